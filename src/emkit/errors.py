@@ -1,0 +1,21 @@
+"""What emkit raises and warns of."""
+
+
+class InputError(ValueError):
+    """The data, a setting or a file cannot be used. The message names the place."""
+
+
+class FitError(RuntimeError):
+    """The input was acceptable, but no usable fit came of it."""
+
+
+class InferenceError(ValueError):
+    """The requested inference does not exist for this fit. The message says why."""
+
+
+class FitWarning(UserWarning):
+    """The fit was returned, but should not be taken at face value."""
+
+
+class DataWarning(UserWarning):
+    """Part of the data was set aside."""
