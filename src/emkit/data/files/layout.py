@@ -1,0 +1,161 @@
+"""Finding the table in the first lines of a text file: its separator, where it starts, and its header.
+
+DuckDB's sniffer is not used: it knows no decimal commas, and takes ragged rows for titles to be skipped.
+"""
+
+import csv
+from collections import Counter
+from dataclasses import dataclass
+from itertools import dropwhile, pairwise
+from typing import NamedTuple
+
+from emkit.data.files.spelling import decimal_mark, is_number, is_word
+from emkit.errors import InputError
+
+ONE_COLUMN = "\x1f"  # A separator that no text holds.
+SEPARATORS = ("\t", ";", "|", ",", " ", ONE_COLUMN)  # Those least likely to be inside a cell come first.
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    decimal: str
+    names: list[str]
+    lines_above: int
+    """The lines before the first row of data, the header's among them."""
+
+
+class Row(NamedTuple):
+    above: int  # Lines of the file before this row,
+    through: int  # and up to its end.
+    cells: list[str]
+
+    @property
+    def extent(self) -> int:
+        return max(i + 1 for i, cell in enumerate(self.cells) if cell)
+
+    @property
+    def is_comment(self) -> bool:
+        return self.cells[0].startswith("#") and is_word(self.cells[0])
+
+
+class Reading:
+    """The lines as one separator would split them."""
+
+    def __init__(self, lines: list[str], separator: str, skip: int | None) -> None:
+        self.separator = separator
+        rows = _split(lines, separator, skip or 0)
+        body = list(dropwhile(lambda row: row.is_comment, rows)) or rows
+        lengths = Counter(len(row.cells) for row in body)
+        self.length = max(lengths, key=lambda length: (lengths[length], length), default=0)
+        self.typical = [row for row in body if len(row.cells) == self.length]
+        self.width = max((row.extent for row in self.typical), default=0)
+        self.number_columns = [j for j in range(self.width) if self._holds_numbers(j)]
+        start = 0 if skip is not None else self._start(rows)
+        self.titles, self.rows = [row for row in rows[:start] if not row.is_comment], rows[start:]
+        # R's write.table quotes its text, and gives the column of row names no name at all.
+        last = self.titles[-1] if self.titles else None
+        if last and len(last.cells) == self.length - 1 and not self.words_in(self.rows[0]):
+            quoted = all(lines[row.above].startswith('"') for row in (last, self.rows[0]))
+            self.rows[:0] = [last._replace(cells=["", *last.cells])] if quoted else []
+
+    def _holds_numbers(self, j: int) -> bool:
+        cells = [row.cells[j] for row in self.typical[1:] or self.typical]
+        return sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells)))
+
+    def _fits(self, row: Row) -> bool:
+        padded_title = 2 * row.extent <= self.width and is_word(row.cells[0])
+        return self.width <= len(row.cells) and row.extent <= self.length and not padded_title
+
+    def _start(self, rows: list[Row]) -> int:
+        """The first row as wide as the table, unless a header follows it after a comment or an empty line."""
+        fitting = [i for i, row in enumerate(rows) if self._fits(row)] or [0]
+        start = fitting[0]
+        for previous, i in pairwise(fitting):
+            if not (rows[previous].is_comment or self.words_in(rows[previous])):
+                break  # The data have begun.
+            set_apart = rows[previous].is_comment or rows[i].above > rows[previous].through
+            if set_apart and self.words_in(rows[i]) == len(self.number_columns) > 0:
+                start = i
+        return start
+
+    def words_in(self, row: Row) -> int:
+        """How many of the row's cells hold a word where the other rows hold numbers."""
+        return sum(is_word(row.cells[j]) for j in self.number_columns if j < len(row.cells))
+
+    @property
+    def starts_abruptly(self) -> bool:
+        """Whether data follow a line of another width, which may be a title, a header or a broken row."""
+        return bool(self.titles and self.number_columns) and not self.words_in(self.rows[0])
+
+    @property
+    def merit(self) -> tuple[bool, ...]:
+        splits = self.length > 1 or self.separator == ONE_COLUMN
+        return (
+            splits,
+            bool(self.number_columns),
+            not self.starts_abruptly,
+            len(self.number_columns) == self.width,
+        )
+
+    def has_header(self) -> bool:
+        first = self.rows[0]
+        numbers = [cell for j, cell in enumerate(first.cells) if j in self.number_columns and is_number(cell)]
+        if not self.number_columns or first.cells == [
+            "",
+            *map(str, range(self.width - 1)),
+        ]:  # As pandas does.
+            return True
+        words = self.words_in(first)
+        if (words and numbers) or self._could_name_columns(numbers):
+            raise InputError(f"Line {first.above + 1} may be names or data. Say --header or --no-header.")
+        return words > 0
+
+    def _could_name_columns(self, numbers: list[str]) -> bool:
+        """Whether these are rising whole numbers unlike the data under them, such as years or wavelengths."""
+        if len(numbers) < 2 or not all(cell.isdecimal() for cell in numbers):
+            return False
+        below = [row.cells[j] for row in self.typical[1:] for j in self.number_columns]
+        fractional = 2 * sum("." in cell or "," in cell for cell in below) > len(below)
+        years = all(1900 <= float(cell) <= 2100 for cell in numbers)
+        return (fractional or years) and all(float(a) < float(b) for a, b in pairwise(numbers))
+
+
+def find_layout(
+    lines: list[str], separator: str | None, decimal: str | None, skip: int | None, header: bool | None
+) -> Layout:
+    """Work out whatever was left as None."""
+    candidates = [separator] if separator else [s for s in SEPARATORS if s != decimal]
+    reading = max((Reading(lines, s, skip) for s in candidates), key=lambda reading: reading.merit)
+    if not reading.rows:
+        raise InputError("There are no rows" + (f" after --skip {skip}." if skip else "."))
+    first = reading.rows[0]
+    if reading.starts_abruptly:
+        raise InputError(
+            f"Line {reading.titles[-1].above + 1} does not have the {reading.width} cells of the rows below. "
+            f"Mend it or, if it is a title, give --skip {first.above}."
+        )
+    header = reading.has_header() if header is None else header
+    cells = [cell for row in reading.rows[header:] for cell in row.cells]
+    pairs = reading.separator == "," and reading.length == 2 and not (header or separator or decimal)
+    if pairs and all(is_number(",".join(row.cells)) for row in reading.typical):
+        raise InputError(
+            f"{','.join(first.cells)} may be two columns or one number. Say --separator , or --decimal ,"
+        )
+    width = max(reading.width, first.extent)
+    given = [*first.cells, *[""] * width][:width]
+    names = [(name or f"unnamed{j}") if header else f"column{j}" for j, name in enumerate(given, 1)]
+    decimal = decimal or decimal_mark(cells, reading.separator)
+    return Layout(reading.separator, decimal, names, first.through if header else first.above)
+
+
+def _split(lines: list[str], separator: str, skip: int) -> list[Row]:
+    """The rows that are not empty."""
+    if separator == " ":
+        lines = [line.replace("\t", " ").strip() for line in lines]
+    reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=True)
+    rows, above = [], skip
+    for cells in reader:
+        rows.append(Row(above, skip + reader.line_num, [cell.strip() for cell in cells]))
+        above = rows[-1].through
+    return [row for row in rows if any(row.cells)]

@@ -1,0 +1,73 @@
+"""Telling measurements from all else in a table: labels, dates, row numbers, identifiers, totals."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from emkit.arrays import Array
+
+# Names are matched as lower-case words: "PatientID" and "patient_id" are both "patient id".
+_IDENTIFIER_NAME = re.compile(
+    r"(.* )?(id|uid|uuid|zip|zipcode|postcode)|unnamed ?[01]|index level \d+|row ?names?"
+    r"|(id|row|case|obs|record|sample|serial|subject|patient|participant) ?(id|no|nr|num|number)"
+    r"|subject|patient|participant"
+)
+_COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|no|nr|key")
+_DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}\b.*|\d{4}[-Q]\d\d?|\d\d?:\d\d.*|\d\d? [A-Za-z]{3,9} \d{4}"
+)
+_BOOLEAN = re.compile(r"true|false|yes|no|t|f|y|n", re.IGNORECASE)
+_DRESSED_NUMBER = re.compile(r"[-+(]?[$€£]? ?-?\d+([,. ']\d{3})*([.,]\d+)?[-)]?( ?[%$€£]| [^\d\s]{1,5})?")
+TOTAL_LABEL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_LONG_RUN = 20  # A shorter run of 1, 2, 3, ... may well be doses or counts.
+
+
+def reason_to_leave_out(name: str, values: Array, sample: Callable[[], list[str]]) -> str | None:
+    """Why a column is no measurement, if it is not. `sample` fetches some of its text."""
+    numbers = values[np.isfinite(values)]
+    n_unreadable = np.isinf(values).sum()
+    if n_unreadable > numbers.size:
+        return _kind_of_text(sample())
+    if numbers.size == 0:
+        return "empty"
+    if (numbers != np.rint(numbers)).any():
+        return None
+    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$|[A-Z][a-z]{2})", " ", name))).lower()
+    counts_rows = (
+        numbers[0] in (0, 1) and (np.diff(numbers) == 1).all() and numbers.size + n_unreadable == values.size
+    )
+    if _IDENTIFIER_NAME.fullmatch(words) or (_COUNTER_NAME.fullmatch(words) and _labels_rows(numbers)):
+        return "row numbers" if counts_rows else "identifiers"
+    if counts_rows and numbers.size >= _LONG_RUN:
+        return "row numbers"
+    if (_DATE_NAME.fullmatch(words) and numbers.min() > 10_000) or (words == "year" and numbers.min() > 1000):
+        return "dates"
+    if any(re.fullmatch(r"0\d+", text) for text in sample()) and np.unique(numbers).size == numbers.size:
+        return "identifiers"
+    return None
+
+
+def _labels_rows(numbers: Array) -> bool:
+    """Whether each row has its own number, with few left unused."""
+    return bool(np.unique(numbers).size == numbers.size > np.ptp(numbers) / 2)
+
+
+def _kind_of_text(texts: list[str]) -> str | None:
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(bool(pattern.fullmatch(text)) for text in texts) > len(texts)
+
+    if mostly(_DATE):
+        return "dates or times"
+    if mostly(_DRESSED_NUMBER):
+        return None  # 12% and 3.5 kg are measurements, and reading them says what is in the way.
+    return "true or false" if all(map(_BOOLEAN.fullmatch, texts)) else "text"
+
+
+def ends_with_sum(column: Array) -> bool:
+    """Whether the last value is the sum of the others, and they are too many for that to be chance."""
+    above = column[:-1]
+    if not np.isclose(np.nansum(above), column[-1], rtol=1e-7, atol=0):
+        return False
+    return bool(np.count_nonzero(np.nan_to_num(above)) >= 5 and abs(column[-1]) > np.nanmax(abs(above)))
