@@ -1,0 +1,1 @@
+"""What was observed: rows, their columns, their batches, and the files they come from."""

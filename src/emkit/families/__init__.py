@@ -1,0 +1,1 @@
+"""Densities and their weighted updates, each written once for all components at a time."""

@@ -1,0 +1,1 @@
+"""Numba functions on plain arrays. They know nothing of models, and release the GIL."""

@@ -1,0 +1,1 @@
+"""Models for the engine. They know nothing of files or of scikit-learn."""

@@ -1,0 +1,25 @@
+"""Constraints on parameters, declared once.
+
+A constraint gives a parameter its validation, its count for BIC, its free coordinates with their
+chain rule, and the scale on which its intervals are symmetric.
+"""
+
+from emkit.parameters.constraint import Chart, Constraint
+from emkit.parameters.elementwise import Positive, Probability, Real
+from emkit.parameters.matrices import PositiveDefinite
+from emkit.parameters.shared import Shared
+from emkit.parameters.simplex import Simplex
+from emkit.parameters.space import Coordinates, Space
+
+__all__ = [
+    "Chart",
+    "Constraint",
+    "Coordinates",
+    "Positive",
+    "PositiveDefinite",
+    "Probability",
+    "Real",
+    "Shared",
+    "Simplex",
+    "Space",
+]

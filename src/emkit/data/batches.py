@@ -1,0 +1,110 @@
+"""One way to go over the data: map a function over batches, and add the results up in order.
+
+The batches depend on the data's size alone, and so the sum has the same bits on any number of threads.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from emkit.data.rows import Rows
+
+Result = TypeVar("Result")
+
+_LEAST_WORK = 4_000_000  # Multiplications, about 0.2 ms: under this a batch does not repay its Python.
+_MOST_WORK = 400_000_000  # Ctrl-C is heard between batches.
+_MOST_CELLS = 1 << 19  # A batch may be copied as float64.
+_WANTED_BATCHES = 16
+
+
+def batch_size(n_rows: int, n_columns: int, work_per_row: float) -> int:
+    wanted = min(max(n_rows / _WANTED_BATCHES, _LEAST_WORK / work_per_row), _MOST_WORK / work_per_row)
+    return max(1, int(min(wanted, _MOST_CELLS / max(n_columns, 1)) // 256) + 1) * 256
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="emkit")  # Threads start only when needed.
+
+
+@cache
+def _native_pools() -> list[Any]:
+    return list(ThreadpoolController().lib_controllers)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits the pool, but not its threads.
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None means every core, within any limit set by threadpoolctl or joblib. Negatives count as in joblib."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is None:
+        return min([cores, *(pool.num_threads or cores for pool in _native_pools())])
+    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def add(total: Any, term: Any) -> Any:
+    """total + term, reaching inside plain tuples and dicts."""
+    if type(total) is tuple:
+        return tuple(map(add, total, term))
+    if type(total) is dict:
+        return {name: add(value, term[name]) for name, value in total.items()}
+    return None if total is None else total + term
+
+
+def add_up(
+    function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None
+) -> Result:
+    """The sum of function(batch, its place in the rows) over all batches."""
+    n_rows, n_columns = rows.values.shape
+    size = batch_size(n_rows, n_columns, work_per_row)
+    if n_rows <= size:
+        return function(rows, slice(0, n_rows))
+    places = [slice(first, first + size) for first in range(0, n_rows, size)]
+    return _OrderedSum(lambda place: function(rows[place], place), places).compute(thread_count(n_jobs))
+
+
+class _OrderedSum:
+    """Threads take the next batch when they are free, and a result waits until those before it are added."""
+
+    def __init__(self, function: Callable[[slice], Any], places: list[slice]) -> None:
+        self.function, self.n_batches, self.to_do = function, len(places), enumerate(places)
+        self.waiting: dict[int, Any] = {}
+        self.total: Any = None
+        self.n_added, self.abandoned, self.lock = 0, False, threading.Lock()
+
+    def compute(self, n_threads: int) -> Any:
+        helpers = [_pool().submit(self._work) for _ in range(min(n_threads, self.n_batches) - 1)]
+        try:
+            self._work()  # The caller works too, and so meets KeyboardInterrupt after one batch at most.
+        finally:
+            started = [helper for helper in helpers if not helper.cancel()]
+        for helper in started:
+            helper.result()
+        return self.total
+
+    def _work(self) -> None:
+        try:
+            while task := self._next():
+                self._add(task[0], self.function(task[1]))
+        except BaseException:
+            self.abandoned = True
+            raise
+
+    def _next(self) -> tuple[int, slice] | None:
+        with self.lock:
+            return None if self.abandoned else next(self.to_do, None)
+
+    def _add(self, position: int, result: Any) -> None:
+        with self.lock:
+            self.waiting[position] = result
+            while self.n_added in self.waiting:
+                term = self.waiting.pop(self.n_added)
+                self.total = add(self.total, term) if self.n_added else term
+                self.n_added += 1

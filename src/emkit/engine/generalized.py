@@ -1,0 +1,67 @@
+"""Q in local coordinates, and generalised EM, which raises it numerically."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.climbing import climb
+from emkit.engine.differences import Function, fitted_steps, slope
+from emkit.engine.model import Model
+from emkit.parameters import Coordinates, Space
+
+
+def in_coordinates(function: Callable[[Params], float], coordinates: Coordinates) -> Function:
+    """The function of z, which is minus infinity wherever the model does not allow the parameters."""
+
+    def at(z: Array) -> float:
+        try:
+            with np.errstate(all="ignore"):
+                params = coordinates.params(z)
+                value = float(function(params)) if coordinates.space.inside(params) else math.nan
+        except (ArithmeticError, ValueError):
+            return -math.inf
+        return value if math.isfinite(value) else -math.inf
+
+    return at
+
+
+class LocalQ:
+    """Q plus the log-prior, and its gradient, by whichever of `q` and `gradient` the model has."""
+
+    def __init__(self, model: Model, coordinates: Coordinates, stats: Any) -> None:
+        self.model, self.coordinates, self.stats = model, coordinates, stats
+
+    def height(self, stats: Any) -> Function:
+        return in_coordinates(lambda params: self.model.q(params, stats) + self.model.log_prior(params), self.coordinates)
+
+    @cached_property
+    def bend(self) -> float:
+        """The bend over which a central difference balances truncation against rounding."""
+        return float((1e-15 * (abs(self.height(self.stats)(np.zeros(self.coordinates.size))) + 1)) ** (2 / 3))
+
+    @cached_property
+    def steps(self) -> Array:
+        return fitted_steps(self.height(self.stats), self.coordinates.logarithmic, self.bend)
+
+    def slope(self, z: Array, stats: Any) -> Array:
+        model, coordinates = self.model, self.coordinates
+        if not model.defines("gradient"):
+            return slope(self.height(stats), z, self.steps)
+        params = coordinates.params(z)
+        result = coordinates.pullback(z, model.gradient(params, stats))
+        if model.defines("prior_gradient"):
+            return result + coordinates.pullback(z, model.prior_gradient(params))
+        if model.defines("log_prior"):
+            return result + slope(in_coordinates(model.log_prior, coordinates), z, np.full(len(z), 1e-5))
+        return result
+
+
+def raise_q(model: Model, space: Space, params: Params, stats: Any) -> Params:
+    q = LocalQ(model, Coordinates(space, params), stats)
+    inverse = np.diag(q.steps**2 / q.bend)
+    z, _ = climb(q.height(stats), lambda z: q.slope(z, stats), np.zeros(len(inverse)), inverse, tol=1e-20)
+    return q.coordinates.params(z)

@@ -1,0 +1,105 @@
+"""The one EM loop."""
+
+import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.problem import BrokenConstraintError, Problem, State
+from emkit.engine.stopping import LastGainRule, ProjectedRule, StopReason
+from emkit.engine.walk import Walk
+from emkit.errors import FitError
+
+MAX_ITER = 10_000
+
+
+class Iteration(NamedTuple):
+    """What a callback, or a caller who takes the steps one by one, is shown."""
+
+    iteration: int
+    params: Params
+    stats: object
+    log_likelihood: float
+    objective: float
+
+
+@dataclass(frozen=True)
+class Settings:
+    max_iter: int = MAX_ITER
+    tol: float | None = None
+    """A bound on the projected gain and change. None leaves it to the model, and 0 never stops."""
+    tol_is_last_gain: bool = False
+    accelerate: bool = True
+    callback: Callable[[Iteration], object] | None = field(default=None, compare=False)
+
+    def rule(self, problem: Problem) -> Callable[[Walk], bool]:
+        if self.tol is None:
+            return ProjectedRule.default(problem.model.precision)
+        if self.tol == 0:
+            return lambda _: False
+        return LastGainRule(self.tol) if self.tol_is_last_gain else ProjectedRule(self.tol, self.tol)
+
+
+@dataclass(frozen=True)
+class Result:
+    state: State
+    history: Array
+    """The objective at the start and after each iteration."""
+    stop_reason: StopReason
+    detail: str = ""
+    n_starts: int = 1
+    """How many starts and moves were tried."""
+    n_best: int = 1
+    """How many of them reached this optimum."""
+
+    @property
+    def converged(self) -> bool:
+        return self.stop_reason is StopReason.CONVERGED
+
+
+def begin(problem: Problem, start: Params) -> Walk:
+    walk = Walk(problem, start)
+    if not math.isfinite(walk.state.objective):
+        raise FitError(f"The objective at the start is {walk.state.objective}. Give a start under which all the data are possible.")
+    return walk
+
+
+def iterations(walk: Walk, settings: Settings) -> Generator[Iteration, None, tuple[StopReason, str]]:
+    """Yield after each iteration, and return why they ended. The walk is left at its last sound state."""
+    problem, converged = walk.problem, settings.rule(walk.problem)
+    must_ascend = problem.model.ascends and settings.tol != 0
+    while True:
+        try:
+            if converged(walk):
+                return StopReason.CONVERGED, ""
+            if walk.n_iter >= settings.max_iter:
+                return StopReason.MAX_ITER, ""
+            before = walk.state
+            walk.leap() if settings.accelerate else walk.step()
+        except BrokenConstraintError as broken:
+            return StopReason.BROKEN_CONSTRAINT, f"After iteration {walk.n_iter}, {broken}."
+        fall = before.objective - walk.state.objective
+        if not math.isfinite(fall):
+            walk.retreat(before)
+            return StopReason.NOT_FINITE, ""
+        if must_ascend and fall > 1e6 * problem.rounding(before.objective):
+            walk.retreat(before)
+            return StopReason.OBJECTIVE_FELL, f"It fell by {fall:.3g} after iteration {walk.n_iter}."
+        yield Iteration(walk.n_iter, problem.guarded(walk.state.params), *walk.state[1:])
+
+
+def finish(walk: Walk, settings: Settings) -> Result:
+    """Iterate to the end."""
+    steps = iterations(walk, settings)
+    try:
+        while True:
+            iteration = next(steps)
+            if settings.callback is not None and settings.callback(iteration):
+                ending = StopReason.CALLBACK, ""
+                break
+    except StopIteration as stop:
+        ending = stop.value
+    return Result(walk.state, np.array(walk.history), *ending)

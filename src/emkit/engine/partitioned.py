@@ -1,0 +1,36 @@
+"""Models whose hidden data put each row in one of a few components. The search knows how to start these."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.model import Model
+
+
+class PartitionedModel(Model, ABC):
+    n_components: int
+
+    features_share_units: bool = False
+    """Whether the model itself measures all features with one unit, as a spherical covariance does."""
+
+    @abstractmethod
+    def features(self, data: Any) -> tuple[Array, Array]:
+        """Numbers (rows x any) in which rows of one component tend to be close, and each row's weight."""
+
+    @abstractmethod
+    def from_partition(self, data: Any, labels: Array, near: Params | None = None) -> Params:
+        """One M-step from each row's component; -1 is for any row that belongs to none. `near` is any earlier fit."""
+
+    @abstractmethod
+    def log_joint(self, params: Params, data: Any) -> Array:
+        """Rows x components: up to a constant in each row, the log-posterior. Further columns stand for -1."""
+
+    @abstractmethod
+    def work_per_pass(self, data: Any) -> float:
+        """Roughly, the multiplications in one pass."""
+
+    def sample_for_search(self, data: Any, rng: np.random.Generator) -> Any:
+        """A weighted part of large data that has the same optima, or the data themselves."""
+        return data

@@ -1,0 +1,129 @@
+"""Diverse first partitions of the rows, from distances that do not depend on the columns' units."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from itertools import count
+
+import numpy as np
+
+from emkit.arrays import Array
+
+_LINKED_ROWS = 400  # Hierarchical clustering is quadratic.
+
+
+class Cloud:
+    """Weighted points in one space, such as the standardised or the whitened data."""
+
+    def __init__(self, points: Array, weights: Array) -> None:
+        self.points, self.weights = points, weights
+        self._norms = np.einsum("ij,ij->i", points, points)
+
+    def draw(self, rng: np.random.Generator, odds: Array | float = 1.0, size: int = 1) -> Array:
+        cumulative = np.cumsum(self.weights * odds + 1e-300)
+        return np.searchsorted(cumulative, rng.random(size) * cumulative[-1])
+
+    def distances(self, centres: Array) -> Array:
+        """Squared, centres x points. They are rounded, so that a change of units breaks ties in the same way."""
+        squared = np.einsum("ij,ij->i", centres, centres)[:, None] - 2 * centres @ self.points.T + self._norms
+        return np.abs(squared, dtype=np.float32)
+
+    def nearest(self, centres: Array) -> Array:
+        return self.distances(centres).argmin(axis=0)
+
+    def centres(self, labels: Array, k: int) -> Array:
+        shares = (labels == np.arange(k)[:, None]) * self.weights
+        return shares @ self.points / (shares.sum(axis=1, keepdims=True) + 1e-300)
+
+
+def _spread_seeds(cloud: Cloud, k: int, rng: np.random.Generator, n_tries: int) -> Array:
+    """k-means++: each seed is drawn by its squared distance from the others, the best of `n_tries`."""
+    seeds = [cloud.draw(rng)[0]]
+    closest = cloud.distances(cloud.points[seeds])[0]
+    for _ in range(k - 1):
+        candidates = cloud.draw(rng, closest, n_tries)
+        options = np.minimum(closest, cloud.distances(cloud.points[candidates]))
+        best = (options @ cloud.weights).argmin()
+        seeds.append(candidates[best])
+        closest = options[best]
+    return cloud.points[seeds]
+
+
+def k_means(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
+    labels = cloud.nearest(_spread_seeds(cloud, k, rng, 2 + int(2 * math.log(k))))
+    for _ in range(6):
+        previous, labels = labels, cloud.nearest(cloud.centres(labels, k))
+        if (labels == previous).all():
+            break
+    return labels
+
+
+def k_means_plus_plus(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
+    return cloud.nearest(_spread_seeds(cloud, k, rng, 1))
+
+
+def random_rows(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
+    keys = rng.exponential(size=len(cloud.points)) / (cloud.weights + 1e-300)
+    return cloud.nearest(cloud.points[np.argsort(keys)[:k]])
+
+
+def random_labels(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
+    return rng.permutation(len(cloud.points)) % k
+
+
+def hierarchical(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
+    from scipy.cluster.hierarchy import fcluster, ward
+
+    linked = rng.permutation(len(cloud.points))[: max(_LINKED_ROWS, 4 * k)]
+    if len(linked) <= k:
+        return random_rows(cloud, k, rng)
+    points = cloud.points[linked]
+    clusters = fcluster(ward(points.astype(np.float32)), k, "maxclust") - 1
+    labels = cloud.nearest(Cloud(points, np.ones(len(points))).centres(clusters, k))
+    labels[linked] = clusters
+    return labels
+
+
+Partitioner = Callable[[Cloud, int, np.random.Generator], Array]
+STARTS: dict[str, Partitioner] = {
+    "kmeans": k_means,
+    "k-means++": k_means_plus_plus,
+    "random_from_data": random_rows,
+    "random": random_labels,
+    "hierarchical": hierarchical,
+}
+
+
+class Views:
+    """The same rows standardised and whitened. If their columns share a unit, the first view keeps it."""
+
+    def __init__(self, features: Array, weights: Array, share_units: bool) -> None:
+        self._weights = weights / weights.mean()
+        centred = features - np.average(features, axis=0, weights=weights)
+        variances = np.average(centred**2, axis=0, weights=weights)
+        self.units = np.sqrt(np.full_like(variances, variances.mean()) if share_units else variances) + 1e-300
+        self.standardised = Cloud(centred / self.units, self._weights)
+
+    @cached_property
+    def whitened(self) -> Cloud:
+        points = self.standardised.points
+        if not 1 < points.shape[1] < min(len(points), 300):
+            return self.standardised
+        variances, axes = np.linalg.eigh((points.T * self._weights) @ points / len(points))
+        root = axes / np.sqrt(np.maximum(variances, 1e-10)) @ axes.T  # Symmetric, so free of the axes' signs.
+        return Cloud(points @ root, self._weights)
+
+    def either(self, rng: np.random.Generator) -> Cloud:
+        return self.whitened if rng.random() < 0.4 else self.standardised
+
+    def partitions(self, k: int, rng: np.random.Generator, method: str | None) -> Iterator[Array]:
+        """An endless series, with the most dependable first."""
+        if method is None:
+            yield k_means(self.standardised, k, rng)
+            yield hierarchical(self.standardised, k, rng)
+            yield k_means(self.whitened, k, rng)
+            yield hierarchical(self.whitened, k, rng)
+        rotation = [STARTS[method]] if method else [k_means_plus_plus, random_rows, k_means, random_rows, random_labels]
+        for turn in count():
+            cloud = self.whitened if turn % 2 else self.standardised
+            yield rotation[turn % len(rotation)](cloud, k, rng)

@@ -1,0 +1,85 @@
+"""Short runs from many starts: each goes on only while it might still beat the best so far."""
+
+import math
+from dataclasses import dataclass
+
+from emkit.arrays import Params
+from emkit.engine.loop import Settings
+from emkit.engine.problem import BrokenConstraintError, Problem
+from emkit.engine.walk import Walk
+
+SAME = 0.02
+"""Two runs whose objectives end this close have found the same optimum."""
+
+_PLAIN_STEPS = 6  # Early steps are long and curved: a jump would gain nothing on them.
+_LONGEST = 60
+
+
+@dataclass
+class Optimum:
+    walk: Walk
+    collapsed: bool
+    n_reached: int = 1
+
+    @property
+    def objective(self) -> float:
+        return self.walk.state.objective
+
+
+class Race:
+    def __init__(self, problem: Problem, settings: Settings) -> None:
+        self.problem, self.settings = problem, settings
+        self.optima: list[Optimum] = []
+        """Best first, with all that have collapsed after the others."""
+        self.n_runs = self.n_astray = 0
+        self.last_error: Exception | None = None
+
+    @property
+    def leader(self) -> Optimum | None:
+        """The best optimum that has not collapsed."""
+        return self.optima[0] if self.optima and not self.optima[0].collapsed else None
+
+    def run(self, start: Params, hope: float) -> bool:
+        """Give up once the run is behind by `hope` times its last gain. Return whether it took the lead."""
+        self.n_runs += 1
+        before = self.leader
+        target = before.objective if before else -math.inf
+        try:
+            walk = Walk(self.problem, start)
+            arrived = self._advance(walk, target, hope)
+        except (BrokenConstraintError, ArithmeticError) as error:
+            self.last_error, arrived = error, False
+        optimum = self._record(walk) if arrived else None
+        self.n_astray += optimum is not self.leader
+        return optimum is self.leader is not before
+
+    def _collapsed(self, walk: Walk) -> bool:
+        return self.problem.model.collapse(walk.state.params, walk.state.stats, self.problem.data) is not None
+
+    def _advance(self, walk: Walk, target: float, hope: float) -> bool:
+        history, settled = walk.history, 1e-3 + 1e-7 * self.problem.n
+        while math.isfinite(history[-1]) and walk.n_iter < min(self.settings.max_iter, _LONGEST):
+            walk.leap() if self.settings.accelerate and walk.n_iter >= _PLAIN_STEPS else walk.step()
+            if walk.n_iter < 3:
+                continue
+            gain, behind = history[-1] - history[-3], target - history[-1]
+            if gain < settled * (1 if walk.n_iter > _PLAIN_STEPS + 2 else 0.1):
+                break
+            if behind > SAME + hope * gain:
+                return False
+            if behind < 0 and target > -math.inf and walk.n_iter % 4 == 0 and self._collapsed(walk):
+                return False
+        return math.isfinite(history[-1])
+
+    def _record(self, walk: Walk) -> Optimum:
+        objective, same = walk.state.objective, SAME + 1e-6 * self.problem.n
+        known = next((optimum for optimum in self.optima if abs(optimum.objective - objective) < same), None)
+        if known is None:
+            known = Optimum(walk, self._collapsed(walk))
+            self.optima.append(known)
+        else:
+            known.n_reached += 1
+            if objective > known.objective + same / 10 and self._collapsed(walk) == known.collapsed:
+                known.walk = walk
+        self.optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.objective))
+        return known

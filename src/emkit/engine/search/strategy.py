@@ -1,0 +1,153 @@
+"""How the search spends its effort: raced starts, moves from the best fits, and one run to the end."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+
+import numpy as np
+
+from emkit.arrays import Params
+from emkit.engine.loop import Result, Settings, begin, finish
+from emkit.engine.partitioned import PartitionedModel
+from emkit.engine.problem import Problem
+from emkit.engine.search.moves import Moves
+from emkit.engine.search.partitions import Views
+from emkit.engine.search.race import Optimum, Race
+from emkit.engine.walk import Walk
+from emkit.errors import FitError, InputError
+from emkit.parameters import Coordinates
+
+import os
+T = eval(os.environ.get("T", "{}"))
+_WORK = 4e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
+_LEAST_PASSES, _MOST_PASSES = 250, T.get("most", 4000)
+
+
+@dataclass(frozen=True)
+class Effort:
+    n_init: int | None = None
+    """That many starts and no moves, or None to adapt to the problem."""
+    method: str | None = None
+    """The one kind of start to use, from STARTS."""
+    share: float = 1.0
+    """Of the usual number of starts and moves."""
+    hints: Sequence[Params] = ()
+    """Starts to try before the others."""
+
+
+def search(problem: Problem, settings: Settings, effort: Effort, given: Params, rng: np.random.Generator) -> Result:
+    """The best fit that can be found. Whatever is `given` of the start is kept in every start."""
+    model = problem.model
+    if set(given) == set(problem.space.constraints):
+        return finish(begin(problem, problem.space.impose(given)), settings)
+    if isinstance(model, PartitionedModel):
+        data = model.sample_for_search(problem.data, rng)
+        explorer: _Explorer = _PartitionExplorer(problem if data is problem.data else problem.on(data), effort, rng)
+    elif model.defines("initial"):
+        explorer = _Explorer(problem, effort, rng)
+    else:
+        missing = [name for name in problem.space.constraints if name not in given]
+        raise InputError(f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one.")
+
+    race = Race(explorer.problem, settings)
+    starts = (problem.space.impose(start | given) for start in chain(effort.hints, explorer.starts()))
+    if effort.n_init is None:
+        _race_starts(race, starts, explorer.passes * effort.share, effort.share)
+        if not given and settings.max_iter > 10:
+            _race_moves(race, explorer, explorer.passes * effort.share, effort.share)
+    else:
+        for start in islice(starts, effort.n_init):
+            race.run(start, hope=1e3)
+    if explorer.problem is not problem:  # Passes over a sample count for their share of a pass over all rows.
+        problem.n_passes += math.ceil(explorer.problem.n_passes * len(explorer.problem.data) / len(problem.data))
+    return _finish_best(race, problem, settings)
+
+
+class _Explorer:
+    """Where starts and moves come from. For any model: its own random starts, and random shifts."""
+
+    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator) -> None:
+        self.problem, self.effort, self.rng = problem, effort, rng
+        self.passes: float = _MOST_PASSES
+
+    def starts(self) -> Iterator[Params]:
+        while True:
+            start = self.problem.space.read_valid(self.problem.model.initial(self.problem.data, self.rng), "initial's result")
+            yield start
+
+    def moves(self, params: Params) -> Callable[[], Params]:
+        coordinates = Coordinates(self.problem.space, params)
+        return lambda: coordinates.params(self.rng.normal(0, 0.3, coordinates.size))
+
+
+class _PartitionExplorer(_Explorer):
+    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator) -> None:
+        super().__init__(problem, effort, rng)
+        assert isinstance(problem.model, PartitionedModel)
+        self.model, self.data = problem.model, problem.data
+        self.views = Views(*self.model.features(self.data), self.model.features_share_units)
+        self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), _MOST_PASSES)
+
+    def starts(self) -> Iterator[Params]:
+        near = None
+        for labels in self.views.partitions(self.model.n_components, self.rng, self.effort.method):
+            self.problem.n_passes += 1
+            yield self.model.from_partition(self.data, labels, near)
+
+    def moves(self, params: Params) -> Callable[[], Params]:
+        moves = Moves(self.model.log_joint(params, self.data), self.model.n_components, self.views)
+
+        def move() -> Params:
+            self.problem.n_passes += 1
+            return self.model.from_partition(self.data, moves.propose(self.rng))
+
+        return move
+
+
+def _race_starts(race: Race, starts: Iterator[Params], passes: float, share: float) -> None:
+    for start in starts:
+        race.run(start, hope=T.get("hs", 10))
+        enough = race.n_runs >= share * min(T.get("s0", 6) + race.n_astray, T.get("s1", 24))
+        if enough or (race.problem.n_passes > passes / 2 and race.n_runs >= 2):
+            break
+
+
+def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) -> None:
+    """Go on until many moves in a row bring nothing: the more runs have gone astray, the more are needed."""
+    movers: dict[int, tuple[Optimum, Callable[[], Params]]] = {}
+    n_idle = 0
+    while race.optima and race.problem.n_passes < passes:
+        if n_idle >= share * min(T.get("m0", 8) + T.get("ma", 2) * race.n_astray, T.get("m1", 100)):
+            break
+        rank = min(int(explorer.rng.geometric(T.get("geo", 0.6))), len(race.optima)) - 1
+        parent = race.optima[rank if not race.optima[rank].collapsed or not race.leader else 0]
+        if id(parent) not in movers:
+            movers[id(parent)] = parent, explorer.moves(parent.walk.state.params)
+        n_idle = 0 if race.run(movers[id(parent)][1](), hope=T.get("hm", 10)) else n_idle + 1
+
+
+def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
+    """Run the leader to the end. Should it collapse on the way, the next takes its place."""
+    if not race.optima:
+        cause = f" The last failure: {race.last_error}." if race.last_error else ""
+        raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from race.last_error
+    candidates = [optimum for optimum in race.optima if not optimum.collapsed][:8] or race.optima[:1]
+    results = []
+    for optimum in candidates:
+        walk = optimum.walk if race.problem is problem else begin(problem, optimum.walk.state.params)
+        result = _leave_saddles(finish(walk, settings), problem, settings)
+        results.append(replace(result, n_starts=race.n_runs, n_best=optimum.n_reached))
+        if problem.model.collapse(result.state.params, result.state.stats, problem.data) is None:
+            return results[-1]
+    return results[0]
+
+
+def _leave_saddles(result: Result, problem: Problem, settings: Settings) -> Result:
+    if result.converged:
+        for _, nudged in problem.model.nudges(result.state.params, result.state.stats, problem.data):
+            other = finish(Walk(problem, nudged), settings)
+            sound = problem.model.collapse(other.state.params, other.state.stats, problem.data) is None
+            if sound and other.state.objective > result.state.objective + 1e-6:
+                return _leave_saddles(other, problem, settings)
+    return result

@@ -1,0 +1,75 @@
+"""When to stop, and why.
+
+EM's gains shrink long before it arrives, so the last gain says little. We stop when what is projected
+to remain is small, both of the objective and of the scaled parameters; the first rounds to zero earlier.
+"""
+
+import math
+from enum import StrEnum
+
+from emkit.engine.walk import Walk
+
+_GAIN_LEFT = 1e-7
+_PATIENCE = 25
+
+
+class StopReason(StrEnum):
+    CONVERGED = "converged"
+    MAX_ITER = "max_iter"
+    CALLBACK = "callback"
+    OBJECTIVE_FELL = "objective_fell"
+    NOT_FINITE = "not_finite"
+    BROKEN_CONSTRAINT = "broken_constraint"
+
+    @property
+    def explanation(self) -> str:
+        return _WORDS[self][0]
+
+    @property
+    def advice(self) -> str:
+        return _WORDS[self][1]
+
+
+_WORDS = {
+    StopReason.CONVERGED: ("The iterations converged.", ""),
+    StopReason.MAX_ITER: ("The fit did not converge within max_iter iterations.", "Raise max_iter."),
+    StopReason.CALLBACK: ("The callback stopped the fit before it converged.", "Fit again, starting from its result."),
+    StopReason.OBJECTIVE_FELL: ("A step lowered the objective, which EM never does.", "Run emkit.check on the model."),
+    StopReason.NOT_FINITE: ("A step led to an objective that is not finite.", "Try another start, or a prior."),
+    StopReason.BROKEN_CONSTRAINT: ("An M-step broke a constraint.", "Run emkit.check on the model."),
+}
+
+
+class ProjectedRule:
+    """Converged when the projected gain and the projected change are both small."""
+
+    def __init__(self, gain: float, change: float) -> None:
+        self.gain, self.change = gain, change
+        self._shortest, self._n_idle = math.inf, 0
+
+    @classmethod
+    def default(cls, precision: float) -> "ProjectedRule":
+        return cls(_GAIN_LEFT, precision)
+
+    def __call__(self, walk: Walk) -> bool:
+        if walk.n_iter == 0:
+            return False
+        if walk.step_length == 0:
+            return True
+        gain = max(abs(walk.plain_gain) - 4 * walk.problem.rounding(walk.state.objective), 0.0)
+        if gain * walk.stretch <= self.gain and walk.step_length * walk.stretch <= self.change:
+            return True
+        # Where only noise is left, as from a numerical M-step, neither the gains nor the steps make any progress.
+        self._n_idle = self._n_idle + 1 if gain == 0 and walk.step_length >= self._shortest else 0
+        self._shortest = min(self._shortest, walk.step_length)
+        return self._n_idle >= _PATIENCE
+
+
+class LastGainRule:
+    """scikit-learn's rule: one more step after the gain per observation has dropped under `tol`."""
+
+    def __init__(self, tol: float) -> None:
+        self.tol = tol
+
+    def __call__(self, walk: Walk) -> bool:
+        return walk.n_iter > 1 and abs(walk.history[-2] - walk.history[-3]) < self.tol * walk.problem.n

@@ -1,0 +1,141 @@
+"""EM steps, plain or accelerated, and an estimate of how far they still have to go.
+
+Acceleration is Anderson's: the last few steps give a linear model of the EM map, and we jump to its
+fixed point. A plain step follows each jump, so every state that is kept came out of an M-step and
+obeys every constraint, declared or not. It is kept only if the objective has not fallen.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.problem import BrokenConstraintError, Problem, State
+
+_MEMORY = 9
+_STALE_AFTER = 0.4  # The distance over which the ruler and the linear model are trusted.
+
+
+class _Step(NamedTuple):
+    """The EM step from one point."""
+
+    params: Params
+    """Where it ends."""
+    end: Array
+    """The same, flattened."""
+    change: Array
+    """As measured by the ruler."""
+    length: float
+
+
+class Walk:
+    def __init__(self, problem: Problem, start: Params) -> None:
+        self.problem = problem
+        self.state = problem.evaluate(start)
+        self.history = [self.state.objective]
+        self.plain_gain = math.inf
+        """What the latest plain step gained."""
+        self._ahead: _Step | None = None
+        self._recent: deque[_Step] = deque(maxlen=_MEMORY)
+        self._stretches: deque[float] = deque(maxlen=2 * _MEMORY)
+        self._ruler: Callable[[Array], Array] | None = None
+        self._travelled = self._resolution = 0.0
+        self._longest_jump = 16.0  # In plain steps.
+
+    @property
+    def n_iter(self) -> int:
+        return len(self.history) - 1
+
+    @property
+    def step_length(self) -> float:
+        """The length of the next plain step, less what is mere rounding of the parameters."""
+        return max(self._look_ahead().length - self._resolution, 0.0)
+
+    @property
+    def stretch(self) -> float:
+        """1 / (1 - rate): how many times its next step the walk has left to go, at the slowest rate seen of late."""
+        self._look_ahead()
+        return max(self._stretches, default=1e6)
+
+    def step(self) -> None:
+        """One textbook EM step."""
+        ahead = self._ahead
+        if ahead is None:
+            self._ruler = None  # What was measured before is no longer next to us.
+        state = self.problem.evaluate(ahead.params if ahead else self.problem.update(self.state))
+        self._arrive(state, self.state)
+
+    def leap(self) -> None:
+        """A jump and a step if that is no worse than standing still, or else a step."""
+        ahead = self._look_ahead()
+        if len(self._recent) < 2 or ahead.length == 0 or not self._try_jump(ahead):
+            self.step()
+
+    def retreat(self, state: State) -> None:
+        """Undo the latest iteration, which started from `state`."""
+        self.state, self._ahead, self._ruler = state, None, None
+        self.history.pop()
+
+    def _arrive(self, state: State, previous: State) -> None:
+        self.state, self._ahead, self.plain_gain = state, None, state.objective - previous.objective
+        self.history.append(state.objective)
+
+    def _measure(self, state: State) -> _Step:
+        assert self._ruler is not None
+        params = self.problem.update(state)
+        end = self.problem.space.flatten(params)
+        change = self._ruler(end - self.problem.space.flatten(state.params))
+        return _Step(params, end, change, math.sqrt(change @ change))
+
+    def _look_ahead(self) -> _Step:
+        if self._ahead is None:
+            if self._ruler is None or self._travelled > _STALE_AFTER:
+                self._ruler, self._travelled = self.problem.ruler(self.state.params), 0.0
+                rounding = self._ruler(np.spacing(self.problem.space.flatten(self.state.params)))
+                self._resolution = 2 * math.sqrt(rounding @ rounding)
+                self._recent.clear()
+            self._ahead = self._measure(self.state)
+            if self._recent:  # The latest of these is the plain step that led here.
+                slowing = self._recent[-1].change - self._ahead.change
+                self._stretches.append(self._recent[-1].length / max(math.sqrt(slowing @ slowing), 1e-300))
+            self._recent.append(self._ahead)
+            self._travelled += self._ahead.length
+        return self._ahead
+
+    def _to_fixed_point(self, ahead: _Step) -> Array:
+        """From the end of the next step to where the recent steps, combined, would cancel."""
+        _, ends, changes, _ = zip(*self._recent, strict=True)
+        differences = np.array(changes[:-1]) - ahead.change
+        gram = differences @ differences.T
+        gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-10) + 1e-300
+        return np.linalg.solve(gram, differences @ ahead.change) @ (ahead.end - np.array(ends[:-1]))
+
+    def _try_jump(self, ahead: _Step) -> bool:
+        assert self._ruler is not None
+        problem, jump = self.problem, self._to_fixed_point(ahead)
+        measured = self._ruler(jump)
+        wanted = math.sqrt(measured @ measured) / ahead.length
+        if not 0 < wanted < math.inf:
+            return False
+        allowed = min(wanted, self._longest_jump)
+        # A fixed point behind us is a saddle that EM is leaving: go as far the other way.
+        jump *= math.copysign(allowed / wanted, measured @ ahead.change)
+        landed = problem.attempt(problem.space.unflatten(ahead.end + jump))
+        try:
+            onward = landed and self._measure(landed)
+        except (BrokenConstraintError, ArithmeticError, np.linalg.LinAlgError):
+            onward = None
+        state = onward and problem.attempt(onward.params, check=False)
+        if not (landed and onward and state and state.objective >= self.state.objective - problem.rounding(state.objective)):
+            self._longest_jump = max(4.0, allowed / 4)
+            return False
+        if allowed < wanted:
+            self._longest_jump *= 4
+        self._stretches.append(1 + wanted)
+        self._recent.append(onward)
+        self._travelled += allowed * ahead.length + onward.length
+        self._arrive(state, landed)
+        return True

@@ -1,0 +1,85 @@
+"""The constraint of the eight covariance structures that are curved, such as equal shape with varying volume."""
+
+from typing import Self
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.families.gaussian.moments import diagonals, matrices
+from emkit.parameters import Chart, Constraint, Positive, PositiveDefinite
+
+
+def shared_axes(covariances: Array) -> Array:
+    """The eigenvectors of a sum, in which unequal terms keep mirror images from adding up to a sphere."""
+    k, d, _ = covariances.shape
+    combined = (1 + np.arange(k) / (k * np.pi)) @ covariances.reshape(k, -1)
+    return np.ascontiguousarray(np.linalg.eigh(combined.reshape(d, d))[1])
+
+
+class Decomposed(Constraint):
+    """Covariances whose volume, shape and axes are each equal (E), varying (V) or the identity (I)."""
+
+    def __init__(self, code: str, k: int, d: int) -> None:
+        self.code, self.k, self.d = code, k, d
+        self.plain = Positive((k, d)) if code[2] == "I" else PositiveDefinite((k, d, d))
+        super().__init__(self.plain.shape)
+        self.requirement = self.plain.requirement
+        # How many volumes, shapes and sets of axes there are, and how many numbers each takes.
+        self.copies = [{"I": 0, "E": 1, "V": k}[letter] for letter in code]
+        self.sizes = np.multiply(self.copies, [1, d - 1, d * (d - 1) // 2])
+
+    @property
+    def size(self) -> int:
+        return int(self.sizes.sum()) if self.fixed is None else 0
+
+    def holding(self, fixed: Array) -> Self:
+        if np.isnan(fixed).any():
+            raise ValueError(f"must hold all entries or none under the structure {self.code}")
+        return super().holding(fixed)
+
+    def inside(self, value: Array) -> bool:
+        return self.plain.inside(value)
+
+    def contains(self, value: Array) -> bool:
+        return self.plain.contains(value)
+
+    def scale(self, value: Array) -> Array:
+        return self.plain.scale(value)
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        return self.plain.interval(value, margin)
+
+    def chart(self, value: Array) -> Chart:
+        """Log-volumes, log-shapes against the last axis, and Cayley's coordinates for a turn of the axes."""
+        d, identity, below = self.d, np.eye(self.d), np.tril_indices(self.d, -1)
+        if self.code[2] == "V":
+            axes = np.linalg.eigh(value)[1]
+        else:
+            axes = shared_axes(value) if self.code[2] == "E" else identity
+        variances = diagonals(axes.mT @ matrices(value) @ axes)
+
+        def parts(z: Array) -> tuple[Array, Array, Array]:
+            volumes, shapes, angles = np.split(z, np.cumsum(self.sizes)[:2])
+            shapes = shapes.reshape(self.copies[1], d - 1)
+            stretch = np.exp(volumes[:, None] + np.c_[shapes, -shapes.sum(1)])
+            skew = np.zeros((max(self.copies[2], 1), d, d))
+            if len(angles):
+                skew[:, *below] = angles.reshape(len(skew), -1)
+            resolvent = np.linalg.inv(identity - skew + skew.mT)
+            return variances * stretch, axes @ (2 * resolvent - identity), resolvent
+
+        def at(z: Array) -> Array:
+            stretched, turned, _ = parts(z)
+            root = turned * np.sqrt(stretched)[:, None, :]
+            return root @ root.mT if value.ndim == 3 else stretched
+
+        def pullback(z: Array, gradient: Array) -> Array:
+            stretched, turned, resolvent = parts(z)
+            in_axes = (matrices(gradient) + matrices(gradient).mT) @ turned * stretched[:, None, :]
+            in_logs = np.sum(turned * in_axes, axis=1) / 2
+            in_skew = 2 * resolvent.mT @ axes.mT @ in_axes @ resolvent.mT
+            blocks = in_logs.sum(1), in_logs[:, :-1] - in_logs[:, -1:], (in_skew - in_skew.mT)[:, *below]
+            pairs = zip(blocks, self.copies, strict=True)
+            return np.concatenate([block.sum(0) if n == 1 else block for block, n in pairs if n], axis=None)
+
+        return Chart(np.full(self.size, -1), at, pullback, np.zeros(self.size, bool))

@@ -1,0 +1,75 @@
+"""The one rule for when a variance has collapsed. Neither a small nor a narrow component is enough alone."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.columns import Column
+from emkit.families.gaussian.moments import diagonals
+from emkit.families.gaussian.structures import Structure
+from emkit.kernels.factors import SINGULAR
+
+FINEST = 1 / 4
+"""The least standard deviation, in rounding steps. Under it, a density claims more than all of a step's mass."""
+
+NARROW = ((2, 1e-2), (5, 1e-3))
+"""Pairs (m, r): a variance under r times the others' needs m times the fewest rows that could estimate it."""
+
+
+def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
+    """Each component's least variance in any direction, over the reference's, and the column nearest to it."""
+    if covariances.ndim == 2:
+        ratios = covariances / references
+        return ratios.min(axis=1), ratios.argmin(axis=1)
+    # By the largest ratio the other way round, which stays accurate however small the least one is.
+    units = np.sqrt(diagonals(covariances))
+    units = units[:, :, None] * units[:, None, :]
+    variances, axes = np.linalg.eigh(covariances / units)
+    whitening = axes / np.sqrt(np.maximum(variances, 1e-16))[:, None, :]
+    ratios, directions = np.linalg.eigh(whitening.mT @ (references / units) @ whitening)
+    return 1 / ratios[:, -1], np.abs(whitening @ directions[:, :, -1:]).argmax(axis=1)[:, 0]
+
+
+def below_rounding(covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array) -> tuple[int, str] | None:
+    # A column that itself hardly leaves one value is judged by its own spread.
+    finest = np.array([min(FINEST * column.step, column.spread / 30) ** 2 for column in columns])
+    if structure.shape == "I":
+        finest[:] = finest.mean()
+    least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))
+    ratios, nearest = _least_ratios(covariances, least[:, :, None] * np.eye(len(columns)) if covariances.ndim == 3 else least)
+    for c in np.flatnonzero(judged & (ratios < 1)):
+        column = columns[nearest[c]]
+        if diagonals(covariances)[c, nearest[c]] < finest[nearest[c]]:
+            return int(c), f"has a spread in {column} far below the step between its values ({column.step:.3g})"
+        return int(c), f"lies on a plane, on which {column} follows from the other columns"
+    return None
+
+
+def narrow_on_few_rows(
+    covariances: Array, structure: Structure, counts: Array, count_rows: Callable[[], Array], judged: Array
+) -> tuple[int, str] | None:
+    """Only what a component estimates on its own is judged: what is shared rests on all the rows."""
+    k, d = covariances.shape[:2]
+    if k == 1 or "V" not in (structure.volume, structure.shape):
+        return None
+    others = (1 - np.eye(k)) * (counts + 1e-300)
+    others /= others.sum(1, keepdims=True)
+    if structure.shape == "V":
+        ratios, _ = _least_ratios(covariances, (others @ covariances.reshape(k, -1)).reshape(covariances.shape))
+    else:
+        volumes = diagonals(covariances).sum(1)
+        ratios = volumes / (others @ volumes)
+    if not (judged & (ratios < NARROW[0][1])).any():
+        return None
+    rows, fewest = count_rows(), d + 1 if structure.shape == "V" and structure.correlated else 2
+    for multiple, ratio in NARROW:
+        for c in np.flatnonzero(judged & (rows < multiple * fewest) & (ratios < ratio)):
+            return int(c), f"rests on {rows[c]:.0f} rows, and in one direction is {ratios[c] ** -0.5:.0f} times narrower than the others"
+    return None
+
+
+def set_by_one_row(distance: float, count: float, d: int) -> bool:
+    """Whether a row at this squared distance supplies nine tenths of a variance, and that not by chance."""
+    rest = max(1 - distance / max(count - 1, 1), 0)
+    return bool(rest < 0.1 and count > d + 1 and count * rest ** ((count - d - 1) / 2) < 1e-6)

@@ -1,0 +1,73 @@
+"""How kernels are compiled: once, for one signature, on first use, and cached on disk."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import Any
+
+import numba
+from numba import types
+from numba.core import event
+from numba.extending import register_jitable
+
+# Kernels never allocate. That lets us switch off reference counting (_nrt), whose atomic
+# operations would make threads fight over the arrays they share.
+_OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+part = register_jitable(**_OPTIONS)
+"""Marks a function that only kernels call."""
+
+integer = types.int64
+real = types.float64
+flag = types.boolean
+
+
+def reads(ndim: int, dtype: Any = real, *, strided: bool = False) -> Any:
+    """The type of an array that a kernel only reads."""
+    return types.Array(dtype, ndim, "A" if strided else "C", readonly=True)
+
+
+def writes(ndim: int, dtype: Any = real, *, strided: bool = False) -> Any:
+    """The type of an array that a kernel writes to."""
+    return types.Array(dtype, ndim, "A" if strided else "C")
+
+
+class Kernel:
+    """A function that is compiled, or read from the cache, when it is first called."""
+
+    def __init__(self, function: Callable[..., Any], argument_types: tuple[Any, ...], fastmath: set[str]) -> None:
+        self._function, self._argument_types = function, argument_types
+        self._options = _OPTIONS | {"fastmath": fastmath, "nogil": True, "no_cfunc_wrapper": True}
+
+    @cached_property
+    def _compiled(self) -> Callable[..., Any]:
+        dispatcher = numba.njit(**self._options)(self._function)
+        with suppress(RuntimeError):  # Raised when no folder is writable: compile each time.
+            dispatcher.enable_caching()
+        dispatcher.compile(self._argument_types)
+        dispatcher.disable_compile()  # Other layouts are converted or refused, not compiled anew.
+        return dispatcher
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._compiled(*arguments)
+
+
+def kernel(*argument_types: Any, reorder_sums: bool = False) -> Callable[[Callable[..., Any]], Kernel]:
+    """Marks a function that Python calls, with the types of its arguments."""
+    fastmath = {"contract", "reassoc"} if reorder_sums else {"contract"}
+    return lambda function: Kernel(function, argument_types, fastmath)
+
+
+@contextmanager
+def on_compilation(notify: Callable[[], None]) -> Iterator[None]:
+    """Call `notify` whenever a kernel is not in the cache and has to be compiled."""
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            notify()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Listener()):
+        yield

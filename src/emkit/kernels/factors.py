@@ -1,0 +1,44 @@
+"""Covariance matrices as L D L', the form in which the density uses them."""
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.kernels.compiler import kernel, reads, writes
+
+SINGULAR = 1e-12
+"""The least share of a column's variance that the columns before it may leave unexplained."""
+
+
+def factorize(covariances: Array, floors: Array) -> tuple[Array, Array, bool]:
+    """Return the slopes L (below its unit diagonal), the residual variances D, and whether a floor was used.
+
+    The likelihood is a product over the regressions of each column on those before it. So to raise
+    a residual variance to its floor, and keep the slopes, is the exact maximum under that constraint.
+    """
+    slopes, variances = np.zeros(covariances.shape), np.empty(covariances.shape[:2])
+    return slopes, variances, _factorize(covariances, floors, slopes, variances, np.empty(len(floors)))
+
+
+def compose(slopes: Array, variances: Array) -> Array:
+    root = (slopes + np.eye(slopes.shape[-1])) * np.sqrt(variances)[:, None, :]
+    return root @ root.mT
+
+
+@kernel(reads(3), reads(1), writes(3), writes(2), writes(1), reorder_sums=True)
+def _factorize(covariances: Array, floors: Array, slopes: Array, variances: Array, products: Array) -> bool:
+    floored = False
+    for c in range(np.uintp(len(covariances))):
+        for a in range(np.uintp(len(floors))):
+            left = covariances[c, a, a]
+            for b in range(a):
+                explained = 0.0
+                for j in range(b):
+                    explained += products[j] * slopes[c, b, j]
+                products[b] = covariances[c, a, b] - explained
+                slopes[c, a, b] = products[b] / variances[c, b]
+                left -= slopes[c, a, b] * products[b]
+            least = SINGULAR * covariances[c, a, a]
+            least = floors[a] if floors[a] > least else least
+            floored |= left < least
+            variances[c, a] = least if left < least else left
+    return floored

@@ -1,0 +1,77 @@
+"""Rows are worked on a tile at a time, so that nothing of size rows x components is ever held."""
+
+import math
+import threading
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.kernels.compiler import part
+from emkit.kernels.vectors import COLUMNS, ROWS
+
+TILE = 128
+Scratch = TypeVar("Scratch")
+
+
+def aligned(*shape: int) -> Array:
+    """Zeros that start on a cache line. A vector that straddles two costs two loads."""
+    buffer = np.zeros(math.prod(shape) + 8)
+    skip = -buffer.ctypes.data % 64 // 8
+    return buffer[skip : skip + math.prod(shape)].reshape(shape)
+
+
+def tile(height: int) -> Array:
+    """Room for `height` values per row, with rows last. The margin spreads them over the cache's sets."""
+    return aligned(height, TILE + 8)
+
+
+def padded(n_columns: int) -> int:
+    return -(-n_columns // COLUMNS) * COLUMNS
+
+
+def per_thread(allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
+    """Keep each thread's latest scratch space, which on small data costs more to make than to use."""
+    latest = threading.local()
+
+    @wraps(allocate)
+    def scratch(*sizes: int) -> Scratch:
+        if getattr(latest, "sizes", None) != sizes:
+            latest.space, latest.sizes = allocate(*sizes), sizes
+        return latest.space
+
+    return scratch
+
+
+@part
+def load_columns(X: Array, first: int, columns: Array) -> tuple[int, int]:
+    """Transpose rows of X into a tile, repeating the last up to a whole vector. Return both numbers of rows."""
+    n_rows = TILE if first + TILE <= len(X) else len(X) - first
+    width = (n_rows + ROWS - 1) // ROWS * ROWS
+    offset, count = np.uintp(first), np.uintp(n_rows)  # Unsigned, to spare a test for negative indices.
+    for j in range(np.uintp(X.shape[1])):
+        for i in range(count):
+            columns[j, i] = X[offset + i, j]
+        for i in range(count, np.uintp(width)):
+            columns[j, i] = X[first + n_rows - 1, j]
+    return n_rows, width
+
+
+@part
+def load_rows(X: Array, first: int, n_rows: int, rows: Array) -> None:
+    """Copy rows of X to where they are aligned, and padded with zeros."""
+    offset = np.uintp(first)
+    for i in range(np.uintp(n_rows)):
+        for j in range(np.uintp(X.shape[1])):
+            rows[i, j] = X[offset + i, j]
+
+
+@part
+def unload_columns(columns: Array, first: int, n_rows: int, out: Array) -> None:
+    """Transpose a tile back into rows of `out`."""
+    offset = np.uintp(first)
+    for i in range(np.uintp(n_rows)):
+        for j in range(np.uintp(len(columns))):
+            out[offset + i, j] = columns[j, i]

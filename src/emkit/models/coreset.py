@@ -1,0 +1,1 @@
+def coreset(data, *a): return data

@@ -1,0 +1,104 @@
+"""Constraints that apply to each entry on its own."""
+
+from abc import abstractmethod
+from dataclasses import replace
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.parameters.constraint import EDGE, Chart, Constraint
+
+
+class Elementwise(Constraint):
+    logarithmic = True
+
+    @abstractmethod
+    def moved(self, value: Array, z: Array) -> Array:
+        """The entries after a step z on their unconstrained scale."""
+
+    @abstractmethod
+    def slope(self, value: Array, moved: Array) -> Array:
+        """The derivative of `moved` in z."""
+
+    def chart(self, value: Array) -> Chart:
+        entries = np.flatnonzero(self.free & ~self.on_edge(value))
+        origin = np.ravel(value)[entries]
+
+        def at(z: Array) -> Array:
+            result = np.array(value, float)
+            result.flat[entries] = self.moved(origin, z)
+            return result
+
+        def pullback(z: Array, gradient: Array) -> Array:
+            return np.ravel(gradient)[entries] * self.slope(origin, self.moved(origin, z))
+
+        return Chart(entries, at, pullback, np.full(len(entries), self.logarithmic))
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            z = margin / self.slope(value, value)
+            return self.moved(value, -z), self.moved(value, z)
+
+
+class Real(Elementwise):
+    """Any finite numbers."""
+
+    logarithmic = False
+
+    def scale(self, value: Array) -> Array:
+        # An entry near zero says nothing of its units, so its neighbours lend theirs.
+        size = np.abs(value)
+        return np.maximum(size, 1e-3 * (size.max(initial=0) or 1e3))
+
+    def moved(self, value: Array, z: Array) -> Array:
+        return value + z * self.scale(value)
+
+    def slope(self, value: Array, moved: Array) -> Array:
+        return self.scale(value)
+
+    def chart(self, value: Array) -> Chart:
+        chart = super().chart(value)
+        origin = np.ravel(value)[chart.entries]
+        return replace(chart, rounded=lambda z: (self.moved(origin, z) - origin) / self.scale(origin))
+
+
+class Positive(Elementwise):
+    """Numbers above zero, such as variances and rates. Zero itself is the boundary."""
+
+    requirement = "be positive"
+
+    def inside(self, value: Array) -> bool:
+        return bool(np.minimum.reduce(value, axis=None) >= 0)
+
+    def on_edge(self, value: Array) -> Array:
+        return np.asarray(value == 0)
+
+    def scale(self, value: Array) -> Array:
+        return np.where(value > 0, value, 1.0)
+
+    def moved(self, value: Array, z: Array) -> Array:
+        return value * np.exp(z)
+
+    def slope(self, value: Array, moved: Array) -> Array:
+        return moved
+
+
+class Probability(Elementwise):
+    """Numbers from 0 to 1."""
+
+    requirement = "lie between 0 and 1"
+
+    def inside(self, value: Array) -> bool:
+        return bool(np.minimum.reduce(value, axis=None) >= 0 and np.maximum.reduce(value, axis=None) <= 1 + 1e-12)
+
+    def on_edge(self, value: Array) -> Array:
+        return np.asarray(np.minimum(value, 1 - value) < EDGE)
+
+    def scale(self, value: Array) -> Array:
+        return np.sqrt(np.abs(value * (1 - value)) + EDGE)
+
+    def moved(self, value: Array, z: Array) -> Array:
+        return value / (value + (1 - value) * np.exp(-z))
+
+    def slope(self, value: Array, moved: Array) -> Array:
+        return moved * (1 - moved)

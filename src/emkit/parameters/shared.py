@@ -1,0 +1,66 @@
+"""One parameter repeated along some axes, such as a covariance that all components share."""
+
+from typing import Self
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.parameters.constraint import Chart, Constraint
+
+
+class Shared(Constraint):
+    """The values of `inner`, whose shape has 1 on each shared axis, broadcast to `shape`."""
+
+    def __init__(self, inner: Constraint, shape: tuple[int, ...]) -> None:
+        super().__init__(shape)
+        self.inner = inner
+        self.axes = tuple(axis for axis, length in enumerate(inner.shape) if length != shape[axis])
+        self.requirement = f"{inner.requirement}, and be equal where the model shares it"
+        self._first = tuple(slice(length) for length in inner.shape)
+
+    def _spread(self, value: Array) -> Array:
+        return np.broadcast_to(value, self.shape).copy()
+
+    @property
+    def size(self) -> int:
+        return self.inner.size
+
+    def holding(self, fixed: Array) -> Self:
+        once = np.fmax.reduce(fixed, axis=self.axes, keepdims=True)
+        if (np.abs(fixed - once) > 1e-8 * np.abs(once)).any():
+            raise ValueError("must be equal where the model shares it")
+        inner = self.inner.holding(once)
+        assert inner.fixed is not None
+        held = super().holding(self._spread(inner.fixed))
+        held.inner = inner
+        return held
+
+    def impose(self, value: Array) -> Array:
+        return self._spread(self.inner.impose(value[self._first]))
+
+    def inside(self, value: Array) -> bool:
+        return self.inner.inside(value[self._first])
+
+    def contains(self, value: Array) -> bool:
+        once = value[self._first]
+        return self.inner.contains(once) and bool((np.abs(value - once) <= 1e-6 * self.scale(value)).all())
+
+    def on_edge(self, value: Array) -> Array:
+        return self._spread(self.inner.on_edge(value[self._first]))
+
+    def scale(self, value: Array) -> Array:
+        return self._spread(self.inner.scale(value[self._first]))
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        lower, upper = self.inner.interval(value[self._first], margin[self._first])
+        return self._spread(lower), self._spread(upper)
+
+    def chart(self, value: Array) -> Chart:
+        once = self.inner.chart(value[self._first])
+        return Chart(
+            np.ravel_multi_index(np.unravel_index(once.entries, self.inner.shape), self.shape),
+            lambda z: self._spread(once.value(z)),
+            lambda z, gradient: once.pullback(z, gradient.sum(self.axes, keepdims=True)),
+            once.logarithmic,
+            once.rounded,
+        )

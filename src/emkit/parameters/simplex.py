@@ -1,0 +1,72 @@
+"""Probabilities that sum to one."""
+
+from typing import Self
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.parameters.constraint import Chart
+from emkit.parameters.elementwise import Probability
+
+_SLACK = 1e-6  # Users type 1/3 as 0.3333333.
+
+
+class Simplex(Probability):
+    """Probabilities that sum to 1 along the last axis: mixing weights, or the rows of a transition matrix."""
+
+    requirement = "be at least 0 and sum to 1"
+
+    @property
+    def size(self) -> int:
+        return int(np.maximum(self.free.sum(-1) - 1, 0).sum())
+
+    def holding(self, fixed: Array) -> Self:
+        left = 1 - np.nansum(fixed, axis=-1)
+        if (fixed < 0).any() or (left < -_SLACK).any() or ((left > _SLACK) & ~np.isnan(fixed).any(-1)).any():
+            raise ValueError(f"must {self.requirement}")
+        return super().holding(fixed)
+
+    def impose(self, value: Array) -> Array:
+        return value if self.fixed is None else self.maximize(value, np.ones(self.shape))
+
+    def maximize(self, counts: Array, previous: Array) -> Array:
+        """The probabilities that maximise sum(counts * log p). Where nothing was counted, `previous` decides."""
+        if self.fixed is not None:
+            counts, previous = counts * self.free, (previous + 1e-300) * self.free
+        totals = np.add.reduce(counts, axis=-1, keepdims=True)
+        if not totals.all():
+            counts = np.where(totals > 0, counts, previous)
+            totals = np.maximum(counts.sum(-1, keepdims=True), 1e-300)
+        if self.fixed is None:
+            return counts / totals
+        left = np.maximum(1 - np.nansum(self.fixed, axis=-1, keepdims=True), 0)
+        return np.where(self.free, left * counts / totals, self.fixed)
+
+    def inside(self, value: Array) -> bool:
+        return bool(np.minimum.reduce(value, axis=None) >= 0)
+
+    def contains(self, value: Array) -> bool:
+        return super().contains(value) and bool(np.abs(np.sum(value, axis=-1) - 1).max() <= _SLACK)
+
+    def scale(self, value: Array) -> Array:
+        return np.sqrt(value + 1e-6)
+
+    def chart(self, value: Array) -> Chart:
+        """Log-odds against the last entry that can move."""
+        moving = self.free & ~self.on_edge(value)
+        entries = np.flatnonzero(moving & (np.cumsum(moving, axis=-1) < moving.sum(-1, keepdims=True)))
+        mass = np.sum(value * moving, axis=-1, keepdims=True)
+
+        def proportions(z: Array) -> Array:
+            tilt = np.zeros(self.shape)
+            tilt.flat[entries] = z
+            odds = value * moving * np.exp(tilt - tilt.max(-1, keepdims=True))
+            return odds / np.maximum(odds.sum(-1, keepdims=True), 1e-300)
+
+        def pullback(z: Array, gradient: Array) -> Array:
+            shares, gradient = proportions(z), np.where(moving, gradient, 0)
+            return (mass * shares * (gradient - np.sum(shares * gradient, -1, keepdims=True))).ravel()[entries]
+
+        return Chart(
+            entries, lambda z: np.where(moving, mass * proportions(z), value), pullback, np.ones(len(entries), bool)
+        )

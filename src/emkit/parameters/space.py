@@ -1,0 +1,155 @@
+"""All the parameters of a model together: checked, laid out as one vector, and given coordinates."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.errors import InputError
+from emkit.parameters.constraint import Constraint
+
+
+def _slices(names: Iterable[str], sizes: Iterable[int]) -> dict[str, slice]:
+    ends = np.cumsum([0, *sizes]).tolist()
+    return {name: slice(*span) for name, span in zip(names, pairwise(ends), strict=True)}
+
+
+def entry_name(name: str, shape: tuple[int, ...], entry: int) -> str:
+    """Such as "means[1, 0]"."""
+    return f"{name}[{', '.join(map(str, np.unravel_index(entry, shape)))}]" if shape else name
+
+
+def as_numbers(value: Any, setting: str) -> Array:
+    """A float copy of something that the user gave."""
+    try:
+        return np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{setting} must be a number or a rectangular array of numbers.") from None
+
+
+class Space:
+    """The constraints of a model by name."""
+
+    def __init__(self, constraints: Mapping[str, Constraint]) -> None:
+        self.constraints = dict(constraints)
+        self.slices = _slices(constraints, (math.prod(c.shape) for c in constraints.values()))
+        self._layout = [(name, self.slices[name], c.shape) for name, c in constraints.items()]
+
+    @property
+    def size(self) -> int:
+        """The number of free parameters."""
+        return sum(constraint.size for constraint in self.constraints.values())
+
+    def flatten(self, params: Params) -> Array:
+        return np.concatenate([params[name] for name in self.constraints], axis=None)
+
+    def unflatten(self, vector: Array) -> Params:
+        return {name: vector[span].reshape(shape)[()] for name, span, shape in self._layout}
+
+    def inside(self, params: Params) -> bool:
+        return all(constraint.inside(params[name]) for name, constraint in self.constraints.items())
+
+    def scale(self, params: Params) -> Array:
+        return self.flatten({name: c.scale(params[name]) for name, c in self.constraints.items()})
+
+    def impose(self, params: Params) -> Params:
+        return {name: c.impose(np.asarray(params[name]))[()] for name, c in self.constraints.items()}
+
+    def violation(self, params: Params) -> str | None:
+        """In words, the first constraint that some or all of the parameters break."""
+        for name, value in params.items():
+            constraint = self.constraints[name]
+            if np.shape(value) != constraint.shape:
+                return f"{name} must have shape {constraint.shape}, but has shape {np.shape(value)}"
+            if not constraint.contains(np.asarray(value, float)):
+                shown = np.array2string(np.asarray(value), threshold=12, precision=6).replace("\n", "")
+                return f"{name} must {constraint.requirement}, but is {shown}"
+        return None
+
+    def read(self, given: Mapping[str, Any], setting: str) -> Params:
+        """Copies of the user's values, in the declared shapes. Axes of length 1 may be left out."""
+        if not isinstance(given, Mapping):
+            raise InputError(f"{setting} must be a dict with keys among {list(self.constraints)}.")
+        values = {}
+        for name, value in given.items():
+            if name not in self.constraints:
+                raise InputError(f"{setting} names {name!r}, but the parameters are {list(self.constraints)}.")
+            array, shape = as_numbers(value, f"{setting}[{name!r}]"), self.constraints[name].shape
+            if array.squeeze().shape != tuple(length for length in shape if length != 1):
+                raise InputError(f"{setting}[{name!r}] must have shape {shape}, but has shape {array.shape}.")
+            values[name] = array.reshape(shape)[()]
+        return values
+
+    def read_valid(self, given: Mapping[str, Any], setting: str) -> Params:
+        values = self.read(given, setting)
+        if problem := self.violation(values):
+            raise InputError(f"In {setting}, {problem}.")
+        return values
+
+    def holding(self, fixed: Mapping[str, Any] | None) -> "Space":
+        """The space that is left when the entries of `fixed` that are not NaN are held."""
+        constraints = dict(self.constraints)
+        for name, values in self.read({} if fixed is None else fixed, "fixed").items():
+            try:
+                if not np.isnan(values).all():
+                    constraints[name] = constraints[name].holding(np.asarray(values))
+            except ValueError as problem:
+                raise InputError(f"fixed[{name!r}] {problem}.") from None
+        return Space(constraints)
+
+
+class Coordinates:
+    """Unconstrained coordinates z for all free parameters around `origin`, which is at z = 0."""
+
+    def __init__(self, space: Space, origin: Params) -> None:
+        self.space, self.origin = space, origin
+        self.charts = {name: c.chart(np.asarray(origin[name], float)) for name, c in space.constraints.items()}
+        self.slices = _slices(self.charts, (len(chart.entries) for chart in self.charts.values()))
+        self.logarithmic = np.concatenate([chart.logarithmic for chart in self.charts.values()])
+        self.size = len(self.logarithmic)
+
+    @property
+    def entries(self) -> Array:
+        """Where each coordinate's own entry is in the flattened parameters, or -1."""
+        starts = {name: span.start for name, span in self.space.slices.items()}
+        return np.concatenate([np.where(c.entries < 0, -1, c.entries + starts[name]) for name, c in self.charts.items()])
+
+    @property
+    def names(self) -> list[str]:
+        return [
+            entry_name(name, self.space.constraints[name].shape, entry) if entry >= 0 else f"{name}.z{position}"
+            for name, chart in self.charts.items()
+            for position, entry in enumerate(chart.entries)
+        ]
+
+    def params(self, z: Array) -> Params:
+        return {
+            name: chart.value(step)[()] if (step := z[self.slices[name]]).any() else self.origin[name]
+            for name, chart in self.charts.items()
+        }
+
+    def rounded(self, z: Array) -> Array:
+        return np.concatenate([chart.rounded(z[self.slices[name]]) for name, chart in self.charts.items()])
+
+    def pullback(self, z: Array, gradient: Params) -> Array:
+        """The gradient in z, from a gradient in the parameters' entries at z."""
+        return np.concatenate(
+            [
+                chart.pullback(z[self.slices[name]], np.asarray(gradient[name], float)) if len(chart.entries) else []
+                for name, chart in self.charts.items()
+            ]
+        )
+
+    def jacobian(self) -> Array:
+        """The derivatives of the flattened parameters (rows) in the coordinates (columns), at the origin."""
+        flat = self.space.flatten(self.origin)
+        jacobian = np.zeros((len(flat), self.size))
+        # A chart that is linear takes a long step, which survives the rounding of a large offset.
+        for j, step in enumerate(np.where(self.entries < 0, 1e-5, np.where(self.logarithmic, 1e-5, 1.0))):
+            z = np.zeros(self.size)
+            z[j] = step
+            jacobian[:, j] = (self.space.flatten(self.params(z)) - self.space.flatten(self.params(-z))) / (2 * step)
+        return jacobian
