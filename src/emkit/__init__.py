@@ -1,3 +1,51 @@
-"""Latent-variable models fitted by EM."""
+"""Latent-variable models fitted by EM: the best optimum, an honest verdict and standard errors by default."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from emkit.engine.model import Model as Model
+    from emkit.engine.stopping import StopReason as StopReason
+    from emkit.errors import DataWarning as DataWarning
+    from emkit.errors import FitError as FitError
+    from emkit.errors import FitWarning as FitWarning
+    from emkit.errors import InferenceError as InferenceError
+    from emkit.errors import InputError as InputError
+    from emkit.estimators.gaussian_mixture import pearson_moments as pearson_moments
+    from emkit.estimators.own_models import Fit as Fit
+    from emkit.estimators.own_models import check as check
+    from emkit.estimators.own_models import fit as fit
+    from emkit.estimators.own_models import iterate as iterate
+    from emkit.estimators.scikit import GaussianMixture as GaussianMixture
+    from emkit.estimators.scikit import load as load
+    from emkit.parameters import Positive as Positive
+    from emkit.parameters import PositiveDefinite as PositiveDefinite
+    from emkit.parameters import Probability as Probability
+    from emkit.parameters import Real as Real
+    from emkit.parameters import Simplex as Simplex
 
 __version__ = "0.1.0"
+
+# Each name is imported when it is first used, so that `import emkit` and `emkit --help` stay quick.
+_HOMES = {
+    "engine.model": ["Model"],
+    "engine.stopping": ["StopReason"],
+    "errors": ["DataWarning", "FitError", "FitWarning", "InferenceError", "InputError"],
+    "estimators.gaussian_mixture": ["pearson_moments"],
+    "estimators.own_models": ["Fit", "check", "fit", "iterate"],
+    "estimators.scikit": ["GaussianMixture", "load"],
+    "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'emkit' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"emkit.{_HOME_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

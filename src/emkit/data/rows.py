@@ -49,6 +49,18 @@ class Rows:
     def weighted(self, weights: Array | None, *, frequencies: bool = True) -> "Rows":
         return replace(self, weights=weights, frequencies=frequencies)
 
+    def of_columns(self, positions: Array) -> "Rows":
+        """Some of the columns, in their order."""
+        return (
+            self
+            if len(positions) == self.values.shape[1]
+            else replace(self, values=self.values[:, positions])
+        )
+
+    def unweighted(self) -> "Rows":
+        """Each row that has any weight, once."""
+        return self.weighted(None if self.weights is None else np.sign(self.weights))
+
     def spaced(self, size: int) -> "Rows":
         """At most `size` rows with weight, from all over the data, chosen without regard to a seed."""
         present = None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
@@ -58,3 +70,15 @@ class Rows:
         # Multiples of the golden ratio fall evenly, and keep step with no period in the data.
         chosen = np.unique((np.arange(size) * 0.6180339887498949 % 1 * n).astype(int))
         return self[chosen if present is None else present[chosen]]
+
+    def count_distinct(self, enough: int) -> int:
+        """The number of different rows that have weight, or any number from `enough` up."""
+        for rows in (self.spaced(4 * enough), self):
+            seen: set[bytes] = set()
+            for first in range(0, len(rows), 1 << 16):
+                batch = rows[first : first + (1 << 16)].spaced(1 << 16)
+                values = np.ascontiguousarray(batch.numbers + 0.0)  # The sum turns -0.0 into 0.0.
+                seen.update(values.view(f"V{8 * values.shape[1]}").ravel().tolist())
+                if len(seen) >= enough:
+                    return len(seen)
+        return len(seen)

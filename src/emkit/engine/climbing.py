@@ -12,7 +12,9 @@ from emkit.arrays import Array
 from emkit.engine.differences import Function
 
 
-def climb(function: Function, gradient: Callable[[Array], Array], z: Array, inverse: Array, tol: float) -> tuple[Array, float]:
+def climb(
+    function: Function, gradient: Callable[[Array], Array], z: Array, inverse: Array, tol: float
+) -> tuple[Array, float]:
     """BFGS from z, given a guess at minus the inverse Hessian, until a step would gain under `tol`."""
     height, slope, n_flat = function(z), gradient(z), 0
     for _ in range(100 + 10 * len(z)):

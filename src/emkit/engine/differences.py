@@ -9,29 +9,38 @@ from emkit.arrays import Array
 
 Function = Callable[[Array], float]
 
-_LONGEST_LOG_STEP = 0.02  # Coordinates of log type bend within a distance of about 1, however flat the function.
 
-
-def fitted_steps(function: Function, logarithmic: Array, drop: float) -> Array:
-    """For each coordinate, a step from zero over which the function bends by about `drop`."""
-    at_zero = function(np.zeros(len(logarithmic)))
+def steps_for_bend(bend_over: Function, logarithmic: Array, wanted: float) -> Array:
+    """For each coordinate, a step from zero over which a function bends by about `wanted`."""
 
     def fit(axis: Array, longest: float) -> float:
-        step = 1e-3
-        for _ in range(12):
-            bend = abs(function(step * axis) + function(-step * axis) - 2 * at_zero)
-            if not math.isfinite(bend):
+        step = 1e-4
+        for _ in range(16):
+            if not math.isfinite(bend := abs(bend_over(step * axis))):
                 step = longest = step / 30
                 continue
-            better = min(step * min(math.sqrt(drop / (bend or 1e-300)), 1e3), longest)
-            if 0.3 < better / step < 3:
-                step = better
+            previous, step = step, min(step * min(math.sqrt(wanted / (bend or 1e-300)), 1e3), longest)
+            if 0.1 < step / previous < 10:
                 break
-            step = better
         return step
 
     pairs = zip(np.eye(len(logarithmic)), logarithmic, strict=True)
-    return np.array([fit(axis, _LONGEST_LOG_STEP if log else 1e9) for axis, log in pairs])
+    return np.array([fit(axis, longest_log_step(wanted) if log else 1e9) for axis, log in pairs])
+
+
+def longest_log_step(bend: float) -> float:
+    """A coordinate of log type bends within a distance of about 1, however flat the function is."""
+    return max(0.02, math.sqrt(bend) / 2)
+
+
+def fitted_steps(function: Function, logarithmic: Array, wanted: float) -> Array:
+    at_zero = function(np.zeros(len(logarithmic)))
+    return steps_for_bend(lambda step: function(step) + function(-step) - 2 * at_zero, logarithmic, wanted)
+
+
+def first_difference_bend(height: float) -> float:
+    """The bend over which a central difference of a function this high balances truncation against rounding."""
+    return float((1e-15 * (abs(height) + 1)) ** (2 / 3))
 
 
 def slope(function: Function, z: Array, steps: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.climbing import climb
-from emkit.engine.differences import Function, fitted_steps, slope
+from emkit.engine.differences import Function, first_difference_bend, fitted_steps, slope
 from emkit.engine.model import Model
 from emkit.parameters import Coordinates, Space
 
@@ -36,12 +36,13 @@ class LocalQ:
         self.model, self.coordinates, self.stats = model, coordinates, stats
 
     def height(self, stats: Any) -> Function:
-        return in_coordinates(lambda params: self.model.q(params, stats) + self.model.log_prior(params), self.coordinates)
+        return in_coordinates(
+            lambda params: self.model.q(params, stats) + self.model.log_prior(params), self.coordinates
+        )
 
     @cached_property
     def bend(self) -> float:
-        """The bend over which a central difference balances truncation against rounding."""
-        return float((1e-15 * (abs(self.height(self.stats)(np.zeros(self.coordinates.size))) + 1)) ** (2 / 3))
+        return first_difference_bend(self.height(self.stats)(np.zeros(self.coordinates.size)))
 
     @cached_property
     def steps(self) -> Array:

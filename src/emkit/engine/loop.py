@@ -26,6 +26,9 @@ class Iteration(NamedTuple):
     objective: float
 
 
+Steps = Generator[Iteration, None, tuple[StopReason, str]]
+
+
 @dataclass(frozen=True)
 class Settings:
     max_iter: int = MAX_ITER
@@ -34,6 +37,12 @@ class Settings:
     tol_is_last_gain: bool = False
     accelerate: bool = True
     callback: Callable[[Iteration], object] | None = field(default=None, compare=False)
+
+    def stops_on_purpose(self, reason: StopReason) -> bool:
+        """Whether the caller asked for a fit that need not converge."""
+        return reason is StopReason.CALLBACK or (
+            reason is StopReason.MAX_ITER and 0 in (self.max_iter, self.tol)
+        )
 
     def rule(self, problem: Problem) -> Callable[[Walk], bool]:
         if self.tol is None:
@@ -63,14 +72,16 @@ class Result:
 def begin(problem: Problem, start: Params) -> Walk:
     walk = Walk(problem, start)
     if not math.isfinite(walk.state.objective):
-        raise FitError(f"The objective at the start is {walk.state.objective}. Give a start under which all the data are possible.")
+        raise FitError(
+            f"The objective at the start is {walk.state.objective}. Give a start under which all the data are possible."
+        )
     return walk
 
 
-def iterations(walk: Walk, settings: Settings) -> Generator[Iteration, None, tuple[StopReason, str]]:
+def iterations(walk: Walk, settings: Settings) -> Steps:
     """Yield after each iteration, and return why they ended. The walk is left at its last sound state."""
     problem, converged = walk.problem, settings.rule(walk.problem)
-    must_ascend = problem.model.ascends and settings.tol != 0
+    must_ascend = problem.must_ascend and settings.tol != 0
     while True:
         try:
             if converged(walk):
@@ -91,15 +102,17 @@ def iterations(walk: Walk, settings: Settings) -> Generator[Iteration, None, tup
         yield Iteration(walk.n_iter, problem.guarded(walk.state.params), *walk.state[1:])
 
 
+def exhaust(steps: Steps, callback: Callable[[Iteration], object] | None) -> tuple[StopReason, str]:
+    while True:
+        try:
+            iteration = next(steps)
+        except StopIteration as stop:
+            return stop.value
+        if callback is not None and callback(iteration):
+            return StopReason.CALLBACK, ""
+
+
 def finish(walk: Walk, settings: Settings) -> Result:
     """Iterate to the end."""
-    steps = iterations(walk, settings)
-    try:
-        while True:
-            iteration = next(steps)
-            if settings.callback is not None and settings.callback(iteration):
-                ending = StopReason.CALLBACK, ""
-                break
-    except StopIteration as stop:
-        ending = stop.value
+    ending = exhaust(iterations(walk, settings), settings.callback)
     return Result(walk.state, np.array(walk.history), *ending)

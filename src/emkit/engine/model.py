@@ -24,6 +24,9 @@ class Model:
     precision: float = 1e-9
     """How near to their limit the parameters are taken by default, relative to their scale."""
 
+    smooth: bool = True
+    """False if the objective is no smooth likelihood, as under hard assignment, and so has no information."""
+
     ascends: bool = True
     """False for updates that need not raise the objective, so that a fall does not stop the fit."""
 
@@ -62,7 +65,9 @@ class Model:
         """A random start. With it, `start` may be left out and the best of many is returned."""
         raise NotImplementedError
 
-    def sampled_e_step(self, params: Params, data: Any, n_draws: int, rng: np.random.Generator) -> tuple[Any, float | None]:
+    def sampled_e_step(
+        self, params: Params, data: Any, n_draws: int, rng: np.random.Generator
+    ) -> tuple[Any, float | None]:
         """In place of `e_step` (Monte Carlo EM): statistics averaged over draws, and a log-likelihood or None."""
         raise NotImplementedError
 
@@ -73,6 +78,10 @@ class Model:
     def row_log_likelihoods(self, params: Params, data: Any) -> Array:
         """For sandwich errors: the log-likelihood of each independent unit of the data."""
         raise NotImplementedError
+
+    def blocks(self, data: Any, n_rows: int) -> Iterator[tuple[Any, Array | float]]:
+        """Parts of the data of about this many units, each with its units' weights, to bound the memory of the above."""
+        yield data, 1.0
 
     def simulate(self, params: Params, data: Any, rng: np.random.Generator) -> Any:
         """For the parametric bootstrap: new data like `data`, drawn from the model."""

@@ -12,6 +12,9 @@ from emkit.engine.model import Model
 class PartitionedModel(Model, ABC):
     n_components: int
 
+    independent_rows: bool = False
+    """Whether the rows' components are independent given the data, so that `log_joint` serves Louis' formula."""
+
     features_share_units: bool = False
     """Whether the model itself measures all features with one unit, as a spherical covariance does."""
 
@@ -21,7 +24,7 @@ class PartitionedModel(Model, ABC):
 
     @abstractmethod
     def from_partition(self, data: Any, labels: Array, near: Params | None = None) -> Params:
-        """One M-step from each row's component; -1 is for any row that belongs to none. `near` is any earlier fit."""
+        """One M-step from each row's component; -1 is for any row that belongs to none. `near` is where to collect the statistics."""
 
     @abstractmethod
     def log_joint(self, params: Params, data: Any) -> Array:

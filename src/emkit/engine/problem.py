@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,20 +33,27 @@ class Problem:
         self.model, self.data, self.space = model, data, space or Space(model.parameters)
         self.n_passes = 0
         self.n = model.n_observations(data) if model.defines("n_observations") else 1.0
-        self.has_prior = model.defines("log_prior")
-        self.held_by_engine = not model.trusted and any(c.fixed is not None for c in self.space.constraints.values())
+        self.has_prior, self.must_ascend = model.defines("log_prior"), model.ascends
+        self.held_by_engine = not model.trusted and any(
+            c.fixed is not None for c in self.space.constraints.values()
+        )
+        closed_form = model.defines("m_step") or model.defines("conditional_steps")
+        self.numerical = model.defines("q") and (self.held_by_engine or not closed_form)
         self.steps = self._m_steps()
+        self.sampling: tuple[int, int] | None = None
+        """For a Monte Carlo E-step: the number of draws, and their seed."""
 
     def _m_steps(self) -> list[Callable[[Params, Any], Params]]:
         model = self.model
-        written = [model.m_step] if model.defines("m_step") else []
-        written = written or (list(model.conditional_steps()) if model.defines("conditional_steps") else [])
-        self.numerical = model.defines("q") and (self.held_by_engine or not written)
         if self.numerical:
-            return [lambda params, stats: raise_q(model, self.space, params, stats)]
-        if not written:
-            raise InputError(f"{type(model).__name__} needs an m_step, conditional_steps, or a q for emkit to raise.")
-        return written
+            return [partial(raise_q, model, self.space)]
+        if model.defines("m_step"):
+            return [model.m_step]
+        if model.defines("conditional_steps"):
+            return list(model.conditional_steps())
+        raise InputError(
+            f"{type(model).__name__} needs an m_step, conditional_steps, or a q for emkit to raise."
+        )
 
     def on(self, data: Any) -> "Problem":
         return Problem(self.model, data, self.space)
@@ -57,12 +65,24 @@ class Problem:
     def evaluate(self, params: Params) -> State:
         """One pass over the data."""
         self.n_passes += 1
-        result = self.model.e_step(self.guarded(params), self.data)
-        if not self.model.trusted and not (isinstance(result, tuple | list) and len(result) == 2 and np.size(result[1]) == 1 and result[1] is not None):
-            raise InputError("e_step must return a pair: the statistics, and the log-likelihood as one number.")
-        log_likelihood = result[1] if type(result[1]) is float else float(np.asarray(result[1]).item())
+        if self.sampling is None:
+            result = self.model.e_step(self.guarded(params), self.data)
+        else:
+            n_draws, seed = self.sampling
+            result = self.model.sampled_e_step(
+                self.guarded(params), self.data, n_draws, np.random.default_rng(seed)
+            )
+        stats, log_likelihood = result if self.model.trusted else self._checked(result)
         log_prior = float(self.model.log_prior(params)) if self.has_prior else 0.0
-        return State(params, result[0], log_likelihood, log_likelihood + log_prior)
+        return State(params, stats, log_likelihood, log_likelihood + log_prior)
+
+    def _checked(self, result: Any) -> tuple[Any, float]:
+        if isinstance(result, tuple | list) and len(result) == 2:
+            if result[1] is None and self.sampling:
+                return result[0], math.nan
+            if result[1] is not None and np.size(result[1]) == 1:
+                return result[0], float(np.asarray(result[1]).item())
+        raise InputError("e_step must return a pair: the statistics, and the log-likelihood as one number.")
 
     def attempt(self, params: Params, *, check: bool = True) -> State | None:
         """Evaluate a point of the engine's own making, which the model may not allow."""
@@ -71,7 +91,7 @@ class Problem:
                 state = self.evaluate(params) if not check or self.space.inside(params) else None
         except (ArithmeticError, ValueError):
             return None
-        return state if state is not None and math.isfinite(state.objective) else None
+        return state if state is not None and (self.sampling or math.isfinite(state.objective)) else None
 
     def update(self, state: State) -> Params:
         """The M-step."""
@@ -96,7 +116,13 @@ class Problem:
         """A linear map from a change in the flattened parameters to one free of units, near `params`."""
         special = self.model.rulers(params)
         pieces = [
-            (self.space.slices[name], c.shape, special.get(name) or c.scale(np.asarray(params[name])).__rtruediv__)
+            (
+                self.space.slices[name],
+                c.shape,
+                special.get(name) or c.scale(np.asarray(params[name])).__rtruediv__,
+            )
             for name, c in self.space.constraints.items()
         ]
-        return lambda change: np.concatenate([rule(change[span].reshape(shape)) for span, shape, rule in pieces], axis=None)
+        return lambda change: np.concatenate(
+            [rule(change[span].reshape(shape)) for span, shape, rule in pieces], axis=None
+        )

@@ -129,7 +129,12 @@ class Walk:
         except (BrokenConstraintError, ArithmeticError, np.linalg.LinAlgError):
             onward = None
         state = onward and problem.attempt(onward.params, check=False)
-        if not (landed and onward and state and state.objective >= self.state.objective - problem.rounding(state.objective)):
+        if not (
+            landed
+            and onward
+            and state
+            and state.objective >= self.state.objective - problem.rounding(state.objective)
+        ):
             self._longest_jump = max(4.0, allowed / 4)
             return False
         if allowed < wanted:

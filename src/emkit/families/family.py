@@ -27,6 +27,9 @@ class Family(ABC):
     columns: Sequence[Column]
     parameters: Mapping[str, Constraint]
 
+    continuous: bool = True
+    """Whether it has a density rather than a mass function."""
+
     ascends: bool = True
     """Whether `maximize` never lowers Q."""
 
@@ -87,9 +90,21 @@ class Family(ABC):
         """Components x anything: components are sorted by it, first column first."""
 
     @property
+    def shares_units(self) -> bool:
+        """Whether the density measures all columns with one unit."""
+        return False
+
+    @property
     def work_per_row(self) -> float:
         """Roughly, the multiplications that a pass spends on a row."""
         return self.n_components * (30 + 4 * len(self.columns))
+
+    def axis_labels(self, name: str) -> list[list[str]]:
+        """What the positions along each axis of a parameter stand for, after the first."""
+        names = [str(column.name) for column in self.columns]
+        return [
+            names if n == len(names) else list(map(str, range(n))) for n in self.parameters[name].shape[1:]
+        ]
 
     def features(self, rows: Rows) -> Array:
         """Finite numbers (rows x any) in which rows of one component tend to be close."""
@@ -105,7 +120,9 @@ class Family(ABC):
         """For parameters whose constraint does not know their scale: how to make a change free of units."""
         return {}
 
-    def collapse(self, params: Params, counts: Array, count_rows: Callable[[], Array]) -> tuple[int, str] | None:
+    def collapse(
+        self, params: Params, counts: Array, count_rows: Callable[[], Array]
+    ) -> tuple[int, str] | None:
         """A component whose density has grown without meaning, and what is wrong with it."""
         return None
 

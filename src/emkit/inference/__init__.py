@@ -1,0 +1,1 @@
+"""Information, standard errors, intervals and verdicts, for any model from the same code."""

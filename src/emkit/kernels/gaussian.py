@@ -64,7 +64,11 @@ class _Totals:
             self.centres[:, :d] = centres
             # The measured share of non-zero responsibilities at which the two ways take the same time.
             self.sparse_below = d / 28 if correlated else 0.15
-        self.arrays = np.zeros(n_counts), np.zeros((k, width)), np.zeros((k, height if correlated else 1, width))
+        self.arrays = (
+            np.zeros(n_counts),
+            np.zeros((k, width)),
+            np.zeros((k, height if correlated else 1, width)),
+        )
 
     def moments(self) -> tuple[Array, Array, Array]:
         (counts, sums, squares), d = self.arrays, self.d
@@ -102,7 +106,14 @@ def weighted_moments(X: Array, shares: Array, centres: Array, correlated: bool) 
 
 @part
 def _log_joint(
-    columns: Array, width: int, means: Array, slopes: Array, precisions: Array, peaks: Array, residuals: Array, joint: Array
+    columns: Array,
+    width: int,
+    means: Array,
+    slopes: Array,
+    precisions: Array,
+    peaks: Array,
+    residuals: Array,
+    joint: Array,
 ) -> None:
     if slopes.size:
         correlated_density(columns, width, means, slopes, precisions, peaks, residuals, joint)
@@ -162,7 +173,9 @@ def _evaluate(
         n_rows, width = load_columns(X, first, columns)
         note_rows(weights, labels, first, n_rows, notes)
         _log_joint(columns, width, means, slopes, precisions, peaks, residuals, joint)
-        check += write_outputs(joint, first, n_rows, width, notes, log_density, best, probabilities, log_joint)
+        check += write_outputs(
+            joint, first, n_rows, width, notes, log_density, best, probabilities, log_joint
+        )
     return check
 
 

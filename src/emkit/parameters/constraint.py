@@ -60,6 +60,16 @@ class Constraint(ABC):
         """The number of free parameters."""
         return int(self.free.sum())
 
+    @property
+    def distinct(self) -> Array:
+        """The entries to show: all but those that repeat another."""
+        return np.ones(self.shape, bool)
+
+    @property
+    def signed(self) -> Array:
+        """The entries that may have either sign, so that it makes sense to test them against zero."""
+        return np.zeros(self.shape, bool)
+
     def shaped_like(self, value: Array) -> Self:
         shaped = copy.copy(self)
         if self._shape is None:

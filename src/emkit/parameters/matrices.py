@@ -22,6 +22,14 @@ class PositiveDefinite(Constraint):
     def size(self) -> int:
         return int(np.tril(self.free).sum())
 
+    @property
+    def distinct(self) -> Array:
+        return np.triu(np.ones(self.shape, bool))
+
+    @property
+    def signed(self) -> Array:
+        return np.broadcast_to(~np.eye(self.shape[-1], dtype=bool), self.shape)
+
     def holding(self, fixed: Array) -> Self:
         mirrored = np.where(np.isnan(fixed), fixed.mT, fixed)
         if not np.allclose(mirrored, mirrored.mT, rtol=1e-8, atol=0, equal_nan=True):
@@ -58,7 +66,9 @@ class PositiveDefinite(Constraint):
         variances = np.eye(self.shape[-1], dtype=bool)
         with np.errstate(all="ignore"):
             factor = np.exp(margin / value)
-            return np.where(variances, value / factor, value - margin), np.where(variances, value * factor, value + margin)
+            return np.where(variances, value / factor, value - margin), np.where(
+                variances, value * factor, value + margin
+            )
 
     def chart(self, value: Array) -> Chart:
         free = self.free

@@ -25,6 +25,16 @@ class Shared(Constraint):
     def size(self) -> int:
         return self.inner.size
 
+    @property
+    def distinct(self) -> Array:
+        distinct = np.zeros(self.shape, bool)
+        distinct[self._first] = self.inner.distinct
+        return distinct
+
+    @property
+    def signed(self) -> Array:
+        return self._spread(self.inner.signed)
+
     def holding(self, fixed: Array) -> Self:
         once = np.fmax.reduce(fixed, axis=self.axes, keepdims=True)
         if (np.abs(fixed - once) > 1e-8 * np.abs(once)).any():

@@ -27,7 +27,7 @@ class Simplex(Probability):
         return super().holding(fixed)
 
     def impose(self, value: Array) -> Array:
-        return value if self.fixed is None else self.maximize(value, np.ones(self.shape))
+        return self.maximize(value, np.ones(self.shape))
 
     def maximize(self, counts: Array, previous: Array) -> Array:
         """The probabilities that maximise sum(counts * log p). Where nothing was counted, `previous` decides."""
@@ -65,8 +65,13 @@ class Simplex(Probability):
 
         def pullback(z: Array, gradient: Array) -> Array:
             shares, gradient = proportions(z), np.where(moving, gradient, 0)
-            return (mass * shares * (gradient - np.sum(shares * gradient, -1, keepdims=True))).ravel()[entries]
+            return (mass * shares * (gradient - np.sum(shares * gradient, -1, keepdims=True))).ravel()[
+                entries
+            ]
 
         return Chart(
-            entries, lambda z: np.where(moving, mass * proportions(z), value), pullback, np.ones(len(entries), bool)
+            entries,
+            lambda z: np.where(moving, mass * proportions(z), value),
+            pullback,
+            np.ones(len(entries), bool),
         )

@@ -1,0 +1,1 @@
+"""Fitted results, laid out for people."""

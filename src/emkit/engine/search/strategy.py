@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 
-from emkit.arrays import Params
+from emkit.arrays import Array, Params
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
@@ -18,10 +19,10 @@ from emkit.engine.walk import Walk
 from emkit.errors import FitError, InputError
 from emkit.parameters import Coordinates
 
-import os
-T = eval(os.environ.get("T", "{}"))
 _WORK = 4e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
-_LEAST_PASSES, _MOST_PASSES = 250, T.get("most", 4000)
+_HOPE = 10  # A raced run ends when it is behind by this many times its latest gain.
+_CONVINCING = 16  # Runs that reach the leader.
+_LEAST_PASSES, _MOST_PASSES = 250, 5000
 
 
 @dataclass(frozen=True)
@@ -32,35 +33,45 @@ class Effort:
     """The one kind of start to use, from STARTS."""
     share: float = 1.0
     """Of the usual number of starts and moves."""
-    hints: Sequence[Params] = ()
-    """Starts to try before the others."""
+    hints: Sequence[Callable[[Any], Array]] = ()
+    """Functions from the data to partitions that are tried first."""
 
 
-def search(problem: Problem, settings: Settings, effort: Effort, given: Params, rng: np.random.Generator) -> Result:
+def search(
+    problem: Problem, settings: Settings, effort: Effort, given: Params, rng: np.random.Generator
+) -> Result:
     """The best fit that can be found. Whatever is `given` of the start is kept in every start."""
     model = problem.model
     if set(given) == set(problem.space.constraints):
         return finish(begin(problem, problem.space.impose(given)), settings)
     if isinstance(model, PartitionedModel):
         data = model.sample_for_search(problem.data, rng)
-        explorer: _Explorer = _PartitionExplorer(problem if data is problem.data else problem.on(data), effort, rng)
+        explorer: _Explorer = _PartitionExplorer(
+            problem if data is problem.data else problem.on(data), effort, rng
+        )
     elif model.defines("initial"):
         explorer = _Explorer(problem, effort, rng)
     else:
         missing = [name for name in problem.space.constraints if name not in given]
-        raise InputError(f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one.")
+        raise InputError(
+            f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one."
+        )
 
     race = Race(explorer.problem, settings)
-    starts = (problem.space.impose(start | given) for start in chain(effort.hints, explorer.starts()))
+    starts = (problem.space.impose(start | given) for start in explorer.starts())
     if effort.n_init is None:
+        for start in islice(starts, len(effort.hints)):
+            race.run(start, _HOPE)
         _race_starts(race, starts, explorer.passes * effort.share, effort.share)
         if not given and settings.max_iter > 10:
             _race_moves(race, explorer, explorer.passes * effort.share, effort.share)
     else:
-        for start in islice(starts, effort.n_init):
+        for start in islice(starts, len(effort.hints) + effort.n_init):
             race.run(start, hope=1e3)
     if explorer.problem is not problem:  # Passes over a sample count for their share of a pass over all rows.
-        problem.n_passes += math.ceil(explorer.problem.n_passes * len(explorer.problem.data) / len(problem.data))
+        problem.n_passes += math.ceil(
+            explorer.problem.n_passes * len(explorer.problem.data) / len(problem.data)
+        )
     return _finish_best(race, problem, settings)
 
 
@@ -73,8 +84,8 @@ class _Explorer:
 
     def starts(self) -> Iterator[Params]:
         while True:
-            start = self.problem.space.read_valid(self.problem.model.initial(self.problem.data, self.rng), "initial's result")
-            yield start
+            start = self.problem.model.initial(self.problem.data, self.rng)
+            yield self.problem.space.read_valid(start, "the result of initial")
 
     def moves(self, params: Params) -> Callable[[], Params]:
         coordinates = Coordinates(self.problem.space, params)
@@ -90,10 +101,12 @@ class _PartitionExplorer(_Explorer):
         self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), _MOST_PASSES)
 
     def starts(self) -> Iterator[Params]:
-        near = None
-        for labels in self.views.partitions(self.model.n_components, self.rng, self.effort.method):
+        hinted = (hint(self.data) for hint in self.effort.hints)
+        for labels in chain(
+            hinted, self.views.partitions(self.model.n_components, self.rng, self.effort.method)
+        ):
             self.problem.n_passes += 1
-            yield self.model.from_partition(self.data, labels, near)
+            yield self.model.from_partition(self.data, labels)
 
     def moves(self, params: Params) -> Callable[[], Params]:
         moves = Moves(self.model.log_joint(params, self.data), self.model.n_components, self.views)
@@ -106,10 +119,11 @@ class _PartitionExplorer(_Explorer):
 
 
 def _race_starts(race: Race, starts: Iterator[Params], passes: float, share: float) -> None:
-    for start in starts:
-        race.run(start, hope=T.get("hs", 10))
-        enough = race.n_runs >= share * min(T.get("s0", 6) + race.n_astray, T.get("s1", 24))
-        if enough or (race.problem.n_passes > passes / 2 and race.n_runs >= 2):
+    for n_tried, start in enumerate(starts, 1):
+        race.run(start, _HOPE)
+        if n_tried >= 2 and (
+            n_tried >= share * min(6 + race.n_astray, 24) or race.problem.n_passes > passes / 2
+        ):
             break
 
 
@@ -118,13 +132,14 @@ def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) ->
     movers: dict[int, tuple[Optimum, Callable[[], Params]]] = {}
     n_idle = 0
     while race.optima and race.problem.n_passes < passes:
-        if n_idle >= share * min(T.get("m0", 8) + T.get("ma", 2) * race.n_astray, T.get("m1", 100)):
+        convinced = race.leader is not None and race.leader.n_reached >= share * _CONVINCING
+        if n_idle >= share * (8 if convinced else min(8 + 2 * race.n_astray, 140)):
             break
-        rank = min(int(explorer.rng.geometric(T.get("geo", 0.6))), len(race.optima)) - 1
+        rank = min(int(explorer.rng.geometric(0.6)), len(race.optima)) - 1
         parent = race.optima[rank if not race.optima[rank].collapsed or not race.leader else 0]
         if id(parent) not in movers:
             movers[id(parent)] = parent, explorer.moves(parent.walk.state.params)
-        n_idle = 0 if race.run(movers[id(parent)][1](), hope=T.get("hm", 10)) else n_idle + 1
+        n_idle = 0 if race.run(movers[id(parent)][1](), _HOPE) else n_idle + 1
 
 
 def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:

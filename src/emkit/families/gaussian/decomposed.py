@@ -32,6 +32,14 @@ class Decomposed(Constraint):
     def size(self) -> int:
         return int(self.sizes.sum()) if self.fixed is None else 0
 
+    @property
+    def distinct(self) -> Array:
+        return self.plain.distinct
+
+    @property
+    def signed(self) -> Array:
+        return self.plain.signed
+
     def holding(self, fixed: Array) -> Self:
         if np.isnan(fixed).any():
             raise ValueError(f"must hold all entries or none under the structure {self.code}")

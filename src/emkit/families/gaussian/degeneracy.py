@@ -31,17 +31,23 @@ def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
     return 1 / ratios[:, -1], np.abs(whitening @ directions[:, :, -1:]).argmax(axis=1)[:, 0]
 
 
-def below_rounding(covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array) -> tuple[int, str] | None:
+def below_rounding(
+    covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array
+) -> tuple[int, str] | None:
     # A column that itself hardly leaves one value is judged by its own spread.
     finest = np.array([min(FINEST * column.step, column.spread / 30) ** 2 for column in columns])
     if structure.shape == "I":
         finest[:] = finest.mean()
     least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))
-    ratios, nearest = _least_ratios(covariances, least[:, :, None] * np.eye(len(columns)) if covariances.ndim == 3 else least)
+    ratios, nearest = _least_ratios(
+        covariances, least[:, :, None] * np.eye(len(columns)) if covariances.ndim == 3 else least
+    )
     for c in np.flatnonzero(judged & (ratios < 1)):
         column = columns[nearest[c]]
         if diagonals(covariances)[c, nearest[c]] < finest[nearest[c]]:
-            return int(c), f"has a spread in {column} far below the step between its values ({column.step:.3g})"
+            return int(
+                c
+            ), f"has a spread in {column} far below the step between its values ({column.step:.3g})"
         return int(c), f"lies on a plane, on which {column} follows from the other columns"
     return None
 
@@ -56,7 +62,9 @@ def narrow_on_few_rows(
     others = (1 - np.eye(k)) * (counts + 1e-300)
     others /= others.sum(1, keepdims=True)
     if structure.shape == "V":
-        ratios, _ = _least_ratios(covariances, (others @ covariances.reshape(k, -1)).reshape(covariances.shape))
+        ratios, _ = _least_ratios(
+            covariances, (others @ covariances.reshape(k, -1)).reshape(covariances.shape)
+        )
     else:
         volumes = diagonals(covariances).sum(1)
         ratios = volumes / (others @ volumes)
@@ -65,7 +73,10 @@ def narrow_on_few_rows(
     rows, fewest = count_rows(), d + 1 if structure.shape == "V" and structure.correlated else 2
     for multiple, ratio in NARROW:
         for c in np.flatnonzero(judged & (rows < multiple * fewest) & (ratios < ratio)):
-            return int(c), f"rests on {rows[c]:.0f} rows, and in one direction is {ratios[c] ** -0.5:.0f} times narrower than the others"
+            return (
+                int(c),
+                f"rests on {rows[c]:.0f} rows, and in one direction is {ratios[c] ** -0.5:.0f} times narrower than the others",
+            )
     return None
 
 

@@ -30,7 +30,9 @@ class Gaussian(Family):
     variance after every M-step, as scikit-learn's reg_covar is; the steps then maximise nothing.
     """
 
-    def __init__(self, covariance_type: str = "full", prior: ConjugatePrior | None = None, ridge: float = 0.0) -> None:
+    def __init__(
+        self, covariance_type: str = "full", prior: ConjugatePrior | None = None, ridge: float = 0.0
+    ) -> None:
         self.covariance_type, self.prior, self.ridge = covariance_type, prior, ridge
         self.ascends = not ridge
 
@@ -51,11 +53,17 @@ class Gaussian(Family):
     @cached_property
     def floors(self) -> Array:
         """Variances that keep the arithmetic finite. A component that reaches one has long since collapsed."""
-        return np.array([max((1e-3 * min(column.step, column.spread)) ** 2, 1e-300) for column in self.columns])
+        return np.array(
+            [max((1e-3 * min(column.step, column.spread)) ** 2, 1e-300) for column in self.columns]
+        )
 
     @cached_property
     def _no_floors(self) -> Array:
         return np.zeros(len(self.columns))
+
+    @property
+    def shares_units(self) -> bool:
+        return self.structure.shape == "I"
 
     @property
     def work_per_row(self) -> float:
@@ -74,7 +82,9 @@ class Gaussian(Family):
         if variances.ndim == 3:
             slopes, variances, _ = factorize(variances, self._no_floors)
         peaks = log_weights.copy()
-        peaks[: len(variances)] -= (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / 2
+        peaks[: len(variances)] -= (
+            np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI
+        ) / 2
         return kernels.Densities(params["means"], slopes, 1 / variances, peaks)
 
     def expectation(self, params: Params, log_weights: Array, hard: bool) -> Expectation:
@@ -83,7 +93,9 @@ class Gaussian(Family):
         def expect(rows: Rows) -> tuple[float, Array, Moments]:
             weights = NO_WEIGHTS if rows.weights is None else rows.weights
             labels = NO_LABELS if rows.labels is None else rows.labels
-            log_likelihood, (counts, sums, squares) = kernels.expect(rows.numbers, weights, labels, densities, hard)
+            log_likelihood, (counts, sums, squares) = kernels.expect(
+                rows.numbers, weights, labels, densities, hard
+            )
             return log_likelihood, counts, Moments(densities.means, counts[: len(sums)], sums, squares)
 
         return expect
@@ -99,7 +111,9 @@ class Gaussian(Family):
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Moments:
         means = params["means"]
-        return Moments(means, *kernels.weighted_moments(rows.numbers, shares, means, self.structure.correlated))
+        return Moments(
+            means, *kernels.weighted_moments(rows.numbers, shares, means, self.structure.correlated)
+        )
 
     def maximize(self, params: Params, stats: Moments) -> Params:
         previous, (free_means, free_covariances) = params["covariances"], self.parameters.values()
@@ -117,13 +131,18 @@ class Gaussian(Family):
             counts = counts + self.prior.extra_rows
         if np.minimum.reduce(counts) == _EMPTY:
             observed = np.where(each(counts, previous) == _EMPTY, previous, observed)
-        return {"means": means, "covariances": self._covariances(counts, observed, previous, free_covariances)}
+        return {
+            "means": means,
+            "covariances": self._covariances(counts, observed, previous, free_covariances),
+        }
 
     def _covariances(self, counts: Array, observed: Array, previous: Array, constraint: Constraint) -> Array:
         if self.ridge:
             observed = observed + self.ridge * (np.eye(len(self.columns)) if observed.ndim == 3 else 1)
         covariances = self.structure.maximize(counts, self._floored(observed), previous)
-        return covariances if constraint.fixed is None else held_covariances(constraint, covariances, previous)
+        return (
+            covariances if constraint.fixed is None else held_covariances(constraint, covariances, previous)
+        )
 
     def _floored(self, covariances: Array) -> Array:
         if covariances.ndim == 2:
@@ -132,7 +151,9 @@ class Gaussian(Family):
         return compose(slopes, variances) if floored else covariances
 
     def gradient(self, params: Params, stats: Moments) -> Params:
-        return dict(zip(self.parameters, stats.q_gradient(params["means"], params["covariances"]), strict=True))
+        return dict(
+            zip(self.parameters, stats.q_gradient(params["means"], params["covariances"]), strict=True)
+        )
 
     def log_prior(self, params: Params) -> float:
         return 0.0 if self.prior is None else self.prior.log_density(params["means"], params["covariances"])
@@ -140,7 +161,9 @@ class Gaussian(Family):
     def prior_gradient(self, params: Params) -> Params:
         if self.prior is None:
             return super().prior_gradient(params)
-        return dict(zip(self.parameters, self.prior.gradient(params["means"], params["covariances"]), strict=True))
+        return dict(
+            zip(self.parameters, self.prior.gradient(params["means"], params["covariances"]), strict=True)
+        )
 
     def _roots(self, params: Params) -> Array:
         slopes, variances, _ = factorize(params["covariances"], self._no_floors)
@@ -164,7 +187,10 @@ class Gaussian(Family):
         """The Fisher metric, so that acceleration and stopping are the same under any linear map of the data."""
         covariances = params["covariances"]
         if covariances.ndim == 2:
-            per_mean, per_variance = importance[:, None] / np.sqrt(covariances), importance[:, None] / covariances
+            per_mean, per_variance = (
+                importance[:, None] / np.sqrt(covariances),
+                importance[:, None] / covariances,
+            )
             return {"means": per_mean.__mul__, "covariances": (per_variance * 0.5**0.5).__mul__}
         whitening = np.linalg.inv(self._roots(params))
         weighted, transposed = whitening * each(importance, whitening), whitening.mT * 0.5**0.5
@@ -173,7 +199,9 @@ class Gaussian(Family):
             "covariances": lambda change: weighted @ change @ transposed,
         }
 
-    def collapse(self, params: Params, counts: Array, count_rows: Callable[[], Array]) -> tuple[int, str] | None:
+    def collapse(
+        self, params: Params, counts: Array, count_rows: Callable[[], Array]
+    ) -> tuple[int, str] | None:
         covariances = params["covariances"]
         judged = diagonals(self.parameters["covariances"].free).any(axis=1)
         return degeneracy.below_rounding(covariances, self.structure, self.columns, judged) or (
@@ -183,8 +211,12 @@ class Gaussian(Family):
     def influence(self, params: Params, row: Rows, component: int, counts: Array) -> bool:
         if self.parameters["covariances"].size == 0:
             return False
-        at_mean, at_row = self.log_density(params, Rows(np.r_[params["means"][[component]], row.numbers]))[component]
+        at_mean, at_row = self.log_density(params, Rows(np.r_[params["means"][[component]], row.numbers]))[
+            component
+        ]
         count = counts[component] if "V" in (self.structure.volume, self.structure.shape) else counts.sum()
         d = len(self.columns)
         # Without correlations each column has a variance of its own to inflate; a spherical one pools them.
-        return degeneracy.set_by_one_row(2 * (at_mean - at_row) / (d if self.structure.shape == "I" else 1), count, d)
+        return degeneracy.set_by_one_row(
+            2 * (at_mean - at_row) / (d if self.structure.shape == "I" else 1), count, d
+        )

@@ -1,15 +1,19 @@
 """The conjugate prior of a Gaussian component, which acts as a few made-up rows in each."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.batches import add_up
+from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.gaussian.moments import Moments, diagonals, outer
+from emkit.kernels.factors import factorize
+from emkit.kernels.gaussian import weighted_moments
 from emkit.parameters import Positive, PositiveDefinite, Real, Space
 
 
@@ -29,15 +33,31 @@ class ConjugatePrior:
     def from_data(cls, given: Mapping[str, Any], mean: Array, covariance: Array, k: int) -> "ConjugatePrior":
         """What is not given follows Fraley and Raftery (2007): weak, and a k-th of the data's volume."""
         d = len(mean)
-        space = Space({"shrinkage": Positive(), "mean": Real(d), "dof": Positive(), "scale": PositiveDefinite(d)})
+        space = Space(
+            {"shrinkage": Positive(), "mean": Real(d), "dof": Positive(), "scale": PositiveDefinite(d)}
+        )
         default = {"shrinkage": 0.01, "mean": mean, "dof": d + 2.0, "scale": covariance / k ** (2 / d)}
         prior = cls(**default | space.read_valid(given, "prior"))
         if prior.dof <= d - 1 or prior.shrinkage == 0:
             raise InputError(f"prior needs shrinkage above 0 and, for {d} columns, dof above {d - 1}.")
         return prior
 
-    def settings(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+    @classmethod
+    def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> "ConjugatePrior":
+        def moments_about(centre: Array) -> Moments:
+            def of_batch(batch: Rows, _: slice) -> Moments:
+                return Moments(
+                    centre, *weighted_moments(batch.numbers, batch.weight_of_each[None], centre, True)
+                )
+
+            return add_up(of_batch, rows, centre.size**2, None)
+
+        rough = moments_about(rows.spaced(1).numbers.copy())
+        mean = rough.centres + rough.sums / rows.n
+        covariance = moments_about(mean).squares[0] / max(rows.n - 1, rows.n / 2)
+        if factorize(covariance[None], np.zeros(len(covariance)))[2]:  # Too few rows to have a volume.
+            covariance = np.diag(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+        return cls.from_data(given, mean[0], covariance, k)
 
     def as_moments(self, centres: Array, like: Array) -> Moments:
         """Its part in Q. The mean weighs as `shrinkage` rows, and the covariance as `extra_rows` more."""
@@ -63,7 +83,10 @@ class ConjugatePrior:
         if covariances.ndim == 2:
             log_volumes, distances = np.log(covariances), squares / covariances
         else:
-            log_volumes, distances = np.linalg.slogdet(covariances)[1], diagonals(np.linalg.solve(covariances, squares))
+            log_volumes, distances = (
+                np.linalg.slogdet(covariances)[1],
+                diagonals(np.linalg.solve(covariances, squares)),
+            )
         rows = self.extra_rows + self.shrinkage
         return float(len(means) * self._log_constant - (rows * log_volumes.sum() + distances.sum()) / 2)
 

@@ -1,0 +1,188 @@
+"""What all ready-made estimators share: their settings, their results by name, and saving."""
+
+import inspect
+import os
+import sys
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.table import Table, as_table
+from emkit.engine.loop import Iteration, Settings
+from emkit.engine.stopping import StopReason
+from emkit.errors import InferenceError, InputError
+from emkit.estimators import persistence, settings
+from emkit.estimators.inferences import Inferences
+from emkit.estimators.record import Record
+from emkit.parameters import Space
+
+
+@dataclass
+class Fitted:
+    """Everything that a fit leaves behind. It is set in one assignment, so a failed fit changes nothing."""
+
+    model: Any
+    params: Params
+    names: list[str] | None
+    n_features: int
+    settings: dict[str, Any]
+    """As they were at the fit."""
+    record: Record | None = None
+    """None for a model that was made from parameters."""
+
+
+class Estimator(Inferences):
+    max_iter: int
+    tol: float | str
+    verbose: int
+    _state: Fitted
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _with(self, **changes: Any) -> Self:
+        """An unfitted copy with some other settings."""
+        known = self.get_params(deep=False)
+        if unknown := sorted(set(changes) - set(known)):
+            raise InputError(f"{type(self).__name__} has no setting {unknown[0]!r}; it has {list(known)}.")
+        return type(self)(**known | changes)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in vars(self)
+
+    @property
+    def _fitted(self) -> Any:
+        if "_state" not in vars(self):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._state
+
+    @property
+    def _record(self) -> Record:
+        if self._fitted.record is None:
+            raise _NoFitError("This model was made from parameters, and has not been fitted to any data.")
+        return self._fitted.record
+
+    @property
+    def _estimate(self) -> tuple[Space, Params]:
+        return self._fitted.model.space, self._fitted.params
+
+    def _loop_settings(
+        self, accelerate: bool, callback: Callable[[Iteration], object] | None, interval: int = 10
+    ) -> Settings:
+        def report(iteration: Iteration) -> object:
+            if iteration.iteration % interval == 0:
+                print(
+                    f"Iteration {iteration.iteration}: objective {iteration.objective:.6f}", file=sys.stderr
+                )
+            return callback and callback(iteration)
+
+        max_iter, tol = settings.whole("max_iter", self.max_iter, 0), settings.amount_or_auto("tol", self.tol)
+        return Settings(max_iter, tol, True, accelerate, report if self.verbose else callback)
+
+    def _table(self, X: Any) -> Table:
+        """New data, with its columns matched to those of the fit."""
+        table = as_table(X, self._fitted.names)
+        if (found := table.values.shape[1]) != self._fitted.n_features:
+            raise InputError(
+                f"X has {found} features, but {type(self).__name__} is expecting {self._fitted.n_features} features as input."
+            )
+        return table
+
+    @property
+    def params_(self) -> Params:
+        return self._public(self._fitted.params)
+
+    @property
+    def n_parameters_(self) -> int:
+        return self._estimate[0].size
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self._fitted.n_features)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if self._fitted.names is None:
+            raise AttributeError("The data of the fit had no column names.")
+        return np.array(self._fitted.names, dtype=object)
+
+    @property
+    def log_likelihood_(self) -> float:
+        """The total over all observations at `params_`, with every constant, and without any prior."""
+        return self._record.log_likelihood
+
+    @property
+    def history_(self) -> Array:
+        """The objective at the start of the final run and after each of its iterations."""
+        return self._record.history.copy()
+
+    @property
+    def stop_reason_(self) -> StopReason:
+        return self._record.stop_reason
+
+    @property
+    def converged_(self) -> bool:
+        return self._record.stop_reason is StopReason.CONVERGED
+
+    @property
+    def n_iter_(self) -> int:
+        return len(self._record.history) - 1
+
+    @property
+    def n_passes_(self) -> int:
+        """Passes over the data, including those of the search."""
+        return self._record.n_passes
+
+    @property
+    def n_starts_(self) -> int:
+        """How many starts and moves the search tried."""
+        return self._record.n_starts
+
+    @property
+    def n_best_(self) -> int:
+        """How many of them reached the optimum that was returned."""
+        return self._record.n_best
+
+    @abstractmethod
+    def _describe(self) -> dict[str, Any]:
+        """The fitted state in numbers and names, apart from its settings and its record."""
+
+    @abstractmethod
+    def _restore(self, saved: Mapping[str, Any]) -> Fitted:
+        """The reverse of `_describe`, which checks all that it reads."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `emkit.load`. The file holds none of the data."""
+        fitted = self._fitted
+        record = fitted.record and persistence.describe_record(fitted.record)
+        kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("emkit."))
+        persistence.write(
+            path, {"kind": kind, "settings": fitted.settings, **self._describe(), "record": record}
+        )
+
+    @classmethod
+    def _from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        estimator = cls(**saved["settings"])
+        fitted = estimator._restore(saved)
+        fitted.record = saved["record"] and persistence.restore_record(saved["record"], fitted.model.space)
+        estimator._state = fitted
+        return estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle, like a saved file, leaves the data behind."""
+        state = dict(vars(self))
+        if "_state" in state and self._state.record is not None:
+            state["_state"] = type(self._state)(
+                **vars(self._state) | {"record": self._state.record.detached()}
+            )
+        return state
+
+
+class _NoFitError(InferenceError, AttributeError):
+    pass

@@ -1,0 +1,397 @@
+"""The Gaussian mixture estimator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column, describe_columns
+from emkit.data.rows import Rows
+from emkit.data.table import as_table
+from emkit.engine.loop import MAX_ITER
+from emkit.engine.search import STARTS, Effort
+from emkit.errors import DataWarning, InputError
+from emkit.estimators import gaussian_shapes as shapes
+from emkit.estimators import settings
+from emkit.estimators.mixture_base import FittedMixture, MixtureEstimator
+from emkit.estimators.observations import Observations
+from emkit.estimators.record import warn
+from emkit.families.gaussian import ConjugatePrior, Gaussian, Structure
+from emkit.families.gaussian.feasibility import require_enough_rows, require_within_limits
+from emkit.families.gaussian.moments import matrices
+from emkit.families.gaussian.redundancy import Redundancy, find_redundancy
+from emkit.models import gaussian_distribution as distribution
+from emkit.models.mixture import Mixture
+from emkit.models.noise import Box
+from emkit.models.pearson import moment_solutions
+from emkit.parameters.space import as_numbers
+
+
+@dataclass
+class _Fitted(FittedMixture):
+    redundancy: Redundancy = field(default_factory=lambda: Redundancy.none(0))
+
+
+class GaussianMixture(MixtureEstimator):
+    """A mixture of Gaussians. It takes the place of scikit-learn's by a change of import.
+
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : "full", "tied", "diag", "spherical", or an mclust code such as "VEV"
+    n_init : "auto" or int
+        "auto" races many starts and then moves components about, for as long as the problem seems to need.
+    max_iter : int
+        The most iterations of any one run. Zero evaluates the start.
+    tol : "auto" or float
+        "auto" stops when the gain and the change that are projected to remain are both negligible.
+        A number is scikit-learn's rule: a bound on the last gain per row.
+    accelerate : bool
+        With False, each iteration is one textbook EM step.
+    start : dict of some or all parameters, a label for each row, or "moments"
+    fixed : dict shaped like `params_`, with NaN for a free entry
+    prior : True for the default conjugate prior, or a dict with any of shrinkage, mean, dof and scale
+    noise : bool
+        Adds a component that is uniform over the data's bounding box.
+    assignment : "soft", or "hard" for classification EM
+    weight_type : "auto", "frequency" or "sampling"
+        What `sample_weight` means. "auto" takes whole numbers as frequencies, and does not guess at others.
+    reg_covar : "auto" or float
+        A number is added to every variance at every step, as in scikit-learn. "auto" adds nothing.
+    init_params, weights_init, means_init, precisions_init, warm_start, random_state, verbose, verbose_interval
+        As in scikit-learn.
+    n_jobs : int or None
+        Threads. None uses every core. The result does not depend on it.
+
+    Examples
+    --------
+    >>> import emkit as em
+    >>> model = em.GaussianMixture(2).fit([[1.0], [1.2], [0.9], [1.3], [5.1], [4.8], [5.3], [4.9]])
+    >>> model.means_.round(2).tolist()
+    [[1.1], [5.03]]
+    """
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        n_init: int | str = "auto",
+        max_iter: int = MAX_ITER,
+        tol: float | str = "auto",
+        accelerate: bool = True,
+        start: Any = None,
+        fixed: Mapping[str, Any] | None = None,
+        prior: Any = None,
+        noise: bool = False,
+        assignment: str = "soft",
+        weight_type: str = "auto",
+        reg_covar: float | str = "auto",
+        init_params: str = "auto",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self.n_components, self.covariance_type = n_components, covariance_type
+        self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
+        self.start, self.fixed, self.prior, self.noise = start, fixed, prior, noise
+        self.assignment, self.weight_type, self.reg_covar, self.init_params = (
+            assignment,
+            weight_type,
+            reg_covar,
+            init_params,
+        )
+        self.weights_init, self.means_init, self.precisions_init = weights_init, means_init, precisions_init
+        self.warm_start, self.random_state, self.n_jobs = warm_start, random_state, n_jobs
+        self.verbose, self.verbose_interval = verbose, verbose_interval
+
+    def _effort(self, effort: Effort) -> Effort:
+        method = settings.choice("init_params", self.init_params, ("auto", *STARTS))
+        return replace(super()._effort(effort), method=None if method == "auto" else method)
+
+    def _specify(self, observed: Observations) -> _Fitted:
+        table, k, ridge = (
+            observed.table,
+            self.n_components,
+            settings.amount_or_auto("reg_covar", self.reg_covar),
+        )
+        structure, d = Structure.named(self.covariance_type), table.values.shape[1]
+        require_within_limits(structure, k, d)
+        columns = describe_columns(observed.rows, table.keys)
+        redundancy = (
+            Redundancy.none(d)
+            if ridge
+            else find_redundancy(observed.rows, columns, settings.jobs(self.n_jobs))
+        )
+        rows = observed.rows.of_columns(redundancy.kept)
+        supported = bool(ridge or self.prior or "covariances" in (self.fixed or ()))
+        require_enough_rows(rows, structure, k, supported)
+        box = Box.around(rows) if settings.switch("noise", self.noise) else None
+        prior = shapes.read_prior(self.prior, rows, k, redundancy)
+        return self._assemble(table.names, [columns[j] for j in redundancy.kept], redundancy, prior, box)
+
+    def _assemble(
+        self,
+        names: list[str] | None,
+        columns: list[Column],
+        redundancy: Redundancy,
+        prior: ConjugatePrior | None,
+        box: Box | None,
+    ) -> _Fitted:
+        k, ridge = self.n_components, settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
+        family = Gaussian(self.covariance_type, prior, ridge).bound(k, columns)
+        fixed = shapes.internal(self.fixed, family, redundancy, "fixed")
+        hard, n_jobs = self.assignment == "hard", settings.jobs(self.n_jobs)
+        model = Mixture(
+            family,
+            fixed=self._join_noise(fixed, k, box is not None, "fixed"),
+            noise=box,
+            hard=hard,
+            n_jobs=n_jobs,
+        )
+        return _Fitted(
+            model, {}, names, redundancy.n_columns, self.get_params(deep=False), redundancy=redundancy
+        )
+
+    def _rows(self, fitted: _Fitted, rows: Rows) -> Rows:
+        return rows.of_columns(fitted.redundancy.kept)
+
+    def _values(self, rows: Rows) -> Array:
+        return self._fitted.redundancy.restore(rows.values)
+
+    def _given_start(self, fitted: _Fitted, rows: Rows) -> Params:
+        if settings.switch("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
+            return self._read_params(fitted, self.params_, "the earlier fit, which warm_start continues")
+        if isinstance(self.start, str):
+            settings.choice("start, as a word,", self.start, ("moments",))
+            if (self.n_components, rows.values.shape[1]) != (2, 1):
+                raise InputError("start='moments' is for two components of one column.")
+            solution = moment_solutions(rows.numbers[:, 0], rows.weight_of_each)[0]
+            return self._read_params(fitted, solution, "start", project=True)
+        inits = {"weights": self.weights_init, "means": self.means_init, "precisions": self.precisions_init}
+        given = {name: value for name, value in inits.items() if value is not None}
+        if given and self.start is not None:
+            raise InputError(f"Give either start or {next(iter(given))}_init, not both.")
+        start = self._read_params(fitted, self.start if isinstance(self.start, Mapping) else given, "start")
+        return fitted.model.completed(start, rows) if "means" in start else start
+
+    def _read_params(
+        self, fitted: _Fitted, given: Mapping[str, Any], setting: str, project: bool = False
+    ) -> Params:
+        model, family = fitted.model, fitted.model.family
+        assert isinstance(family, Gaussian)
+        params = shapes.internal(given, family, fitted.redundancy, setting)
+        if "covariances" in params:
+            params["covariances"] = shapes.in_structure(params["covariances"], family, setting, project)
+        return model.space.read_valid(
+            self._join_noise(params, model.n_components, model.noisy, setting), setting
+        )
+
+    def _fit(self, observed: Observations, effort: Effort, callback: Any = None) -> Self:
+        super()._fit(observed, effort, callback)
+        self._record.notes += [
+            f"Column {name!r} {reason}, and is left out of the likelihood."
+            for name, reason in self.columns_left_out_.items()
+        ]
+        return self
+
+    def _warn(self) -> None:
+        for note in self._record.notes:
+            warn(note, DataWarning)
+        super()._warn()
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any], columns: Sequence[str] | None = None) -> Self:
+        """A model with these weights, means (k x d) and covariances (k x d x d), ready to predict and sample."""
+        if set(params) != {"weights", "means", "covariances"}:
+            raise InputError(f"params must have weights, means and covariances, but has {list(params)}.")
+        k = as_numbers(params["weights"], "weights").size
+        d, model = as_numbers(params["means"], "means").size // max(k, 1), cls(k)
+        if d == 0 or (columns is not None and len(columns) != d):
+            raise InputError(f"means must have a row for each of {k} weights, and an entry for each column.")
+        names = None if columns is None else list(columns)
+        fitted = model._assemble(
+            names, [Column(name) for name in names or range(d)], Redundancy.none(d), None, None
+        )
+        fitted.params = fitted.model.space.impose(model._read_params(fitted, params, "params"))
+        model._state = fitted
+        return model
+
+    def _describe(self) -> dict[str, Any]:
+        fitted = self._fitted
+        family, box = fitted.model.family, fitted.model.noise
+        return {
+            "names": fitted.names,
+            "columns": [asdict(column) for column in family.columns],
+            "redundancy": asdict(fitted.redundancy),
+            "prior": family.prior and asdict(family.prior),
+            "noise": box and asdict(box),
+            "label_names": fitted.label_names,
+            "params": fitted.params,
+        }
+
+    def _restore(self, saved: Mapping[str, Any]) -> _Fitted:
+        columns = [Column.restored(column) for column in saved["columns"]]
+        k, d = (
+            settings.whole("n_components", self.n_components, 1, len(saved["params"]["means"])),
+            len(columns),
+        )
+        require_within_limits(Structure.named(self.covariance_type), k, d)
+        redundancy, names = (
+            Redundancy.restored(saved["redundancy"], d),
+            saved["names"] and list(map(str, saved["names"])),
+        )
+        if names is not None and len(names) != redundancy.n_columns:
+            raise InputError("names and columns differ in number")
+        prior = saved["prior"] and ConjugatePrior.from_data(saved["prior"], np.zeros(d), np.eye(d), k)
+        box = saved["noise"] and Box(
+            *(np.array(saved["noise"][end], float).reshape(d) for end in ("lower", "upper"))
+        )
+        fitted = self._assemble(names, columns, redundancy, prior, box)
+        space = fitted.model.space
+        fitted.params = space.read_valid(
+            {name: saved["params"][name] for name in space.constraints}, "params"
+        )
+        fitted.label_names = saved["label_names"] and list(saved["label_names"])
+        return fitted
+
+    def _title(self) -> str:
+        fitted = self._fitted
+        k, noise = fitted.model.n_components, " and noise" * fitted.model.noisy
+        return f"Gaussian mixture: {k} component{'s' * (k > 1)}{noise}, {fitted.settings['covariance_type']} covariance"
+
+    def _public(self, params: Params) -> Params:
+        redundancy = self._fitted.redundancy
+        means, covariances = (
+            redundancy.restore(params["means"]),
+            redundancy.restore_covariances(params["covariances"]),
+        )
+        return self._split_noise(params | {"means": means.copy(), "covariances": covariances.copy()})
+
+    def _shaped(self, values: Params) -> Params:
+        placed, covariances = self._fitted.redundancy.placed, values["covariances"]
+        if covariances.ndim == 2:
+            covariances = np.where(np.eye(covariances.shape[1]), covariances[:, :, None], np.nan)
+        return self._split_noise(
+            values | {"means": placed(values["means"], np.nan), "covariances": placed(covariances, np.nan)}
+        )
+
+    @property
+    def columns_left_out_(self) -> dict[str | int, str]:
+        """The columns that are constant or follow from others, each with the reason."""
+        fitted = self._fitted
+        return fitted.redundancy.reasons(fitted.names or range(fitted.n_features))
+
+    @property
+    def means_(self) -> Array:
+        return self._fitted.redundancy.restore(self._fitted.params["means"]).copy()
+
+    @property
+    def covariances_(self) -> Array:
+        """In scikit-learn's shape for its four structures, and k x d x d for the codes."""
+        covariances, name = self._fitted.params["covariances"], self._fitted.settings["covariance_type"]
+        if name != "spherical" and self.columns_left_out_:
+            covariances = self._fitted.redundancy.restore_covariances(covariances)
+        return shapes.as_scikit(covariances, name)
+
+    @property
+    def precisions_cholesky_(self) -> Array:
+        return self._as_scikit(shapes.precision_roots(self._fitted.params["covariances"]))
+
+    @property
+    def precisions_(self) -> Array:
+        roots = shapes.precision_roots(self._fitted.params["covariances"])
+        return self._as_scikit(roots @ roots.mT if roots.ndim == 3 else roots**2)
+
+    def _as_scikit(self, values: Array) -> Array:
+        name = self._fitted.settings["covariance_type"]
+        return shapes.as_scikit(
+            values if name == "spherical" else self._fitted.redundancy.placed(values, 0.0), name
+        )
+
+    @property
+    def lower_bounds_(self) -> Array:
+        """As in scikit-learn: the objective per row before each iteration."""
+        return self._record.history[:-1] / self._record.n
+
+    @property
+    def lower_bound_(self) -> float:
+        return float(self._record.history[-2:][0] / self._record.n)
+
+    def _distribution(self) -> tuple[Params, list[Any]]:
+        """The parameters, with covariance matrices, and the columns that they are for."""
+        fitted = self._fitted
+        if fitted.model.noisy:
+            raise InputError(
+                "With noise=True the model is not a mixture of Gaussians alone, which this needs."
+            )
+        return fitted.params | {"covariances": matrices(fitted.params["covariances"])}, [
+            c.name for c in fitted.model.family.columns
+        ]
+
+    def _of_columns(self, params: Params, keys: list[Any], positions: Array) -> Self:
+        return self.from_params(params, [keys[j] for j in positions] if self._fitted.names else None)
+
+    def marginal(self, columns: Any) -> Self:
+        """The mixture of some of the columns, given by name or position."""
+        params, keys = self._distribution()
+        wanted = self._positions(columns if np.ndim(columns) else [columns], keys)
+        return self._of_columns(distribution.marginal(params, wanted), keys, wanted)
+
+    def conditional(self, given: Mapping[Any, float]) -> Self:
+        """The mixture of the other columns, given these values by name or position."""
+        params, keys = self._distribution()
+        known, values = self._positions(given, keys), as_numbers(list(given.values()), "given")
+        rest = np.delete(np.arange(len(keys)), known)
+        if not len(rest) or values.ndim != 1 or not np.isfinite(values).all():
+            raise InputError(
+                "given must have one finite number for each of some, but not all, of the columns."
+            )
+        return self._of_columns(distribution.conditional(params, known, values, rest), keys, rest)
+
+    def _positions(self, columns: Any, keys: list[Any]) -> Array:
+        names = self._fitted.names
+        wanted = [
+            names[c] if names and isinstance(c, int | np.integer) and 0 <= c < len(names) else c
+            for c in columns
+        ]
+        if not wanted or len(set(wanted)) < len(wanted) or not set(wanted) <= set(keys):
+            raise InputError(f"The columns must be some of {keys}, each once, but are {list(columns)}.")
+        return np.array([keys.index(key) for key in wanted])
+
+    def _univariate(self) -> Params:
+        params, keys = self._distribution()
+        if len(keys) != 1:
+            raise InputError(
+                f"This needs a model of one column, and this one has {len(keys)}. Take a marginal first."
+            )
+        return params
+
+    def cdf(self, x: Any) -> Any:
+        """For one column: the probability of a value up to x."""
+        return distribution.cdf(self._univariate(), as_numbers(x, "x"))[()]
+
+    def quantile(self, probabilities: Any) -> Any:
+        """For one column: the inverse of `cdf`."""
+        levels = as_numbers(probabilities, "probabilities")
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise InputError("probabilities must lie between 0 and 1.")
+        return distribution.quantile(self._univariate(), levels)[()]
+
+
+def pearson_moments(x: Any, sample_weight: Any = None) -> Params:
+    """Two Gaussians with the first five moments of x (Pearson, 1894). Of several solutions, the most likely."""
+    table = as_table(np.reshape(x, (-1, 1)) if np.ndim(x) == 1 else x)
+    rows = Observations.read(table, sample_weight, None, 2, "frequency").rows
+    if rows.values.shape[1] != 1:
+        raise InputError(
+            f"The method of moments is for one column, but the data have {rows.values.shape[1]}."
+        )
+    return moment_solutions(rows.numbers[:, 0], rows.weight_of_each)[0]

@@ -1,0 +1,50 @@
+"""From the arguments of `fit` to the rows that the engine sees."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emkit.data.annotations import read_labels, read_weights
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.estimators import settings
+
+WEIGHT_TYPES = ("auto", "frequency", "sampling")
+_COPIED_CELLS = 200_000
+
+
+@dataclass(frozen=True)
+class Observations:
+    table: Table
+    rows: Rows
+    weight_type: str
+    """As declared, but "frequency" if all weights are whole numbers and nothing was declared."""
+    weight_unit: float
+    """What the weights were divided by. If they do not count rows, their mean is made 1, so that tolerances keep their sense."""
+    label_names: list[Any] | None
+
+    @classmethod
+    def read(
+        cls, table: Table, sample_weight: Any, labels: Any, k: int, weight_type: Any, *, rescale: bool = True
+    ) -> "Observations":
+        table.check_finite()
+        weights, kind = (
+            read_weights(sample_weight, table),
+            settings.choice("weight_type", weight_type, WEIGHT_TYPES),
+        )
+        if weights is None or (kind == "auto" and (weights == np.floor(weights)).all()):
+            kind = "frequency"
+        unit = 1.0
+        if weights is not None and kind != "frequency" and rescale:
+            unit = float(weights.sum() / np.count_nonzero(weights))
+        numbers, names = (None, None) if labels is None else read_labels(labels, table, k, "labels")
+        # Inference comes later, when the caller may have reused their array. Large data are only checked then.
+        values = table.values.copy(order="K") if table.values.size <= _COPIED_CELLS else table.values
+        return cls(
+            table,
+            Rows(values, None if weights is None else weights / unit, numbers, kind == "frequency"),
+            kind,
+            unit,
+            names,
+        )

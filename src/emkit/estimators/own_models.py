@@ -1,0 +1,175 @@
+"""Fitting, stepping through and checking a model of the user's own."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine import held
+from emkit.engine.loop import MAX_ITER, Iteration, Result, Settings, begin, exhaust, iterations
+from emkit.engine.model import Model
+from emkit.engine.monte_carlo import SampledWalk
+from emkit.engine.problem import Problem
+from emkit.engine.search import Effort, search
+from emkit.engine.stopping import StopReason
+from emkit.errors import FitWarning, InputError
+from emkit.estimators import settings
+from emkit.estimators.inferences import Inferences
+from emkit.estimators.record import Record, warn
+from emkit.inference.analysis import quick_finding
+from emkit.inference.checking import Check, check_model
+from emkit.parameters import Constraint, Real, Space
+from emkit.parameters.space import as_numbers
+
+
+class Fit(Inferences):
+    """The result of `emkit.fit`."""
+
+    def __init__(self, problem: Problem, result: Result) -> None:
+        self.model, self._problem, self._result = problem.model, problem, result
+        n_passes = problem.n_passes
+        self._kept = Record.of(problem, result, quick_finding(problem, result), n_passes)
+        self.log_likelihood: float = result.state.log_likelihood
+        self.objective: float = result.state.objective
+        """The log-likelihood plus the log-prior."""
+        self.history: Array = result.history.copy()
+        """The objective at the start and after each iteration."""
+        self.stop_reason: StopReason = result.stop_reason
+        self.converged: bool = result.converged
+        self.n_iter: int = len(result.history) - 1
+        self.n_passes: int = n_passes
+        """Calls of the E-step, including those of the search."""
+        self.n_parameters: int = problem.space.size
+        self.n_starts: int = result.n_starts
+        self.n_best: int = result.n_best
+        """How many of the `n_starts` runs reached this optimum."""
+
+    @property
+    def params(self) -> Params:
+        return self._public(self._result.state.params)
+
+    @property
+    def stats(self) -> Any:
+        """What the E-step returned at `params`."""
+        return self._result.state.stats
+
+    @property
+    def _record(self) -> Record:
+        return self._kept
+
+    @property
+    def _estimate(self) -> tuple[Space, Params]:
+        return self._problem.space, self._result.state.params
+
+    def _title(self) -> str:
+        return f"{type(self.model).__name__}, fitted by EM"
+
+    def __repr__(self) -> str:
+        return f"Fit({type(self.model).__name__}, log_likelihood={self.log_likelihood:.6f}, stop_reason='{self.stop_reason}')"
+
+
+def _set_up(
+    model: Model, data: Any, start: Any, fixed: Any, rng: np.random.Generator, *, complete: bool
+) -> tuple[Problem, Params]:
+    """The problem, and as much of a start as is known. A `complete` one is filled up from `initial`."""
+    if not isinstance(model, Model):
+        raise InputError(f"The model must be an instance of a subclass of emkit.Model, but is {model!r}.")
+    if not isinstance(start, Mapping | None):
+        raise InputError(f"start must be a dict of parameters, but is a {type(start).__name__}.")
+    drawn = dict(model.initial(data, rng)) if model.defines("initial") else {}
+    example = drawn | dict(fixed if isinstance(fixed, Mapping) else {}) | dict(start or {})
+    constraints = {}
+    for name, constraint in (model.parameters or dict.fromkeys(example, Real())).items():
+        if not isinstance(constraint, Constraint):
+            raise InputError(
+                f"parameters[{name!r}] must be a constraint such as emkit.Real(), but is {constraint!r}."
+            )
+        constraints[name] = constraint.shaped_like(as_numbers(example.get(name, 0), f"start[{name!r}]"))
+    space = Space(constraints).holding(fixed)
+    known = {name: c.fixed for name, c in space.constraints.items() if not c.free.any()}
+    given = space.read_valid((drawn if complete else {}) | known | dict(start or {}), "start")
+    if not constraints or (complete and len(given) < len(constraints)):
+        raise InputError(
+            f"start needs a value for {[name for name in constraints if name not in given] or 'each parameter'}."
+        )
+    return Problem(model, data, space), given
+
+
+def _settings(max_iter: Any, tol: Any, accelerate: Any, callback: Any = None) -> Settings:
+    return Settings(
+        settings.whole("max_iter", max_iter, 0),
+        settings.amount_or_auto("tol", tol),
+        False,
+        settings.switch("accelerate", accelerate),
+        callback,
+    )
+
+
+def fit(
+    model: Model,
+    data: Any,
+    start: Mapping[str, Any] | None = None,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    n_init: int | str = "auto",
+    max_iter: int = MAX_ITER,
+    tol: float | str = "auto",
+    accelerate: bool = True,
+    callback: Callable[[Iteration], object] | None = None,
+    random_state: Any = None,
+) -> Fit:
+    """Fit a model by EM.
+
+    A complete `start` means one run from there. Whatever it leaves out comes from the model's `initial`,
+    and the best of `n_init` starts is returned. `fixed` is shaped like the parameters, with NaN for a free entry.
+    `tol` bounds the gain and the relative change that are projected to remain. `callback` is shown each
+    iteration of the final run, and stops it by returning True.
+    """
+    rng, rules = settings.generator(random_state), _settings(max_iter, tol, accelerate, callback)
+    sampled = isinstance(model, Model) and model.defines("sampled_e_step")
+    problem, given = _set_up(model, data, start, fixed, rng, complete=sampled)
+    if sampled:
+        walk = SampledWalk(problem, problem.space.impose(given), rng)
+        ending = exhaust(walk.iterations(rules), callback)
+        result = Result(walk.state, np.array(walk.history), *ending)
+    else:
+        result = search(problem, rules, Effort(settings.whole_or_auto("n_init", n_init, 1)), given, rng)
+        if problem.held_by_engine and not problem.numerical:
+            result = held.polished(problem, result)
+    fitted = Fit(problem, result)
+    fitted._record.warn(stopped_on_purpose=rules.stops_on_purpose(result.stop_reason))
+    return fitted
+
+
+def iterate(
+    model: Model,
+    data: Any,
+    start: Mapping[str, Any] | None = None,
+    *,
+    fixed: Mapping[str, Any] | None = None,
+    max_iter: int = MAX_ITER,
+    tol: float | str = "auto",
+    accelerate: bool = False,
+    random_state: Any = None,
+) -> Iterator[Iteration]:
+    """Yield the state after each iteration, until it converges. By default these are textbook EM steps."""
+    rng, rules = settings.generator(random_state), _settings(max_iter, tol, accelerate)
+    problem, given = _set_up(model, data, start, fixed, rng, complete=True)
+    params = problem.space.impose(given)
+    if model.defines("sampled_e_step"):
+        reason, detail = yield from SampledWalk(problem, params, rng).iterations(rules)
+    else:
+        reason, detail = yield from iterations(begin(problem, params), rules)
+    if reason not in (StopReason.CONVERGED, StopReason.MAX_ITER):
+        warn(f"{reason.explanation} {detail} {reason.advice}", FitWarning)
+
+
+def check(model: Model, data: Any, start: Mapping[str, Any] | None = None, *, random_state: Any = 0) -> Check:
+    """Look for mistakes in a model's derivation. The result has `ok`, and `findings` that name the step at fault."""
+    problem, given = _set_up(model, data, start, None, settings.generator(random_state), complete=True)
+    if model.defines("sampled_e_step") and not model.defines("e_step"):
+        raise InputError(
+            "check needs an exact e_step, if only for a small data set, to compare the steps with."
+        )
+    return check_model(problem, problem.space.impose(given))

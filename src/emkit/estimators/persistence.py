@@ -1,0 +1,123 @@
+"""Models as versioned JSON. Loading reads numbers and names, and never runs code."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from emkit.data.atomic import replacing
+from emkit.engine.stopping import StopReason
+from emkit.errors import InputError
+from emkit.estimators.record import Record
+from emkit.inference.analysis import Errors
+from emkit.inference.verdict import Diagnosis
+from emkit.parameters import Space
+
+FORMAT, VERSION = "emkit-model", 1
+LARGEST_FILE = 1 << 30
+
+
+def plain(value: Any) -> Any:
+    """The value in JSON's own types, with null for a number that is not finite."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, str | int | None):
+        return value
+    if isinstance(value, list | tuple | range):
+        return [plain(item) for item in value]
+    if hasattr(value, "__array__"):
+        array = np.asarray(value)
+        return (
+            array.tolist()
+            if array.dtype.kind in "fiub" and np.isfinite(array).all()
+            else plain(array.tolist())
+        )
+    return None  # Such as a random generator, which a fitted model no longer needs.
+
+
+def _checksum(model: Any) -> str:
+    return hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def write(path: str | os.PathLike[str], model: Mapping[str, Any]) -> None:
+    content = plain(model)
+    text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _checksum(content), "model": content})
+    if len(text) >= LARGEST_FILE:
+        raise InputError(f"The model would take {len(text):,} bytes; a model file may have {LARGEST_FILE:,}.")
+    with replacing(path) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")
+
+
+def load(path: str | os.PathLike[str], kinds: Sequence[Any]) -> Any:
+    """An estimator of one of these classes."""
+    if (size := Path(path).stat().st_size) > LARGEST_FILE:
+        raise InputError(f"{path} has {size:,} bytes; a model file may have {LARGEST_FILE:,}.")
+    try:
+        document = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as problem:
+        raise InputError(
+            f"{path} is damaged, or is not an emkit model: it is not valid JSON ({problem})."
+        ) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f'{path} is not an emkit model: it has no "format": "{FORMAT}".')
+    version = document.get("version")
+    if isinstance(version, int) and version > VERSION:
+        raise InputError(
+            f"{path} was saved by a newer emkit, in format version {version}; this one reads up to {VERSION}. Upgrade emkit."
+        )
+    try:
+        if version != VERSION or document["sha256"] != _checksum(document["model"]):
+            raise InputError("its content does not match its checksum or its version")
+        kind = document["model"]["kind"]
+        by_name = {cls.__name__: cls for cls in kinds}
+        if kind not in by_name:
+            raise InputError(f"it holds a {kind!r}, which this emkit does not know; a newer one may")
+        return by_name[kind]._from_saved(document["model"])
+    except (
+        KeyError,
+        IndexError,
+        AttributeError,
+        TypeError,
+        ValueError,
+        OverflowError,
+        RecursionError,
+    ) as problem:
+        detail = f"{problem} is missing" if isinstance(problem, KeyError) else str(problem).rstrip(".")
+        raise InputError(f"{path} is damaged: {detail}.") from None
+
+
+def describe_record(record: Record) -> dict[str, Any]:
+    described = {name: value for name, value in vars(record.detached()).items() if name != "analysis"}
+    return described | {
+        name: asdict(described[name]) for name in ("finding", "diagnosis", "errors") if described[name]
+    }
+
+
+def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
+    finding, diagnosis = (saved[name] and Diagnosis(**saved[name]) for name in ("finding", "diagnosis"))
+    errors = saved["errors"] and Errors(
+        *(space.read(saved["errors"][name], name) for name in ("values", "on_boundary"))
+    )
+    n_passes, n_starts, n_best = (int(saved[name]) for name in ("n_passes", "n_starts", "n_best"))
+    return Record(
+        float(saved["log_likelihood"]),
+        np.array(saved["history"], float).ravel(),
+        StopReason(saved["stop_reason"]),
+        n_passes,
+        n_starts,
+        n_best,
+        float(saved["n"]),
+        finding,
+        str(saved["weight_type"]),
+        [str(note) for note in saved["notes"]],
+        diagnosis,
+        errors,
+    )

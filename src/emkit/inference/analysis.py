@@ -1,0 +1,219 @@
+"""Everything that can be inferred from one fit, computed when it is first asked for and then kept."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.loop import Result
+from emkit.engine.problem import Problem
+from emkit.errors import InferenceError, InputError
+from emkit.inference import routes, verdict
+from emkit.inference.examination import Examination, gain_from
+from emkit.inference.information import Information
+from emkit.inference.profile import profile_limits
+from emkit.inference.surface import Surface
+from emkit.inference.verdict import Diagnosis
+from emkit.parameters import Space
+
+Quantity = Callable[[Params], Any]
+
+
+class Interval(NamedTuple):
+    lower: Any
+    upper: Any
+
+
+def normal_quantile(level: float) -> float:
+    if not 0.5 <= level < 1:
+        raise InputError(f"level is the share that an interval should cover, such as 0.95, but is {level}.")
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Standard errors by entry. They are NaN for an entry that is fixed or on the boundary."""
+
+    values: Params
+    on_boundary: Params
+
+    def wald(self, space: Space, params: Params, level: float) -> dict[str, Interval]:
+        quantile = normal_quantile(level)
+        ends = {
+            name: c.interval(np.asarray(params[name]), quantile * np.asarray(self.values[name]))
+            for name, c in space.constraints.items()
+        }
+        return {name: Interval(lower[()], upper[()]) for name, (lower, upper) in ends.items()}
+
+
+def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
+    """What is wrong with a fit, by the checks that are cheap enough for every fit."""
+    model, state = problem.model, result.state
+    if collapse := model.collapse(state.params, state.stats, problem.data):
+        return verdict.degenerate(collapse)
+    if not result.converged:
+        reason = f"{result.stop_reason.explanation} {result.detail}".rstrip()
+        return Diagnosis("not_converged", reason, result.stop_reason.advice)
+    signs = list(model.nudges(state.params, state.stats, problem.data))
+    for sign, start in signs:
+        if gain := gain_from(problem, state, [start]):
+            return verdict.saddle(sign, gain)
+    return verdict.not_identified(signs[0][0]) if signs else None
+
+
+class Analysis:
+    def __init__(self, problem: Problem, result: Result, finding: Diagnosis | None) -> None:
+        self.problem, self.result, self.finding, self.state = problem, result, finding, result.state
+        self._observed: dict[str, Array] = {}
+
+    def check_data_unchanged(self) -> None:
+        objective = self.problem.evaluate(self.state.params).objective
+        if not self.problem.sampling and not abs(
+            objective - self.state.objective
+        ) <= 1e4 * self.problem.rounding(objective):
+            raise InferenceError(
+                "The data have been changed since the fit. Fit again, or pass a copy to fit."
+            )
+
+    @cached_property
+    def surface(self) -> Surface:
+        return Surface(self.problem, self.state)
+
+    def _route(self, method: str) -> str:
+        if method != "auto" and method not in routes.ROUTES:
+            raise InputError(f"method must be one of {['auto', *routes.ROUTES]}, but is {method!r}.")
+        if method in ("auto", "sem") and not self.surface.has_q:
+            return "hessian"  # The EM map then supplies the complete information rather than the observed.
+        return "oakes" if method == "auto" else method
+
+    def observed(self, method: str = "auto") -> Array:
+        if (route := self._route(method)) not in self._observed:
+            self.check_data_unchanged()
+            self._observed[route] = (
+                routes.ROUTES[route](self.surface) if self.surface.size else np.empty((0, 0))
+            )
+        return self._observed[route]
+
+    def information(self, method: str) -> Information:
+        information = Information(self.surface, self.observed(method), self._route(method))
+        if method == "sem":
+            _ = information.complete  # Refuse now, if the M-step is not exact.
+        return information
+
+    @property
+    def has_examined(self) -> bool:
+        return bool(self._observed)
+
+    @cached_property
+    def examination(self) -> Examination:
+        return Examination(self.surface, self.observed())
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        if self.finding is not None and self.finding.verdict != "boundary":
+            return self.finding
+        if not self.problem.model.smooth:
+            return self.finding or Diagnosis("maximum", "No row is better placed in another component.")
+        examined = self.examination.diagnosis()
+        return self.finding if self.finding is not None and self.finding.rank <= examined.rank else examined
+
+    def covariance_root(self, method: str, weight_power: int = 1) -> Array:
+        """R, such that R R' is the covariance of the estimate in local coordinates."""
+        self.diagnosis.require_errors()
+        if self.examination.flat.any():
+            raise InferenceError(
+                f"The likelihood does not curve down in every direction here. The verdict is {self.diagnosis}"
+            )
+        root = self.examination.covariance_root()
+        if method == "sandwich":
+            self.check_data_unchanged()
+            filling = root.T @ routes.row_score_products(self.surface, weight_power) @ root
+            values, axes = np.linalg.eigh(filling)
+            return root @ axes * np.sqrt(np.maximum(values, 0))
+        if method == "sem":
+            self.information(method)
+        values, axes = np.linalg.eigh(root.T @ self.observed(method) @ root)
+        if (values <= 0).any():
+            raise InferenceError(
+                f"The information by method={method!r} is not positive definite, though the default's is."
+            )
+        return root @ axes / np.sqrt(values)
+
+    def errors(self, root: Array) -> Errors:
+        space, on_boundary = self.problem.space, self.examination.on_boundary
+        errors = np.linalg.norm(self.surface.coordinates.jacobian() @ root, axis=1)
+        free = space.flatten({name: c.free for name, c in space.constraints.items()})
+        return Errors(
+            space.unflatten(np.where(free & ~on_boundary & (errors > 0), errors, np.nan)),
+            space.unflatten(on_boundary),
+        )
+
+    def _slopes(self, quantity: Quantity, z: Array, root: Array) -> Array:
+        """The derivative of a quantity along each column of `root` (first axis)."""
+        at = self.surface.coordinates.params
+        return np.array(
+            [np.subtract(quantity(at(z + step)), quantity(at(z - step))) / 2e-3 for step in 1e-3 * root.T]
+        )
+
+    def error_of(self, quantity: Quantity, root: Array) -> Any:
+        """By the delta method."""
+        return np.linalg.norm(self._slopes(quantity, self.surface.zero, root), axis=0)
+
+    def profile_of(self, quantity: Quantity, level: float) -> Interval:
+        root, at = self.covariance_root("auto"), self.surface.coordinates.params
+        to_coordinates = np.linalg.pinv(root.T, rcond=1e-300)
+
+        def limits(j: int) -> tuple[float, float]:
+            def one(params: Params) -> float:
+                return float(np.ravel(quantity(params))[j])
+
+            return self._profile(
+                lambda z: one(at(z)), lambda z: to_coordinates @ self._slopes(one, z, root), level
+            )
+
+        errors = self.error_of(quantity, root)
+        ends = np.array(
+            [limits(j) if error > 0 else (np.nan, np.nan) for j, error in enumerate(np.ravel(errors))]
+        )
+        return Interval(*(end.reshape(np.shape(errors))[()] for end in ends.T))
+
+    def profile(self, level: float) -> dict[str, Interval]:
+        space, coordinates = self.problem.space, self.surface.coordinates
+        errors, values = (
+            space.flatten(self.errors(self.covariance_root("auto")).values),
+            space.flatten(self.state.params),
+        )
+        done: dict[tuple[float, ...], tuple[float, float]] = {}
+
+        def limits(entry: int) -> tuple[float, float]:
+            # Entries that are one and the same, by symmetry or sharing, have the same derivative.
+            one_hot = space.unflatten((np.arange(len(values)) == entry).astype(float))
+            key = (values[entry], *coordinates.pullback(self.surface.zero, one_hot).tolist())
+            if key not in done:
+                done[key] = self._profile(
+                    lambda z: space.flatten(coordinates.params(z))[entry],
+                    lambda z: coordinates.pullback(z, one_hot),
+                    level,
+                )
+            return done[key]
+
+        lower, upper = np.array(
+            [limits(entry) if error > 0 else (np.nan, np.nan) for entry, error in enumerate(errors)]
+        ).T
+        return {
+            name: Interval(space.unflatten(lower)[name], space.unflatten(upper)[name])
+            for name in space.constraints
+        }
+
+    def _profile(
+        self, function: Callable[[Array], float], gradient: Callable[[Array], Array], level: float
+    ) -> tuple[float, float]:
+        if self.problem.sampling:
+            raise InferenceError("A profile likelihood needs an exact e_step.")
+        return profile_limits(
+            self.surface, self.examination.covariance_root(), function, gradient, normal_quantile(level)
+        )

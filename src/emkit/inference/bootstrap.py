@@ -1,0 +1,36 @@
+"""Fits to resampled or simulated data."""
+
+import warnings
+
+import numpy as np
+
+from emkit.arrays import Params
+from emkit.engine.loop import Settings, begin, finish
+from emkit.engine.problem import Problem
+from emkit.errors import FitError, FitWarning, InferenceError
+
+
+def refits(
+    problem: Problem, params: Params, parametric: bool, n_resamples: int, rng: np.random.Generator
+) -> list[Params]:
+    """Each starts from `params`, and has its components matched to those of `params`."""
+    model, needed = problem.model, "simulate" if parametric else "resample"
+    if not model.defines(needed) or problem.sampling:
+        raise InferenceError(f"This bootstrap needs an exact e_step and the model's {needed} method.")
+    settings, fits = Settings(tol=1e-5, accelerate=model.smooth), []
+    for _ in range(n_resamples):
+        data = model.simulate(params, problem.data, rng) if parametric else model.resample(problem.data, rng)
+        try:
+            result = finish(begin(problem.on(data), params), settings)
+        except FitError:
+            continue
+        if result.converged and model.collapse(result.state.params, result.state.stats, data) is None:
+            fits.append(model.align(result.state.params, params))
+    failed = f"{n_resamples - len(fits)} of {n_resamples} resamples collapsed or did not converge"
+    if len(fits) < max(2, n_resamples / 2):
+        raise InferenceError(f"{failed}, which is too many for a bootstrap.")
+    if len(fits) < 0.98 * n_resamples:
+        warnings.warn(
+            f"{failed}. They are left out, which makes the intervals too narrow.", FitWarning, stacklevel=4
+        )
+    return fits

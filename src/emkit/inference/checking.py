@@ -1,0 +1,189 @@
+"""Finding the mistakes in a user's derivation."""
+
+import copy
+import math
+import pickle
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.differences import first_difference_bend, fitted_steps, slope
+from emkit.engine.generalized import LocalQ, in_coordinates
+from emkit.engine.loop import Settings, finish
+from emkit.engine.problem import BrokenConstraintError, Problem, State
+from emkit.engine.walk import Walk
+from emkit.parameters import Coordinates
+
+_N_STEPS = 100
+_ZERO_SCORE = 1e-4  # In units of one over the standard error.
+
+
+class Finding(NamedTuple):
+    step: str
+    """The method at fault, or the likeliest."""
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.step}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Check:
+    findings: list[Finding]
+    passed: list[str]
+    """What was checked and found right."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        head = "No mistake found." if self.ok else "The model has a mistake."
+        return "\n".join(
+            [head, *(f"  FAILED {f}" for f in self.findings), *(f"  passed {p}" for p in self.passed)]
+        )
+
+    __repr__ = __str__
+
+
+def check_model(problem: Problem, start: Params) -> Check:
+    model = problem.model
+    if finding := _repeatable(problem, start):
+        return Check([finding], [])
+    state = problem.evaluate(start)
+    checks = {
+        "the E-step is finite and repeatable, and leaves the data alone": None,
+        "every step keeps the constraints and raises the objective": _ascent(problem, state),
+    }
+    if model.defines("q") or model.defines("gradient"):
+        checks["the gradient of Q is the score"] = _fisher_identity(problem, state)
+    checks["the score is zero at the limit"] = _limit(problem, start)
+    return Check([f for f in checks.values() if f], [claim for claim, f in checks.items() if not f])
+
+
+def _fingerprint(data: Any) -> bytes | None:
+    try:
+        return pickle.dumps(data)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return None
+
+
+def _repeatable(problem: Problem, start: Params) -> Finding | None:
+    if _fingerprint(problem.data) is not None:
+        problem = problem.on(copy.deepcopy(problem.data))
+    first = problem.evaluate(start).objective
+    if not math.isfinite(first):
+        return Finding("e_step", f"The objective at the start is {first}.")
+    if abs(problem.evaluate(start).objective - first) > 1e3 * problem.rounding(first):
+        return Finding(
+            "e_step",
+            "Two calls at the same parameters differ. It changes the data, or it draws random numbers and should be a sampled_e_step.",
+        )
+    return None
+
+
+def _ascent(problem: Problem, state: State) -> Finding | None:
+    model = problem.model
+    for n_done in range(_N_STEPS):
+        params, slack = state.params, 1e4 * problem.rounding(state.objective)
+        for step in problem.steps:
+            name = getattr(step, "__name__", "m_step")
+            try:
+                before, params = params, problem.apply(step, params, state.stats)
+            except BrokenConstraintError as broken:
+                return Finding(name, f"It breaks a constraint at step {n_done + 1}: {broken}.")
+            if model.defines("q"):
+                old, new = (model.q(at, state.stats) + model.log_prior(at) for at in (before, params))
+                if not new >= old - slack - 1e-11 * abs(old):
+                    return Finding(
+                        name, f"It does not raise Q: at step {n_done + 1}, Q falls by {old - new:.3g}."
+                    )
+        previous, state = state, problem.evaluate(params)
+        if not state.objective >= previous.objective - slack:
+            fall = f"The objective falls at step {n_done + 1}, from {previous.objective:.10g} to {state.objective:.10g}."
+            if model.defines("q"):
+                return Finding(
+                    "e_step",
+                    f"{fall} The M-step raised Q, so the statistics or the log-likelihood are wrong.",
+                )
+            return Finding(
+                "m_step",
+                f"{fall} Either it does not raise Q, or the E-step is wrong; a q method would tell which.",
+            )
+    return None
+
+
+def _numerical_score(problem: Problem, coordinates: Coordinates) -> tuple[Array, Array]:
+    """The score from the objective alone, and a rough standard error for each coordinate."""
+    height = in_coordinates(lambda params: problem.evaluate(params).objective, coordinates)
+    zero = np.zeros(coordinates.size)
+    bend = first_difference_bend(height(zero))
+    steps = fitted_steps(height, coordinates.logarithmic, bend)
+    errors = steps / math.sqrt(bend)
+    return slope(height, zero, steps), np.where(
+        coordinates.logarithmic, np.minimum(errors, 1), np.minimum(errors, 1e3)
+    )
+
+
+def _fisher_identity(problem: Problem, state: State) -> Finding | None:
+    model, coordinates = problem.model, Coordinates(problem.space, state.params)
+    q, zero = LocalQ(model, coordinates, state.stats), np.zeros(coordinates.size)
+    score, errors = _numerical_score(problem, coordinates)
+
+    def mismatch(one: Array, other: Array) -> str | None:
+        excess = np.abs(one - other) * errors - 1e-4 * (1 + np.abs(other) * errors)
+        return coordinates.names[int(excess.argmax())] if not (excess <= 0).all() else None
+
+    of_q = slope(q.height(state.stats), zero, q.steps) if model.defines("q") else None
+    if (
+        of_q is not None
+        and model.defines("gradient")
+        and (name := mismatch(q.slope(zero, state.stats), of_q))
+    ):
+        return Finding("gradient", f"In {name} it is not the derivative of q.")
+    if name := mismatch(q.slope(zero, state.stats), score):
+        return Finding(
+            "e_step",
+            f"In {name}, the slope of Q is not that of the log-likelihood. The statistics or the log-likelihood are wrong, or else Q is.",
+        )
+    return None
+
+
+def _limit(problem: Problem, start: Params) -> Finding | None:
+    # Near a wrong limit the objective may well fall, so only the constraints may end this run.
+    heedless = problem.on(problem.data)
+    heedless.must_ascend = False
+    with np.errstate(all="ignore"):
+        result = finish(Walk(heedless, start), Settings())
+    if not result.converged:
+        return Finding(
+            "m_step",
+            f"The iterations reach no limit. {result.stop_reason.explanation} {result.detail}".rstrip(),
+        )
+    coordinates = Coordinates(problem.space, result.state.params)
+    score, errors = _numerical_score(problem, coordinates)
+    if not (np.abs(score * errors) < _ZERO_SCORE).all():
+        worst = int(np.abs(score * errors).argmax())
+        found = (
+            f"At the limit the score in {coordinates.names[worst]} is not zero, so the limit is no maximum."
+        )
+        if problem.model.defines("q") or problem.model.defines("gradient"):
+            in_q = LocalQ(problem.model, coordinates, result.state.stats).slope(
+                np.zeros(coordinates.size), result.state.stats
+            )
+            if (np.abs(in_q * errors) < _ZERO_SCORE).all():
+                return Finding(
+                    "e_step",
+                    f"{found} The M-step does maximise Q, so the statistics or the log-likelihood are wrong.",
+                )
+            return Finding("m_step", f"{found} The M-step does not maximise Q.")
+        return Finding(
+            "m_step",
+            f"{found} Either the M-step does not maximise Q, or the E-step is wrong; a q method would tell which.",
+        )
+    return None

@@ -1,0 +1,155 @@
+"""The verdict from the shape of the likelihood around a fit: boundaries, flat directions and saddles."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.loop import Settings, finish
+from emkit.engine.problem import Problem, State
+from emkit.engine.walk import Walk
+from emkit.inference import routes
+from emkit.inference.surface import Surface
+from emkit.inference.verdict import Diagnosis, listing, not_identified, saddle
+from emkit.parameters.space import entry_name
+
+_GAIN_LEFT = 1e-3  # A twentieth of a standard error.
+
+
+def gain_from(problem: Problem, state: State, starts: Iterable[Params]) -> float:
+    """The gain over `state` of the first short run that has one, or zero."""
+    least = 1e-6 + 1e3 * problem.rounding(state.objective)
+    for start in starts:
+        if problem.attempt(start) is None:
+            continue
+        with np.errstate(all="ignore"):
+            end = finish(Walk(problem, start), Settings(max_iter=60)).state
+        if (
+            end.objective > state.objective + least
+            and problem.model.collapse(end.params, end.stats, problem.data) is None
+        ):
+            return end.objective - state.objective
+    return 0.0
+
+
+class Examination:
+    def __init__(self, surface: Surface, observed: Array) -> None:
+        self.surface, self.problem, self.state = surface, surface.problem, surface.state
+        self.stuck = 0.0
+        self.at_limit = np.array([self._runs_to_limit(j, observed) for j in range(surface.size)], bool)
+        """The coordinates that have run off to a boundary, such as the log of a variance that tends to zero."""
+        self.basis = surface.basis
+        if self.at_limit.any():
+            # Beside a vanished variance, Q is no measure of what the data could tell.
+            observed = (
+                routes.hessian(surface) if surface.has_q and not surface.problem.model.trusted else observed
+            )
+            self.basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
+        self.curvatures, axes = np.linalg.eigh(self.basis.T @ observed @ self.basis)
+        self.directions = (self.basis @ axes).T
+
+    def _rise(self, z: Array) -> float:
+        return self.surface.height(z) - self.state.objective
+
+    def _runs_to_limit(self, j: int, observed: Array) -> bool:
+        """Flat for ever in one direction, and falling at last in the other."""
+        if not self.surface.coordinates.logarithmic[j] or abs(observed[j, j]) > 1e-4 or self.problem.sampling:
+            return False
+        axis = np.eye(self.surface.size)[j]
+        sides = [
+            [self._rise(sign * length * axis) for length in (2, 5, 10, 15, 20, 30, 50, 100, 300)]
+            for sign in (1, -1)
+        ]
+        self.stuck = max(self.stuck, *sides[0], *sides[1])
+        return any(min(flat[:2]) > -1e-4 and min(other) < -1e-2 for flat, other in (sides, sides[::-1]))
+
+    @cached_property
+    def on_boundary(self) -> Array:
+        """For each flattened entry."""
+        space, entries = self.problem.space, self.surface.coordinates.entries
+        marked = space.flatten(
+            {
+                name: c.on_edge(np.asarray(self.state.params[name])) & c.free
+                for name, c in space.constraints.items()
+            }
+        )
+        marked[entries[self.at_limit]] = True
+        return marked
+
+    @cached_property
+    def flat(self) -> Array:
+        """Which directions the likelihood does not curve down in."""
+        least = 0.01 if self.problem.sampling else 1e-6
+        return np.array(
+            [
+                c < least and not self._curves_down(c, d)
+                for c, d in zip(self.curvatures, self.directions, strict=True)
+            ],
+            bool,
+        )
+
+    def _curves_down(self, curvature: float, direction: Array) -> bool:
+        """A slight curvature is real if one standard error away, the likelihood has fallen as it predicts."""
+        if curvature <= 0 or self.problem.sampling:
+            return False
+        return all(0.2 < -self._rise(sign * direction / math.sqrt(curvature)) < 1.2 for sign in (1, -1))
+
+    def diagnosis(self) -> Diagnosis:
+        exact = not self.problem.sampling
+        if exact and (left := self._gain_left()) > _GAIN_LEFT:
+            reason = f"The iterations stopped, but the score is not zero: about {left:.2g} of log-likelihood is left to gain."
+            causes = (
+                "Leave tol and reg_covar at 'auto'."
+                if self.problem.model.trusted
+                else "Leave tol at its default, and run emkit.check on the model."
+            )
+            return Diagnosis("not_converged", reason, causes)
+        if self.stuck > 1e-3:
+            return saddle("A parameter is stuck at its boundary.", self.stuck)
+        if self.flat.any():
+            if exact and (gain := gain_from(self.problem, self.state, self._nudges())):
+                return saddle("The likelihood does not curve down in every direction.", gain)
+            n_flat = int(self.flat.sum())
+            return not_identified(
+                f"The likelihood is flat in {n_flat} of {len(self.flat)} directions, along which {listing(self._moving())} can change."
+            )
+        if self.on_boundary.any():
+            advice = "They have no standard error; the others' errors take them as known."
+            return Diagnosis(
+                "boundary", f"The maximum has {listing(self._boundary_names())} on the boundary.", advice
+            )
+        return Diagnosis("maximum", "The score is zero and the likelihood curves down in every direction.")
+
+    def _gain_left(self) -> float:
+        slopes = self.directions @ self.surface.score(self.surface.zero)
+        return float(np.sum(slopes**2 / np.where(self.flat, 1, self.curvatures)) / 2)
+
+    def _nudges(self) -> Iterable[Params]:
+        flat = self.directions[self.flat]
+        mixed = np.random.default_rng(0).normal(size=(2, len(flat))) @ flat / math.sqrt(len(flat))
+        for length in (0.3, 1.0):
+            for direction in (*flat[:3], *mixed[: 2 * (len(flat) > 1)]):
+                for sign in (1, -1):
+                    yield self.surface.coordinates.params(
+                        self.surface.short(sign * length * direction, length)
+                    )
+
+    def _moving(self) -> list[str]:
+        share = np.sum(self.directions[self.flat] ** 2, axis=0) / np.sum(self.directions**2, axis=0).clip(
+            1e-300
+        )
+        return [name for name, part in zip(self.surface.coordinates.names, share, strict=True) if part > 1e-3]
+
+    def _boundary_names(self) -> list[str]:
+        space = self.problem.space
+        return [
+            entry_name(name, np.shape(marked), entry)
+            for name, marked in space.unflatten(self.on_boundary).items()
+            for entry in np.flatnonzero(marked)
+        ]
+
+    def covariance_root(self) -> Array:
+        """R, such that R R' is the inverse of the observed information, with the boundary held."""
+        return self.directions.T / np.sqrt(self.curvatures)

@@ -1,0 +1,72 @@
+"""Observed, complete and missing information, on the scale of the parameters themselves."""
+
+from functools import cached_property
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.inference import routes
+from emkit.inference.surface import Surface
+
+
+class Information:
+    """Matrices with a row and a column for each free parameter, as listed in `names`.
+
+    A simplex leaves out its last entry, and a symmetric matrix its upper triangle. Under a prior, its
+    curvature is part of both the observed and the complete information.
+    """
+
+    def __init__(self, surface: Surface, observed: Array, method: str) -> None:
+        self._surface, self._observed, self.method = surface, observed, method
+        self.names = surface.coordinates.names
+        self._jacobian, entries = surface.coordinates.jacobian(), surface.coordinates.entries
+        own_entries = np.where(entries[:, None] < 0, np.eye(surface.size), self._jacobian[entries])
+        units = np.abs(own_entries).max(axis=1, keepdims=True, initial=0)
+        self._to_entries = np.linalg.inv(own_entries / units) / units.T
+
+    def __repr__(self) -> str:
+        return f"Information(method={self.method!r}, names={self.names})"
+
+    @cached_property
+    def _complete(self) -> Array:
+        if self._surface.has_q:
+            return self._surface.complete
+        # With only the two steps, the EM map is all there is to tell what complete data would have said.
+        complete = self._observed @ np.linalg.inv(
+            np.eye(len(self.names)) - routes.em_map_jacobian(self._surface)
+        )
+        return (complete + complete.T) / 2
+
+    @property
+    def observed(self) -> Array:
+        """Minus the Hessian of the log-likelihood."""
+        return self._to_entries.T @ self._observed @ self._to_entries
+
+    @property
+    def complete(self) -> Array:
+        """What the hidden data would be expected to give: minus the Hessian of Q."""
+        return self._to_entries.T @ self._complete @ self._to_entries
+
+    @property
+    def missing(self) -> Array:
+        return self.complete - self.observed
+
+    @property
+    def rate(self) -> float:
+        """The largest fraction of missing information, by which exact EM's error shrinks at each step."""
+        basis = self._surface.basis
+        known = np.linalg.solve(basis.T @ self._complete @ basis, basis.T @ self._observed @ basis)
+        return float(1 - np.linalg.eigvals(known).real.min(initial=1))
+
+    @property
+    def fraction_missing(self) -> Params:
+        """For each entry, the share of its variance that complete data would remove."""
+        along = self._jacobian @ self._surface.basis
+        complete, observed = (
+            np.sum(
+                along.T * np.linalg.solve(self._surface.basis.T @ matrix @ self._surface.basis, along.T),
+                axis=0,
+            )
+            for matrix in (self._complete, self._observed)
+        )
+        return self._surface.problem.space.unflatten(1 - complete / np.where(observed > 0, observed, np.nan))

@@ -1,0 +1,138 @@
+"""Ways to the observed information, in local coordinates. They share little, and so check each other."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.engine.differences import curvature
+from emkit.engine.partitioned import PartitionedModel
+from emkit.errors import InferenceError
+from emkit.inference.surface import Surface
+
+_BLOCK_CELLS = 4_000_000
+
+
+def _needs_q(surface: Surface, route: str) -> None:
+    if not surface.has_q:
+        raise InferenceError(f"{route} needs the model's q or gradient.")
+
+
+def _differentiate(surface: Surface, function: Callable[[Array], Array]) -> Array:
+    """The derivative of an array-valued function of z, with the coordinates along a new first axis."""
+    changes = np.array([function(probe) - function(-probe) for probe in surface.probes]) / 2
+    return surface.derivative(changes.reshape(surface.size, -1)).reshape(changes.shape)
+
+
+def _symmetric(matrix: Array) -> Array:
+    return (matrix + matrix.T) / 2
+
+
+def hessian(surface: Surface) -> Array:
+    """Second differences of the log-likelihood. It needs only the E-step, and about 2p² passes."""
+    if surface.problem.sampling:
+        raise InferenceError("Under a Monte Carlo E-step, information needs the model's q or gradient.")
+    information = -curvature(surface.height, surface.value_steps)[1]
+    if not np.isfinite(information).all():
+        raise InferenceError(
+            "The log-likelihood is not finite just beside the fit. Is a constraint missing from `parameters`?"
+        )
+    return information
+
+
+def oakes(surface: Surface) -> Array:
+    """First differences of the score, in 2p passes."""
+    _needs_q(surface, "Oakes' route")
+    return -_symmetric(_differentiate(surface, surface.score))
+
+
+def louis(surface: Surface) -> Array:
+    """Complete information, less the covariance of the complete-data score given the data."""
+    _needs_q(surface, "Louis' formula")
+    problem, model = surface.problem, surface.problem.model
+    if isinstance(model, PartitionedModel) and model.independent_rows:
+        n_rows = max(64, _BLOCK_CELLS // (surface.size * model.n_components))
+        return surface.complete - sum(
+            _score_covariance(surface, model, *block) for block in model.blocks(problem.data, n_rows)
+        )
+    if not model.defines("score_covariance"):
+        raise InferenceError("Louis' formula needs the model's score_covariance.")
+    jacobian = surface.coordinates.jacobian()
+    covariance = np.atleast_2d(model.score_covariance(surface.state.params, problem.data))
+    if covariance.shape != (len(jacobian),) * 2:
+        raise InferenceError(
+            f"score_covariance must have a row and a column for each of {len(jacobian)} entries, but has shape {covariance.shape}."
+        )
+    return surface.complete - jacobian.T @ covariance @ jacobian
+
+
+def _score_covariance(surface: Surface, model: PartitionedModel, block: Any, weights: Array | float) -> Array:
+    def log_joint(z: Array) -> Array:
+        return np.maximum(model.log_joint(surface.coordinates.params(z), block), -1e300).T
+
+    joint, scores = log_joint(surface.zero), _differentiate(surface, log_joint)
+    posterior = np.exp(joint - np.logaddexp.reduce(joint, axis=0))
+    scores -= np.einsum("jci,ci->ji", scores, posterior)[:, None, :]
+    weighted = (scores * np.sqrt(posterior * weights)).reshape(surface.size, -1)
+    return weighted @ weighted.T
+
+
+def supplemented(surface: Surface) -> Array:
+    """Supplemented EM: complete information times (I - the Jacobian of the EM map)."""
+    _needs_q(surface, "Supplemented EM")
+    return _symmetric(surface.complete @ (np.eye(surface.size) - em_map_jacobian(surface)))
+
+
+def em_map_jacobian(surface: Surface) -> Array:
+    problem, space = surface.problem, surface.problem.space
+    if reason := _inexact_m_step(surface):
+        raise InferenceError(
+            f"The Jacobian of the EM map gives the missing information only for an exact M-step, and {reason}. "
+            "The default route does not use it, and with a q or gradient gives the missing information too."
+        )
+    in_entries = _differentiate(surface, lambda z: space.flatten(problem.update(surface.state_at(z))))
+    jacobian = surface.coordinates.jacobian()
+    rows = np.abs(jacobian).max(axis=1, keepdims=True) + 1e-300
+    return np.linalg.lstsq(
+        jacobian / rows * (rows > 1e-290), in_entries.T / rows * (rows > 1e-290), rcond=1e-15
+    )[0]
+
+
+def _inexact_m_step(surface: Surface) -> str | None:
+    problem, model = surface.problem, surface.problem.model
+    if problem.numerical or problem.sampling:
+        return "this model's steps are numerical"
+    if model.exact_m_step is not None:
+        return None if model.exact_m_step else "this model's only raises Q"
+    # From a point off the fit, an exact M-step leaves nothing for a second one on the same statistics.
+    direction = surface.basis @ np.random.default_rng(0).uniform(0.2, 0.5, surface.size)
+    state = surface.state_at(surface.short(direction, 0.3))
+    once = problem.update(state)
+    twice = problem.update(state._replace(params=once))
+    ruler, flatten = problem.ruler(once), problem.space.flatten
+    first, second = (
+        np.linalg.norm(ruler(flatten(a) - flatten(b))) for a, b in [(once, state.params), (twice, once)]
+    )
+    return (
+        None if second <= 1e-7 * first else "this model's moves on when it is repeated on the same statistics"
+    )
+
+
+def row_score_products(surface: Surface, power: int) -> Array:
+    """The filling of the sandwich: the rows' scores' outer products, summed with their weights to a power."""
+    problem, model = surface.problem, surface.problem.model
+    if not model.defines("row_log_likelihoods"):
+        raise InferenceError("Sandwich errors need the model's row_log_likelihoods.")
+
+    def products(block: Any, weights: Array | float) -> Array:
+        scores = _differentiate(
+            surface, lambda z: np.ravel(model.row_log_likelihoods(surface.coordinates.params(z), block))
+        )
+        return scores * weights**power @ scores.T
+
+    blocks = model.blocks(problem.data, max(64, _BLOCK_CELLS // surface.size))
+    return np.sum([products(*block) for block in blocks], axis=0)
+
+
+ROUTES = {"oakes": oakes, "louis": louis, "sem": supplemented, "hessian": hessian}

@@ -1,0 +1,45 @@
+"""What kind of point a fit ended at."""
+
+from dataclasses import dataclass
+
+from emkit.errors import InferenceError
+
+VERDICTS = ("degenerate", "not_converged", "saddle", "not_identified", "boundary", "maximum")
+"""The first that applies is given."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    verdict: str
+    reason: str
+    advice: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.verdict}: {self.reason} {self.advice}".rstrip()
+
+    @property
+    def rank(self) -> int:
+        return VERDICTS.index(self.verdict)
+
+    def require_errors(self) -> None:
+        if self.verdict in ("degenerate", "saddle", "not_identified"):
+            raise InferenceError(f"This fit has no standard errors. Its verdict is {self}")
+
+
+def degenerate(
+    reason: str, advice: str = "Use fewer components, a simpler structure, or a prior."
+) -> Diagnosis:
+    return Diagnosis("degenerate", reason, advice)
+
+
+def saddle(sign: str, gain: float) -> Diagnosis:
+    advice = "Fit again from another start, or leave the start to the search."
+    return Diagnosis("saddle", f"{sign} After a nudge, the log-likelihood rises by {gain:.3g}.", advice)
+
+
+def not_identified(reason: str) -> Diagnosis:
+    return Diagnosis("not_identified", reason, "Use fewer parameters, fix some, or add a prior.")
+
+
+def listing(names: list[str], most: int = 6) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

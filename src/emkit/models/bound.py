@@ -1,0 +1,66 @@
+"""The lower bound that EM climbs, for any responsibilities of a mixture."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.models.mixture import Mixture
+
+
+class Bound(NamedTuple):
+    """log_likelihood = lower_bound + divergence, and lower_bound = expected_complete + entropy."""
+
+    log_likelihood: float
+    lower_bound: float
+    divergence: float
+    """KL from the responsibilities to the posterior. The E-step makes it zero."""
+    expected_complete: float
+    entropy: float
+
+
+class StepGain(NamedTuple):
+    """What one EM step adds to the log-likelihood: total = in_q + divergence."""
+
+    total: float
+    in_q: float
+    """By the M-step, which raises the bound."""
+    divergence: float
+    """By the next E-step, which closes the gap between the old posterior and the new."""
+
+
+def posterior(model: Mixture, params: Params, data: Rows) -> Array:
+    joint = model.log_joint(params, data)
+    return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
+
+
+def totals(model: Mixture, params: Params, data: Rows, with_entropy: bool) -> tuple[float, float]:
+    """The log-likelihood and the entropy of the posterior, without holding rows x components."""
+    log_likelihood, entropy = float(data.weight_of_each @ model.row_log_likelihoods(params, data)), 0.0
+    for block, weights in model.blocks(data, 1 + 2**20 // model.n_components) if with_entropy else ():
+        shares = posterior(model, params, block)
+        entropy -= float(weights @ (shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1))
+    return log_likelihood, entropy
+
+
+def bound(model: Mixture, params: Params, data: Rows, responsibilities: Array) -> Bound:
+    joint, weights = model.log_joint(params, data), data.weight_of_each
+    marginal = np.logaddexp.reduce(joint, axis=1)
+    log_responsibilities = np.log(np.where(responsibilities > 0, responsibilities, 1))
+
+    def expected(values: Array) -> float:
+        return float(weights @ (responsibilities * np.where(responsibilities > 0, values, 0)).sum(axis=1))
+
+    complete, entropy = expected(joint), -expected(log_responsibilities)
+    divergence = expected(log_responsibilities - joint + marginal[:, None])
+    return Bound(float(weights @ marginal), complete + entropy, divergence, complete, entropy)
+
+
+def step_gain(model: Mixture, params: Params, data: Rows) -> StepGain:
+    responsibilities = posterior(model, params, data)
+    updated = model.m_step(params, model.e_step(params, data)[0])
+    before, after = (bound(model, at, data, responsibilities) for at in (params, updated))
+    return StepGain(
+        after.log_likelihood - before.log_likelihood, after.lower_bound - before.lower_bound, after.divergence
+    )

@@ -1,0 +1,59 @@
+"""Telling components apart: which coincide, and which correspond between two fits or two labellings."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.engine.partitioned import PartitionedModel
+from emkit.engine.search.partitions import Views
+from emkit.families.family import Family
+
+
+def _best_pairing(affinity: Array) -> Array:
+    from scipy.optimize import linear_sum_assignment
+
+    return linear_sum_assignment(affinity, maximize=True)[1]
+
+
+def agreeing_with(known: Array, labels: Array, k: int) -> Array:
+    """`labels` renumbered to suit the known ones as well as can be, and then replaced by them where they exist."""
+    both = (known >= 0) & (known < k) & (labels >= 0) & (labels < k)
+    overlap = np.bincount(labels[both] * k + known[both], minlength=k * k).reshape(k, k)
+    renumbered = np.r_[_best_pairing(overlap), k, -1][labels]
+    return np.where(known >= 0, known, renumbered)
+
+
+def matching_order(family: Family, params: Params, reference: Params) -> Array:
+    """For each component of `reference`, the one of `params` that best explains rows drawn from it."""
+    k, n_draws = family.n_components, 64
+    drawn = Rows(family.sample(reference, np.repeat(np.arange(k), n_draws), np.random.default_rng(0)))
+    fit = np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, n_draws).mean(axis=2)
+    return _best_pairing(fit.T)
+
+
+def coinciding(family: Family, params: Params, data: Rows) -> Iterator[tuple[int, int]]:
+    """Pairs of components that give the same density to rows from all over the data."""
+    log_density = np.maximum(family.log_density(params, data.spaced(64)), -1e100)
+    order = np.argsort(log_density.sum(axis=1), kind="stable")
+    gaps = np.abs(np.diff(log_density[order], axis=0)).max(axis=1)
+    for position in np.flatnonzero(gaps < 1e-3):
+        yield min(order[position : position + 2].tolist()), max(order[position : position + 2].tolist())
+
+
+def pulled_apart(model: PartitionedModel, params: Params, data: Rows, a: int, b: int) -> Iterator[Params]:
+    """Starts in which the rows of two equal components are split, side against side or core against fringe."""
+    data = data.spaced(20_000)
+    labels = model.log_joint(params, data).argmax(axis=1)
+    shared = (labels == a) | (labels == b)
+    if shared.sum() < 2:
+        yield params
+        return
+    features, weights = model.features(data[shared])
+    points = Views(features, weights, model.features_share_units).standardised.points
+    longest_axis = np.linalg.svd(points, full_matrices=False)[2][0]
+    for side in (points @ longest_axis, points[:, 0], (points**2).sum(axis=1)):
+        labels[shared] = np.where(side > side.mean(), b, a)
+        split = model.from_partition(data, np.where(labels < model.n_components, labels, -1), near=params)
+        yield split

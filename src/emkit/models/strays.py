@@ -1,0 +1,57 @@
+"""Single rows that bend a mixture to themselves."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.batches import add_up
+from emkit.data.rows import Rows
+from emkit.engine.problem import State
+from emkit.kernels.posterior import Outputs
+from emkit.models.mixture import Mixture
+
+
+class Stray(NamedTuple):
+    row: int
+    component: int
+    alone: bool
+    """Whether the row has the component to itself. If not, it sets the component's spread."""
+
+
+def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
+    counts, fill = (
+        state.stats.counts[: model.n_components],
+        model.family.evaluation(state.params, model.log_weights(state.params)),
+    )
+
+    def first_by(key: Callable[[Array, Array], Array]) -> tuple[float, int, int]:
+        """The least key among the rows with weight, its row, and that row's component."""
+
+        def least(batch: Rows, place: slice) -> list[tuple[float, int, int]]:
+            outputs = Outputs(np.empty(len(batch)), np.empty(len(batch), np.int64))
+            fill(batch, outputs)
+            keys = key(outputs.log_density, outputs.best)
+            row = int((keys if batch.weights is None else np.where(batch.weights > 0, keys, np.inf)).argmin())
+            return [
+                (
+                    keys[row] if batch.weight_of_each[row] else np.inf,
+                    place.start + row,
+                    int(outputs.best[row]),
+                )
+            ]
+
+        return min(add_up(least, data, model.family.work_per_row, model.n_jobs))
+
+    smallest = int(np.where(counts > 0.5, counts, np.inf).argmin())
+    if counts[smallest] < 2.5 and model.family.continuous and model.n_components > 1:
+        key, row, _ = first_by(lambda log_density, best: np.where(best == smallest, log_density, np.inf))
+        if key < np.inf and counts[smallest] < 1.5 * data.weight_of_each[row]:
+            return Stray(row, smallest, alone=True)
+    _, row, component = first_by(lambda log_density, _: log_density)
+    if component < model.n_components and model.family.influence(
+        state.params, data[row : row + 1], component, counts
+    ):
+        return Stray(row, component, alone=False)
+    return None
