@@ -1,0 +1,38 @@
+import json
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+REFERENCE = ROOT.parent / "shared" / "reference"
+
+
+class Reference:
+    """Public data sets, with fits that were computed independently of emkit."""
+
+    def __init__(self):
+        self.cases = json.loads((REFERENCE / "cases.json").read_text())
+
+    def case(self, name):
+        return next(case for case in self.cases if case["id"] == name)
+
+    def table(self, name):
+        return pd.read_csv(REFERENCE / "data" / f"{name}.csv")
+
+    def frame(self, name):
+        case = self.case(name)
+        return pd.read_csv(REFERENCE / case["data"])[case["columns"]]
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if not REFERENCE.is_dir():
+        (pytest.fail if os.environ.get("EMKIT_NEEDS_REFERENCE") else pytest.skip)(f"No {REFERENCE}.")
+    return Reference()
+
+
+@pytest.fixture
+def faithful():
+    return pd.read_csv(ROOT / "examples" / "faithful.csv")
