@@ -6,8 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.parameters import Coordinates
 
 Function = Callable[[Array], float]
+
+_LONGEST = 1e100  # A real coordinate is relative to its value, which may be zero but for rounding.
 
 
 def steps_for_bend(bend_over: Function, logarithmic: Array, wanted: float) -> Array:
@@ -15,7 +18,7 @@ def steps_for_bend(bend_over: Function, logarithmic: Array, wanted: float) -> Ar
 
     def fit(axis: Array, longest: float) -> float:
         step = 1e-4
-        for _ in range(16):
+        for _ in range(40):
             if not math.isfinite(bend := abs(bend_over(step * axis))):
                 step = longest = step / 30
                 continue
@@ -25,7 +28,7 @@ def steps_for_bend(bend_over: Function, logarithmic: Array, wanted: float) -> Ar
         return step
 
     pairs = zip(np.eye(len(logarithmic)), logarithmic, strict=True)
-    return np.array([fit(axis, longest_log_step(wanted) if log else 1e9) for axis, log in pairs])
+    return np.array([fit(axis, longest_log_step(wanted) if log else _LONGEST) for axis, log in pairs])
 
 
 def longest_log_step(bend: float) -> float:
@@ -33,13 +36,19 @@ def longest_log_step(bend: float) -> float:
     return max(0.02, math.sqrt(bend) / 2)
 
 
-def fitted_steps(function: Function, logarithmic: Array, wanted: float) -> Array:
-    at_zero = function(np.zeros(len(logarithmic)))
-    return steps_for_bend(lambda step: function(step) + function(-step) - 2 * at_zero, logarithmic, wanted)
+def fitted_steps(function: Function, coordinates: Coordinates, wanted: float) -> Array:
+    """Steps for a function's own bend, which like their halves can be taken exactly at any offset."""
+    at_zero = function(np.zeros(coordinates.size))
+    steps = steps_for_bend(
+        lambda step: function(step) + function(-step) - 2 * at_zero, coordinates.logarithmic, wanted
+    )
+    while (lost := coordinates.rounded(steps / 2) == 0).any():
+        steps[lost] *= 2
+    return 2 * coordinates.rounded(steps / 2)
 
 
 def first_difference_bend(height: float) -> float:
-    """The bend over which a central difference of a function this high balances truncation against rounding."""
+    """The bend at which a central difference of a function this high balances truncation and rounding."""
     return float((1e-15 * (abs(height) + 1)) ** (2 / 3))
 
 

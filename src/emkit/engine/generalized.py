@@ -46,7 +46,7 @@ class LocalQ:
 
     @cached_property
     def steps(self) -> Array:
-        return fitted_steps(self.height(self.stats), self.coordinates.logarithmic, self.bend)
+        return fitted_steps(self.height(self.stats), self.coordinates, self.bend)
 
     def slope(self, z: Array, stats: Any) -> Array:
         model, coordinates = self.model, self.coordinates

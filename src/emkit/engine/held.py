@@ -23,7 +23,7 @@ def polished(problem: Problem, result: Result) -> Result:
     coordinates = Coordinates(problem.space, result.state.params)
     height = in_coordinates(lambda params: problem.evaluate(params).objective, coordinates)
     bend = first_difference_bend(result.state.objective)
-    steps = fitted_steps(height, coordinates.logarithmic, bend)
+    steps = fitted_steps(height, coordinates, bend)
     z, reached = climb(
         height, lambda z: slope(height, z, steps), 0 * steps, np.diag(steps**2 / bend), tol=1e-16
     )

@@ -1,26 +1,29 @@
 """Fitting, stepping through and checking a model of the user's own."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine import held
-from emkit.engine.loop import MAX_ITER, Iteration, Result, Settings, begin, exhaust, iterations
+from emkit.engine.loop import MAX_ITER, Iteration, Result, Settings, Steps, begin, exhaust, finish, iterations
 from emkit.engine.model import Model
 from emkit.engine.monte_carlo import SampledWalk
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort, search
 from emkit.engine.stopping import StopReason
-from emkit.errors import FitWarning, InputError
+from emkit.errors import FitWarning, InferenceError, InputError
 from emkit.estimators import settings
 from emkit.estimators.inferences import Inferences
 from emkit.estimators.record import Record, warn
-from emkit.inference.analysis import quick_finding
+from emkit.inference.analysis import Analysis, quick_finding
 from emkit.inference.checking import Check, check_model
 from emkit.parameters import Constraint, Real, Space
 from emkit.parameters.space import as_numbers
+
+_MOST_EXAMINED = 20  # Parameters. Without Q, their curvature takes about 2p² passes.
 
 
 class Fit(Inferences):
@@ -66,7 +69,8 @@ class Fit(Inferences):
         return f"{type(self.model).__name__}, fitted by EM"
 
     def __repr__(self) -> str:
-        return f"Fit({type(self.model).__name__}, log_likelihood={self.log_likelihood:.6f}, stop_reason='{self.stop_reason}')"
+        name = type(self.model).__name__
+        return f"Fit({name}, log_likelihood={self.log_likelihood:.6f}, stop_reason='{self.stop_reason}')"
 
 
 def _set_up(
@@ -91,7 +95,8 @@ def _set_up(
     given = space.read_valid((drawn if complete else {}) | known | dict(start or {}), "start")
     if not constraints or (complete and len(given) < len(constraints)):
         raise InputError(
-            f"start needs a value for {[name for name in constraints if name not in given] or 'each parameter'}."
+            "start needs a value for "
+            f"{[name for name in constraints if name not in given] or 'each parameter'}."
         )
     return Problem(model, data, space), given
 
@@ -100,10 +105,32 @@ def _settings(max_iter: Any, tol: Any, accelerate: Any, callback: Any = None) ->
     return Settings(
         settings.whole("max_iter", max_iter, 0),
         settings.amount_or_auto("tol", tol),
-        False,
         settings.switch("accelerate", accelerate),
         callback,
     )
+
+
+def _polished(problem: Problem, result: Result) -> Result:
+    return held.polished(problem, result) if problem.held_by_engine and not problem.numerical else result
+
+
+def _off_saddles(problem: Problem, result: Result, rules: Settings) -> Result:
+    """The search's short runs can miss a slow way up, which the examination behind the verdict finds."""
+    while result.converged and problem.space.size <= _MOST_EXAMINED:
+        try:
+            ascent = Analysis(problem, result, None).examination.ascent
+        except InferenceError:
+            break
+        if ascent is None:
+            break
+        onward = _polished(problem, finish(begin(problem, ascent.params), rules))
+        end = onward.state
+        if end.objective <= result.state.objective or problem.model.collapse(
+            end.params, end.stats, problem.data
+        ):
+            break
+        result = replace(onward, n_starts=result.n_starts + 1)
+    return result
 
 
 def fit(
@@ -122,9 +149,9 @@ def fit(
     """Fit a model by EM.
 
     A complete `start` means one run from there. Whatever it leaves out comes from the model's `initial`,
-    and the best of `n_init` starts is returned. `fixed` is shaped like the parameters, with NaN for a free entry.
-    `tol` bounds the gain and the relative change that are projected to remain. `callback` is shown each
-    iteration of the final run, and stops it by returning True.
+    and the best of `n_init` starts is returned. `fixed` is shaped like the parameters, with NaN for a free
+    entry. `tol` bounds the gain and the relative change that are projected to remain. `callback` is shown
+    each iteration of the final run, and stops it by returning True.
     """
     rng, rules = settings.generator(random_state), _settings(max_iter, tol, accelerate, callback)
     sampled = isinstance(model, Model) and model.defines("sampled_e_step")
@@ -134,9 +161,10 @@ def fit(
         ending = exhaust(walk.iterations(rules), callback)
         result = Result(walk.state, np.array(walk.history), *ending)
     else:
-        result = search(problem, rules, Effort(settings.whole_or_auto("n_init", n_init, 1)), given, rng)
-        if problem.held_by_engine and not problem.numerical:
-            result = held.polished(problem, result)
+        effort = Effort(settings.whole_or_auto("n_init", n_init, 1))
+        result = _polished(problem, search(problem, rules, effort, given, rng))
+        if len(given) < len(problem.space.constraints):
+            result = _off_saddles(problem, result, rules)
     fitted = Fit(problem, result)
     fitted._record.warn(stopped_on_purpose=rules.stops_on_purpose(result.stop_reason))
     return fitted
@@ -158,15 +186,18 @@ def iterate(
     problem, given = _set_up(model, data, start, fixed, rng, complete=True)
     params = problem.space.impose(given)
     if model.defines("sampled_e_step"):
-        reason, detail = yield from SampledWalk(problem, params, rng).iterations(rules)
-    else:
-        reason, detail = yield from iterations(begin(problem, params), rules)
+        return _warning_at_end(SampledWalk(problem, params, rng).iterations(rules))
+    return _warning_at_end(iterations(begin(problem, params), rules))
+
+
+def _warning_at_end(steps: Steps) -> Iterator[Iteration]:
+    reason, detail = yield from steps
     if reason not in (StopReason.CONVERGED, StopReason.MAX_ITER):
         warn(f"{reason.explanation} {detail} {reason.advice}", FitWarning)
 
 
 def check(model: Model, data: Any, start: Mapping[str, Any] | None = None, *, random_state: Any = 0) -> Check:
-    """Look for mistakes in a model's derivation. The result has `ok`, and `findings` that name the step at fault."""
+    """Look for mistakes in a derivation. The result has `ok`, and `findings` that name the step at fault."""
     problem, given = _set_up(model, data, start, None, settings.generator(random_state), complete=True)
     if model.defines("sampled_e_step") and not model.defines("e_step"):
         raise InputError(

@@ -13,7 +13,7 @@ from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
 from emkit.errors import InferenceError, InputError
 from emkit.inference import routes, verdict
-from emkit.inference.examination import Examination, gain_from
+from emkit.inference.examination import Examination, ascent_from
 from emkit.inference.information import Information
 from emkit.inference.profile import profile_limits
 from emkit.inference.surface import Surface
@@ -60,8 +60,8 @@ def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
         return Diagnosis("not_converged", reason, result.stop_reason.advice)
     signs = list(model.nudges(state.params, state.stats, problem.data))
     for sign, start in signs:
-        if gain := gain_from(problem, state, [start]):
-            return verdict.saddle(sign, gain)
+        if ascent := ascent_from(problem, state, sign, [start]):
+            return ascent.diagnosis()
     return verdict.not_identified(signs[0][0]) if signs else None
 
 

@@ -17,6 +17,7 @@ from emkit.engine.walk import Walk
 from emkit.parameters import Coordinates
 
 _N_STEPS = 100
+_N_DRAWS, _N_REPLICATES = 1000, 20
 _ZERO_SCORE = 1e-4  # In units of one over the standard error.
 
 
@@ -55,15 +56,24 @@ def check_model(problem: Problem, start: Params) -> Check:
     model = problem.model
     if finding := _repeatable(problem, start):
         return Check([finding], [])
-    state = problem.evaluate(start)
+    ascent = _ascent(problem, problem.evaluate(start))
     checks = {
         "the E-step is finite and repeatable, and leaves the data alone": None,
-        "every step keeps the constraints and raises the objective": _ascent(problem, state),
+        "every step keeps the constraints and raises the objective": ascent,
     }
     if model.defines("q") or model.defines("gradient"):
-        checks["the gradient of Q is the score"] = _fisher_identity(problem, state)
-    checks["the score is zero at the limit"] = _limit(problem, start)
+        checks["the gradient of Q is the score"] = _fisher_identity(problem, problem.evaluate(start))
+    if model.defines("sampled_e_step"):
+        checks["the sampled E-step agrees with the exact one"] = None if ascent else _sampler(problem, start)
+    checks["the score is zero at the limit"] = _limit(
+        problem, start, ascent.step if ascent else _m_step(problem)
+    )
     return Check([f for f in checks.values() if f], [claim for claim, f in checks.items() if not f])
+
+
+def _m_step(problem: Problem) -> str:
+    """The method that the M-step comes from."""
+    return "q" if problem.numerical else "m_step" if problem.model.defines("m_step") else "conditional_steps"
 
 
 def _fingerprint(data: Any) -> bytes | None:
@@ -82,7 +92,8 @@ def _repeatable(problem: Problem, start: Params) -> Finding | None:
     if abs(problem.evaluate(start).objective - first) > 1e3 * problem.rounding(first):
         return Finding(
             "e_step",
-            "Two calls at the same parameters differ. It changes the data, or it draws random numbers and should be a sampled_e_step.",
+            "Two calls at the same parameters differ. It changes the data, "
+            "or it draws random numbers and should be a sampled_e_step.",
         )
     return None
 
@@ -91,29 +102,52 @@ def _ascent(problem: Problem, state: State) -> Finding | None:
     model = problem.model
     for n_done in range(_N_STEPS):
         params, slack = state.params, 1e4 * problem.rounding(state.objective)
+        # Collected again, since a step may write to those it is given.
+        stats = problem.evaluate(params).stats if model.defines("q") else None
         for step in problem.steps:
-            name = getattr(step, "__name__", "m_step")
+            name = getattr(step, "__name__", _m_step(problem))
             try:
                 before, params = params, problem.apply(step, params, state.stats)
             except BrokenConstraintError as broken:
                 return Finding(name, f"It breaks a constraint at step {n_done + 1}: {broken}.")
             if model.defines("q"):
-                old, new = (model.q(at, state.stats) + model.log_prior(at) for at in (before, params))
+                old, new = (model.q(at, stats) + model.log_prior(at) for at in (before, params))
                 if not new >= old - slack - 1e-11 * abs(old):
                     return Finding(
                         name, f"It does not raise Q: at step {n_done + 1}, Q falls by {old - new:.3g}."
                     )
         previous, state = state, problem.evaluate(params)
         if not state.objective >= previous.objective - slack:
-            fall = f"The objective falls at step {n_done + 1}, from {previous.objective:.10g} to {state.objective:.10g}."
+            fall = (
+                f"The objective falls at step {n_done + 1}, "
+                f"from {previous.objective:.10g} to {state.objective:.10g}."
+            )
             if model.defines("q"):
                 return Finding(
                     "e_step",
                     f"{fall} The M-step raised Q, so the statistics or the log-likelihood are wrong.",
                 )
             return Finding(
-                "m_step",
+                _m_step(problem),
                 f"{fall} Either it does not raise Q, or the E-step is wrong; a q method would tell which.",
+            )
+    return None
+
+
+def _sampler(problem: Problem, start: Params) -> Finding | None:
+    space, sampled = problem.space, problem.on(problem.data)
+
+    def image(seed: int) -> Array:
+        sampled.sampling = _N_DRAWS, seed
+        return space.flatten(sampled.update(sampled.evaluate(start)))
+
+    exact = space.flatten(problem.update(problem.evaluate(start)))
+    images = np.array([image(seed) for seed in range(_N_REPLICATES)])
+    allowed = 6 * images.std(axis=0, ddof=1) / math.sqrt(_N_REPLICATES) + 1e-6 * space.scale(start)
+    for name, differs in space.unflatten(np.abs(images.mean(axis=0) - exact) > allowed).items():
+        if differs.any():
+            return Finding(
+                "sampled_e_step", f"It leads to another {name} than e_step does, beyond its noise."
             )
     return None
 
@@ -123,11 +157,9 @@ def _numerical_score(problem: Problem, coordinates: Coordinates) -> tuple[Array,
     height = in_coordinates(lambda params: problem.evaluate(params).objective, coordinates)
     zero = np.zeros(coordinates.size)
     bend = first_difference_bend(height(zero))
-    steps = fitted_steps(height, coordinates.logarithmic, bend)
+    steps = fitted_steps(height, coordinates, bend)
     errors = steps / math.sqrt(bend)
-    return slope(height, zero, steps), np.where(
-        coordinates.logarithmic, np.minimum(errors, 1), np.minimum(errors, 1e3)
-    )
+    return slope(height, zero, steps), np.where(coordinates.logarithmic, np.minimum(errors, 1), errors)
 
 
 def _fisher_identity(problem: Problem, state: State) -> Finding | None:
@@ -139,6 +171,12 @@ def _fisher_identity(problem: Problem, state: State) -> Finding | None:
         excess = np.abs(one - other) * errors - 1e-4 * (1 + np.abs(other) * errors)
         return coordinates.names[int(excess.argmax())] if not (excess <= 0).all() else None
 
+    if model.defines("prior_gradient"):
+        of_prior = slope(
+            in_coordinates(model.log_prior, coordinates), zero, coordinates.rounded(1e-4 * errors)
+        )
+        if name := mismatch(coordinates.pullback(zero, model.prior_gradient(state.params)), of_prior):
+            return Finding("prior_gradient", f"In {name} it is not the derivative of log_prior.")
     of_q = slope(q.height(state.stats), zero, q.steps) if model.defines("q") else None
     if (
         of_q is not None
@@ -149,12 +187,13 @@ def _fisher_identity(problem: Problem, state: State) -> Finding | None:
     if name := mismatch(q.slope(zero, state.stats), score):
         return Finding(
             "e_step",
-            f"In {name}, the slope of Q is not that of the log-likelihood. The statistics or the log-likelihood are wrong, or else Q is.",
+            f"In {name}, the slope of Q is not that of the log-likelihood. "
+            "The statistics or the log-likelihood are wrong, or else Q is.",
         )
     return None
 
 
-def _limit(problem: Problem, start: Params) -> Finding | None:
+def _limit(problem: Problem, start: Params, suspect: str) -> Finding | None:
     # Near a wrong limit the objective may well fall, so only the constraints may end this run.
     heedless = problem.on(problem.data)
     heedless.must_ascend = False
@@ -162,7 +201,7 @@ def _limit(problem: Problem, start: Params) -> Finding | None:
         result = finish(Walk(heedless, start), Settings())
     if not result.converged:
         return Finding(
-            "m_step",
+            suspect,
             f"The iterations reach no limit. {result.stop_reason.explanation} {result.detail}".rstrip(),
         )
     coordinates = Coordinates(problem.space, result.state.params)
@@ -173,17 +212,17 @@ def _limit(problem: Problem, start: Params) -> Finding | None:
             f"At the limit the score in {coordinates.names[worst]} is not zero, so the limit is no maximum."
         )
         if problem.model.defines("q") or problem.model.defines("gradient"):
-            in_q = LocalQ(problem.model, coordinates, result.state.stats).slope(
-                np.zeros(coordinates.size), result.state.stats
-            )
+            stats = problem.evaluate(result.state.params).stats
+            in_q = LocalQ(problem.model, coordinates, stats).slope(np.zeros(coordinates.size), stats)
             if (np.abs(in_q * errors) < _ZERO_SCORE).all():
                 return Finding(
                     "e_step",
                     f"{found} The M-step does maximise Q, so the statistics or the log-likelihood are wrong.",
                 )
-            return Finding("m_step", f"{found} The M-step does not maximise Q.")
+            return Finding(suspect, f"{found} The M-step does not maximise Q.")
         return Finding(
-            "m_step",
-            f"{found} Either the M-step does not maximise Q, or the E-step is wrong; a q method would tell which.",
+            suspect,
+            f"{found} Either the M-step does not maximise Q, or the E-step is wrong; "
+            "a q method would tell which.",
         )
     return None

@@ -1,8 +1,9 @@
 """The verdict from the shape of the likelihood around a fit: boundaries, flat directions and saddles."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,22 @@ from emkit.inference.verdict import Diagnosis, listing, not_identified, saddle
 from emkit.parameters.space import entry_name
 
 _GAIN_LEFT = 1e-3  # A twentieth of a standard error.
+_STUCK = "A parameter is stuck at its boundary."
 
 
-def gain_from(problem: Problem, state: State, starts: Iterable[Params]) -> float:
-    """The gain over `state` of the first short run that has one, or zero."""
+class Ascent(NamedTuple):
+    """Proof that a point is no maximum: a higher one nearby."""
+
+    sign: str
+    params: Params
+    gain: float
+
+    def diagnosis(self) -> Diagnosis:
+        return saddle(self.sign, self.gain)
+
+
+def ascent_from(problem: Problem, state: State, sign: str, starts: Iterable[Params]) -> Ascent | None:
+    """The first short run from one of the starts that ends above `state`."""
     least = 1e-6 + 1e3 * problem.rounding(state.objective)
     for start in starts:
         if problem.attempt(start) is None:
@@ -30,16 +43,16 @@ def gain_from(problem: Problem, state: State, starts: Iterable[Params]) -> float
             end.objective > state.objective + least
             and problem.model.collapse(end.params, end.stats, problem.data) is None
         ):
-            return end.objective - state.objective
-    return 0.0
+            return Ascent(sign, end.params, end.objective - state.objective)
+    return None
 
 
 class Examination:
     def __init__(self, surface: Surface, observed: Array) -> None:
         self.surface, self.problem, self.state = surface, surface.problem, surface.state
-        self.stuck = 0.0
+        self._off_limits: list[Ascent] = []
         self.at_limit = np.array([self._runs_to_limit(j, observed) for j in range(surface.size)], bool)
-        """The coordinates that have run off to a boundary, such as the log of a variance that tends to zero."""
+        """The coordinates that have run off to a boundary, such as the log of a vanishing variance."""
         self.basis = surface.basis
         if self.at_limit.any():
             # Beside a vanished variance, Q is no measure of what the data could tell.
@@ -57,12 +70,11 @@ class Examination:
         """Flat for ever in one direction, and falling at last in the other."""
         if not self.surface.coordinates.logarithmic[j] or abs(observed[j, j]) > 1e-4 or self.problem.sampling:
             return False
-        axis = np.eye(self.surface.size)[j]
-        sides = [
-            [self._rise(sign * length * axis) for length in (2, 5, 10, 15, 20, 30, 50, 100, 300)]
-            for sign in (1, -1)
-        ]
-        self.stuck = max(self.stuck, *sides[0], *sides[1])
+        steps = np.outer([2, 5, 10, 15, 20, 30, 50, 100, 300], np.eye(self.surface.size)[j])
+        sides = [[self._rise(sign * step) for step in steps] for sign in (1, -1)]
+        if (gain := np.max(sides)) > _GAIN_LEFT:
+            best = np.r_[steps, -steps][np.argmax(sides)]
+            self._off_limits.append(Ascent(_STUCK, self.surface.coordinates.params(best), gain))
         return any(min(flat[:2]) > -1e-4 and min(other) < -1e-2 for flat, other in (sides, sides[::-1]))
 
     @cached_property
@@ -96,24 +108,52 @@ class Examination:
             return False
         return all(0.2 < -self._rise(sign * direction / math.sqrt(curvature)) < 1.2 for sign in (1, -1))
 
+    def _off_edges(self) -> Iterator[Ascent]:
+        """EM never leaves an exact zero. Move each inward until the objective rises or falls."""
+        for name, constraint in self.problem.space.constraints.items():
+            value = np.asarray(self.state.params[name])
+            for entry in np.flatnonzero(constraint.on_edge(value) & constraint.free):
+                inward = np.zeros(value.shape)
+                inward.flat[entry] = 1 if value.flat[entry] < 0.5 else -1
+                for length in np.logspace(-10, 10, 21):
+                    moved = self.state.params | {name: constraint.impose(value + length * inward)[()]}
+                    state = self.problem.attempt(moved)
+                    gain = state.objective - self.state.objective if state else -math.inf
+                    if gain > _GAIN_LEFT:
+                        yield Ascent(_STUCK, moved, gain)
+                    if abs(gain) > _GAIN_LEFT:
+                        break
+
+    @cached_property
+    def ascent(self) -> Ascent | None:
+        """A way up from here, off a boundary or along a direction that does not curve down."""
+        if self.problem.sampling:
+            return None
+        if stuck := next(iter(self._off_limits), None) or next(self._off_edges(), None):
+            return stuck
+        sign = "The likelihood does not curve down in every direction."
+        return ascent_from(self.problem, self.state, sign, self._nudges()) if self.flat.any() else None
+
     def diagnosis(self) -> Diagnosis:
-        exact = not self.problem.sampling
-        if exact and (left := self._gain_left()) > _GAIN_LEFT:
-            reason = f"The iterations stopped, but the score is not zero: about {left:.2g} of log-likelihood is left to gain."
+        if not self.problem.sampling and (left := self._gain_left()) > _GAIN_LEFT:
+            reason = (
+                "The iterations stopped, but the score is not zero: "
+                f"about {left:.2g} of log-likelihood is left to gain."
+            )
             causes = (
                 "Leave tol and reg_covar at 'auto'."
                 if self.problem.model.trusted
                 else "Leave tol at its default, and run emkit.check on the model."
             )
             return Diagnosis("not_converged", reason, causes)
-        if self.stuck > 1e-3:
-            return saddle("A parameter is stuck at its boundary.", self.stuck)
+        if self.ascent:
+            return self.ascent.diagnosis()
         if self.flat.any():
-            if exact and (gain := gain_from(self.problem, self.state, self._nudges())):
-                return saddle("The likelihood does not curve down in every direction.", gain)
             n_flat = int(self.flat.sum())
+            flat = "flat, as far as Monte Carlo draws can tell," if self.problem.sampling else "flat"
             return not_identified(
-                f"The likelihood is flat in {n_flat} of {len(self.flat)} directions, along which {listing(self._moving())} can change."
+                f"The likelihood is {flat} in {n_flat} of {len(self.flat)} directions, "
+                f"along which {listing(self._moving())} can change."
             )
         if self.on_boundary.any():
             advice = "They have no standard error; the others' errors take them as known."
@@ -145,7 +185,7 @@ class Examination:
     def _boundary_names(self) -> list[str]:
         space = self.problem.space
         return [
-            entry_name(name, np.shape(marked), entry)
+            entry_name(name, np.shape(marked), int(entry))
             for name, marked in space.unflatten(self.on_boundary).items()
             for entry in np.flatnonzero(marked)
         ]

@@ -1,5 +1,6 @@
 """Ways to the observed information, in local coordinates. They share little, and so check each other."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,13 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.engine.differences import curvature
+from emkit.engine.monte_carlo import MOST_DRAWS
 from emkit.engine.partitioned import PartitionedModel
 from emkit.errors import InferenceError
 from emkit.inference.surface import Surface
 
 _BLOCK_CELLS = 4_000_000
+_REPLICATES, _NOISE_WANTED, _NOISE_ALLOWED = 8, 0.01, 0.1
 
 
 def _needs_q(surface: Surface, route: str) -> None:
@@ -44,7 +47,42 @@ def hessian(surface: Surface) -> Array:
 def oakes(surface: Surface) -> Array:
     """First differences of the score, in 2p passes."""
     _needs_q(surface, "Oakes' route")
-    return -_symmetric(_differentiate(surface, surface.score))
+
+    def estimate() -> Array:
+        return -_symmetric(_differentiate(surface, surface.score))
+
+    return _averaged(surface, estimate) if surface.problem.sampling else estimate()
+
+
+def _averaged(surface: Surface, estimate: Callable[[], Array]) -> Array:
+    """The mean of independent Monte Carlo estimates, with enough draws to know each curvature to about 1%.
+
+    Common random numbers do not quieten the differences of a discrete sampler, so the noise is measured.
+    """
+    problem, as_fitted = surface.problem, surface.problem.sampling
+    assert as_fitted is not None
+    n_draws, rng = as_fitted[0], np.random.default_rng(as_fitted[1])
+
+    def replicate() -> Array:
+        problem.sampling = n_draws, int(rng.integers(2**63))
+        try:
+            return estimate()
+        finally:
+            problem.sampling = as_fitted
+
+    while True:
+        replicates = np.array([replicate() for _ in range(_REPLICATES)])
+        scaled = surface.basis.T @ replicates @ surface.basis
+        curvatures, axes = np.linalg.eigh(scaled.mean(axis=0))
+        spread = np.diagonal(axes.T @ scaled @ axes, axis1=1, axis2=2).std(axis=0, ddof=1)
+        noise = np.max(spread / np.maximum(np.abs(curvatures), 0.05)) / math.sqrt(_REPLICATES)
+        if noise <= (_NOISE_ALLOWED if n_draws == MOST_DRAWS else _NOISE_WANTED):
+            return replicates.mean(axis=0)
+        if n_draws == MOST_DRAWS:
+            raise InferenceError(
+                f"Even at {MOST_DRAWS:,} draws, the Monte Carlo error hides the information."
+            )
+        n_draws = math.ceil(min(MOST_DRAWS, 2 * n_draws * (noise / _NOISE_WANTED) ** 2))
 
 
 def louis(surface: Surface) -> Array:
@@ -62,7 +100,8 @@ def louis(surface: Surface) -> Array:
     covariance = np.atleast_2d(model.score_covariance(surface.state.params, problem.data))
     if covariance.shape != (len(jacobian),) * 2:
         raise InferenceError(
-            f"score_covariance must have a row and a column for each of {len(jacobian)} entries, but has shape {covariance.shape}."
+            f"score_covariance must have a row and a column for each of {len(jacobian)} entries, "
+            f"but has shape {covariance.shape}."
         )
     return surface.complete - jacobian.T @ covariance @ jacobian
 
@@ -86,9 +125,12 @@ def supplemented(surface: Surface) -> Array:
 
 def em_map_jacobian(surface: Surface) -> Array:
     problem, space = surface.problem, surface.problem.space
+    if not surface.size:
+        return np.empty((0, 0))
     if reason := _inexact_m_step(surface):
         raise InferenceError(
-            f"The Jacobian of the EM map gives the missing information only for an exact M-step, and {reason}. "
+            "The Jacobian of the EM map gives the missing information only for an exact M-step, "
+            f"and {reason}. "
             "The default route does not use it, and with a q or gradient gives the missing information too."
         )
     in_entries = _differentiate(surface, lambda z: space.flatten(problem.update(surface.state_at(z))))
@@ -103,13 +145,15 @@ def _inexact_m_step(surface: Surface) -> str | None:
     problem, model = surface.problem, surface.problem.model
     if problem.numerical or problem.sampling:
         return "this model's steps are numerical"
+    if problem.held_by_engine:
+        return "this model's knows nothing of the fixed values"
     if model.exact_m_step is not None:
         return None if model.exact_m_step else "this model's only raises Q"
     # From a point off the fit, an exact M-step leaves nothing for a second one on the same statistics.
     direction = surface.basis @ np.random.default_rng(0).uniform(0.2, 0.5, surface.size)
-    state = surface.state_at(surface.short(direction, 0.3))
+    state = surface.state_at(z := surface.short(direction, 0.3))
     once = problem.update(state)
-    twice = problem.update(state._replace(params=once))
+    twice = problem.update(surface.state_at(z)._replace(params=once))
     ruler, flatten = problem.ruler(once), problem.space.flatten
     first, second = (
         np.linalg.norm(ruler(flatten(a) - flatten(b))) for a, b in [(once, state.params), (twice, once)]
@@ -124,6 +168,8 @@ def row_score_products(surface: Surface, power: int) -> Array:
     problem, model = surface.problem, surface.problem.model
     if not model.defines("row_log_likelihoods"):
         raise InferenceError("Sandwich errors need the model's row_log_likelihoods.")
+    if not surface.size:
+        return np.empty((0, 0))
 
     def products(block: Any, weights: Array | float) -> Array:
         scores = _differentiate(

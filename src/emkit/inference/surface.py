@@ -19,26 +19,30 @@ class Surface:
     def __init__(self, problem: Problem, state: State) -> None:
         if not problem.model.smooth:
             raise InferenceError(
-                "Hard assignment does not maximise the likelihood, so its information and errors do not exist."
+                "Hard assignment does not maximise the likelihood, "
+                "so its information and errors do not exist."
             )
         if (size := problem.space.size) > MOST_PARAMETERS:
             raise InferenceError(
                 f"The model has {size:,} parameters; information is computed for at most {MOST_PARAMETERS:,}."
             )
+        if not problem.model.trusted:  # Its M-step may have written to the statistics.
+            state = state._replace(stats=problem.evaluate(state.params).stats)
         self.problem, self.state = problem, state
         self.coordinates = Coordinates(problem.space, state.params)
         self.size, self.zero = self.coordinates.size, np.zeros(self.coordinates.size)
         self.height = in_coordinates(lambda params: problem.evaluate(params).objective, self.coordinates)
         self.q = LocalQ(problem.model, self.coordinates, state.stats)
         self.has_q = problem.model.defines("q") or problem.model.defines("gradient")
-        # Differences are taken over a bend of this size: small for an exact gradient, large to rise above noise.
+        # Differences span a bend of this size: small for an exact gradient, large to rise above noise.
         self.bend = 0.1 if problem.sampling else 1e-6 if problem.model.defines("gradient") else 1e-5
 
     def state_at(self, z: Array) -> State:
         state = self.problem.attempt(self.coordinates.params(z))
         if state is None:
             raise InferenceError(
-                "The model cannot be evaluated just beside the fit. Is a constraint missing from `parameters`?"
+                "The model cannot be evaluated just beside the fit. "
+                "Is a constraint missing from `parameters`?"
             )
         return state
 
@@ -55,7 +59,7 @@ class Surface:
     @cached_property
     def value_steps(self) -> Array:
         """Steps for second differences of the objective itself."""
-        return fitted_steps(self.height, self.coordinates.logarithmic, self.value_bend)
+        return fitted_steps(self.height, self.coordinates, self.value_bend)
 
     def _q_slope_change(self, step: Array) -> Array:
         return (self.q.slope(-step, self.state.stats) - self.q.slope(step, self.state.stats)) / 2
@@ -87,7 +91,7 @@ class Surface:
 
     @cached_property
     def basis(self) -> Array:
-        """Directions (columns) of about one complete-data standard error, or of one conditional one without Q."""
+        """Directions (columns) of about one standard error: for complete data, or without Q, conditional."""
         if not self.has_q:
             return np.diag(self.value_steps / math.sqrt(self.value_bend))
         units = self._q_steps / math.sqrt(min(self.bend, 1e-5))
@@ -101,10 +105,15 @@ class Surface:
     @cached_property
     def probes(self) -> Array:
         """Small steps (rows) that span the coordinates, for first differences."""
-        steps = [self.short(d * math.sqrt(self.bend), longest_log_step(self.bend)) for d in self.basis.T]
+        # At a large offset the parameters have few digits to spare, and steps must exceed their rounding.
+        errors = np.linalg.norm(self.coordinates.jacobian() @ self.basis, axis=1)
+        spacing = np.spacing(np.abs(self.problem.space.flatten(self.state.params)))
+        coarseness = np.max(spacing[errors > 0] / errors[errors > 0], initial=0)
+        bend = max(self.bend, min(coarseness ** (2 / 3), 0.1))
+        steps = [self.short(d * math.sqrt(bend), longest_log_step(bend)) for d in self.basis.T]
         return np.reshape([self.coordinates.rounded(step) for step in steps], (self.size, self.size))
 
     def derivative(self, changes: Array) -> Array:
-        """From the change in some vector over each probe (rows) to its derivative in each coordinate (rows)."""
+        """From a vector's change over each probe (rows) to its derivative in each coordinate (rows)."""
         units = np.abs(self.probes).max(axis=0, initial=0)
         return np.linalg.solve(self.probes / units, changes) / units[:, None]
