@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from emkit.estimators.own_models import fit as fit
     from emkit.estimators.own_models import iterate as iterate
     from emkit.estimators.scikit import GaussianMixture as GaussianMixture
+    from emkit.estimators.ratio_test import likelihood_ratio_test as likelihood_ratio_test
+    from emkit.estimators.selection import Selection as Selection
+    from emkit.estimators.selection import select as select
+    from emkit.estimators.scikit import KMeans as KMeans
     from emkit.estimators.scikit import load as load
     from emkit.parameters import Positive as Positive
     from emkit.parameters import PositiveDefinite as PositiveDefinite
@@ -33,7 +37,9 @@ _HOMES = {
     "errors": ["DataWarning", "FitError", "FitWarning", "InferenceError", "InputError"],
     "estimators.gaussian_mixture": ["pearson_moments"],
     "estimators.own_models": ["Fit", "check", "fit", "iterate"],
-    "estimators.scikit": ["GaussianMixture", "load"],
+    "estimators.ratio_test": ["likelihood_ratio_test"],
+    "estimators.scikit": ["GaussianMixture", "KMeans", "load"],
+    "estimators.selection": ["Selection", "select"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """The data, a setting or a file cannot be used. The message names the place."""
 
 
+class CannotFitError(InputError):
+    """The data are sound, but too few for this model. Another model may suit them."""
+
+
 class FitError(RuntimeError):
     """The input was acceptable, but no usable fit came of it."""
 

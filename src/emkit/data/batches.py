@@ -3,16 +3,12 @@
 The batches depend on the data's size alone, and so the sum has the same bits on any number of threads.
 """
 
-import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from emkit.data.rows import Rows
+from emkit.data.threads import pool, thread_count
 
 Result = TypeVar("Result")
 
@@ -25,28 +21,6 @@ _WANTED_BATCHES = 16
 def batch_size(n_rows: int, n_columns: int, work_per_row: float) -> int:
     wanted = min(max(n_rows / _WANTED_BATCHES, _LEAST_WORK / work_per_row), _MOST_WORK / work_per_row)
     return max(1, int(min(wanted, _MOST_CELLS / max(n_columns, 1)) // 256) + 1) * 256
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max_workers=1024, thread_name_prefix="emkit")  # Threads start only when needed.
-
-
-@cache
-def _native_pools() -> list[Any]:
-    return list(ThreadpoolController().lib_controllers)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # A child inherits the pool, but not its threads.
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """None means every core, within any limit set by threadpoolctl or joblib. Negatives count as in joblib."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if n_jobs is None:
-        return min([cores, *(pool.num_threads or cores for pool in _native_pools())])
-    return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
 
 
 def add(total: Any, term: Any) -> Any:
@@ -80,7 +54,7 @@ class _OrderedSum:
         self.n_added, self.abandoned, self.lock = 0, False, threading.Lock()
 
     def compute(self, n_threads: int) -> Any:
-        helpers = [_pool().submit(self._work) for _ in range(min(n_threads, self.n_batches) - 1)]
+        helpers = [pool().submit(self._work) for _ in range(min(n_threads, self.n_batches) - 1)]
         try:
             self._work()  # The caller works too, and so meets KeyboardInterrupt after one batch at most.
         finally:

@@ -9,7 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.problem import BrokenConstraintError, Problem, State
-from emkit.engine.stopping import LastGainRule, ProjectedRule, StopReason
+from emkit.engine.stopping import ProjectedRule, StopReason
 from emkit.engine.walk import Walk
 from emkit.errors import FitError
 
@@ -34,9 +34,10 @@ class Settings:
     max_iter: int = MAX_ITER
     tol: float | None = None
     """A bound on the projected gain and change. None leaves it to the model, and 0 never stops."""
-    tol_is_last_gain: bool = False
     accelerate: bool = True
     callback: Callable[[Iteration], object] | None = field(default=None, compare=False)
+    own_rule: Callable[[Walk], bool] | None = None
+    """A stopping rule to use in place of the projected one."""
 
     def stops_on_purpose(self, reason: StopReason) -> bool:
         """Whether the caller asked for a fit that need not converge."""
@@ -45,11 +46,11 @@ class Settings:
         )
 
     def rule(self, problem: Problem) -> Callable[[Walk], bool]:
-        if self.tol is None:
-            return ProjectedRule.default(problem.model.precision)
         if self.tol == 0:
             return lambda _: False
-        return LastGainRule(self.tol) if self.tol_is_last_gain else ProjectedRule(self.tol, self.tol)
+        if self.own_rule is not None:
+            return self.own_rule
+        return ProjectedRule.default(problem.model.precision) if self.tol is None else ProjectedRule(self.tol, self.tol)
 
 
 @dataclass(frozen=True)

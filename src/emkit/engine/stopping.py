@@ -7,6 +7,8 @@ to remain is small, both of the objective and of the scaled parameters; the firs
 import math
 from enum import StrEnum
 
+import numpy as np
+
 from emkit.engine.walk import Walk
 
 _GAIN_LEFT = 1e-7
@@ -84,3 +86,17 @@ class LastGainRule:
 
     def __call__(self, walk: Walk) -> bool:
         return walk.n_iter > 1 and abs(walk.history[-2] - walk.history[-3]) < self.tol * walk.problem.n
+
+
+class LastShiftRule:
+    """scikit-learn's rule for k-means: the last step's squared length is at most `tol`, or mere rounding."""
+
+    def __init__(self, tol: float) -> None:
+        self.tol = tol
+
+    def __call__(self, walk: Walk) -> bool:
+        if walk.previous is None:
+            return False
+        now, before = (walk.problem.space.flatten(state.params) for state in (walk.state, walk.previous))
+        unchanged = abs(walk.plain_gain) <= walk.problem.rounding(walk.state.objective)
+        return bool(np.sum((now - before) ** 2) <= self.tol + unchanged * 1e-24 * np.sum(now**2))

@@ -35,6 +35,8 @@ class Walk:
     def __init__(self, problem: Problem, start: Params) -> None:
         self.problem = problem
         self.state = problem.evaluate(start)
+        self.previous: State | None = None
+        """Where the latest plain step started."""
         self.history = [self.state.objective]
         self.plain_gain = math.inf
         """What the latest plain step gained."""
@@ -81,6 +83,7 @@ class Walk:
 
     def _arrive(self, state: State, previous: State) -> None:
         self.state, self._ahead, self.plain_gain = state, None, state.objective - previous.objective
+        self.previous = previous
         self.history.append(state.objective)
 
     def _measure(self, state: State) -> _Step:

@@ -5,7 +5,8 @@ import os
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +14,14 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.table import Table, as_table
 from emkit.engine.loop import Iteration, Settings
-from emkit.engine.stopping import StopReason
+from emkit.engine.stopping import LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError
 from emkit.estimators import persistence, settings
 from emkit.estimators.inferences import Inferences
 from emkit.estimators.record import Record
 from emkit.parameters import Space
+
+MOST_COMPONENTS = 10_000
 
 
 @dataclass
@@ -35,6 +38,11 @@ class Fitted:
     """None for a model that was made from parameters."""
 
 
+@cache
+def _setting_names(kind: type) -> list[str]:
+    return list(inspect.signature(kind).parameters)
+
+
 class Estimator(Inferences):
     max_iter: int
     tol: float | str
@@ -42,7 +50,7 @@ class Estimator(Inferences):
     _state: Fitted
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in _setting_names(type(self))}
 
     def _with(self, **changes: Any) -> Self:
         """An unfitted copy with some other settings."""
@@ -65,7 +73,7 @@ class Estimator(Inferences):
     @property
     def _record(self) -> Record:
         if self._fitted.record is None:
-            raise _NoFitError("This model was made from parameters, and has not been fitted to any data.")
+            raise NoFitError("This model was made from parameters, and has not been fitted to any data.")
         return self._fitted.record
 
     @property
@@ -83,7 +91,7 @@ class Estimator(Inferences):
             return callback and callback(iteration)
 
         max_iter, tol = settings.whole("max_iter", self.max_iter, 0), settings.amount_or_auto("tol", self.tol)
-        return Settings(max_iter, tol, True, accelerate, report if self.verbose else callback)
+        return Settings(max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None)
 
     def _table(self, X: Any) -> Table:
         """New data, with its columns matched to those of the fit."""
@@ -178,11 +186,9 @@ class Estimator(Inferences):
         """A pickle, like a saved file, leaves the data behind."""
         state = dict(vars(self))
         if "_state" in state and self._state.record is not None:
-            state["_state"] = type(self._state)(
-                **vars(self._state) | {"record": self._state.record.detached()}
-            )
+            state["_state"] = replace(self._state, record=self._state.record.detached())
         return state
 
 
-class _NoFitError(InferenceError, AttributeError):
-    pass
+class NoFitError(InferenceError, AttributeError):
+    """A result that this model does not have."""

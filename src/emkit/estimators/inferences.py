@@ -174,8 +174,7 @@ class Inferences(ABC):
         record = self._record
         record.require_weight_type()
         record.attached().check_data_unchanged()
-        record.infer_if_cheap(_PATIENT)
-        if diagnosis := record.diagnosis or record.finding:
+        if diagnosis := self._inferred_if_cheap()[0]:
             diagnosis.require_errors()
         n_resamples, rng = settings.whole("n_resamples", n_resamples, 2), settings.generator(random_state)
         return refits(record.attached().problem, self._estimate[1], method != "bootstrap", n_resamples, rng)
@@ -186,6 +185,12 @@ class Inferences(ABC):
             name: np.where(c.free, [fit[name] for fit in fits], np.nan) for name, c in constraints.items()
         }
 
+    def _inferred_if_cheap(self) -> tuple[Diagnosis | None, bool]:
+        """The verdict as far as it is known, and whether there are standard errors."""
+        record = self._record
+        record.infer_if_cheap(_PATIENT)
+        return record.diagnosis or record.finding, record.errors is not None
+
     def summary(self, level: float = 0.95) -> Summary:
         """The estimates with their errors and intervals, and the verdict. Print it, or show it in a notebook."""
         record = self._record
@@ -194,7 +199,8 @@ class Inferences(ABC):
         notes = [f"Verdict: {diagnosis}"] if diagnosis else []
         if refusal and not (diagnosis and str(diagnosis) in refusal):
             notes.append(refusal)
-        entries, n_entries = [], 0
+        entries: list[Entry] = []
+        n_entries = 0
         for name, constraint in self._estimate[0].constraints.items():
             n_entries += (n_own := int(constraint.distinct.sum()))
             if n_entries > _MOST_ENTRIES and entries:
@@ -212,7 +218,7 @@ class Inferences(ABC):
         yield "Iterations", f"{len(record.history) - 1:,}"
         if np.isfinite(record.log_likelihood):
             yield "Log-likelihood", f"{record.log_likelihood:.4f}"
-        if record.n is not None and record.weight_type == "frequency":
+        if record.n is not None and record.weight_type == "frequency" and np.isfinite(record.log_likelihood):
             yield "AIC", f"{criteria.aic(record.log_likelihood, size):.3f}"
             yield "BIC", f"{criteria.bic(record.log_likelihood, size, record.n):.3f}"
         if record.n_starts > 1:

@@ -3,22 +3,25 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.annotations import read_labels, read_weights
+from emkit.data.annotations import read_weights
 from emkit.data.rows import Rows
 from emkit.data.table import Table, as_table
+from emkit.data.threads import serial_blas
 from emkit.engine.loop import Iteration, Result
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort, search
 from emkit.errors import InputError
 from emkit.estimators import settings
-from emkit.estimators.estimator import Estimator, Fitted
-from emkit.estimators.observations import Observations
+from emkit.estimators.estimator import MOST_COMPONENTS, Estimator, Fitted
+from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import Record, require_declared
+from emkit.families.family import Evaluation
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis, quick_finding
 from emkit.inference.verdict import Diagnosis
@@ -29,7 +32,6 @@ from emkit.models.mixture import Mixture
 from emkit.models.strays import find_stray
 from emkit.parameters.space import as_numbers
 
-MOST_COMPONENTS = 10_000
 Callback = Callable[[Iteration], object]
 
 
@@ -39,6 +41,14 @@ class FittedMixture(Fitted):
     label_names: list[Any] | None = None
     stray: bool = False
     """Whether one row has bent the fit to itself."""
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        """Kept, since for a single row the factorisations would be most of the work."""
+        return self.model.evaluation(self.params)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "evaluation"}
 
 
 class Cutoff(NamedTuple):
@@ -112,6 +122,12 @@ class MixtureEstimator(Estimator):
         self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
 
     def _fit(self, observed: Observations, effort: Effort, callback: Callback | None = None) -> Self:
+        with serial_blas(observed.rows.values.size):
+            self._state = self._run(observed, effort, callback)
+        vars(self).pop("_sampler", None)
+        return self
+
+    def _run(self, observed: Observations, effort: Effort, callback: Callback | None) -> FittedMixture:
         hard = settings.choice("assignment", self.assignment, ("soft", "hard")) == "hard"
         accelerate = settings.switch("accelerate", self.accelerate) and not hard
         rules = self._loop_settings(
@@ -121,8 +137,9 @@ class MixtureEstimator(Estimator):
         fitted = self._specify(observed)
         model, rows = fitted.model, self._rows(fitted, observed.rows)
         given = self._given_start(fitted, rows)
-        if not isinstance(self.start, Mapping | str | None):
-            given = given or self._start_from_labels(model, rows, observed.table)
+        if not given and not isinstance(self.start, Mapping | None):
+            labels = start_labels(self.start, observed.table, model.n_components)
+            given = model.from_partition(rows, labels, near=model.from_partition(rows, labels))
         if model.n_components == 1 and not model.noisy:
             effort = Effort(n_init=1, method="random")
 
@@ -145,23 +162,16 @@ class MixtureEstimator(Estimator):
             n=unit * rows.n,
             weight_type=observed.weight_type,
         )
-        self._state, self._sampler = fitted, rng.spawn(1)[0]
-        return self
+        return fitted
 
-    def _start_from_labels(self, model: Mixture, rows: Rows, table: Table) -> Params:
-        cells, k = np.asarray(self.start), model.n_components
-        if (
-            cells.dtype.kind in "fiu"
-            and cells.ndim == 1
-            and cells.min(initial=k) >= 1
-            and len(codes := np.unique(cells)) == k
-        ):
-            cells = np.searchsorted(codes, cells)  # Such as R's 1 to k.
-        labels, _ = read_labels(cells, table, k, "start, as labels,")
-        if absent := sorted(set(range(k)) - set(np.unique(labels).tolist())):
-            raise InputError(f"start, as labels, puts no row in component {absent[0]}.")
-        # A second time, with the moments centred near the new means.
-        return model.from_partition(rows, labels, near=model.from_partition(rows, labels))
+    def _measure(self, fitted: Any) -> list[str]:
+        """What the likelihood is a density, or a mass, of. Only likelihoods of the same thing can be compared."""
+        return [str(column) for column in fitted.model.family.columns]
+
+    def _require_comparable(self, observed: Observations, other: Any) -> None:
+        if other is not None and (own := self._measure(self._specify(observed))) != (theirs := self._measure(other)):
+            differing = sorted(set(own) ^ set(theirs))
+            raise InputError(f"The candidates' likelihoods cannot be ranked, because they are not of the same data: they differ in {', '.join(differing)}.")
 
     @staticmethod
     def _in_stable_order(problem: Problem, result: Result) -> Result:
@@ -207,7 +217,7 @@ class MixtureEstimator(Estimator):
         fitted, table = self._fitted, self._table(X)
         rows = self._rows(fitted, Rows(table.values))
         outputs = make(len(rows), len(fitted.params["weights"]))
-        if not fitted.model.evaluate(fitted.params, rows, outputs, settings.jobs(self.n_jobs)):
+        if not fitted.model.fill(fitted.evaluation, rows, outputs, settings.jobs(self.n_jobs)):
             table.check_finite()
             impossible = ~np.isfinite(fitted.model.row_log_likelihoods(fitted.params, rows))
             if impossible.any():

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from emkit.arrays import Array
 from emkit.data.annotations import read_labels, read_weights
 from emkit.data.rows import Rows
 from emkit.data.table import Table
+from emkit.errors import InputError
 from emkit.estimators import settings
 
 WEIGHT_TYPES = ("auto", "frequency", "sampling")
@@ -48,3 +50,13 @@ class Observations:
             unit,
             names,
         )
+
+
+def start_labels(start: Any, table: Table, k: int) -> Array:
+    cells = np.asarray(start)
+    if cells.dtype.kind in "fiu" and cells.min(initial=k) >= 1 and len(codes := np.unique(cells)) == k:
+        cells = np.searchsorted(codes, cells)  # Such as R's 1 to k.
+    labels, _ = read_labels(cells, table, k, "start, as labels,")
+    if absent := sorted(set(range(k)) - set(np.unique(labels).tolist())):
+        raise InputError(f"start, as labels, puts no row in component {absent[0]}.")
+    return labels

@@ -108,7 +108,7 @@ def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
     )
     n_passes, n_starts, n_best = (int(saved[name]) for name in ("n_passes", "n_starts", "n_best"))
     return Record(
-        float(saved["log_likelihood"]),
+        float(np.array(saved["log_likelihood"], float)),
         np.array(saved["history"], float).ravel(),
         StopReason(saved["stop_reason"]),
         n_passes,
@@ -120,4 +120,5 @@ def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
         [str(note) for note in saved["notes"]],
         diagnosis,
         errors,
+        refusal=str(saved["refusal"]),
     )

@@ -2,10 +2,13 @@
 
 import sys
 import warnings
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from emkit.arrays import Array
+from emkit.data.rows import Rows
+from emkit.data.threads import serial_blas
 from emkit.engine.loop import Result
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
@@ -34,6 +37,8 @@ class Record:
     errors: Errors | None = None
     analysis: Analysis | None = None
     """It holds the data, so it is neither saved nor pickled."""
+    refusal: str = "This needs the data, which a saved or pickled model does not hold. Call attach(X) first."
+    """What to say when there is no analysis."""
 
     @classmethod
     def of(cls, problem: Problem, result: Result, finding: Diagnosis | None, n_passes: int) -> "Record":
@@ -43,9 +48,7 @@ class Record:
 
     def attached(self) -> Analysis:
         if self.analysis is None:
-            raise InferenceError(
-                "This needs the data, which a saved or pickled model does not hold. Call attach(X) first."
-            )
+            raise InferenceError(self.refusal)
         return self.analysis
 
     def require_weight_type(self) -> None:
@@ -53,8 +56,10 @@ class Record:
 
     def diagnose(self) -> Diagnosis:
         if self.diagnosis is None:
-            settled = self.finding is not None and self.finding.verdict != "boundary"
-            self.diagnosis = self.finding if settled and self.finding else self.attached().diagnosis
+            if self.finding is not None and self.finding.verdict != "boundary":
+                return self.finding
+            with self._serial():
+                self.diagnosis = self.attached().diagnosis
         return self.diagnosis
 
     def covariance_root(self, method: str) -> Array:
@@ -64,9 +69,15 @@ class Record:
             raise InferenceError(
                 f"Sampling weights need sandwich or bootstrap errors, not method={method!r}."
             )
-        if self.analysis is None and self.diagnosis is not None:
-            self.diagnosis.require_errors()
-        return self.attached().covariance_root("sandwich" if sampling else method, weight_power=1 + sampling)
+        if known := self.diagnosis or self.finding:
+            known.require_errors()
+        with self._serial():
+            return self.attached().covariance_root("sandwich" if sampling else method, 1 + sampling)
+
+    def _serial(self) -> AbstractContextManager[None]:
+        """A user's own model keeps its BLAS threads."""
+        data = self.attached().problem.data
+        return serial_blas(data.values.size if isinstance(data, Rows) else 0)
 
     def standard_errors(self, method: str = "auto") -> Errors:
         if method == "auto" and self.errors is not None:

@@ -75,8 +75,8 @@ class Family(ABC):
         """The gradient of Q at `params`, which need not be where the statistics were collected."""
 
     @abstractmethod
-    def sample(self, params: Params, components: Array, rng: np.random.Generator) -> Array:
-        """One row from each of the listed components."""
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator) -> Array:
+        """As many rows from each component as `counts` says, one component after another."""
 
     @abstractmethod
     def expectation(self, params: Params, log_weights: Array, hard: bool) -> Expectation:
@@ -88,6 +88,11 @@ class Family(ABC):
     @abstractmethod
     def location(self, params: Params) -> Array:
         """Components x anything: components are sorted by it, first column first."""
+
+    @property
+    def equivariance(self) -> tuple[str, ...]:
+        """Which maps of the data leave the fit as it is: "shift", "scale", and "column_scales"."""
+        return ()
 
     @property
     def shares_units(self) -> bool:
@@ -126,6 +131,8 @@ class Family(ABC):
         """A component whose density has grown without meaning, and what is wrong with it."""
         return None
 
-    def influence(self, params: Params, row: Rows, component: int, counts: Array) -> bool:
-        """Whether this one row all but sets the component's spread."""
+    def influence(
+        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
+    ) -> bool:
+        """Whether this one row all but sets the component's spread. `without` takes an EM step without it."""
         return False

@@ -45,7 +45,8 @@ def add_narrow_moments(
             for i in range(0, width, ROWS):
                 deviation = rows_at(columns, (a, i)) - centres[c, a]
                 product = rows_at(shares, (c, i)) * deviation
-                store(weighted, (0, i), product)
+                if correlated:
+                    store(weighted, (0, i), product)
                 first += product
                 second += product * deviation
             sums[c, a] += total(first)

@@ -28,7 +28,7 @@ def agreeing_with(known: Array, labels: Array, k: int) -> Array:
 def matching_order(family: Family, params: Params, reference: Params) -> Array:
     """For each component of `reference`, the one of `params` that best explains rows drawn from it."""
     k, n_draws = family.n_components, 64
-    drawn = Rows(family.sample(reference, np.repeat(np.arange(k), n_draws), np.random.default_rng(0)))
+    drawn = Rows(family.sample(reference, np.full(k, n_draws), np.random.default_rng(0)))
     fit = np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, n_draws).mean(axis=2)
     return _best_pairing(fit.T)
 

@@ -1,5 +1,6 @@
 """A finite mixture of any family, as a model for the engine."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
+from emkit.data.threads import serial_blas
 from emkit.engine.partitioned import PartitionedModel
 from emkit.errors import InferenceError
-from emkit.families.family import Family
+from emkit.families.family import Evaluation, Family
 from emkit.kernels.posterior import Outputs
 from emkit.models import components
 from emkit.models.coreset import coreset
@@ -92,20 +94,20 @@ class Mixture(PartitionedModel):
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         return self.family.rulers(params, np.sqrt(params["weights"][: self.n_components] + 1e-9))
 
-    def evaluate(self, params: Params, data: Rows, outputs: Outputs, n_jobs: int | None = None) -> bool:
+    def evaluation(self, params: Params) -> Evaluation:
+        return self.family.evaluation(params, self.log_weights(params))
+
+    def fill(self, evaluation: Evaluation, data: Rows, outputs: Outputs, n_jobs: int | None = None) -> bool:
         """Fill the outputs for every row. Return whether all rows have a positive density."""
-        fill = self.family.evaluation(params, self.log_weights(params))
-        check = add_up(
-            lambda batch, place: fill(batch, outputs.at(place)),
-            data,
-            self.family.work_per_row,
-            n_jobs or self.n_jobs,
-        )
-        return bool(np.isfinite(check))
+
+        def of_batch(batch: Rows, place: slice) -> float:
+            return evaluation(batch, outputs if batch is data else outputs.at(place))
+
+        return math.isfinite(add_up(of_batch, data, self.family.work_per_row, n_jobs or self.n_jobs))
 
     def log_joint(self, params: Params, data: Rows) -> Array:
         joint = np.empty((len(params["weights"]), len(data))).T
-        self.evaluate(params, data, Outputs(log_joint=joint))
+        self.fill(self.evaluation(params), data, Outputs(log_joint=joint))
         if data.labels is not None:
             known = data.labels[:, None]
             joint[(known >= 0) & (known != np.arange(joint.shape[1]))] = -np.inf
@@ -115,7 +117,7 @@ class Mixture(PartitionedModel):
         if data.labels is not None:
             return np.logaddexp.reduce(self.log_joint(params, data), axis=1)
         log_density = np.empty(len(data))
-        self.evaluate(params, data, Outputs(log_density=log_density))
+        self.fill(self.evaluation(params), data, Outputs(log_density=log_density))
         return log_density
 
     def features(self, data: Rows) -> tuple[Array, Array]:
@@ -151,7 +153,9 @@ class Mixture(PartitionedModel):
         return self.from_partition(sample, labels, near) | given
 
     def sample_for_search(self, data: Rows, rng: np.random.Generator) -> Rows:
-        return coreset(data, self.family, self.space.size, rng, self.n_jobs)
+        family, k = self.family, self.n_components
+        size = max(3000, 150 * k, min(4 * self.space.size, 30 * k * (len(family.columns) + 1)))
+        return coreset(data, size, k, family.features, family.shares_units, rng, self.n_jobs)
 
     def collapse(self, params: Params, stats: MixtureStats, data: Rows) -> str | None:
         k = self.n_components
@@ -190,10 +194,20 @@ class Mixture(PartitionedModel):
 
     def sample(self, params: Params, n_rows: int, rng: np.random.Generator) -> Rows:
         """New rows, labelled with the components they came from."""
-        labels = np.searchsorted(np.cumsum(params["weights"])[:-1], rng.random(n_rows), side="right")
-        values = self.family.sample(params, np.minimum(labels, self.n_components - 1), rng)
-        if self.noise is not None:
-            values[labels == self.n_components] = self.noise.sample(np.sum(labels == self.n_components), rng)
+        values, labels = np.empty((n_rows, len(self.family.columns))), np.empty(n_rows, np.int64)
+        k, seed = self.n_components, int(rng.integers(2**63))
+
+        def draw(batch: Rows, place: slice) -> None:
+            own = np.random.default_rng([seed, place.start])
+            counts = own.multinomial(len(batch), params["weights"] / params["weights"].sum())
+            grouped, order = self.family.sample(params, counts[:k], own), own.permutation(len(batch))
+            if self.noise is not None:
+                grouped = np.r_[grouped, self.noise.sample(counts[k], own)]
+            np.take(grouped, order, axis=0, out=values[place], mode="clip")
+            np.take(np.repeat(np.arange(len(counts)), counts), order, out=labels[place], mode="clip")
+
+        with serial_blas(values.size):
+            add_up(draw, Rows(values), 200 + 200 * values.shape[1], self.n_jobs)
         return Rows(values, labels=labels)
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emkit.arrays import Array
+from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.engine.problem import State
@@ -21,10 +21,7 @@ class Stray(NamedTuple):
 
 
 def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
-    counts, fill = (
-        state.stats.counts[: model.n_components],
-        model.family.evaluation(state.params, model.log_weights(state.params)),
-    )
+    counts, fill = state.stats.counts[: model.n_components], model.evaluation(state.params)
 
     def first_by(key: Callable[[Array, Array], Array]) -> tuple[float, int, int]:
         """The least key among the rows with weight, its row, and that row's component."""
@@ -50,8 +47,12 @@ def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
         if key < np.inf and counts[smallest] < 1.5 * data.weight_of_each[row]:
             return Stray(row, smallest, alone=True)
     _, row, component = first_by(lambda log_density, _: log_density)
-    if component < model.n_components and model.family.influence(
-        state.params, data[row : row + 1], component, counts
-    ):
+
+    def without() -> Params:
+        others = data.weighted(np.where(np.arange(len(data)) == row, 0.0, data.weight_of_each))
+        return model.m_step(state.params, model.e_step(state.params, others)[0])
+
+    influence = model.family.influence
+    if component < model.n_components and influence(state.params, data[row : row + 1], component, counts, without):
         return Stray(row, component, alone=False)
     return None

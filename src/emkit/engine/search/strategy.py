@@ -35,6 +35,8 @@ class Effort:
     """Of the usual number of starts and moves."""
     hints: Sequence[Callable[[Any], Array]] = ()
     """Functions from the data to partitions that are tried first."""
+    earlier: Params | None = None
+    """An earlier fit of the same model, which is tried before them."""
 
 
 def search(
@@ -57,16 +59,18 @@ def search(
             f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one."
         )
 
+    earlier = [effort.earlier] if effort.earlier else []
+    n_known = len(earlier) + len(effort.hints)
     race = Race(explorer.problem, settings)
-    starts = (problem.space.impose(start | given) for start in explorer.starts())
+    starts = (problem.space.impose(start | given) for start in chain(earlier, explorer.starts()))
     if effort.n_init is None:
-        for start in islice(starts, len(effort.hints)):
+        for start in islice(starts, n_known):
             race.run(start, _HOPE)
         _race_starts(race, starts, explorer.passes * effort.share, effort.share)
         if not given and settings.max_iter > 10:
             _race_moves(race, explorer, explorer.passes * effort.share, effort.share)
     else:
-        for start in islice(starts, len(effort.hints) + effort.n_init):
+        for start in islice(starts, n_known + effort.n_init):
             race.run(start, hope=1e3)
     if explorer.problem is not problem:  # Passes over a sample count for their share of a pass over all rows.
         problem.n_passes += math.ceil(
@@ -119,7 +123,7 @@ class _PartitionExplorer(_Explorer):
 
 
 def _race_starts(race: Race, starts: Iterator[Params], passes: float, share: float) -> None:
-    for n_tried, start in enumerate(starts, 1):
+    for n_tried, start in enumerate(starts if share else (), 1):
         race.run(start, _HOPE)
         if n_tried >= 2 and (
             n_tried >= share * min(6 + race.n_astray, 24) or race.problem.n_passes > passes / 2
@@ -133,7 +137,7 @@ def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) ->
     n_idle = 0
     while race.optima and race.problem.n_passes < passes:
         convinced = race.leader is not None and race.leader.n_reached >= share * _CONVINCING
-        if n_idle >= share * (8 if convinced else min(8 + 2 * race.n_astray, 140)):
+        if n_idle >= share * (8 if convinced else min(8 + 2 * race.n_astray, 140)) and (race.leader or n_idle >= 40):
             break
         rank = min(int(explorer.rng.geometric(0.6)), len(race.optima)) - 1
         parent = race.optima[rank if not race.optima[rank].collapsed or not race.leader else 0]

@@ -6,15 +6,22 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.columns import Column
-from emkit.families.gaussian.moments import diagonals
+from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.families.gaussian.structures import Structure
-from emkit.kernels.factors import SINGULAR
+from emkit.kernels.factors import SINGULAR, factorize
 
 FINEST = 1 / 4
 """The least standard deviation, in rounding steps. Under it, a density claims more than all of a step's mass."""
 
 NARROW = ((2, 1e-2), (5, 1e-3))
 """Pairs (m, r): a variance under r times the others' needs m times the fewest rows that could estimate it."""
+
+
+def _all_exceed(covariances: Array, references: Array) -> bool:
+    """Whether each is wider than its reference in every direction. This is the usual case, and quick to see."""
+    if covariances.ndim == 2:
+        return bool((covariances > references).all())
+    return not factorize(covariances - references, np.zeros(covariances.shape[1]))[2]
 
 
 def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
@@ -39,9 +46,10 @@ def below_rounding(
     if structure.shape == "I":
         finest[:] = finest.mean()
     least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))
-    ratios, nearest = _least_ratios(
-        covariances, least[:, :, None] * np.eye(len(columns)) if covariances.ndim == 3 else least
-    )
+    least = matrices(least) if covariances.ndim == 3 else least
+    if _all_exceed(covariances, least):
+        return None
+    ratios, nearest = _least_ratios(covariances, least)
     for c in np.flatnonzero(judged & (ratios < 1)):
         column = columns[nearest[c]]
         if diagonals(covariances)[c, nearest[c]] < finest[nearest[c]]:
@@ -62,9 +70,10 @@ def narrow_on_few_rows(
     others = (1 - np.eye(k)) * (counts + 1e-300)
     others /= others.sum(1, keepdims=True)
     if structure.shape == "V":
-        ratios, _ = _least_ratios(
-            covariances, (others @ covariances.reshape(k, -1)).reshape(covariances.shape)
-        )
+        references = (others @ covariances.reshape(k, -1)).reshape(covariances.shape)
+        if _all_exceed(covariances, NARROW[0][1] * references):
+            return None
+        ratios, _ = _least_ratios(covariances, references)
     else:
         volumes = diagonals(covariances).sum(1)
         ratios = volumes / (others @ volumes)
@@ -80,7 +89,12 @@ def narrow_on_few_rows(
     return None
 
 
-def set_by_one_row(distance: float, count: float, d: int) -> bool:
-    """Whether a row at this squared distance supplies nine tenths of a variance, and that not by chance."""
-    rest = max(1 - distance / max(count - 1, 1), 0)
-    return bool(rest < 0.1 and count > d + 1 and count * rest ** ((count - d - 1) / 2) < 1e-6)
+def set_by_one_row(distance: float, distance_without: Callable[[], float], count: float, d: int) -> bool:
+    """Whether a row supplies nine tenths of a variance, beyond what chance does among `count` rows.
+
+    Its squared distance then grows tenfold when the component is fitted without it.
+    """
+    if count <= d + 1 or distance < count / 4:
+        return False
+    rest = distance / distance_without()
+    return bool(rest < 0.1 and count * rest ** ((count - d - 1) / 2) < 1e-6)

@@ -62,6 +62,11 @@ class Gaussian(Family):
         return np.zeros(len(self.columns))
 
     @property
+    def equivariance(self) -> tuple[str, ...]:
+        unit_free = self.structure.code in ("EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVV", "VVV")
+        return () if self.prior or self.ridge else ("shift", "scale", "column_scales")[: 2 + unit_free]
+
+    @property
     def shares_units(self) -> bool:
         return self.structure.shape == "I"
 
@@ -169,15 +174,12 @@ class Gaussian(Family):
         slopes, variances, _ = factorize(params["covariances"], self._no_floors)
         return (slopes + np.eye(len(self.columns))) * np.sqrt(variances)[:, None, :]
 
-    def sample(self, params: Params, components: Array, rng: np.random.Generator) -> Array:
-        draws = rng.standard_normal((len(components), len(self.columns)))
-        if self.structure.correlated:
-            for c, root in enumerate(self._roots(params)):
-                members = np.flatnonzero(components == c)
-                draws[members] = draws.take(members, axis=0) @ root.T
-        else:
-            draws *= np.sqrt(params["covariances"]).take(components, axis=0)
-        draws += params["means"].take(components, axis=0)
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator) -> Array:
+        draws, correlated = rng.standard_normal((counts.sum(), len(self.columns))), self.structure.correlated
+        roots = self._roots(params) if correlated else np.sqrt(params["covariances"])
+        for own, root in zip(np.split(draws, counts.cumsum()[:-1]), roots, strict=True):
+            own[:] = own @ root.T if correlated else own * root
+        draws += params["means"].repeat(counts, axis=0)
         return draws
 
     def location(self, params: Params) -> Array:
@@ -208,15 +210,13 @@ class Gaussian(Family):
             degeneracy.narrow_on_few_rows(covariances, self.structure, counts, count_rows, judged)
         )
 
-    def influence(self, params: Params, row: Rows, component: int, counts: Array) -> bool:
-        if self.parameters["covariances"].size == 0:
-            return False
-        at_mean, at_row = self.log_density(params, Rows(np.r_[params["means"][[component]], row.numbers]))[
-            component
-        ]
-        count = counts[component] if "V" in (self.structure.volume, self.structure.shape) else counts.sum()
-        d = len(self.columns)
-        # Without correlations each column has a variance of its own to inflate; a spherical one pools them.
-        return degeneracy.set_by_one_row(
-            2 * (at_mean - at_row) / (d if self.structure.shape == "I" else 1), count, d
-        )
+    def influence(
+        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
+    ) -> bool:
+        def distance(at: Params) -> float:
+            at_mean, at_row = self.log_density(at, Rows(np.r_[at["means"][[component]], row.numbers]))[component]
+            return float(2 * (at_mean - at_row))
+
+        own_spread = "V" in (self.structure.volume, self.structure.shape)
+        count = counts[component] if own_spread else counts.sum()
+        return degeneracy.set_by_one_row(distance(params), lambda: distance(without()), count, len(self.columns))

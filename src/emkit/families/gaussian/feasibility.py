@@ -1,7 +1,7 @@
 """Refusing, with the counts, what cannot be fitted."""
 
 from emkit.data.rows import Rows
-from emkit.errors import InputError
+from emkit.errors import CannotFitError
 from emkit.families.gaussian.structures import Structure
 
 MOST_CORRELATED_COLUMNS = 2000
@@ -10,7 +10,7 @@ MOST_ENTRIES = 100_000_000
 
 def require_within_limits(structure: Structure, k: int, d: int) -> None:
     if structure.correlated and (d > MOST_CORRELATED_COLUMNS or k * d * d > MOST_ENTRIES):
-        raise InputError(
+        raise CannotFitError(
             f"{k} covariance matrices of {d:,} columns have {k * d * d:,} entries. The limits are "
             f"{MOST_CORRELATED_COLUMNS:,} columns and {MOST_ENTRIES:,} entries; covariance_type='diag' has none."
         )
@@ -31,18 +31,19 @@ def require_enough_rows(rows: Rows, structure: Structure, k: int, supported: boo
     """A `supported` covariance, which is fixed or has a prior or a ridge, needs no rows of its own."""
     d = rows.values.shape[1]
     if d == 0:
-        raise InputError(
+        raise CannotFitError(
             f"Every column is constant over the data's {len(rows)} sample(s), so there is nothing to fit."
         )
     distinct = rows.count_distinct(max(k, d + 1))
     if distinct < k:
-        raise InputError(
+        raise CannotFitError(
             f"{k} components need as many different rows, but the data have {distinct}. Use at most {distinct}."
         )
     n = round(rows.n) if rows.frequencies else round(rows.unweighted().n)
     if structure.correlated and distinct <= d:
         n = min(n, distinct)
-    if n < (needed := _fewest_rows(structure, k, d)) and not supported:
+    # With less than one row short for each component, the fit goes ahead, to be called degenerate.
+    if n <= (needed := _fewest_rows(structure, k, d)) - k and not supported:
         fewer = max((j for j in range(1, k) if _fewest_rows(structure, j, d) <= n), default=0)
         simpler = [
             name for name in ("tied", "diag", "spherical") if _fewest_rows(Structure.named(name), k, d) <= n
@@ -50,7 +51,7 @@ def require_enough_rows(rows: Rows, structure: Structure, k: int, supported: boo
         options = [f"at most {fewer} component(s)"] * (fewer > 0) + [
             f"covariance_type={name!r}" for name in simpler
         ]
-        raise InputError(
+        raise CannotFitError(
             f"{k} component(s) of {d} columns with this covariance structure need at least {needed} different rows, "
             f"but the data have {n}. Use {', '.join([*options, 'fewer columns'])}, or prior=True."
         )

@@ -48,11 +48,11 @@ class Structure:
     axes: str
 
     @classmethod
-    def named(cls, name: object) -> "Structure":
+    def named(cls, name: object, setting: str = "covariance_type") -> "Structure":
         code = _OTHER_NAMES.get(str(name).upper(), str(name).upper())
         if code not in STRUCTURES:
             raise InputError(
-                "covariance_type must be 'full', 'tied', 'diag', 'spherical' or one of the codes "
+                f"{setting} must be 'full', 'tied', 'diag', 'spherical' or one of the codes "
                 f"{', '.join(STRUCTURES)}, but is {name!r}."
             )
         return cls(*code)

@@ -1,0 +1,81 @@
+"""Default fits: how good, and how long."""
+
+import json
+import time
+
+import numpy as np
+from harness import HERE, best_time, duration, isolated, print_table, ratio
+from inputs import clusters, shape
+
+REFERENCE = HERE.parents[1] / "shared" / "reference"
+SCIKIT_NAMES = {"VVV": "full", "V": "full", "EEE": "tied", "E": "tied", "VVI": "diag", "VII": "spherical"}
+
+
+def _cases(kind):
+    import pandas as pd
+
+    for case in json.loads((REFERENCE / "cases.json").read_text()):
+        if case["model"]["type"] == kind:
+            yield case, pd.read_csv(REFERENCE / case["data"])[case["columns"]].to_numpy()
+
+
+def _mixture(library, k, **settings):
+    if library == "emkit":
+        from emkit import GaussianMixture
+    else:
+        from sklearn.mixture import GaussianMixture
+    return GaussianMixture(k, **settings)
+
+
+def real_data(library):
+    """For each case that the library can fit: the mean time, and the shortfall from the best known, for ten seeds."""
+    results, thorough = {}, {"n_init": 10, "tol": 1e-6, "max_iter": 1000} if library != "emkit" else {}
+    for case, X in _cases("gaussian_mixture"):
+        code = case["model"]["covariance"]
+        if "peer_default_log_likelihood" in case and (library == "emkit" or code in SCIKIT_NAMES):
+            settings = {"covariance_type": SCIKIT_NAMES.get(code, code), **thorough}
+            _mixture(library, case["model"]["k"], **settings).fit(X)
+            start = time.perf_counter()
+            fits = [_mixture(library, case["model"]["k"], random_state=seed, **settings).fit(X) for seed in range(10)]
+            seconds, best = (time.perf_counter() - start) / 10, case.get("best_of_many_starts", case)["log_likelihood"]
+            results[case["id"]] = seconds, [best - fit.score(X) * len(X) for fit in fits]
+    return results
+
+
+def large(library, n, d, k, apart):
+    X, _ = clusters(n, d, k, apart)
+    seconds, model = best_time(lambda: _mixture(library, k, random_state=0).fit(X), budget=3)
+    return seconds, model.score(X) * n
+
+
+def bic_tables():
+    import emkit as em
+
+    results = []
+    for case, X in _cases("bic_table"):
+        grid = {"n_components": case["model"]["k"], "covariance_type": case["model"]["covariance"]}
+        seconds, chosen = best_time(lambda X=X, grid=grid: em.select(em.GaussianMixture(random_state=0), X, **grid), 0)
+        theirs = [(row, case["bic"][row["covariance_type"]][row["n_components"] - 1]) for row in chosen.rows_]
+        reached = [not row["left_out"] and -row["bic"] > bic - 1e-3 for row, bic in theirs if bic is not None]
+        results.append((case["id"], duration(seconds), f"{sum(reached)} of {len(reached)}"))
+    return results
+
+
+def _real_rows():
+    ours, theirs = isolated(real_data, "emkit"), isolated(real_data, "scikit-learn")
+    for name, results, cases in [("emkit", ours, ours), ("emkit", ours, theirs), ("scikit-learn, n_init=10, tol=1e-6", theirs, theirs)]:
+        found = sum(np.sum(np.less(results[case][1], 0.1)) >= 9 for case in cases)
+        yield name, len(cases), found, duration(sum(results[case][0] for case in cases))
+
+
+def main():
+    def row(case):
+        (ours, reached), (theirs, their_reached) = (isolated(large, library, *case) for library in ("emkit", "scikit-learn"))
+        return shape(*case[:3]), case[3], duration(ours), ratio(theirs, ours), f"{reached - their_reached:+,.1f}"
+
+    cases = [(*size, apart) for size in [(1_000_000, 2, 8), (200_000, 10, 10), (20_000, 5, 4), (30_000, 60, 5)] for apart in (4, 8, 25)]
+    header = ["rows x d, k", "separation", "emkit", "scikit-learn takes", "emkit's log-likelihood is higher by"]
+    print_table("Default fits of large data", header, map(row, cases))
+    if REFERENCE.is_dir():
+        print_table("Real data", ["fit", "cases", "best known reached from 9 of 10 seeds", "total time"], _real_rows())
+        print_table("Choosing among 126 models", ["table", "time", "mclust's entries reached or beaten"], isolated(bic_tables))

@@ -1,0 +1,110 @@
+"""The commands and their options. The work is imported only once there is some, so that --help is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import emkit
+from emkit.cli.terminal import reporting
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")]
+Separator = Annotated[str | None, Option(help="What parts the columns, if not the one detected.")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', if not the one detected.")]
+Skip = Annotated[int | None, Option(help="The number of lines above the table.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
+Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"emkit {emkit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def commands(
+    version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    """Fit latent-variable models by EM. Exit status: 0 fitted, 1 no usable fit, 2 bad input."""
+
+
+@app.command()
+def fit(
+    file: File,
+    components: Annotated[
+        str | None,
+        Option("-k", "--components", help="The number of components, or a range such as 1-9 to choose from. [default: 1-9]"),
+    ] = None,
+    columns: Annotated[str | None, Option(help="The columns to use, such as a,b. [default: all measurements]")] = None,
+    covariance: Annotated[
+        str | None,
+        Option(help="full, tied, diag, spherical or an mclust code; several, or 'all', to choose from. [default: full for one k, else all]"),
+    ] = None,
+    criterion: Annotated[str, Option(help="What to choose by: bic, aic, icl or cv.")] = "bic",
+    noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
+    prior: Annotated[bool, Option("--prior", help="Use a weak prior, which keeps variances from collapsing.")] = False,
+    weights: Annotated[str | None, Option(help="A column that says how often each row occurs.")] = None,
+    seed: Annotated[int, Option(min=0, help="The seed of the search.")] = 0,
+    jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    save: Annotated[Path | None, Option(help="Save the model here, for emkit predict.")] = None,
+    labels: Annotated[Path | None, Option(help="Write the rows here, each with its component.")] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip: Skip = None,
+    header: Header = None,
+    encoding: Encoding = None,
+) -> None:
+    """Fit a Gaussian mixture to the measurements in a file."""
+    with reporting() as terminal:
+        from emkit.cli import fitting, outputs
+        from emkit.data.files import read_table
+
+        outputs.check_targets([file], [save, labels])
+        grid = fitting.candidates(components, covariance)
+        source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
+        table, left_out, frequencies = fitting.choose_columns(source, columns, weights, terminal)
+        options = {"noise": noise, "prior": prior or None, "random_state": seed, "n_jobs": jobs}
+        model, selection = fitting.fit(table, frequencies, grid, options, criterion, terminal)
+        report = (outputs.as_json if as_json else outputs.as_text)(model, selection, table, left_out)
+        usable = fitting.is_usable(model)
+        if usable and save is not None:
+            model.save(save)
+        if usable and labels is not None:
+            source.write_with(labels, outputs.predictions(model, table))
+        terminal.result(report)
+        if not usable:
+            raise emkit.FitError("No usable fit was found" + (", so no file was written." if save or labels else "."))
+
+
+@app.command()
+def predict(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model saved by emkit fit --save, or from Python.")],
+    file: File,
+    output: Annotated[Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip: Skip = None,
+    header: Header = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write the rows of a file, each with its component and its probabilities."""
+    with reporting() as terminal:
+        from emkit.cli import outputs, predicting
+        from emkit.data.files import read_table
+
+        outputs.check_targets([model, file], [output])
+        estimator = predicting.load(model)
+        source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
+        table = predicting.matching_columns(estimator, source, terminal)
+        added = outputs.predictions(estimator, table)
+        terminal.close()
+        source.write_with(output, added)
+
+
+def main() -> None:
+    app(prog_name="emkit")

@@ -1,0 +1,57 @@
+"""What the commands print and write."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from emkit.arrays import Array
+from emkit.data.table import Table
+from emkit.errors import InputError
+from emkit.estimators.persistence import plain
+from emkit.estimators.selection import Selection
+
+
+def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> None:
+    """Refuse before the work, not after it, and never write over an input or another output."""
+    taken = {path.resolve(): "an input" for path in inputs}
+    for target in filter(None, targets):
+        if target.is_dir() or not target.resolve().parent.is_dir():
+            raise InputError(f"Cannot write {target}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}.")
+        if target.resolve() in taken:
+            raise InputError(f"{target} is also {taken[target.resolve()]}. Choose another name.")
+        taken[target.resolve()] = "another output"
+
+
+def as_text(model: Any, selection: Selection | None, table: Table, left_out: dict[str, str]) -> str:
+    return (f"{selection.to_text(5)}\n\n" if selection else "") + str(model.summary())
+
+
+def as_json(model: Any, selection: Selection | None, table: Table, left_out: dict[str, str]) -> str:
+    diagnosis, has_errors = model._inferred_if_cheap()
+    result = {
+        "n_components": model.n_components,
+        "covariance_type": model.covariance_type,
+        "n_rows": len(table.values),
+        "columns": table.names,
+        "left_out": left_out | model.columns_left_out_,
+        "log_likelihood": model.log_likelihood_,
+        "n_parameters": model.n_parameters_,
+        "bic": model.bic(),
+        "aic": model.aic(),
+        "converged": model.converged_,
+        "n_iter": model.n_iter_,
+        **(asdict(diagnosis) if diagnosis else {"verdict": None}),
+        "params": model.params_,
+        "standard_errors": model.standard_errors() if has_errors else None,
+    }
+    return json.dumps(plain(result | ({"candidates": selection.rows_} if selection else {})), allow_nan=False)
+
+
+def predictions(model: Any, table: Table) -> dict[str, Array]:
+    columns = {"component": model.predict(table)}
+    if hasattr(model, "predict_proba"):
+        names = [*range(len(model.weights_)), "noise"]
+        columns |= {f"probability_{name}": p for name, p in zip(names, model.predict_proba(table).T, strict=False)}
+    return columns

@@ -1,0 +1,36 @@
+"""The likelihood of rows that a fit has not seen."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.rows import Rows
+from emkit.engine.search import Effort
+from emkit.errors import FitError
+from emkit.estimators.observations import Observations
+
+
+def _folds(rows: Rows, n_folds: int, rng: np.random.Generator) -> Array:
+    """The weight of each row in each fold. A row that stands for several observations is shared out as they would be."""
+    weights = rows.weight_of_each
+    if rows.frequencies and weights.max() > 1 and (weights == np.floor(weights)).all():
+        return rng.multinomial(weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T.astype(float)
+    return (rng.permutation(len(rows)) % n_folds == np.arange(n_folds)[:, None]) * weights
+
+
+def held_out_deviance(estimator: Any, observed: Observations, n_folds: int, seed: int) -> float:
+    """Minus twice the log-likelihood of each fold under a fit to the others, which never sees the full fit."""
+    rows, total = observed.rows, 0.0
+    for held_out in _folds(rows, n_folds, np.random.default_rng(seed)):
+        training = rows.weighted(rows.weight_of_each - held_out, frequencies=rows.frequencies)
+        fold = estimator._with()._fit(replace(observed, rows=training), Effort(share=0.25))
+        fitted, finding = fold._fitted, fold._record.finding
+        if finding is not None and finding.verdict == "degenerate":
+            raise FitError(finding.reason)
+        if fold._measure(fitted) != estimator._measure(estimator._fitted):
+            raise FitError("A column varies only in the rows that were held out.")
+        chosen = np.flatnonzero(held_out)
+        total += held_out[chosen] @ fitted.model.row_log_likelihoods(fitted.params, fold._rows(fitted, rows[chosen]))
+    return float(-2 * total)

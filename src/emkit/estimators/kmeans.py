@@ -1,0 +1,203 @@
+"""The k-means estimator."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.annotations import read_weights
+from emkit.data.rows import Rows
+from emkit.data.table import as_table
+from emkit.data.threads import serial_blas
+from emkit.engine.loop import MAX_ITER, Iteration
+from emkit.engine.problem import Problem
+from emkit.engine.search import Effort, search
+from emkit.engine.stopping import LastShiftRule
+from emkit.errors import InputError
+from emkit.estimators import settings
+from emkit.estimators.estimator import MOST_COMPONENTS, Estimator, Fitted, NoFitError
+from emkit.estimators.observations import Observations, start_labels
+from emkit.estimators.record import Record
+from emkit.inference.analysis import quick_finding
+from emkit.inference.verdict import Diagnosis, degenerate
+from emkit.models.kmeans import Lloyd
+
+_INITS = {"auto": None, "k-means++": "kmeans", "random": "random_from_data"}
+_NO_ERRORS = "k-means maximises no likelihood, so it has no information or standard errors."
+
+
+@dataclass
+class _Fitted(Fitted):
+    inertia: float = np.nan
+    labels: Array | None = None
+
+
+class KMeans(Estimator):
+    """k-means by Lloyd's steps. It takes the place of scikit-learn's, for dense data, by a change of import.
+
+    Parameters
+    ----------
+    n_clusters : int
+        Also known as `n_components`.
+    n_init : "auto" or int
+        "auto" races many starts and then moves centres about, for as long as the problem seems to need.
+    max_iter : int
+    tol : "auto" or float
+        "auto" goes on until no row changes cluster. A number is scikit-learn's rule: a bound on the
+        centres' squared shift, relative to the mean variance of the columns.
+    init : "auto", "k-means++", "random", the centres, or a function as in scikit-learn
+    start : {"means": the centres}, or a label for each row
+    fixed : {"means": the centres, with NaN for a free entry}
+    algorithm, copy_x
+        Accepted as in scikit-learn. They change nothing: both algorithms take the same steps, and X is only read.
+    random_state, n_jobs, verbose
+
+    Examples
+    --------
+    >>> import emkit as em
+    >>> em.KMeans(2).fit([[0.0], [1.0], [10.0], [12.0]]).cluster_centers_.tolist()
+    [[0.5], [11.0]]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_components: int | None = None,
+        n_init: int | str = "auto",
+        max_iter: int = MAX_ITER,
+        tol: float | str = "auto",
+        init: Any = "auto",
+        start: Any = None,
+        fixed: Mapping[str, Any] | None = None,
+        algorithm: str = "lloyd",
+        copy_x: bool = True,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_clusters, self.n_components, self.n_init, self.max_iter = n_clusters, n_components, n_init, max_iter
+        self.tol, self.init, self.start, self.fixed = tol, init, start, fixed
+        self.algorithm, self.copy_x, self.random_state, self.n_jobs = algorithm, copy_x, random_state, n_jobs
+        self.verbose = verbose
+
+    def _model(self, d: int) -> Lloyd:
+        k = self.n_clusters if self.n_components is None or self.n_clusters != 8 else self.n_components
+        k = settings.whole("n_clusters", k, 1, MOST_COMPONENTS)
+        return Lloyd(k, d, self.fixed, settings.jobs(self.n_jobs))
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, callback: Callable[[Iteration], object] | None = None
+    ) -> Self:
+        """Cluster an array or a data frame. `y` is ignored."""
+        settings.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
+        table = as_table(X)
+        model = self._model(table.values.shape[1])
+        observed = Observations.read(table, sample_weight, None, model.n_components, "auto")
+        rows, k, rng = observed.rows, model.n_components, settings.generator(self.random_state)
+        if len(rows) < k:
+            raise InputError(f"n_samples={len(rows)} is too few for n_clusters={k}.")
+        rules = self._loop_settings(False, callback)
+        shift = rules.tol * _mean_variance(rows) if rules.tol else 0.0
+        method = _INITS[settings.choice("init", self.init, _INITS)] if isinstance(self.init, str) else None
+        problem, given = Problem(model, rows), self._given_start(model, observed, rng)
+        effort = Effort(settings.whole_or_auto("n_init", self.n_init, 1), method)
+        with serial_blas(rows.values.size):
+            result = search(problem, replace(rules, tol=None, own_rule=LastShiftRule(shift)), effort, given, rng)
+
+        params = result.state.params
+        if not given and self.fixed is None:
+            params = {"means": params["means"][np.lexsort(params["means"].T[::-1])]}
+        labels, unit = model.nearest(params, rows)[0], observed.weight_unit
+        finding = quick_finding(problem, result)
+        if (distinct := rows.count_distinct(k)) < k:
+            finding = degenerate(f"The data have {distinct} different rows for {k} clusters.", "Use fewer clusters.")
+        record = Record.of(problem, result, finding, problem.n_passes)
+        history = -unit * model.inertia(record.history, rows.n)
+        record = replace(record, log_likelihood=np.nan, history=history, n=unit * rows.n, analysis=None, refusal=_NO_ERRORS)
+        record.diagnosis = finding or Diagnosis("maximum", "No row is nearer to another centre.")
+        inertia, known = unit * result.state.stats.inertia, self.get_params(deep=False)
+        self._state = _Fitted(model, params, table.names, model.d, known, record, inertia, labels)
+        record.warn(rules.stops_on_purpose(result.stop_reason))
+        return self
+
+    def _given_start(self, model: Lloyd, observed: Observations, rng: np.random.Generator) -> Params:
+        start, rows = self.start, observed.rows
+        if not isinstance(self.init, str):
+            if start is not None:
+                raise InputError("Give either start or init, not both.")
+            legacy = np.random.RandomState(rng.integers(2**32))
+            start = {"means": self.init(rows.values.copy(), model.n_components, legacy) if callable(self.init) else self.init}
+        if isinstance(start, Mapping | None):
+            return model.space.read_valid(start or {}, "start")
+        return model.from_partition(rows, start_labels(start, observed.table, model.n_components))
+
+    def _new_rows(self, X: Any) -> Rows:
+        table = self._table(X)
+        table.check_finite()
+        return Rows(table.values)
+
+    def predict(self, X: Any) -> Array:
+        """Each row's nearest centre."""
+        return self._fitted.model.nearest(self._fitted.params, self._new_rows(X))[0]
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).labels_
+
+    def transform(self, X: Any) -> Array:
+        """The distance of each row from each centre."""
+        distances = self._fitted.model.distances(self._fitted.params, self._new_rows(X))
+        return np.sqrt(distances, out=distances)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the inertia."""
+        table = self._table(X)
+        rows = self._new_rows(table).weighted(read_weights(sample_weight, table))
+        return -float(rows.weight_of_each @ self._fitted.model.nearest(self._fitted.params, rows)[1])
+
+    @property
+    def cluster_centers_(self) -> Array:
+        return self._fitted.params["means"].copy()
+
+    @property
+    def inertia_(self) -> float:
+        """The weighted sum of squared distances from the nearest centre. `history_` holds minus this."""
+        return float(self._fitted.inertia)
+
+    @property
+    def labels_(self) -> Array:
+        if self._fitted.labels is None:
+            raise NoFitError("A saved model does not hold the labels of its data. Use predict.")
+        return self._fitted.labels
+
+    @property
+    def log_likelihood_(self) -> NoReturn:
+        raise NoFitError("k-means has an inertia_ and no likelihood. GaussianMixture(covariance_type='EII') has both.")
+
+    def _title(self) -> str:
+        return f"k-means: {self._fitted.model.n_components} clusters, inertia {self.inertia_:.8g}"
+
+    def _axis_labels(self, name: str) -> list[list[str]]:
+        clusters, positions = super()._axis_labels(name)
+        return [clusters, self._fitted.names or positions]
+
+    def _describe(self) -> dict[str, Any]:
+        fitted = self._fitted
+        return {"names": fitted.names, "params": fitted.params, "inertia": fitted.inertia}
+
+    def _restore(self, saved: Mapping[str, Any]) -> _Fitted:
+        model, names = self._model(len(saved["params"]["means"][0])), saved["names"]
+        params = model.space.read_valid({"means": saved["params"]["means"]}, "params")
+        return _Fitted(model, params, names, model.d, self.get_params(deep=False), None, float(saved["inertia"]))
+
+
+def _mean_variance(rows: Rows) -> float:
+    """Of the columns, without regard to weights, as scikit-learn has it."""
+    one, plain = Lloyd(1, rows.values.shape[1]), Rows(rows.values)
+    start = {"means": rows[:1].numbers.copy()}
+    return one.e_step(one.m_step(start, one.e_step(start, plain)[0]), plain)[0].inertia / rows.values.size

@@ -1,0 +1,138 @@
+"""The checks. Each takes a `Trial`, and raises AssertionError with what is wrong."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.testing import assert_allclose
+
+from emkit.arrays import Params
+from emkit.data.batches import add
+from emkit.engine.differences import slope
+from emkit.engine.problem import Problem
+from emkit.engine.walk import Walk
+from emkit.estimators.persistence import plain
+from emkit.families.family import Family
+from emkit.inference.analysis import Analysis
+from emkit.inference.surface import Surface
+from emkit.parameters import Coordinates
+from emkit.testing.trial import Trial
+
+
+def _assert_same(trial: Trial, found: Params, expected: Params, claim: str) -> None:
+    space = trial.model.space
+    errors = np.abs(space.flatten(found) - space.flatten(expected)) / space.scale(expected)
+    if not errors.max() < 1e-7:
+        raise AssertionError(f"{claim}: found {found}, expected {expected}")
+
+
+def split_batches_equal_one_batch(trial: Trial) -> None:
+    model, rows, start = trial.model, trial.rows, trial.start
+    (stats, whole), parts = model.e_step(start, rows), [model.e_step(start, rows[s]) for s in (slice(7), slice(7, None))]
+    assert_allclose(parts[0][1] + parts[1][1], whole, rtol=1e-10, err_msg="Log-likelihoods do not add up")
+    added = type(stats)(*add(tuple(parts[0][0]), tuple(parts[1][0])))
+    _assert_same(trial, model.m_step(start, added), model.m_step(start, stats), "Statistics do not add up")
+
+
+def integer_weights_equal_repeated_rows(trial: Trial) -> None:
+    times = trial.rng.integers(0, 4, len(trial.rows))
+    problems = trial.problem(trial.rows.weighted(times.astype(float))), trial.problem(trial.rows[np.repeat(np.arange(len(times)), times)])
+    weighted, repeated = (problem.evaluate(trial.start) for problem in problems)
+    assert_allclose(weighted.objective, repeated.objective, rtol=1e-10, err_msg="Weights change the log-likelihood")
+    _assert_same(trial, problems[0].update(weighted), problems[1].update(repeated), "Weights change the M-step")
+
+
+def fast_pass_equals_its_parts(trial: Trial) -> None:
+    """A family may fuse a mixture's E-step. It must agree with `log_density` and `statistics`, which other models use."""
+    family, start = trial.model.family, trial.start
+    joint = family.log_density(start, trial.rows) + np.log(start["weights"])[:, None]
+    marginal = np.logaddexp.reduce(joint, axis=0)
+    stats, log_likelihood = trial.model.e_step(start, trial.rows)
+    assert_allclose(log_likelihood, marginal.sum(), rtol=1e-10, err_msg="The E-step disagrees with log_density")
+    by_parts = stats._replace(components=family.statistics(start, trial.rows, np.exp(joint - marginal)))
+    _assert_same(trial, trial.model.m_step(start, by_parts), trial.model.m_step(start, stats), "The E-step disagrees with statistics")
+
+
+def every_step_ascends(trial: Trial) -> None:
+    problem = trial.problem()
+    walk = Walk(problem, trial.start)
+    for n_done in range(25):
+        walk.step()
+        if not walk.plain_gain >= -1e3 * problem.rounding(walk.state.objective):
+            raise AssertionError(f"Step {n_done + 1} changes the objective by {walk.plain_gain:.3g}")
+        if broken := problem.space.violation(walk.state.params):
+            raise AssertionError(f"After step {n_done + 1}, {broken}")
+
+
+def score_equals_numerical_gradient(trial: Trial) -> None:
+    surface = Surface(trial.problem(), trial.problem().evaluate(trial.start))
+    steps = surface.value_steps / 100
+    numerical = slope(surface.height, surface.zero, steps)
+    assert_allclose(surface.score(surface.zero) * steps, numerical * steps, rtol=1e-4, atol=1e-8, err_msg="gradient is not the score")
+
+
+def score_vanishes_at_the_fit(trial: Trial) -> None:
+    surface = Surface(trial.problem(), trial.fit(trial.truth).state)
+    assert_allclose(surface.basis.T @ surface.score(surface.zero), 0, atol=1e-3, err_msg="maximize ends where the score is not zero")
+
+
+def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
+    """A shift or rescaling that the family allows moves the log-likelihood by the Jacobian alone, step for step."""
+
+    def history(scale: Any, shift: float) -> np.ndarray:
+        rows = replace(trial.rows, values=trial.rows.values * scale + shift)
+        model = trial.model_for(rows)
+        start = model.from_partition(rows, trial.start_labels, model.from_partition(rows, trial.start_labels))
+        walk = Walk(Problem(model, rows), start)
+        for _ in range(3):
+            walk.step()
+        return np.array(walk.history) + len(rows) * np.log(np.broadcast_to(scale, rows.values.shape[1])).sum()
+
+    maps = {"shift": (1.0, 1e6), "scale": (1e-6, 0.0), "column_scales": (10.0 ** np.arange(trial.rows.values.shape[1]), 0.0)}
+    for name in trial.model.family.equivariance:
+        assert_allclose(history(*maps[name]), history(1.0, 0.0), rtol=1e-7, err_msg=f"The fit depends on the data's {name}")
+
+
+def coordinates_and_saved_parameters_round_trip(trial: Trial) -> None:
+    space, start = trial.model.space, trial.start
+    coordinates = Coordinates(space, start)
+    assert coordinates.size == space.size, "The number of coordinates is not the number of parameters"
+    _assert_same(trial, coordinates.params(np.full(space.size, 1e-300)), start, "The coordinates' origin has moved")
+    moved = coordinates.params(trial.rng.normal(0, 0.1, space.size))
+    assert space.violation(moved) is None, "The coordinates leave the constraints"
+    restored = space.read_valid(json.loads(json.dumps(plain(moved))), "saved")
+    assert np.array_equal(space.flatten(restored), space.flatten(moved)), "Parameters do not survive JSON"
+
+
+def fit_recovers_the_truth_and_the_start_does_not(trial: Trial) -> None:
+    result, space = trial.fit(), trial.model.space
+    aligned = trial.problem().evaluate(trial.model.align(result.state.params, trial.truth))
+    analysis = Analysis(trial.problem(), replace(result, state=aligned), None)
+    errors = space.flatten(analysis.errors(analysis.covariance_root("auto")).values)
+
+    def worst(params: Params) -> float:
+        return float(np.nanmax(np.abs(space.flatten(params) - space.flatten(trial.truth)) / errors))
+
+    assert worst(aligned.params) < 4.5, f"The fit is {worst(aligned.params):.1f} standard errors from the truth"
+    assert worst(trial.start) > 4.5, "Even a poor start passes, so this shows nothing: move the true components apart"
+
+
+CHECKS: list[Callable[[Trial], None]] = [
+    split_batches_equal_one_batch,
+    integer_weights_equal_repeated_rows,
+    fast_pass_equals_its_parts,
+    every_step_ascends,
+    score_equals_numerical_gradient,
+    score_vanishes_at_the_fit,
+    declared_maps_change_only_the_jacobian,
+    coordinates_and_saved_parameters_round_trip,
+    fit_recovers_the_truth_and_the_start_does_not,
+]
+
+
+def check_family(family: Family, truth: Mapping[str, Any], n_columns: int = 1) -> None:
+    """Run every check on data drawn from a mixture whose components have the parameters `truth`."""
+    for check in CHECKS:
+        check(Trial(family, truth, n_columns))
