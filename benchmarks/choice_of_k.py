@@ -31,14 +31,20 @@ def emkit(seed, all_structures):
 
     X, _ = simulation(seed)
     structures = ["tied", "full"] if X.shape[1] == 1 else CODES if all_structures else STRUCTURES
-    return em.select(em.GaussianMixture(random_state=0), X, n_components=COUNTS, covariance_type=structures).best_params_["n_components"]
+    return em.select(
+        em.GaussianMixture(random_state=0), X, n_components=COUNTS, covariance_type=structures
+    ).best_params_["n_components"]
 
 
 def scikit_learn(seed, _):
     from sklearn.mixture import GaussianMixture
 
     X, _ = simulation(seed)
-    return min((GaussianMixture(k, covariance_type=name, random_state=0).fit(X).bic(X), k) for k in COUNTS for name in STRUCTURES)[1]
+    return min(
+        (GaussianMixture(k, covariance_type=name, random_state=0).fit(X).bic(X), k)
+        for k in COUNTS
+        for name in STRUCTURES
+    )[1]
 
 
 def mclust(seed, _):

@@ -63,19 +63,31 @@ def bic_tables():
 
 def _real_rows():
     ours, theirs = isolated(real_data, "emkit"), isolated(real_data, "scikit-learn")
-    for name, results, cases in [("emkit", ours, ours), ("emkit", ours, theirs), ("scikit-learn, n_init=10, tol=1e-6", theirs, theirs)]:
+    for name, results, cases in [
+        ("emkit", ours, ours),
+        ("emkit", ours, theirs),
+        ("scikit-learn, n_init=10, tol=1e-6", theirs, theirs),
+    ]:
         found = sum(np.sum(np.less(results[case][1], 0.1)) >= 9 for case in cases)
         yield name, len(cases), found, duration(sum(results[case][0] for case in cases))
 
 
 def main():
     def row(case):
-        (ours, reached), (theirs, their_reached) = (isolated(large, library, *case) for library in ("emkit", "scikit-learn"))
+        (ours, reached), (theirs, their_reached) = (
+            isolated(large, library, *case) for library in ("emkit", "scikit-learn")
+        )
         return shape(*case[:3]), case[3], duration(ours), ratio(theirs, ours), f"{reached - their_reached:+,.1f}"
 
-    cases = [(*size, apart) for size in [(1_000_000, 2, 8), (200_000, 10, 10), (20_000, 5, 4), (30_000, 60, 5)] for apart in (4, 8, 25)]
+    cases = [
+        (*size, apart)
+        for size in [(1_000_000, 2, 8), (200_000, 10, 10), (20_000, 5, 4), (30_000, 60, 5)]
+        for apart in (4, 8, 25)
+    ]
     header = ["rows x d, k", "separation", "emkit", "scikit-learn takes", "emkit's log-likelihood is higher by"]
     print_table("Default fits of large data", header, map(row, cases))
     if REFERENCE.is_dir():
         print_table("Real data", ["fit", "cases", "best known reached from 9 of 10 seeds", "total time"], _real_rows())
-        print_table("Choosing among 126 models", ["table", "time", "mclust's entries reached or beaten"], isolated(bic_tables))
+        print_table(
+            "Choosing among 126 models", ["table", "time", "mclust's entries reached or beaten"], isolated(bic_tables)
+        )

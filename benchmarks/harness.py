@@ -45,7 +45,7 @@ def in_r(package, script, *arguments):
     return [float(word) for word in done.stdout.split()]
 
 
-def best_time(call, budget=1.5):
+def best_time(call, budget=1.0):
     """The least time of a few calls after one to warm up, and what the call returns."""
     times, result = [], call()
     while not times or (sum(times) < budget and len(times) < 200):

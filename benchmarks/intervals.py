@@ -38,10 +38,7 @@ def main(n_fits=1000):
     shares = {name: np.mean([fit[name] for fit in fits]) for name in fits[0]}
     for name, share in shares.items():
         print(f"{name:22}{share:7.1%}")
-    print(
-        f"{n_fits:,} fits; the simulation's own standard error is "
-        f"{np.sqrt(LEVEL * (1 - LEVEL) / n_fits):.1%}."
-    )
+    print(f"{n_fits:,} fits; the simulation's own standard error is {np.sqrt(LEVEL * (1 - LEVEL) / n_fits):.1%}.")
     return not all(ACCEPTED[0] <= share <= ACCEPTED[1] for share in shares.values())
 
 

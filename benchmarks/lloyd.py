@@ -23,7 +23,12 @@ def main():
         require_equal(ours[1], theirs[1], "scikit-learn")
         our_default, their_default = (isolated(fit, library, *case, True) for library in ("emkit", "scikit-learn"))
         steps = duration(ours[0]), ratio(theirs[0], ours[0]), ratio(theirs[2], ours[2])
-        return shape(*case), *steps, ratio(their_default[0], our_default[0]), f"{our_default[1] / their_default[1] - 1:+.2%}"
+        return (
+            shape(*case),
+            *steps,
+            ratio(their_default[0], our_default[0]),
+            f"{our_default[1] / their_default[1] - 1:+.2%}",
+        )
 
     header = ["rows x d, k", "emkit's step", "step", "predict", "default fit", "emkit's default inertia"]
     cases = [(1_000_000, 2, 8), (200_000, 32, 64), (300_000, 9, 5), (20_000, 200, 20), (500, 4, 3)]

@@ -27,9 +27,19 @@ def extra_memory(library, n, d, k, dtype, default):
 
 def main():
     case = 10_000_000, 4, 32
-    runs = [("emkit", "float64", False), ("emkit", "float64", True), ("emkit", "float32", True), ("scikit-learn", "float64", False)]
+    runs = [
+        ("emkit", "float64", False),
+        ("emkit", "float64", True),
+        ("emkit", "float32", True),
+        ("scikit-learn", "float64", False),
+    ]
     rows = (
-        (library, dtype, "default fit" if default else "two steps", f"{isolated(extra_memory, library, *case, dtype, default):.3g}")
+        (
+            library,
+            dtype,
+            "default fit" if default else "two steps",
+            f"{isolated(extra_memory, library, *case, dtype, default):.3g}",
+        )
         for library, dtype, default in runs
     )
     print_table(f"Peak extra memory for {shape(*case)}", ["library", "type", "fit", "in multiples of the data"], rows)

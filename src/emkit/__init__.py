@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from emkit.estimators.own_models import check as check
     from emkit.estimators.own_models import fit as fit
     from emkit.estimators.own_models import iterate as iterate
-    from emkit.estimators.scikit import GaussianMixture as GaussianMixture
     from emkit.estimators.ratio_test import likelihood_ratio_test as likelihood_ratio_test
-    from emkit.estimators.selection import Selection as Selection
-    from emkit.estimators.selection import select as select
+    from emkit.estimators.scikit import GaussianMixture as GaussianMixture
     from emkit.estimators.scikit import KMeans as KMeans
     from emkit.estimators.scikit import load as load
+    from emkit.estimators.selection import Selection as Selection
+    from emkit.estimators.selection import select as select
     from emkit.parameters import Positive as Positive
     from emkit.parameters import PositiveDefinite as PositiveDefinite
     from emkit.parameters import Probability as Probability

@@ -132,9 +132,7 @@ def test_refusals_name_the_cause(read, content, message):
         measured(read(content))
 
 
-@pytest.mark.parametrize(
-    "options", [{"separator": "ab"}, {"decimal": ";"}, {"skip": -1}, {"encoding": "rot13"}]
-)
+@pytest.mark.parametrize("options", [{"separator": "ab"}, {"decimal": ";"}, {"skip": -1}, {"encoding": "rot13"}])
 def test_bad_flags(read, options):
     with pytest.raises(InputError, match=f"--{next(iter(options))}"):
         read(CLEAN, **options)

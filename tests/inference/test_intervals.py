@@ -45,9 +45,7 @@ def linkage():
 @pytest.mark.parametrize("route", ["oakes", "louis", "sem", "hessian"])
 def test_every_route_on_a_model_of_ones_own(linkage, route):
     information = linkage.information(route)
-    assert_allclose(
-        [information.observed.item(), information.missing.item()], [377.51690, 57.80095], rtol=1e-5
-    )
+    assert_allclose([information.observed.item(), information.missing.item()], [377.51690, 57.80095], rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -108,9 +106,7 @@ def test_profile_of_one_parameter_and_of_a_function_of_it():
     fit = em.fit(CensoredExponential(), REMISSIONS, {"mean": 10})
     ends = profile_ends(lambda mean: -9 * math.log(mean) - 359 / mean, 359 / 9, (1, 500))
     assert_allclose(fit.conf_int(method="profile")["mean"], ends, rtol=1e-5)
-    assert_allclose(
-        fit.conf_int(method="profile", of=lambda p: 1 / p["mean"]), np.reciprocal(ends)[::-1], rtol=1e-5
-    )
+    assert_allclose(fit.conf_int(method="profile", of=lambda p: 1 / p["mean"]), np.reciprocal(ends)[::-1], rtol=1e-5)
 
 
 def test_profile_with_a_nuisance_parameter():

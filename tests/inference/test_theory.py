@@ -89,9 +89,7 @@ def test_the_likelihood_is_a_bound_plus_a_divergence(mixture, seed, concentratio
     shares = np.random.default_rng(seed).dirichlet([concentration] * joint.shape[1], len(rows))
     bound = after(0, rows, params).bound(rows, shares)
     assert_allclose(bound.lower_bound, np.sum(shares * joint - xlogy(shares, shares)))
-    assert_allclose(
-        [bound.log_likelihood, bound.lower_bound + bound.divergence], log_likelihood(rows, params)
-    )
+    assert_allclose([bound.log_likelihood, bound.lower_bound + bound.divergence], log_likelihood(rows, params))
     assert bound.divergence > 0
 
 
@@ -164,9 +162,7 @@ def test_em_converges_at_the_fraction_of_missing_information(seed):
     fit, data, *_ = two_poissons(seed)
 
     def em_map(point):
-        (step,) = em.iterate(
-            fit.model, data, {"weights": [point[0], 1 - point[0]], "rates": point[1:]}, max_iter=1
-        )
+        (step,) = em.iterate(fit.model, data, {"weights": [point[0], 1 - point[0]], "rates": point[1:]}, max_iter=1)
         return np.r_[step.params["weights"][0], step.params["rates"]]
 
     limit, information = np.r_[fit.params["weights"][0], fit.params["rates"]], fit.information()

@@ -19,9 +19,7 @@ class TwoNormals(em.Model):
     parameters = {"weights": em.Simplex(2), "means": em.Real(2), "covariances": em.Positive(2)}
 
     def e_step(self, params, values):
-        joint = params["weights"] * stats.norm.pdf(
-            values[:, None], params["means"], params["covariances"] ** 0.5
-        )
+        joint = params["weights"] * stats.norm.pdf(values[:, None], params["means"], params["covariances"] ** 0.5)
         return (joint / joint.sum(axis=1, keepdims=True), values[:, None]), np.log(joint.sum(axis=1)).sum()
 
     def m_step(self, params, stats):
@@ -145,9 +143,7 @@ class RandomIntercepts(em.Model):
     def e_step(self, params, groups):
         size, residuals = groups.shape[1], groups - params["mean"]
         shrink = params["between"] / (params["between"] + params["within"] / size)
-        marginal = stats.multivariate_normal(
-            np.zeros(size), params["between"] + params["within"] * np.eye(size)
-        )
+        marginal = stats.multivariate_normal(np.zeros(size), params["between"] + params["within"] * np.eye(size))
         expected = groups, shrink * residuals.mean(axis=1), shrink * params["within"] / size
         return expected, marginal.logpdf(residuals).sum()
 
@@ -161,10 +157,7 @@ class RandomInterceptsWithQ(RandomIntercepts):
     def q(self, params, stats):
         groups, effects, spread = stats
         squares = {"between": effects**2, "within": (groups - effects[:, None] - params["mean"]) ** 2}
-        return (
-            -sum(np.sum(np.log(params[name]) + (s + spread) / params[name]) for name, s in squares.items())
-            / 2
-        )
+        return -sum(np.sum(np.log(params[name]) + (s + spread) / params[name]) for name, s in squares.items()) / 2
 
 
 @pytest.mark.parametrize("model", [RandomIntercepts(), RandomInterceptsWithQ()], ids=["two steps", "with q"])
@@ -175,9 +168,7 @@ def test_a_variance_that_goes_to_zero(model, seed):
     problem = model, groups, {"mean": 1, "between": 1, "within": 1}
     fit, variance = em.fit(*problem), groups.var()
     assert fit.diagnose().verdict == "boundary", fit.diagnose()
-    assert_allclose(
-        fit.log_likelihood, stats.norm.logpdf(groups, groups.mean(), variance**0.5).sum(), atol=1e-4
-    )
+    assert_allclose(fit.log_likelihood, stats.norm.logpdf(groups, groups.mean(), variance**0.5).sum(), atol=1e-4)
     expected = [(variance / 40) ** 0.5, np.nan, variance * (2 / 40) ** 0.5]
     assert_allclose(list(fit.standard_errors().values()), expected, rtol=1e-3)
     assert (check := em.check(*problem)).ok, check
@@ -187,9 +178,7 @@ def test_a_level_that_does_not_move():
     values = 1000 + np.resize([-1.0, 1, 2, -2], 40)
     fit = em.fit(LocalLevel(), values, {"observation_variance": 1, "level_variance": 1})
     assert fit.diagnose().verdict == "boundary", fit.diagnose()
-    assert_allclose(
-        list(fit.standard_errors().values()), [values.var(ddof=1) * (2 / 39) ** 0.5, np.nan], rtol=1e-3
-    )
+    assert_allclose(list(fit.standard_errors().values()), [values.var(ddof=1) * (2 / 39) ** 0.5, np.nan], rtol=1e-3)
 
 
 def test_a_covariance_matrix_that_becomes_singular():

@@ -97,9 +97,7 @@ class MarkovChain(em.Model):
 
     def e_step(self, params, data):
         (counts, lost), transition = data, params["transition"]
-        return counts + lost[:, None] * transition, np.sum(
-            counts[counts > 0] * np.log(transition[counts > 0])
-        )
+        return counts + lost[:, None] * transition, np.sum(counts[counts > 0] * np.log(transition[counts > 0]))
 
     def m_step(self, params, stats):
         return {"transition": stats / stats.sum(axis=1, keepdims=True)}

@@ -127,9 +127,7 @@ def test_the_em_map_is_refused_for_an_inexact_m_step(model, data, start):
 
 def test_an_inexact_m_step_leaves_the_default_information_right():
     information = em.fit(HalfSteps(), COUNTS, {"theta": 0.5}).information()
-    assert_allclose(
-        [information.observed.item(), information.missing.item()], [377.51690, 57.80095], rtol=1e-5
-    )
+    assert_allclose([information.observed.item(), information.missing.item()], [377.51690, 57.80095], rtol=1e-5)
 
 
 class SampledLinkage(LinkageWithQ):

@@ -34,9 +34,7 @@ def assert_digits(found, expected):
 def test_example_runs_as_a_script(example, capsys, monkeypatch):
     monkeypatch.setattr(sys, "argv", [example.__file__])
     runpy.run_path(example.__file__, run_name="__main__")
-    assert (
-        "Verdict: not_identified" if example is three_coins else "Verdict: maximum"
-    ) in capsys.readouterr().out
+    assert ("Verdict: not_identified" if example is three_coins else "Verdict: maximum") in capsys.readouterr().out
 
 
 def test_linkage_model_is_short():
@@ -68,9 +66,7 @@ def test_censored_exponential():
     assert_digits(iterates(*problem, 3), [26.86394558, 32.44606414, 35.63584618])
     fit = em.fit(*problem)
     assert_digits([fit.params["mean"], fit.log_likelihood], [39.88888889, -42.17488030])
-    assert_allclose(
-        [fit.information().rate, fit.standard_errors()["mean"]], [12 / 21, 13.29629630], rtol=1e-5
-    )
+    assert_allclose([fit.information().rate, fit.standard_errors()["mean"]], [12 / 21, 13.29629630], rtol=1e-5)
 
 
 def test_two_coins():

@@ -27,7 +27,9 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def commands(
-    version: Annotated[bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     """Fit latent-variable models by EM. Exit status: 0 fitted, 1 no usable fit, 2 bad input."""
 
@@ -37,12 +39,17 @@ def fit(
     file: File,
     components: Annotated[
         str | None,
-        Option("-k", "--components", help="The number of components, or a range such as 1-9 to choose from. [default: 1-9]"),
+        Option(
+            "-k", "--components", help="The number of components, or a range such as 1-9 to choose from. [default: 1-9]"
+        ),
     ] = None,
     columns: Annotated[str | None, Option(help="The columns to use, such as a,b. [default: all measurements]")] = None,
     covariance: Annotated[
         str | None,
-        Option(help="full, tied, diag, spherical or an mclust code; several, or 'all', to choose from. [default: full for one k, else all]"),
+        Option(
+            help="full, tied, diag, spherical or an mclust code; several, or 'all', to choose from. "
+            "[default: full for one k, else all]"
+        ),
     ] = None,
     criterion: Annotated[str, Option(help="What to choose by: bic, aic, icl or cv.")] = "bic",
     noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
@@ -85,7 +92,9 @@ def fit(
 def predict(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model saved by emkit fit --save, or from Python.")],
     file: File,
-    output: Annotated[Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")
+    ] = None,
     separator: Separator = None,
     decimal: Decimal = None,
     skip: Skip = None,

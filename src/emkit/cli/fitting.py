@@ -51,13 +51,20 @@ def _listed(names: list[str], most: int = 30) -> str:
 
 
 def fit(
-    table: Table, frequencies: Array | None, grid: dict[str, Any], options: dict[str, Any], criterion: str, terminal: Terminal
+    table: Table,
+    frequencies: Array | None,
+    grid: dict[str, Any],
+    options: dict[str, Any],
+    criterion: str,
+    terminal: Terminal,
 ) -> tuple[GaussianMixture, Selection | None]:
     def iterating(iteration: Iteration) -> None:
         terminal.progress(f"Iteration {iteration.iteration}, log-likelihood {iteration.log_likelihood:,.3f}")
 
     def comparing(n_done: int, total: int) -> None:
-        terminal.progress(f"Candidate {n_done} of {total}" if n_done < total else "Refining the best", n_done, total + 1)
+        terminal.progress(
+            f"Candidate {n_done} of {total}" if n_done < total else "Refining the best", n_done, total + 1
+        )
 
     terminal.progress("Searching")
     if len(table.keys) == 1 and grid["covariance_type"] == STRUCTURES:

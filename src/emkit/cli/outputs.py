@@ -18,7 +18,9 @@ def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> Non
     taken = {path.resolve(): "an input" for path in inputs}
     for target in filter(None, targets):
         if target.is_dir() or not target.resolve().parent.is_dir():
-            raise InputError(f"Cannot write {target}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}.")
+            raise InputError(
+                f"Cannot write {target}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}."
+            )
         if target.resolve() in taken:
             raise InputError(f"{target} is also {taken[target.resolve()]}. Choose another name.")
         taken[target.resolve()] = "another output"

@@ -23,6 +23,8 @@ def matching_columns(model: Any, source: TableFile, terminal: Terminal) -> Table
         return Table(source.numbers(names), names, source.place)
     used, _ = source.measurements()
     if len(used) != model.n_features_in_:
-        raise InputError(f"The model has {model.n_features_in_} columns without names, but {source.path} has {len(used)}: {used}.")
+        raise InputError(
+            f"The model has {model.n_features_in_} columns without names, but {source.path} has {len(used)}: {used}."
+        )
     terminal.say(f"The model's columns have no names. Using, in this order: {', '.join(used)}")
     return Table(source.numbers(used), None, source.place)

@@ -65,14 +65,19 @@ def reporting() -> Iterator[Terminal]:
 
     terminal = Terminal()
     try:
-        with warnings.catch_warnings(), on_compilation(lambda: terminal.say("Compiling for this machine. This happens once.")):
+        with (
+            warnings.catch_warnings(),
+            on_compilation(lambda: terminal.say("Compiling for this machine. This happens once.")),
+        ):
             warnings.showwarning = lambda message, *_, **__: terminal.say(f"Warning: {message}")
             yield terminal
     except BrokenPipeError:  # Such as from `| head`. Python would complain again as it flushed at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, InferenceError, FitError, OSError) as error:
         named = isinstance(error, OSError) and error.filename
-        terminal.say(f"Error: {error.filename}: {error.strerror}." if isinstance(error, OSError) and named else f"Error: {error}")
+        terminal.say(
+            f"Error: {error.filename}: {error.strerror}." if isinstance(error, OSError) and named else f"Error: {error}"
+        )
         raise typer.Exit(1 if isinstance(error, FitError) else 2) from None
     finally:
         terminal.close()

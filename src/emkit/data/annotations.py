@@ -42,9 +42,7 @@ def read_labels(labels: Any, table: Table, k: int, setting: str) -> tuple[Array,
 
     Returns the numbers, and the names if there were any.
     """
-    cells = _one_per_row(
-        np.asarray(labels, dtype=object if isinstance(labels, list) else None), table, setting
-    )
+    cells = _one_per_row(np.asarray(labels, dtype=object if isinstance(labels, list) else None), table, setting)
     names = None
     if cells.dtype.kind not in "fiub":
         known = [
@@ -57,13 +55,14 @@ def read_labels(labels: Any, table: Table, k: int, setting: str) -> tuple[Array,
                 raise InputError(
                     f"{setting} has {len(names)} different values, such as {names[:5]}, for {k} components."
                 )
-            number = {name: position for position, name in enumerate(names)}
+            number: dict[Any, int] = {name: position for position, name in enumerate(names)}
             known = [number.get(cell) for cell in known]
         cells = np.array(known, float)
     numbers = np.nan_to_num(cells.astype(float), nan=-1)
     if (wrong := (numbers != np.floor(numbers)) | (numbers < -1) | (numbers >= k)).any():
         row = int(wrong.argmax())
         raise InputError(
-            f"{setting} must number the components from 0 to {k - 1}, or be -1 where unknown, but is {cells[row]} in {table.place(row)}."
+            f"{setting} must number the components from 0 to {k - 1}, or be -1 where unknown, "
+            f"but is {cells[row]} in {table.place(row)}."
         )
     return numbers.astype(np.int64), names

@@ -32,9 +32,7 @@ def add(total: Any, term: Any) -> Any:
     return None if total is None else total + term
 
 
-def add_up(
-    function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None
-) -> Result:
+def add_up(function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None) -> Result:
     """The sum of function(batch, its place in the rows) over all batches."""
     n_rows, n_columns = rows.values.shape
     size = batch_size(n_rows, n_columns, work_per_row)

@@ -1,6 +1,6 @@
 """What is known of each column, so that floors, starts and tolerances can be relative to the data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,7 +33,7 @@ class Column:
         return f"column {self.name!r}"
 
 
-def describe_columns(rows: Rows, names: list[str] | list[int]) -> list[Column]:
+def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
     ordered = np.sort(rows.spaced(_EXAMINED_ROWS).numbers.T, axis=1)
     centres, spreads, steps = _measure(ordered)
     for j in np.flatnonzero(spreads == 0):  # Constant so far, but a rare value may have been missed.
@@ -43,21 +43,17 @@ def describe_columns(rows: Rows, names: list[str] | list[int]) -> list[Column]:
     spreads[spreads <= 4 * np.spacing(np.abs(centres))] = 0
     for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)):
         raise InputError(
-            f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, which is too little to square. Rescale it."
+            f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, "
+            "which is too little to square. Rescale it."
         )
-    return [
-        Column(*facts)
-        for facts in zip(names, centres.tolist(), spreads.tolist(), steps.tolist(), strict=True)
-    ]
+    return [Column(*facts) for facts in zip(names, centres.tolist(), spreads.tolist(), steps.tolist(), strict=True)]
 
 
 def _measure(ordered: Array) -> tuple[Array, Array, Array]:
     """The centre, spread and step of each line of sorted values."""
     n = ordered.shape[1]
     centres, ranges = ordered[:, n // 2], ordered[:, -1] - ordered[:, 0]
-    spreads = (
-        ordered[:, n - 1 - n // 10] - ordered[:, n // 10]
-    ) / 2.5  # For a Gaussian, its standard deviation.
+    spreads = (ordered[:, n - 1 - n // 10] - ordered[:, n // 10]) / 2.5  # For a Gaussian, its standard deviation.
     spreads = np.where(spreads > 1e-9 * np.minimum(ranges, np.abs(centres)), spreads, ranges / 2)
     gaps = ordered[:, 1:] - ordered[:, :-1]
     noise = np.maximum(1e-10 * spreads, 4 * np.spacing(np.abs(centres)))  # 0.1 + 0.2 is no finer than 0.3.

@@ -51,11 +51,7 @@ class Rows:
 
     def of_columns(self, positions: Array) -> "Rows":
         """Some of the columns, in their order."""
-        return (
-            self
-            if len(positions) == self.values.shape[1]
-            else replace(self, values=self.values[:, positions])
-        )
+        return self if len(positions) == self.values.shape[1] else replace(self, values=self.values[:, positions])
 
     def unweighted(self) -> "Rows":
         """Each row that has any weight, once."""

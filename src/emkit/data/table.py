@@ -31,9 +31,7 @@ class Table:
 
     def check_finite(self) -> None:
         values = self.values
-        if values.dtype.kind == "f" and not (
-            float(values.min()) >= -LARGEST and float(values.max()) <= LARGEST
-        ):
+        if values.dtype.kind == "f" and not (float(values.min()) >= -LARGEST and float(values.max()) <= LARGEST):
             row, column = np.argwhere(~(np.abs(values) <= np.float64(LARGEST)))[0]
             value = values[row, column]
             found = (
@@ -81,13 +79,7 @@ def _as_frame(X: Any) -> Any:
         raise InputError(str(problem)) from None
     if isinstance(frame, nw.LazyFrame):
         return frame.collect()
-    return (
-        frame.to_frame()
-        if isinstance(frame, nw.Series)
-        else frame
-        if isinstance(frame, nw.DataFrame)
-        else None
-    )
+    return frame.to_frame() if isinstance(frame, nw.Series) else frame if isinstance(frame, nw.DataFrame) else None
 
 
 def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
@@ -104,9 +96,7 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
 
 def _from_series(series: Any) -> Array:
     if series.dtype.is_temporal():
-        raise InputError(
-            f"Column {series.name!r} holds dates or times. Leave it out, or turn it into numbers."
-        )
+        raise InputError(f"Column {series.name!r} holds dates or times. Leave it out, or turn it into numbers.")
     cells, missing = series.to_numpy(), series.is_null().to_numpy()
     return _parsed(np.where(missing, np.nan, cells.astype(object)) if missing.any() else cells, series.name)
 
@@ -133,7 +123,8 @@ def _from_array(X: Any) -> Array:
 def _parsed(cells: Array, column: str | int) -> Array:
     if cells.dtype.kind in "cmM":
         raise InputError(
-            f"{'Complex data not supported' if cells.dtype.kind == 'c' else 'Dates are not numbers'}: column {column!r}."
+            f"{'Complex data not supported' if cells.dtype.kind == 'c' else 'Dates are not numbers'}: "
+            f"column {column!r}."
         )
     try:
         return cells.astype(float)

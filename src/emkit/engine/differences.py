@@ -39,9 +39,7 @@ def longest_log_step(bend: float) -> float:
 def fitted_steps(function: Function, coordinates: Coordinates, wanted: float) -> Array:
     """Steps for a function's own bend, which like their halves can be taken exactly at any offset."""
     at_zero = function(np.zeros(coordinates.size))
-    steps = steps_for_bend(
-        lambda step: function(step) + function(-step) - 2 * at_zero, coordinates.logarithmic, wanted
-    )
+    steps = steps_for_bend(lambda step: function(step) + function(-step) - 2 * at_zero, coordinates.logarithmic, wanted)
     while (lost := coordinates.rounded(steps / 2) == 0).any():
         steps[lost] *= 2
     return 2 * coordinates.rounded(steps / 2)

@@ -24,11 +24,7 @@ def polished(problem: Problem, result: Result) -> Result:
     height = in_coordinates(lambda params: problem.evaluate(params).objective, coordinates)
     bend = first_difference_bend(result.state.objective)
     steps = fitted_steps(height, coordinates, bend)
-    z, reached = climb(
-        height, lambda z: slope(height, z, steps), 0 * steps, np.diag(steps**2 / bend), tol=1e-16
-    )
+    z, reached = climb(height, lambda z: slope(height, z, steps), 0 * steps, np.diag(steps**2 / bend), tol=1e-16)
     if z.any():
-        result = replace(
-            result, state=problem.evaluate(coordinates.params(z)), history=np.r_[result.history, reached]
-        )
+        result = replace(result, state=problem.evaluate(coordinates.params(z)), history=np.r_[result.history, reached])
     return replace(result, stop_reason=StopReason.CONVERGED, detail="")

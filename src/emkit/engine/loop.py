@@ -41,16 +41,14 @@ class Settings:
 
     def stops_on_purpose(self, reason: StopReason) -> bool:
         """Whether the caller asked for a fit that need not converge."""
-        return reason is StopReason.CALLBACK or (
-            reason is StopReason.MAX_ITER and 0 in (self.max_iter, self.tol)
-        )
+        return reason is StopReason.CALLBACK or (reason is StopReason.MAX_ITER and 0 in (self.max_iter, self.tol))
 
     def rule(self, problem: Problem) -> Callable[[Walk], bool]:
         if self.tol == 0:
             return lambda _: False
         if self.own_rule is not None:
             return self.own_rule
-        return ProjectedRule.default(problem.model.precision) if self.tol is None else ProjectedRule(self.tol, self.tol)
+        return ProjectedRule.default(problem) if self.tol is None else ProjectedRule(self.tol, self.tol)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Model:
         raise NotImplementedError
 
     def q(self, params: Params, stats: Any) -> float:
-        """The expected complete-data log-likelihood, up to a constant. Without an `m_step`, it is raised numerically."""
+        """The expected complete-data log-likelihood, up to a constant. With no `m_step`, emkit raises it."""
         raise NotImplementedError
 
     def gradient(self, params: Params, stats: Any) -> Params:
@@ -80,7 +80,7 @@ class Model:
         raise NotImplementedError
 
     def blocks(self, data: Any, n_rows: int) -> Iterator[tuple[Any, Array | float]]:
-        """Parts of the data of about this many units, each with its units' weights, to bound the memory of the above."""
+        """Parts of the data of about this many units, with their weights, to bound the memory of the above."""
         yield data, 1.0
 
     def simulate(self, params: Params, data: Any, rng: np.random.Generator) -> Any:

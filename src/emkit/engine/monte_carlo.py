@@ -53,9 +53,7 @@ class SampledWalk:
             scale = space.scale(self.state.params)
             try:
                 self._update_rate(scale)
-                images = np.array(
-                    [self._image(self._evaluate(self.state.params)) for _ in range(_REPLICATES)]
-                )
+                images = np.array([self._image(self._evaluate(self.state.params)) for _ in range(_REPLICATES)])
             except BrokenConstraintError as broken:
                 return StopReason.BROKEN_CONSTRAINT, f"After iteration {len(self.history) - 1}, {broken}."
             step = np.abs((images.mean(axis=0) - space.flatten(self.state.params)) / scale).max()

@@ -24,7 +24,7 @@ class PartitionedModel(Model, ABC):
 
     @abstractmethod
     def from_partition(self, data: Any, labels: Array, near: Params | None = None) -> Params:
-        """One M-step from each row's component; -1 is for any row that belongs to none. `near` is where to collect the statistics."""
+        """One M-step from each row's component, or -1 for none. The statistics are collected at `near`."""
 
     @abstractmethod
     def log_joint(self, params: Params, data: Any) -> Array:
@@ -34,6 +34,6 @@ class PartitionedModel(Model, ABC):
     def work_per_pass(self, data: Any) -> float:
         """Roughly, the multiplications in one pass."""
 
-    def sample_for_search(self, data: Any, rng: np.random.Generator) -> Any:
-        """A weighted part of large data that has the same optima, or the data themselves."""
-        return data
+    def samples_for_search(self, data: Any, rng: np.random.Generator) -> list[Any]:
+        """For large data: ever larger weighted parts of them, which have about the same optima."""
+        return []

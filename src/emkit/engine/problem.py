@@ -34,9 +34,7 @@ class Problem:
         self.n_passes = 0
         self.n = model.n_observations(data) if model.defines("n_observations") else 1.0
         self.has_prior, self.must_ascend = model.defines("log_prior"), model.ascends
-        self.held_by_engine = not model.trusted and any(
-            c.fixed is not None for c in self.space.constraints.values()
-        )
+        self.held_by_engine = not model.trusted and any(c.fixed is not None for c in self.space.constraints.values())
         closed_form = model.defines("m_step") or model.defines("conditional_steps")
         self.numerical = model.defines("q") and (self.held_by_engine or not closed_form)
         self.steps = self._m_steps()
@@ -51,9 +49,7 @@ class Problem:
             return [model.m_step]
         if model.defines("conditional_steps"):
             return list(model.conditional_steps())
-        raise InputError(
-            f"{type(model).__name__} needs an m_step, conditional_steps, or a q for emkit to raise."
-        )
+        raise InputError(f"{type(model).__name__} needs an m_step, conditional_steps, or a q for emkit to raise.")
 
     def on(self, data: Any) -> "Problem":
         return Problem(self.model, data, self.space)
@@ -65,13 +61,12 @@ class Problem:
     def evaluate(self, params: Params) -> State:
         """One pass over the data."""
         self.n_passes += 1
+        result: Any
         if self.sampling is None:
             result = self.model.e_step(self.guarded(params), self.data)
         else:
             n_draws, seed = self.sampling
-            result = self.model.sampled_e_step(
-                self.guarded(params), self.data, n_draws, np.random.default_rng(seed)
-            )
+            result = self.model.sampled_e_step(self.guarded(params), self.data, n_draws, np.random.default_rng(seed))
         stats, log_likelihood = result if self.model.trusted else self._checked(result)
         log_prior = float(self.model.log_prior(params)) if self.has_prior else 0.0
         return State(params, stats, log_likelihood, log_likelihood + log_prior)

@@ -9,6 +9,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from emkit.engine.problem import Problem
 from emkit.engine.walk import Walk
 
 _GAIN_LEFT = 1e-7
@@ -61,8 +62,10 @@ class ProjectedRule:
         self._shortest, self._n_idle = math.inf, 0
 
     @classmethod
-    def default(cls, precision: float) -> "ProjectedRule":
-        return cls(_GAIN_LEFT, precision)
+    def default(cls, problem: Problem) -> "ProjectedRule":
+        """Where passes are dear it is looser, though still a hundredth of a standard error at most."""
+        looser = min(max(problem.n / 1e4, 1), 100)
+        return cls(_GAIN_LEFT * looser, problem.model.precision * looser)
 
     def __call__(self, walk: Walk) -> bool:
         if walk.n_iter == 0:

@@ -124,8 +124,9 @@ class Walk:
         if not 0 < wanted < math.inf:
             return False
         allowed = min(wanted, self._longest_jump)
-        # A fixed point behind us is a saddle that EM is leaving: go as far the other way.
-        jump *= math.copysign(allowed / wanted, measured @ ahead.change)
+        # A fixed point that is clearly behind us is a saddle that EM is leaving: go as far the other way.
+        behind = measured @ ahead.change < -0.3 * wanted * ahead.length**2
+        jump *= (-allowed if behind else allowed) / wanted
         landed = problem.attempt(problem.space.unflatten(ahead.end + jump))
         try:
             onward = landed and self._measure(landed)
@@ -133,10 +134,7 @@ class Walk:
             onward = None
         state = onward and problem.attempt(onward.params, check=False)
         if not (
-            landed
-            and onward
-            and state
-            and state.objective >= self.state.objective - problem.rounding(state.objective)
+            landed and onward and state and state.objective >= self.state.objective - problem.rounding(state.objective)
         ):
             self._longest_jump = max(4.0, allowed / 4)
             return False

@@ -13,7 +13,7 @@ from emkit.estimators.observations import Observations
 
 
 def _folds(rows: Rows, n_folds: int, rng: np.random.Generator) -> Array:
-    """The weight of each row in each fold. A row that stands for several observations is shared out as they would be."""
+    """The weight of each row in each fold. A row that stands for several is shared out as they would be."""
     weights = rows.weight_of_each
     if rows.frequencies and weights.max() > 1 and (weights == np.floor(weights)).all():
         return rng.multinomial(weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T.astype(float)

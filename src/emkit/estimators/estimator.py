@@ -85,20 +85,21 @@ class Estimator(Inferences):
     ) -> Settings:
         def report(iteration: Iteration) -> object:
             if iteration.iteration % interval == 0:
-                print(
-                    f"Iteration {iteration.iteration}: objective {iteration.objective:.6f}", file=sys.stderr
-                )
+                print(f"Iteration {iteration.iteration}: objective {iteration.objective:.6f}", file=sys.stderr)
             return callback and callback(iteration)
 
         max_iter, tol = settings.whole("max_iter", self.max_iter, 0), settings.amount_or_auto("tol", self.tol)
-        return Settings(max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None)
+        return Settings(
+            max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None
+        )
 
     def _table(self, X: Any) -> Table:
         """New data, with its columns matched to those of the fit."""
         table = as_table(X, self._fitted.names)
         if (found := table.values.shape[1]) != self._fitted.n_features:
             raise InputError(
-                f"X has {found} features, but {type(self).__name__} is expecting {self._fitted.n_features} features as input."
+                f"X has {found} features, "
+                f"but {type(self).__name__} is expecting {self._fitted.n_features} features as input."
             )
         return table
 
@@ -170,9 +171,7 @@ class Estimator(Inferences):
         fitted = self._fitted
         record = fitted.record and persistence.describe_record(fitted.record)
         kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("emkit."))
-        persistence.write(
-            path, {"kind": kind, "settings": fitted.settings, **self._describe(), "record": record}
-        )
+        persistence.write(path, {"kind": kind, "settings": fitted.settings, **self._describe(), "record": record})
 
     @classmethod
     def _from_saved(cls, saved: Mapping[str, Any]) -> Self:

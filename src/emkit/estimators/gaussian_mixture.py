@@ -126,9 +126,7 @@ class GaussianMixture(MixtureEstimator):
         require_within_limits(structure, k, d)
         columns = describe_columns(observed.rows, table.keys)
         redundancy = (
-            Redundancy.none(d)
-            if ridge
-            else find_redundancy(observed.rows, columns, settings.jobs(self.n_jobs))
+            Redundancy.none(d) if ridge else find_redundancy(observed.rows, columns, settings.jobs(self.n_jobs))
         )
         rows = observed.rows.of_columns(redundancy.kept)
         supported = bool(ridge or self.prior or "covariances" in (self.fixed or ()))
@@ -156,9 +154,7 @@ class GaussianMixture(MixtureEstimator):
             hard=hard,
             n_jobs=n_jobs,
         )
-        return _Fitted(
-            model, {}, names, redundancy.n_columns, self.get_params(deep=False), redundancy=redundancy
-        )
+        return _Fitted(model, {}, names, redundancy.n_columns, self.get_params(deep=False), redundancy=redundancy)
 
     def _rows(self, fitted: _Fitted, rows: Rows) -> Rows:
         return rows.of_columns(fitted.redundancy.kept)
@@ -182,17 +178,13 @@ class GaussianMixture(MixtureEstimator):
         start = self._read_params(fitted, self.start if isinstance(self.start, Mapping) else given, "start")
         return fitted.model.completed(start, rows) if "means" in start else start
 
-    def _read_params(
-        self, fitted: _Fitted, given: Mapping[str, Any], setting: str, project: bool = False
-    ) -> Params:
+    def _read_params(self, fitted: _Fitted, given: Mapping[str, Any], setting: str, project: bool = False) -> Params:
         model, family = fitted.model, fitted.model.family
         assert isinstance(family, Gaussian)
         params = shapes.internal(given, family, fitted.redundancy, setting)
         if "covariances" in params:
             params["covariances"] = shapes.in_structure(params["covariances"], family, setting, project)
-        return model.space.read_valid(
-            self._join_noise(params, model.n_components, model.noisy, setting), setting
-        )
+        return model.space.read_valid(self._join_noise(params, model.n_components, model.noisy, setting), setting)
 
     def _fit(self, observed: Observations, effort: Effort, callback: Any = None) -> Self:
         super()._fit(observed, effort, callback)
@@ -217,9 +209,7 @@ class GaussianMixture(MixtureEstimator):
         if d == 0 or (columns is not None and len(columns) != d):
             raise InputError(f"means must have a row for each of {k} weights, and an entry for each column.")
         names = None if columns is None else list(columns)
-        fitted = model._assemble(
-            names, [Column(name) for name in names or range(d)], Redundancy.none(d), None, None
-        )
+        fitted = model._assemble(names, [Column(name) for name in names or range(d)], Redundancy.none(d), None, None)
         fitted.params = fitted.model.space.impose(model._read_params(fitted, params, "params"))
         model._state = fitted
         return model
@@ -251,14 +241,10 @@ class GaussianMixture(MixtureEstimator):
         if names is not None and len(names) != redundancy.n_columns:
             raise InputError("names and columns differ in number")
         prior = saved["prior"] and ConjugatePrior.from_data(saved["prior"], np.zeros(d), np.eye(d), k)
-        box = saved["noise"] and Box(
-            *(np.array(saved["noise"][end], float).reshape(d) for end in ("lower", "upper"))
-        )
+        box = saved["noise"] and Box(*(np.array(saved["noise"][end], float).reshape(d) for end in ("lower", "upper")))
         fitted = self._assemble(names, columns, redundancy, prior, box)
         space = fitted.model.space
-        fitted.params = space.read_valid(
-            {name: saved["params"][name] for name in space.constraints}, "params"
-        )
+        fitted.params = space.read_valid({name: saved["params"][name] for name in space.constraints}, "params")
         fitted.label_names = saved["label_names"] and list(saved["label_names"])
         return fitted
 
@@ -312,9 +298,7 @@ class GaussianMixture(MixtureEstimator):
 
     def _as_scikit(self, values: Array) -> Array:
         name = self._fitted.settings["covariance_type"]
-        return shapes.as_scikit(
-            values if name == "spherical" else self._fitted.redundancy.placed(values, 0.0), name
-        )
+        return shapes.as_scikit(values if name == "spherical" else self._fitted.redundancy.placed(values, 0.0), name)
 
     @property
     def lower_bounds_(self) -> Array:
@@ -329,9 +313,7 @@ class GaussianMixture(MixtureEstimator):
         """The parameters, with covariance matrices, and the columns that they are for."""
         fitted = self._fitted
         if fitted.model.noisy:
-            raise InputError(
-                "With noise=True the model is not a mixture of Gaussians alone, which this needs."
-            )
+            raise InputError("With noise=True the model is not a mixture of Gaussians alone, which this needs.")
         return fitted.params | {"covariances": matrices(fitted.params["covariances"])}, [
             c.name for c in fitted.model.family.columns
         ]
@@ -351,17 +333,12 @@ class GaussianMixture(MixtureEstimator):
         known, values = self._positions(given, keys), as_numbers(list(given.values()), "given")
         rest = np.delete(np.arange(len(keys)), known)
         if not len(rest) or values.ndim != 1 or not np.isfinite(values).all():
-            raise InputError(
-                "given must have one finite number for each of some, but not all, of the columns."
-            )
+            raise InputError("given must have one finite number for each of some, but not all, of the columns.")
         return self._of_columns(distribution.conditional(params, known, values, rest), keys, rest)
 
     def _positions(self, columns: Any, keys: list[Any]) -> Array:
         names = self._fitted.names
-        wanted = [
-            names[c] if names and isinstance(c, int | np.integer) and 0 <= c < len(names) else c
-            for c in columns
-        ]
+        wanted = [names[c] if names and isinstance(c, int | np.integer) and 0 <= c < len(names) else c for c in columns]
         if not wanted or len(set(wanted)) < len(wanted) or not set(wanted) <= set(keys):
             raise InputError(f"The columns must be some of {keys}, each once, but are {list(columns)}.")
         return np.array([keys.index(key) for key in wanted])
@@ -369,9 +346,7 @@ class GaussianMixture(MixtureEstimator):
     def _univariate(self) -> Params:
         params, keys = self._distribution()
         if len(keys) != 1:
-            raise InputError(
-                f"This needs a model of one column, and this one has {len(keys)}. Take a marginal first."
-            )
+            raise InputError(f"This needs a model of one column, and this one has {len(keys)}. Take a marginal first.")
         return params
 
     def cdf(self, x: Any) -> Any:
@@ -391,7 +366,5 @@ def pearson_moments(x: Any, sample_weight: Any = None) -> Params:
     table = as_table(np.reshape(x, (-1, 1)) if np.ndim(x) == 1 else x)
     rows = Observations.read(table, sample_weight, None, 2, "frequency").rows
     if rows.values.shape[1] != 1:
-        raise InputError(
-            f"The method of moments is for one column, but the data have {rows.values.shape[1]}."
-        )
+        raise InputError(f"The method of moments is for one column, but the data have {rows.values.shape[1]}.")
     return moment_solutions(rows.numbers[:, 0], rows.weight_of_each)[0]

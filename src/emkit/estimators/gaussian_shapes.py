@@ -25,11 +25,7 @@ def as_scikit(values: Array, covariance_type: str) -> Array:
 
 def precision_roots(covariances: Array) -> Array:
     """Upper triangles U with U U' the precision."""
-    return (
-        np.triu(np.linalg.inv(np.linalg.cholesky(covariances)).mT)
-        if covariances.ndim == 3
-        else covariances**-0.5
-    )
+    return np.triu(np.linalg.inv(np.linalg.cholesky(covariances)).mT) if covariances.ndim == 3 else covariances**-0.5
 
 
 def internal(given: Any, family: Gaussian, redundancy: Redundancy, setting: str) -> Params:
@@ -85,10 +81,7 @@ def in_structure(covariances: Array, family: Gaussian, setting: str, project: bo
     if covariances.ndim == 3:
         covariances = (covariances + covariances.mT) / 2
     exact = family.structure.maximize(np.ones(len(covariances)), covariances, covariances)
-    if (
-        not project
-        and (np.abs(exact - covariances) > 1e-3 * family.parameters["covariances"].scale(exact)).any()
-    ):
+    if not project and (np.abs(exact - covariances) > 1e-3 * family.parameters["covariances"].scale(exact)).any():
         raise InputError(f"In {setting}, covariances do not have the structure {family.covariance_type!r}.")
     return exact
 
@@ -102,6 +95,6 @@ def read_prior(prior: Any, rows: Rows, k: int, redundancy: Redundancy) -> Conjug
         )
     given = dict(prior) if isinstance(prior, Mapping) else {}
     for name, ndim in (("mean", 1), ("scale", 2)):
-        if np.shape(given.get(name)) == (redundancy.n_columns,) * ndim:
+        if np.shape(given.get(name, 0)) == (redundancy.n_columns,) * ndim:
             given[name] = redundancy.reduced(as_numbers(given[name], f"prior[{name!r}]")[None])[0]
     return ConjugatePrior.for_rows(given, rows, k)

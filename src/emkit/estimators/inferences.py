@@ -95,9 +95,7 @@ class Inferences(ABC):
         if of is None:
             errors = self._shaped(record.standard_errors(method).values)
         else:
-            errors = record.attached().error_of(
-                lambda params: of(self._public(params)), record.covariance_root(method)
-            )
+            errors = record.attached().error_of(lambda params: of(self._public(params)), record.covariance_root(method))
         self._warn_if_unconverged()
         return errors
 
@@ -116,9 +114,7 @@ class Inferences(ABC):
         (the same, with sandwich errors), "profile", "bootstrap" or "parametric_bootstrap" (percentiles).
         """
         if of is not None:
-            return self._interval_of(
-                lambda params: of(self._public(params)), level, method, n_resamples, random_state
-            )
+            return self._interval_of(lambda params: of(self._public(params)), level, method, n_resamples, random_state)
         record, (space, estimate) = self._record, self._estimate
         if self._interval_method(method, level) in _BOOTSTRAPS:
             draws = self._resampled_entries(method, n_resamples, random_state)
@@ -126,9 +122,7 @@ class Inferences(ABC):
         elif method == "profile":
             ends = record.attached().profile(level)
         else:
-            ends = record.standard_errors("sandwich" if method == "sandwich" else "auto").wald(
-                space, estimate, level
-            )
+            ends = record.standard_errors("sandwich" if method == "sandwich" else "auto").wald(space, estimate, level)
             self._warn_if_unconverged()
         return self._shaped_intervals(ends)
 
@@ -181,9 +175,7 @@ class Inferences(ABC):
 
     def _resampled_entries(self, method: str, n_resamples: int, random_state: Any) -> Params:
         fits, constraints = self._refits(method, n_resamples, random_state), self._estimate[0].constraints
-        return {
-            name: np.where(c.free, [fit[name] for fit in fits], np.nan) for name, c in constraints.items()
-        }
+        return {name: np.where(c.free, [fit[name] for fit in fits], np.nan) for name, c in constraints.items()}
 
     def _inferred_if_cheap(self) -> tuple[Diagnosis | None, bool]:
         """The verdict as far as it is known, and whether there are standard errors."""
@@ -231,9 +223,7 @@ class Inferences(ABC):
             labels = [["all"] if axis in constraint.axes else along for axis, along in enumerate(labels)]
         unknown = np.full(constraint.shape, np.nan)
         error = unknown if errors is None else np.asarray(errors.values[name])
-        on_boundary = np.asarray(
-            np.zeros(constraint.shape, bool) if errors is None else errors.on_boundary[name]
-        )
+        on_boundary = np.asarray(np.zeros(constraint.shape, bool) if errors is None else errors.on_boundary[name])
         columns = value, error, *map(np.asarray, constraint.interval(value, normal_quantile(level) * error))
         signed, free = constraint.signed, constraint.free
         for index in map(tuple, np.argwhere(constraint.distinct)):

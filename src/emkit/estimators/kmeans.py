@@ -110,13 +110,15 @@ class KMeans(Estimator):
         params = result.state.params
         if not given and self.fixed is None:
             params = {"means": params["means"][np.lexsort(params["means"].T[::-1])]}
-        labels, unit = model.nearest(params, rows)[0], observed.weight_unit
+        labels, unit = model.nearest(params, rows), observed.weight_unit
         finding = quick_finding(problem, result)
         if (distinct := rows.count_distinct(k)) < k:
             finding = degenerate(f"The data have {distinct} different rows for {k} clusters.", "Use fewer clusters.")
         record = Record.of(problem, result, finding, problem.n_passes)
         history = -unit * model.inertia(record.history, rows.n)
-        record = replace(record, log_likelihood=np.nan, history=history, n=unit * rows.n, analysis=None, refusal=_NO_ERRORS)
+        record = replace(
+            record, log_likelihood=np.nan, history=history, n=unit * rows.n, analysis=None, refusal=_NO_ERRORS
+        )
         record.diagnosis = finding or Diagnosis("maximum", "No row is nearer to another centre.")
         inertia, known = unit * result.state.stats.inertia, self.get_params(deep=False)
         self._state = _Fitted(model, params, table.names, model.d, known, record, inertia, labels)
@@ -129,7 +131,9 @@ class KMeans(Estimator):
             if start is not None:
                 raise InputError("Give either start or init, not both.")
             legacy = np.random.RandomState(rng.integers(2**32))
-            start = {"means": self.init(rows.values.copy(), model.n_components, legacy) if callable(self.init) else self.init}
+            start = {
+                "means": self.init(rows.values.copy(), model.n_components, legacy) if callable(self.init) else self.init
+            }
         if isinstance(start, Mapping | None):
             return model.space.read_valid(start or {}, "start")
         return model.from_partition(rows, start_labels(start, observed.table, model.n_components))
@@ -141,7 +145,10 @@ class KMeans(Estimator):
 
     def predict(self, X: Any) -> Array:
         """Each row's nearest centre."""
-        return self._fitted.model.nearest(self._fitted.params, self._new_rows(X))[0]
+        table = self._table(X)
+        if (labels := self._fitted.model.nearest(self._fitted.params, Rows(table.values))) is None:
+            table.check_finite()
+        return labels
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).labels_
@@ -158,7 +165,8 @@ class KMeans(Estimator):
         """Minus the inertia."""
         table = self._table(X)
         rows = self._new_rows(table).weighted(read_weights(sample_weight, table))
-        return -float(rows.weight_of_each @ self._fitted.model.nearest(self._fitted.params, rows)[1])
+        self._fitted.model.nearest(self._fitted.params, rows, distances := np.empty(len(rows)))
+        return -float(rows.weight_of_each @ distances)
 
     @property
     def cluster_centers_(self) -> Array:

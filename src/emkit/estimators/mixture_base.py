@@ -88,13 +88,9 @@ class MixtureEstimator(Estimator):
     def _effort(self, effort: Effort) -> Effort:
         return replace(effort, n_init=settings.whole_or_auto("n_init", self.n_init, 1))
 
-    def _observe(
-        self, X: Any, sample_weight: Any, labels: Any, names: list[str] | None = None
-    ) -> Observations:
+    def _observe(self, X: Any, sample_weight: Any, labels: Any, names: list[str] | None = None) -> Observations:
         k = settings.whole("n_components", self.n_components, 1, MOST_COMPONENTS)
-        return Observations.read(
-            as_table(X, names), sample_weight, labels, k, self.weight_type, rescale=not self.prior
-        )
+        return Observations.read(as_table(X, names), sample_weight, labels, k, self.weight_type, rescale=not self.prior)
 
     def fit(
         self,
@@ -151,9 +147,7 @@ class MixtureEstimator(Estimator):
         fitted.params, fitted.label_names = result.state.params, observed.label_names
         record = Record.of(problem, result, self._finding(fitted, problem, result, observed.table), n_passes)
         if hard:
-            record.log_likelihood = float(
-                rows.weight_of_each @ model.row_log_likelihoods(fitted.params, rows)
-            )
+            record.log_likelihood = float(rows.weight_of_each @ model.row_log_likelihoods(fitted.params, rows))
         unit = observed.weight_unit
         fitted.record = replace(
             record,
@@ -171,7 +165,10 @@ class MixtureEstimator(Estimator):
     def _require_comparable(self, observed: Observations, other: Any) -> None:
         if other is not None and (own := self._measure(self._specify(observed))) != (theirs := self._measure(other)):
             differing = sorted(set(own) ^ set(theirs))
-            raise InputError(f"The candidates' likelihoods cannot be ranked, because they are not of the same data: they differ in {', '.join(differing)}.")
+            raise InputError(
+                "The candidates' likelihoods cannot be ranked, because they are not of the same data: "
+                f"they differ in {', '.join(differing)}."
+            )
 
     @staticmethod
     def _in_stable_order(problem: Problem, result: Result) -> Result:
@@ -192,9 +189,7 @@ class MixtureEstimator(Estimator):
         fitted.stray, row = True, table.place(stray.row)
         advice = "Check that row. If it is an outlier, remove it or use noise=True."
         if not stray.alone:
-            return Diagnosis(
-                "degenerate", f"The spread of component {stray.component} is set by {row} alone.", advice
-            )
+            return Diagnosis("degenerate", f"The spread of component {stray.component} is set by {row} alone.", advice)
         reason = f"Component {stray.component} holds {row} and nothing else."
         return Diagnosis("boundary" if finding is None else "degenerate", reason, advice)
 
@@ -204,9 +199,7 @@ class MixtureEstimator(Estimator):
         observed = type(self)(**fitted.settings)._observe(self._table(X), sample_weight, labels)
         problem = Problem(fitted.model, self._rows(fitted, observed.rows))
         state = problem.evaluate(fitted.params)
-        if not np.isclose(
-            observed.weight_unit * state.objective, record.history[-1], rtol=1e-9, atol=1e-9 * problem.n
-        ):
+        if not np.isclose(observed.weight_unit * state.objective, record.history[-1], rtol=1e-9, atol=1e-9 * problem.n):
             raise InputError(
                 "These are not the data, weights and labels that the model was fitted to: the log-likelihood differs."
             )
@@ -221,9 +214,7 @@ class MixtureEstimator(Estimator):
             table.check_finite()
             impossible = ~np.isfinite(fitted.model.row_log_likelihoods(fitted.params, rows))
             if impossible.any():
-                raise InputError(
-                    f"Every component gives {table.place(int(impossible.argmax()))} a density of zero."
-                )
+                raise InputError(f"Every component gives {table.place(int(impossible.argmax()))} a density of zero.")
         return outputs
 
     def predict(self, X: Any) -> Array:
@@ -258,9 +249,7 @@ class MixtureEstimator(Estimator):
                 return record.log_likelihood, record.n or 0, 0.0
             rows = record.attached().problem.data
         else:
-            observed = Observations.read(
-                self._table(X), sample_weight, None, 1, self._fitted.settings["weight_type"]
-            )
+            observed = Observations.read(self._table(X), sample_weight, None, 1, self._fitted.settings["weight_type"])
             require_declared(observed.weight_type)
             rows = self._rows(self._fitted, observed.rows)
         log_likelihood, entropy = bounds.totals(self._fitted.model, self._fitted.params, rows, with_entropy)
@@ -290,12 +279,10 @@ class MixtureEstimator(Estimator):
         return self._values(rows), self._with_noise_as_minus_one(rows.labels)
 
     def _checked_rows(self, X: Any, sample_weight: Any) -> Rows:
-        return self._rows(
-            self._fitted, Observations.read(self._table(X), sample_weight, None, 1, "frequency").rows
-        )
+        return self._rows(self._fitted, Observations.read(self._table(X), sample_weight, None, 1, "frequency").rows)
 
     def bound(self, X: Any, responsibilities: Any = None, sample_weight: Any = None) -> bounds.Bound:
-        """Split the log-likelihood into EM's lower bound and a KL divergence, for any responsibilities (rows x components)."""
+        """The log-likelihood as EM's lower bound plus a divergence, for any responsibilities (rows x components)."""
         fitted, rows = self._fitted, self._checked_rows(X, sample_weight)
         if responsibilities is None:
             responsibilities = bounds.posterior(fitted.model, fitted.params, rows)
@@ -303,12 +290,8 @@ class MixtureEstimator(Estimator):
             as_numbers(responsibilities, "responsibilities"),
             (len(rows), len(fitted.params["weights"])),
         )
-        if shares.shape != shape or not (
-            (shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-6)
-        ):
-            raise InputError(
-                f"responsibilities must have shape {shape}, with rows that are at least 0 and sum to 1."
-            )
+        if shares.shape != shape or not ((shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-6)):
+            raise InputError(f"responsibilities must have shape {shape}, with rows that are at least 0 and sum to 1.")
         return bounds.bound(fitted.model, fitted.params, rows, shares / shares.sum(axis=1, keepdims=True))
 
     def step_gain(self, X: Any, sample_weight: Any = None) -> bounds.StepGain:
@@ -326,9 +309,7 @@ class MixtureEstimator(Estimator):
         fitted = self._fitted
         model, last = fitted.model, fitted.model.n_components - 1
         if len(model.family.columns) != 1 or not model.family.continuous or not 0 < probability < 1:
-            raise InputError(
-                "A cut-off needs a model of one continuous column, and a probability between 0 and 1."
-            )
+            raise InputError("A cut-off needs a model of one continuous column, and a probability between 0 and 1.")
         pair = settings.whole("a", a, 0, last), settings.whole("b", b, 0, last)
         value = cutoff(model, fitted.params, *pair, probability)
         if fitted.record is None or fitted.record.analysis is None:
@@ -360,9 +341,7 @@ class MixtureEstimator(Estimator):
         """Users see the weight of the noise apart from those of the components."""
         weights = values["weights"].copy()
         return values | (
-            {"weights": weights[:-1], "noise_weight": weights[-1]}
-            if self._fitted.model.noisy
-            else {"weights": weights}
+            {"weights": weights[:-1], "noise_weight": weights[-1]} if self._fitted.model.noisy else {"weights": weights}
         )
 
     @staticmethod

@@ -23,7 +23,7 @@ class Observations:
     weight_type: str
     """As declared, but "frequency" if all weights are whole numbers and nothing was declared."""
     weight_unit: float
-    """What the weights were divided by. If they do not count rows, their mean is made 1, so that tolerances keep their sense."""
+    """What the weights were divided by. Unless they count rows, their mean is made 1, as tolerances assume."""
     label_names: list[Any] | None
 
     @classmethod

@@ -86,17 +86,14 @@ def _set_up(
     constraints = {}
     for name, constraint in (model.parameters or dict.fromkeys(example, Real())).items():
         if not isinstance(constraint, Constraint):
-            raise InputError(
-                f"parameters[{name!r}] must be a constraint such as emkit.Real(), but is {constraint!r}."
-            )
+            raise InputError(f"parameters[{name!r}] must be a constraint such as emkit.Real(), but is {constraint!r}.")
         constraints[name] = constraint.shaped_like(as_numbers(example.get(name, 0), f"start[{name!r}]"))
     space = Space(constraints).holding(fixed)
     known = {name: c.fixed for name, c in space.constraints.items() if not c.free.any()}
     given = space.read_valid((drawn if complete else {}) | known | dict(start or {}), "start")
     if not constraints or (complete and len(given) < len(constraints)):
         raise InputError(
-            "start needs a value for "
-            f"{[name for name in constraints if name not in given] or 'each parameter'}."
+            f"start needs a value for {[name for name in constraints if name not in given] or 'each parameter'}."
         )
     return Problem(model, data, space), given
 
@@ -125,9 +122,7 @@ def _off_saddles(problem: Problem, result: Result, rules: Settings) -> Result:
             break
         onward = _polished(problem, finish(begin(problem, ascent.params), rules))
         end = onward.state
-        if end.objective <= result.state.objective or problem.model.collapse(
-            end.params, end.stats, problem.data
-        ):
+        if end.objective <= result.state.objective or problem.model.collapse(end.params, end.stats, problem.data):
             break
         result = replace(onward, n_starts=result.n_starts + 1)
     return result
@@ -200,7 +195,5 @@ def check(model: Model, data: Any, start: Mapping[str, Any] | None = None, *, ra
     """Look for mistakes in a derivation. The result has `ok`, and `findings` that name the step at fault."""
     problem, given = _set_up(model, data, start, None, settings.generator(random_state), complete=True)
     if model.defines("sampled_e_step") and not model.defines("e_step"):
-        raise InputError(
-            "check needs an exact e_step, if only for a small data set, to compare the steps with."
-        )
+        raise InputError("check needs an exact e_step, if only for a small data set, to compare the steps with.")
     return check_model(problem, problem.space.impose(given))

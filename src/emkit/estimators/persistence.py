@@ -35,11 +35,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if hasattr(value, "__array__"):
         array = np.asarray(value)
-        return (
-            array.tolist()
-            if array.dtype.kind in "fiub" and np.isfinite(array).all()
-            else plain(array.tolist())
-        )
+        return array.tolist() if array.dtype.kind in "fiub" and np.isfinite(array).all() else plain(array.tolist())
     return None  # Such as a random generator, which a fitted model no longer needs.
 
 
@@ -63,15 +59,14 @@ def load(path: str | os.PathLike[str], kinds: Sequence[Any]) -> Any:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as problem:
-        raise InputError(
-            f"{path} is damaged, or is not an emkit model: it is not valid JSON ({problem})."
-        ) from None
+        raise InputError(f"{path} is damaged, or is not an emkit model: it is not valid JSON ({problem}).") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'{path} is not an emkit model: it has no "format": "{FORMAT}".')
     version = document.get("version")
     if isinstance(version, int) and version > VERSION:
         raise InputError(
-            f"{path} was saved by a newer emkit, in format version {version}; this one reads up to {VERSION}. Upgrade emkit."
+            f"{path} was saved by a newer emkit, in format version {version}; this one reads up to {VERSION}. "
+            "Upgrade emkit."
         )
     try:
         if version != VERSION or document["sha256"] != _checksum(document["model"]):
@@ -96,9 +91,7 @@ def load(path: str | os.PathLike[str], kinds: Sequence[Any]) -> Any:
 
 def describe_record(record: Record) -> dict[str, Any]:
     described = {name: value for name, value in vars(record.detached()).items() if name != "analysis"}
-    return described | {
-        name: asdict(described[name]) for name in ("finding", "diagnosis", "errors") if described[name]
-    }
+    return described | {name: asdict(described[name]) for name in ("finding", "diagnosis", "errors") if described[name]}
 
 
 def restore_record(saved: Mapping[str, Any], space: Space) -> Record:

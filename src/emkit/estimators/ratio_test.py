@@ -29,7 +29,9 @@ def likelihood_ratio_test(
 ) -> RatioTest:
     """Fit two estimators to X, and to `n_resamples` data sets drawn from the fit of the first, which is the simpler."""
     if not (isinstance(null, MixtureEstimator) and isinstance(alternative, MixtureEstimator)):
-        raise InputError("The test needs two of emkit's mixture estimators, such as GaussianMixture(1) and GaussianMixture(2).")
+        raise InputError(
+            "The test needs two of emkit's mixture estimators, such as GaussianMixture(1) and GaussianMixture(2)."
+        )
     n_resamples, rng = settings.whole("n_resamples", n_resamples, 1), settings.generator(random_state)
     observed = null._observe(X, sample_weight, None)
     require_declared(observed.weight_type)
@@ -42,7 +44,10 @@ def likelihood_ratio_test(
     small, large, statistic = compare(observed)
     large._require_comparable(observed, small._fitted)
     if large.n_parameters_ <= small.n_parameters_:
-        raise InputError(f"The alternative must have more parameters than the null, but has {large.n_parameters_} against {small.n_parameters_}.")
+        raise InputError(
+            "The alternative must have more parameters than the null, "
+            f"but has {large.n_parameters_} against {small.n_parameters_}."
+        )
     if (finding := small._record.finding) is not None and finding.verdict == "degenerate":
         raise FitError(f"The null model has no usable fit. {finding.reason}")
     if not observed.rows.frequencies:
@@ -54,4 +59,6 @@ def likelihood_ratio_test(
         return null._observe(replace(observed.table, values=small._values(drawn)), None, None)
 
     null_statistics = np.array([compare(resampled())[2] for _ in range(n_resamples)])
-    return RatioTest(statistic, float(1 + np.sum(null_statistics >= statistic - 1e-8)) / (n_resamples + 1), null_statistics)
+    return RatioTest(
+        statistic, float(1 + np.sum(null_statistics >= statistic - 1e-8)) / (n_resamples + 1), null_statistics
+    )

@@ -66,9 +66,7 @@ class Record:
         self.require_weight_type()
         sampling = self.weight_type == "sampling"
         if sampling and method not in ("auto", "sandwich"):
-            raise InferenceError(
-                f"Sampling weights need sandwich or bootstrap errors, not method={method!r}."
-            )
+            raise InferenceError(f"Sampling weights need sandwich or bootstrap errors, not method={method!r}.")
         if known := self.diagnosis or self.finding:
             known.require_errors()
         with self._serial():
@@ -97,7 +95,10 @@ class Record:
                 isinstance(problem.model, PartitionedModel)
                 and size * (2 * problem.model.work_per_pass(problem.data) + 1e7 + 30 * size**2) > most_work
             ):
-                return f"Standard errors would take {2 * size:,} passes over the data. Call standard_errors() to get them, and the full verdict."
+                return (
+                    f"Standard errors would take {2 * size:,} passes over the data. "
+                    "Call standard_errors() to get them, and the full verdict."
+                )
         try:
             self.diagnose()
             self.standard_errors()

@@ -77,7 +77,9 @@ class Selection:
         names = [*self.best_params_, "log_likelihood", "n_parameters", self.criterion, "entropy"]
         cells = [[f"{row[n]:.2f}" if isinstance(row[n], float) else str(row[n]) for n in names] for row in kept[:most]]
         n_out = len(self.rows_) - len(kept)
-        head = f"The best of {len(self.rows_)} candidates by {self.criterion.upper()}" + f" ({n_out} left out)" * (n_out > 0)
+        head = f"The best of {len(self.rows_)} candidates by {self.criterion.upper()}" + f" ({n_out} left out)" * (
+            n_out > 0
+        )
         return "\n".join([f"{head}:", *aligned([names, *cells], ())])
 
 
@@ -99,7 +101,9 @@ def select(
     `progress` is called with the number of candidates done and their total.
     """
     if not isinstance(estimator, MixtureEstimator):
-        raise InputError(f"select ranks emkit's models by their likelihood, and {type(estimator).__name__} has none to offer.")
+        raise InputError(
+            f"select ranks emkit's models by their likelihood, and {type(estimator).__name__} has none to offer."
+        )
     settings.choice("criterion", criterion, CRITERIA)
     candidates = [_Candidate(changes, estimator._with(**changes)) for changes in _combinations(grid)]
     most = max(settings.whole("n_components", c.estimator.n_components, 1) for c in candidates)
@@ -110,7 +114,9 @@ def select(
     if "noise" not in grid and not getattr(estimator, "noise", True) and contest.spoilt_by_stray():
         for candidate in candidates:
             candidate.changes["noise"] = False
-        contest.enter([_Candidate(c.changes | {"noise": True}, c.estimator._with(noise=True)) for c in candidates], progress)
+        contest.enter(
+            [_Candidate(c.changes | {"noise": True}, c.estimator._with(noise=True)) for c in candidates], progress
+        )
     contest.decide()
     selection = Selection(contest.candidates, criterion)
     selection.best_estimator_._warn()
@@ -118,13 +124,15 @@ def select(
 
 
 def _combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
-    options = {
+    options: dict[str, Any] = {
         name: [values] if isinstance(values, str | Mapping) or not isinstance(values, Iterable) else values
         for name, values in grid.items()
     }
     options = {name: values if hasattr(values, "__len__") else list(values) for name, values in options.items()}
     if not 0 < (count := math.prod(map(len, options.values()))) <= MOST_CANDIDATES:
-        raise InputError(f"The settings {list(grid)} make {count:,} candidates; select takes from 1 to {MOST_CANDIDATES:,}.")
+        raise InputError(
+            f"The settings {list(grid)} make {count:,} candidates; select takes from 1 to {MOST_CANDIDATES:,}."
+        )
     return [dict(zip(options, values, strict=True)) for values in product(*options.values())]
 
 
@@ -141,7 +149,9 @@ class _Contest:
         self._fold_seed = int(rng.integers(2**63))
 
     def _ranked(self) -> list[_Candidate]:
-        return sorted((c for c in self.candidates if c.figures and not c.left_out), key=lambda c: c.figures[self.criterion])
+        return sorted(
+            (c for c in self.candidates if c.figures and not c.left_out), key=lambda c: c.figures[self.criterion]
+        )
 
     def enter(self, candidates: list[_Candidate], progress: Callable[[int, int], object] | None) -> None:
         self.candidates += candidates
@@ -171,11 +181,14 @@ class _Contest:
 
     def _hints(self, candidate: _Candidate) -> list[Callable[[Rows], Array]]:
         """Partitions from the other fits with as many components or one more, unless the candidate has tried them."""
-        k, hints = candidate.estimator.n_components, []
+        k = candidate.estimator.n_components
+        hints: list[Callable[[Rows], Array]] = []
         for peer in self._ranked():
             key = (id(peer), round(peer.figures["log_likelihood"], 1))
             n_spare = peer.fitted.model.n_components - k
-            alike = all(peer.changes[name] is value for name, value in candidate.changes.items() if name != "n_components")
+            alike = all(
+                peer.changes[name] is value for name, value in candidate.changes.items() if name != "n_components"
+            )
             if peer is not candidate and key not in candidate.tried and (n_spare == 0 or (n_spare == 1 and alike)):
                 candidate.tried.add(key)
                 smallest = np.argsort(peer.fitted.params["weights"][: k + 1])[:4]
@@ -212,7 +225,11 @@ class _Contest:
             record.n_passes += earlier.record.n_passes
         degenerate = record.finding is not None and record.finding.verdict == "degenerate"
         candidate.left_out = f"degenerate: {record.finding.reason}" if degenerate else ""
-        if earlier is None or abs(earlier.record.log_likelihood - record.log_likelihood) > 1e-6 or not candidate.figures:
+        if (
+            earlier is None
+            or abs(earlier.record.log_likelihood - record.log_likelihood) > 1e-6
+            or not candidate.figures
+        ):
             candidate.figures = self._figures(estimator)
         if self.criterion == "cv" and not degenerate and "cv" not in candidate.figures:
             try:

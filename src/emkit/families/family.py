@@ -107,9 +107,7 @@ class Family(ABC):
     def axis_labels(self, name: str) -> list[list[str]]:
         """What the positions along each axis of a parameter stand for, after the first."""
         names = [str(column.name) for column in self.columns]
-        return [
-            names if n == len(names) else list(map(str, range(n))) for n in self.parameters[name].shape[1:]
-        ]
+        return [names if n == len(names) else list(map(str, range(n))) for n in self.parameters[name].shape[1:]]
 
     def features(self, rows: Rows) -> Array:
         """Finite numbers (rows x any) in which rows of one component tend to be close."""
@@ -125,9 +123,7 @@ class Family(ABC):
         """For parameters whose constraint does not know their scale: how to make a change free of units."""
         return {}
 
-    def collapse(
-        self, params: Params, counts: Array, count_rows: Callable[[], Array]
-    ) -> tuple[int, str] | None:
+    def collapse(self, params: Params, counts: Array, count_rows: Callable[[], Array]) -> tuple[int, str] | None:
         """A component whose density has grown without meaning, and what is wrong with it."""
         return None
 

@@ -72,12 +72,10 @@ class Analysis:
 
     def check_data_unchanged(self) -> None:
         objective = self.problem.evaluate(self.state.params).objective
-        if not self.problem.sampling and not abs(
-            objective - self.state.objective
-        ) <= 1e4 * self.problem.rounding(objective):
-            raise InferenceError(
-                "The data have been changed since the fit. Fit again, or pass a copy to fit."
-            )
+        if not self.problem.sampling and not abs(objective - self.state.objective) <= 1e4 * self.problem.rounding(
+            objective
+        ):
+            raise InferenceError("The data have been changed since the fit. Fit again, or pass a copy to fit.")
 
     @cached_property
     def surface(self) -> Surface:
@@ -93,9 +91,7 @@ class Analysis:
     def observed(self, method: str = "auto") -> Array:
         if (route := self._route(method)) not in self._observed:
             self.check_data_unchanged()
-            self._observed[route] = (
-                routes.ROUTES[route](self.surface) if self.surface.size else np.empty((0, 0))
-            )
+            self._observed[route] = routes.ROUTES[route](self.surface) if self.surface.size else np.empty((0, 0))
         return self._observed[route]
 
     def information(self, method: str) -> Information:
@@ -155,9 +151,7 @@ class Analysis:
     def _slopes(self, quantity: Quantity, z: Array, root: Array) -> Array:
         """The derivative of a quantity along each column of `root` (first axis)."""
         at = self.surface.coordinates.params
-        return np.array(
-            [np.subtract(quantity(at(z + step)), quantity(at(z - step))) / 2e-3 for step in 1e-3 * root.T]
-        )
+        return np.array([np.subtract(quantity(at(z + step)), quantity(at(z - step))) / 2e-3 for step in 1e-3 * root.T])
 
     def error_of(self, quantity: Quantity, root: Array) -> Any:
         """By the delta method."""
@@ -171,14 +165,10 @@ class Analysis:
             def one(params: Params) -> float:
                 return float(np.ravel(quantity(params))[j])
 
-            return self._profile(
-                lambda z: one(at(z)), lambda z: to_coordinates @ self._slopes(one, z, root), level
-            )
+            return self._profile(lambda z: one(at(z)), lambda z: to_coordinates @ self._slopes(one, z, root), level)
 
         errors = self.error_of(quantity, root)
-        ends = np.array(
-            [limits(j) if error > 0 else (np.nan, np.nan) for j, error in enumerate(np.ravel(errors))]
-        )
+        ends = np.array([limits(j) if error > 0 else (np.nan, np.nan) for j, error in enumerate(np.ravel(errors))])
         return Interval(*(end.reshape(np.shape(errors))[()] for end in ends.T))
 
     def profile(self, level: float) -> dict[str, Interval]:
@@ -205,8 +195,7 @@ class Analysis:
             [limits(entry) if error > 0 else (np.nan, np.nan) for entry, error in enumerate(errors)]
         ).T
         return {
-            name: Interval(space.unflatten(lower)[name], space.unflatten(upper)[name])
-            for name in space.constraints
+            name: Interval(space.unflatten(lower)[name], space.unflatten(upper)[name]) for name in space.constraints
         }
 
     def _profile(

@@ -30,7 +30,5 @@ def refits(
     if len(fits) < max(2, n_resamples / 2):
         raise InferenceError(f"{failed}, which is too many for a bootstrap.")
     if len(fits) < 0.98 * n_resamples:
-        warnings.warn(
-            f"{failed}. They are left out, which makes the intervals too narrow.", FitWarning, stacklevel=4
-        )
+        warnings.warn(f"{failed}. They are left out, which makes the intervals too narrow.", FitWarning, stacklevel=4)
     return fits

@@ -45,9 +45,7 @@ class Check:
 
     def __str__(self) -> str:
         head = "No mistake found." if self.ok else "The model has a mistake."
-        return "\n".join(
-            [head, *(f"  FAILED {f}" for f in self.findings), *(f"  passed {p}" for p in self.passed)]
-        )
+        return "\n".join([head, *(f"  FAILED {f}" for f in self.findings), *(f"  passed {p}" for p in self.passed)])
 
     __repr__ = __str__
 
@@ -65,9 +63,7 @@ def check_model(problem: Problem, start: Params) -> Check:
         checks["the gradient of Q is the score"] = _fisher_identity(problem, problem.evaluate(start))
     if model.defines("sampled_e_step"):
         checks["the sampled E-step agrees with the exact one"] = None if ascent else _sampler(problem, start)
-    checks["the score is zero at the limit"] = _limit(
-        problem, start, ascent.step if ascent else _m_step(problem)
-    )
+    checks["the score is zero at the limit"] = _limit(problem, start, ascent.step if ascent else _m_step(problem))
     return Check([f for f in checks.values() if f], [claim for claim, f in checks.items() if not f])
 
 
@@ -113,14 +109,11 @@ def _ascent(problem: Problem, state: State) -> Finding | None:
             if model.defines("q"):
                 old, new = (model.q(at, stats) + model.log_prior(at) for at in (before, params))
                 if not new >= old - slack - 1e-11 * abs(old):
-                    return Finding(
-                        name, f"It does not raise Q: at step {n_done + 1}, Q falls by {old - new:.3g}."
-                    )
+                    return Finding(name, f"It does not raise Q: at step {n_done + 1}, Q falls by {old - new:.3g}.")
         previous, state = state, problem.evaluate(params)
         if not state.objective >= previous.objective - slack:
             fall = (
-                f"The objective falls at step {n_done + 1}, "
-                f"from {previous.objective:.10g} to {state.objective:.10g}."
+                f"The objective falls at step {n_done + 1}, from {previous.objective:.10g} to {state.objective:.10g}."
             )
             if model.defines("q"):
                 return Finding(
@@ -146,9 +139,7 @@ def _sampler(problem: Problem, start: Params) -> Finding | None:
     allowed = 6 * images.std(axis=0, ddof=1) / math.sqrt(_N_REPLICATES) + 1e-6 * space.scale(start)
     for name, differs in space.unflatten(np.abs(images.mean(axis=0) - exact) > allowed).items():
         if differs.any():
-            return Finding(
-                "sampled_e_step", f"It leads to another {name} than e_step does, beyond its noise."
-            )
+            return Finding("sampled_e_step", f"It leads to another {name} than e_step does, beyond its noise.")
     return None
 
 
@@ -172,17 +163,11 @@ def _fisher_identity(problem: Problem, state: State) -> Finding | None:
         return coordinates.names[int(excess.argmax())] if not (excess <= 0).all() else None
 
     if model.defines("prior_gradient"):
-        of_prior = slope(
-            in_coordinates(model.log_prior, coordinates), zero, coordinates.rounded(1e-4 * errors)
-        )
+        of_prior = slope(in_coordinates(model.log_prior, coordinates), zero, coordinates.rounded(1e-4 * errors))
         if name := mismatch(coordinates.pullback(zero, model.prior_gradient(state.params)), of_prior):
             return Finding("prior_gradient", f"In {name} it is not the derivative of log_prior.")
     of_q = slope(q.height(state.stats), zero, q.steps) if model.defines("q") else None
-    if (
-        of_q is not None
-        and model.defines("gradient")
-        and (name := mismatch(q.slope(zero, state.stats), of_q))
-    ):
+    if of_q is not None and model.defines("gradient") and (name := mismatch(q.slope(zero, state.stats), of_q)):
         return Finding("gradient", f"In {name} it is not the derivative of q.")
     if name := mismatch(q.slope(zero, state.stats), score):
         return Finding(
@@ -208,9 +193,7 @@ def _limit(problem: Problem, start: Params, suspect: str) -> Finding | None:
     score, errors = _numerical_score(problem, coordinates)
     if not (np.abs(score * errors) < _ZERO_SCORE).all():
         worst = int(np.abs(score * errors).argmax())
-        found = (
-            f"At the limit the score in {coordinates.names[worst]} is not zero, so the limit is no maximum."
-        )
+        found = f"At the limit the score in {coordinates.names[worst]} is not zero, so the limit is no maximum."
         if problem.model.defines("q") or problem.model.defines("gradient"):
             stats = problem.evaluate(result.state.params).stats
             in_q = LocalQ(problem.model, coordinates, stats).slope(np.zeros(coordinates.size), stats)
@@ -222,7 +205,6 @@ def _limit(problem: Problem, start: Params, suspect: str) -> Finding | None:
             return Finding(suspect, f"{found} The M-step does not maximise Q.")
         return Finding(
             suspect,
-            f"{found} Either the M-step does not maximise Q, or the E-step is wrong; "
-            "a q method would tell which.",
+            f"{found} Either the M-step does not maximise Q, or the E-step is wrong; a q method would tell which.",
         )
     return None

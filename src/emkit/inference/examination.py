@@ -56,9 +56,7 @@ class Examination:
         self.basis = surface.basis
         if self.at_limit.any():
             # Beside a vanished variance, Q is no measure of what the data could tell.
-            observed = (
-                routes.hessian(surface) if surface.has_q and not surface.problem.model.trusted else observed
-            )
+            observed = routes.hessian(surface) if surface.has_q and not surface.problem.model.trusted else observed
             self.basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
         self.curvatures, axes = np.linalg.eigh(self.basis.T @ observed @ self.basis)
         self.directions = (self.basis @ axes).T
@@ -82,10 +80,7 @@ class Examination:
         """For each flattened entry."""
         space, entries = self.problem.space, self.surface.coordinates.entries
         marked = space.flatten(
-            {
-                name: c.on_edge(np.asarray(self.state.params[name])) & c.free
-                for name, c in space.constraints.items()
-            }
+            {name: c.on_edge(np.asarray(self.state.params[name])) & c.free for name, c in space.constraints.items()}
         )
         marked[entries[self.at_limit]] = True
         return marked
@@ -95,10 +90,7 @@ class Examination:
         """Which directions the likelihood does not curve down in."""
         least = 0.01 if self.problem.sampling else 1e-6
         return np.array(
-            [
-                c < least and not self._curves_down(c, d)
-                for c, d in zip(self.curvatures, self.directions, strict=True)
-            ],
+            [c < least and not self._curves_down(c, d) for c, d in zip(self.curvatures, self.directions, strict=True)],
             bool,
         )
 
@@ -157,9 +149,7 @@ class Examination:
             )
         if self.on_boundary.any():
             advice = "They have no standard error; the others' errors take them as known."
-            return Diagnosis(
-                "boundary", f"The maximum has {listing(self._boundary_names())} on the boundary.", advice
-            )
+            return Diagnosis("boundary", f"The maximum has {listing(self._boundary_names())} on the boundary.", advice)
         return Diagnosis("maximum", "The score is zero and the likelihood curves down in every direction.")
 
     def _gain_left(self) -> float:
@@ -172,14 +162,10 @@ class Examination:
         for length in (0.3, 1.0):
             for direction in (*flat[:3], *mixed[: 2 * (len(flat) > 1)]):
                 for sign in (1, -1):
-                    yield self.surface.coordinates.params(
-                        self.surface.short(sign * length * direction, length)
-                    )
+                    yield self.surface.coordinates.params(self.surface.short(sign * length * direction, length))
 
     def _moving(self) -> list[str]:
-        share = np.sum(self.directions[self.flat] ** 2, axis=0) / np.sum(self.directions**2, axis=0).clip(
-            1e-300
-        )
+        share = np.sum(self.directions[self.flat] ** 2, axis=0) / np.sum(self.directions**2, axis=0).clip(1e-300)
         return [name for name, part in zip(self.surface.coordinates.names, share, strict=True) if part > 1e-3]
 
     def _boundary_names(self) -> list[str]:

@@ -32,9 +32,7 @@ class Information:
         if self._surface.has_q:
             return self._surface.complete
         # With only the two steps, the EM map is all there is to tell what complete data would have said.
-        complete = self._observed @ np.linalg.inv(
-            np.eye(len(self.names)) - routes.em_map_jacobian(self._surface)
-        )
+        complete = self._observed @ np.linalg.inv(np.eye(len(self.names)) - routes.em_map_jacobian(self._surface))
         return (complete + complete.T) / 2
 
     @property

@@ -79,9 +79,7 @@ def _averaged(surface: Surface, estimate: Callable[[], Array]) -> Array:
         if noise <= (_NOISE_ALLOWED if n_draws == MOST_DRAWS else _NOISE_WANTED):
             return replicates.mean(axis=0)
         if n_draws == MOST_DRAWS:
-            raise InferenceError(
-                f"Even at {MOST_DRAWS:,} draws, the Monte Carlo error hides the information."
-            )
+            raise InferenceError(f"Even at {MOST_DRAWS:,} draws, the Monte Carlo error hides the information.")
         n_draws = math.ceil(min(MOST_DRAWS, 2 * n_draws * (noise / _NOISE_WANTED) ** 2))
 
 
@@ -136,9 +134,7 @@ def em_map_jacobian(surface: Surface) -> Array:
     in_entries = _differentiate(surface, lambda z: space.flatten(problem.update(surface.state_at(z))))
     jacobian = surface.coordinates.jacobian()
     rows = np.abs(jacobian).max(axis=1, keepdims=True) + 1e-300
-    return np.linalg.lstsq(
-        jacobian / rows * (rows > 1e-290), in_entries.T / rows * (rows > 1e-290), rcond=1e-15
-    )[0]
+    return np.linalg.lstsq(jacobian / rows * (rows > 1e-290), in_entries.T / rows * (rows > 1e-290), rcond=1e-15)[0]
 
 
 def _inexact_m_step(surface: Surface) -> str | None:
@@ -155,12 +151,8 @@ def _inexact_m_step(surface: Surface) -> str | None:
     once = problem.update(state)
     twice = problem.update(surface.state_at(z)._replace(params=once))
     ruler, flatten = problem.ruler(once), problem.space.flatten
-    first, second = (
-        np.linalg.norm(ruler(flatten(a) - flatten(b))) for a, b in [(once, state.params), (twice, once)]
-    )
-    return (
-        None if second <= 1e-7 * first else "this model's moves on when it is repeated on the same statistics"
-    )
+    first, second = (np.linalg.norm(ruler(flatten(a) - flatten(b))) for a, b in [(once, state.params), (twice, once)])
+    return None if second <= 1e-7 * first else "this model's moves on when it is repeated on the same statistics"
 
 
 def row_score_products(surface: Surface, power: int) -> Array:

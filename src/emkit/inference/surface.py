@@ -19,8 +19,7 @@ class Surface:
     def __init__(self, problem: Problem, state: State) -> None:
         if not problem.model.smooth:
             raise InferenceError(
-                "Hard assignment does not maximise the likelihood, "
-                "so its information and errors do not exist."
+                "Hard assignment does not maximise the likelihood, so its information and errors do not exist."
             )
         if (size := problem.space.size) > MOST_PARAMETERS:
             raise InferenceError(
@@ -41,8 +40,7 @@ class Surface:
         state = self.problem.attempt(self.coordinates.params(z))
         if state is None:
             raise InferenceError(
-                "The model cannot be evaluated just beside the fit. "
-                "Is a constraint missing from `parameters`?"
+                "The model cannot be evaluated just beside the fit. Is a constraint missing from `parameters`?"
             )
         return state
 
@@ -68,9 +66,7 @@ class Surface:
     def _q_steps(self) -> Array:
         def bend_over(step: Array) -> float:
             inside = (
-                all(self.problem.space.inside(self.coordinates.params(z)) for z in (step, -step))
-                if loose
-                else True
+                all(self.problem.space.inside(self.coordinates.params(z)) for z in (step, -step)) if loose else True
             )
             return float(self._q_slope_change(step) @ step) if inside else math.inf
 
@@ -84,9 +80,7 @@ class Surface:
     def complete(self) -> Array:
         """Minus the Hessian of Q, which takes no pass over the data."""
         steps = [self.coordinates.rounded(step) for step in np.diag(self._q_steps)]
-        columns = np.reshape(
-            [self._q_slope_change(step) / step.sum() for step in steps], (self.size, self.size)
-        )
+        columns = np.reshape([self._q_slope_change(step) / step.sum() for step in steps], (self.size, self.size))
         return (columns + columns.T) / 2
 
     @cached_property

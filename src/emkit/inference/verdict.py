@@ -26,9 +26,7 @@ class Diagnosis:
             raise InferenceError(f"This fit has no standard errors. Its verdict is {self}")
 
 
-def degenerate(
-    reason: str, advice: str = "Use fewer components, a simpler structure, or a prior."
-) -> Diagnosis:
+def degenerate(reason: str, advice: str = "Use fewer components, a simpler structure, or a prior.") -> Diagnosis:
     return Diagnosis("degenerate", reason, advice)
 
 

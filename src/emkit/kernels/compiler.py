@@ -35,9 +35,7 @@ def writes(ndim: int, dtype: Any = real, *, strided: bool = False) -> Any:
 class Kernel:
     """A function that is compiled, or read from the cache, when it is first called."""
 
-    def __init__(
-        self, function: Callable[..., Any], argument_types: tuple[Any, ...], fastmath: set[str]
-    ) -> None:
+    def __init__(self, function: Callable[..., Any], argument_types: tuple[Any, ...], fastmath: set[str]) -> None:
         self._function, self._argument_types = function, argument_types
         self._options = _OPTIONS | {"fastmath": fastmath, "nogil": True, "no_cfunc_wrapper": True}
 

@@ -59,12 +59,7 @@ def correlated_density(
                     e3 -= slopes[c, a + 3, b] * earlier
                 e1 = e1 - slopes[c, a + 1, a] * e0
                 e2 = e2 - slopes[c, a + 2, a] * e0 - slopes[c, a + 2, a + 1] * e1
-                e3 = (
-                    e3
-                    - slopes[c, a + 3, a] * e0
-                    - slopes[c, a + 3, a + 1] * e1
-                    - slopes[c, a + 3, a + 2] * e2
-                )
+                e3 = e3 - slopes[c, a + 3, a] * e0 - slopes[c, a + 3, a + 1] * e1 - slopes[c, a + 3, a + 2] * e2
                 store(residuals, (a, 0), e0)
                 store(residuals, (a + 1, 0), e1)
                 store(residuals, (a + 2, 0), e2)

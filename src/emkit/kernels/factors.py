@@ -15,6 +15,7 @@ def factorize(covariances: Array, floors: Array) -> tuple[Array, Array, bool]:
     The likelihood is a product over the regressions of each column on those before it. So to raise
     a residual variance to its floor, and keep the slopes, is the exact maximum under that constraint.
     """
+    covariances = np.ascontiguousarray(covariances)
     slopes, variances = np.zeros(covariances.shape), np.empty(covariances.shape[:2])
     return slopes, variances, _factorize(covariances, floors, slopes, variances, np.empty(len(floors)))
 

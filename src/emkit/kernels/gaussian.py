@@ -173,9 +173,7 @@ def _evaluate(
         n_rows, width = load_columns(X, first, columns)
         note_rows(weights, labels, first, n_rows, notes)
         _log_joint(columns, width, means, slopes, precisions, peaks, residuals, joint)
-        check += write_outputs(
-            joint, first, n_rows, width, notes, log_density, best, probabilities, log_joint
-        )
+        check += write_outputs(joint, first, n_rows, width, notes, log_density, best, probabilities, log_joint)
     return check
 
 

@@ -1,14 +1,16 @@
-"""Lloyd's step: each row's nearest centre, and the sums that move the centres."""
+"""Lloyd's step: each row's nearest centre, and the sums that move the centres.
+
+The nearest centre is the one with the highest score x . slope + intercept, which takes half the work of a
+distance. The scores are taken about the median of the centres, so an offset in the data costs no digits.
+"""
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import integer, kernel, part, reads, writes
-from emkit.kernels.posterior import BEST, LOG_DENSITY, NO_LABELS, WEIGHT, note_rows, weighted_log_density
+from emkit.kernels.posterior import BEST
 from emkit.kernels.tiles import TILE, load_columns, per_thread, tile
-from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store
-
-_DISTANCE = LOG_DENSITY  # The same line of the notes.
+from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
 
 
 @per_thread
@@ -16,62 +18,85 @@ def _scratch(d: int) -> tuple[Array, Array]:
     return tile(d), tile(4)
 
 
-def lloyd(X: Array, weights: Array, centres: Array) -> tuple[float, Array, Array]:
-    """The weighted sum of squared distances, and each centre's count and sum of deviations."""
-    counts, sums = np.zeros(len(centres)), np.zeros(centres.shape)
-    X = np.ascontiguousarray(X)
-    return _lloyd(X, weights, NO_LABELS, centres, counts, sums, *_scratch(X.shape[1])), counts, sums
+class Centres:
+    def __init__(self, points: Array) -> None:
+        origin = np.sort(points, axis=0)[len(points) // 2]
+        slopes = points - origin
+        self._arrays = points, slopes, -np.einsum("ca,ca->c", slopes, slopes / 2 + origin)
 
+    def lloyd(self, X: Array, weights: Array) -> tuple[float, Array, Array]:
+        """The weighted sum of squared distances, and each centre's count and sum of deviations."""
+        k, d = self._arrays[0].shape
+        counts, sums, squares = np.zeros(k), np.zeros((k, d)), np.zeros((k, d))
+        _lloyd(np.ascontiguousarray(X), weights, *self._arrays, counts, sums, squares, *_scratch(d))
+        return float(squares.sum()), counts, sums
 
-def nearest(X: Array, centres: Array, labels: Array, distances: Array) -> None:
-    """Write each row's nearest centre, and its squared distance from it."""
-    _nearest(X, centres, labels, distances, *_scratch(X.shape[1]))
+    def nearest(self, X: Array, labels: Array, distances: Array) -> float:
+        """Write each row's nearest centre and, unless that array is empty, its squared distance.
+
+        The result is finite only if all of X is.
+        """
+        return _nearest(X, *self._arrays, labels, distances, *_scratch(X.shape[1]))
 
 
 @part
-def _note_nearest(columns: Array, width: int, centres: Array, notes: Array) -> None:
-    last = len(centres) - 1
+def _note_best(columns: Array, width: int, slopes: Array, intercepts: Array, notes: Array) -> float:
+    last, check = len(slopes) - 1, in_every_row(0.0)
     for i in range(0, width, ROWS):
-        least, best = in_every_row(np.inf), in_every_row(0.0)
-        # Four centres at a time, so that each value is loaded once for four. Past the end, the last is repeated.
+        top, best = in_every_row(-np.inf), in_every_row(0.0)
+        # Four centres at a time, so that each value is loaded once for four. Past the end, the last repeats.
         for c0 in range(0, last + 1, 4):
             c1, c2, c3 = min(c0 + 1, last), min(c0 + 2, last), min(c0 + 3, last)
-            d0 = d1 = d2 = d3 = in_every_row(0.0)
+            s0, s1 = in_every_row(intercepts[c0]), in_every_row(intercepts[c1])
+            s2, s3 = in_every_row(intercepts[c2]), in_every_row(intercepts[c3])
             for a in range(len(columns)):
                 x = rows_at(columns, (a, i))
-                e0, e1, e2, e3 = x - centres[c0, a], x - centres[c1, a], x - centres[c2, a], x - centres[c3, a]
-                d0, d1, d2, d3 = d0 + e0 * e0, d1 + e1 * e1, d2 + e2 * e2, d3 + e3 * e3
-            best, least = if_greater(least, d0, c0, best), if_greater(least, d0, d0, least)
-            best, least = if_greater(least, d1, c1, best), if_greater(least, d1, d1, least)
-            best, least = if_greater(least, d2, c2, best), if_greater(least, d2, d2, least)
-            best, least = if_greater(least, d3, c3, best), if_greater(least, d3, d3, least)
-        store(notes, (_DISTANCE, i), least)
+                s0, s1 = s0 + x * slopes[c0, a], s1 + x * slopes[c1, a]
+                s2, s3 = s2 + x * slopes[c2, a], s3 + x * slopes[c3, a]
+            best, top = if_greater(s0, top, c0, best), if_greater(s0, top, s0, top)
+            best, top = if_greater(s1, top, c1, best), if_greater(s1, top, s1, top)
+            best, top = if_greater(s2, top, c2, best), if_greater(s2, top, s2, top)
+            best, top = if_greater(s3, top, c3, best), if_greater(s3, top, s3, top)
         store(notes, (BEST, i), best)
+        check += top
+    return total(check)
 
 
-@kernel(reads(2), reads(1, strided=True), reads(1, integer), reads(2), writes(1), *[writes(2)] * 3)
+_CENTRES = (reads(2), reads(2), reads(1))
+
+
+@kernel(reads(2), reads(1, strided=True), *_CENTRES, writes(1), *[writes(2)] * 4)
 def _lloyd(
-    X: Array, weights: Array, labels: Array, centres: Array, counts: Array, sums: Array, columns: Array, notes: Array
-) -> float:
-    inertia = 0.0
+    X: Array, weights: Array, centres: Array, slopes: Array, intercepts: Array,
+    counts: Array, sums: Array, squares: Array, columns: Array, notes: Array,
+) -> None:  # fmt: skip
     for first in range(0, len(X), TILE):
         n_rows, width = load_columns(X, first, columns)
-        note_rows(weights, labels, first, n_rows, notes)
-        _note_nearest(columns, width, centres, notes)
-        inertia += weighted_log_density(width, notes)
+        _note_best(columns, width, slopes, intercepts, notes)
         for i in range(np.uintp(n_rows)):
-            row, c, weight = np.uintp(first) + i, np.uintp(notes[BEST, i]), notes[WEIGHT, i]
+            row, c = np.uintp(first) + i, np.uintp(notes[BEST, i])
+            weight = weights[row] if len(weights) else 1.0
             counts[c] += weight
             for a in range(np.uintp(X.shape[1])):
-                sums[c, a] += weight * (X[row, a] - centres[c, a])
-    return inertia
+                deviation = X[row, a] - centres[c, a]
+                sums[c, a] += weight * deviation
+                squares[c, a] += weight * deviation * deviation
 
 
-@kernel(reads(2, strided=True), reads(2), writes(1, integer), writes(1), writes(2), writes(2))
-def _nearest(X: Array, centres: Array, labels: Array, distances: Array, columns: Array, notes: Array) -> None:
+@kernel(reads(2, strided=True), *_CENTRES, writes(1, integer), writes(1), writes(2), writes(2))
+def _nearest(
+    X: Array, centres: Array, slopes: Array, intercepts: Array,
+    labels: Array, distances: Array, columns: Array, notes: Array,
+) -> float:  # fmt: skip
+    check = 0.0
     for first in range(0, len(X), TILE):
         n_rows, width = load_columns(X, first, columns)
-        _note_nearest(columns, width, centres, notes)
+        check += _note_best(columns, width, slopes, intercepts, notes)
         for i in range(np.uintp(n_rows)):
             labels[np.uintp(first) + i] = np.int64(notes[BEST, i])
-            distances[np.uintp(first) + i] = notes[_DISTANCE, i]
+        for i in range(np.uintp(n_rows if len(distances) else 0)):
+            c, distance = np.uintp(notes[BEST, i]), 0.0
+            for a in range(np.uintp(len(columns))):
+                distance += (columns[a, i] - centres[c, a]) * (columns[a, i] - centres[c, a])
+            distances[np.uintp(first) + i] = distance
+    return check

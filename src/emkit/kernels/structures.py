@@ -18,9 +18,7 @@ def _geometric_mean(values: Array, c: int) -> float:
 
 
 @part
-def _improve_variances(
-    counts: Array, observed: Array, equal_volume: bool, equal_shape: bool, fitted: Array
-) -> float:
+def _improve_variances(counts: Array, observed: Array, equal_volume: bool, equal_shape: bool, fitted: Array) -> float:
     """One round on the variances along given axes. Return the largest relative change."""
     k, d = observed.shape
     change = 0.0
@@ -53,9 +51,7 @@ def _improve_variances(
 
 
 @kernel(reads(1), reads(2), flag, flag, writes(2))
-def fit_variances(
-    counts: Array, observed: Array, equal_volume: bool, equal_shape: bool, fitted: Array
-) -> None:
+def fit_variances(counts: Array, observed: Array, equal_volume: bool, equal_shape: bool, fitted: Array) -> None:
     """Improve `fitted` until it settles. If the shape is equal, the volumes are not, and it starts so."""
     for _ in range(_MOST_ROUNDS):
         if _improve_variances(counts, observed, equal_volume, equal_shape, fitted) < _SETTLED:

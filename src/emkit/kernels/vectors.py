@@ -90,9 +90,7 @@ def _on_bits(instruction: str, operand: int) -> Any:
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         count = call.return_type.length
         integers = ir.VectorType(ir.IntType(64), count)
-        bits = getattr(builder, instruction)(
-            builder.bitcast(values[0], integers), integers([operand] * count)
-        )
+        bits = getattr(builder, instruction)(builder.bitcast(values[0], integers), integers([operand] * count))
         return builder.bitcast(bits, values[0].type)
 
     return intrinsic(lambda _, vector: (vector(vector), lower))
@@ -130,9 +128,7 @@ def _makers(length: int) -> tuple[Any, Any]:
         return vector(array, index), lower
 
     def repeat(_: Any, number: Any) -> Any:
-        return vector(number), lambda context, builder, call, values: _operands(
-            context, builder, call, values
-        )[0]
+        return vector(number), lambda context, builder, call, values: _operands(context, builder, call, values)[0]
 
     return intrinsic(load), intrinsic(repeat)
 
@@ -171,9 +167,7 @@ def _positive_mask(_: Any, vector: Vector) -> Any:
 
 
 def _on_mask(emit: Callable[[Any, Any], Any]) -> Any:
-    return intrinsic(
-        lambda _, mask: (mask(mask), lambda context, builder, call, values: emit(builder, *values))
-    )
+    return intrinsic(lambda _, mask: (mask(mask), lambda context, builder, call, values: emit(builder, *values)))
 
 
 store = intrinsic(_store)

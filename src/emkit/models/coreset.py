@@ -1,4 +1,4 @@
-"""A weighted sample of large data for the search to run on.
+"""Weighted samples of large data for the search to run on.
 
 A uniform sample would miss a rare cluster, however far away. So a row's chance grows with its distance
 from a rough clustering, and its weight falls in proportion, which keeps every sum unbiased.
@@ -12,10 +12,10 @@ from emkit.arrays import Array
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.engine.search.partitions import Cloud, k_means
-from emkit.kernels.nearest import nearest
+from emkit.kernels.nearest import Centres
 
 
-def coreset(
+def coresets(
     data: Rows,
     size: int,
     k: int,
@@ -23,33 +23,39 @@ def coreset(
     share_units: bool,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> Rows:
-    """About `size` rows for fitting k components, or all of them if there are not many more."""
+) -> list[Rows]:
+    """About `size` rows for fitting k components and, if there are very many more, a sample in between."""
     if len(data) < 2 * size:
-        return data
+        return []
+    sizes = [size, min(len(data) // 14, 50 * size)] if len(data) > 42 * size else [size]
     pilot = data.spaced(3000)
     distances = _Distances(features(pilot), pilot.weight_of_each, min(2 * k, 64), share_units, rng)
     far = np.quantile(distances(features(pilot)), 0.95) or 1.0
     n_labelled = 0 if data.labels is None else np.count_nonzero(data.labels >= 0)
     seed = int(rng.integers(2**63))
 
-    def draw(batch: Rows, place: slice) -> list[tuple[Array, Array]]:
+    def draw(batch: Rows, place: slice) -> list[tuple[Array, Array, Array]]:
         remoteness = np.minimum(distances(features(batch)) / far, 1e50)
-        chances = (0.8 + 0.2 * remoteness**2) * (size / data.n) * batch.weight_of_each
+        rates = (0.8 + 0.2 * remoteness**2) / data.n * batch.weight_of_each  # Chances, per row of the sample.
         if batch.labels is not None and n_labelled:
-            chances += (batch.labels >= 0) * (batch.weight_of_each > 0) * (size / 4 / n_labelled)
-        chosen = np.flatnonzero(np.random.default_rng([seed, place.start]).random(len(batch)) < chances)
-        return [(chosen + place.start, np.minimum(chances[chosen], 1))]
+            rates += (batch.labels >= 0) * (batch.weight_of_each > 0) / (4 * n_labelled)
+        lots = np.random.default_rng([seed, place.start]).random(len(batch))
+        chosen = np.flatnonzero(lots < rates * sizes[-1])
+        return [(chosen + place.start, rates[chosen], lots[chosen])]
 
     drawn = add_up(draw, data, 200 + 100 * data.values.shape[1], n_jobs)
-    chosen, chances = map(np.concatenate, zip(*drawn, strict=True))
-    if len(chosen) > 2 * size:  # Heavy tails: thin out all alike.
-        kept = np.sort(rng.choice(len(chosen), 2 * size, replace=False))
-        chosen, chances = chosen[kept], chances[kept] * len(kept) / len(chosen)
-    sample = data[chosen]
-    weights = sample.weight_of_each / chances
-    # Scaled to the sample's own size, a difference in log-likelihood means what the search takes it to.
-    return sample.weighted(weights / weights.mean(), frequencies=False)
+    positions, rates, lots = map(np.concatenate, zip(*drawn, strict=True))
+
+    def sample(wanted: int) -> Rows:
+        chosen = np.flatnonzero(lots < rates * wanted)
+        if len(chosen) > 2 * wanted:  # Heavy tails: thin out all alike.
+            chosen = np.sort(rng.choice(chosen, 2 * wanted, replace=False))
+        rows = data[positions[chosen]]
+        weights = rows.weight_of_each / np.minimum(rates[chosen] * wanted, 1)
+        # Scaled to the sample's own size, a difference in log-likelihood means what the search takes it to.
+        return rows.weighted(weights / weights.mean(), frequencies=False)
+
+    return [sample(wanted) for wanted in sizes]
 
 
 class _Distances:
@@ -65,10 +71,10 @@ class _Distances:
         labels = k_means(cloud, n_centres, rng)
         # A centre that a few rows hold to themselves would make their like look ordinary.
         common = np.bincount(labels, minlength=n_centres) >= min(10, len(labels) / n_centres)
-        self.centres = cloud.centres(labels, n_centres)[common] + self.origin / self.units
+        self.centres = Centres(cloud.centres(labels, n_centres)[common] + self.origin / self.units)
 
     def __call__(self, features: Array) -> Array:
         distances = np.empty(len(features))
         scaled = np.divide(features.T, self.units[:, None], order="C").T
-        nearest(scaled, self.centres, np.empty(len(features), np.int64), distances)
+        self.centres.nearest(scaled, np.empty(len(features), np.int64), distances)
         return distances

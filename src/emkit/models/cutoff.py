@@ -19,6 +19,7 @@ def cutoff(model: Mixture, params: Params, a: int, b: int, probability: float) -
     ends = model.family.location(params)[[a, b], 0]
     if not excess(ends[0]) < 0 < excess(ends[1]):
         raise InferenceError(
-            f"Between the centres of components {a} and {b}, the probability of {b} does not rise through {probability}: they overlap too much for a cut-off."
+            f"Between the centres of components {a} and {b}, the probability of {b} does not rise through "
+            f"{probability}: they overlap too much for a cut-off."
         )
     return float(brentq(excess, *ends, xtol=1e-14 * abs(ends[1] - ends[0])))

@@ -17,8 +17,7 @@ def conditional(params: Params, given: Array, values: Array, rest: Array) -> Par
     slopes = np.linalg.solve(known["covariances"], cross).mT
     distances = (deviations.mT @ np.linalg.solve(known["covariances"], deviations))[:, 0, 0]
     log_odds = (
-        np.log(np.maximum(params["weights"], 1e-300))
-        - (distances + np.linalg.slogdet(known["covariances"])[1]) / 2
+        np.log(np.maximum(params["weights"], 1e-300)) - (distances + np.linalg.slogdet(known["covariances"])[1]) / 2
     )
     covariances = wanted["covariances"] - slopes @ cross
     return {
@@ -35,7 +34,8 @@ def _univariate(params: Params) -> tuple[Array, Array, Array]:
 def cdf(params: Params, x: Array) -> Array:
     from scipy.special import ndtr
 
-    return sum(weight * ndtr((x - mean) / sd) for weight, mean, sd in zip(*_univariate(params), strict=True))
+    weights, means, sds = _univariate(params)
+    return np.asarray(ndtr((x[..., None] - means) / sds) @ weights)
 
 
 def quantile(params: Params, probabilities: Array) -> Array:
@@ -51,8 +51,6 @@ def quantile(params: Params, probabilities: Array) -> Array:
     low, high = own.min(axis=-1), own.max(axis=-1)
     for _ in range(90):
         middle = (low + high) / 2
-        short = np.where(
-            upper, cdf(mirrored, -middle) > 1 - probabilities, cdf(params, middle) < probabilities
-        )
+        short = np.where(upper, cdf(mirrored, -middle) > 1 - probabilities, cdf(params, middle) < probabilities)
         low, high = np.where(short, middle, low), np.where(short, high, middle)
     return (low + high) / 2

@@ -14,11 +14,13 @@ from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.engine.partitioned import PartitionedModel
-from emkit.kernels import nearest as kernels
 from emkit.kernels.gaussian import Densities, evaluate
+from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
-from emkit.models.coreset import coreset
+from emkit.models.coreset import coresets
 from emkit.parameters import Real, Space
+
+_UNWANTED = np.empty(0)
 
 
 class LloydStats(NamedTuple):
@@ -35,20 +37,19 @@ class Lloyd(PartitionedModel):
     def __init__(self, k: int, d: int, fixed: Mapping[str, Any] | None = None, n_jobs: int | None = None) -> None:
         self.n_components, self.d, self.n_jobs = k, d, n_jobs
         self.space = Space({"means": Real((k, d))}).holding(fixed)
-        self.parameters, self._work_per_row = self.space.constraints, k * (4 + 2 * d) + 20 * d
+        self.parameters, self._work_per_row = self.space.constraints, k * (6 + d) + 30 * d + 30
 
     def inertia(self, objective: Array, n: float) -> Array:
         return np.exp(objective / (-n * self.d / 2)) - 1e-300
 
-    def nearest(self, params: Params, data: Rows) -> tuple[Array, Array]:
-        """Each row's nearest centre, and its squared distance from it."""
-        labels, distances = np.empty(len(data), np.int64), np.empty(len(data))
+    def nearest(self, params: Params, data: Rows, distances: Array = _UNWANTED) -> Array | None:
+        """Each row's nearest centre, or None if a value is not finite. Squared `distances` are written if given."""
+        centres, labels = Centres(params["means"]), np.empty(len(data), np.int64)
 
-        def fill(batch: Rows, place: slice) -> None:
-            kernels.nearest(batch.numbers, params["means"], labels[place], distances[place])
+        def fill(batch: Rows, place: slice) -> float:
+            return centres.nearest(batch.numbers, labels[place], distances[place])
 
-        add_up(fill, data, self._work_per_row, self.n_jobs)
-        return labels, distances
+        return labels if math.isfinite(add_up(fill, data, self._work_per_row, self.n_jobs)) else None
 
     def distances(self, params: Params, data: Rows) -> Array:
         """Squared, rows x centres."""
@@ -61,8 +62,10 @@ class Lloyd(PartitionedModel):
         return result
 
     def e_step(self, params: Params, data: Rows) -> tuple[LloydStats, float]:
+        centres = Centres(params["means"])
+
         def of_batch(batch: Rows, _: slice) -> tuple[float, Array, Array]:
-            return kernels.lloyd(batch.numbers, NO_WEIGHTS if batch.weights is None else batch.weights, params["means"])
+            return centres.lloyd(batch.numbers, NO_WEIGHTS if batch.weights is None else batch.weights)
 
         stats = LloydStats(*add_up(of_batch, data, self._work_per_row, self.n_jobs))
         if not stats.counts.all() and stats.inertia > 0:
@@ -72,7 +75,8 @@ class Lloyd(PartitionedModel):
     def _refill(self, params: Params, data: Rows, stats: LloydStats) -> None:
         """Hand the rows that lie farthest from their centres to the empty clusters, as scikit-learn does."""
         empty = np.flatnonzero((stats.counts == 0) & self.parameters["means"].free.all(axis=1))
-        labels, distances = self.nearest(params, data)
+        labels = self.nearest(params, data, distances := np.empty(len(data)))
+        assert labels is not None
         farthest = np.argpartition(distances * (data.weight_of_each > 0), -len(empty))[::-1]
         for c, row in zip(empty, farthest, strict=False):
             weight, values = data.weight_of_each[row], data[row : row + 1].numbers[0]
@@ -102,9 +106,9 @@ class Lloyd(PartitionedModel):
         distances = self.distances(params, data)
         return distances / (-2 * np.average(distances.min(axis=1), weights=data.weight_of_each) / self.d - 1e-300)
 
-    def sample_for_search(self, data: Rows, rng: np.random.Generator) -> Rows:
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         size = max(3000, 100 * self.n_components)
-        return coreset(data, size, self.n_components, lambda rows: rows.numbers, True, rng, self.n_jobs)
+        return coresets(data, size, self.n_components, lambda rows: rows.numbers, True, rng, self.n_jobs)
 
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         return {"means": np.asarray}

@@ -16,7 +16,7 @@ from emkit.errors import InferenceError
 from emkit.families.family import Evaluation, Family
 from emkit.kernels.posterior import Outputs
 from emkit.models import components
-from emkit.models.coreset import coreset
+from emkit.models.coreset import coresets
 from emkit.models.noise import Box
 from emkit.parameters import Simplex, Space
 
@@ -49,9 +49,7 @@ class Mixture(PartitionedModel):
     ) -> None:
         self.n_components, self.hard, self.n_jobs = family.n_components, hard, n_jobs
         self.noise, self.noisy, self.smooth = noise, noise is not None, not hard
-        self.space = Space({"weights": Simplex(self.n_components + self.noisy), **family.parameters}).holding(
-            fixed
-        )
+        self.space = Space({"weights": Simplex(self.n_components + self.noisy), **family.parameters}).holding(fixed)
         self.parameters = self.space.constraints
         self.family = family.holding(self.parameters)
         self.simplex: Simplex = self.parameters["weights"]  # type: ignore[assignment]
@@ -66,9 +64,7 @@ class Mixture(PartitionedModel):
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
         expect = self.family.expectation(params, self.log_weights(params), self.hard)
-        log_likelihood, *stats = add_up(
-            lambda batch, _: expect(batch), data, self.family.work_per_row, self.n_jobs
-        )
+        log_likelihood, *stats = add_up(lambda batch, _: expect(batch), data, self.family.work_per_row, self.n_jobs)
         return MixtureStats(*stats), log_likelihood
 
     def m_step(self, params: Params, stats: MixtureStats) -> Params:
@@ -125,9 +121,7 @@ class Mixture(PartitionedModel):
 
     @cached_property
     def _provisional(self) -> Params:
-        return self.space.impose(
-            {"weights": np.ones(self.n_components + self.noisy), **self.family.initial()}
-        )
+        return self.space.impose({"weights": np.ones(self.n_components + self.noisy), **self.family.initial()})
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         params = near or self._provisional
@@ -139,9 +133,7 @@ class Mixture(PartitionedModel):
             data = data.weighted(data.weight_of_each * (labels >= 0))
         stats, _ = self.e_step(params, data.labelled(labels))
         if not stats.counts.all():  # A weight of zero could never grow.
-            stats = stats._replace(
-                counts=np.where(stats.counts > 0, stats.counts, 0.02 * stats.counts.mean())
-            )
+            stats = stats._replace(counts=np.where(stats.counts > 0, stats.counts, 0.02 * stats.counts.mean()))
         return self.m_step(params, stats)
 
     def completed(self, given: Params, data: Rows) -> Params:
@@ -152,10 +144,10 @@ class Mixture(PartitionedModel):
         labels = self.log_joint(near, sample)[:, : self.n_components].argmax(axis=1)
         return self.from_partition(sample, labels, near) | given
 
-    def sample_for_search(self, data: Rows, rng: np.random.Generator) -> Rows:
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         family, k = self.family, self.n_components
         size = max(3000, 150 * k, min(4 * self.space.size, 30 * k * (len(family.columns) + 1)))
-        return coreset(data, size, k, family.features, family.shares_units, rng, self.n_jobs)
+        return coresets(data, size, k, family.features, family.shares_units, rng, self.n_jobs)
 
     def collapse(self, params: Params, stats: MixtureStats, data: Rows) -> str | None:
         k = self.n_components
@@ -183,8 +175,7 @@ class Mixture(PartitionedModel):
     def allows_order(self, order: Array) -> bool:
         """Whether the components can be put in this order without moving a fixed value."""
         fixed = {
-            name: np.where(c.free, np.inf, c.fixed if c.fixed is not None else 0)
-            for name, c in self.parameters.items()
+            name: np.where(c.free, np.inf, c.fixed if c.fixed is not None else 0) for name, c in self.parameters.items()
         }
         return all(np.array_equal(value, fixed[name]) for name, value in self.permuted(fixed, order).items())
 
@@ -212,9 +203,7 @@ class Mixture(PartitionedModel):
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         if not data.frequencies:
-            raise InferenceError(
-                "The parametric bootstrap cannot make up sampling weights. Use method='bootstrap'."
-            )
+            raise InferenceError("The parametric bootstrap cannot make up sampling weights. Use method='bootstrap'.")
         drawn = self.sample(params, round(data.n), rng)
         if data.labels is None or drawn.labels is None:
             return drawn.labelled(None)

@@ -18,9 +18,7 @@ def moment_solutions(x: Array, weights: Array) -> list[Params]:
         else []
     )
     if not solutions:
-        raise FitError(
-            "No mixture of two Gaussians with different means has the first five moments of these data."
-        )
+        raise FitError("No mixture of two Gaussians with different means has the first five moments of these data.")
 
     def log_likelihood(solution: tuple[Array, Array, Array]) -> float:
         shares, means, variances = solution
@@ -45,7 +43,8 @@ def _mean_products(k3: float, k4: float, k5: float) -> Array:
     """The nonic, in the cumulants. Its unknown is the product of the two centred means, and so is negative."""
     roots = np.roots([
         24, 0, 84 * k4, 36 * k3**2, 90 * k4**2 + 72 * k3 * k5, 444 * k3**2 * k4 - 18 * k5**2,
-        288 * k3**4 - 108 * k3 * k4 * k5 + 27 * k4**3, -63 * k3**2 * k4**2 - 72 * k3**3 * k5, -96 * k3**4 * k4, -24 * k3**6,
+        288 * k3**4 - 108 * k3 * k4 * k5 + 27 * k4**3, -63 * k3**2 * k4**2 - 72 * k3**3 * k5,
+        -96 * k3**4 * k4, -24 * k3**6,
     ])  # fmt: skip
     return roots.real[(np.abs(roots.imag) < 1e-9) & (roots.real < -1e-9)]
 

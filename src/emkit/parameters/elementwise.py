@@ -93,9 +93,7 @@ class Probability(Elementwise):
     requirement = "lie between 0 and 1"
 
     def inside(self, value: Array) -> bool:
-        return bool(
-            np.minimum.reduce(value, axis=None) >= 0 and np.maximum.reduce(value, axis=None) <= 1 + 1e-12
-        )
+        return bool(np.minimum.reduce(value, axis=None) >= 0 and np.maximum.reduce(value, axis=None) <= 1 + 1e-12)
 
     def on_edge(self, value: Array) -> Array:
         return np.asarray(np.minimum(value, 1 - value) < EDGE)

@@ -65,9 +65,7 @@ class Simplex(Probability):
 
         def pullback(z: Array, gradient: Array) -> Array:
             shares, gradient = proportions(z), np.where(moving, gradient, 0)
-            return (mass * shares * (gradient - np.sum(shares * gradient, -1, keepdims=True))).ravel()[
-                entries
-            ]
+            return (mass * shares * (gradient - np.sum(shares * gradient, -1, keepdims=True))).ravel()[entries]
 
         return Chart(
             entries,

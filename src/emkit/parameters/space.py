@@ -76,9 +76,7 @@ class Space:
         values = {}
         for name, value in given.items():
             if name not in self.constraints:
-                raise InputError(
-                    f"{setting} names {name!r}, but the parameters are {list(self.constraints)}."
-                )
+                raise InputError(f"{setting} names {name!r}, but the parameters are {list(self.constraints)}.")
             array, shape = as_numbers(value, f"{setting}[{name!r}]"), self.constraints[name].shape
             if array.squeeze().shape != tuple(length for length in shape if length != 1):
                 raise InputError(f"{setting}[{name!r}] must have shape {shape}, but has shape {array.shape}.")
@@ -108,9 +106,7 @@ class Coordinates:
 
     def __init__(self, space: Space, origin: Params) -> None:
         self.space, self.origin = space, origin
-        self.charts = {
-            name: c.chart(np.asarray(origin[name], float)) for name, c in space.constraints.items()
-        }
+        self.charts = {name: c.chart(np.asarray(origin[name], float)) for name, c in space.constraints.items()}
         self.slices = _slices(self.charts, (len(chart.entries) for chart in self.charts.values()))
         self.logarithmic = np.concatenate([chart.logarithmic for chart in self.charts.values()])
         self.size = len(self.logarithmic)
@@ -126,9 +122,7 @@ class Coordinates:
     @property
     def names(self) -> list[str]:
         return [
-            entry_name(name, self.space.constraints[name].shape, entry)
-            if entry >= 0
-            else f"{name}.z{position}"
+            entry_name(name, self.space.constraints[name].shape, entry) if entry >= 0 else f"{name}.z{position}"
             for name, chart in self.charts.items()
             for position, entry in enumerate(chart.entries)
         ]
@@ -146,9 +140,7 @@ class Coordinates:
         """The gradient in z, from a gradient in the parameters' entries at z."""
         return np.concatenate(
             [
-                chart.pullback(z[self.slices[name]], np.asarray(gradient[name], float))
-                if len(chart.entries)
-                else []
+                chart.pullback(z[self.slices[name]], np.asarray(gradient[name], float)) if len(chart.entries) else []
                 for name, chart in self.charts.items()
             ]
         )
@@ -161,7 +153,5 @@ class Coordinates:
         for j, step in enumerate(np.where(self.entries < 0, 1e-5, np.where(self.logarithmic, 1e-5, 1.0))):
             z = np.zeros(self.size)
             z[j] = step
-            jacobian[:, j] = (self.space.flatten(self.params(z)) - self.space.flatten(self.params(-z))) / (
-                2 * step
-            )
+            jacobian[:, j] = (self.space.flatten(self.params(z)) - self.space.flatten(self.params(-z))) / (2 * step)
         return jacobian

@@ -86,6 +86,7 @@ class Summary:
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{escape(self.title)}</caption>'
             f"{''.join(line(row, (0, 2)) for row in self._fact_rows())}</table>"
-            f"<table><thead>{line(header, range(7))}</thead><tbody>{''.join(line(row, (0,)) for row in body)}</tbody></table>"
+            f"<table><thead>{line(header, range(7))}</thead>"
+            f"<tbody>{''.join(line(row, (0,)) for row in body)}</tbody></table>"
             f"{''.join(f'<p>{escape(note)}</p>' for note in self.notes)}</div>"
         )

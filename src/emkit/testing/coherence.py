@@ -30,7 +30,10 @@ def _assert_same(trial: Trial, found: Params, expected: Params, claim: str) -> N
 
 def split_batches_equal_one_batch(trial: Trial) -> None:
     model, rows, start = trial.model, trial.rows, trial.start
-    (stats, whole), parts = model.e_step(start, rows), [model.e_step(start, rows[s]) for s in (slice(7), slice(7, None))]
+    (stats, whole), parts = (
+        model.e_step(start, rows),
+        [model.e_step(start, rows[s]) for s in (slice(7), slice(7, None))],
+    )
     assert_allclose(parts[0][1] + parts[1][1], whole, rtol=1e-10, err_msg="Log-likelihoods do not add up")
     added = type(stats)(*add(tuple(parts[0][0]), tuple(parts[1][0])))
     _assert_same(trial, model.m_step(start, added), model.m_step(start, stats), "Statistics do not add up")
@@ -38,21 +41,29 @@ def split_batches_equal_one_batch(trial: Trial) -> None:
 
 def integer_weights_equal_repeated_rows(trial: Trial) -> None:
     times = trial.rng.integers(0, 4, len(trial.rows))
-    problems = trial.problem(trial.rows.weighted(times.astype(float))), trial.problem(trial.rows[np.repeat(np.arange(len(times)), times)])
+    problems = (
+        trial.problem(trial.rows.weighted(times.astype(float))),
+        trial.problem(trial.rows[np.repeat(np.arange(len(times)), times)]),
+    )
     weighted, repeated = (problem.evaluate(trial.start) for problem in problems)
     assert_allclose(weighted.objective, repeated.objective, rtol=1e-10, err_msg="Weights change the log-likelihood")
     _assert_same(trial, problems[0].update(weighted), problems[1].update(repeated), "Weights change the M-step")
 
 
 def fast_pass_equals_its_parts(trial: Trial) -> None:
-    """A family may fuse a mixture's E-step. It must agree with `log_density` and `statistics`, which other models use."""
+    """A fused E-step must agree with `log_density` and `statistics`, which other models use."""
     family, start = trial.model.family, trial.start
     joint = family.log_density(start, trial.rows) + np.log(start["weights"])[:, None]
     marginal = np.logaddexp.reduce(joint, axis=0)
     stats, log_likelihood = trial.model.e_step(start, trial.rows)
     assert_allclose(log_likelihood, marginal.sum(), rtol=1e-10, err_msg="The E-step disagrees with log_density")
     by_parts = stats._replace(components=family.statistics(start, trial.rows, np.exp(joint - marginal)))
-    _assert_same(trial, trial.model.m_step(start, by_parts), trial.model.m_step(start, stats), "The E-step disagrees with statistics")
+    _assert_same(
+        trial,
+        trial.model.m_step(start, by_parts),
+        trial.model.m_step(start, stats),
+        "The E-step disagrees with statistics",
+    )
 
 
 def every_step_ascends(trial: Trial) -> None:
@@ -70,12 +81,20 @@ def score_equals_numerical_gradient(trial: Trial) -> None:
     surface = Surface(trial.problem(), trial.problem().evaluate(trial.start))
     steps = surface.value_steps / 100
     numerical = slope(surface.height, surface.zero, steps)
-    assert_allclose(surface.score(surface.zero) * steps, numerical * steps, rtol=1e-4, atol=1e-8, err_msg="gradient is not the score")
+    assert_allclose(
+        surface.score(surface.zero) * steps,
+        numerical * steps,
+        rtol=1e-4,
+        atol=1e-8,
+        err_msg="gradient is not the score",
+    )
 
 
 def score_vanishes_at_the_fit(trial: Trial) -> None:
     surface = Surface(trial.problem(), trial.fit(trial.truth).state)
-    assert_allclose(surface.basis.T @ surface.score(surface.zero), 0, atol=1e-3, err_msg="maximize ends where the score is not zero")
+    assert_allclose(
+        surface.basis.T @ surface.score(surface.zero), 0, atol=1e-3, err_msg="maximize ends where the score is not zero"
+    )
 
 
 def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
@@ -90,9 +109,15 @@ def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
             walk.step()
         return np.array(walk.history) + len(rows) * np.log(np.broadcast_to(scale, rows.values.shape[1])).sum()
 
-    maps = {"shift": (1.0, 1e6), "scale": (1e-6, 0.0), "column_scales": (10.0 ** np.arange(trial.rows.values.shape[1]), 0.0)}
+    maps = {
+        "shift": (1.0, 1e6),
+        "scale": (1e-6, 0.0),
+        "column_scales": (10.0 ** np.arange(trial.rows.values.shape[1]), 0.0),
+    }
     for name in trial.model.family.equivariance:
-        assert_allclose(history(*maps[name]), history(1.0, 0.0), rtol=1e-7, err_msg=f"The fit depends on the data's {name}")
+        assert_allclose(
+            history(*maps[name]), history(1.0, 0.0), rtol=1e-7, err_msg=f"The fit depends on the data's {name}"
+        )
 
 
 def coordinates_and_saved_parameters_round_trip(trial: Trial) -> None:

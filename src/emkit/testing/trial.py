@@ -18,16 +18,21 @@ from emkit.models.mixture import Mixture
 class Trial:
     """A mixture of the family with the `truth` as its parameters, which should be well apart."""
 
-    def __init__(self, family: Family, truth: Mapping[str, Any], n_columns: int = 1, n_rows: int = 2000, seed: int = 0) -> None:
+    def __init__(
+        self, family: Family, truth: Mapping[str, Any], n_columns: int = 1, n_rows: int = 2000, seed: int = 0
+    ) -> None:
         self.family, self.rng = family, np.random.default_rng(seed)
         self.k = len(next(iter(truth.values())))
         source = Mixture(family.bound(self.k, [Column(j) for j in range(n_columns)]))
         self.truth = source.space.read_valid({"weights": np.full(self.k, 1 / self.k), **truth}, "truth")
         drawn = source.sample(self.truth, n_rows, self.rng)
+        assert drawn.labels is not None
         self.rows = drawn.labelled(None)
         self.model = self.model_for(self.rows)
         # A poor start that still knows which component is which: most rows have a random label.
-        self.start_labels = np.where(self.rng.random(n_rows) < 0.4, drawn.labels, self.rng.integers(self.k, size=n_rows))
+        self.start_labels = np.where(
+            self.rng.random(n_rows) < 0.4, drawn.labels, self.rng.integers(self.k, size=n_rows)
+        )
         self.start = self.model.from_partition(self.rows, self.start_labels)
 
     def model_for(self, rows: Rows) -> Mixture:

@@ -139,9 +139,7 @@ def find_layout(
     cells = [cell for row in reading.rows[header:] for cell in row.cells]
     pairs = reading.separator == "," and reading.length == 2 and not (header or separator or decimal)
     if pairs and all(is_number(",".join(row.cells)) for row in reading.typical):
-        raise InputError(
-            f"{','.join(first.cells)} may be two columns or one number. Say --separator , or --decimal ,"
-        )
+        raise InputError(f"{','.join(first.cells)} may be two columns or one number. Say --separator , or --decimal ,")
     width = max(reading.width, first.extent)
     given = [*first.cells, *[""] * width][:width]
     names = [(name or f"unnamed{j}") if header else f"column{j}" for j, name in enumerate(given, 1)]

@@ -46,8 +46,6 @@ def write_csv(database: Database, path: Path | None, columns: dict[str, str], ta
 
 
 def write_parquet(database: Database, path: Path, columns: dict[str, str], tables: str) -> None:
-    select = (
-        f"SELECT {', '.join(f'{sql} AS {identifier(name)}' for name, sql in columns.items())} FROM {tables}"
-    )
+    select = f"SELECT {', '.join(f'{sql} AS {identifier(name)}' for name, sql in columns.items())} FROM {tables}"
     with replacing(path) as scratch:
         database.run(f"COPY ({select}) TO {literal(scratch.absolute())} (FORMAT parquet, USE_TMP_FILE false)")

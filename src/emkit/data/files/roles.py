@@ -15,9 +15,7 @@ _IDENTIFIER_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|no|nr|key")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
-_DATE = re.compile(
-    r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}\b.*|\d{4}[-Q]\d\d?|\d\d?:\d\d.*|\d\d? [A-Za-z]{3,9} \d{4}"
-)
+_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}\b.*|\d{4}[-Q]\d\d?|\d\d?:\d\d.*|\d\d? [A-Za-z]{3,9} \d{4}")
 _BOOLEAN = re.compile(r"true|false|yes|no|t|f|y|n", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-+(]?[$€£]? ?-?\d+([,. ']\d{3})*([.,]\d+)?[-)]?( ?[%$€£]| [^\d\s]{1,5})?")
 TOTAL_LABEL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
@@ -35,9 +33,7 @@ def reason_to_leave_out(name: str, values: Array, sample: Callable[[], list[str]
     if (numbers != np.rint(numbers)).any():
         return None
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$|[A-Z][a-z]{2})", " ", name))).lower()
-    counts_rows = (
-        numbers[0] in (0, 1) and (np.diff(numbers) == 1).all() and numbers.size + n_unreadable == values.size
-    )
+    counts_rows = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all() and numbers.size + n_unreadable == values.size
     if _IDENTIFIER_NAME.fullmatch(words) or (_COUNTER_NAME.fullmatch(words) and _labels_rows(numbers)):
         return "row numbers" if counts_rows else "identifiers"
     if counts_rows and numbers.size >= _LONG_RUN:

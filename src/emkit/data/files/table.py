@@ -186,13 +186,9 @@ class TableFile:
         last = self._database.run(f"FROM numbers WHERE rowid = {self.n_rows - 1}").fetchall()[0]
         if self.n_rows < 3 or not np.isinf(last).any():
             return False
-        labels = {
-            j: text for j, text in enumerate(self._row(self.n_rows - 1)) if roles.TOTAL_LABEL.fullmatch(text)
-        }
+        labels = {j: text for j, text in enumerate(self._row(self.n_rows - 1)) if roles.TOTAL_LABEL.fullmatch(text)}
         # A label that other rows share is a category: a total eclipse, an average mark.
-        counts = (
-            f"SELECT count(*) FROM cells WHERE trim(c{j}) = {literal(text)}" for j, text in labels.items()
-        )
+        counts = (f"SELECT count(*) FROM cells WHERE trim(c{j}) = {literal(text)}" for j, text in labels.items())
         return any(self._database.run(count).fetchall() == [(1,)] for count in counts)
 
 

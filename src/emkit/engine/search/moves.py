@@ -39,9 +39,7 @@ class Moves:
             labels[self._split(labels, cloud, rng) if kind < 0.55 else self._reseed(cloud, rng)] = freed
         return np.where(labels < self.k, labels, -1)
 
-    def _assign(
-        self, rng: np.random.Generator, temperature: float = 1.0, without: int | None = None
-    ) -> Array:
+    def _assign(self, rng: np.random.Generator, temperature: float = 1.0, without: int | None = None) -> Array:
         """Labels drawn from the posterior, which keeps a narrow component inside a wide one."""
         log_odds = self.joint / temperature
         if without is not None:
@@ -53,9 +51,7 @@ class Moves:
         if rng.random() < 0.7:
             return self._assign(rng, without=freed)
         labels, others = self._assign(rng), np.arange(self.k) != freed
-        labels[labels == freed] = np.where(
-            others, self.overlap[freed] + 1e-9 * rng.random(self.k), -1
-        ).argmax()
+        labels[labels == freed] = np.where(others, self.overlap[freed] + 1e-9 * rng.random(self.k), -1).argmax()
         return labels
 
     def _split(self, labels: Array, cloud: Cloud, rng: np.random.Generator) -> Array:
@@ -79,11 +75,7 @@ class Moves:
     def _reseed(self, cloud: Cloud, rng: np.random.Generator) -> Array:
         """A few or many rows around one, which is more often one that the fit explains badly."""
         n, d = cloud.points.shape
-        seed = (
-            rng.integers(n)
-            if rng.random() < 0.5
-            else int(np.abs(self.misfit_rank - 1 + rng.random() ** 4).argmin())
-        )
+        seed = rng.integers(n) if rng.random() < 0.5 else int(np.abs(self.misfit_rank - 1 + rng.random() ** 4).argmin())
         fewest = min(d + 2, n // self.k)
         size = int(fewest * (n / self.k / max(fewest, 1)) ** rng.random())
-        return np.argsort(cloud.distances(cloud.points[[seed]])[0], kind="stable")[: max(size, 1)]
+        return np.argsort(cloud.distances(cloud.points[seed : seed + 1])[0], kind="stable")[: max(size, 1)]

@@ -123,11 +123,7 @@ class Views:
             yield hierarchical(self.standardised, k, rng)
             yield k_means(self.whitened, k, rng)
             yield hierarchical(self.whitened, k, rng)
-        rotation = (
-            [STARTS[method]]
-            if method
-            else [k_means_plus_plus, random_rows, k_means, random_rows, random_labels]
-        )
+        rotation = [STARTS[method]] if method else [k_means_plus_plus, random_rows, k_means, random_rows, random_labels]
         for turn in count():
             cloud = self.whitened if turn % 2 else self.standardised
             yield rotation[turn % len(rotation)](cloud, k, rng)

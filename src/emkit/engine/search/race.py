@@ -12,7 +12,6 @@ SAME = 0.02
 """Two runs whose objectives end this close have found the same optimum."""
 
 _PLAIN_STEPS = 6  # Early steps are long and curved: a jump would gain nothing on them.
-_LONGEST = 60
 
 
 @dataclass
@@ -27,7 +26,9 @@ class Optimum:
 
 
 class Race:
-    def __init__(self, problem: Problem, settings: Settings) -> None:
+    def __init__(self, problem: Problem, settings: Settings, settled: float = 1e-3, longest: int = 60) -> None:
+        """A run ends when two iterations gain under `settled`, or after `longest` of them."""
+        self.settled, self.longest = settled + 1e-7 * problem.n, min(longest, settings.max_iter)
         self.problem, self.settings = problem, settings
         self.optima: list[Optimum] = []
         """Best first, with all that have collapsed after the others."""
@@ -39,7 +40,7 @@ class Race:
         """The best optimum that has not collapsed."""
         return self.optima[0] if self.optima and not self.optima[0].collapsed else None
 
-    def run(self, start: Params, hope: float) -> bool:
+    def run(self, start: Params, hope: float, n_reached: int = 1) -> bool:
         """Give up once the run is behind by `hope` times its last gain. Return whether it took the lead."""
         self.n_runs += 1
         before = self.leader
@@ -49,7 +50,7 @@ class Race:
             arrived = self._advance(walk, target, hope)
         except (BrokenConstraintError, ArithmeticError) as error:
             self.last_error, arrived = error, False
-        optimum = self._record(walk) if arrived else None
+        optimum = self._record(walk, n_reached) if arrived else None
         self.n_astray += optimum is not self.leader
         return optimum is self.leader is not before
 
@@ -57,8 +58,8 @@ class Race:
         return self.problem.model.collapse(walk.state.params, walk.state.stats, self.problem.data) is not None
 
     def _advance(self, walk: Walk, target: float, hope: float) -> bool:
-        history, settled = walk.history, 1e-3 + 1e-7 * self.problem.n
-        while math.isfinite(history[-1]) and walk.n_iter < min(self.settings.max_iter, _LONGEST):
+        history, settled = walk.history, self.settled
+        while math.isfinite(history[-1]) and walk.n_iter < self.longest:
             walk.leap() if self.settings.accelerate and walk.n_iter >= _PLAIN_STEPS else walk.step()
             if walk.n_iter < 3:
                 continue
@@ -71,14 +72,14 @@ class Race:
                 return False
         return math.isfinite(history[-1])
 
-    def _record(self, walk: Walk) -> Optimum:
+    def _record(self, walk: Walk, n_reached: int) -> Optimum:
         objective, same = walk.state.objective, SAME + 1e-6 * self.problem.n
         known = next((optimum for optimum in self.optima if abs(optimum.objective - objective) < same), None)
         if known is None:
-            known = Optimum(walk, self._collapsed(walk))
+            known = Optimum(walk, self._collapsed(walk), n_reached)
             self.optima.append(known)
         else:
-            known.n_reached += 1
+            known.n_reached += n_reached
             if objective > known.objective + same / 10 and self._collapsed(walk) == known.collapsed:
                 known.walk = walk
         self.optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.objective))

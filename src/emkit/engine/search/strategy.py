@@ -19,7 +19,7 @@ from emkit.engine.walk import Walk
 from emkit.errors import FitError, InputError
 from emkit.parameters import Coordinates
 
-_WORK = 4e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
+_WORK = 3e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
 _HOPE = 10  # A raced run ends when it is behind by this many times its latest gain.
 _CONVINCING = 16  # Runs that reach the leader.
 _LEAST_PASSES, _MOST_PASSES = 250, 5000
@@ -39,18 +39,15 @@ class Effort:
     """An earlier fit of the same model, which is tried before them."""
 
 
-def search(
-    problem: Problem, settings: Settings, effort: Effort, given: Params, rng: np.random.Generator
-) -> Result:
+def search(problem: Problem, settings: Settings, effort: Effort, given: Params, rng: np.random.Generator) -> Result:
     """The best fit that can be found. Whatever is `given` of the start is kept in every start."""
     model = problem.model
     if set(given) == set(problem.space.constraints):
         return finish(begin(problem, problem.space.impose(given)), settings)
+    stages = [problem]
     if isinstance(model, PartitionedModel):
-        data = model.sample_for_search(problem.data, rng)
-        explorer: _Explorer = _PartitionExplorer(
-            problem if data is problem.data else problem.on(data), effort, rng
-        )
+        stages[:0] = map(problem.on, model.samples_for_search(problem.data, rng))
+        explorer: _Explorer = _PartitionExplorer(stages[0], effort, rng, on_sample=len(stages) > 1)
     elif model.defines("initial"):
         explorer = _Explorer(problem, effort, rng)
     else:
@@ -72,11 +69,21 @@ def search(
     else:
         for start in islice(starts, n_known + effort.n_init):
             race.run(start, hope=1e3)
-    if explorer.problem is not problem:  # Passes over a sample count for their share of a pass over all rows.
-        problem.n_passes += math.ceil(
-            explorer.problem.n_passes * len(explorer.problem.data) / len(problem.data)
-        )
+    for stage in stages[1:-1]:
+        race = _promoted(race, stage)
+    for stage in stages[:-1]:  # A pass over a sample counts for its share of the rows.
+        problem.n_passes += math.ceil(stage.n_passes * len(stage.data) / len(problem.data))
     return _finish_best(race, problem, settings)
+
+
+def _promoted(race: Race, larger: Problem) -> Race:
+    """The best few go on to a larger sample, where what fitted only the noise of the smaller falls behind."""
+    final = Race(larger, race.settings, settled=1e-4, longest=300)
+    for optimum in race.optima[:3]:
+        if race.optima[0].objective - optimum.objective < 10:
+            final.run(optimum.walk.state.params, 3 * _HOPE, n_reached=optimum.n_reached)
+    final.n_runs = race.n_runs
+    return final
 
 
 class _Explorer:
@@ -97,18 +104,17 @@ class _Explorer:
 
 
 class _PartitionExplorer(_Explorer):
-    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator) -> None:
+    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator, on_sample: bool) -> None:
         super().__init__(problem, effort, rng)
         assert isinstance(problem.model, PartitionedModel)
         self.model, self.data = problem.model, problem.data
         self.views = Views(*self.model.features(self.data), self.model.features_share_units)
-        self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), _MOST_PASSES)
+        most = _MOST_PASSES / 3 if on_sample else _MOST_PASSES
+        self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
 
     def starts(self) -> Iterator[Params]:
         hinted = (hint(self.data) for hint in self.effort.hints)
-        for labels in chain(
-            hinted, self.views.partitions(self.model.n_components, self.rng, self.effort.method)
-        ):
+        for labels in chain(hinted, self.views.partitions(self.model.n_components, self.rng, self.effort.method)):
             self.problem.n_passes += 1
             yield self.model.from_partition(self.data, labels)
 
@@ -126,7 +132,7 @@ def _race_starts(race: Race, starts: Iterator[Params], passes: float, share: flo
     for n_tried, start in enumerate(starts if share else (), 1):
         race.run(start, _HOPE)
         if n_tried >= 2 and (
-            n_tried >= share * min(6 + race.n_astray, 24) or race.problem.n_passes > passes / 2
+            n_tried >= share * min(3 + min(passes / 300, 3) + race.n_astray, 24) or race.problem.n_passes > passes / 2
         ):
             break
 
@@ -134,10 +140,12 @@ def _race_starts(race: Race, starts: Iterator[Params], passes: float, share: flo
 def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) -> None:
     """Go on until many moves in a row bring nothing: the more runs have gone astray, the more are needed."""
     movers: dict[int, tuple[Optimum, Callable[[], Params]]] = {}
-    n_idle = 0
+    n_idle, thrift = 0, min(explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
     while race.optima and race.problem.n_passes < passes:
-        convinced = race.leader is not None and race.leader.n_reached >= share * _CONVINCING
-        if n_idle >= share * (8 if convinced else min(8 + 2 * race.n_astray, 140)) and (race.leader or n_idle >= 40):
+        convinced = race.leader is not None and race.leader.n_reached >= share * thrift * _CONVINCING
+        if n_idle >= share * (8 * thrift if convinced else min(8 + 2 * race.n_astray, 140)) and (
+            race.leader or n_idle >= 40
+        ):
             break
         rank = min(int(explorer.rng.geometric(0.6)), len(race.optima)) - 1
         parent = race.optima[rank if not race.optima[rank].collapsed or not race.leader else 0]

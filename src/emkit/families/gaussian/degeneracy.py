@@ -53,9 +53,7 @@ def below_rounding(
     for c in np.flatnonzero(judged & (ratios < 1)):
         column = columns[nearest[c]]
         if diagonals(covariances)[c, nearest[c]] < finest[nearest[c]]:
-            return int(
-                c
-            ), f"has a spread in {column} far below the step between its values ({column.step:.3g})"
+            return int(c), f"has a spread in {column} far below the step between its values ({column.step:.3g})"
         return int(c), f"lies on a plane, on which {column} follows from the other columns"
     return None
 
@@ -84,7 +82,8 @@ def narrow_on_few_rows(
         for c in np.flatnonzero(judged & (rows < multiple * fewest) & (ratios < ratio)):
             return (
                 int(c),
-                f"rests on {rows[c]:.0f} rows, and in one direction is {ratios[c] ** -0.5:.0f} times narrower than the others",
+                f"rests on {rows[c]:.0f} rows, "
+                f"and in one direction is {ratios[c] ** -0.5:.0f} times narrower than the others",
             )
     return None
 

@@ -30,9 +30,7 @@ class Gaussian(Family):
     variance after every M-step, as scikit-learn's reg_covar is; the steps then maximise nothing.
     """
 
-    def __init__(
-        self, covariance_type: str = "full", prior: ConjugatePrior | None = None, ridge: float = 0.0
-    ) -> None:
+    def __init__(self, covariance_type: str = "full", prior: ConjugatePrior | None = None, ridge: float = 0.0) -> None:
         self.covariance_type, self.prior, self.ridge = covariance_type, prior, ridge
         self.ascends = not ridge
 
@@ -53,9 +51,7 @@ class Gaussian(Family):
     @cached_property
     def floors(self) -> Array:
         """Variances that keep the arithmetic finite. A component that reaches one has long since collapsed."""
-        return np.array(
-            [max((1e-3 * min(column.step, column.spread)) ** 2, 1e-300) for column in self.columns]
-        )
+        return np.array([max((1e-3 * min(column.step, column.spread)) ** 2, 1e-300) for column in self.columns])
 
     @cached_property
     def _no_floors(self) -> Array:
@@ -87,10 +83,8 @@ class Gaussian(Family):
         if variances.ndim == 3:
             slopes, variances, _ = factorize(variances, self._no_floors)
         peaks = log_weights.copy()
-        peaks[: len(variances)] -= (
-            np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI
-        ) / 2
-        return kernels.Densities(params["means"], slopes, 1 / variances, peaks)
+        peaks[: len(variances)] -= (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / 2
+        return kernels.Densities(np.ascontiguousarray(params["means"]), slopes, 1 / variances, peaks)
 
     def expectation(self, params: Params, log_weights: Array, hard: bool) -> Expectation:
         densities = self._densities(params, log_weights)
@@ -98,9 +92,7 @@ class Gaussian(Family):
         def expect(rows: Rows) -> tuple[float, Array, Moments]:
             weights = NO_WEIGHTS if rows.weights is None else rows.weights
             labels = NO_LABELS if rows.labels is None else rows.labels
-            log_likelihood, (counts, sums, squares) = kernels.expect(
-                rows.numbers, weights, labels, densities, hard
-            )
+            log_likelihood, (counts, sums, squares) = kernels.expect(rows.numbers, weights, labels, densities, hard)
             return log_likelihood, counts, Moments(densities.means, counts[: len(sums)], sums, squares)
 
         return expect
@@ -116,9 +108,7 @@ class Gaussian(Family):
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Moments:
         means = params["means"]
-        return Moments(
-            means, *kernels.weighted_moments(rows.numbers, shares, means, self.structure.correlated)
-        )
+        return Moments(means, *kernels.weighted_moments(rows.numbers, shares, means, self.structure.correlated))
 
     def maximize(self, params: Params, stats: Moments) -> Params:
         previous, (free_means, free_covariances) = params["covariances"], self.parameters.values()
@@ -145,9 +135,7 @@ class Gaussian(Family):
         if self.ridge:
             observed = observed + self.ridge * (np.eye(len(self.columns)) if observed.ndim == 3 else 1)
         covariances = self.structure.maximize(counts, self._floored(observed), previous)
-        return (
-            covariances if constraint.fixed is None else held_covariances(constraint, covariances, previous)
-        )
+        return covariances if constraint.fixed is None else held_covariances(constraint, covariances, previous)
 
     def _floored(self, covariances: Array) -> Array:
         if covariances.ndim == 2:
@@ -156,9 +144,7 @@ class Gaussian(Family):
         return compose(slopes, variances) if floored else covariances
 
     def gradient(self, params: Params, stats: Moments) -> Params:
-        return dict(
-            zip(self.parameters, stats.q_gradient(params["means"], params["covariances"]), strict=True)
-        )
+        return dict(zip(self.parameters, stats.q_gradient(params["means"], params["covariances"]), strict=True))
 
     def log_prior(self, params: Params) -> float:
         return 0.0 if self.prior is None else self.prior.log_density(params["means"], params["covariances"])
@@ -166,9 +152,7 @@ class Gaussian(Family):
     def prior_gradient(self, params: Params) -> Params:
         if self.prior is None:
             return super().prior_gradient(params)
-        return dict(
-            zip(self.parameters, self.prior.gradient(params["means"], params["covariances"]), strict=True)
-        )
+        return dict(zip(self.parameters, self.prior.gradient(params["means"], params["covariances"]), strict=True))
 
     def _roots(self, params: Params) -> Array:
         slopes, variances, _ = factorize(params["covariances"], self._no_floors)
@@ -201,11 +185,9 @@ class Gaussian(Family):
             "covariances": lambda change: weighted @ change @ transposed,
         }
 
-    def collapse(
-        self, params: Params, counts: Array, count_rows: Callable[[], Array]
-    ) -> tuple[int, str] | None:
+    def collapse(self, params: Params, counts: Array, count_rows: Callable[[], Array]) -> tuple[int, str] | None:
         covariances = params["covariances"]
-        judged = diagonals(self.parameters["covariances"].free).any(axis=1)
+        judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
         return degeneracy.below_rounding(covariances, self.structure, self.columns, judged) or (
             degeneracy.narrow_on_few_rows(covariances, self.structure, counts, count_rows, judged)
         )

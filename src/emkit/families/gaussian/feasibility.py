@@ -21,9 +21,7 @@ def _fewest_rows(structure: Structure, k: int, d: int) -> int:
     if not structure.correlated:
         return 2 * k if "V" in structure.code else k + 1
     return (
-        k * (d + 1)
-        if structure.shape == "V" and structure.axes == "V"
-        else max(k + d, 2 * k * ("V" in structure.code))
+        k * (d + 1) if structure.shape == "V" and structure.axes == "V" else max(k + d, 2 * k * ("V" in structure.code))
     )
 
 
@@ -45,12 +43,8 @@ def require_enough_rows(rows: Rows, structure: Structure, k: int, supported: boo
     # With less than one row short for each component, the fit goes ahead, to be called degenerate.
     if n <= (needed := _fewest_rows(structure, k, d)) - k and not supported:
         fewer = max((j for j in range(1, k) if _fewest_rows(structure, j, d) <= n), default=0)
-        simpler = [
-            name for name in ("tied", "diag", "spherical") if _fewest_rows(Structure.named(name), k, d) <= n
-        ]
-        options = [f"at most {fewer} component(s)"] * (fewer > 0) + [
-            f"covariance_type={name!r}" for name in simpler
-        ]
+        simpler = [name for name in ("tied", "diag", "spherical") if _fewest_rows(Structure.named(name), k, d) <= n]
+        options = [f"at most {fewer} component(s)"] * (fewer > 0) + [f"covariance_type={name!r}" for name in simpler]
         raise CannotFitError(
             f"{k} component(s) of {d} columns with this covariance structure need at least {needed} different rows, "
             f"but the data have {n}. Use {', '.join([*options, 'fewer columns'])}, or prior=True."

@@ -13,9 +13,7 @@ def held_means(observed: Array, covariances: Array, fixed: Array) -> Array:
     if covariances.ndim == 3:
         for c in np.flatnonzero(held.any(1) & ~held.all(1)):
             h, covariance = held[c], covariances[c]
-            means[c, ~h] += covariance[~h][:, h] @ np.linalg.solve(
-                covariance[h][:, h], (fixed - observed)[c, h]
-            )
+            means[c, ~h] += covariance[~h][:, h] @ np.linalg.solve(covariance[h][:, h], (fixed - observed)[c, h])
     return means
 
 
@@ -47,9 +45,7 @@ def _by_scoring(observed: Array, covariance: Array, free: Array) -> Array:
         precision = np.linalg.inv(covariance / units)
         information = precision[a][:, a] * precision[b][:, b] + precision[a][:, b] * precision[b][:, a]
         half = np.zeros_like(covariance)
-        half[a, b] = np.linalg.solve(
-            information, (precision @ ((observed - covariance) / units) @ precision)[a, b]
-        )
+        half[a, b] = np.linalg.solve(information, (precision @ ((observed - covariance) / units) @ precision)[a, b])
         step, limit = (half + half.T) * units, loss(covariance) + 1e-14
         while loss(covariance + step) > limit:
             step /= 2

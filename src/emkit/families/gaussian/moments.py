@@ -37,17 +37,13 @@ class Moments(NamedTuple):
     squares: Array
 
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
-        return Moments(
-            self.centres, self.counts + other.counts, self.sums + other.sums, self.squares + other.squares
-        )
+        return Moments(self.centres, self.counts + other.counts, self.sums + other.sums, self.squares + other.squares)
 
     def about(self, centres: Array) -> "Moments":
         shift = centres - self.centres
         sums = self.sums - self.counts[:, None] * shift
         cross = outer(shift, (self.sums + sums) / 2, self.squares)
-        return Moments(
-            centres, self.counts, sums, self.squares - (cross + cross.mT if cross.ndim == 3 else 2 * cross)
-        )
+        return Moments(centres, self.counts, sums, self.squares - (cross + cross.mT if cross.ndim == 3 else 2 * cross))
 
     def q_gradient(self, means: Array, covariances: Array) -> tuple[Array, Array]:
         """The gradient of the weighted log-likelihood in the means and the covariances."""

@@ -33,9 +33,7 @@ class ConjugatePrior:
     def from_data(cls, given: Mapping[str, Any], mean: Array, covariance: Array, k: int) -> "ConjugatePrior":
         """What is not given follows Fraley and Raftery (2007): weak, and a k-th of the data's volume."""
         d = len(mean)
-        space = Space(
-            {"shrinkage": Positive(), "mean": Real(d), "dof": Positive(), "scale": PositiveDefinite(d)}
-        )
+        space = Space({"shrinkage": Positive(), "mean": Real(d), "dof": Positive(), "scale": PositiveDefinite(d)})
         default = {"shrinkage": 0.01, "mean": mean, "dof": d + 2.0, "scale": covariance / k ** (2 / d)}
         prior = cls(**default | space.read_valid(given, "prior"))
         if prior.dof <= d - 1 or prior.shrinkage == 0:
@@ -46,9 +44,7 @@ class ConjugatePrior:
     def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> "ConjugatePrior":
         def moments_about(centre: Array) -> Moments:
             def of_batch(batch: Rows, _: slice) -> Moments:
-                return Moments(
-                    centre, *weighted_moments(batch.numbers, batch.weight_of_each[None], centre, True)
-                )
+                return Moments(centre, *weighted_moments(batch.numbers, batch.weight_of_each[None], centre, True))
 
             return add_up(of_batch, rows, centre.size**2, None)
 

@@ -64,12 +64,12 @@ class Redundancy:
     def placed(self, values: Array, fill: float) -> Array:
         """Anything with components first and columns on every other axis, with `fill` for the dropped columns."""
         placed = np.full((len(values), *[self.n_columns] * (values.ndim - 1)), fill)
-        placed[np.ix_(range(len(values)), *[self.kept] * (values.ndim - 1))] = values
+        placed[np.ix_(np.arange(len(values)), *[self.kept] * (values.ndim - 1))] = values
         return placed
 
     def reduced(self, values: Array) -> Array:
         """The reverse of `placed`."""
-        return values[np.ix_(range(len(values)), *[self.kept] * (values.ndim - 1))]
+        return values[np.ix_(np.arange(len(values)), *[self.kept] * (values.ndim - 1))]
 
     def reasons(self, names: Sequence[str | int]) -> dict[str | int, str]:
         sources = ([repr(names[j]) for j in self.kept[loadings != 0]] for loadings in self.loadings)
@@ -118,19 +118,13 @@ def _suspects(sample: Rows, varying: Array, spreads: Array) -> list[tuple[int, f
     return suspects
 
 
-def _holds_in_every_row(
-    rows: Rows, j: int, offset: float, loadings: Array, spreads: Array, n_jobs: int | None
-) -> bool:
+def _holds_in_every_row(rows: Rows, j: int, offset: float, loadings: Array, spreads: Array, n_jobs: int | None) -> bool:
     """To within the rounding of the numbers, or too nearly for a covariance matrix to tell the difference."""
     precision = 8 * np.finfo(rows.values.dtype if rows.values.dtype.kind == "f" else float).eps
 
     def n_exceptions(batch: Rows, _: slice) -> int:
         values = batch.numbers
-        slack = 1e-5 * spreads[j] + max(precision, 1e-13) * (
-            np.abs(values) @ np.abs(loadings) + np.abs(values[:, j])
-        )
-        return int(
-            np.sum((np.abs(offset + values @ loadings - values[:, j]) > slack) & (batch.weight_of_each > 0))
-        )
+        slack = 1e-5 * spreads[j] + max(precision, 1e-13) * (np.abs(values) @ np.abs(loadings) + np.abs(values[:, j]))
+        return int(np.sum((np.abs(offset + values @ loadings - values[:, j]) > slack) & (batch.weight_of_each > 0)))
 
     return add_up(n_exceptions, rows, 10 * len(loadings), n_jobs) == 0

@@ -88,9 +88,7 @@ class Structure:
             return observed if self.volume == "V" else _pooled(counts, observed)
         if self.axes == "I":
             return self._variances(counts, observed, previous)
-        axes, variances = (self._own_axes if self.axes == "V" else self._common_axes)(
-            counts, observed, previous
-        )
+        axes, variances = (self._own_axes if self.axes == "V" else self._common_axes)(counts, observed, previous)
         root = axes * np.sqrt(variances)[:, None, :]
         return root @ root.mT
 
@@ -114,9 +112,7 @@ class Structure:
         return axes, self._variances(counts, variances, diagonals(previous))
 
     def _common_axes(self, counts: Array, observed: Array, previous: Array) -> tuple[Array, Array]:
-        axes = shared_axes(
-            observed * each(counts, observed) if (previous[0] == previous[1]).all() else previous
-        )
+        axes = shared_axes(observed * each(counts, observed) if (previous[0] == previous[1]).all() else previous)
         variances = self._starting_variances(np.abs(diagonals(axes.T @ previous @ axes)) + 1e-300)
         equal = self.volume == "E", self.shape == "E"
         fit_common_axes(counts, axes.T @ observed @ axes, *equal, variances, axes, np.empty_like(variances))
