@@ -24,7 +24,7 @@ def batch_size(n_rows: int, n_columns: int, work_per_row: float) -> int:
 
 
 def add(total: Any, term: Any) -> Any:
-    """total + term, reaching inside plain tuples and dicts."""
+    """total + term, reaching inside plain tuples and dicts. Lists are joined."""
     if type(total) is tuple:
         return tuple(map(add, total, term))
     if type(total) is dict:
@@ -38,15 +38,14 @@ def add_up(function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: 
     size = batch_size(n_rows, n_columns, work_per_row)
     if n_rows <= size:
         return function(rows, slice(0, n_rows))
-    places = [slice(first, first + size) for first in range(0, n_rows, size)]
-    return _OrderedSum(lambda place: function(rows[place], place), places).compute(thread_count(n_jobs))
+    return _OrderedSum(function, rows.batches(size)).compute(thread_count(n_jobs))
 
 
 class _OrderedSum:
     """Threads take the next batch when they are free, and a result waits until those before it are added."""
 
-    def __init__(self, function: Callable[[slice], Any], places: list[slice]) -> None:
-        self.function, self.n_batches, self.to_do = function, len(places), enumerate(places)
+    def __init__(self, function: Callable[[Rows, slice], Any], batches: list[tuple[Rows, slice]]) -> None:
+        self.function, self.n_batches, self.to_do = function, len(batches), enumerate(batches)
         self.waiting: dict[int, Any] = {}
         self.total: Any = None
         self.n_added, self.abandoned, self.lock = 0, False, threading.Lock()
@@ -64,12 +63,12 @@ class _OrderedSum:
     def _work(self) -> None:
         try:
             while task := self._next():
-                self._add(task[0], self.function(task[1]))
+                self._add(task[0], self.function(*task[1]))
         except BaseException:
             self.abandoned = True
             raise
 
-    def _next(self) -> tuple[int, slice] | None:
+    def _next(self) -> tuple[int, tuple[Rows, slice]] | None:
         with self.lock:
             return None if self.abandoned else next(self.to_do, None)
 

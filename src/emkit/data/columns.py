@@ -23,30 +23,53 @@ class Column:
     """A typical distance from the centre, which a few wild values do not change. Zero if the column is constant."""
     step: float = 0.0
     """The step to which the values seem to be rounded: the smallest gap between any two."""
+    censored: bool = False
+    """Whether the data of the fit had intervals here."""
+    levels: tuple[Any, ...] = ()
+    """The categories, if a value is a position among them."""
+    trials: float = 1.0
+    """For counts out of a total, a typical total."""
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> "Column":
         name = saved["name"] if isinstance(saved["name"], str) else int(saved["name"])
-        return cls(name, float(saved["centre"]), float(saved["spread"]), float(saved["step"]))
+        centre, spread, step = (float(saved[fact]) for fact in ("centre", "spread", "step"))
+        return cls(name, centre, spread, step, bool(saved["censored"]), tuple(saved["levels"]), float(saved["trials"]))
 
     def __str__(self) -> str:
         return f"column {self.name!r}"
 
 
 def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
-    ordered = np.sort(rows.spaced(_EXAMINED_ROWS).numbers.T, axis=1)
-    centres, spreads, steps = _measure(ordered)
-    for j in np.flatnonzero(spreads == 0):  # Constant so far, but a rare value may have been missed.
-        column = rows.values[:, j] if rows.weights is None else rows.values[rows.weights > 0, j]
-        spreads[j] = float(column.max()) - float(column.min())
+    sample = rows.spaced(_EXAMINED_ROWS)
+    if rows.complete:
+        centres, spreads, steps = _measure(np.sort(sample.numbers.T, axis=1))
+    else:
+        measures = [_measure(_known_values(rows, sample, j, name)[None]) for j, name in enumerate(names)]
+        centres, spreads, steps = np.array(measures)[:, :, 0].T
+    for j in np.flatnonzero(spreads == 0).tolist():  # Constant so far, but a rare value may have been missed.
+        column = rows.of_columns(np.array([j])).spaced(len(rows)).points
+        spreads[j] = float(np.nanmax(column)) - float(np.nanmin(column))
         steps[j] = spreads[j] * 1e-6
     spreads[spreads <= 4 * np.spacing(np.abs(centres))] = 0
-    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)):
-        raise InputError(
-            f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, "
-            "which is too little to square. Rescale it."
-        )
-    return [Column(*facts) for facts in zip(names, centres.tolist(), spreads.tolist(), steps.tolist(), strict=True)]
+    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)).tolist():
+        raise InputError(f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, which is too little to square. Rescale it.")
+    censored = [False] * len(names) if rows.upper is None else (rows.upper > rows.values).any(axis=0).tolist()
+    facts = zip(names, centres.tolist(), spreads.tolist(), steps.tolist(), censored, strict=True)
+    return [Column(*column) for column in facts]
+
+
+def _known_values(rows: Rows, sample: Rows, j: int, name: str | int) -> Array:
+    """Sorted: the values of a column, or the ends of its intervals, from all rows if the sample has too few."""
+    for source in (sample, rows):
+        column = source.of_columns(np.array([j]))
+        column = column[~np.isnan(column.values[:, 0])].spaced(_EXAMINED_ROWS)
+        if len(column) >= 100 or source is rows:
+            break
+    if len(column) == 0:
+        raise InputError(f"Column {name!r} has no value in any row.")
+    ends = column.numbers if column.upper is None else np.c_[column.numbers, column.upper]
+    return np.sort(ends[np.isfinite(ends)])
 
 
 def _measure(ordered: Array) -> tuple[Array, Array, Array]:

@@ -1,11 +1,19 @@
 """Observations, with everything that belongs to each row."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from emkit.arrays import Array
+
+Derived = TypeVar("Derived")
+
+
+def _part(array: Array | None, which: Any) -> Array | None:
+    return None if array is None else array[which]
 
 
 @dataclass(frozen=True)
@@ -17,22 +25,30 @@ class Rows:
     """Each row's component, or -1 where that is not known."""
     frequencies: bool = True
     """Whether a weight counts rows that were really observed."""
+    gaps: bool = False
+    """Whether any value may be missing (NaN)."""
+    upper: Array | None = None
+    """Where this differs from `values`, the cell is known only to lie between the two."""
+    trials: Array | None = None
+    """For each cell of a binomial column, the number of trials."""
+    _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, which: slice | Array) -> "Rows":
-        return Rows(
-            self.values[which],
-            None if self.weights is None else self.weights[which],
-            None if self.labels is None else self.labels[which],
-            self.frequencies,
-        )
+        weights, labels, upper, trials = (_part(a, which) for a in (self.weights, self.labels, self.upper, self.trials))
+        return Rows(self.values[which], weights, labels, self.frequencies, self.gaps, upper, trials)
 
     @cached_property
     def n(self) -> float:
         """The number of observations: the sum of the weights."""
         return float(len(self) if self.weights is None else self.weights.sum())
+
+    @property
+    def complete(self) -> bool:
+        """Whether every cell is known exactly."""
+        return not self.gaps and self.upper is None
 
     @property
     def weight_of_each(self) -> Array:
@@ -43,15 +59,52 @@ class Rows:
         """The values as float64. Ask this of a batch, where a copy is small."""
         return np.asarray(self.values, np.float64)
 
+    @property
+    def points(self) -> Array:
+        """The values, with the middle of each interval or its only finite end in its place."""
+        lower, upper = self.numbers, self.upper
+        if upper is None:
+            return lower
+        return np.where(np.isinf(lower), upper, lower) / 2 + np.where(np.isinf(upper), lower, upper) / 2
+
+    def derived(self, key: Hashable, derive: Callable[["Rows"], Derived]) -> Derived:
+        """Something that depends on the cells alone, such as their logarithms, kept for the next pass."""
+        if key not in self._derived:
+            self._derived[key] = derive(self)
+        return self._derived[key]
+
+    def batches(self, size: int) -> list[tuple["Rows", slice]]:
+        """Views, with their places. They are kept, and with them whatever is derived from them."""
+        kept = vars(self).setdefault("_batches", {})
+        if size not in kept:
+            kept.clear()
+            kept[size] = [(self[i : i + size], slice(i, i + size)) for i in range(0, len(self), size)]
+        return kept[size]
+
+    def with_cells(self, values: Array, upper: Array | None = None, *, gaps: bool | None = None) -> "Rows":
+        return replace(self, values=values, upper=upper, gaps=self.gaps if gaps is None else gaps, _derived={})
+
+    def exact(self) -> "Rows":
+        """With every interval as a missing cell."""
+        if self.upper is None:
+            return self
+        return self.derived("exact", lambda rows: rows.with_cells(np.where(self.upper == self.values, self.values, np.nan), gaps=True))
+
     def labelled(self, labels: Array | None) -> "Rows":
-        return Rows(self.values, self.weights, labels, self.frequencies)
+        return replace(self, labels=labels)
 
     def weighted(self, weights: Array | None, *, frequencies: bool = True) -> "Rows":
         return replace(self, weights=weights, frequencies=frequencies)
 
     def of_columns(self, positions: Array) -> "Rows":
-        """Some of the columns, in their order."""
-        return self if len(positions) == self.values.shape[1] else replace(self, values=self.values[:, positions])
+        """Some of the columns, in this order."""
+        if len(positions) == self.values.shape[1] and (positions[1:] > positions[:-1]).all():
+            return self
+        values, upper, trials = self.values[:, positions], *(_part(a, np.s_[:, positions]) for a in (self.upper, self.trials))
+        if upper is not None and not (upper > values).any():
+            upper = None
+        gaps = self.gaps and bool(np.isnan(values).any())
+        return Rows(values, self.weights, self.labels, self.frequencies, gaps, upper, trials)
 
     def unweighted(self) -> "Rows":
         """Each row that has any weight, once."""
@@ -73,7 +126,7 @@ class Rows:
             seen: set[bytes] = set()
             for first in range(0, len(rows), 1 << 16):
                 batch = rows[first : first + (1 << 16)].spaced(1 << 16)
-                values = np.ascontiguousarray(batch.numbers + 0.0)  # The sum turns -0.0 into 0.0.
+                values = np.ascontiguousarray(batch.points + 0.0)  # The sum turns -0.0 into 0.0.
                 seen.update(values.view(f"V{8 * values.shape[1]}").ravel().tolist())
                 if len(seen) >= enough:
                     return len(seen)

@@ -23,6 +23,10 @@ NO_WEIGHTS, NO_LABELS = np.empty(0), np.empty(0, np.int64)
 WEIGHTS_AND_LABELS = (reads(1, strided=True), reads(1, integer, strided=True))
 
 
+def weights_and_labels(weights: Array | None, labels: Array | None) -> tuple[Array, Array]:
+    return NO_WEIGHTS if weights is None else weights, NO_LABELS if labels is None else labels
+
+
 class Outputs(NamedTuple):
     """Where to write what is found for each row. What is left empty is not computed."""
 

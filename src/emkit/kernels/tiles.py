@@ -10,7 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import part
-from emkit.kernels.vectors import COLUMNS, ROWS
+from emkit.kernels.vectors import COLUMNS, LANES, ROWS
 
 TILE = 128
 Scratch = TypeVar("Scratch")
@@ -75,3 +75,28 @@ def unload_columns(columns: Array, first: int, n_rows: int, out: Array) -> None:
     for i in range(np.uintp(n_rows)):
         for j in range(np.uintp(len(columns))):
             out[offset + i, j] = columns[j, i]
+
+
+def in_lanes(values: Array) -> Array:
+    """From components x anything to groups x anything x LANES. The last component fills up the last group."""
+    n_groups = -(-len(values) // LANES)
+    filled = values[np.minimum(np.arange(n_groups * LANES), len(values) - 1)]
+    result = aligned(n_groups, *values.shape[1:], LANES)
+    result[:] = np.moveaxis(filled.reshape(n_groups, LANES, *values.shape[1:]), 1, -1)
+    return result
+
+
+def out_of_lanes(values: Array, k: int) -> Array:
+    return np.moveaxis(values, -1, 1).reshape(len(values) * LANES, *values.shape[1:-1])[:k]
+
+
+@part
+def load_lanes(shares: Array, first: int, n_rows: int, group: int, lanes: Array) -> None:
+    """Copy one group's shares (rows x components) for a tile of rows, with zeros past the last component."""
+    for c in range(LANES):
+        if group * LANES + c < shares.shape[1]:
+            for i in range(np.uintp(n_rows)):
+                lanes[i, c] = shares[np.uintp(first) + i, np.uintp(group * LANES + c)]
+        else:
+            for i in range(np.uintp(n_rows)):
+                lanes[i, c] = 0.0

@@ -22,6 +22,9 @@ _WIDE_REGISTERS = "+avx512f" in (
 ROWS = 32 if _WIDE_REGISTERS else 8
 """The rows worked on at once: as many as let four running sums stay in registers."""
 
+LANES = 8 if _WIDE_REGISTERS else 4
+"""The components worked on at once, where each row has to be taken on its own."""
+
 COLUMNS = 16 if _WIDE_REGISTERS else 8
 """The columns worked on at once, where a kernel takes one row at a time."""
 
@@ -135,6 +138,8 @@ def _makers(length: int) -> tuple[Any, Any]:
 
 rows_at, in_every_row = _makers(ROWS)
 """rows_at(array, (j, i)) is array[j, i : i + ROWS], with no check of the bounds."""
+lanes_at, in_every_lane = _makers(LANES)
+"""lanes_at(array, (j, c)) is array[j, c : c + LANES], with no check of the bounds."""
 columns_at, in_every_column = _makers(COLUMNS)
 """columns_at(array, (i, j)) is array[i, j : j + COLUMNS], with no check of the bounds."""
 

@@ -70,16 +70,18 @@ class Constraint(ABC):
         """The entries that may have either sign, so that it makes sense to test them against zero."""
         return np.zeros(self.shape, bool)
 
-    def shaped_like(self, value: Array) -> Self:
+    def shaped(self, shape: tuple[int, ...]) -> Self:
         shaped = copy.copy(self)
-        if self._shape is None:
-            shaped._shape = np.shape(value)
+        shaped._shape = shape
         return shaped
+
+    def shaped_like(self, value: Array) -> Self:
+        return self.shaped(np.shape(value) if self._shape is None else self._shape)
 
     def holding(self, fixed: Array) -> Self:
         """A copy in which the entries of `fixed` that are not NaN are held. Raises ValueError if none can be."""
         held = copy.copy(self)
-        held.fixed = fixed
+        held.fixed = fixed if self.fixed is None else np.where(self.free, fixed, self.fixed)
         return held
 
     def impose(self, value: Array) -> Array:

@@ -71,11 +71,16 @@ class Positive(Elementwise):
 
     requirement = "be positive"
 
+    def __init__(self, shape: int | tuple[int, ...] | None = None, *, ceiling: float = np.inf) -> None:
+        """A `ceiling` stands for infinity where that is a model too, as for the degrees of freedom of a t."""
+        super().__init__(shape)
+        self.ceiling = ceiling
+
     def inside(self, value: Array) -> bool:
         return bool(np.minimum.reduce(value, axis=None) >= 0)
 
     def on_edge(self, value: Array) -> Array:
-        return np.asarray(value == 0)
+        return np.asarray((value == 0) | (value >= 0.999 * self.ceiling))
 
     def scale(self, value: Array) -> Array:
         return np.where(value > 0, value, 1.0)

@@ -17,6 +17,18 @@ NARROW = ((2, 1e-2), (5, 1e-3))
 """Pairs (m, r): a variance under r times the others' needs m times the fewest rows that could estimate it."""
 
 
+def collapse(
+    covariances: Array,
+    structure: Structure,
+    columns: Sequence[Column],
+    counts: Array,
+    count_rows: Callable[[], Array],
+    judged: Array,
+) -> tuple[int, str] | None:
+    """The first of the `judged` components that has collapsed, and how."""
+    return _below_rounding(covariances, structure, columns, judged) or _narrow_on_few_rows(covariances, structure, counts, count_rows, judged)
+
+
 def _all_exceed(covariances: Array, references: Array) -> bool:
     """Whether each is wider than its reference in every direction. This is the usual case, and quick to see."""
     if covariances.ndim == 2:
@@ -38,7 +50,7 @@ def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
     return 1 / ratios[:, -1], np.abs(whitening @ directions[:, :, -1:]).argmax(axis=1)[:, 0]
 
 
-def below_rounding(
+def _below_rounding(
     covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array
 ) -> tuple[int, str] | None:
     # A column that itself hardly leaves one value is judged by its own spread.
@@ -58,7 +70,7 @@ def below_rounding(
     return None
 
 
-def narrow_on_few_rows(
+def _narrow_on_few_rows(
     covariances: Array, structure: Structure, counts: Array, count_rows: Callable[[], Array], judged: Array
 ) -> tuple[int, str] | None:
     """Only what a component estimates on its own is judged: what is shared rests on all the rows."""

@@ -1,52 +1,72 @@
 """The multivariate Gaussian as a family."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data.columns import Column
 from emkit.data.rows import Rows
-from emkit.families.family import Evaluation, Expectation, Family
+from emkit.errors import InputError
+from emkit.families.family import Collapse, Evaluation, Expectation, Family
 from emkit.families.gaussian import degeneracy
-from emkit.families.gaussian.held import held_covariances, held_means
-from emkit.families.gaussian.moments import Moments, diagonals, each, outer
+from emkit.families.gaussian.censoring import Censoring
+from emkit.families.gaussian.moments import Moments, diagonals, each
 from emkit.families.gaussian.prior import ConjugatePrior
 from emkit.families.gaussian.structures import Structure
+from emkit.families.gaussian.update import updated
 from emkit.kernels import gaussian as kernels
-from emkit.kernels.factors import compose, factorize
-from emkit.kernels.posterior import NO_LABELS, NO_WEIGHTS, Outputs
+from emkit.kernels.factors import factorize
+from emkit.kernels.incomplete import Incomplete
+from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.parameters import Constraint, Real
 
 _LOG_2_PI = float(np.log(2 * np.pi))
 _NO_SLOPES = np.empty((0, 0, 0))
-_EMPTY = 1e-250  # A count that cannot be divided by.
 
 
 class Gaussian(Family):
-    """Gaussian components under a covariance structure.
+    """Gaussian components under a covariance structure, which is "full" unless the model says otherwise.
 
     `covariances` is k x d x d, or k x d if the structure has no correlations. `ridge` is added to each
     variance after every M-step, as scikit-learn's reg_covar is; the steps then maximise nothing.
     """
 
-    def __init__(self, covariance_type: str = "full", prior: ConjugatePrior | None = None, ridge: float = 0.0) -> None:
+    name, censorable = "gaussian", True
+
+    def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float = 0.0) -> None:
         self.covariance_type, self.prior, self.ridge = covariance_type, prior, ridge
         self.ascends = not ridge
+
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
+        if not (prior := self.prior or prior) or isinstance(prior, ConjugatePrior):
+            return self
+        given = prior if isinstance(prior, Mapping) else {}
+        return Gaussian(self.covariance_type, ConjugatePrior.for_rows(given, rows, n_components), self.ridge)
+
+    def constraints(self) -> dict[str, Constraint]:
+        k, d = self.n_components, len(self.columns)
+        self.structure = Structure.named(self.covariance_type or "full").simplified(k, d)
+        if self.structure.correlated and (censored := [column for column in self.columns if column.censored]):
+            raise InputError(f"There are intervals in {censored[0]}, so the columns cannot be correlated. Use covariance_type='diag', or give that column a family of its own.")
+        if isinstance(self.prior, Mapping):
+            self.prior = ConjugatePrior.from_data(self.prior, np.zeros(d), np.eye(d), k)
+        self.shares_units = self.structure.shape == "I"
+        unit_free = self.structure.code in ("EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVV", "VVV")
+        self.equivariance = () if self.prior or self.ridge else ("shift", "scale", "column_scales")[: 2 + unit_free]
+        return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d)}
+
+    @property
+    def has_prior(self) -> bool:
+        return self.prior is not None
 
     @property
     def exact_m_step(self) -> bool:
         free = self.parameters["means"].free
         in_two_steps = self.structure.correlated and (free.any(axis=1) & ~free.all(axis=1)).any()
         return self.ascends and not in_two_steps
-
-    def constraints(self) -> dict[str, Constraint]:
-        k, d = self.n_components, len(self.columns)
-        return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d)}
-
-    @cached_property
-    def structure(self) -> Structure:
-        return Structure.named(self.covariance_type).simplified(self.n_components, len(self.columns))
 
     @cached_property
     def floors(self) -> Array:
@@ -58,15 +78,6 @@ class Gaussian(Family):
         return np.zeros(len(self.columns))
 
     @property
-    def equivariance(self) -> tuple[str, ...]:
-        unit_free = self.structure.code in ("EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVV", "VVV")
-        return () if self.prior or self.ridge else ("shift", "scale", "column_scales")[: 2 + unit_free]
-
-    @property
-    def shares_units(self) -> bool:
-        return self.structure.shape == "I"
-
-    @property
     def work_per_row(self) -> float:
         d = len(self.columns)
         return self.n_components * (30 + 4 * d + (d * d if self.structure.correlated else 0))
@@ -74,74 +85,97 @@ class Gaussian(Family):
     def initial(self) -> Params:
         k = self.n_components
         centres, spreads = np.array([(column.centre, column.spread or 1.0) for column in self.columns]).T
-        variances = np.full_like(spreads, np.mean(spreads**2)) if self.structure.shape == "I" else spreads**2
+        variances = np.full_like(spreads, np.mean(spreads**2)) if self.shares_units else spreads**2
         covariance = np.diag(variances) if self.structure.correlated else variances
         return {"means": centres[None].repeat(k, 0), "covariances": covariance[None].repeat(k, 0)}
 
-    def _densities(self, params: Params, log_weights: Array) -> kernels.Densities:
+    def _densities(self, params: Params) -> kernels.Densities:
         slopes, variances = _NO_SLOPES, params["covariances"]
         if variances.ndim == 3:
             slopes, variances, _ = factorize(variances, self._no_floors)
+        peaks = (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / -2
+        return kernels.Densities(np.ascontiguousarray(params["means"]), slopes, np.divide(1, variances, order="C"), peaks)
+
+    @staticmethod
+    def _weighted(densities: kernels.Densities, log_weights: Array) -> kernels.Densities:
         peaks = log_weights.copy()
-        peaks[: len(variances)] -= (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / 2
-        return kernels.Densities(np.ascontiguousarray(params["means"]), slopes, 1 / variances, peaks)
+        peaks[: len(densities.peaks)] += densities.peaks
+        return kernels.Densities(*densities[:3], peaks)
 
-    def expectation(self, params: Params, log_weights: Array, hard: bool) -> Expectation:
-        densities = self._densities(params, log_weights)
+    def _roots(self, params: Params) -> Array:
+        """Cholesky factors, or standard deviations."""
+        if params["covariances"].ndim == 2:
+            return np.sqrt(params["covariances"])
+        slopes, variances, _ = factorize(params["covariances"], self._no_floors)
+        return (slopes + np.eye(len(self.columns))) * np.sqrt(variances)[:, None, :]
 
-        def expect(rows: Rows) -> tuple[float, Array, Moments]:
-            weights = NO_WEIGHTS if rows.weights is None else rows.weights
-            labels = NO_LABELS if rows.labels is None else rows.labels
-            log_likelihood, (counts, sums, squares) = kernels.expect(rows.numbers, weights, labels, densities, hard)
-            return log_likelihood, counts, Moments(densities.means, counts[: len(sums)], sums, squares)
+    def _for_gaps(self, params: Params) -> Incomplete:
+        return Incomplete(params["means"], self._roots(params))
+
+    def _censoring(self, params: Params, rows: Rows) -> Censoring:
+        if self.structure.correlated:
+            raise InputError("Intervals cannot be evaluated under a model whose columns are correlated.")
+        return Censoring(rows, params["means"], params["covariances"])
+
+    def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        if not rows.complete:
+            return None
+        densities = self._weighted(self._densities(params), log_weights)
+
+        def expect(batch: Rows) -> tuple[float, Array, Moments]:
+            notes = weights_and_labels(batch.weights, batch.labels)
+            log_likelihood, (counts, sums, squares) = kernels.expect(batch.numbers, *notes, densities, hard)
+            own = counts[: len(sums)]
+            return log_likelihood, counts, Moments(densities.means, own, sums, squares, own)
 
         return expect
 
-    def evaluation(self, params: Params, log_weights: Array) -> Evaluation:
-        densities = self._densities(params, log_weights)
-        return lambda rows, outputs: kernels.evaluate(rows.numbers, densities, outputs)
+    def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
+        densities = self._weighted(self.prepared(params, self._densities), log_weights)
+        return (lambda batch, outputs: kernels.evaluate(batch.numbers, densities, outputs)) if rows.complete else None
+
+    def _joint(self, densities: kernels.Densities, rows: Rows) -> Array:
+        joint = np.empty((self.n_components, len(rows)))
+        kernels.evaluate(rows.numbers, densities, Outputs(log_joint=joint.T))
+        return joint
 
     def log_density(self, params: Params, rows: Rows) -> Array:
-        densities = np.empty((self.n_components, len(rows)))
-        self.evaluation(params, np.zeros(self.n_components))(rows, Outputs(log_joint=densities.T))
-        return densities
+        if rows.complete:
+            return self._joint(self.prepared(params, self._densities), rows)
+        densities = self.prepared(params, self._for_gaps).densities(rows.exact().numbers)[0]
+        return densities if rows.upper is None else densities + self._censoring(params, rows).log_probabilities()
+
+    def peaks_and_distances(self, params: Params, rows: Rows) -> tuple[Array, Array]:
+        """For the observed part of each row: the log-density at the centre, and the squared distance from it."""
+        if rows.gaps:
+            densities, distances = self.prepared(params, self._for_gaps).densities(rows.numbers, with_distances=True)
+            return densities + distances / 2, distances
+        own = self.prepared(params, self._densities)
+        return own.peaks[:, None], self._joint(own._replace(precisions=-2 * own.precisions, peaks=0 * own.peaks), rows)
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Moments:
-        means = params["means"]
-        return Moments(means, *kernels.weighted_moments(rows.numbers, shares, means, self.structure.correlated))
+        return self.moments(params, rows, shares, shares)
+
+    def moments(self, params: Params, rows: Rows, weights: Array, shares: Array) -> Moments:
+        """The rows count for `shares`, but have these `weights` in the sums: the two differ for a t."""
+        means = np.ascontiguousarray(params["means"])
+        if rows.complete:
+            counts, sums, squares = kernels.weighted_moments(rows.numbers, weights, means, self.structure.correlated)
+        else:
+            sums, squares = self.prepared(params, self._for_gaps).moments(rows.exact().numbers, weights, shares)
+            counts = np.einsum("ci->c", weights)
+        if rows.upper is not None:
+            extra_sums, extra_squares = self._censoring(params, rows).extra_moments(shares)
+            sums, squares = sums + extra_sums, squares + extra_squares
+        return Moments(means, counts, sums, squares, counts if weights is shares else np.einsum("ci->c", shares))
+
+    def hides_more(self, rows: Rows) -> bool:
+        return not rows.complete
 
     def maximize(self, params: Params, stats: Moments) -> Params:
-        previous, (free_means, free_covariances) = params["covariances"], self.parameters.values()
         if self.prior is not None:
-            stats += self.prior.as_moments(stats.centres, previous)
-        counts = np.maximum(stats.counts, _EMPTY)
-        shift = stats.sums / counts[:, None]
-        means = stats.centres + shift
-        observed = stats.squares / each(counts, previous) - outer(shift, shift, previous)
-        if free_means.fixed is not None:
-            averages, means = means, held_means(means, previous, free_means.fixed)
-            observed += outer(means - averages, means - averages, previous)
-        if self.prior is not None:
-            observed *= each(counts / (counts + self.prior.extra_rows), previous)
-            counts = counts + self.prior.extra_rows
-        if np.minimum.reduce(counts) == _EMPTY:
-            observed = np.where(each(counts, previous) == _EMPTY, previous, observed)
-        return {
-            "means": means,
-            "covariances": self._covariances(counts, observed, previous, free_covariances),
-        }
-
-    def _covariances(self, counts: Array, observed: Array, previous: Array, constraint: Constraint) -> Array:
-        if self.ridge:
-            observed = observed + self.ridge * (np.eye(len(self.columns)) if observed.ndim == 3 else 1)
-        covariances = self.structure.maximize(counts, self._floored(observed), previous)
-        return covariances if constraint.fixed is None else held_covariances(constraint, covariances, previous)
-
-    def _floored(self, covariances: Array) -> Array:
-        if covariances.ndim == 2:
-            return np.maximum(covariances, self.floors)
-        slopes, variances, floored = factorize(covariances, self.floors)
-        return compose(slopes, variances) if floored else covariances
+            stats += self.prior.as_moments(stats.centres, params["covariances"])
+        return updated(stats, params["covariances"], self.structure, self.parameters, self.floors, self.ridge)
 
     def gradient(self, params: Params, stats: Moments) -> Params:
         return dict(zip(self.parameters, stats.q_gradient(params["means"], params["covariances"]), strict=True))
@@ -152,31 +186,50 @@ class Gaussian(Family):
     def prior_gradient(self, params: Params) -> Params:
         if self.prior is None:
             return super().prior_gradient(params)
-        return dict(zip(self.parameters, self.prior.gradient(params["means"], params["covariances"]), strict=True))
+        return self.gradient(params, self.prior.as_moments(params["means"], params["covariances"]))
 
-    def _roots(self, params: Params) -> Array:
-        slopes, variances, _ = factorize(params["covariances"], self._no_floors)
-        return (slopes + np.eye(len(self.columns))) * np.sqrt(variances)[:, None, :]
-
-    def sample(self, params: Params, counts: Array, rng: np.random.Generator) -> Array:
-        draws, correlated = rng.standard_normal((counts.sum(), len(self.columns))), self.structure.correlated
-        roots = self._roots(params) if correlated else np.sqrt(params["covariances"])
-        for own, root in zip(np.split(draws, counts.cumsum()[:-1]), roots, strict=True):
-            own[:] = own @ root.T if correlated else own * root
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        draws = rng.standard_normal((counts.sum(), len(self.columns)))
+        for own, root in zip(np.split(draws, counts.cumsum()[:-1]), self.prepared(params, self._roots), strict=True):
+            own[:] = own @ root.T if root.ndim == 2 else own * root
         draws += params["means"].repeat(counts, axis=0)
         return draws
 
+    def _conditionals(self, params: Params, values: Array, component: int) -> tuple[Array, Array]:
+        own = slice(component, component + 1)
+        deviations, variances = Incomplete(params["means"][own], self._roots(params)[own]).conditionals(values)
+        return params["means"][component] + deviations, variances
+
+    def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        values, noise = rows.exact().numbers, np.zeros(1)
+        if rng is not None:  # Noise, less its own regression on the observed cells, has the conditional covariance.
+            noise = self.sample(params, len(rows) * (np.arange(self.n_components) == component), rng) - params["means"][component]
+        filled = self._conditionals(params, values - noise, component)[0] + noise
+        if rows.upper is not None:
+            self._censoring(params, rows).fill(filled, component, rng)
+        return filled
+
+    def log_mean_exp(self, params: Params, rows: Rows, component: int) -> Array:
+        """The log of the conditional mean of exp(x), for each cell."""
+        means, variances = self._conditionals(params, rows.exact().numbers, component)
+        means += variances / 2
+        if rows.upper is not None:
+            self._censoring(params, rows).tilt(means, component)
+        return means
+
     def location(self, params: Params) -> Array:
         return np.c_[params["means"], diagonals(params["covariances"])]
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        for j, column in enumerate(self.columns):
+            yield column.name, "mean", params["means"][:, j]
+            yield column.name, "sd", np.sqrt(diagonals(params["covariances"])[:, j])
 
     def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
         """The Fisher metric, so that acceleration and stopping are the same under any linear map of the data."""
         covariances = params["covariances"]
         if covariances.ndim == 2:
-            per_mean, per_variance = (
-                importance[:, None] / np.sqrt(covariances),
-                importance[:, None] / covariances,
-            )
+            per_mean, per_variance = importance[:, None] / np.sqrt(covariances), importance[:, None] / covariances
             return {"means": per_mean.__mul__, "covariances": (per_variance * 0.5**0.5).__mul__}
         whitening = np.linalg.inv(self._roots(params))
         weighted, transposed = whitening * each(importance, whitening), whitening.mT * 0.5**0.5
@@ -185,19 +238,13 @@ class Gaussian(Family):
             "covariances": lambda change: weighted @ change @ transposed,
         }
 
-    def collapse(self, params: Params, counts: Array, count_rows: Callable[[], Array]) -> tuple[int, str] | None:
-        covariances = params["covariances"]
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
-        return degeneracy.below_rounding(covariances, self.structure, self.columns, judged) or (
-            degeneracy.narrow_on_few_rows(covariances, self.structure, counts, count_rows, judged)
-        )
+        return degeneracy.collapse(params["covariances"], self.structure, self.columns, counts, count_rows, judged)
 
-    def influence(
-        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
-    ) -> bool:
+    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]) -> bool:
         def distance(at: Params) -> float:
-            at_mean, at_row = self.log_density(at, Rows(np.r_[at["means"][[component]], row.numbers]))[component]
-            return float(2 * (at_mean - at_row))
+            return float(self.peaks_and_distances(at, row.exact())[1][component, 0])
 
         own_spread = "V" in (self.structure.volume, self.structure.shape)
         count = counts[component] if own_spread else counts.sum()

@@ -32,22 +32,26 @@ class Moments(NamedTuple):
     """Weighted moments about `centres`. Raw moments would lose every digit at an offset of 1e8."""
 
     centres: Array
-    counts: Array
+    weights: Array
+    """The total weight of the rows in the sums."""
     sums: Array
     squares: Array
+    counts: Array
+    """The rows that the covariance rests on. It differs from `weights` for a t, and under a prior."""
 
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
-        return Moments(self.centres, self.counts + other.counts, self.sums + other.sums, self.squares + other.squares)
+        return Moments(self.centres, *(mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True)))
 
     def about(self, centres: Array) -> "Moments":
         shift = centres - self.centres
-        sums = self.sums - self.counts[:, None] * shift
+        sums = self.sums - self.weights[:, None] * shift
         cross = outer(shift, (self.sums + sums) / 2, self.squares)
-        return Moments(centres, self.counts, sums, self.squares - (cross + cross.mT if cross.ndim == 3 else 2 * cross))
+        squares = self.squares - (cross + cross.mT if cross.ndim == 3 else 2 * cross)
+        return Moments(centres, self.weights, sums, squares, self.counts)
 
     def q_gradient(self, means: Array, covariances: Array) -> tuple[Array, Array]:
         """The gradient of the weighted log-likelihood in the means and the covariances."""
-        _, counts, sums, squares = self.about(means)
+        _, _, sums, squares, counts = self.about(means)
         excess = squares - each(counts, covariances) * covariances
         if covariances.ndim == 2:
             return sums / covariances, excess / covariances / covariances / 2

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.gaussian.moments import Moments, diagonals, outer
@@ -42,29 +41,23 @@ class ConjugatePrior:
 
     @classmethod
     def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> "ConjugatePrior":
-        def moments_about(centre: Array) -> Moments:
-            def of_batch(batch: Rows, _: slice) -> Moments:
-                return Moments(centre, *weighted_moments(batch.numbers, batch.weight_of_each[None], centre, True))
-
-            return add_up(of_batch, rows, centre.size**2, None)
-
-        rough = moments_about(rows.spaced(1).numbers.copy())
-        mean = rough.centres + rough.sums / rows.n
-        covariance = moments_about(mean).squares[0] / max(rows.n - 1, rows.n / 2)
+        points = rows.points
+        if rows.gaps:  # Only a scale is wanted, so a gap can stand at its column's mean.
+            points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
+        mean = np.average(points, axis=0, weights=rows.weights)[None]
+        squares = weighted_moments(points, rows.weight_of_each[None], mean, correlated=True)[2][0]
+        covariance = squares / max(rows.n - 1, rows.n / 2)
         if factorize(covariance[None], np.zeros(len(covariance)))[2]:  # Too few rows to have a volume.
             covariance = np.diag(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
         return cls.from_data(given, mean[0], covariance, k)
 
     def as_moments(self, centres: Array, like: Array) -> Moments:
-        """Its part in Q. The mean weighs as `shrinkage` rows, and the covariance as `extra_rows` more."""
+        """Its part in Q: the mean weighs as `shrinkage` rows, and the covariance as dof + d + 2."""
         offset = self.mean - centres
         scale = self.scale if like.ndim == 3 else self.scale.diagonal()
         squares = scale + self.shrinkage * outer(offset, offset, like)
-        return Moments(centres, np.full(len(centres), self.shrinkage), self.shrinkage * offset, squares)
-
-    @property
-    def extra_rows(self) -> float:
-        return self.dof + len(self.mean) + 2 - self.shrinkage
+        weights, counts = np.full(len(centres), self.shrinkage), np.full(len(centres), self.dof + len(self.mean) + 2)
+        return Moments(centres, weights, self.shrinkage * offset, squares, counts)
 
     @cached_property
     def _log_constant(self) -> float:
@@ -75,7 +68,7 @@ class ConjugatePrior:
         return float(wishart + d / 2 * np.log(self.shrinkage / (2 * np.pi)))
 
     def log_density(self, means: Array, covariances: Array) -> float:
-        squares = self.as_moments(means, covariances).squares
+        *_, squares, counts = self.as_moments(means, covariances)
         if covariances.ndim == 2:
             log_volumes, distances = np.log(covariances), squares / covariances
         else:
@@ -83,9 +76,4 @@ class ConjugatePrior:
                 np.linalg.slogdet(covariances)[1],
                 diagonals(np.linalg.solve(covariances, squares)),
             )
-        rows = self.extra_rows + self.shrinkage
-        return float(len(means) * self._log_constant - (rows * log_volumes.sum() + distances.sum()) / 2)
-
-    def gradient(self, means: Array, covariances: Array) -> tuple[Array, Array]:
-        moments = self.as_moments(means, covariances)
-        return moments._replace(counts=moments.counts + self.extra_rows).q_gradient(means, covariances)
+        return float(len(means) * self._log_constant - (counts[0] * log_volumes.sum() + distances.sum()) / 2)

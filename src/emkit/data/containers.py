@@ -1,0 +1,139 @@
+"""From what users pass (an array, any data frame, a dict of columns, or intervals) to a table, and back."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.intervals import Intervals
+from emkit.data.table import Table, positions
+from emkit.errors import InputError
+
+
+def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
+    """If X has column names, the `wanted` ones are picked by name. Large arrays of numbers are not copied."""
+    if isinstance(X, Table):
+        table = X if wanted is None or X.names in (None, wanted) else X.of_columns(wanted)
+    elif isinstance(X, Intervals):
+        table = Table(X.lower).with_ends(*(ends[:, None] if ends.ndim == 1 else ends for ends in (X.lower, X.upper)))
+    elif isinstance(X, Mapping):
+        names = list(X) if wanted is None else [list(X)[j] for j in positions(list(X), wanted)]
+        table = from_columns([X[name] for name in names], names)
+    else:
+        frame = _as_frame(X)
+        table = _from_array(X) if frame is None else _from_frame(frame, wanted)
+    for length, unit in zip(table.values.shape, ("sample", "feature"), strict=True):
+        if length == 0:
+            shape = table.values.shape
+            raise InputError(f"The data are empty: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+    return table
+
+
+def _as_frame(X: Any) -> Any:
+    if isinstance(X, np.ndarray | list | tuple | Mapping | Intervals | Table):
+        return None
+    import narwhals.stable.v2 as nw
+
+    try:
+        frame = nw.from_native(X, allow_series=True, pass_through=True)
+    except ValueError as problem:  # Such as two columns of one name.
+        raise InputError(str(problem)) from None
+    if isinstance(frame, nw.LazyFrame):
+        return frame.collect()
+    if isinstance(frame, nw.Series):
+        return frame.to_frame()
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def _usable(names: Sequence[Any]) -> list[str] | None:
+    return list(names) if all(isinstance(name, str) and name for name in names) else None
+
+
+def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
+    if _usable(frame.columns) and wanted is not None and frame.columns != wanted:
+        frame = frame[:, positions(frame.columns, wanted)]
+    if frame.columns and all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
+        values = frame.to_numpy()
+        if values.dtype.kind in "fiu":
+            return Table(values, _usable(frame.columns))
+    return from_columns([series.to_native() for series in frame.iter_columns()], frame.columns)
+
+
+def _from_array(X: Any) -> Table:
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        raise InputError("A sparse matrix was passed, but this model needs dense data. Use X.toarray().")
+    try:
+        values = np.ma.filled(X.astype(float), np.nan) if hasattr(X, "mask") else np.asarray(X)
+    except ValueError:
+        raise InputError("The rows of the data differ in length.") from None
+    if values.ndim != 2 and values.size == 0:
+        return Table(np.empty((0, 1)))
+    if values.ndim != 2:
+        raise InputError(
+            f"The data must be rows x columns, but have shape {values.shape}. Reshape your data: "
+            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row."
+        )
+    if values.dtype.kind in "fiub" or values.size == 0:
+        return Table(values)
+    return from_columns(list(np.asarray(X, object).T if isinstance(X, list) else values.T), range(values.shape[1]))
+
+
+def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
+    if not columns:
+        return Table(np.empty((1, 0)))
+    for name, column in zip(names, columns, strict=True):
+        if np.shape(column) != np.shape(columns[0])[:1] or not np.shape(column):
+            raise InputError(f"Column {name!r} has shape {np.shape(column)}, but every column needs one value for each row.")
+    values, levels = np.empty((len(columns[0]), len(columns)), order="F"), {}
+    for j, (name, column) in enumerate(zip(names, columns, strict=True)):
+        values[:, j], own = (column.lower, None) if isinstance(column, Intervals) else _read_column(column, name)
+        if own is not None:
+            levels[j] = own
+    table = Table(values, _usable(names), levels=levels)
+    if not any(isinstance(column, Intervals) for column in columns):
+        return table
+    upper = [column.upper if isinstance(column, Intervals) else values[:, j] for j, column in enumerate(columns)]
+    return table.with_ends(values, np.array(upper).T)
+
+
+def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
+    """Numbers, or else positions among the column's different cells."""
+    declared = getattr(getattr(column, "dtype", None), "categories", None)
+    cells = np.asarray(column, object if isinstance(column, list) or declared is not None else None)
+    if cells.dtype.kind in "cmM":
+        raise InputError(f"{'Complex data not supported' if cells.dtype.kind == 'c' else 'Dates are not numbers'}: column {name!r}.")
+    if cells.dtype.kind in "fiu":
+        return cells, None
+    import pandas as pd
+
+    try:
+        codes, distinct = pd.factorize(cells.astype(object))
+    except TypeError:  # A cell such as a dict, which no family takes.
+        return np.arange(len(cells)), cells.tolist()
+    levels = [level.item() if isinstance(level, np.generic) else level for level in distinct.tolist()]
+    if declared is None and all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels):
+        return np.array([*levels, np.nan], float)[codes], None
+    rank = {level: i for i, level in enumerate(declared.tolist())} if hasattr(declared, "tolist") else {}
+    order = sorted(range(len(levels)), key=lambda i: (rank.get(levels[i], 0), str(levels[i])))
+    return np.r_[np.argsort(order), np.nan][codes], [levels[i] for i in order]
+
+
+def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Sequence[bool]) -> Any:
+    """A copy of X with these columns in place of its own: the same kind of frame, a dict, or else an array."""
+    frame, new = _as_frame(X), [j for j, differs in enumerate(changed) if differs]
+    if isinstance(X, Mapping):
+        return dict(X) | {names[j] if names[j] in X else list(X)[j]: columns[j] for j in new}
+    if frame is None:
+        same_type = len({column.dtype for column in columns}) == 1
+        result = np.array(columns, None if same_type else object).T
+        return result[:, 0] if isinstance(X, Intervals) and len(X.shape) == 1 else result
+    import narwhals.stable.v2 as nw
+
+    for j in new:
+        name = names[j] if isinstance(names[j], str) and names[j] in frame.columns else frame.columns[j]
+        cells = columns[j].tolist() if columns[j].dtype == object else columns[j]
+        series = nw.new_series(name, cells, backend=frame.implementation)
+        frame = frame.with_columns(series)
+    return (frame[:, 0] if np.ndim(X) == 1 else frame).to_native()

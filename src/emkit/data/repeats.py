@@ -1,0 +1,51 @@
+"""Counting repeated rows once."""
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.rows import Rows
+
+_EXAMINED_ROWS = 8192
+
+
+def factorize(values: Array) -> tuple[Array, Array]:
+    """The different values in order, and the position of each value among them. NaN comes last."""
+    low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+    if float(high) - float(low) < 4 * len(values) and abs(float(low)) < 2**53:  # Whole numbers need no sorting.
+        offsets = values.astype(np.int64)
+        if values.dtype.kind != "f" or (offsets == values).all():
+            offsets -= int(low)
+            present = np.bincount(offsets) > 0
+            return np.flatnonzero(present) + float(low), offsets if present.all() else (present.cumsum() - 1)[offsets]
+    distinct = np.unique(values)
+    return distinct.astype(float), np.searchsorted(distinct, values)
+
+
+def row_codes(rows: Rows) -> tuple[int, Array]:
+    """The number of different rows, and which of them each row is."""
+    columns = [column for cells in (rows.values, rows.upper, rows.trials) if cells is not None for column in cells.T]
+    codes, n_codes = np.zeros(len(rows), np.int64), 1
+    for column in columns + ([] if rows.labels is None else [rows.labels]):
+        levels, positions = factorize(np.ascontiguousarray(column))
+        if n_codes * len(levels) >= 2**53:
+            distinct, codes = factorize(codes)
+            n_codes = len(distinct)
+        codes, n_codes = codes * len(levels) + positions, n_codes * len(levels)
+    distinct, codes = factorize(codes)
+    return len(distinct), codes
+
+
+def counted(rows: Rows) -> Rows:
+    """Each different row once, weighted by how often it occurs, if that saves half of the rows or more."""
+    if not rows.frequencies:
+        return rows
+    sample = rows.spaced(_EXAMINED_ROWS)
+    # With m different rows in all, a sample of s has about s² / 2m repeats.
+    if len(sample) - row_codes(sample)[0] < min(len(sample) ** 2 / len(rows), len(sample)) / 2:
+        return rows
+    n_distinct, codes = row_codes(rows)
+    if n_distinct > len(rows) / 2:
+        return rows
+    examples = np.empty(n_distinct, np.int64)
+    examples[codes] = np.arange(len(rows))
+    return rows[examples].weighted(np.bincount(codes, rows.weights, n_distinct).astype(float))

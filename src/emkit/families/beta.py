@@ -1,0 +1,63 @@
+"""Proportions."""
+
+import numpy as np
+from scipy.special import betaln, digamma, zeta
+
+from emkit.arrays import Array, Params
+from emkit.families.exponential_family import ExponentialFamily
+from emkit.families.positive import SHARPEST
+from emkit.families.tails import log_beta_cdf
+from emkit.parameters import Constraint, Positive
+
+
+class Beta(ExponentialFamily):
+    name, censorable = "beta", True
+    support, limits = "numbers strictly between 0 and 1", (0.0, 1.0)
+
+    def allows(self, values: Array) -> Array:
+        return (values > 0) & (values < 1)
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {"alphas": Positive(self.shape), "betas": Positive(self.shape)}
+
+    def initial(self) -> Params:
+        centres = np.clip(self.typical[0], 0.01, 0.99)
+        return {"alphas": 0.5 + 3 * centres, "betas": 3.5 - 3 * centres}
+
+    def terms(self, x: Array, trials: Array | None) -> tuple[list[Array], Array | float]:
+        return [np.log(x), np.log1p(-x)], 0.0
+
+    def natural(self, alphas: Array, betas: Array) -> tuple[list[Array], Array]:
+        return [alphas - 1, betas - 1], betaln(alphas, betas)
+
+    def log_cdf(self, x: Array, alphas: Array, betas: Array) -> Array:
+        return log_beta_cdf(alphas, betas, x)
+
+    def log_sf(self, x: Array, alphas: Array, betas: Array) -> Array:
+        return log_beta_cdf(betas, alphas, 1 - x)
+
+    def estimate(self, averages: Array, params: Params) -> Params:
+        """Newton's method, from the approximation by the two geometric means. Q is concave."""
+        geometric, constraints = np.exp(averages), list(self.parameters.values())
+        slack = np.maximum(1 - geometric.sum(axis=0), 0.5 / SHARPEST)
+        both = np.array([c.impose(guess) for c, guess in zip(constraints, 0.5 + geometric / (2 * slack), strict=True)])
+        free = np.array([c.free for c in constraints]) & (slack > 1e-7)
+        for _ in range(100):
+            slope, common = free * (averages - digamma(both) + digamma(both.sum(axis=0))), zeta(2, both.sum(axis=0))
+            own = free / zeta(2, both)  # The Hessian is diagonal but for a term in common (Sherman and Morrison).
+            step = own * (slope + (own * slope).sum(axis=0) / (1 / common - own.sum(axis=0)))
+            both = np.maximum(both + step, both / 4)
+            if not (np.abs(step) > 1e-7 * both).any():
+                break
+        return {"alphas": both[0], "betas": both[1]}
+
+    def slopes(self, sums: Array, exposures: Array, alphas: Array, betas: Array) -> Params:
+        total = digamma(alphas + betas)
+        return {"alphas": sums[0] - exposures * (digamma(alphas) - total), "betas": sums[1] - exposures * (digamma(betas) - total)}
+
+    def moments(self, alphas: Array, betas: Array) -> tuple[Array, Array]:
+        means = alphas / (alphas + betas)
+        return means, means * (1 - means) / (alphas + betas + 1)
+
+    def draw(self, rng: np.random.Generator, alphas: Array, betas: Array) -> Array:
+        return np.clip(rng.beta(alphas, betas), 1e-300, 1 - 1e-16)

@@ -1,0 +1,257 @@
+"""Categories under any coding, one per cell, and counts of categories, one per column."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column
+from emkit.data.rows import Rows
+from emkit.errors import InputError
+from emkit.families.counts import are_counts, log_factorial
+from emkit.families.exponential_family import safe_log
+from emkit.families.family import Family
+from emkit.kernels import lookup
+from emkit.kernels.tiles import in_lanes
+from emkit.parameters import Constraint, Probability, Simplex
+
+_LEAST_SHARE = 1e-13  # Of the counts, for any level: enough to show whether the likelihood wants more there.
+_FEATURED_LEVELS = 12
+
+
+class Proportions(Family):
+    """Probabilities that are estimated as shares of counts, to each of which a prior adds `pseudocount`."""
+
+    continuous = False
+
+    def __init__(self, pseudocount: float = 0.0) -> None:
+        if not 0 <= pseudocount < np.inf:
+            raise InputError(f"pseudocount must be at least 0, but is {pseudocount!r}.")
+        self.pseudocount = pseudocount
+
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
+        return type(self)(**self.settings() | {"pseudocount": self.pseudocount or 1 / n_components}) if prior else self
+
+    @property
+    def has_prior(self) -> bool:
+        return self.pseudocount > 0
+
+    def table(self, params: Params) -> Array:
+        """The probabilities, with all the alternatives along the last axis."""
+        return params["probabilities"]
+
+    def untable(self, table: Array) -> Params:
+        return {"probabilities": table}
+
+    def untable_gradient(self, table: Array) -> Params:
+        return {"probabilities": table}
+
+    @property
+    def simplex(self) -> Simplex:
+        constraint = self.parameters["probabilities"]
+        assert isinstance(constraint, Simplex)
+        return constraint
+
+    def initial(self) -> Params:
+        return self.untable(self.simplex.impose(np.ones(self.simplex.shape)))
+
+    def interior(self, params: Params) -> Params:
+        return self.untable(self.simplex.impose(0.9 * self.table(params) + 0.1 * self.table(self.initial())))
+
+    def maximize(self, params: Params, stats: Array) -> Params:
+        counts = stats + (self.pseudocount or _LEAST_SHARE * np.add.reduce(stats, axis=-1, keepdims=True))
+        return self.untable(self.simplex.maximize(counts, self.table(params)))
+
+    def gradient(self, params: Params, stats: Array) -> Params:
+        return self.untable_gradient(stats / np.maximum(self.table(params), 1e-300))
+
+    def log_prior(self, params: Params) -> float:
+        """Dirichlet, without its constant."""
+        return self.pseudocount and float(self.pseudocount * safe_log(self.table(params))[self.simplex.free].sum())
+
+    def prior_gradient(self, params: Params) -> Params:
+        return self.gradient(params, self.pseudocount * self.simplex.free)
+
+    def released(self, params: Params, stats: Array) -> Params | None:
+        table = self.table(params)
+        growing = (table < 1e-6) & self.simplex.free & (stats > 1.01 * table * stats.sum(axis=-1, keepdims=True))
+        return self.untable(self.simplex.impose(np.where(growing, 1e-3, table))) if growing.any() else None
+
+    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        scale = self.parameters["probabilities"].scale(params["probabilities"])
+        return {"probabilities": (importance.reshape(-1, *[1] * (scale.ndim - 1)) / scale).__mul__}
+
+
+class Categorical(Proportions):
+    """`probabilities` is components x columns x levels, with zeros past the last level of a column.
+
+    `levels` declares the categories of every column, which are otherwise those in the data, sorted.
+    """
+
+    name, categorical = "categorical", True
+
+    def __init__(self, pseudocount: float = 0.0, levels: Sequence[Any] | None = None) -> None:
+        super().__init__(pseudocount)
+        self.levels = levels
+
+    @cached_property
+    def _exists(self) -> Array:
+        sizes = np.array([len(column.levels) for column in self.columns])
+        return np.arange(sizes.max()) < sizes[:, None]
+
+    def constraints(self) -> dict[str, Constraint]:
+        simplex = Simplex((self.n_components, *self._exists.shape))
+        padding = np.broadcast_to(np.where(self._exists, np.nan, 0), simplex.shape)
+        return {"probabilities": simplex if self._exists.all() else simplex.holding(padding)}
+
+    @property
+    def work_per_row(self) -> float:
+        return (self.n_components + 7) // 8 * (400 + 40 * len(self.columns))
+
+    def _lines(self, rows: Rows) -> Array:
+        """Each cell's line in a table with a block for each column. A gap gets a spare line, which is zero."""
+        n_levels = self._exists.shape[1]
+        codes = np.nan_to_num(rows.numbers, nan=n_levels) if rows.gaps else rows.values
+        return codes.astype(lookup.LINE, order="C") + (n_levels + 1) * np.arange(len(self.columns), dtype=lookup.LINE)
+
+    def _log_table(self, params: Params) -> Array:
+        k, d, n_levels = self.simplex.shape
+        logs = np.zeros((k, d, n_levels + 1))
+        logs[:, :, :-1] = safe_log(self.table(params))
+        return in_lanes(logs.reshape(k, -1))
+
+    def _kept_lines(self, rows: Rows) -> Array:
+        return rows.derived(("lines", self._exists.shape), self._lines)
+
+    def log_density(self, params: Params, rows: Rows) -> Array:
+        return lookup.look_up(self._kept_lines(rows), self.prepared(params, self._log_table), self.n_components)
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Array:
+        k, d, n_levels = self.simplex.shape
+        return lookup.tally(self._kept_lines(rows), shares, d * (n_levels + 1)).reshape(k, d, -1)[:, :, :-1]
+
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        codes, cumulative = rng.random((len(self.columns), counts.sum())), self.table(params).cumsum(axis=-1)
+        for own, blocks in zip(np.split(codes, counts.cumsum()[:-1], axis=1), cumulative, strict=True):
+            for lots, limits in zip(own, blocks, strict=True):
+                lots[:] = np.searchsorted(limits, lots * limits[-1], side="right")
+        return codes.T
+
+    def features(self, rows: Rows) -> Array:
+        """An indicator for each level. In a column with very many, several levels share one."""
+        blocks = []
+        for column, codes in zip(self.columns, rows.numbers.T, strict=True):
+            size = min(len(column.levels), _FEATURED_LEVELS)
+            folded = codes if size == len(column.levels) else codes % size
+            indicators = folded == np.arange(int(size == 2), size)[:, None]
+            blocks.append(np.where(np.isnan(codes), 1 / size, indicators) if rows.gaps else indicators)
+        return np.concatenate(blocks, dtype=float).T
+
+    def location(self, params: Params) -> Array:
+        return np.round(self.table(params) @ np.arange(self._exists.shape[1]), 6)
+
+    def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
+        column, level = self.columns[index[1]], index[2] if len(index) > 2 else -1
+        return f"{components[index[0]]}, {column.name}={column.levels[level]}" if level < len(column.levels) else None
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        for j, column in enumerate(self.columns):
+            for position, level in enumerate(column.levels):
+                yield column.name, level, self.table(params)[:, j, position]
+
+    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
+        """Categories have no mean: a gap gets its most probable level, or a draw."""
+        filled = rows.numbers.copy()
+        for j, column in enumerate(filled.T):
+            gaps = np.flatnonzero(np.isnan(column))
+            chances = shares[:, gaps].T @ self.table(params)[:, j]
+            column[gaps] = (chances if rng is None else chances / rng.exponential(size=chances.shape)).argmax(axis=1)
+        return filled
+
+
+class Bernoulli(Categorical):
+    """`probabilities` (components x columns) is that of each column's second level: 1, True or "yes"."""
+
+    name, support = "bernoulli", "two different values in each column"
+
+    @cached_property
+    def _exists(self) -> Array:
+        return np.ones((len(self.columns), 2), bool)
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {"probabilities": Probability((self.n_components, len(self.columns)))}
+
+    @property
+    def simplex(self) -> Simplex:
+        own = self.parameters["probabilities"]
+        simplex = Simplex((*own.shape, 2))
+        return simplex if own.fixed is None else simplex.holding(self.table({"probabilities": own.fixed}))
+
+    def table(self, params: Params) -> Array:
+        return np.stack([1 - params["probabilities"], params["probabilities"]], axis=-1)
+
+    def untable(self, table: Array) -> Params:
+        return {"probabilities": table[..., 1].copy()}
+
+    def untable_gradient(self, table: Array) -> Params:
+        return {"probabilities": table[..., 1] - table[..., 0]}
+
+
+class Multinomial(Proportions):
+    """Each row is one draw: its columns count the categories, and its total is taken as given.
+
+    A row with gaps is taken as a draw from the categories that it does have.
+    """
+
+    name, support = "multinomial", "whole numbers from 0 up"
+
+    def allows(self, values: Array) -> Array:
+        return are_counts(values)
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {"probabilities": Simplex((self.n_components, len(self.columns)))}
+
+    @staticmethod
+    def _counts(rows: Rows) -> tuple[Array, Array, Array]:
+        counts = np.nan_to_num(rows.numbers)
+        totals = counts.sum(axis=1)
+        return counts, totals, log_factorial(totals) - log_factorial(counts).sum(axis=1)
+
+    def _seen(self, params: Params, rows: Rows) -> Array:
+        """Components x rows: the probability of the categories that each row has."""
+        return np.maximum(params["probabilities"] @ ~np.isnan(rows.numbers).T, 1e-300)
+
+    def log_density(self, params: Params, rows: Rows) -> Array:
+        counts, totals, log_ways = rows.derived(self.name, self._counts)
+        densities = safe_log(params["probabilities"]) @ counts.T + log_ways
+        return densities - totals * np.log(self._seen(params, rows)) if rows.gaps else densities
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Array:
+        counts, totals, _ = rows.derived(self.name, self._counts)
+        if not rows.gaps:
+            return shares @ counts
+        return shares @ counts + params["probabilities"] * (shares * totals / self._seen(params, rows) @ np.isnan(rows.numbers))
+
+    def hides_more(self, rows: Rows) -> bool:
+        return rows.gaps
+
+    def features(self, rows: Rows) -> Array:
+        counts = np.nan_to_num(rows.numbers)
+        return np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        totals = np.asarray(self.columns[0].trials if like is None else self._counts(like)[1]).astype(np.int64)
+        return rng.multinomial(totals, params["probabilities"].repeat(counts, axis=0)).astype(float)
+
+    def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        totals, gaps = self._counts(rows)[1], np.isnan(rows.numbers)
+        rates = np.outer((totals if rng is None else rng.gamma(totals)) / self._seen(params, rows)[component], params["probabilities"][component])
+        return np.where(gaps, rates if rng is None else rng.poisson(rates), rows.numbers)
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        return ((column.name, "probability", params["probabilities"][:, j]) for j, column in enumerate(self.columns))
+
+    def measures(self) -> list[str]:
+        return [f"the mass of {column}, given the row's total" for column in self.columns]

@@ -1,0 +1,145 @@
+"""A family made of others, to each of which it hands some of its parameters, components and cells."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.families.family import Collapse, Family
+from emkit.parameters import Constraint
+
+
+class Composite(Family):
+    """Its statistics are a tuple with those of each part. A subclass may add parameters of its own."""
+
+    parts: list[Family]
+
+    @abstractmethod
+    def make_parts(self) -> list[Family]:
+        """Bound, each to its own components and columns."""
+
+    def outer_name(self, part: int, name: str) -> str:
+        """A parameter keeps its name, unless another part has one of the same."""
+        rivals = [i for i, other in enumerate(self.parts) if name in other.parameters]
+        namesakes = [i for i in rivals if self.parts[i].name == self.parts[part].name]
+        number = f"_{namesakes.index(part) + 1}" if len(namesakes) > 1 else ""
+        return name if len(rivals) == 1 else f"{self.parts[part].name}{number}.{name}"
+
+    def components_of(self, part: int) -> Array:
+        return np.arange(self.n_components)
+
+    def rows_for(self, part: int, rows: Rows) -> Rows:
+        return rows
+
+    def constraints(self) -> dict[str, Constraint]:
+        self.parts = parts = self.make_parts()
+        self._names = [{name: self.outer_name(i, name) for name in part.parameters} for i, part in enumerate(parts)]
+        self.takes_newton_steps = type(self).takes_newton_steps or any(part.takes_newton_steps for part in parts)
+        self.shares_units = len(parts) == 1 and parts[0].shares_units
+        self.equivariance = tuple(m for m in parts[0].equivariance if all(m in part.equivariance for part in parts))
+        return self.joined([part.parameters for part in parts])
+
+    def inner(self, part: int, outer: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: outer[outer_name] for name, outer_name in self._names[part].items()}
+
+    def joined(self, inner: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        return {self._names[i][name]: value for i, own in enumerate(inner) for name, value in own.items()}
+
+    def each(self, params: Params) -> Iterator[tuple[int, Family, Params]]:
+        return ((i, part, self.inner(i, params)) for i, part in enumerate(self.parts))
+
+    def holding(self, constraints: Mapping[str, Constraint]) -> Self:
+        family = super().holding(constraints)
+        family.parts = [part.holding(self.inner(i, constraints)) for i, part in enumerate(self.parts)]
+        return family
+
+    @property
+    def has_prior(self) -> bool:
+        return any(part.has_prior for part in self.parts)
+
+    @property
+    def exact_m_step(self) -> bool:
+        return all(part.exact_m_step for part in self.parts)
+
+    @property
+    def work_per_row(self) -> float:
+        return sum(part.work_per_row + 100 * part.n_components for part in self.parts)
+
+    def initial(self) -> Params:
+        return self.joined([part.initial() for part in self.parts])
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+        return tuple(part.statistics(own, self.rows_for(i, rows), shares) for i, part, own in self.each(params))
+
+    def maximize(self, params: Params, stats: Any) -> Params:
+        return self.joined([part.maximize(own, stats[i]) for i, part, own in self.each(params)])
+
+    def gradient(self, params: Params, stats: Any) -> Params:
+        return self.joined([part.gradient(own, stats[i]) for i, part, own in self.each(params)])
+
+    def log_prior(self, params: Params) -> float:
+        return sum(part.log_prior(own) for _, part, own in self.each(params))
+
+    def prior_gradient(self, params: Params) -> Params:
+        return super().prior_gradient(params) | self.joined([part.prior_gradient(own) for _, part, own in self.each(params)])
+
+    def interior(self, params: Params) -> Params:
+        return params | self.joined([part.interior(own) for _, part, own in self.each(params)])
+
+    def released(self, params: Params, stats: Any) -> Params | None:
+        moved = self.joined([part.released(own, stats[i]) or {} for i, part, own in self.each(params)])
+        return params | moved if moved else None
+
+    def shorten(self, previous: Params, params: Params) -> Params:
+        return params | self.joined([part.shorten(self.inner(i, previous), own) for i, part, own in self.each(params)])
+
+    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        return self.joined([part.rulers(own, importance[self.components_of(i)]) for i, part, own in self.each(params)])
+
+    def features(self, rows: Rows) -> Array:
+        return np.column_stack([part.features(self.rows_for(i, rows)) for i, part in enumerate(self.parts)])
+
+    def hides_more(self, rows: Rows) -> bool:
+        return any(part.hides_more(self.rows_for(i, rows)) for i, part in enumerate(self.parts))
+
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+        for i, part, own in self.each(params):
+            at = self.components_of(i)
+            if found := part.collapse(own, stats[i], counts[at], lambda at=at: count_rows()[at]):  # type: ignore[misc]
+                return int(at[found[0]]), found[1]
+        return None
+
+    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]) -> bool:
+        def in_part(i: int, part: Family, own: Params) -> bool:
+            at = self.components_of(i).tolist()
+            return component in at and part.influence(own, self.rows_for(i, row), at.index(component), counts[at], lambda: self.inner(i, without()))
+
+        return any(in_part(*each) for each in self.each(params))
+
+    def location(self, params: Params) -> Array:
+        return np.column_stack([part.location(own) for _, part, own in self.each(params)])
+
+    def _home(self, name: str) -> tuple[int, str] | None:
+        return next(((i, own) for i, names in enumerate(self._names) for own, outer in names.items() if outer == name), None)
+
+    def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
+        if (home := self._home(name)) is None:
+            return super().entry_label(name, index, components)
+        return self.parts[home[0]].entry_label(home[1], index, [components[c] for c in self.components_of(home[0])])
+
+    def columns_of(self, name: str) -> list[str | int]:
+        home = self._home(name)
+        return super().columns_of(name) if home is None else self.parts[home[0]].columns_of(home[1])
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        for i, part, own in self.each(params):
+            for column, shown, values in part.profile(own):
+                line = np.full(self.n_components, np.nan)
+                line[self.components_of(i)] = values
+                yield column, shown, line
+
+    def measures(self) -> list[str]:
+        return sorted({measure for part in self.parts for measure in part.measures()})

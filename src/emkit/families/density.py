@@ -1,0 +1,113 @@
+"""A family from a user's log-density function."""
+
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column
+from emkit.data.rows import Rows
+from emkit.errors import InputError
+from emkit.families.family import Family
+from emkit.families.univariate import IMPOSSIBLE, Univariate
+from emkit.parameters import Constraint, Positive, Probability, Real
+
+
+class Density(Univariate):
+    """A univariate family from `log_density(x, **parameters)`, which must broadcast, and be smooth in the parameters.
+
+    Parameters
+    ----------
+    log_density : function
+    parameters : the constraint of each keyword: emkit.Real(), emkit.Positive() or emkit.Probability()
+    log_cdf, log_sf : functions like the first. With a CDF, the family takes intervals and can draw values.
+    draw : function(rng, **parameters), for `sample` and the parametric bootstrap
+    discrete : whether the function is a log-probability rather than a log-density
+    name : how summaries and saved files call it; by default, the function's name
+
+    Examples
+    --------
+    >>> import emkit as em, scipy.stats
+    >>> logistic = em.Density(scipy.stats.logistic.logpdf, {"loc": em.Real(), "scale": em.Positive()}, name="logistic")
+    """
+
+    def __init__(
+        self,
+        log_density: Callable[..., Array],
+        parameters: Mapping[str, Constraint],
+        *,
+        log_cdf: Callable[..., Array] | None = None,
+        log_sf: Callable[..., Array] | None = None,
+        draw: Callable[..., Array] | None = None,
+        discrete: bool = False,
+        name: str | None = None,
+    ) -> None:
+        for keyword, constraint in parameters.items():
+            if type(constraint) not in (Real, Positive, Probability) or keyword == "weights":
+                raise InputError(f"parameters[{keyword!r}] must be Real(), Positive() or Probability(), and not be called weights.")
+        self._log_density, self._declared, self._given = log_density, dict(parameters), (log_cdf, log_sf, draw)
+        self.name = name or getattr(log_density, "__name__", "density")
+        self.continuous, self.censorable = not discrete, log_cdf is not None and not discrete
+        self.support = "values at which its log-density is finite"
+        self.guesses: dict[str, Any] = {}
+        self.real_units: dict[str, Any] = {}
+
+    def __repr__(self) -> str:
+        return f"Density({self.name})"
+
+    def settings(self) -> dict[str, Any]:
+        return {"guesses": self.guesses, "real_units": self.real_units}
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Family:
+        family = copy.copy(self)
+        family.guesses, family.real_units = dict(settings["guesses"]), dict(settings["real_units"])
+        return family
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {name: constraint.shaped(self.shape) for name, constraint in self._declared.items()}
+
+    def log_pdf(self, x: Array, **params: Any) -> Array:
+        return np.asarray(self._log_density(x, **params), float)
+
+    def log_cdf(self, x: Array, **params: Any) -> Array:
+        assert self._given[0] is not None
+        return self._given[0](x, **params)
+
+    def log_sf(self, x: Array, **params: Any) -> Array:
+        return (self._given[1] or super().log_sf)(x, **params)
+
+    def draw(self, rng: np.random.Generator, **params: Any) -> Array:
+        return (self._given[2] or super().draw)(rng, **params)
+
+    def outside_support(self, rows: Rows) -> Array:
+        return self.cell_densities(self.initial(), rows)[0].T == IMPOSSIBLE
+
+    def initial(self) -> Params:
+        plain = {name: 0.5 if isinstance(c, Probability) else float(isinstance(c, Positive)) for name, c in self._declared.items()}
+        return {name: self.filled(value) for name, value in (plain | self.guesses).items()}
+
+    def units(self, params: Params) -> Params:
+        real = [name for name, constraint in self._declared.items() if isinstance(constraint, Real)]
+        return {name: self.filled(self.real_units.get(name, 1.0)) for name in real}
+
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
+        """Nothing says what a parameter means, so we try for each the values that a location, a scale or a rate would have."""
+        probe, sample = self.bound(1, columns), rows.spaced(500)
+        assert isinstance(probe, Density)
+        (centres, spreads), guess = probe.typical, probe.initial()
+        sizes = [size**power for size in (spreads, np.abs(centres) + spreads) for power in (1, 2, -1, -2)]
+        options = {Real: [centres, np.log(spreads), np.log(np.abs(centres) + spreads), 0 * centres], Positive: [*sizes, 0 * centres + 1], Probability: []}
+
+        def height(params: Params) -> Array:
+            return np.average(probe.cell_densities(params, sample), axis=2, weights=sample.weight_of_each)
+
+        for name, constraint in list(self._declared.items()) * 3:
+            for option in options[type(constraint)]:
+                guess[name] = np.where(height(guess | {name: option}) > height(guess), option, guess[name])
+        units = {name: 1e-12 * np.minimum(spreads, 1) for name in probe.units(guess)}
+        for name, unit in list(units.items()) * 30:  # Tenfold, until the log-density feels it.
+            bend = height(guess | {name: guess[name] + 10 * unit}) + height(guess | {name: guess[name] - 10 * unit}) - 2 * height(guess)
+            unit *= np.where(np.abs(bend) < 1, 10, 1)
+        return self.with_settings({"guesses": {n: v[0] for n, v in guess.items()}, "real_units": {n: v[0] for n, v in units.items()}})

@@ -1,0 +1,110 @@
+"""Where the M-step has no closed form: one Newton step, from the weighted slope and curvature of the log-density.
+
+Each parameter moves on its unconstrained scale. The step may overshoot. The engine sees that at the
+next pass, and has it halved.
+"""
+
+from collections.abc import Callable, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.parameters import Constraint, Positive, Probability, Shared
+
+_LONGEST_STEP = 1.5
+
+
+class Scales:
+    """The unconstrained scale of each of some parameters that have one shape. One step on it is `units` long, or 1."""
+
+    def __init__(self, constraints: Mapping[str, Constraint], units: Params) -> None:
+        self.constraints, self.units = constraints, units
+        self._own = {name: c.inner if isinstance(c, Shared) else c for name, c in constraints.items()}
+
+    def moved(self, params: Params, steps: Mapping[str, Array | float]) -> Params:
+        moved = dict(params)
+        for name, step in steps.items():
+            own, value, change = self._own[name], params[name], np.asarray(step * self.units.get(name, 1.0))
+            moved[name] = own.moved(value, change) if isinstance(own, Positive | Probability) else value + change
+        return moved
+
+    def between(self, origin: Params, params: Params) -> Array:
+        """The steps that lead from `origin` to `params`, along a last axis."""
+
+        def step(name: str, a: Array, b: Array) -> Array:
+            if isinstance(self._own[name], Probability):
+                return np.log(b * (1 - a) / (a * (1 - b)))
+            return np.log(b / a) if isinstance(self._own[name], Positive) else b - a
+
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.stack([step(name, origin[name], params[name]) / self.units.get(name, 1.0) for name in self._own], axis=-1))
+
+    def per_step(self, name: str, value: Array) -> Array:
+        own = self._own[name]
+        return self.units.get(name, 1.0) * (own.slope(value, value) if isinstance(own, Positive | Probability) else 1)
+
+    def ceiling(self, name: str) -> float:
+        return getattr(self._own[name], "ceiling", np.inf)
+
+    def halved(self, previous: Params, params: Params) -> Params:
+        steps = np.moveaxis(self.between(previous, params), -1, 0) / 2
+        return params | {name: self.moved(previous, {name: step})[name] for name, step in zip(self._own, steps, strict=True)}
+
+
+class Local(NamedTuple):
+    """Q around `origin`, to second order, for each entry on its own."""
+
+    origin: Params
+    scales: Scales
+    height: Array
+    slope: Array
+    """The parameters are along its last axis."""
+    curvature: Array
+
+    def __add__(self, other: "Local") -> "Local":  # type: ignore[override]
+        return Local(self.origin, self.scales, *(mine + theirs for mine, theirs in zip(self[2:], other[2:], strict=True)))
+
+    @classmethod
+    def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":
+        """By central differences of q, which gives a weighted sum for each entry."""
+        names, height = list(scales.constraints), q(origin)
+
+        def both_ways(*moving: str) -> tuple[Array, Array]:
+            ahead, behind = (q(scales.moved(origin, dict.fromkeys(moving, step))) for step in (nudge, -nudge))
+            return (ahead - behind) / (2 * nudge), (ahead + behind - 2 * height) / nudge**2
+
+        slopes, bends = zip(*map(both_ways, names), strict=True)
+        curvature = np.stack(bends, axis=-1)[..., None] * np.eye(len(names))
+        for a, b in combinations(range(len(names)), 2):
+            curvature[..., a, b] = curvature[..., b, a] = (both_ways(names[a], names[b])[1] - bends[a] - bends[b]) / 2
+        return cls(origin, scales, height, np.stack(slopes, axis=-1), curvature)
+
+    def gradient(self, params: Params) -> Params:
+        slope = self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
+        per_step = {name: self.scales.per_step(name, params[name]) for name in self.scales.constraints}
+        return {name: slope[..., a] / np.where(rate > 0, rate, np.inf) for a, (name, rate) in enumerate(per_step.items())}
+
+    def stepped(self) -> Params:
+        slope, curvature = np.nan_to_num(self.slope, posinf=0, neginf=0), np.nan_to_num(self.curvature, posinf=0, neginf=0)
+        moving, own = np.ones(slope.shape, bool), np.ones(slope.shape[-1], bool)
+        for a, (name, constraint) in enumerate(self.scales.constraints.items()):
+            if isinstance(constraint, Shared) and constraint.axes:  # It takes a step of its own, on the total.
+                own[a] = False
+                slope[..., a] = slope[..., a].sum(constraint.axes, keepdims=True)
+                curvature[..., a, a] = curvature[..., a, a].sum(constraint.axes, keepdims=True)
+            moving[..., a] = constraint.free & ((self.origin[name] < self.scales.ceiling(name)) | (slope[..., a] < 0))
+        coupled = (np.outer(own, own) | np.eye(len(own), dtype=bool)) & moving[..., None] & moving[..., None, :]
+        units = np.sqrt(np.abs(curvature.diagonal(axis1=-2, axis2=-1))) + 1e-100
+        bends, axes = np.linalg.eigh(np.where(coupled, curvature / units[..., None] / units[..., None, :], 0))
+        # Where Q curves upwards, Newton's step would lead down: take it the other way.
+        along = (axes.mT @ (moving * slope / units)[..., None]) / np.maximum(np.abs(bends), 1e-8)[..., None]
+        steps = moving * (axes @ along)[..., 0] / units
+        longest = np.where(own, np.abs(steps * own).max(axis=-1, keepdims=True), np.abs(steps))
+        steps /= np.maximum(longest / _LONGEST_STEP, 1)
+        moved = self.scales.moved(self.origin, dict(zip(self.scales.constraints, np.moveaxis(steps, -1, 0), strict=True)))
+        return {
+            name: np.where(moving[..., a], np.minimum(moved[name], self.scales.ceiling(name)), self.origin[name])
+            for a, name in enumerate(self.scales.constraints)
+        }

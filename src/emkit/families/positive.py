@@ -1,0 +1,182 @@
+"""Exponential, gamma and Weibull: waiting times and other positive amounts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, gammaln, xlogy, zeta
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column
+from emkit.data.interval_cells import IntervalCells
+from emkit.data.rows import Rows
+from emkit.families import tails
+from emkit.families.exponential_family import ExponentialFamily
+from emkit.families.family import Family
+from emkit.families.univariate import Univariate
+from emkit.parameters import Constraint, Positive
+
+SHARPEST = 1e9
+"""The largest shape. A component that reaches it has long since collapsed."""
+
+
+class Amounts(Univariate):
+    censorable = True
+    support, limits = "numbers above 0", (0.0, np.inf)
+    equivariance = ("scale", "column_scales")
+
+    def allows(self, values: Array) -> Array:
+        return values > 0
+
+    @property
+    def magnitudes(self) -> Array:
+        centres, spreads = self.typical
+        return np.where(centres > 0, centres, spreads)
+
+    def features(self, rows: Rows) -> Array:
+        return np.log(np.maximum(super().features(rows), 0) + 0.05 * self.magnitudes[0])
+
+
+class Exponential(Amounts, ExponentialFamily):
+    """By its mean, which is one over its rate."""
+
+    name, support = "exponential", "numbers from 0 up"
+
+    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
+        return Univariate.bound(self, n_components, columns)  # Intervals need no Newton steps here.
+
+    def allows(self, values: Array) -> Array:
+        return values >= 0
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {"means": Positive(self.shape)}
+
+    def initial(self) -> Params:
+        return {"means": self.magnitudes}
+
+    def terms(self, x: Array, trials: Array | None) -> tuple[list[Array], Array | float]:
+        return [x], 0.0
+
+    def natural(self, means: Array) -> tuple[list[Array], Array]:
+        return [-1 / means], np.log(means)
+
+    def log_cdf(self, x: Array, means: Array) -> Array:
+        return tails.log_one_minus_exp(-x / means)
+
+    def log_sf(self, x: Array, means: Array) -> Array:
+        return -x / means
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+        """An interval counts as its expected value. The past is forgotten: that is its start, plus up to a mean."""
+        if rows.upper is None:
+            return super().statistics(params, rows, shares)
+        sums, exposures = super().statistics(params, rows.exact(), shares)
+        cells = IntervalCells.of(rows)
+        means, start = params["means"][:, cells.column_of_kind], np.maximum(cells.lower, 0)
+        length = np.minimum((cells.upper - start) / means, 700)
+        counts = cells.counts(shares)
+        expected = start + means * np.where(length > 1e-6, 1 - length / np.expm1(length), length / 2)
+        return sums + cells.by_column(counts * expected, len(self.columns)), exposures + cells.by_column(counts, len(self.columns))
+
+    def hides_more(self, rows: Rows) -> bool:
+        return rows.upper is not None
+
+    def estimate(self, averages: Array, params: Params) -> Params:
+        return {"means": np.maximum(averages[0], 1e-30 * self.magnitudes)}
+
+    def slopes(self, sums: Array, exposures: Array, means: Array) -> Params:
+        return {"means": (sums[0] / means - exposures) / means}
+
+    def moments(self, means: Array) -> tuple[Array, Array]:
+        return means, means**2
+
+    def draw(self, rng: np.random.Generator, means: Array) -> Array:
+        return rng.exponential(means)
+
+
+class Gamma(Amounts, ExponentialFamily):
+    name = "gamma"
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {"shapes": Positive(self.shape), "scales": Positive(self.shape)}
+
+    def initial(self) -> Params:
+        shapes = np.clip((self.magnitudes / self.typical[1]) ** 2, 0.5, 1e6)
+        return {"shapes": shapes, "scales": self.magnitudes / shapes}
+
+    def terms(self, x: Array, trials: Array | None) -> tuple[list[Array], Array | float]:
+        return [x, np.log(x)], 0.0
+
+    def natural(self, shapes: Array, scales: Array) -> tuple[list[Array], Array]:
+        return [-1 / scales, shapes - 1], gammaln(shapes) + shapes * np.log(scales)
+
+    def log_cdf(self, x: Array, shapes: Array, scales: Array) -> Array:
+        return tails.log_gamma_cdf(shapes, x / scales)
+
+    def log_sf(self, x: Array, shapes: Array, scales: Array) -> Array:
+        return tails.log_gamma_sf(shapes, x / scales)
+
+    def estimate(self, averages: Array, params: Params) -> Params:
+        """The shape solves log a - digamma(a) = log mean - mean log. Newton's method in 1 / a needs four steps (Minka)."""
+        mean, mean_log = averages
+        gap = np.maximum(np.log(mean) - mean_log, 0.5 / SHARPEST)
+        shapes = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
+        for _ in range(3):
+            better = 1 / (1 / shapes + (np.log(shapes) - digamma(shapes) - gap) / (shapes * (1 - shapes * zeta(2, shapes))))
+            shapes = np.where(shapes < 1e4, better, shapes)
+        if (held := self.parameters["scales"]).fixed is not None:
+            shapes = np.where(held.free, shapes, _inverse_digamma(mean_log - np.log(held.fixed)))
+        shapes = self.parameters["shapes"].impose(shapes)
+        return {"shapes": shapes, "scales": mean / shapes}
+
+    def slopes(self, sums: Array, exposures: Array, shapes: Array, scales: Array) -> Params:
+        return {
+            "shapes": sums[1] - exposures * (digamma(shapes) + np.log(scales)),
+            "scales": (sums[0] / scales - exposures * shapes) / scales,
+        }
+
+    def moments(self, shapes: Array, scales: Array) -> tuple[Array, Array]:
+        return shapes * scales, shapes * scales**2
+
+    def draw(self, rng: np.random.Generator, shapes: Array, scales: Array) -> Array:
+        return np.maximum(rng.gamma(shapes, scales), 1e-300)
+
+
+def _inverse_digamma(y: Array) -> Array:
+    x = np.where(y > -2.22, np.exp(y) + 0.5, -1 / (y + np.euler_gamma))
+    for _ in range(6):
+        x = x - (digamma(x) - y) / zeta(2, x)
+    return x
+
+
+class Weibull(Amounts):
+    name = "weibull"
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {"shapes": Positive(self.shape, ceiling=SHARPEST), "scales": Positive(self.shape)}
+
+    def initial(self) -> Params:
+        return {"shapes": np.clip(self.magnitudes / self.typical[1] / 2, 0.7, 100), "scales": self.magnitudes}
+
+    def units(self, params: Params) -> Params:
+        return {"scales": 1 / np.maximum(params["shapes"], 1)}
+
+    def log_pdf(self, x: Array, shapes: Array, scales: Array) -> Array:
+        log_x = np.log(x)
+        log_hazard = shapes * (log_x - np.log(scales))
+        return np.log(shapes) - log_x + log_hazard - np.exp(log_hazard)
+
+    def log_cdf(self, x: Array, shapes: Array, scales: Array) -> Array:
+        log_hazard = xlogy(shapes, x / scales)
+        return np.where(log_hazard < -40, log_hazard, tails.log_one_minus_exp(-np.exp(log_hazard)))
+
+    def log_sf(self, x: Array, shapes: Array, scales: Array) -> Array:
+        return -((x / scales) ** shapes)
+
+    def moments(self, shapes: Array, scales: Array) -> tuple[Array, Array]:
+        first, second = (gammaln(1 + power / np.maximum(shapes, 0.02)) for power in (1, 2))
+        relative = np.where(shapes < 1e4, np.expm1(second - 2 * first), np.pi**2 / 6 / shapes**2)
+        return scales * np.exp(first), (scales * np.exp(first)) ** 2 * relative
+
+    def draw(self, rng: np.random.Generator, shapes: Array, scales: Array) -> Array:
+        return np.maximum(scales * rng.weibull(shapes), 1e-300)

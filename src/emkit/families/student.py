@@ -1,0 +1,214 @@
+"""Student's t: a Gaussian whose covariance is divided, in each row, by a hidden gamma variable.
+
+Given that variable's mean, the step for the means and scale matrices is the Gaussian's. The degrees of
+freedom would crawl under the same treatment, so they take a Newton step on the t density itself.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, stdtr
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column
+from emkit.data.rows import Rows
+from emkit.errors import InputError
+from emkit.families import tails
+from emkit.families.composite import Composite
+from emkit.families.family import Family
+from emkit.families.gaussian import Gaussian, Structure
+from emkit.families.gaussian.moments import diagonals
+from emkit.families.newton import Local, Scales
+from emkit.families.univariate import Univariate
+from emkit.parameters import Constraint, Positive, Real, Shared
+
+MOST_DF = 1e4
+"""Degrees of freedom at this ceiling stand for the Gaussian."""
+
+
+def _df_constraint(df: float | str, shape: tuple[int, ...]) -> Constraint:
+    constraint = Shared(Positive((1 if df == "shared" else shape[0], *shape[1:]), ceiling=MOST_DF), shape)
+    return constraint if isinstance(df, str) else constraint.holding(np.full(shape, float(df)))
+
+
+def _log_kernel(distances: Array, n_observed: Array | int, df: Array) -> Array:
+    """The t's log-density, less the log-density of the Gaussian with its scale matrix at the centre."""
+    half = np.maximum(n_observed, 1e-300) / 2
+    constant = gammaln(half) - tails.log_beta(df / 2, half) - half * np.log(df / 2)
+    return np.where(n_observed, constant, 0) - (df + n_observed) / 2 * np.log1p(distances / df)
+
+
+class StudentT(Composite):
+    """`df` is a number to fix the degrees of freedom, "shared" to estimate one for all components, or "separate"."""
+
+    name, censorable, takes_newton_steps = "t", True, True
+
+    def __init__(self, df: float | str = "shared", covariance_type: str | None = None, prior: Any = None) -> None:
+        if df not in ("shared", "separate") and (isinstance(df, str) or not 0 < df < np.inf):
+            raise InputError(f"df must be 'shared', 'separate' or a positive number, but is {df!r}.")
+        self.df, self.covariance_type, self.prior = df, covariance_type, prior
+
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
+        gaussian = Gaussian(self.covariance_type, self.prior).adapted(rows, columns, n_components, prior)
+        return StudentT(self.df, **{name: gaussian.settings()[name] for name in ("covariance_type", "prior")})
+
+    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
+        if any(column.censored for column in columns):
+            if len(columns) > 1 or self.prior:
+                raise InputError("The t family takes intervals in one column at a time, and without a prior. Give family={column: 't', ...}.")
+            return _CensoredT(self.df, self.covariance_type).bound(n_components, columns)
+        return super().bound(n_components, columns)
+
+    def make_parts(self) -> list[Family]:
+        return [Gaussian(self.covariance_type, self.prior).bound(self.n_components, self.columns)]
+
+    def outer_name(self, part: int, name: str) -> str:
+        return "scale_matrices" if name == "covariances" else name
+
+    def constraints(self) -> dict[str, Constraint]:
+        return super().constraints() | {"df": _df_constraint(self.df, (self.n_components,))}
+
+    @property
+    def gaussian(self) -> Gaussian:
+        assert isinstance(self.parts[0], Gaussian)
+        return self.parts[0]
+
+    @property
+    def exact_m_step(self) -> bool:
+        return self.parameters["df"].size == 0 and self.gaussian.exact_m_step
+
+    @property
+    def work_per_row(self) -> float:
+        return 2 * self.gaussian.work_per_row + 800 * self.n_components
+
+    def initial(self) -> Params:
+        return super().initial() | {"df": np.full(self.n_components, 5.0)}
+
+    def interior(self, params: Params) -> Params:
+        return params | {"df": self.parameters["df"].impose(np.clip(params["df"], 2, 30))}
+
+    def _observed(self, rows: Rows) -> tuple[Array, Array | int]:
+        """The different numbers of observed cells, and which each row has."""
+        if not rows.gaps:
+            return np.array([len(self.columns)]), 0
+        return np.arange(len(self.columns) + 1), rows.derived("n_observed", lambda r: (~np.isnan(r.numbers)).sum(axis=1))
+
+    def _log_kernels(self, distances: Array, rows: Rows, df: Array) -> Array:
+        sizes, which = self._observed(rows)
+        constants = _log_kernel(np.zeros(1), sizes, df[:, None])[:, np.atleast_1d(which)]
+        return constants - (df[:, None] + sizes[which]) / 2 * np.log1p(distances / df[:, None])
+
+    def log_density(self, params: Params, rows: Rows) -> Array:
+        if rows.upper is not None:
+            return self._univariate().log_density(self._by_column(params), rows)
+        peaks, distances = self.gaussian.peaks_and_distances(self.inner(0, params), rows)
+        return peaks + self._log_kernels(distances, rows, params["df"])
+
+    def _univariate(self) -> Family:
+        if len(self.columns) > 1:
+            raise InputError("A t over several columns cannot be evaluated on intervals.")
+        return _CensoredT(self.df, self.covariance_type).bound(self.n_components, self.columns)
+
+    @staticmethod
+    def _by_column(params: Params) -> Params:
+        return params | {"df": params["df"][:, None]}
+
+    def _scales(self) -> Scales:
+        return Scales({"df": self.parameters["df"]}, {})
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+        inner, df, (sizes, which) = self.inner(0, params), params["df"], self._observed(rows)
+        distances = self.gaussian.peaks_and_distances(inner, rows)[1]
+        precisions = (df[:, None] + sizes[which]) / (df[:, None] + distances)
+        moments = self.gaussian.moments(inner, rows, shares * precisions, shares)
+        if self.parameters["df"].size == 0:
+            return moments, None
+
+        def weighted(at: Params) -> Array:
+            return np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]), shares)
+
+        return moments, Local.measured(weighted, {"df": df}, self._scales(), nudge=2e-3)
+
+    def hides_more(self, rows: Rows) -> bool:
+        return True
+
+    def maximize(self, params: Params, stats: Any) -> Params:
+        return super().maximize(params, stats[:1]) | (stats[1].stepped() if stats[1] else {"df": params["df"]})
+
+    def gradient(self, params: Params, stats: Any) -> Params:
+        return super().gradient(params, stats[:1]) | (stats[1].gradient(params) if stats[1] else {"df": 0 * params["df"]})
+
+    def shorten(self, previous: Params, params: Params) -> Params:
+        return self._scales().halved(previous, params)
+
+    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]) -> bool:
+        return False
+
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        means, df = params["means"].repeat(counts, axis=0), params["df"].repeat(counts)[:, None]
+        deviations = self.gaussian.sample(self.inner(0, params) | {"means": 0 * params["means"]}, counts, rng)
+        return means + deviations / np.sqrt(np.maximum(rng.chisquare(df), 1e-100) / df)
+
+    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
+        return Family.impute(self, params, rows, shares, rng)
+
+    def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        if rows.upper is not None:
+            return self._univariate().completed(self._by_column(params), rows, component, rng)
+        inner, df, (sizes, which) = self.inner(0, params), params["df"][component], self._observed(rows)
+        centres = self.gaussian.completed(inner, rows, component, None)
+        if rng is None:
+            return centres
+        precisions = rng.chisquare(df + sizes[which], len(rows)) / (df + self.gaussian.peaks_and_distances(inner, rows)[1][component])
+        return centres + (self.gaussian.completed(inner, rows, component, rng) - centres) / np.sqrt(precisions)[:, None]
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        for j, column in enumerate(self.columns):
+            yield column.name, "centre", params["means"][:, j]
+            yield column.name, "scale", np.sqrt(diagonals(params["scale_matrices"])[:, j])
+            yield column.name, "df", params["df"]
+
+
+class _CensoredT(Univariate):
+    """The same family for one column with intervals, which have no closed step."""
+
+    name, censorable, equivariance = "t", True, ("shift", "scale")
+
+    def __init__(self, df: float | str, covariance_type: str | None) -> None:
+        self.df, self.covariance_type = df, covariance_type
+
+    def constraints(self) -> dict[str, Constraint]:
+        structure = Structure.named(self.covariance_type or "full").simplified(*self.shape)
+        return {"means": Real(self.shape), "scale_matrices": structure.constraint(*self.shape), "df": _df_constraint(self.df, self.shape)}
+
+    def initial(self) -> Params:
+        return {"means": self.typical[0], "scale_matrices": self.typical[1] ** 2, "df": self.filled(5.0)}
+
+    def interior(self, params: Params) -> Params:
+        return params | {"df": self.parameters["df"].impose(np.clip(params["df"], 2, 30))}
+
+    def units(self, params: Params) -> Params:
+        return {"means": np.sqrt(params["scale_matrices"])}
+
+    def log_pdf(self, x: Array, means: Array, scale_matrices: Array, df: Array) -> Array:
+        return _log_kernel((x - means) ** 2 / scale_matrices, 1, df) - np.log(2 * np.pi * scale_matrices) / 2
+
+    def log_cdf(self, x: Array, means: Array, scale_matrices: Array, df: Array) -> Array:
+        t = (x - means) / np.sqrt(scale_matrices)
+        result = np.log(stdtr(df, t))
+        if (far := result < -600).any():
+            result = np.where(far, tails.log_beta_cdf(df / 2, np.array(0.5), df / (df + t * t)) - np.log(2), result)
+        return result
+
+    def log_sf(self, x: Array, means: Array, scale_matrices: Array, df: Array) -> Array:
+        return self.log_cdf(-x, -means, scale_matrices, df)
+
+    def moments(self, means: Array, scale_matrices: Array, df: Array) -> tuple[Array, Array]:
+        return means, np.where(df > 2, scale_matrices * df / np.maximum(df - 2, 1e-300), np.inf)
+
+    def widths(self, params: Params, stats: Any, counts: Array) -> Array:
+        return params["scale_matrices"]
+
+    def draw(self, rng: np.random.Generator, means: Array, scale_matrices: Array, df: Array) -> Array:
+        return means + np.sqrt(scale_matrices) * rng.standard_t(df)

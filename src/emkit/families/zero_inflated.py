@@ -1,0 +1,122 @@
+"""Extra zeros in one column."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column
+from emkit.data.rows import Rows
+from emkit.errors import InputError
+from emkit.families.composite import Composite
+from emkit.families.exponential_family import safe_log
+from emkit.families.family import Collapse, Family
+from emkit.parameters import Constraint, Probability, Shared
+
+
+def _zeros(rows: Rows) -> tuple[Array, Array, Array]:
+    """Which rows are known to be zero, which might be, and which are observed at all."""
+    lower = rows.numbers[:, 0]
+    upper = lower if rows.upper is None else rows.upper[:, 0]
+    zero = (lower == 0) & (upper == 0)
+    return zero, zero | ((lower < 0) & (upper >= 0)), ~np.isnan(lower)
+
+
+def _without_zeros(rows: Rows) -> Rows:
+    zero = _zeros(rows)[0][:, None]
+    return rows.with_cells(np.where(zero, np.nan, rows.values), None if rows.upper is None else np.where(zero, np.nan, rows.upper), gaps=True)
+
+
+class ZeroInflated(Composite):
+    """Zero with `zero_probabilities`, and otherwise a value of `family`. If that is continuous, every zero is an extra one.
+
+    With `shared`, all components have the same probability. That is the default for a table of this one
+    column, where only their sum could be known.
+    """
+
+    def __init__(self, family: Family, shared: bool | None = None) -> None:
+        if not isinstance(family, Family) or family.categorical or family.name in ("multinomial", "stack"):
+            raise InputError(f"ZeroInflated takes a family of counts or amounts, such as Poisson(), not {family!r}.")
+        self.family, self.shared = family, shared
+        self.name, self.support = f"zero_inflated_{family.name}", f"0, or {family.support}"
+        self.continuous, self.censorable = family.continuous, family.censorable
+
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
+        return ZeroInflated(self.family.adapted(self.rows_for(0, rows), columns, n_components, prior), self.shared)
+
+    def make_parts(self) -> list[Family]:
+        if len(self.columns) != 1:
+            raise InputError(f"{self.name} is for one column at a time.")
+        return [self.family.bound(self.n_components, self.columns)]
+
+    def constraints(self) -> dict[str, Constraint]:
+        k, constraints = self.n_components, super().constraints()
+        self.equivariance = ()
+        return constraints | {"zero_probabilities": Shared(Probability((k if self.shared is False else 1, 1)), (k, 1))}
+
+    def rows_for(self, part: int, rows: Rows) -> Rows:
+        return rows.derived("without_zeros", _without_zeros) if self.continuous else rows
+
+    def outside_support(self, rows: Rows) -> Array:
+        return self.parts[0].outside_support(self.rows_for(0, rows))
+
+    def initial(self) -> Params:
+        return super().initial() | {"zero_probabilities": np.full((self.n_components, 1), 0.2)}
+
+    def interior(self, params: Params) -> Params:
+        inside = np.clip(params["zero_probabilities"], 0.02, 0.95)
+        return super().interior(params) | {"zero_probabilities": self.parameters["zero_probabilities"].impose(inside)}
+
+    def _branches(self, params: Params, rows: Rows) -> tuple[Array, Array]:
+        """The log-density, and the log-probability that the cell came from the inner family."""
+        (zero, maybe_zero, observed), p = rows.derived("zeros", _zeros), params["zero_probabilities"]
+        ordinary = self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows)) + observed * safe_log(1 - p)
+        if self.continuous:
+            ordinary[:, zero] = -np.inf
+        densities = ordinary.copy()
+        densities[:, maybe_zero] = np.logaddexp(ordinary[:, maybe_zero], safe_log(p))
+        return densities, ordinary - densities
+
+    def log_density(self, params: Params, rows: Rows) -> Array:
+        return self._branches(params, rows)[0]
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+        observed = shares * rows.derived("zeros", _zeros)[2]
+        ordinary = observed * np.exp(self._branches(params, rows)[1])
+        counts = np.array([(observed - ordinary).sum(axis=1), ordinary.sum(axis=1)])[:, :, None]
+        return *super().statistics(params, rows, ordinary), counts
+
+    def hides_more(self, rows: Rows) -> bool:
+        return True
+
+    def maximize(self, params: Params, stats: Any) -> Params:
+        constraint, counts = self.parameters["zero_probabilities"], stats[1]
+        extra, ordinary = counts if self.shared is False else np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
+        probabilities = np.where(extra + ordinary > 0, extra / np.maximum(extra + ordinary, 1e-300), params["zero_probabilities"])
+        return super().maximize(params, stats) | {"zero_probabilities": constraint.impose(probabilities)}
+
+    def gradient(self, params: Params, stats: Any) -> Params:
+        (extra, ordinary), p = stats[1], params["zero_probabilities"]
+        return super().gradient(params, stats) | {"zero_probabilities": extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)}
+
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+        ordinary = stats[1][1, :, 0]
+        return super().collapse(params, stats, ordinary, lambda: count_rows() * ordinary / np.maximum(counts, 1e-300))
+
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        values = self.parts[0].sample(self.inner(0, params), counts, rng, like)
+        return np.where(rng.random(values.shape) < params["zero_probabilities"].repeat(counts, axis=0), 0, values)
+
+    def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        ordinary = np.exp(self._branches(params, rows)[1][component])
+        ordinary = np.where(_zeros(rows)[2], ordinary, 1 - params["zero_probabilities"][component])[:, None]
+        values = self.parts[0].completed(self.inner(0, params), self.rows_for(0, rows), component, rng)
+        return values * (ordinary if rng is None else rng.random(ordinary.shape) < ordinary)
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        yield self.columns[0].name, "extra zeros", params["zero_probabilities"][:, 0]
+        yield from super().profile(params)
+
+    def measures(self) -> list[str]:
+        return [f"{measure}, with a mass at zero" if self.continuous else measure for measure in super().measures()]

@@ -1,0 +1,70 @@
+"""A mixture's E-step from log-densities that any family has worked out for a batch."""
+
+from emkit.arrays import Array
+from emkit.kernels.compiler import flag, kernel, part, reads, writes
+from emkit.kernels.moments import add_counts
+from emkit.kernels.posterior import (
+    NO_LABELS,
+    NO_WEIGHTS,
+    OUTPUTS,
+    WEIGHTS_AND_LABELS,
+    Outputs,
+    note_rows,
+    responsibilities,
+    write_outputs,
+)
+from emkit.kernels.tiles import TILE, load_columns, per_thread, tile, unload_columns
+from emkit.kernels.vectors import ROWS, rows_at, store
+
+
+@per_thread
+def _scratch(k: int) -> tuple[Array, Array]:
+    return tile(k), tile(4)
+
+
+def to_shares(
+    log_densities: Array, log_weights: Array, weights: Array, labels: Array, hard: bool, counts: Array
+) -> float:
+    """Turn log-densities (components x rows) into weighted responsibilities in place. Return the log-likelihood."""
+    return _to_shares(log_densities.T, log_weights, weights, labels, hard, counts, *_scratch(len(counts)))
+
+
+def to_outputs(log_densities: Array, log_weights: Array, outputs: Outputs) -> float:
+    return _to_outputs(log_densities.T, log_weights, NO_WEIGHTS, NO_LABELS, *outputs, *_scratch(len(log_weights)))
+
+
+@part
+def _load_joint(log_densities: Array, first: int, log_weights: Array, joint: Array) -> tuple[int, int]:
+    n_rows, width = load_columns(log_densities, first, joint)
+    for c in range(len(joint)):
+        for i in range(0, width, ROWS):
+            store(joint, (c, i), rows_at(joint, (c, i)) + log_weights[c])
+    return n_rows, width
+
+
+@kernel(writes(2, strided=True), reads(1), *WEIGHTS_AND_LABELS, flag, writes(1), writes(2), writes(2))
+def _to_shares(
+    table: Array, log_weights: Array, weights: Array, labels: Array, hard: bool,
+    counts: Array, joint: Array, notes: Array,
+) -> float:  # fmt: skip
+    log_likelihood = 0.0
+    for first in range(0, len(table), TILE):
+        n_rows, width = _load_joint(table, first, log_weights, joint)
+        note_rows(weights, labels, first, n_rows, notes)
+        log_likelihood += responsibilities(joint, width, notes, len(labels) > 0, hard)
+        add_counts(joint, width, counts)
+        unload_columns(joint, first, n_rows, table)
+    return log_likelihood
+
+
+@kernel(reads(2, strided=True), reads(1), *WEIGHTS_AND_LABELS, *OUTPUTS, writes(2), writes(2))
+def _to_outputs(
+    table: Array, log_weights: Array, weights: Array, labels: Array,
+    log_density: Array, best: Array, probabilities: Array, log_joint: Array, joint: Array, notes: Array,
+) -> float:  # fmt: skip
+    check = 0.0
+    for first in range(0, len(table), TILE):
+        n_rows, width = _load_joint(table, first, log_weights, joint)
+        note_rows(weights, labels, first, n_rows, notes)
+        check += write_outputs(joint, first, n_rows, width, notes, log_density, best, probabilities, log_joint)
+    return check

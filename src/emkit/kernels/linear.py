@@ -1,0 +1,58 @@
+"""A mixture's E-step for an exponential family, whose log-density is linear in some terms of the data."""
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.kernels.compiler import flag, integer, kernel, reads, writes
+from emkit.kernels.moments import add_counts
+from emkit.kernels.posterior import WEIGHTS_AND_LABELS, note_rows, responsibilities
+from emkit.kernels.tiles import TILE, aligned, per_thread, tile
+from emkit.kernels.vectors import ROWS, in_every_row, rows_at, store, total
+
+
+@per_thread
+def _scratch(k: int) -> tuple[Array, Array]:
+    return tile(k), tile(4)
+
+
+def tiled(terms: Array) -> Array:
+    """From terms x rows to tiles x terms x TILE, once, so that no pass has to transpose."""
+    m, n = terms.shape
+    tiles, n_whole = aligned(-(-n // TILE), m, TILE), n // TILE
+    tiles[:n_whole] = terms[:, : n_whole * TILE].reshape(m, n_whole, TILE).swapaxes(0, 1)
+    tiles[n_whole:, :, : n % TILE] = terms[:, n_whole * TILE :]
+    return tiles
+
+
+def expect(
+    tiles: Array, n_rows: int, weights: Array, labels: Array, hard: bool, slopes: Array, intercepts: Array
+) -> tuple[float, Array, Array]:
+    """The log-likelihood under joint densities intercepts + slopes @ terms, the counts, and each term's sums."""
+    counts, sums = np.zeros(len(slopes)), np.zeros(slopes.shape)
+    found = _expect(tiles, n_rows, weights, labels, hard, slopes, intercepts, counts, sums, *_scratch(len(slopes)))
+    return found, counts, sums
+
+
+@kernel(reads(3), integer, *WEIGHTS_AND_LABELS, flag, reads(2), reads(1), writes(1), *[writes(2)] * 3)
+def _expect(
+    tiles: Array, n: int, weights: Array, labels: Array, hard: bool, slopes: Array, intercepts: Array,
+    counts: Array, sums: Array, joint: Array, notes: Array,
+) -> float:  # fmt: skip
+    log_likelihood = 0.0
+    for t in range(len(tiles)):
+        note_rows(weights, labels, t * TILE, min(TILE, n - t * TILE), notes)
+        for c in range(len(slopes)):
+            for i in range(0, TILE, ROWS):
+                value = in_every_row(intercepts[c])
+                for j in range(slopes.shape[1]):
+                    value += slopes[c, j] * rows_at(tiles, (t, j, i))
+                store(joint, (c, i), value)
+        log_likelihood += responsibilities(joint, TILE, notes, len(labels) > 0, hard)
+        add_counts(joint, TILE, counts)
+        for c in range(len(slopes)):
+            for j in range(slopes.shape[1]):
+                products = in_every_row(0.0)
+                for i in range(0, TILE, ROWS):
+                    products += rows_at(joint, (c, i)) * rows_at(tiles, (t, j, i))
+                sums[c, j] += total(products)
+    return log_likelihood

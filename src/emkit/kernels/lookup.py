@@ -1,0 +1,54 @@
+"""Categories: each cell picks a line of a table, which holds a number for every component."""
+
+import numpy as np
+from numba import types
+
+from emkit.arrays import Array
+from emkit.kernels.compiler import kernel, reads, writes
+from emkit.kernels.tiles import TILE, aligned, load_lanes, out_of_lanes, per_thread
+from emkit.kernels.vectors import LANES, in_every_lane, lanes_at, store
+
+LINE = np.uint32
+"""The type of a cell's line number."""
+
+
+@per_thread
+def _scratch() -> Array:
+    return aligned(TILE, LANES)
+
+
+def look_up(lines: Array, table: Array, k: int) -> Array:
+    """Components x rows: the sum of each row's lines of a table that is `in_lanes`."""
+    sums = np.empty((len(lines), len(table) * LANES))
+    _look_up(lines, table, sums)
+    return sums[:, :k].T
+
+
+def tally(lines: Array, shares: Array, n_lines: int) -> Array:
+    """Components x lines: the shares (components x rows) of the cells that pick each line."""
+    table = aligned(-(-len(shares) // LANES), n_lines, LANES)
+    _tally(lines, shares.T, table, _scratch())
+    return out_of_lanes(table, len(shares))
+
+
+@kernel(reads(2, types.uint32), reads(3), writes(2))
+def _look_up(lines: Array, table: Array, sums: Array) -> None:
+    for group in range(len(table)):
+        for i in range(np.uintp(len(lines))):
+            found = in_every_lane(0.0)
+            for j in range(np.uintp(lines.shape[1])):
+                found += lanes_at(table, (group, lines[i, j], 0))
+            store(sums, (i, group * LANES), found)
+
+
+@kernel(reads(2, types.uint32), reads(2, strided=True), writes(3), writes(2))
+def _tally(lines: Array, shares: Array, table: Array, lanes: Array) -> None:
+    for group in range(len(table)):
+        for first in range(0, len(lines), TILE):
+            n_rows = min(TILE, len(lines) - first)
+            load_lanes(shares, first, n_rows, group, lanes)
+            for i in range(np.uintp(n_rows)):
+                share = lanes_at(lanes, (i, 0))
+                for j in range(np.uintp(lines.shape[1])):
+                    line = (group, lines[np.uintp(first) + i, j], 0)
+                    store(table, line, lanes_at(table, line) + share)
