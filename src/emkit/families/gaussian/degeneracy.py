@@ -39,10 +39,12 @@ def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
 
 
 def below_rounding(
-    covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array
+    covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array, overall: Array
 ) -> tuple[int, str] | None:
-    # A column that itself hardly leaves one value is judged by its own spread.
-    finest = np.array([min(FINEST * column.step, column.spread / 30) ** 2 for column in columns])
+    """`overall` is each column's variance over all the components together."""
+    steps, spreads = np.array([(column.step, column.spread) for column in columns]).T
+    # A column that itself hardly leaves one value is judged by its own variance, unless that has collapsed too.
+    finest = np.minimum((FINEST * steps) ** 2, np.maximum(overall / 4, (spreads / 30) ** 2))
     if structure.shape == "I":
         finest[:] = finest.mean()
     least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))
