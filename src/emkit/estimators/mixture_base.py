@@ -210,6 +210,8 @@ class MixtureEstimator(Estimator):
         fitted, table = self._fitted, self._table(X)
         rows = self._rows(fitted, Rows(table.values))
         outputs = make(len(rows), len(fitted.params["weights"]))
+        if fitted.model.noisy:  # The noise gives any row a density, so the pass would notice nothing.
+            table.check_finite()
         if not fitted.model.fill(fitted.evaluation, rows, outputs, settings.jobs(self.n_jobs)):
             table.check_finite()
             impossible = ~np.isfinite(fitted.model.row_log_likelihoods(fitted.params, rows))
