@@ -88,6 +88,8 @@ class Estimator(Inferences):
                 print(f"Iteration {iteration.iteration}: objective {iteration.objective:.6f}", file=sys.stderr)
             return callback and callback(iteration)
 
+        if callback is not None and not callable(callback):
+            raise InputError(f"callback must be a function or None, but is {callback!r}.")
         max_iter, tol = settings.whole("max_iter", self.max_iter, 0), settings.amount_or_auto("tol", self.tol)
         return Settings(
             max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None
