@@ -129,7 +129,8 @@ class GaussianMixture(MixtureEstimator):
             Redundancy.none(d) if ridge else find_redundancy(observed.rows, columns, settings.jobs(self.n_jobs))
         )
         rows = observed.rows.of_columns(redundancy.kept)
-        supported = bool(ridge or self.prior or "covariances" in (self.fixed or ()))
+        held = isinstance(self.fixed, Mapping) and "covariances" in self.fixed
+        supported = bool(ridge) or settings.is_given(self.prior) or held
         require_enough_rows(rows, structure, k, supported)
         box = Box.around(rows) if settings.switch("noise", self.noise) else None
         prior = shapes.read_prior(self.prior, rows, k, redundancy)

@@ -8,7 +8,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.errors import InputError
-from emkit.estimators.settings import is_auto
+from emkit.estimators.settings import is_auto, is_given
 from emkit.families.gaussian import ConjugatePrior, Gaussian
 from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.families.gaussian.redundancy import Redundancy
@@ -87,7 +87,7 @@ def in_structure(covariances: Array, family: Gaussian, setting: str, project: bo
 
 
 def read_prior(prior: Any, rows: Rows, k: int, redundancy: Redundancy) -> ConjugatePrior | None:
-    if prior is None or prior is False:
+    if not is_given(prior):
         return None
     if not (prior is True or is_auto(prior) or isinstance(prior, Mapping)):
         raise InputError(

@@ -90,7 +90,8 @@ class MixtureEstimator(Estimator):
 
     def _observe(self, X: Any, sample_weight: Any, labels: Any, names: list[str] | None = None) -> Observations:
         k = settings.whole("n_components", self.n_components, 1, MOST_COMPONENTS)
-        return Observations.read(as_table(X, names), sample_weight, labels, k, self.weight_type, rescale=not self.prior)
+        rescale = not settings.is_given(self.prior)
+        return Observations.read(as_table(X, names), sample_weight, labels, k, self.weight_type, rescale=rescale)
 
     def fit(
         self,

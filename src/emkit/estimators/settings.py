@@ -14,6 +14,11 @@ def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
+def is_given(value: Any) -> bool:
+    """Not the value's truth: an array has none, and an empty dict asks for the defaults."""
+    return value is not None and value is not False
+
+
 def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
         limit = f"from {least} to {most:,}" if most < math.inf else f"of at least {least}"
