@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,11 @@ class Elementwise(Constraint):
     @abstractmethod
     def slope(self, value: Array, moved: Array) -> Array:
         """The derivative of `moved` in z."""
+
+    def holding(self, fixed: Array) -> Self:
+        if not self.inside(fixed[~np.isnan(fixed)]):
+            raise ValueError(f"must {self.requirement}")
+        return super().holding(fixed)
 
     def chart(self, value: Array) -> Chart:
         entries = np.flatnonzero(self.free & ~self.on_edge(value))

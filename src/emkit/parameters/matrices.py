@@ -34,6 +34,9 @@ class PositiveDefinite(Constraint):
         mirrored = np.where(np.isnan(fixed), fixed.mT, fixed)
         if not np.allclose(mirrored, mirrored.mT, rtol=1e-8, atol=0, equal_nan=True):
             raise ValueError("must be symmetric")
+        whole_matrices = mirrored[~np.isnan(mirrored).any((-2, -1))]
+        if (mirrored.diagonal(0, -2, -1) <= 0).any() or not self.inside(whole_matrices):
+            raise ValueError(f"must {self.requirement}")
         return super().holding((mirrored + mirrored.mT) / 2)
 
     def impose(self, value: Array) -> Array:

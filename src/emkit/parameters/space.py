@@ -94,6 +94,8 @@ class Space:
         constraints = dict(self.constraints)
         for name, values in self.read({} if fixed is None else fixed, "fixed").items():
             try:
+                if np.isinf(values).any():
+                    raise ValueError("must be finite, or NaN for a free entry")
                 if not np.isnan(values).all():
                     constraints[name] = constraints[name].holding(np.asarray(values))
             except ValueError as problem:

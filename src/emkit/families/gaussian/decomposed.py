@@ -43,6 +43,8 @@ class Decomposed(Constraint):
     def holding(self, fixed: Array) -> Self:
         if np.isnan(fixed).any():
             raise ValueError(f"must hold all entries or none under the structure {self.code}")
+        if not self.contains(fixed):
+            raise ValueError(f"must {self.plain.requirement}")
         return super().holding(fixed)
 
     def inside(self, value: Array) -> bool:
