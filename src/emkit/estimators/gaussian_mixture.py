@@ -176,7 +176,8 @@ class GaussianMixture(MixtureEstimator):
         given = {name: value for name, value in inits.items() if value is not None}
         if given and self.start is not None:
             raise InputError(f"Give either start or {next(iter(given))}_init, not both.")
-        start = self._read_params(fitted, self.start if isinstance(self.start, Mapping) else given, "start")
+        setting = " or ".join(f"{name}_init" for name in given) or "start"
+        start = self._read_params(fitted, self.start if isinstance(self.start, Mapping) else given, setting)
         return fitted.model.completed(start, rows) if "means" in start else start
 
     def _read_params(self, fitted: _Fitted, given: Mapping[str, Any], setting: str, project: bool = False) -> Params:

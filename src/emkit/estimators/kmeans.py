@@ -135,7 +135,7 @@ class KMeans(Estimator):
                 "means": self.init(rows.values.copy(), model.n_components, legacy) if callable(self.init) else self.init
             }
         if isinstance(start, Mapping | None):
-            return model.space.read_valid(start or {}, "start")
+            return model.space.read_valid(start or {}, "start" if isinstance(self.init, str) else "init")
         return model.from_partition(rows, start_labels(start, observed.table, model.n_components))
 
     def _new_rows(self, X: Any) -> Rows:
