@@ -97,7 +97,8 @@ def describe_record(record: Record) -> dict[str, Any]:
 def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
     finding, diagnosis = (saved[name] and Diagnosis(**saved[name]) for name in ("finding", "diagnosis"))
     errors = saved["errors"] and Errors(
-        *(space.read(saved["errors"][name], name) for name in ("values", "on_boundary"))
+        space.read(saved["errors"]["values"], "values"),
+        {name: marks != 0 for name, marks in space.read(saved["errors"]["on_boundary"], "on_boundary").items()},
     )
     n_passes, n_starts, n_best = (int(saved[name]) for name in ("n_passes", "n_starts", "n_best"))
     return Record(
