@@ -144,7 +144,7 @@ class GaussianMixture(MixtureEstimator):
         prior: ConjugatePrior | None,
         box: Box | None,
     ) -> _Fitted:
-        k, ridge = self.n_components, settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
+        k, ridge = int(self.n_components), settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
         family = Gaussian(self.covariance_type, prior, ridge).bound(k, columns)
         fixed = shapes.internal(self.fixed, family, redundancy, "fixed")
         hard, n_jobs = self.assignment == "hard", settings.jobs(self.n_jobs)
