@@ -109,7 +109,8 @@ def select(
     most = max(settings.whole("n_components", c.estimator.n_components, 1) for c in candidates)
     observed = estimator._with(n_components=most)._observe(X, sample_weight, labels)
     require_declared(observed.weight_type)
-    contest = _Contest(observed, criterion, settings.whole("cv", cv, 2), settings.generator(estimator.random_state))
+    n_folds = settings.whole("cv", cv, 2, round(observed.rows.n) if criterion == "cv" else math.inf)
+    contest = _Contest(observed, criterion, n_folds, settings.generator(estimator.random_state))
     contest.enter(candidates, progress)
     if "noise" not in grid and not getattr(estimator, "noise", True) and contest.spoilt_by_stray():
         for candidate in candidates:
