@@ -9,8 +9,9 @@ from emkit.data.files import TableFile
 from emkit.data.table import Table
 from emkit.engine.loop import Iteration
 from emkit.errors import InputError
+from emkit.estimators import settings
 from emkit.estimators.gaussian_mixture import GaussianMixture
-from emkit.estimators.selection import Selection, select
+from emkit.estimators.selection import CRITERIA, Selection, select
 from emkit.families.gaussian import STRUCTURES, Structure
 
 
@@ -66,6 +67,7 @@ def fit(
             f"Candidate {n_done} of {total}" if n_done < total else "Refining the best", n_done, total + 1
         )
 
+    settings.choice("--criterion", criterion, CRITERIA)
     terminal.progress("Searching")
     if len(table.keys) == 1 and grid["covariance_type"] == STRUCTURES:
         grid = grid | {"covariance_type": ["E", "V"]}
