@@ -10,7 +10,7 @@ from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.families.gaussian.structures import Structure
 from emkit.kernels.factors import SINGULAR, factorize
 
-FINEST = 1 / 4
+FINEST = (2 * np.pi) ** -0.5
 """The least standard deviation, in rounding steps. Under it, a density claims more than all of a step's mass."""
 
 NARROW = ((2, 1e-2), (5, 1e-3))
@@ -44,7 +44,7 @@ def below_rounding(
     """`overall` is each column's variance over all the components together."""
     steps, spreads = np.array([(column.step, column.spread) for column in columns]).T
     # A column that itself hardly leaves one value is judged by its own variance, unless that has collapsed too.
-    finest = np.minimum((FINEST * steps) ** 2, np.maximum(overall / 4, (spreads / 30) ** 2))
+    finest = np.minimum((FINEST * steps) ** 2, np.maximum(overall / 2, (spreads / 30) ** 2))
     if structure.shape == "I":
         finest[:] = finest.mean()
     least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))
