@@ -52,6 +52,8 @@ def internal(given: Any, family: Gaussian, redundancy: Redundancy, setting: str)
         if name == "precisions":
             _require_positive(values, f"In {setting}, precisions")
             values = 1 / values if values.ndim == 2 else np.linalg.inv(values)
+        if (diagonals(values) <= 0).any():
+            raise InputError(f"In {setting}, {name} must be positive definite.")
         params["covariances"] = values
     return params
 
