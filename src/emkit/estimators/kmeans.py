@@ -198,14 +198,13 @@ class KMeans(Estimator):
 
     def _describe(self) -> dict[str, Any]:
         fitted = self._fitted
-        return {"names": fitted.names, "params": fitted.params, "inertia": fitted.inertia}
+        known = fitted.settings | ({"init": "auto"} if callable(fitted.settings["init"]) else {})
+        return {"settings": known, "names": fitted.names, "params": fitted.params, "inertia": fitted.inertia}
 
     def _restore(self, saved: Mapping[str, Any]) -> _Fitted:
         model, names = self._model(len(saved["params"]["means"][0])), saved["names"]
         if names is not None and len(names) != model.d:
             raise InputError("names and columns differ in number")
-        if self.init is None:  # A function, which a file cannot hold.
-            self.init = "auto"
         params = model.space.read_valid({"means": saved["params"]["means"]}, "params")
         return _Fitted(model, params, names, model.d, self.get_params(deep=False), None, float(saved["inertia"]))
 
