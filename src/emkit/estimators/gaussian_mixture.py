@@ -165,6 +165,8 @@ class GaussianMixture(MixtureEstimator):
 
     def _given_start(self, fitted: _Fitted, rows: Rows) -> Params:
         if settings.switch("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
+            if (earlier := self._fitted.names) and fitted.names not in (None, earlier):
+                raise InputError(f"warm_start continues a fit to the columns {earlier}, but these are {fitted.names}.")
             return self._read_params(fitted, self.params_, "the earlier fit, which warm_start continues")
         if isinstance(self.start, str):
             settings.choice("start, as a word,", self.start, ("moments",))
