@@ -334,6 +334,9 @@ class GaussianMixture(MixtureEstimator):
     def conditional(self, given: Mapping[Any, float]) -> Self:
         """The mixture of the other columns, given these values by name or position."""
         params, keys = self._distribution()
+        if not hasattr(given, "keys"):
+            raise InputError(f"given must be a dict from columns to their values, but is {given!r}.")
+        given = dict(given)
         known, values = self._positions(given, keys), as_numbers(list(given.values()), "given")
         rest = np.delete(np.arange(len(keys)), known)
         if not len(rest) or values.ndim != 1 or not np.isfinite(values).all():
