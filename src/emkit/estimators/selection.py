@@ -31,6 +31,7 @@ MOST_CANDIDATES = 5000
 _SHORT_SEARCH = 0.35
 _CONTENDING = 12.0  # On the scale of -2 log-likelihood.
 _MOST_CONTENDERS, _MOST_HINTS = 8, 20
+_STRAY_SHARE = 0.05
 
 
 @dataclass
@@ -162,7 +163,14 @@ class _Contest:
                 progress(n_done, len(candidates))
 
     def spoilt_by_stray(self) -> bool:
-        return any(c.fitted and c.fitted.stray and c.fitted.model.n_components <= 2 for c in self.candidates)
+        """Whether even the smallest mixtures bend to one row, or collapse on a few, such as a repeated code."""
+        fitted = [c for c in self.candidates if c.fitted]
+        fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
+        return any(
+            c.fitted.stray or (c.left_out and c.fitted.params["weights"].min() < _STRAY_SHARE)
+            for c in fitted
+            if c.fitted.model.n_components <= fewest
+        )
 
     def decide(self) -> None:
         """Search thoroughly for each contender, until the best is one that has been."""
