@@ -40,7 +40,7 @@ class KMeans(Estimator):
     Parameters
     ----------
     n_clusters : int
-        Also known as `n_components`.
+        Also known as `n_components`, which counts only while this is left at 8.
     n_init : "auto" or int
         "auto" races many starts and then moves centres about, for as long as the problem seems to need.
     max_iter : int
@@ -85,8 +85,6 @@ class KMeans(Estimator):
 
     def _model(self, d: int) -> Lloyd:
         k = self.n_clusters if self.n_components is None or self.n_clusters != 8 else self.n_components
-        if self.n_components is not None and self.n_components != k:
-            raise InputError(f"n_clusters={k!r} and n_components={self.n_components!r} are one setting. Give only one.")
         k = settings.whole("n_clusters", k, 1, MOST_COMPONENTS)
         return Lloyd(k, d, self.fixed, settings.jobs(self.n_jobs))
 
