@@ -41,7 +41,7 @@ def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
         spreads[j] = float(column.max()) - float(column.min())
         steps[j] = spreads[j] * 1e-6
     spreads[spreads <= 4 * np.spacing(np.abs(centres))] = 0
-    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)):
+    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)).tolist():
         raise InputError(
             f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, "
             "which is too little to square. Rescale it."
