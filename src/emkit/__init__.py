@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from emkit import families as families
+    from emkit.data.intervals import Intervals as Intervals
     from emkit.engine.model import Model as Model
     from emkit.engine.stopping import StopReason as StopReason
     from emkit.errors import DataWarning as DataWarning
@@ -19,9 +21,12 @@ if TYPE_CHECKING:
     from emkit.estimators.ratio_test import likelihood_ratio_test as likelihood_ratio_test
     from emkit.estimators.scikit import GaussianMixture as GaussianMixture
     from emkit.estimators.scikit import KMeans as KMeans
+    from emkit.estimators.scikit import Mixture as Mixture
     from emkit.estimators.scikit import load as load
     from emkit.estimators.selection import Selection as Selection
     from emkit.estimators.selection import select as select
+    from emkit.families import Density as Density
+    from emkit.families import Family as Family
     from emkit.parameters import Positive as Positive
     from emkit.parameters import PositiveDefinite as PositiveDefinite
     from emkit.parameters import Probability as Probability
@@ -32,13 +37,15 @@ __version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that `import emkit` and `emkit --help` stay quick.
 _HOMES = {
+    "data.intervals": ["Intervals"],
+    "families": ["Density", "Family"],
     "engine.model": ["Model"],
     "engine.stopping": ["StopReason"],
     "errors": ["DataWarning", "FitError", "FitWarning", "InferenceError", "InputError"],
     "estimators.gaussian_mixture": ["pearson_moments"],
     "estimators.own_models": ["Fit", "check", "fit", "iterate"],
     "estimators.ratio_test": ["likelihood_ratio_test"],
-    "estimators.scikit": ["GaussianMixture", "KMeans", "load"],
+    "estimators.scikit": ["GaussianMixture", "KMeans", "Mixture", "load"],
     "estimators.selection": ["Selection", "select"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
 }
@@ -47,6 +54,8 @@ __all__ = sorted(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("families", "testing"):
+        return import_module(f"emkit.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'emkit' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"emkit.{_HOME_OF[name]}"), name)

@@ -28,7 +28,7 @@ class Column:
     levels: tuple[Any, ...] = ()
     """The categories, if a value is a position among them."""
     trials: float = 1.0
-    """For counts out of a total, a typical total."""
+    """For a binomial column, its number of trials, or a typical one."""
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> "Column":
@@ -53,7 +53,10 @@ def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
         steps[j] = spreads[j] * 1e-6
     spreads[spreads <= 4 * np.spacing(np.abs(centres))] = 0
     for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)).tolist():
-        raise InputError(f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, which is too little to square. Rescale it.")
+        raise InputError(
+            f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, "
+            "which is too little to square. Rescale it."
+        )
     censored = [False] * len(names) if rows.upper is None else (rows.upper > rows.values).any(axis=0).tolist()
     facts = zip(names, centres.tolist(), spreads.tolist(), steps.tolist(), censored, strict=True)
     return [Column(*column) for column in facts]

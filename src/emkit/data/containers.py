@@ -1,7 +1,7 @@
 """From what users pass (an array, any data frame, a dict of columns, or intervals) to a table, and back."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -85,7 +85,9 @@ def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
         return Table(np.empty((1, 0)))
     for name, column in zip(names, columns, strict=True):
         if np.shape(column) != np.shape(columns[0])[:1] or not np.shape(column):
-            raise InputError(f"Column {name!r} has shape {np.shape(column)}, but every column needs one value for each row.")
+            raise InputError(
+                f"Column {name!r} has shape {np.shape(column)}, but every column needs one value for each row."
+            )
     values, levels = np.empty((len(columns[0]), len(columns)), order="F"), {}
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
         values[:, j], own = (column.lower, None) if isinstance(column, Intervals) else _read_column(column, name)
@@ -103,7 +105,9 @@ def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     declared = getattr(getattr(column, "dtype", None), "categories", None)
     cells = np.asarray(column, object if isinstance(column, list) or declared is not None else None)
     if cells.dtype.kind in "cmM":
-        raise InputError(f"{'Complex data not supported' if cells.dtype.kind == 'c' else 'Dates are not numbers'}: column {name!r}.")
+        raise InputError(
+            f"{'Complex data not supported' if cells.dtype.kind == 'c' else 'Dates are not numbers'}: column {name!r}."
+        )
     if cells.dtype.kind in "fiu":
         return cells, None
     import pandas as pd
@@ -120,18 +124,17 @@ def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     return np.r_[np.argsort(order), np.nan][codes], [levels[i] for i in order]
 
 
-def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Sequence[bool]) -> Any:
-    """A copy of X with these columns in place of its own: the same kind of frame, a dict, or else an array."""
-    frame, new = _as_frame(X), [j for j, differs in enumerate(changed) if differs]
+def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collection[int]) -> Any:
+    """A copy of X with the `changed` columns in place of its own: the same kind of frame, a dict, or else an array."""
+    frame = _as_frame(X)
     if isinstance(X, Mapping):
-        return dict(X) | {names[j] if names[j] in X else list(X)[j]: columns[j] for j in new}
+        return dict(X) | {names[j] if names[j] in X else list(X)[j]: columns[j] for j in changed}
     if frame is None:
-        same_type = len({column.dtype for column in columns}) == 1
-        result = np.array(columns, None if same_type else object).T
+        result = np.array(columns).T
         return result[:, 0] if isinstance(X, Intervals) and len(X.shape) == 1 else result
     import narwhals.stable.v2 as nw
 
-    for j in new:
+    for j in changed:
         name = names[j] if isinstance(names[j], str) and names[j] in frame.columns else frame.columns[j]
         cells = columns[j].tolist() if columns[j].dtype == object else columns[j]
         series = nw.new_series(name, cells, backend=frame.implementation)

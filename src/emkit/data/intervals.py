@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.repeats import row_codes
-from emkit.data.rows import Rows
 from emkit.errors import InputError
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
@@ -62,12 +60,16 @@ class Intervals:
             ends = np.broadcast_arrays(np.array(lower, float), np.array(upper, float))
         except (TypeError, ValueError) as problem:
             raise InputError(f"lower and upper must be numbers of the same shape: {problem}.") from None
-        self.lower, self.upper = (np.where(np.isnan(end), side * np.inf, end) for end, side in zip(ends, (-1, 1), strict=True))
+        self.lower, self.upper = (
+            np.where(np.isnan(end), side * np.inf, end) for end, side in zip(ends, (-1, 1), strict=True)
+        )
         if self.lower.ndim not in (1, 2):
             raise InputError(f"lower and upper must be a column, or rows x columns, but have shape {self.lower.shape}.")
         if (wrong := (self.lower > self.upper) | (self.lower == np.inf) | (self.upper == -np.inf)).any():
             at = tuple(np.argwhere(wrong)[0])
-            raise InputError(f"No value lies between {self.lower[at]:g} and {self.upper[at]:g}, the ends in row {at[0]}.")
+            raise InputError(
+                f"No value lies between {self.lower[at]:g} and {self.upper[at]:g}, the ends in row {at[0]}."
+            )
 
     @classmethod
     def parse(cls, cells: Any) -> "Intervals":
@@ -80,7 +82,9 @@ class Intervals:
             try:
                 ends[row] = bounds_of(cell)
             except (TypeError, ValueError, OverflowError):
-                raise InputError(f"Row {row} holds {cell!r:.60}, which is neither a number nor a limit such as '<0.6'.") from None
+                raise InputError(
+                    f"Row {row} holds {cell!r:.60}, which is neither a number nor a limit such as '<0.6'."
+                ) from None
         return cls(*ends.T)
 
     @classmethod
@@ -89,7 +93,9 @@ class Intervals:
         happened = np.asarray(events)
         if not np.isin(happened, (0, 1)).all():
             row = int(np.isin(happened, (0, 1)).argmin())
-            raise InputError(f"events must be 1 for an event and 0 for a censored time, but is {happened[row]} in row {row}.")
+            raise InputError(
+                f"events must be 1 for an event and 0 for a censored time, but is {happened[row]} in row {row}."
+            )
         return cls(times, np.where(happened, times, np.inf))
 
     @property
@@ -110,5 +116,7 @@ class Intervals:
         return np.frompyfunc(Cell, 2, 1)(self.lower, self.upper)
 
     def __repr__(self) -> str:
-        lower, upper = (str(ends[:6].tolist())[:-1] + ", ..." * (len(self) > 6) + "]" for ends in (self.lower, self.upper))
+        lower, upper = (
+            str(ends[:6].tolist())[:-1] + ", ..." * (len(self) > 6) + "]" for ends in (self.lower, self.upper)
+        )
         return f"Intervals(lower={lower}, upper={upper})"

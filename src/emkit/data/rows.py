@@ -88,7 +88,9 @@ class Rows:
         """With every interval as a missing cell."""
         if self.upper is None:
             return self
-        return self.derived("exact", lambda rows: rows.with_cells(np.where(self.upper == self.values, self.values, np.nan), gaps=True))
+        return self.derived(
+            "exact", lambda rows: rows.with_cells(np.where(self.upper == self.values, self.values, np.nan), gaps=True)
+        )
 
     def labelled(self, labels: Array | None) -> "Rows":
         return replace(self, labels=labels)
@@ -100,7 +102,10 @@ class Rows:
         """Some of the columns, in this order."""
         if len(positions) == self.values.shape[1] and (positions[1:] > positions[:-1]).all():
             return self
-        values, upper, trials = self.values[:, positions], *(_part(a, np.s_[:, positions]) for a in (self.upper, self.trials))
+        values, upper, trials = (
+            self.values[:, positions],
+            *(_part(a, np.s_[:, positions]) for a in (self.upper, self.trials)),
+        )
         if upper is not None and not (upper > values).any():
             upper = None
         gaps = self.gaps and bool(np.isnan(values).any())

@@ -37,10 +37,20 @@ class Table:
     def cell(self, row: int, column: int) -> str:
         return f"{self.place(row)}, column {self.keys[column]!r}"
 
+    def cells(self, j: int) -> Array:
+        """A column as it came."""
+        if j not in self.levels:
+            return self.values[:, j]
+        levels, codes = self.levels[j], np.nan_to_num(self.values[:, j], nan=-1).astype(int)
+        plain = set(map(type, levels)) in ({int}, {float}, {bool}) and codes.min() >= 0
+        return (np.array(levels) if plain else np.array([*levels, None], object))[codes]
+
     def of_columns(self, wanted: Sequence[str]) -> "Table":
         at = positions(self.names or [], wanted)
         levels = {new: self.levels[old] for new, old in enumerate(at) if old in self.levels}
-        return Table(self.values[:, at], list(wanted), self.place, None if self.upper is None else self.upper[:, at], levels)
+        return Table(
+            self.values[:, at], list(wanted), self.place, None if self.upper is None else self.upper[:, at], levels
+        )
 
     def numeric(self, spared: Collection[int] = ()) -> "Table":
         """With the texts of all but the `spared` columns read as numbers, or as limits such as "<0.6"."""
@@ -65,17 +75,29 @@ class Table:
         except (TypeError, ValueError, OverflowError) as problem:
             why = f" ({problem})" if isinstance(problem, TypeError) else ""
             place = self.place(int((self.values[:, j] == position).argmax()))
-            raise NotANumberError(f"In {place}, column {self.keys[j]!r} holds {level!r}, which is not a number{why}.") from None
+            raise NotANumberError(
+                f"In {place}, column {self.keys[j]!r} holds {level!r}, which is not a number{why}."
+            ) from None
+
+    def complete_numbers(self) -> "Table":
+        """For a model that takes neither gaps nor intervals."""
+        table = self.numeric()
+        table.check_values(gaps_allowed=False)
+        return table
 
     def check_values(self, *, gaps_allowed: bool = True) -> bool:
         """Refuse infinities, and return whether any value is missing."""
         values = self.values
-        if values.dtype.kind != "f" or (float(values.min()) >= -LARGEST and float(values.max()) <= LARGEST and self.upper is None):
+        if values.dtype.kind != "f" or (
+            float(values.min()) >= -LARGEST and float(values.max()) <= LARGEST and self.upper is None
+        ):
             return False
         gaps = np.isnan(values)
         if not gaps_allowed and (gaps.any() or self.upper is not None):
             row, column = np.argwhere(gaps if self.upper is None else gaps | (self.upper > values))[0]
-            raise InputError(f"This model takes no missing value (NaN) or interval, but there is one in {self.cell(row, column)}.")
+            raise InputError(
+                f"This model takes no missing value (NaN) or interval, but there is one in {self.cell(row, column)}."
+            )
         for ends in (values, self.upper) if self.upper is not None else (values,):
             wrong = (ends > np.float64(LARGEST)) | (ends < np.float64(-LARGEST))
             if self.upper is not None:

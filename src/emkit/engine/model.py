@@ -107,6 +107,10 @@ class Model:
         """Any signs that this is no maximum, such as equal components, each with a nearby start that may do better."""
         return iter(())
 
+    def shorten(self, previous: Params, params: Params) -> Params | None:
+        """If the M-step from `previous` may have overshot: a shorter one, to try when the objective has fallen."""
+        return None
+
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         """Linear maps that free a change in a parameter of its units, where the constraint's own scale will not do."""
         return {}

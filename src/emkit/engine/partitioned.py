@@ -12,9 +12,6 @@ from emkit.engine.model import Model
 class PartitionedModel(Model, ABC):
     n_components: int
 
-    independent_rows: bool = False
-    """Whether the rows' components are independent given the data, so that `log_joint` serves Louis' formula."""
-
     features_share_units: bool = False
     """Whether the model itself measures all features with one unit, as a spherical covariance does."""
 
@@ -33,6 +30,10 @@ class PartitionedModel(Model, ABC):
     @abstractmethod
     def work_per_pass(self, data: Any) -> float:
         """Roughly, the multiplications in one pass."""
+
+    def independent_rows(self, data: Any) -> bool:
+        """Whether all that Q takes as hidden is an independent component for each row, as Louis' formula assumes."""
+        return False
 
     def samples_for_search(self, data: Any, rng: np.random.Generator) -> list[Any]:
         """For large data: ever larger weighted parts of them, which have about the same optima."""

@@ -15,7 +15,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 
-_MEMORY = 9
+_MEMORY, _MOST_HALVINGS = 9, 40
 _STALE_AFTER = 0.4  # The distance over which the ruler and the linear model are trusted.
 
 
@@ -68,7 +68,15 @@ class Walk:
         if ahead is None:
             self._ruler = None  # What was measured before is no longer next to us.
         state = self.problem.evaluate(ahead.params if ahead else self.problem.update(self.state))
-        self._arrive(state, self.state)
+        self._arrive(state if state.objective >= self.state.objective else self._shortened(state), self.state)
+
+    def _shortened(self, state: State) -> State:
+        problem, lowest = self.problem, self.state.objective - 100 * self.problem.rounding(self.state.objective)
+        for _ in range(_MOST_HALVINGS):
+            if state.objective >= lowest or (params := problem.model.shorten(self.state.params, state.params)) is None:
+                break
+            state = problem.evaluate(params)
+        return state
 
     def leap(self) -> None:
         """A jump and a step if that is no worse than standing still, or else a step."""

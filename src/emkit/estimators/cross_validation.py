@@ -29,8 +29,10 @@ def held_out_deviance(estimator: Any, observed: Observations, n_folds: int, seed
         fitted, finding = fold._fitted, fold._record.finding
         if finding is not None and finding.verdict == "degenerate":
             raise FitError(finding.reason)
-        if fold._measure(fitted) != estimator._measure(estimator._fitted):
+        if fitted.model.family.measures() != estimator._fitted.model.family.measures():
             raise FitError("A column varies only in the rows that were held out.")
         chosen = np.flatnonzero(held_out)
-        total += held_out[chosen] @ fitted.model.row_log_likelihoods(fitted.params, fold._rows(fitted, rows[chosen]))
+        total += held_out[chosen] @ fitted.model.row_log_likelihoods(
+            fitted.params, fitted.rows(observed.table, rows)[chosen]
+        )
     return float(-2 * total)

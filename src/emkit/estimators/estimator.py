@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
@@ -12,13 +12,16 @@ from typing import Any, Self
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.table import Table, as_table
+from emkit.data.containers import as_table
+from emkit.data.table import Table
 from emkit.engine.loop import Iteration, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError
 from emkit.estimators import persistence, settings
 from emkit.estimators.inferences import Inferences
 from emkit.estimators.record import Record
+from emkit.families import registry
+from emkit.families.family import Family
 from emkit.parameters import Space
 
 MOST_COMPONENTS = 10_000
@@ -88,6 +91,8 @@ class Estimator(Inferences):
                 print(f"Iteration {iteration.iteration}: objective {iteration.objective:.6f}", file=sys.stderr)
             return callback and callback(iteration)
 
+        if callback is not None and not callable(callback):
+            raise InputError(f"callback must be a function or None, but is {callback!r}.")
         max_iter, tol = settings.whole("max_iter", self.max_iter, 0), settings.amount_or_auto("tol", self.tol)
         return Settings(
             max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None
@@ -163,7 +168,7 @@ class Estimator(Inferences):
         """The fitted state in numbers and names, apart from its settings and its record."""
 
     @abstractmethod
-    def _restore(self, saved: Mapping[str, Any]) -> Fitted:
+    def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> Fitted:
         """The reverse of `_describe`, which checks all that it reads."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -171,12 +176,16 @@ class Estimator(Inferences):
         fitted = self._fitted
         record = fitted.record and persistence.describe_record(fitted.record)
         kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("emkit."))
-        persistence.write(path, {"kind": kind, "settings": fitted.settings, **self._describe(), "record": record})
+        known = {
+            name: registry.described(value) if name == "family" else value for name, value in fitted.settings.items()
+        }
+        persistence.write(path, {"kind": kind, "settings": known, **self._describe(), "record": record})
 
     @classmethod
-    def _from_saved(cls, saved: Mapping[str, Any]) -> Self:
-        estimator = cls(**saved["settings"])
-        fitted = estimator._restore(saved)
+    def _from_saved(cls, saved: Mapping[str, Any], own: Sequence[Family]) -> Self:
+        known = dict(saved["settings"])
+        estimator = cls(**known | ({"family": registry.restored(known["family"], own)} if "family" in known else {}))
+        fitted = estimator._restore(saved, own)
         fitted.record = saved["record"] and persistence.restore_record(saved["record"], fitted.model.space)
         estimator._state = fitted
         return estimator

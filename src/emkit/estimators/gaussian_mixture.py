@@ -1,37 +1,32 @@
 """The Gaussian mixture estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.columns import Column, describe_columns
+from emkit.data.columns import Column
+from emkit.data.containers import as_table
 from emkit.data.rows import Rows
-from emkit.data.table import as_table
+from emkit.data.schema import Schema, Source
 from emkit.engine.loop import MAX_ITER
 from emkit.engine.search import STARTS, Effort
-from emkit.errors import DataWarning, InputError
+from emkit.errors import InputError
 from emkit.estimators import gaussian_shapes as shapes
 from emkit.estimators import settings
-from emkit.estimators.mixture_base import FittedMixture, MixtureEstimator
+from emkit.estimators.mixture_base import MixtureEstimator
+from emkit.estimators.mixture_fitting import FittedMixture, join_noise, split_noise
 from emkit.estimators.observations import Observations
-from emkit.estimators.record import warn
-from emkit.families.gaussian import ConjugatePrior, Gaussian, Structure
-from emkit.families.gaussian.feasibility import require_enough_rows, require_within_limits
+from emkit.estimators.specification import Layout
+from emkit.families.family import Family
+from emkit.families.gaussian import Gaussian, Structure
 from emkit.families.gaussian.moments import matrices
-from emkit.families.gaussian.redundancy import Redundancy, find_redundancy
+from emkit.families.gaussian.redundancy import Redundancy
 from emkit.models import gaussian_distribution as distribution
-from emkit.models.mixture import Mixture
-from emkit.models.noise import Box
 from emkit.models.pearson import moment_solutions
 from emkit.parameters.space import as_numbers
-
-
-@dataclass
-class _Fitted(FittedMixture):
-    redundancy: Redundancy = field(default_factory=lambda: Redundancy.none(0))
 
 
 class GaussianMixture(MixtureEstimator):
@@ -116,88 +111,44 @@ class GaussianMixture(MixtureEstimator):
         method = settings.choice("init_params", self.init_params, ("auto", *STARTS))
         return replace(super()._effort(effort), method=None if method == "auto" else method)
 
-    def _specify(self, observed: Observations) -> _Fitted:
-        table, k, ridge = (
-            observed.table,
-            self.n_components,
-            settings.amount_or_auto("reg_covar", self.reg_covar),
-        )
-        structure, d = Structure.named(self.covariance_type), table.values.shape[1]
-        require_within_limits(structure, k, d)
-        columns = describe_columns(observed.rows, table.keys)
-        redundancy = (
-            Redundancy.none(d) if ridge else find_redundancy(observed.rows, columns, settings.jobs(self.n_jobs))
-        )
-        rows = observed.rows.of_columns(redundancy.kept)
-        supported = bool(ridge or self.prior or "covariances" in (self.fixed or ()))
-        require_enough_rows(rows, structure, k, supported)
-        box = Box.around(rows) if settings.switch("noise", self.noise) else None
-        prior = shapes.read_prior(self.prior, rows, k, redundancy)
-        return self._assemble(table.names, [columns[j] for j in redundancy.kept], redundancy, prior, box)
+    def _specify(self, observed: Observations) -> tuple[FittedMixture, Rows]:
+        Structure.named(self.covariance_type)
+        family = Gaussian(self.covariance_type, ridge=settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0)
+        return self._specified([(family, [Source(j) for j in range(len(observed.table.keys))])], observed)
 
-    def _assemble(
-        self,
-        names: list[str] | None,
-        columns: list[Column],
-        redundancy: Redundancy,
-        prior: ConjugatePrior | None,
-        box: Box | None,
-    ) -> _Fitted:
-        k, ridge = self.n_components, settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
-        family = Gaussian(self.covariance_type, prior, ridge).bound(k, columns)
-        fixed = shapes.internal(self.fixed, family, redundancy, "fixed")
-        hard, n_jobs = self.assignment == "hard", settings.jobs(self.n_jobs)
-        model = Mixture(
-            family,
-            fixed=self._join_noise(fixed, k, box is not None, "fixed"),
-            noise=box,
-            hard=hard,
-            n_jobs=n_jobs,
-        )
-        return _Fitted(model, {}, names, redundancy.n_columns, self.get_params(deep=False), redundancy=redundancy)
+    def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
+        assert isinstance(family, Gaussian)
+        return shapes.internal(given, family, layout.redundancy, setting)
 
-    def _rows(self, fitted: _Fitted, rows: Rows) -> Rows:
-        return rows.of_columns(fitted.redundancy.kept)
-
-    def _values(self, rows: Rows) -> Array:
-        return self._fitted.redundancy.restore(rows.values)
-
-    def _given_start(self, fitted: _Fitted, rows: Rows) -> Params:
+    def _given_start(self, fitted: FittedMixture, rows: Rows) -> Params:
         if settings.switch("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
+            if (earlier := self._fitted.names) and fitted.names not in (None, earlier):
+                raise InputError(f"warm_start continues a fit to the columns {earlier}, but these are {fitted.names}.")
             return self._read_params(fitted, self.params_, "the earlier fit, which warm_start continues")
         if isinstance(self.start, str):
             settings.choice("start, as a word,", self.start, ("moments",))
             if (self.n_components, rows.values.shape[1]) != (2, 1):
                 raise InputError("start='moments' is for two components of one column.")
-            solution = moment_solutions(rows.numbers[:, 0], rows.weight_of_each)[0]
+            known = rows[~np.isnan(rows.points[:, 0])]
+            solution = moment_solutions(known.points[:, 0], known.weight_of_each)[0]
             return self._read_params(fitted, solution, "start", project=True)
         inits = {"weights": self.weights_init, "means": self.means_init, "precisions": self.precisions_init}
         given = {name: value for name, value in inits.items() if value is not None}
         if given and self.start is not None:
             raise InputError(f"Give either start or {next(iter(given))}_init, not both.")
-        start = self._read_params(fitted, self.start if isinstance(self.start, Mapping) else given, "start")
+        setting = " or ".join(f"{name}_init" for name in given) or "start"
+        start = self._read_params(fitted, self.start if isinstance(self.start, Mapping) else given, setting)
         return fitted.model.completed(start, rows) if "means" in start else start
 
-    def _read_params(self, fitted: _Fitted, given: Mapping[str, Any], setting: str, project: bool = False) -> Params:
+    def _read_params(
+        self, fitted: FittedMixture, given: Mapping[str, Any], setting: str, project: bool = False
+    ) -> Params:
         model, family = fitted.model, fitted.model.family
         assert isinstance(family, Gaussian)
-        params = shapes.internal(given, family, fitted.redundancy, setting)
+        params = shapes.internal(given, family, fitted.layout.redundancy, setting)
         if "covariances" in params:
             params["covariances"] = shapes.in_structure(params["covariances"], family, setting, project)
-        return model.space.read_valid(self._join_noise(params, model.n_components, model.noisy, setting), setting)
-
-    def _fit(self, observed: Observations, effort: Effort, callback: Any = None) -> Self:
-        super()._fit(observed, effort, callback)
-        self._record.notes += [
-            f"Column {name!r} {reason}, and is left out of the likelihood."
-            for name, reason in self.columns_left_out_.items()
-        ]
-        return self
-
-    def _warn(self) -> None:
-        for note in self._record.notes:
-            warn(note, DataWarning)
-        super()._warn()
+        return model.space.read_valid(join_noise(params, model.n_components, model.noisy, setting), setting)
 
     @classmethod
     def from_params(cls, params: Mapping[str, Any], columns: Sequence[str] | None = None) -> Self:
@@ -209,44 +160,11 @@ class GaussianMixture(MixtureEstimator):
         if d == 0 or (columns is not None and len(columns) != d):
             raise InputError(f"means must have a row for each of {k} weights, and an entry for each column.")
         names = None if columns is None else list(columns)
-        fitted = model._assemble(names, [Column(name) for name in names or range(d)], Redundancy.none(d), None, None)
+        schema, described = Schema([Source(j) for j in range(d)]), [Column(name) for name in names or range(d)]
+        fitted = model._assemble(names, d, Layout(schema, Redundancy.none(d), described, Gaussian("full")), None)
         fitted.params = fitted.model.space.impose(model._read_params(fitted, params, "params"))
         model._state = fitted
         return model
-
-    def _describe(self) -> dict[str, Any]:
-        fitted = self._fitted
-        family, box = fitted.model.family, fitted.model.noise
-        return {
-            "names": fitted.names,
-            "columns": [asdict(column) for column in family.columns],
-            "redundancy": asdict(fitted.redundancy),
-            "prior": family.prior and asdict(family.prior),
-            "noise": box and asdict(box),
-            "label_names": fitted.label_names,
-            "params": fitted.params,
-        }
-
-    def _restore(self, saved: Mapping[str, Any]) -> _Fitted:
-        columns = [Column.restored(column) for column in saved["columns"]]
-        k, d = (
-            settings.whole("n_components", self.n_components, 1, len(saved["params"]["means"])),
-            len(columns),
-        )
-        require_within_limits(Structure.named(self.covariance_type), k, d)
-        redundancy, names = (
-            Redundancy.restored(saved["redundancy"], d),
-            saved["names"] and list(map(str, saved["names"])),
-        )
-        if names is not None and len(names) != redundancy.n_columns:
-            raise InputError("names and columns differ in number")
-        prior = saved["prior"] and ConjugatePrior.from_data(saved["prior"], np.zeros(d), np.eye(d), k)
-        box = saved["noise"] and Box(*(np.array(saved["noise"][end], float).reshape(d) for end in ("lower", "upper")))
-        fitted = self._assemble(names, columns, redundancy, prior, box)
-        space = fitted.model.space
-        fitted.params = space.read_valid({name: saved["params"][name] for name in space.constraints}, "params")
-        fitted.label_names = saved["label_names"] and list(saved["label_names"])
-        return fitted
 
     def _title(self) -> str:
         fitted = self._fitted
@@ -254,37 +172,30 @@ class GaussianMixture(MixtureEstimator):
         return f"Gaussian mixture: {k} component{'s' * (k > 1)}{noise}, {fitted.settings['covariance_type']} covariance"
 
     def _public(self, params: Params) -> Params:
-        redundancy = self._fitted.redundancy
+        redundancy = self._fitted.layout.redundancy
         means, covariances = (
             redundancy.restore(params["means"]),
             redundancy.restore_covariances(params["covariances"]),
         )
-        return self._split_noise(params | {"means": means.copy(), "covariances": covariances.copy()})
-
-    def _shaped(self, values: Params) -> Params:
-        placed, covariances = self._fitted.redundancy.placed, values["covariances"]
-        if covariances.ndim == 2:
-            covariances = np.where(np.eye(covariances.shape[1]), covariances[:, :, None], np.nan)
-        return self._split_noise(
-            values | {"means": placed(values["means"], np.nan), "covariances": placed(covariances, np.nan)}
+        return split_noise(
+            params | {"means": means.copy(), "covariances": covariances.copy()}, self._fitted.model.noisy
         )
 
-    @property
-    def columns_left_out_(self) -> dict[str | int, str]:
-        """The columns that are constant or follow from others, each with the reason."""
-        fitted = self._fitted
-        return fitted.redundancy.reasons(fitted.names or range(fitted.n_features))
+    def _shaped(self, values: Params) -> Params:
+        placed, covariances = self._fitted.layout.redundancy.placed, shapes.on_diagonal(values["covariances"])
+        shaped = {"means": placed(values["means"], np.nan), "covariances": placed(covariances, np.nan)}
+        return split_noise(values | shaped, self._fitted.model.noisy)
 
     @property
     def means_(self) -> Array:
-        return self._fitted.redundancy.restore(self._fitted.params["means"]).copy()
+        return self._fitted.layout.redundancy.restore(self._fitted.params["means"]).copy()
 
     @property
     def covariances_(self) -> Array:
         """In scikit-learn's shape for its four structures, and k x d x d for the codes."""
         covariances, name = self._fitted.params["covariances"], self._fitted.settings["covariance_type"]
         if name != "spherical" and self.columns_left_out_:
-            covariances = self._fitted.redundancy.restore_covariances(covariances)
+            covariances = self._fitted.layout.redundancy.restore_covariances(covariances)
         return shapes.as_scikit(covariances, name)
 
     @property
@@ -298,7 +209,9 @@ class GaussianMixture(MixtureEstimator):
 
     def _as_scikit(self, values: Array) -> Array:
         name = self._fitted.settings["covariance_type"]
-        return shapes.as_scikit(values if name == "spherical" else self._fitted.redundancy.placed(values, 0.0), name)
+        return shapes.as_scikit(
+            values if name == "spherical" else self._fitted.layout.redundancy.placed(values, 0.0), name
+        )
 
     @property
     def lower_bounds_(self) -> Array:
@@ -330,6 +243,9 @@ class GaussianMixture(MixtureEstimator):
     def conditional(self, given: Mapping[Any, float]) -> Self:
         """The mixture of the other columns, given these values by name or position."""
         params, keys = self._distribution()
+        if not hasattr(given, "keys"):
+            raise InputError(f"given must be a dict from columns to their values, but is {given!r}.")
+        given = dict(given)
         known, values = self._positions(given, keys), as_numbers(list(given.values()), "given")
         rest = np.delete(np.arange(len(keys)), known)
         if not len(rest) or values.ndim != 1 or not np.isfinite(values).all():
@@ -363,7 +279,7 @@ class GaussianMixture(MixtureEstimator):
 
 def pearson_moments(x: Any, sample_weight: Any = None) -> Params:
     """Two Gaussians with the first five moments of x (Pearson, 1894). Of several solutions, the most likely."""
-    table = as_table(np.reshape(x, (-1, 1)) if np.ndim(x) == 1 else x)
+    table = as_table(np.reshape(x, (-1, 1)) if np.ndim(x) == 1 else x).complete_numbers()
     rows = Observations.read(table, sample_weight, None, 2, "frequency").rows
     if rows.values.shape[1] != 1:
         raise InputError(f"The method of moments is for one column, but the data have {rows.values.shape[1]}.")

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
 from emkit.errors import InputError
-from emkit.estimators.settings import is_auto
-from emkit.families.gaussian import ConjugatePrior, Gaussian
+from emkit.estimators.settings import is_auto, is_given
+from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.families.gaussian.redundancy import Redundancy
 from emkit.parameters import Positive, PositiveDefinite
@@ -28,6 +27,18 @@ def precision_roots(covariances: Array) -> Array:
     return np.triu(np.linalg.inv(np.linalg.cholesky(covariances)).mT) if covariances.ndim == 3 else covariances**-0.5
 
 
+def on_diagonal(values: Array) -> Array:
+    """Errors, or their like, of covariances as k x d x d, with NaN for the entries that a structure makes zero."""
+    return values.copy() if values.ndim == 3 else np.where(np.eye(values.shape[1]), values[:, :, None], np.nan)
+
+
+def diagonal_only(given: Any, what: str) -> Array:
+    values = as_numbers(given, what)
+    if values.shape[1] != values.shape[2] or np.nan_to_num(values * (1 - np.eye(values.shape[1]))).any():
+        raise InputError(f"{what} must be diagonal under this covariance_type.")
+    return diagonals(values).copy()
+
+
 def internal(given: Any, family: Gaussian, redundancy: Redundancy, setting: str) -> Params:
     """Some of the parameters, from `params_`' shapes or scikit-learn's."""
     if not isinstance(given, Mapping | None):
@@ -44,14 +55,12 @@ def internal(given: Any, family: Gaussian, redundancy: Redundancy, setting: str)
         )
         values = redundancy.reduced(values)
         if values.ndim == 3 and not family.structure.correlated:
-            if np.nan_to_num(values * (1 - np.eye(values.shape[1]))).any():
-                raise InputError(
-                    f"In {setting}, {name} must be diagonal under covariance_type={family.covariance_type!r}."
-                )
-            values = diagonals(values).copy()
+            values = diagonal_only(values, f"In {setting}, {name}")
         if name == "precisions":
             _require_positive(values, f"In {setting}, precisions")
             values = 1 / values if values.ndim == 2 else np.linalg.inv(values)
+        if (diagonals(values) <= 0).any():
+            raise InputError(f"In {setting}, {name} must be positive definite.")
         params["covariances"] = values
     return params
 
@@ -86,8 +95,9 @@ def in_structure(covariances: Array, family: Gaussian, setting: str, project: bo
     return exact
 
 
-def read_prior(prior: Any, rows: Rows, k: int, redundancy: Redundancy) -> ConjugatePrior | None:
-    if prior is None or prior is False:
+def read_prior(prior: Any, redundancy: Redundancy) -> dict[str, Any] | None:
+    """What is given of a prior, for the columns that are kept."""
+    if not is_given(prior):
         return None
     if not (prior is True or is_auto(prior) or isinstance(prior, Mapping)):
         raise InputError(
@@ -97,4 +107,4 @@ def read_prior(prior: Any, rows: Rows, k: int, redundancy: Redundancy) -> Conjug
     for name, ndim in (("mean", 1), ("scale", 2)):
         if np.shape(given.get(name, 0)) == (redundancy.n_columns,) * ndim:
             given[name] = redundancy.reduced(as_numbers(given[name], f"prior[{name!r}]")[None])[0]
-    return ConjugatePrior.for_rows(given, rows, k)
+    return given

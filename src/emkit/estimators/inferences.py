@@ -17,11 +17,11 @@ from emkit.inference.bootstrap import refits
 from emkit.inference.information import Information
 from emkit.inference.routes import ROUTES
 from emkit.inference.verdict import Diagnosis
-from emkit.parameters import Shared, Space
+from emkit.parameters import Space
 from emkit.presentation.summary import Entry, Summary
 
 _BOOTSTRAPS = ("bootstrap", "parametric_bootstrap")
-_MOST_ENTRIES = 150
+_MOST_ENTRIES = 200
 _PATIENT = 6e10  # Multiplications that a summary may spend unasked: a few seconds.
 
 
@@ -50,8 +50,9 @@ class Inferences(ABC):
         """A number for each entry, laid out like the public parameters."""
         return {name: value.copy() for name, value in values.items()}
 
-    def _axis_labels(self, name: str) -> list[list[str]]:
-        return [list(map(str, range(length))) for length in self._estimate[0].constraints[name].shape]
+    def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        """What stands in brackets after a parameter's name, or None to leave the entry out."""
+        return ", ".join(map(str, index))
 
     def diagnose(self) -> Diagnosis:
         """What kind of point the fit ended at: its `verdict`, the `reason` in words, and `advice`."""
@@ -218,16 +219,15 @@ class Inferences(ABC):
 
     def _entries(self, name: str, level: float) -> Iterator[Entry]:
         (space, params), errors = self._estimate, self._record.errors
-        constraint, value, labels = space.constraints[name], np.asarray(params[name]), self._axis_labels(name)
-        if isinstance(constraint, Shared):
-            labels = [["all"] if axis in constraint.axes else along for axis, along in enumerate(labels)]
+        constraint, value = space.constraints[name], np.asarray(params[name])
         unknown = np.full(constraint.shape, np.nan)
         error = unknown if errors is None else np.asarray(errors.values[name])
         on_boundary = np.asarray(np.zeros(constraint.shape, bool) if errors is None else errors.on_boundary[name])
         columns = value, error, *map(np.asarray, constraint.interval(value, normal_quantile(level) * error))
         signed, free = constraint.signed, constraint.free
         for index in map(tuple, np.argwhere(constraint.distinct)):
-            where = ", ".join(along[position] for along, position in zip(labels, index, strict=True))
+            if (where := self._entry_label(name, tuple(map(int, index)))) is None:
+                continue
             mark = "fixed" if not free[index] else "boundary" if on_boundary[index] else ""
             estimate, own_error, lower, upper = (float(column[index]) for column in columns)
             yield Entry(

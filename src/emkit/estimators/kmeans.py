@@ -1,6 +1,6 @@
 """The k-means estimator."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.annotations import read_weights
+from emkit.data.containers import as_table
 from emkit.data.rows import Rows
-from emkit.data.table import as_table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import MAX_ITER, Iteration
 from emkit.engine.problem import Problem
@@ -40,7 +40,7 @@ class KMeans(Estimator):
     Parameters
     ----------
     n_clusters : int
-        Also known as `n_components`.
+        Also known as `n_components`, which counts only while this is left at 8.
     n_init : "auto" or int
         "auto" races many starts and then moves centres about, for as long as the problem seems to need.
     max_iter : int
@@ -93,7 +93,7 @@ class KMeans(Estimator):
     ) -> Self:
         """Cluster an array or a data frame. `y` is ignored."""
         settings.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        table = as_table(X)
+        table = as_table(X).complete_numbers()
         model = self._model(table.values.shape[1])
         observed = Observations.read(table, sample_weight, None, model.n_components, "auto")
         rows, k, rng = observed.rows, model.n_components, settings.generator(self.random_state)
@@ -135,19 +135,18 @@ class KMeans(Estimator):
                 "means": self.init(rows.values.copy(), model.n_components, legacy) if callable(self.init) else self.init
             }
         if isinstance(start, Mapping | None):
-            return model.space.read_valid(start or {}, "start")
+            return model.space.read_valid(start or {}, "start" if isinstance(self.init, str) else "init")
         return model.from_partition(rows, start_labels(start, observed.table, model.n_components))
 
     def _new_rows(self, X: Any) -> Rows:
-        table = self._table(X)
-        table.check_finite()
-        return Rows(table.values)
+        return Rows(self._table(X).complete_numbers().values)
 
     def predict(self, X: Any) -> Array:
         """Each row's nearest centre."""
-        table = self._table(X)
-        if (labels := self._fitted.model.nearest(self._fitted.params, Rows(table.values))) is None:
-            table.check_finite()
+        table = self._table(X).numeric()
+        labels = self._fitted.model.nearest(self._fitted.params, Rows(table.values))
+        if labels is None or table.upper is not None:
+            table.complete_numbers()
         return labels
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -190,16 +189,18 @@ class KMeans(Estimator):
     def _title(self) -> str:
         return f"k-means: {self._fitted.model.n_components} clusters, inertia {self.inertia_:.8g}"
 
-    def _axis_labels(self, name: str) -> list[list[str]]:
-        clusters, positions = super()._axis_labels(name)
-        return [clusters, self._fitted.names or positions]
+    def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        return f"{index[0]}, {self._fitted.names[index[1]] if self._fitted.names else index[1]}"
 
     def _describe(self) -> dict[str, Any]:
         fitted = self._fitted
-        return {"names": fitted.names, "params": fitted.params, "inertia": fitted.inertia}
+        known = fitted.settings | ({"init": "auto"} if callable(fitted.settings["init"]) else {})
+        return {"settings": known, "names": fitted.names, "params": fitted.params, "inertia": fitted.inertia}
 
-    def _restore(self, saved: Mapping[str, Any]) -> _Fitted:
+    def _restore(self, saved: Mapping[str, Any], own: Sequence[Any]) -> _Fitted:
         model, names = self._model(len(saved["params"]["means"][0])), saved["names"]
+        if names is not None and len(names) != model.d:
+            raise InputError("names and columns differ in number")
         params = model.space.read_valid({"means": saved["params"]["means"]}, "params")
         return _Fitted(model, params, names, model.d, self.get_params(deep=False), None, float(saved["inertia"]))
 

@@ -1,54 +1,43 @@
 """What the mixture estimators share: the course of a fit, and everything that is done with new rows."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.annotations import read_weights
+from emkit.data.containers import as_table, like
 from emkit.data.rows import Rows
-from emkit.data.table import Table, as_table
+from emkit.data.schema import Source
+from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import Iteration, Result
-from emkit.engine.problem import Problem
-from emkit.engine.search import Effort, search
-from emkit.errors import InputError
+from emkit.engine.search import Effort
+from emkit.errors import DataWarning, InputError
 from emkit.estimators import settings
-from emkit.estimators.estimator import MOST_COMPONENTS, Estimator, Fitted
+from emkit.estimators.estimator import MOST_COMPONENTS, Estimator
+from emkit.estimators.gaussian_shapes import read_prior
+from emkit.estimators.mixture_files import describe_mixture, restore_mixture
+from emkit.estimators.mixture_fitting import FittedMixture, join_noise
 from emkit.estimators.observations import Observations, start_labels
-from emkit.estimators.record import Record, require_declared
-from emkit.families.family import Evaluation
+from emkit.estimators.record import require_declared, warn
+from emkit.estimators.specification import Layout, lay_out
+from emkit.families.family import Family
 from emkit.inference import criteria
-from emkit.inference.analysis import Analysis, quick_finding
-from emkit.inference.verdict import Diagnosis
+from emkit.inference.analysis import Analysis
 from emkit.kernels.posterior import Outputs
 from emkit.models import bound as bounds
 from emkit.models.cutoff import cutoff
+from emkit.models.imputation import impute
 from emkit.models.mixture import Mixture
-from emkit.models.strays import find_stray
+from emkit.models.noise import Box
+from emkit.models.truncated import TruncatedMixture
 from emkit.parameters.space import as_numbers
 
 Callback = Callable[[Iteration], object]
-
-
-@dataclass
-class FittedMixture(Fitted):
-    model: Mixture
-    label_names: list[Any] | None = None
-    stray: bool = False
-    """Whether one row has bent the fit to itself."""
-
-    @cached_property
-    def evaluation(self) -> Evaluation:
-        """Kept, since for a single row the factorisations would be most of the work."""
-        return self.model.evaluation(self.params)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "evaluation"}
 
 
 class Cutoff(NamedTuple):
@@ -69,28 +58,73 @@ class MixtureEstimator(Estimator):
     random_state: Any
     n_jobs: int | None
 
-    @abstractmethod
-    def _specify(self, observed: Observations) -> FittedMixture:
-        """The model for these data, with no parameters yet."""
+    noise: bool
 
     @abstractmethod
-    def _rows(self, fitted: Any, rows: Rows) -> Rows:
-        """Rows as the model takes them."""
+    def _specify(self, observed: Observations) -> tuple[FittedMixture, Rows]:
+        """The model for these data, with no parameters yet, and the rows as it takes them."""
 
     @abstractmethod
-    def _values(self, rows: Rows) -> Any:
-        """The reverse: rows that the model has made, as users see data."""
+    def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
+        """Some parameters, from the shapes that users give to the family's."""
 
     @abstractmethod
-    def _given_start(self, fitted: Any, rows: Rows) -> Params:
+    def _given_start(self, fitted: FittedMixture, rows: Rows) -> Params:
         """As much of the start as the settings give."""
+
+    def _read(self, X: Any) -> Table:
+        return as_table(X)
+
+    def _specified(
+        self,
+        blocks: list[tuple[Family, list[Source]]],
+        observed: Observations,
+        limits: tuple[float, float] | None = None,
+    ) -> tuple[FittedMixture, Rows]:
+        table, k = observed.table, int(self.n_components)
+        layout, rows = lay_out(blocks, observed, k, limits, settings.jobs(self.n_jobs))
+        prior = read_prior(self.prior, layout.redundancy)
+        if prior is not None:  # A default prior takes logarithms and moments, which need values that it allows.
+            layout.require_support(layout.family.bound(k, layout.columns), rows, table)
+        layout = replace(layout, family=layout.family.adapted(rows, layout.columns, k, prior))
+        fitted = self._assemble(
+            table.names, len(table.keys), layout, Box.around(rows) if settings.switch("noise", self.noise) else None
+        )
+        if prior is not None and not fitted.model.family.has_prior:
+            raise InputError("prior is for Gaussian, t, lognormal and categorical columns, and this model has none.")
+        layout.require_support(fitted.model.family, rows, table)
+        fitted.model.family.require_enough(rows)
+        fitted.left_out = layout.redundancy.reasons([table.keys[j] for j in layout.schema.positions])
+        return fitted, rows
+
+    def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Box | None) -> FittedMixture:
+        k, limits = int(self.n_components), layout.schema.limits
+        family = layout.family.bound(k, layout.columns)
+        if box is not None and (limits or not all(family.family_of(j).continuous for j in range(len(family.columns)))):
+            raise InputError("noise=True is for continuous columns without truncation.")
+        fixed = join_noise(self._internal(self.fixed, family, layout, "fixed"), k, box is not None, "fixed")
+        options: dict[str, Any] = {
+            "fixed": fixed,
+            "hard": self.assignment == "hard",
+            "n_jobs": settings.jobs(self.n_jobs),
+        }
+        model = Mixture(family, noise=box, **options) if limits is None else TruncatedMixture(family, limits, **options)
+        return FittedMixture(
+            params={},
+            names=names,
+            n_features=n_features,
+            settings=self.get_params(deep=False),
+            model=model,
+            layout=layout,
+        )
 
     def _effort(self, effort: Effort) -> Effort:
         return replace(effort, n_init=settings.whole_or_auto("n_init", self.n_init, 1))
 
-    def _observe(self, X: Any, sample_weight: Any, labels: Any, names: list[str] | None = None) -> Observations:
+    def _observe(self, X: Any, sample_weight: Any, labels: Any) -> Observations:
         k = settings.whole("n_components", self.n_components, 1, MOST_COMPONENTS)
-        return Observations.read(as_table(X, names), sample_weight, labels, k, self.weight_type, rescale=not self.prior)
+        rescale = not settings.is_given(self.prior)
+        return Observations.read(self._read(X), sample_weight, labels, k, self.weight_type, rescale=rescale)
 
     def fit(
         self,
@@ -115,6 +149,8 @@ class MixtureEstimator(Estimator):
         return self.fit(X, y, sample_weight, labels=labels).predict(X)
 
     def _warn(self) -> None:
+        for note in self._record.notes:
+            warn(note, DataWarning)
         self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
 
     def _fit(self, observed: Observations, effort: Effort, callback: Callback | None = None) -> Self:
@@ -130,74 +166,31 @@ class MixtureEstimator(Estimator):
             accelerate, callback, settings.whole("verbose_interval", getattr(self, "verbose_interval", 10), 1)
         )
         effort, rng = self._effort(effort), settings.generator(self.random_state)
-        fitted = self._specify(observed)
-        model, rows = fitted.model, self._rows(fitted, observed.rows)
-        given = self._given_start(fitted, rows)
+        fitted, rows = self._specify(observed)
+        model, given = fitted.model, self._given_start(fitted, rows)
         if not given and not isinstance(self.start, Mapping | None):
             labels = start_labels(self.start, observed.table, model.n_components)
             given = model.from_partition(rows, labels, near=model.from_partition(rows, labels))
-        if model.n_components == 1 and not model.noisy:
-            effort = Effort(n_init=1, method="random")
-
-        problem = Problem(model, rows)
-        result = search(problem, rules, effort, given, rng)
-        if not given and rows.labels is None:
-            result = self._in_stable_order(problem, result)
-        n_passes = problem.n_passes
-        fitted.params, fitted.label_names = result.state.params, observed.label_names
-        record = Record.of(problem, result, self._finding(fitted, problem, result, observed.table), n_passes)
-        if hard:
-            record.log_likelihood = float(rows.weight_of_each @ model.row_log_likelihoods(fitted.params, rows))
-        unit = observed.weight_unit
-        fitted.record = replace(
-            record,
-            log_likelihood=unit * record.log_likelihood,
-            history=unit * record.history,
-            n=unit * rows.n,
-            weight_type=observed.weight_type,
-        )
+        fitted.run(rows, observed, given, rules, effort, rng)
         return fitted
 
-    def _measure(self, fitted: Any) -> list[str]:
-        """What the likelihood is a density, or a mass, of. Only likelihoods of the same thing can be compared."""
-        return [str(column) for column in fitted.model.family.columns]
-
-    def _require_comparable(self, observed: Observations, other: Any) -> None:
-        if other is not None and (own := self._measure(self._specify(observed))) != (theirs := self._measure(other)):
-            differing = sorted(set(own) ^ set(theirs))
+    def _require_comparable(self, observed: Observations, other: FittedMixture | None) -> None:
+        if other is None:
+            return
+        own, theirs = (set(fitted.model.family.measures()) for fitted in (self._specify(observed)[0], other))
+        if own != theirs:
             raise InputError(
-                "The candidates' likelihoods cannot be ranked, because they are not of the same data: "
-                f"they differ in {', '.join(differing)}."
+                "The candidates' likelihoods cannot be ranked, because they are not of the same things: "
+                f"they differ in {', '.join(sorted(own ^ theirs))}."
             )
-
-    @staticmethod
-    def _in_stable_order(problem: Problem, result: Result) -> Result:
-        model = problem.model
-        assert isinstance(model, Mixture)
-        order = np.lexsort(model.family.location(result.state.params).T[::-1])
-        if (np.diff(order) == 1).all() or not model.allows_order(order):
-            return result
-        return replace(result, state=problem.evaluate(model.permuted(result.state.params, order)))
-
-    @staticmethod
-    def _finding(fitted: FittedMixture, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
-        finding = quick_finding(problem, result)
-        if finding is not None and finding.verdict != "degenerate":
-            return finding
-        if (stray := find_stray(fitted.model, result.state, problem.data)) is None:
-            return finding
-        fitted.stray, row = True, table.place(stray.row)
-        advice = "Check that row. If it is an outlier, remove it or use noise=True."
-        if not stray.alone:
-            return Diagnosis("degenerate", f"The spread of component {stray.component} is set by {row} alone.", advice)
-        reason = f"Component {stray.component} holds {row} and nothing else."
-        return Diagnosis("boundary" if finding is None else "degenerate", reason, advice)
 
     def attach(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> Self:
         """Give a loaded or unpickled model the data of its fit again, for the inference that needs them."""
         fitted, record = self._fitted, self._record
-        observed = type(self)(**fitted.settings)._observe(self._table(X), sample_weight, labels)
-        problem = Problem(fitted.model, self._rows(fitted, observed.rows))
+        known, k = fitted.settings, fitted.model.n_components
+        rescale = not settings.is_given(known["prior"])
+        observed = Observations.read(self._table(X), sample_weight, labels, k, known["weight_type"], rescale=rescale)
+        problem = fitted.problem(fitted.rows(observed.table, observed.rows))
         state = problem.evaluate(fitted.params)
         if not np.isclose(observed.weight_unit * state.objective, record.history[-1], rtol=1e-9, atol=1e-9 * problem.n):
             raise InputError(
@@ -208,10 +201,9 @@ class MixtureEstimator(Estimator):
 
     def _evaluate(self, X: Any, make: Callable[[int, int], Outputs]) -> Outputs:
         fitted, table = self._fitted, self._table(X)
-        rows = self._rows(fitted, Rows(table.values))
+        rows = fitted.rows(table)
         outputs = make(len(rows), len(fitted.params["weights"]))
-        if not fitted.model.fill(fitted.evaluation, rows, outputs, settings.jobs(self.n_jobs)):
-            table.check_finite()
+        if not fitted.model.fill(fitted.params, rows, outputs, settings.jobs(self.n_jobs)):
             impossible = ~np.isfinite(fitted.model.row_log_likelihoods(fitted.params, rows))
             if impossible.any():
                 raise InputError(f"Every component gives {table.place(int(impossible.argmax()))} a density of zero.")
@@ -240,18 +232,19 @@ class MixtureEstimator(Estimator):
         table = self._table(X)
         return float(np.average(self.score_samples(table), weights=read_weights(sample_weight, table)))
 
+    def _own_or_new_rows(self, X: Any, sample_weight: Any) -> Rows:
+        if X is None:
+            self._record.require_weight_type()
+            return self._record.attached().problem.data
+        observed = Observations.read(self._table(X), sample_weight, None, 1, self._fitted.settings["weight_type"])
+        require_declared(observed.weight_type)
+        return self._fitted.rows(observed.table, observed.rows)
+
     def _totals(self, X: Any, sample_weight: Any, with_entropy: bool = False) -> tuple[float, float, float]:
         """The log-likelihood, n, and the entropy of the posterior: of X, or else of the fit's own data."""
-        if X is None:
-            record = self._record
-            record.require_weight_type()
-            if record.weight_type == "frequency" and not with_entropy:
-                return record.log_likelihood, record.n or 0, 0.0
-            rows = record.attached().problem.data
-        else:
-            observed = Observations.read(self._table(X), sample_weight, None, 1, self._fitted.settings["weight_type"])
-            require_declared(observed.weight_type)
-            rows = self._rows(self._fitted, observed.rows)
+        if X is None and self._record.weight_type == "frequency" and not with_entropy:
+            return self._record.log_likelihood, self._record.n or 0, 0.0
+        rows = self._own_or_new_rows(X, sample_weight)
         log_likelihood, entropy = bounds.totals(self._fitted.model, self._fitted.params, rows, with_entropy)
         return log_likelihood, rows.n, entropy
 
@@ -276,10 +269,57 @@ class MixtureEstimator(Estimator):
             self._sampler = settings.generator(self.random_state)
         rng = self._sampler if random_state is None else settings.generator(random_state)
         rows = fitted.model.sample(fitted.params, settings.whole("n_samples", n_samples, 1), rng)
-        return self._values(rows), self._with_noise_as_minus_one(rows.labels)
+        return self._as_data(rows), self._with_noise_as_minus_one(rows.labels)
+
+    def _as_data(self, rows: Rows) -> Any:
+        """Rows that the model has made, as its methods take them: an array, or a frame if there are categories."""
+        fitted = self._fitted
+        if np.array_equal(fitted.layout.schema.positions, range(fitted.n_features)) and not any(
+            c.levels for c in fitted.layout.columns
+        ):
+            return fitted.layout.redundancy.restore(rows.values)
+        table = fitted.layout.table_of(rows, fitted.names, fitted.n_features)
+        columns = [table.cells(j) for j in range(fitted.n_features)]
+        if not (fitted.names and table.levels):
+            return like(None, [], columns, ())
+        import pandas as pd
+
+        return pd.DataFrame(dict(zip(fitted.names, columns, strict=True)))
+
+    def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
+        """A copy of X in which each missing value or interval is replaced, given the rest of its row.
+
+        The replacement is the conditional mean, or for a category the most probable level. With `draw` it is a
+        random draw, which keeps the spread that means would lose. Values are taken to be missing at random.
+        """
+        fitted, table = self._fitted, self._table(X)
+        schema, rng = fitted.layout.schema, settings.generator(random_state) if settings.switch("draw", draw) else None
+        given, filled = schema.encode(table), impute(fitted.model, fitted.params, fitted.rows(table), rng)
+        unknown = np.isnan(given.numbers) if given.upper is None else given.numbers != given.upper
+        whole = fitted.layout.table_of(Rows(filled), fitted.names, fitted.n_features)
+        whole.values[:, schema.positions] = np.where(unknown, whole.values[:, schema.positions], given.numbers)
+        changed = set(schema.positions[unknown.any(axis=0)].tolist())
+        return like(
+            X, table.keys, [(whole if j in changed else table).cells(j) for j in range(fitted.n_features)], changed
+        )
+
+    def profile(self) -> Any:
+        """A pandas frame with a column for each component: its weight, and what it is like in each column of the data."""
+        import pandas as pd
+
+        fitted = self._fitted
+        order = {key: j for j, key in enumerate(fitted.names or range(fitted.n_features))}
+        lines = [
+            ("", "weight", self.weights_),
+            *sorted(fitted.model.family.profile(fitted.params), key=lambda line: order[line[0]]),
+        ]
+        index = pd.MultiIndex.from_tuples([line[:2] for line in lines], names=["column", ""])
+        components = pd.Index(self._component_names(), name="component")
+        return pd.DataFrame([line[2] for line in lines], index, components)
 
     def _checked_rows(self, X: Any, sample_weight: Any) -> Rows:
-        return self._rows(self._fitted, Observations.read(self._table(X), sample_weight, None, 1, "frequency").rows)
+        observed = Observations.read(self._table(X), sample_weight, None, 1, "frequency")
+        return self._fitted.rows(observed.table, observed.rows)
 
     def bound(self, X: Any, responsibilities: Any = None, sample_weight: Any = None) -> bounds.Bound:
         """The log-likelihood as EM's lower bound plus a divergence, for any responsibilities (rows x components)."""
@@ -328,32 +368,26 @@ class MixtureEstimator(Estimator):
         """If `labels` were names: that of each component, in order."""
         return self._fitted.label_names
 
-    def _axis_labels(self, name: str) -> list[list[str]]:
-        model, names = self._fitted.model, self._fitted.label_names or []
-        components = [str(names[c] if c < len(names) else c) for c in range(model.n_components)]
+    @property
+    def columns_left_out_(self) -> dict[str | int, str]:
+        """The columns that are not in the likelihood, such as a constant one, each with the reason."""
+        return dict(self._fitted.left_out)
+
+    def _component_names(self) -> list[Any]:
+        names = self._fitted.label_names or []
+        return [names[c] if c < len(names) else c for c in range(self._fitted.model.n_components)]
+
+    def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        components = list(map(str, self._component_names()))
         return (
-            [components + ["noise"] * model.noisy]
+            [*components, "noise"][index[0]]
             if name == "weights"
-            else [components, *model.family.axis_labels(name)]
+            else self._fitted.model.family.entry_label(name, index, components)
         )
 
-    def _split_noise(self, values: Params) -> Params:
-        """Users see the weight of the noise apart from those of the components."""
-        weights = values["weights"].copy()
-        return values | (
-            {"weights": weights[:-1], "noise_weight": weights[-1]} if self._fitted.model.noisy else {"weights": weights}
-        )
+    def _describe(self) -> dict[str, Any]:
+        return describe_mixture(self._fitted)
 
-    @staticmethod
-    def _join_noise(given: Mapping[str, Any], k: int, noisy: bool, setting: str) -> dict[str, Any]:
-        joined = dict(given)
-        if noisy and ("weights" in joined or "noise_weight" in joined):
-            noise = as_numbers(joined.pop("noise_weight", np.nan), f"{setting}['noise_weight']")
-            weights = as_numbers(joined.get("weights", [np.nan] * k), f"{setting}['weights']").ravel()
-            if setting != "fixed" and np.isnan(noise).all():
-                noise = np.maximum(1 - weights.sum(), 0.01 * (weights.sum() > 1 - 1e-9))
-            if setting != "fixed" and len(weights) == k:
-                weights = np.nan_to_num(weights, nan=1.0)
-                weights *= (1 - noise) / weights.sum()
-            joined["weights"] = np.r_[weights, noise] if len(weights) == k else weights
-        return joined
+    def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> FittedMixture:
+        settings.whole("n_components", self.n_components, 1, len(saved["params"]["weights"]))
+        return restore_mixture(saved, own, self._assemble)

@@ -1,6 +1,6 @@
 """From the arguments of `fit` to the rows that the engine sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ _COPIED_CELLS = 200_000
 class Observations:
     table: Table
     rows: Rows
+    """The table's values as they came, with the weights and labels."""
     weight_type: str
     """As declared, but "frequency" if all weights are whole numbers and nothing was declared."""
     weight_unit: float
@@ -30,7 +31,6 @@ class Observations:
     def read(
         cls, table: Table, sample_weight: Any, labels: Any, k: int, weight_type: Any, *, rescale: bool = True
     ) -> "Observations":
-        table.check_finite()
         weights, kind = (
             read_weights(sample_weight, table),
             settings.choice("weight_type", weight_type, WEIGHT_TYPES),
@@ -42,10 +42,11 @@ class Observations:
             unit = float(weights.sum() / np.count_nonzero(weights))
         numbers, names = (None, None) if labels is None else read_labels(labels, table, k, "labels")
         # Inference comes later, when the caller may have reused their array. Large data are only checked then.
-        values = table.values.copy(order="K") if table.values.size <= _COPIED_CELLS else table.values
+        if table.values.size <= _COPIED_CELLS:
+            table = replace(table, values=table.values.copy(order="K"))
         return cls(
             table,
-            Rows(values, None if weights is None else weights / unit, numbers, kind == "frequency"),
+            Rows(table.values, None if weights is None else weights / unit, numbers, kind == "frequency"),
             kind,
             unit,
             names,

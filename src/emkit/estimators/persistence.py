@@ -15,6 +15,7 @@ from emkit.data.atomic import replacing
 from emkit.engine.stopping import StopReason
 from emkit.errors import InputError
 from emkit.estimators.record import Record
+from emkit.families.registry import MissingFamilyError
 from emkit.inference.analysis import Errors
 from emkit.inference.verdict import Diagnosis
 from emkit.parameters import Space
@@ -33,6 +34,8 @@ def plain(value: Any) -> Any:
         return value
     if isinstance(value, list | tuple | range):
         return [plain(item) for item in value]
+    if hasattr(value, "left") and hasattr(value, "right"):  # A category such as pandas.cut makes.
+        return str(value)
     if hasattr(value, "__array__"):
         array = np.asarray(value)
         return array.tolist() if array.dtype.kind in "fiub" and np.isfinite(array).all() else plain(array.tolist())
@@ -52,7 +55,7 @@ def write(path: str | os.PathLike[str], model: Mapping[str, Any]) -> None:
         scratch.write_text(text + "\n", encoding="utf-8")
 
 
-def load(path: str | os.PathLike[str], kinds: Sequence[Any]) -> Any:
+def load(path: str | os.PathLike[str], kinds: Sequence[Any], families: Sequence[Any] = ()) -> Any:
     """An estimator of one of these classes."""
     if (size := Path(path).stat().st_size) > LARGEST_FILE:
         raise InputError(f"{path} has {size:,} bytes; a model file may have {LARGEST_FILE:,}.")
@@ -75,7 +78,9 @@ def load(path: str | os.PathLike[str], kinds: Sequence[Any]) -> Any:
         by_name = {cls.__name__: cls for cls in kinds}
         if kind not in by_name:
             raise InputError(f"it holds a {kind!r}, which this emkit does not know; a newer one may")
-        return by_name[kind]._from_saved(document["model"])
+        return by_name[kind]._from_saved(document["model"], families)
+    except MissingFamilyError:
+        raise
     except (
         KeyError,
         IndexError,
@@ -97,7 +102,8 @@ def describe_record(record: Record) -> dict[str, Any]:
 def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
     finding, diagnosis = (saved[name] and Diagnosis(**saved[name]) for name in ("finding", "diagnosis"))
     errors = saved["errors"] and Errors(
-        *(space.read(saved["errors"][name], name) for name in ("values", "on_boundary"))
+        space.read(saved["errors"]["values"], "values"),
+        {name: marks != 0 for name, marks in space.read(saved["errors"]["on_boundary"], "on_boundary").items()},
     )
     n_passes, n_starts, n_best = (int(saved[name]) for name in ("n_passes", "n_starts", "n_best"))
     return Record(

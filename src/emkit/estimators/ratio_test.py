@@ -1,6 +1,6 @@
 """The bootstrap likelihood-ratio test, for where the chi-squared law fails, as for k against k + 1 components."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -55,8 +55,8 @@ def likelihood_ratio_test(
 
     def resampled() -> Observations:
         fitted = small._fitted
-        drawn = fitted.model.simulate(fitted.params, small._rows(fitted, observed.rows), rng)
-        return null._observe(replace(observed.table, values=small._values(drawn)), None, None)
+        drawn = fitted.model.simulate(fitted.params, fitted.rows(observed.table, observed.rows), rng)
+        return null._observe(fitted.layout.table_of(drawn, fitted.names, fitted.n_features), None, None)
 
     null_statistics = np.array([compare(resampled())[2] for _ in range(n_resamples)])
     return RatioTest(

@@ -1,14 +1,28 @@
 """The estimators that `emkit` exports: each with scikit-learn's base classes, for cloning, tags and display."""
 
 import os
+from collections.abc import Sequence
+from typing import Any
 
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, DensityMixin, TransformerMixin
 
-from emkit.estimators import gaussian_mixture, kmeans, persistence
+from emkit.estimators import gaussian_mixture, kmeans, mixture, persistence
 from emkit.estimators.estimator import Estimator
+from emkit.families import Family
 
 
-class GaussianMixture(gaussian_mixture.GaussianMixture, DensityMixin, BaseEstimator):
+class _Density(DensityMixin, BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class Mixture(mixture.Mixture, _Density):
+    __doc__ = mixture.Mixture.__doc__
+
+
+class GaussianMixture(gaussian_mixture.GaussianMixture, _Density):
     __doc__ = gaussian_mixture.GaussianMixture.__doc__
 
 
@@ -23,6 +37,6 @@ class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
         return len(self.cluster_centers_)
 
 
-def load(path: str | os.PathLike[str]) -> Estimator:
-    """Open a model that was written by `save`."""
-    return persistence.load(path, [GaussianMixture, KMeans])
+def load(path: str | os.PathLike[str], *, families: Sequence[Family] = ()) -> Estimator:
+    """Open a model that was written by `save`. A file holds no code, so `families` of your own are given again."""
+    return persistence.load(path, [GaussianMixture, KMeans, Mixture], families)

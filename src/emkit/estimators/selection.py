@@ -31,6 +31,7 @@ MOST_CANDIDATES = 5000
 _SHORT_SEARCH = 0.35
 _CONTENDING = 12.0  # On the scale of -2 log-likelihood.
 _MOST_CONTENDERS, _MOST_HINTS = 8, 20
+_STRAY_SHARE = 0.05
 
 
 @dataclass
@@ -107,11 +108,18 @@ def select(
     settings.choice("criterion", criterion, CRITERIA)
     candidates = [_Candidate(changes, estimator._with(**changes)) for changes in _combinations(grid)]
     most = max(settings.whole("n_components", c.estimator.n_components, 1) for c in candidates)
-    observed = estimator._with(n_components=most)._observe(X, sample_weight, labels)
+    reader = estimator._with(n_components=most, **({"family": "auto"} if "family" in grid else {}))
+    observed = reader._observe(X, sample_weight, labels)
     require_declared(observed.weight_type)
-    contest = _Contest(observed, criterion, settings.whole("cv", cv, 2), settings.generator(estimator.random_state))
+    n_folds = settings.whole("cv", cv, 2, round(observed.rows.n) if criterion == "cv" else math.inf)
+    contest = _Contest(observed, criterion, n_folds, settings.generator(estimator.random_state))
     contest.enter(candidates, progress)
-    if "noise" not in grid and not getattr(estimator, "noise", True) and contest.spoilt_by_stray():
+    if (
+        "noise" not in grid
+        and not getattr(estimator, "noise", True)
+        and contest.spoilt_by_stray()
+        and _takes_noise(candidates)
+    ):
         for candidate in candidates:
             candidate.changes["noise"] = False
         contest.enter(
@@ -121,6 +129,15 @@ def select(
     selection = Selection(contest.candidates, criterion)
     selection.best_estimator_._warn()
     return selection
+
+
+def _takes_noise(candidates: list[_Candidate]) -> bool:
+    layouts = [(c.fitted.layout, c.fitted.model.family) for c in candidates if c.fitted]
+    return all(
+        not layout.schema.limits and family.family_of(j).continuous
+        for layout, family in layouts
+        for j in range(len(family.columns))
+    )
 
 
 def _combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -161,7 +178,14 @@ class _Contest:
                 progress(n_done, len(candidates))
 
     def spoilt_by_stray(self) -> bool:
-        return any(c.fitted and c.fitted.stray and c.fitted.model.n_components <= 2 for c in self.candidates)
+        """Whether even the smallest mixtures bend to one row, or collapse on a few, such as a repeated code."""
+        fitted = [c for c in self.candidates if c.fitted]
+        fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
+        return any(
+            c.fitted.stray or (c.left_out and c.fitted.params["weights"].min() < _STRAY_SHARE)
+            for c in fitted
+            if c.fitted.model.n_components <= fewest
+        )
 
     def decide(self) -> None:
         """Search thoroughly for each contender, until the best is one that has been."""
@@ -189,7 +213,13 @@ class _Contest:
             alike = all(
                 peer.changes[name] is value for name, value in candidate.changes.items() if name != "n_components"
             )
-            if peer is not candidate and key not in candidate.tried and (n_spare == 0 or (n_spare == 1 and alike)):
+            same_rows = getattr(peer.estimator, "family", None) is getattr(candidate.estimator, "family", None)
+            if (
+                peer is not candidate
+                and same_rows
+                and key not in candidate.tried
+                and (n_spare == 0 or (n_spare == 1 and alike))
+            ):
                 candidate.tried.add(key)
                 smallest = np.argsort(peer.fitted.params["weights"][: k + 1])[:4]
                 hints += [partial(_partition, peer.fitted, k, dropped) for dropped in (smallest if n_spare else [None])]
@@ -201,7 +231,7 @@ class _Contest:
         if not ranked or self.criterion == "cv" or len(self.observed.rows) < 5000:
             return None
         rival = min(c.figures[self.criterion] for c in ranked)
-        size = candidate.estimator._specify(self.observed).model.space.size
+        size = candidate.estimator._specify(self.observed)[0].model.space.size
         penalty = size * (2 if self.criterion == "aic" else math.log(self.observed.rows.n))
 
         def stop(iteration: Iteration) -> bool:

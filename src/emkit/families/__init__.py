@@ -1,1 +1,35 @@
 """Densities and their weighted updates, each written once for all components at a time."""
+
+from emkit.families.beta import Beta
+from emkit.families.categories import Bernoulli, Categorical, Multinomial
+from emkit.families.counts import Binomial, NegativeBinomial, Poisson
+from emkit.families.density import Density
+from emkit.families.exponential_family import ExponentialFamily
+from emkit.families.family import Family
+from emkit.families.gaussian import Gaussian
+from emkit.families.lognormal import Lognormal
+from emkit.families.positive import Exponential, Gamma, Weibull
+from emkit.families.student import StudentT
+from emkit.families.univariate import Univariate
+from emkit.families.zero_inflated import ZeroInflated
+
+__all__ = [
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Density",
+    "Exponential",
+    "ExponentialFamily",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Lognormal",
+    "Multinomial",
+    "NegativeBinomial",
+    "Poisson",
+    "StudentT",
+    "Univariate",
+    "Weibull",
+    "ZeroInflated",
+]

@@ -53,7 +53,10 @@ class Beta(ExponentialFamily):
 
     def slopes(self, sums: Array, exposures: Array, alphas: Array, betas: Array) -> Params:
         total = digamma(alphas + betas)
-        return {"alphas": sums[0] - exposures * (digamma(alphas) - total), "betas": sums[1] - exposures * (digamma(betas) - total)}
+        return {
+            "alphas": sums[0] - exposures * (digamma(alphas) - total),
+            "betas": sums[1] - exposures * (digamma(betas) - total),
+        }
 
     def moments(self, alphas: Array, betas: Array) -> tuple[Array, Array]:
         means = alphas / (alphas + betas)

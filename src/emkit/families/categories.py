@@ -32,7 +32,11 @@ class Proportions(Family):
         self.pseudocount = pseudocount
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
-        return type(self)(**self.settings() | {"pseudocount": self.pseudocount or 1 / n_components}) if prior else self
+        return (
+            type(self)(**self.settings() | {"pseudocount": self.pseudocount or 1 / n_components})
+            if prior is not None
+            else self
+        )
 
     @property
     def has_prior(self) -> bool:
@@ -210,6 +214,15 @@ class Multinomial(Proportions):
     def allows(self, values: Array) -> Array:
         return are_counts(values)
 
+    def __init__(self, pseudocount: float = 0.0, total: float = 1.0) -> None:
+        """`total` is that of a row that is sampled. A fit sets it to the median."""
+        super().__init__(pseudocount)
+        self.total = total
+
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
+        total = float(np.round(np.median(np.nansum(rows.spaced(1000).numbers, axis=1))))
+        return Multinomial(self.pseudocount or (prior is not None) / n_components, total)
+
     def constraints(self) -> dict[str, Constraint]:
         return {"probabilities": Simplex((self.n_components, len(self.columns)))}
 
@@ -232,7 +245,9 @@ class Multinomial(Proportions):
         counts, totals, _ = rows.derived(self.name, self._counts)
         if not rows.gaps:
             return shares @ counts
-        return shares @ counts + params["probabilities"] * (shares * totals / self._seen(params, rows) @ np.isnan(rows.numbers))
+        return shares @ counts + params["probabilities"] * (
+            shares * totals / self._seen(params, rows) @ np.isnan(rows.numbers)
+        )
 
     def hides_more(self, rows: Rows) -> bool:
         return rows.gaps
@@ -242,12 +257,15 @@ class Multinomial(Proportions):
         return np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
-        totals = np.asarray(self.columns[0].trials if like is None else self._counts(like)[1]).astype(np.int64)
+        totals = np.asarray(self.total if like is None else self._counts(like)[1]).astype(np.int64)
         return rng.multinomial(totals, params["probabilities"].repeat(counts, axis=0)).astype(float)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         totals, gaps = self._counts(rows)[1], np.isnan(rows.numbers)
-        rates = np.outer((totals if rng is None else rng.gamma(totals)) / self._seen(params, rows)[component], params["probabilities"][component])
+        rates = np.outer(
+            (totals if rng is None else rng.gamma(totals)) / self._seen(params, rows)[component],
+            params["probabilities"][component],
+        )
         return np.where(gaps, rates if rng is None else rng.poisson(rates), rows.numbers)
 
     def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:

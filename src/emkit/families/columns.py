@@ -21,7 +21,10 @@ class Columns(Composite):
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         pairs = zip(self.families, self.blocks, strict=True)
-        adapted = [f.adapted(rows.of_columns(np.array(block)), [columns[j] for j in block], n_components, prior) for f, block in pairs]
+        adapted = [
+            f.adapted(rows.of_columns(np.array(block)), [columns[j] for j in block], n_components, prior)
+            for f, block in pairs
+        ]
         return Columns(adapted, self.blocks)
 
     def make_parts(self) -> list[Family]:
@@ -41,6 +44,10 @@ class Columns(Composite):
     def _side_by_side(self, blocks: list[Array]) -> Array:
         return np.column_stack(blocks)[:, np.argsort(np.concatenate(self.blocks))]
 
+    @property
+    def restricted(self) -> bool:
+        return any(family.restricted for family in self.families)
+
     def outside_support(self, rows: Rows) -> Array:
         return self._side_by_side([part.outside_support(self.rows_for(i, rows)) for i, part in enumerate(self.parts)])
 
@@ -48,8 +55,12 @@ class Columns(Composite):
         return next(part for part, block in zip(self.parts, self.blocks, strict=True) if column in block)
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
-        return self._side_by_side([part.sample(own, counts, rng, like and self.rows_for(i, like)) for i, part, own in self.each(params)])
+        return self._side_by_side(
+            [part.sample(own, counts, rng, like and self.rows_for(i, like)) for i, part, own in self.each(params)]
+        )
 
     def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
         blocks = [(part, own, self.rows_for(i, rows)) for i, part, own in self.each(params)]
-        return self._side_by_side([cells.numbers if cells.complete else part.impute(own, cells, shares, rng) for part, own, cells in blocks])
+        return self._side_by_side(
+            [cells.numbers if cells.complete else part.impute(own, cells, shares, rng) for part, own, cells in blocks]
+        )

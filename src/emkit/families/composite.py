@@ -56,6 +56,10 @@ class Composite(Family):
         family.parts = [part.holding(self.inner(i, constraints)) for i, part in enumerate(self.parts)]
         return family
 
+    def require_enough(self, rows: Rows) -> None:
+        if len(self.parts) == 1:
+            self.parts[0].require_enough(self.rows_for(0, rows))
+
     @property
     def has_prior(self) -> bool:
         return any(part.has_prior for part in self.parts)
@@ -84,7 +88,9 @@ class Composite(Family):
         return sum(part.log_prior(own) for _, part, own in self.each(params))
 
     def prior_gradient(self, params: Params) -> Params:
-        return super().prior_gradient(params) | self.joined([part.prior_gradient(own) for _, part, own in self.each(params)])
+        return super().prior_gradient(params) | self.joined(
+            [part.prior_gradient(own) for _, part, own in self.each(params)]
+        )
 
     def interior(self, params: Params) -> Params:
         return params | self.joined([part.interior(own) for _, part, own in self.each(params)])
@@ -112,10 +118,14 @@ class Composite(Family):
                 return int(at[found[0]]), found[1]
         return None
 
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]) -> bool:
+    def influence(
+        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
+    ) -> bool:
         def in_part(i: int, part: Family, own: Params) -> bool:
             at = self.components_of(i).tolist()
-            return component in at and part.influence(own, self.rows_for(i, row), at.index(component), counts[at], lambda: self.inner(i, without()))
+            return component in at and part.influence(
+                own, self.rows_for(i, row), at.index(component), counts[at], lambda: self.inner(i, without())
+            )
 
         return any(in_part(*each) for each in self.each(params))
 
@@ -123,7 +133,9 @@ class Composite(Family):
         return np.column_stack([part.location(own) for _, part, own in self.each(params)])
 
     def _home(self, name: str) -> tuple[int, str] | None:
-        return next(((i, own) for i, names in enumerate(self._names) for own, outer in names.items() if outer == name), None)
+        return next(
+            ((i, own) for i, names in enumerate(self._names) for own, outer in names.items() if outer == name), None
+        )
 
     def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
         if (home := self._home(name)) is None:

@@ -33,7 +33,9 @@ class Counts(Univariate):
         return are_counts(values)
 
     def features(self, rows: Rows) -> Array:
-        return np.sqrt(np.maximum(super().features(rows), 0))  # On this scale, the spread is about the same for any mean.
+        return np.sqrt(
+            np.maximum(super().features(rows), 0)
+        )  # On this scale, the spread is about the same for any mean.
 
 
 class Poisson(Counts, ExponentialFamily):
@@ -122,7 +124,9 @@ class Binomial(Counts, ExponentialFamily):
 
     def outside_support(self, rows: Rows) -> Array:
         trials = self._trials(rows)
-        return super().outside_support(rows) | (~np.isnan(rows.numbers) & ~((rows.values <= trials) & are_counts(trials)))
+        return super().outside_support(rows) | (
+            ~np.isnan(rows.numbers) & ~((rows.values <= trials) & are_counts(trials))
+        )
 
     def features(self, rows: Rows) -> Array:
         return np.nan_to_num((rows.numbers + 0.5) / (self._trials(rows) + 1), nan=0.5)
@@ -139,7 +143,10 @@ class Binomial(Counts, ExponentialFamily):
         return {"probabilities": np.where(total > 0, averages[0] / total, params["probabilities"])}
 
     def slopes(self, sums: Array, exposures: Array, probabilities: Array) -> Params:
-        return {"probabilities": sums[0] / np.maximum(probabilities, 1e-300) - sums[1] / np.maximum(1 - probabilities, 1e-300)}
+        return {
+            "probabilities": sums[0] / np.maximum(probabilities, 1e-300)
+            - sums[1] / np.maximum(1 - probabilities, 1e-300)
+        }
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         trials = np.nan_to_num(self._trials(like)).astype(np.int64)

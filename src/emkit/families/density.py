@@ -46,7 +46,9 @@ class Density(Univariate):
     ) -> None:
         for keyword, constraint in parameters.items():
             if type(constraint) not in (Real, Positive, Probability) or keyword == "weights":
-                raise InputError(f"parameters[{keyword!r}] must be Real(), Positive() or Probability(), and not be called weights.")
+                raise InputError(
+                    f"parameters[{keyword!r}] must be Real(), Positive() or Probability(), and not be called weights."
+                )
         self._log_density, self._declared, self._given = log_density, dict(parameters), (log_cdf, log_sf, draw)
         self.name = name or getattr(log_density, "__name__", "density")
         self.continuous, self.censorable = not discrete, log_cdf is not None and not discrete
@@ -85,7 +87,10 @@ class Density(Univariate):
         return self.cell_densities(self.initial(), rows)[0].T == IMPOSSIBLE
 
     def initial(self) -> Params:
-        plain = {name: 0.5 if isinstance(c, Probability) else float(isinstance(c, Positive)) for name, c in self._declared.items()}
+        plain = {
+            name: 0.5 if isinstance(c, Probability) else float(isinstance(c, Positive))
+            for name, c in self._declared.items()
+        }
         return {name: self.filled(value) for name, value in (plain | self.guesses).items()}
 
     def units(self, params: Params) -> Params:
@@ -98,7 +103,11 @@ class Density(Univariate):
         assert isinstance(probe, Density)
         (centres, spreads), guess = probe.typical, probe.initial()
         sizes = [size**power for size in (spreads, np.abs(centres) + spreads) for power in (1, 2, -1, -2)]
-        options = {Real: [centres, np.log(spreads), np.log(np.abs(centres) + spreads), 0 * centres], Positive: [*sizes, 0 * centres + 1], Probability: []}
+        options = {
+            Real: [centres, np.log(spreads), np.log(np.abs(centres) + spreads), 0 * centres],
+            Positive: [*sizes, 0 * centres + 1],
+            Probability: [],
+        }
 
         def height(params: Params) -> Array:
             return np.average(probe.cell_densities(params, sample), axis=2, weights=sample.weight_of_each)
@@ -108,6 +117,12 @@ class Density(Univariate):
                 guess[name] = np.where(height(guess | {name: option}) > height(guess), option, guess[name])
         units = {name: 1e-12 * np.minimum(spreads, 1) for name in probe.units(guess)}
         for name, unit in list(units.items()) * 30:  # Tenfold, until the log-density feels it.
-            bend = height(guess | {name: guess[name] + 10 * unit}) + height(guess | {name: guess[name] - 10 * unit}) - 2 * height(guess)
+            bend = (
+                height(guess | {name: guess[name] + 10 * unit})
+                + height(guess | {name: guess[name] - 10 * unit})
+                - 2 * height(guess)
+            )
             unit *= np.where(np.abs(bend) < 1, 10, 1)
-        return self.with_settings({"guesses": {n: v[0] for n, v in guess.items()}, "real_units": {n: v[0] for n, v in units.items()}})
+        return self.with_settings(
+            {"guesses": {n: v[0] for n, v in guess.items()}, "real_units": {n: v[0] for n, v in units.items()}}
+        )

@@ -11,7 +11,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
-from emkit.errors import InputError
+from emkit.errors import CannotFitError, InputError
 from emkit.kernels.posterior import Outputs
 from emkit.parameters import Constraint, Shared
 
@@ -116,9 +116,26 @@ class Family(ABC):
         """Before it is bound: a copy with any settings that depend on the data, such as a default prior."""
         return self
 
+    def require_enough(self, rows: Rows) -> None:
+        """Once it is bound and holds its fixed values: raise CannotFitError if these rows cannot possibly do."""
+        if (
+            self.continuous
+            and rows.complete
+            and (distinct := rows.count_distinct(self.n_components)) < self.n_components
+        ):
+            raise CannotFitError(
+                f"{self.n_components} components need as many different rows, but the data have {distinct}. "
+                f"Use at most {distinct}."
+            )
+
     @property
     def has_prior(self) -> bool:
         return False
+
+    @property
+    def restricted(self) -> bool:
+        """Whether there are numbers that it does not allow."""
+        return self.support != Family.support and not self.categorical
 
     def allows(self, values: Array) -> Array:
         """Which values are in the support."""
@@ -195,7 +212,9 @@ class Family(ABC):
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         return None
 
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]) -> bool:
+    def influence(
+        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
+    ) -> bool:
         """Whether this one row all but sets the component's spread. `without` takes an EM step without it."""
         return False
 
@@ -220,13 +239,20 @@ class Family(ABC):
         """Such as "0, waiting" for one entry of a parameter, or None if it is not worth showing."""
         constraint, names = self.parameters[name], [str(column.name) for column in self.columns]
         labels = [components[index[0]]]
-        labels += [names[i] if n == len(names) else str(i) for i, n in zip(index[1:], constraint.shape[1:], strict=True)]
+        labels += [
+            names[i] if n == len(names) else str(i) for i, n in zip(index[1:], constraint.shape[1:], strict=True)
+        ]
         shared = constraint.axes if isinstance(constraint, Shared) else ()
         return ", ".join("all" if axis in shared else label for axis, label in enumerate(labels))
 
     def columns_of(self, name: str) -> list[str | int]:
         """The columns that a parameter is for."""
         return [column.name for column in self.columns]
+
+    @property
+    def kinds(self) -> Sequence["Family"]:
+        """Itself, or the unlike families of its components."""
+        return [self]
 
     def family_of(self, column: int) -> "Family":
         return self

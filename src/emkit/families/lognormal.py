@@ -34,7 +34,12 @@ def _log_jacobian(rows: Rows) -> Array:
 def _on_log_scale(column: Column) -> Column:
     size = column.centre if column.centre > 0 else column.spread
     # A step is a smaller share of a larger value, so we judge collapse by that of a large one.
-    return replace(column, centre=float(np.log(size)), spread=float(np.log1p(column.spread / size)), step=column.step / (size + 2 * column.spread))
+    return replace(
+        column,
+        centre=float(np.log(size)),
+        spread=float(np.log1p(column.spread / size)),
+        step=column.step / (size + 2 * column.spread),
+    )
 
 
 class Lognormal(Composite):
@@ -46,13 +51,17 @@ class Lognormal(Composite):
         self.covariance_type, self.prior = covariance_type, prior
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
-        if not prior:
+        if prior is None:
             return self
-        gaussian = Gaussian(self.covariance_type).adapted(_logs(rows), list(map(_on_log_scale, columns)), n_components, prior)
+        gaussian = Gaussian(self.covariance_type).adapted(
+            _logs(rows), list(map(_on_log_scale, columns)), n_components, prior
+        )
         return Lognormal(self.covariance_type, gaussian.settings()["prior"])
 
     def make_parts(self) -> list[Family]:
-        return [Gaussian(self.covariance_type, self.prior).bound(self.n_components, list(map(_on_log_scale, self.columns)))]
+        return [
+            Gaussian(self.covariance_type, self.prior).bound(self.n_components, list(map(_on_log_scale, self.columns)))
+        ]
 
     def constraints(self) -> dict[str, Any]:
         constraints = super().constraints()
@@ -69,7 +78,9 @@ class Lognormal(Composite):
         return (rows.values if rows.upper is None else rows.upper) <= 0
 
     def log_density(self, params: Params, rows: Rows) -> Array:
-        return self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows)) + rows.derived("log_jacobian", _log_jacobian)
+        return self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows)) + rows.derived(
+            "log_jacobian", _log_jacobian
+        )
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         return np.exp(self.parts[0].sample(self.inner(0, params), counts, rng))
@@ -80,7 +91,9 @@ class Lognormal(Composite):
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         gaussian, inner, logs = self.parts[0], self.inner(0, params), _logs(rows)
         assert isinstance(gaussian, Gaussian)
-        return np.exp(gaussian.completed(inner, logs, component, rng) if rng else gaussian.log_mean_exp(inner, logs, component))
+        return np.exp(
+            gaussian.completed(inner, logs, component, rng) if rng else gaussian.log_mean_exp(inner, logs, component)
+        )
 
     def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
         for j, column in enumerate(self.columns):

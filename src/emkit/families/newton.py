@@ -39,7 +39,11 @@ class Scales:
             return np.log(b / a) if isinstance(self._own[name], Positive) else b - a
 
         with np.errstate(all="ignore"):
-            return np.nan_to_num(np.stack([step(name, origin[name], params[name]) / self.units.get(name, 1.0) for name in self._own], axis=-1))
+            return np.nan_to_num(
+                np.stack(
+                    [step(name, origin[name], params[name]) / self.units.get(name, 1.0) for name in self._own], axis=-1
+                )
+            )
 
     def per_step(self, name: str, value: Array) -> Array:
         own = self._own[name]
@@ -50,7 +54,9 @@ class Scales:
 
     def halved(self, previous: Params, params: Params) -> Params:
         steps = np.moveaxis(self.between(previous, params), -1, 0) / 2
-        return params | {name: self.moved(previous, {name: step})[name] for name, step in zip(self._own, steps, strict=True)}
+        return params | {
+            name: self.moved(previous, {name: step})[name] for name, step in zip(self._own, steps, strict=True)
+        }
 
 
 class Local(NamedTuple):
@@ -64,7 +70,9 @@ class Local(NamedTuple):
     curvature: Array
 
     def __add__(self, other: "Local") -> "Local":  # type: ignore[override]
-        return Local(self.origin, self.scales, *(mine + theirs for mine, theirs in zip(self[2:], other[2:], strict=True)))
+        return Local(
+            self.origin, self.scales, *(mine + theirs for mine, theirs in zip(self[2:], other[2:], strict=True))
+        )
 
     @classmethod
     def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":
@@ -84,10 +92,15 @@ class Local(NamedTuple):
     def gradient(self, params: Params) -> Params:
         slope = self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
         per_step = {name: self.scales.per_step(name, params[name]) for name in self.scales.constraints}
-        return {name: slope[..., a] / np.where(rate > 0, rate, np.inf) for a, (name, rate) in enumerate(per_step.items())}
+        return {
+            name: slope[..., a] / np.where(rate > 0, rate, np.inf) for a, (name, rate) in enumerate(per_step.items())
+        }
 
     def stepped(self) -> Params:
-        slope, curvature = np.nan_to_num(self.slope, posinf=0, neginf=0), np.nan_to_num(self.curvature, posinf=0, neginf=0)
+        slope, curvature = (
+            np.nan_to_num(self.slope, posinf=0, neginf=0),
+            np.nan_to_num(self.curvature, posinf=0, neginf=0),
+        )
         moving, own = np.ones(slope.shape, bool), np.ones(slope.shape[-1], bool)
         for a, (name, constraint) in enumerate(self.scales.constraints.items()):
             if isinstance(constraint, Shared) and constraint.axes:  # It takes a step of its own, on the total.
@@ -103,7 +116,9 @@ class Local(NamedTuple):
         steps = moving * (axes @ along)[..., 0] / units
         longest = np.where(own, np.abs(steps * own).max(axis=-1, keepdims=True), np.abs(steps))
         steps /= np.maximum(longest / _LONGEST_STEP, 1)
-        moved = self.scales.moved(self.origin, dict(zip(self.scales.constraints, np.moveaxis(steps, -1, 0), strict=True)))
+        moved = self.scales.moved(
+            self.origin, dict(zip(self.scales.constraints, np.moveaxis(steps, -1, 0), strict=True))
+        )
         return {
             name: np.where(moving[..., a], np.minimum(moved[name], self.scales.ceiling(name)), self.origin[name])
             for a, name in enumerate(self.scales.constraints)

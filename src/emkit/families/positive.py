@@ -76,7 +76,9 @@ class Exponential(Amounts, ExponentialFamily):
         length = np.minimum((cells.upper - start) / means, 700)
         counts = cells.counts(shares)
         expected = start + means * np.where(length > 1e-6, 1 - length / np.expm1(length), length / 2)
-        return sums + cells.by_column(counts * expected, len(self.columns)), exposures + cells.by_column(counts, len(self.columns))
+        return sums + cells.by_column(counts * expected, len(self.columns)), exposures + cells.by_column(
+            counts, len(self.columns)
+        )
 
     def hides_more(self, rows: Rows) -> bool:
         return rows.upper is not None
@@ -122,7 +124,9 @@ class Gamma(Amounts, ExponentialFamily):
         gap = np.maximum(np.log(mean) - mean_log, 0.5 / SHARPEST)
         shapes = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
         for _ in range(3):
-            better = 1 / (1 / shapes + (np.log(shapes) - digamma(shapes) - gap) / (shapes * (1 - shapes * zeta(2, shapes))))
+            better = 1 / (
+                1 / shapes + (np.log(shapes) - digamma(shapes) - gap) / (shapes * (1 - shapes * zeta(2, shapes)))
+            )
             shapes = np.where(shapes < 1e4, better, shapes)
         if (held := self.parameters["scales"]).fixed is not None:
             shapes = np.where(held.free, shapes, _inverse_digamma(mean_log - np.log(held.fixed)))

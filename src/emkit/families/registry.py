@@ -29,7 +29,10 @@ def named(family: Any) -> Family:
         return family
     name = str(family).lower()
     if (inner := name.removeprefix(_ZERO_INFLATED)) not in FAMILIES:
-        raise InputError(f"A family must be a Family or one of {list(FAMILIES)}, perhaps after {_ZERO_INFLATED!r}, but is {family!r}.")
+        raise InputError(
+            f"A family must be a Family or one of {list(FAMILIES)}, perhaps after {_ZERO_INFLATED!r}, "
+            f"but is {family!r}."
+        )
     return FAMILIES[name]() if inner == name else ZeroInflated(FAMILIES[inner]())
 
 
@@ -59,7 +62,9 @@ def restored(saved: Any, own: Sequence[Family]) -> Any:
     for family in own:
         if family.name == saved["family"]:
             return family.with_settings(settings)
-    raise MissingFamilyError(f"The model has a family of your own, {saved['family']!r}. Pass it as load(path, families=[...]).")
+    raise MissingFamilyError(
+        f"The model has a family of your own, {saved['family']!r}. Pass it as load(path, families=[...])."
+    )
 
 
 class MissingFamilyError(InputError):

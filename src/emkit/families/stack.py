@@ -28,6 +28,7 @@ class Stack(Composite):
         self.families, self.places = families, places
         self.continuous, self.categorical = families[0].continuous, families[0].categorical
         self.censorable = all(family.censorable for family in families)
+        self.name = " or ".join(family.name for family in families)
         self.support = " or ".join(dict.fromkeys(family.support for family in families))
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
@@ -35,6 +36,10 @@ class Stack(Composite):
 
     def make_parts(self) -> list[Family]:
         return [family.bound(len(own), self.columns) for family, own in zip(self.families, self.places, strict=True)]
+
+    @property
+    def kinds(self) -> Sequence[Family]:
+        return self.families
 
     def components_of(self, part: int) -> Array:
         return np.array(self.places[part])
@@ -47,7 +52,9 @@ class Stack(Composite):
             if not outside.any():
                 return np.empty(0, int), whole.with_cells(whole.values, whole.upper)
             upper = None if whole.upper is None else np.where(outside, np.nan, whole.upper)
-            return np.flatnonzero(outside.any(axis=1)), whole.with_cells(np.where(outside, np.nan, whole.values), upper, gaps=True)
+            return np.flatnonzero(outside.any(axis=1)), whole.with_cells(
+                np.where(outside, np.nan, whole.values), upper, gaps=True
+            )
 
         return rows.derived(("possible", self.parts[part].name), hidden)
 
@@ -68,7 +75,10 @@ class Stack(Composite):
         return densities
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        return tuple(part.statistics(own, self.rows_for(i, rows), shares[self.components_of(i)]) for i, part, own in self.each(params))
+        return tuple(
+            part.statistics(own, self.rows_for(i, rows), shares[self.components_of(i)])
+            for i, part, own in self.each(params)
+        )
 
     def features(self, rows: Rows) -> Array:
         return Family.features(self, rows) if self.continuous else self.parts[0].features(rows)

@@ -56,7 +56,10 @@ class StudentT(Composite):
     def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
         if any(column.censored for column in columns):
             if len(columns) > 1 or self.prior:
-                raise InputError("The t family takes intervals in one column at a time, and without a prior. Give family={column: 't', ...}.")
+                raise InputError(
+                    "The t family takes intervals in one column at a time, and without a prior. "
+                    "Give family={column: 't', ...}."
+                )
             return _CensoredT(self.df, self.covariance_type).bound(n_components, columns)
         return super().bound(n_components, columns)
 
@@ -92,7 +95,9 @@ class StudentT(Composite):
         """The different numbers of observed cells, and which each row has."""
         if not rows.gaps:
             return np.array([len(self.columns)]), 0
-        return np.arange(len(self.columns) + 1), rows.derived("n_observed", lambda r: (~np.isnan(r.numbers)).sum(axis=1))
+        return np.arange(len(self.columns) + 1), rows.derived(
+            "n_observed", lambda r: (~np.isnan(r.numbers)).sum(axis=1)
+        )
 
     def _log_kernels(self, distances: Array, rows: Rows, df: Array) -> Array:
         sizes, which = self._observed(rows)
@@ -137,12 +142,16 @@ class StudentT(Composite):
         return super().maximize(params, stats[:1]) | (stats[1].stepped() if stats[1] else {"df": params["df"]})
 
     def gradient(self, params: Params, stats: Any) -> Params:
-        return super().gradient(params, stats[:1]) | (stats[1].gradient(params) if stats[1] else {"df": 0 * params["df"]})
+        return super().gradient(params, stats[:1]) | (
+            stats[1].gradient(params) if stats[1] else {"df": 0 * params["df"]}
+        )
 
     def shorten(self, previous: Params, params: Params) -> Params:
         return self._scales().halved(previous, params)
 
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]) -> bool:
+    def influence(
+        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
+    ) -> bool:
         return False
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
@@ -160,7 +169,9 @@ class StudentT(Composite):
         centres = self.gaussian.completed(inner, rows, component, None)
         if rng is None:
             return centres
-        precisions = rng.chisquare(df + sizes[which], len(rows)) / (df + self.gaussian.peaks_and_distances(inner, rows)[1][component])
+        precisions = rng.chisquare(df + sizes[which], len(rows)) / (
+            df + self.gaussian.peaks_and_distances(inner, rows)[1][component]
+        )
         return centres + (self.gaussian.completed(inner, rows, component, rng) - centres) / np.sqrt(precisions)[:, None]
 
     def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
@@ -180,7 +191,11 @@ class _CensoredT(Univariate):
 
     def constraints(self) -> dict[str, Constraint]:
         structure = Structure.named(self.covariance_type or "full").simplified(*self.shape)
-        return {"means": Real(self.shape), "scale_matrices": structure.constraint(*self.shape), "df": _df_constraint(self.df, self.shape)}
+        return {
+            "means": Real(self.shape),
+            "scale_matrices": structure.constraint(*self.shape),
+            "df": _df_constraint(self.df, self.shape),
+        }
 
     def initial(self) -> Params:
         return {"means": self.typical[0], "scale_matrices": self.typical[1] ** 2, "df": self.filled(5.0)}

@@ -16,7 +16,11 @@ def log_one_minus_exp(x: Array) -> Array:
 
 
 def log_between(
-    lower: Array, upper: Array, log_cdf: Callable[[Array], Array], log_sf: Callable[[Array], Array], log_pdf: Callable[[Array], Array]
+    lower: Array,
+    upper: Array,
+    log_cdf: Callable[[Array], Array],
+    log_sf: Callable[[Array], Array],
+    log_pdf: Callable[[Array], Array],
 ) -> Array:
     """As a difference of whichever tails are the smaller, or by the density where the interval is too short for that."""
     with np.errstate(all="ignore"):
@@ -91,7 +95,9 @@ def normal_moments_between(lower: Array, upper: Array) -> tuple[Array, Array]:
         return sign * np.where(short, middle, mean), np.where(short, middle**2, square)
 
 
-def quantiles_between(lower: Array, upper: Array, levels: Array, log_probability: Callable[[Array, Array], Array], unit: float) -> Array:
+def quantiles_between(
+    lower: Array, upper: Array, levels: Array, log_probability: Callable[[Array, Array], Array], unit: float
+) -> Array:
     """Of a distribution cut down to an interval: by bisection, on a scale that reaches any magnitude."""
     origin = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))
     low, high = (np.clip(np.arcsinh((end - origin) / unit), -200, 200) + 0 * levels for end in (lower, upper))

@@ -80,7 +80,9 @@ class Univariate(Family):
         outside = super().outside_support(rows)
         if rows.upper is None:
             return outside
-        return np.where(rows.upper > rows.values, (rows.upper <= self.limits[0]) | (rows.values >= self.limits[1]), outside)
+        return np.where(
+            rows.upper > rows.values, (rows.upper <= self.limits[0]) | (rows.values >= self.limits[1]), outside
+        )
 
     def own(self, params: Params, index: Any = ()) -> Params:
         return {name: params[name][index] for name in self.parameters}
@@ -88,7 +90,9 @@ class Univariate(Family):
     def log_between(self, params: Params, lower: Array, upper: Array) -> Array:
         def inside(function: Callable[..., Array], at_start: float, at_end: float) -> Callable[[Array], Array]:
             start, end = self.limits
-            return lambda x: np.where(x <= start, at_start, np.where(x >= end, at_end, function(np.clip(x, start, end), **params)))
+            return lambda x: np.where(
+                x <= start, at_start, np.where(x >= end, at_end, function(np.clip(x, start, end), **params))
+            )
 
         log_cdf, log_sf = inside(self.log_cdf, -np.inf, 0), inside(self.log_sf, 0, -np.inf)
         return tails.log_between(lower, upper, log_cdf, log_sf, partial(self.log_pdf, **params))
@@ -118,7 +122,11 @@ class Univariate(Family):
         origin = self.own(params)
 
         def rise(at: Params) -> Array:  # Differences before sums, which keeps the digits.
-            return np.zeros(self.shape) if at is origin else ((self.cell_densities(at, rows) - at_origin) @ weights)[..., 0]
+            return (
+                np.zeros(self.shape)
+                if at is origin
+                else ((self.cell_densities(at, rows) - at_origin) @ weights)[..., 0]
+            )
 
         return Local.measured(rise, origin, self.scales(params))._replace(height=(at_origin @ weights)[..., 0])
 
@@ -160,7 +168,8 @@ class Univariate(Family):
             return None
         variances = np.clip(self.widths(params, stats, counts), 1e-300, 1e300)
         judged = np.array([self.estimates(c) for c in range(self.n_components)])
-        return degeneracy.collapse(variances, Structure(*"VVI"), self.columns, counts, count_rows, judged)
+        means = (self.moments(**self.own(params)) or self.typical)[0]
+        return degeneracy.collapse(means, variances, Structure(*"VVI"), self.columns, counts, count_rows, judged)
 
     def _quantiles(self, params: Params, lower: Array, upper: Array, levels: Array) -> Array:
         lower, upper = np.maximum(lower, self.limits[0]), np.minimum(upper, self.limits[1])
@@ -170,7 +179,9 @@ class Univariate(Family):
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         filled, counts = rows.numbers.copy(), len(rows) * (np.arange(self.n_components) == component)
         if (gaps := np.isnan(filled)).any():
-            filled[gaps] = (self.expected(params, rows, component) if rng is None else self.sample(params, counts, rng, rows))[gaps]
+            filled[gaps] = (
+                self.expected(params, rows, component) if rng is None else self.sample(params, counts, rng, rows)
+            )[gaps]
         if rows.upper is not None:
             cells = IntervalCells.of(rows)
             if rng is None:
@@ -178,7 +189,10 @@ class Univariate(Family):
                 quantiles = self._quantiles(own, cells.lower, cells.upper, _LEVELS[:, None])
                 values = np.average(quantiles, axis=0, weights=_LEVEL_WEIGHTS)[cells.kinds]
             else:
-                own, ends = self.own(params, np.s_[component, cells.columns]), (cells.lower[cells.kinds], cells.upper[cells.kinds])
+                own, ends = (
+                    self.own(params, np.s_[component, cells.columns]),
+                    (cells.lower[cells.kinds], cells.upper[cells.kinds]),
+                )
                 values = self._quantiles(own, *ends, rng.random(len(cells.kinds)))
             filled[cells.rows, cells.columns] = values
         return filled

@@ -25,7 +25,11 @@ def _zeros(rows: Rows) -> tuple[Array, Array, Array]:
 
 def _without_zeros(rows: Rows) -> Rows:
     zero = _zeros(rows)[0][:, None]
-    return rows.with_cells(np.where(zero, np.nan, rows.values), None if rows.upper is None else np.where(zero, np.nan, rows.upper), gaps=True)
+    return rows.with_cells(
+        np.where(zero, np.nan, rows.values),
+        None if rows.upper is None else np.where(zero, np.nan, rows.upper),
+        gaps=True,
+    )
 
 
 class ZeroInflated(Composite):
@@ -36,7 +40,12 @@ class ZeroInflated(Composite):
     """
 
     def __init__(self, family: Family, shared: bool | None = None) -> None:
-        if not isinstance(family, Family) or family.categorical or family.name in ("multinomial", "stack"):
+        if (
+            not isinstance(family, Family)
+            or family.categorical
+            or family.name == "multinomial"
+            or len(family.kinds) > 1
+        ):
             raise InputError(f"ZeroInflated takes a family of counts or amounts, such as Poisson(), not {family!r}.")
         self.family, self.shared = family, shared
         self.name, self.support = f"zero_inflated_{family.name}", f"0, or {family.support}"
@@ -92,13 +101,19 @@ class ZeroInflated(Composite):
 
     def maximize(self, params: Params, stats: Any) -> Params:
         constraint, counts = self.parameters["zero_probabilities"], stats[1]
-        extra, ordinary = counts if self.shared is False else np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
-        probabilities = np.where(extra + ordinary > 0, extra / np.maximum(extra + ordinary, 1e-300), params["zero_probabilities"])
+        extra, ordinary = (
+            counts if self.shared is False else np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
+        )
+        probabilities = np.where(
+            extra + ordinary > 0, extra / np.maximum(extra + ordinary, 1e-300), params["zero_probabilities"]
+        )
         return super().maximize(params, stats) | {"zero_probabilities": constraint.impose(probabilities)}
 
     def gradient(self, params: Params, stats: Any) -> Params:
         (extra, ordinary), p = stats[1], params["zero_probabilities"]
-        return super().gradient(params, stats) | {"zero_probabilities": extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)}
+        return super().gradient(params, stats) | {
+            "zero_probabilities": extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)
+        }
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         ordinary = stats[1][1, :, 0]

@@ -87,13 +87,18 @@ def louis(surface: Surface) -> Array:
     """Complete information, less the covariance of the complete-data score given the data."""
     _needs_q(surface, "Louis' formula")
     problem, model = surface.problem, surface.problem.model
-    if isinstance(model, PartitionedModel) and model.independent_rows:
+    if isinstance(model, PartitionedModel) and model.independent_rows(problem.data):
         n_rows = max(64, _BLOCK_CELLS // (surface.size * model.n_components))
         return surface.complete - sum(
             _score_covariance(surface, model, *block) for block in model.blocks(problem.data, n_rows)
         )
     if not model.defines("score_covariance"):
-        raise InferenceError("Louis' formula needs the model's score_covariance.")
+        lacking = (
+            "does not apply where more is hidden than each row's component"
+            if model.trusted
+            else "needs the model's score_covariance"
+        )
+        raise InferenceError(f"Louis' formula {lacking}. The default route gives the same information.")
     jacobian = surface.coordinates.jacobian()
     covariance = np.atleast_2d(model.score_covariance(surface.state.params, problem.data))
     if covariance.shape != (len(jacobian),) * 2:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +12,19 @@ from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.data.threads import serial_blas
 from emkit.engine.partitioned import PartitionedModel
+from emkit.engine.problem import Problem
+from emkit.engine.walk import Walk
 from emkit.errors import InferenceError
 from emkit.families.family import Evaluation, Family
-from emkit.kernels.posterior import Outputs
+from emkit.kernels.bayes import to_outputs, to_shares
+from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models import components
 from emkit.models.coreset import coresets
 from emkit.models.noise import Box
 from emkit.parameters import Simplex, Space
 
 _LEAST_WEIGHT = 1e-300
+_MOST_NEWTON_STEPS = 12
 
 
 class MixtureStats(NamedTuple):
@@ -35,7 +39,7 @@ class Mixture(PartitionedModel):
     probable component, and the objective is the classification log-likelihood.
     """
 
-    trusted = independent_rows = True
+    trusted = True
     precision = 1e-7
 
     def __init__(
@@ -63,9 +67,29 @@ class Mixture(PartitionedModel):
         return log_weights
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
-        expect = self.family.expectation(params, self.log_weights(params), self.hard)
+        log_weights = self.log_weights(params)
+        expect = self.family.expectation(params, log_weights, self.hard, data) or partial(
+            self._expect, params, log_weights
+        )
         log_likelihood, *stats = add_up(lambda batch, _: expect(batch), data, self.family.work_per_row, self.n_jobs)
         return MixtureStats(*stats), log_likelihood
+
+    def _log_densities(self, params: Params, batch: Rows) -> Array:
+        densities = self.family.log_density(params, batch)
+        return densities if self.noise is None else np.r_[densities, self.noise.log_excess(batch)[None]]
+
+    def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any]:
+        shares, counts = self._log_densities(params, batch), np.zeros(len(log_weights))
+        log_likelihood = to_shares(
+            shares, log_weights, *weights_and_labels(batch.weights, batch.labels), self.hard, counts
+        )
+        return log_likelihood, counts, self.family.statistics(params, batch, shares[: self.n_components])
+
+    def shorten(self, previous: Params, params: Params) -> Params | None:
+        return params | self.family.shorten(previous, params) if self.family.takes_newton_steps else None
+
+    def independent_rows(self, data: Rows) -> bool:
+        return not self.family.hides_more(data)
 
     def m_step(self, params: Params, stats: MixtureStats) -> Params:
         weights = self.simplex.maximize(stats.counts, params["weights"])
@@ -90,11 +114,15 @@ class Mixture(PartitionedModel):
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         return self.family.rulers(params, np.sqrt(params["weights"][: self.n_components] + 1e-9))
 
-    def evaluation(self, params: Params) -> Evaluation:
-        return self.family.evaluation(params, self.log_weights(params))
+    def evaluation(self, params: Params, data: Rows) -> Evaluation:
+        log_weights = self.log_weights(params)
+        return self.family.evaluation(params, log_weights, data) or (
+            lambda batch, outputs: to_outputs(self._log_densities(params, batch), log_weights, outputs)
+        )
 
-    def fill(self, evaluation: Evaluation, data: Rows, outputs: Outputs, n_jobs: int | None = None) -> bool:
+    def fill(self, params: Params, data: Rows, outputs: Outputs, n_jobs: int | None = None) -> bool:
         """Fill the outputs for every row. Return whether all rows have a positive density."""
+        evaluation = self.evaluation(params, data)
 
         def of_batch(batch: Rows, place: slice) -> float:
             return evaluation(batch, outputs if batch is data else outputs.at(place))
@@ -103,7 +131,7 @@ class Mixture(PartitionedModel):
 
     def log_joint(self, params: Params, data: Rows) -> Array:
         joint = np.empty((len(params["weights"]), len(data))).T
-        self.fill(self.evaluation(params), data, Outputs(log_joint=joint))
+        self.fill(params, data, Outputs(log_joint=joint))
         if data.labels is not None:
             known = data.labels[:, None]
             joint[(known >= 0) & (known != np.arange(joint.shape[1]))] = -np.inf
@@ -113,7 +141,7 @@ class Mixture(PartitionedModel):
         if data.labels is not None:
             return np.logaddexp.reduce(self.log_joint(params, data), axis=1)
         log_density = np.empty(len(data))
-        self.fill(self.evaluation(params), data, Outputs(log_density=log_density))
+        self.fill(params, data, Outputs(log_density=log_density))
         return log_density
 
     def features(self, data: Rows) -> tuple[Array, Array]:
@@ -131,10 +159,19 @@ class Mixture(PartitionedModel):
             labels = components.agreeing_with(data.labels, labels, self.n_components)
         if labels.min() < 0:
             data = data.weighted(data.weight_of_each * (labels >= 0))
-        stats, _ = self.e_step(params, data.labelled(labels))
+        data = data.labelled(labels)
+        if self.family.takes_newton_steps:  # One step is then only part of the way.
+            walk = Walk(Problem(self, data, self.space), params)
+            while walk.n_iter < _MOST_NEWTON_STEPS and walk.plain_gain > 1e-2 * data.n:
+                walk.step()
+            params, stats = walk.state[:2]
+        else:
+            stats, _ = self.e_step(params, data)
+            params = self.m_step(params, stats)
         if not stats.counts.all():  # A weight of zero could never grow.
-            stats = stats._replace(counts=np.where(stats.counts > 0, stats.counts, 0.02 * stats.counts.mean()))
-        return self.m_step(params, stats)
+            counts = np.where(stats.counts > 0, stats.counts, 0.02 * stats.counts.mean())
+            params = params | {"weights": self.simplex.maximize(counts, params["weights"])}
+        return params | self.family.interior(params)
 
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the components: the rest comes from the rows nearest to each."""
@@ -156,42 +193,45 @@ class Mixture(PartitionedModel):
             return (stats if data.frequencies else self.e_step(params, data.unweighted())[0]).counts[:k]
 
         for c in np.flatnonzero(stats.counts[:k] < 1e-9 * data.n):
-            if any(constraint.free[c].any() for constraint in self.family.parameters.values()):
+            if self.family.estimates(int(c)):
                 return f"Component {c} holds no rows."
-        found = self.family.collapse(params, stats.counts[:k], count_rows)
+        found = self.family.collapse(params, stats.components, stats.counts[:k], count_rows)
         return None if found is None else f"Component {found[0]} {found[1]}."
 
     def nudges(self, params: Params, stats: MixtureStats, data: Rows) -> Iterator[tuple[str, Params]]:
         if self.hard or data.labels is not None:
             return
+        if released := self.family.released(params, stats.components):
+            yield "A probability is stuck at zero.", params | released
         for a, b in components.coinciding(self.family, params, data):
             for nudged in components.pulled_apart(self, params, data, a, b):
                 yield f"Components {a} and {b} coincide.", nudged
 
-    def permuted(self, params: Params, order: Array) -> Params:
-        weights = np.r_[params["weights"][order], params["weights"][self.n_components :]]
-        return {"weights": weights, **{name: params[name][order] for name in self.family.parameters}}
+    def permuted(self, params: Params, order: Array) -> Params | None:
+        """The components in another order, or None if that would move a fixed value or mix up unlike ones."""
 
-    def allows_order(self, order: Array) -> bool:
-        """Whether the components can be put in this order without moving a fixed value."""
-        fixed = {
-            name: np.where(c.free, np.inf, c.fixed if c.fixed is not None else 0) for name, c in self.parameters.items()
-        }
-        return all(np.array_equal(value, fixed[name]) for name, value in self.permuted(fixed, order).items())
+        def moved(values: Params) -> Params | None:
+            own = self.family.permuted(values, order)
+            return own and {"weights": np.r_[values["weights"][order], values["weights"][self.n_components :]], **own}
+
+        fixed = {name: np.full(c.shape, np.nan) if c.fixed is None else c.fixed for name, c in self.parameters.items()}
+        kept = (then := moved(fixed)) and all(np.array_equal(then[name], fixed[name], equal_nan=True) for name in fixed)
+        return moved(params) if kept else None
 
     def align(self, params: Params, reference: Params) -> Params:
-        order = components.matching_order(self.family, params, reference)
-        return self.permuted(params, order) if self.allows_order(order) else params
+        return self.permuted(params, components.matching_order(self.family, params, reference)) or params
 
-    def sample(self, params: Params, n_rows: int, rng: np.random.Generator) -> Rows:
-        """New rows, labelled with the components they came from."""
+    def sample(self, params: Params, n_rows: int, rng: np.random.Generator, like: Rows | None = None) -> Rows:
+        """New rows, labelled with the components they came from. Any totals are those of the rows `like`."""
         values, labels = np.empty((n_rows, len(self.family.columns))), np.empty(n_rows, np.int64)
         k, seed = self.n_components, int(rng.integers(2**63))
 
         def draw(batch: Rows, place: slice) -> None:
             own = np.random.default_rng([seed, place.start])
             counts = own.multinomial(len(batch), params["weights"] / params["weights"].sum())
-            grouped, order = self.family.sample(params, counts[:k], own), own.permutation(len(batch))
+            order = own.permutation(len(batch))
+            totals = None if like is None else like[place][np.argsort(order)[: counts[:k].sum()]]
+            grouped = self.family.sample(params, counts[:k], own, totals)
             if self.noise is not None:
                 grouped = np.r_[grouped, self.noise.sample(counts[k], own)]
             np.take(grouped, order, axis=0, out=values[place], mode="clip")
@@ -204,11 +244,15 @@ class Mixture(PartitionedModel):
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         if not data.frequencies:
             raise InferenceError("The parametric bootstrap cannot make up sampling weights. Use method='bootstrap'.")
-        drawn = self.sample(params, round(data.n), rng)
-        if data.labels is None or drawn.labels is None:
-            return drawn.labelled(None)
-        n_known = (data.weight_of_each * (data.labels >= 0)).sum()
-        return drawn.labelled(np.where(np.arange(len(drawn)) < n_known, drawn.labels, -1))
+        if data.upper is not None:
+            raise InferenceError("The data do not say how new rows would be censored. Use method='bootstrap'.")
+        like = (
+            data if data.weights is None else data[np.repeat(np.arange(len(data)), np.round(data.weights).astype(int))]
+        )
+        drawn = self.sample(params, len(like), rng, like)
+        values = np.where(np.isnan(like.numbers), np.nan, drawn.values) if data.gaps else drawn.values
+        labels = None if like.labels is None or drawn.labels is None else np.where(like.labels < 0, -1, drawn.labels)
+        return Rows(values, labels=labels, gaps=data.gaps, trials=like.trials)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
         if data.frequencies:

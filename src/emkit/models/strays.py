@@ -21,7 +21,7 @@ class Stray(NamedTuple):
 
 
 def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
-    counts, fill = state.stats.counts[: model.n_components], model.evaluation(state.params)
+    counts, fill = state.stats.counts[: model.n_components], model.evaluation(state.params, data)
 
     def first_by(key: Callable[[Array, Array], Array]) -> tuple[float, int, int]:
         """The least key among the rows with weight, its row, and that row's component."""
@@ -42,7 +42,7 @@ def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
         return min(add_up(least, data, model.family.work_per_row, model.n_jobs))
 
     smallest = int(np.where(counts > 0.5, counts, np.inf).argmin())
-    if counts[smallest] < 2.5 and model.family.continuous and model.n_components > 1:
+    if counts[smallest] < 2.5 and model.n_components > 1:
         key, row, _ = first_by(lambda log_density, best: np.where(best == smallest, log_density, np.inf))
         if key < np.inf and counts[smallest] < 1.5 * data.weight_of_each[row]:
             return Stray(row, smallest, alone=True)

@@ -25,7 +25,9 @@ class Censoring:
 
     def extra_moments(self, shares: Array) -> tuple[Array, Array]:
         counts, (mean, square) = self.cells.counts(shares), tails.normal_moments_between(*self.ends)
-        return self.cells.by_column(counts * self.sds * mean, self.d), self.cells.by_column(counts * self.sds**2 * (square - 1), self.d)
+        return self.cells.by_column(counts * self.sds * mean, self.d), self.cells.by_column(
+            counts * self.sds**2 * (square - 1), self.d
+        )
 
     def fill(self, values: Array, component: int, rng: np.random.Generator | None) -> None:
         """Write each cell's conditional mean, or a draw."""
@@ -34,7 +36,9 @@ class Censoring:
         if rng is None:
             z = tails.normal_moments_between(lower, upper)[0][kinds]
         else:
-            z = tails.quantiles_between(lower[kinds], upper[kinds], rng.random(len(kinds)), tails.log_normal_between, 1.0)
+            z = tails.quantiles_between(
+                lower[kinds], upper[kinds], rng.random(len(kinds)), tails.log_normal_between, 1.0
+            )
         drawn = self.means[component, kinds] + self.sds[component, kinds] * z
         values[self.cells.rows, self.cells.columns] = np.clip(drawn, self.cells.lower[kinds], self.cells.upper[kinds])
 

@@ -10,7 +10,7 @@ from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.families.gaussian.structures import Structure
 from emkit.kernels.factors import SINGULAR, factorize
 
-FINEST = 1 / 4
+FINEST = (2 * np.pi) ** -0.5
 """The least standard deviation, in rounding steps. Under it, a density claims more than all of a step's mass."""
 
 NARROW = ((2, 1e-2), (5, 1e-3))
@@ -18,6 +18,7 @@ NARROW = ((2, 1e-2), (5, 1e-3))
 
 
 def collapse(
+    means: Array,
     covariances: Array,
     structure: Structure,
     columns: Sequence[Column],
@@ -26,7 +27,11 @@ def collapse(
     judged: Array,
 ) -> tuple[int, str] | None:
     """The first of the `judged` components that has collapsed, and how."""
-    return _below_rounding(covariances, structure, columns, judged) or _narrow_on_few_rows(covariances, structure, counts, count_rows, judged)
+    shares = counts / max(counts.sum(), 1e-300)
+    overall = shares @ (diagonals(covariances) + (means - shares @ means) ** 2)
+    return _below_rounding(covariances, structure, columns, judged, overall) or _narrow_on_few_rows(
+        covariances, structure, counts, count_rows, judged
+    )
 
 
 def _all_exceed(covariances: Array, references: Array) -> bool:
@@ -51,10 +56,13 @@ def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
 
 
 def _below_rounding(
-    covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array
+    covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array, overall: Array
 ) -> tuple[int, str] | None:
-    # A column that itself hardly leaves one value is judged by its own spread.
-    finest = np.array([min(FINEST * column.step, column.spread / 30) ** 2 for column in columns])
+    """`overall` is each column's variance over all the components together."""
+    # An interval has a probability, which no spike can inflate, so there the bar is lower.
+    steps, spreads = np.array([(column.step / (1 + column.censored), column.spread) for column in columns]).T
+    # A column that itself hardly leaves one value is judged by its own variance, unless that has collapsed too.
+    finest = np.minimum((FINEST * steps) ** 2, np.maximum(overall / 2, (spreads / 30) ** 2))
     if structure.shape == "I":
         finest[:] = finest.mean()
     least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))

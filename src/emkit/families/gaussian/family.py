@@ -13,6 +13,7 @@ from emkit.errors import InputError
 from emkit.families.family import Collapse, Evaluation, Expectation, Family
 from emkit.families.gaussian import degeneracy
 from emkit.families.gaussian.censoring import Censoring
+from emkit.families.gaussian.feasibility import require_enough_rows
 from emkit.families.gaussian.moments import Moments, diagonals, each
 from emkit.families.gaussian.prior import ConjugatePrior
 from emkit.families.gaussian.structures import Structure
@@ -41,7 +42,7 @@ class Gaussian(Family):
         self.ascends = not ridge
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
-        if not (prior := self.prior or prior) or isinstance(prior, ConjugatePrior):
+        if (prior := prior if self.prior is None else self.prior) is None or isinstance(prior, ConjugatePrior):
             return self
         given = prior if isinstance(prior, Mapping) else {}
         return Gaussian(self.covariance_type, ConjugatePrior.for_rows(given, rows, n_components), self.ridge)
@@ -50,13 +51,21 @@ class Gaussian(Family):
         k, d = self.n_components, len(self.columns)
         self.structure = Structure.named(self.covariance_type or "full").simplified(k, d)
         if self.structure.correlated and (censored := [column for column in self.columns if column.censored]):
-            raise InputError(f"There are intervals in {censored[0]}, so the columns cannot be correlated. Use covariance_type='diag', or give that column a family of its own.")
+            raise InputError(
+                f"There are intervals in {censored[0]}, so the columns cannot be correlated. "
+                "Use covariance_type='diag', or give that column a family of its own."
+            )
         if isinstance(self.prior, Mapping):
             self.prior = ConjugatePrior.from_data(self.prior, np.zeros(d), np.eye(d), k)
         self.shares_units = self.structure.shape == "I"
         unit_free = self.structure.code in ("EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVV", "VVV")
         self.equivariance = () if self.prior or self.ridge else ("shift", "scale", "column_scales")[: 2 + unit_free]
         return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d)}
+
+    def require_enough(self, rows: Rows) -> None:
+        super().require_enough(rows)
+        if not (self.ridge or self.prior or self.parameters["covariances"].fixed is not None):
+            require_enough_rows(rows, Structure.named(self.covariance_type or "full"), self.n_components)
 
     @property
     def has_prior(self) -> bool:
@@ -94,7 +103,9 @@ class Gaussian(Family):
         if variances.ndim == 3:
             slopes, variances, _ = factorize(variances, self._no_floors)
         peaks = (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / -2
-        return kernels.Densities(np.ascontiguousarray(params["means"]), slopes, np.divide(1, variances, order="C"), peaks)
+        return kernels.Densities(
+            np.ascontiguousarray(params["means"]), slopes, np.divide(1, variances, order="C"), peaks
+        )
 
     @staticmethod
     def _weighted(densities: kernels.Densities, log_weights: Array) -> kernels.Densities:
@@ -203,7 +214,10 @@ class Gaussian(Family):
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         values, noise = rows.exact().numbers, np.zeros(1)
         if rng is not None:  # Noise, less its own regression on the observed cells, has the conditional covariance.
-            noise = self.sample(params, len(rows) * (np.arange(self.n_components) == component), rng) - params["means"][component]
+            noise = (
+                self.sample(params, len(rows) * (np.arange(self.n_components) == component), rng)
+                - params["means"][component]
+            )
         filled = self._conditionals(params, values - noise, component)[0] + noise
         if rows.upper is not None:
             self._censoring(params, rows).fill(filled, component, rng)
@@ -240,9 +254,13 @@ class Gaussian(Family):
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
-        return degeneracy.collapse(params["covariances"], self.structure, self.columns, counts, count_rows, judged)
+        return degeneracy.collapse(
+            params["means"], params["covariances"], self.structure, self.columns, counts, count_rows, judged
+        )
 
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]) -> bool:
+    def influence(
+        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
+    ) -> bool:
         def distance(at: Params) -> float:
             return float(self.peaks_and_distances(at, row.exact())[1][component, 0])
 

@@ -25,23 +25,14 @@ def _fewest_rows(structure: Structure, k: int, d: int) -> int:
     )
 
 
-def require_enough_rows(rows: Rows, structure: Structure, k: int, supported: bool) -> None:
-    """A `supported` covariance, which is fixed or has a prior or a ridge, needs no rows of its own."""
+def require_enough_rows(rows: Rows, structure: Structure, k: int) -> None:
     d = rows.values.shape[1]
-    if d == 0:
-        raise CannotFitError(
-            f"Every column is constant over the data's {len(rows)} sample(s), so there is nothing to fit."
-        )
-    distinct = rows.count_distinct(max(k, d + 1))
-    if distinct < k:
-        raise CannotFitError(
-            f"{k} components need as many different rows, but the data have {distinct}. Use at most {distinct}."
-        )
+    distinct = rows.count_distinct(d + 1)
     n = round(rows.n) if rows.frequencies else round(rows.unweighted().n)
     if structure.correlated and distinct <= d:
         n = min(n, distinct)
     # With less than one row short for each component, the fit goes ahead, to be called degenerate.
-    if n <= (needed := _fewest_rows(structure, k, d)) - k and not supported:
+    if n <= (needed := _fewest_rows(structure, k, d)) - k:
         fewer = max((j for j in range(1, k) if _fewest_rows(structure, j, d) <= n), default=0)
         simpler = [name for name in ("tied", "diag", "spherical") if _fewest_rows(Structure.named(name), k, d) <= n]
         options = [f"at most {fewer} component(s)"] * (fewer > 0) + [f"covariance_type={name!r}" for name in simpler]

@@ -81,12 +81,15 @@ class Redundancy:
         }
 
 
-def find_redundancy(rows: Rows, columns: Sequence[Column], n_jobs: int | None) -> Redundancy:
+def find_redundancy(
+    rows: Rows, columns: Sequence[Column], at_risk: Array, constant: Array, n_jobs: int | None
+) -> Redundancy:
+    """Drop the `constant` columns, and those `at_risk` that follow from others that are."""
     centres, spreads = np.array([(column.centre, column.spread) for column in columns]).T
-    formulas = {int(j): (centres[j], np.zeros(len(columns))) for j in np.flatnonzero(spreads == 0)}
-    varying = np.flatnonzero(spreads)
+    formulas = {int(j): (centres[j], np.zeros(len(columns))) for j in np.flatnonzero(constant)}
+    varying = np.flatnonzero(at_risk & (spreads > 0) & [not column.censored for column in columns])
     if 1 < len(varying) <= _MOST_COLUMNS:
-        for j, offset, loadings in _suspects(rows.spaced(200 + 2 * len(varying)), varying, spreads):
+        for j, offset, loadings in _suspects(rows.spaced(200 + 2 * len(varying) + 2000 * rows.gaps), varying, spreads):
             if _holds_in_every_row(rows, j, offset, loadings, spreads, n_jobs):
                 formulas[j] = offset, loadings
     dropped = np.array(sorted(formulas), int)
@@ -97,6 +100,10 @@ def find_redundancy(rows: Rows, columns: Sequence[Column], n_jobs: int | None) -
 
 def _suspects(sample: Rows, varying: Array, spreads: Array) -> list[tuple[int, float, Array]]:
     """The columns that those before them all but explain in a sample, each with its regression on them."""
+    if sample.gaps:
+        sample = sample[~np.isnan(sample.numbers[:, varying]).any(axis=1)]
+    if len(sample) <= len(varying):
+        return []
     values = sample.numbers[:, varying]
     means = values.mean(axis=0)
     scaled = (values - means) / spreads[varying]
@@ -121,10 +128,11 @@ def _suspects(sample: Rows, varying: Array, spreads: Array) -> list[tuple[int, f
 def _holds_in_every_row(rows: Rows, j: int, offset: float, loadings: Array, spreads: Array, n_jobs: int | None) -> bool:
     """To within the rounding of the numbers, or too nearly for a covariance matrix to tell the difference."""
     precision = 8 * np.finfo(rows.values.dtype if rows.values.dtype.kind == "f" else float).eps
+    used = np.flatnonzero(loadings)
 
     def n_exceptions(batch: Rows, _: slice) -> int:
-        values = batch.numbers
-        slack = 1e-5 * spreads[j] + max(precision, 1e-13) * (np.abs(values) @ np.abs(loadings) + np.abs(values[:, j]))
-        return int(np.sum((np.abs(offset + values @ loadings - values[:, j]) > slack) & (batch.weight_of_each > 0)))
+        values, own = batch.numbers[:, used], batch.numbers[:, j]
+        slack = 1e-5 * spreads[j] + max(precision, 1e-13) * (np.abs(values) @ np.abs(loadings[used]) + np.abs(own))
+        return int(np.sum((np.abs(offset + values @ loadings[used] - own) > slack) & (batch.weight_of_each > 0)))
 
     return add_up(n_exceptions, rows, 10 * len(loadings), n_jobs) == 0

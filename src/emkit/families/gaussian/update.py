@@ -15,7 +15,12 @@ _EMPTY = 1e-250  # A count that cannot be divided by.
 
 
 def updated(
-    moments: Moments, previous: Array, structure: Structure, constraints: Mapping[str, Constraint], floors: Array, ridge: float
+    moments: Moments,
+    previous: Array,
+    structure: Structure,
+    constraints: Mapping[str, Constraint],
+    floors: Array,
+    ridge: float,
 ) -> Params:
     weights = np.maximum(moments.weights, _EMPTY)
     shift = moments.sums / weights[:, None]

@@ -1,0 +1,134 @@
+"""From the user's table to the rows that a family sees, in the same way for the fit and for new data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.repeats import factorize
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one column of the rows comes from."""
+
+    position: int
+    levels: tuple[Any, ...] = ()
+    """The categories, if its cells are to be numbered."""
+    trials_at: int | None = None
+    """The position of the column that has its numbers of trials."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    sources: Sequence[Source]
+    limits: tuple[float, float] | None = None
+    """The range to which the data are known to be truncated."""
+
+    @classmethod
+    def restored(cls, saved: Mapping[str, Any], n_features: int) -> "Schema":
+        sources = [
+            Source(source["position"], tuple(source["levels"]), source["trials_at"]) for source in saved["sources"]
+        ]
+        if not all(at in range(n_features) for source in sources for at in (source.position, source.trials_at or 0)):
+            raise ValueError("a column is out of range")
+        return cls(sources, saved["limits"] and read_limits(saved["limits"]))
+
+    @cached_property
+    def positions(self) -> Array:
+        return np.array([source.position for source in self.sources], int)
+
+    @cached_property
+    def _categorical(self) -> list[int]:
+        return [j for j, source in enumerate(self.sources) if source.levels]
+
+    @cached_property
+    def _trials_at(self) -> list[int]:
+        if all(source.trials_at is None for source in self.sources):
+            return []
+        return [source.position if source.trials_at is None else source.trials_at for source in self.sources]
+
+    def encode(self, table: Table) -> Rows:
+        if table.levels:
+            numeric = {source.position for source in self.sources if not source.levels} | set(self._trials_at)
+            table = table.numeric(
+                spared=set(table.levels) - (numeric - set(self.positions[self._categorical].tolist()))
+            )
+        rows = Rows(table.values, gaps=table.check_values(), upper=table.upper).of_columns(self.positions)
+        values, upper = rows.values, rows.upper
+        if self._categorical:
+            intervals = None if upper is None else upper > values
+            values = np.array(values, float, order="F")
+            for j in self._categorical:
+                if intervals is not None and intervals[:, j].any():
+                    raise InputError(
+                        "There is an interval in "
+                        f"{table.cell(int(intervals[:, j].argmax()), self.sources[j].position)}, "
+                        "which holds categories."
+                    )
+                values[:, j] = _codes(table, self.sources[j], values[:, j])
+            upper = None if intervals is None else np.where(intervals, rows.upper, values)  # type: ignore[arg-type]
+        trials = table.values[:, self._trials_at].astype(float) if self._trials_at else None
+        rows = Rows(values, gaps=rows.gaps, upper=upper, trials=trials)
+        return rows if self.limits is None else self._within_limits(rows, table)
+
+    def _within_limits(self, rows: Rows, table: Table) -> Rows:
+        assert self.limits is not None
+        lower = np.maximum(rows.numbers, self.limits[0])
+        upper = np.minimum(rows.numbers if rows.upper is None else rows.upper, self.limits[1])
+        if (outside := lower > upper).any():
+            raise InputError(
+                f"The value in {table.cell(int(outside.argmax()), self.sources[0].position)} is outside "
+                f"truncation={self.limits}."
+            )
+        if rows.gaps:  # Even a missing value is known to lie inside.
+            lower, upper = (
+                np.where(np.isnan(lower), self.limits[0], lower),
+                np.where(np.isnan(upper), self.limits[1], upper),
+            )
+        return rows.with_cells(lower, upper if (upper > lower).any() else None, gaps=False)
+
+
+def read_limits(limits: Any) -> tuple[float, float]:
+    try:
+        lower, upper = (float(side * np.inf if end is None else end) for end, side in zip(limits, (-1, 1), strict=True))
+    except (TypeError, ValueError):
+        lower = upper = np.nan
+    if not lower < upper:
+        raise InputError(f"truncation must be (lower, upper), with None for an open end, but is {limits!r}.")
+    return lower, upper
+
+
+def _cells(table: Table, position: int, column: Array) -> tuple[list[Any], Array]:
+    """The different cells of a column, in order, and which of them each row has. A gap comes after the last."""
+    distinct, which = factorize(column)
+    distinct = distinct[~np.isnan(distinct)]
+    if position in table.levels:
+        return [table.levels[position][int(code)] for code in distinct], which
+    return [int(value) if value.is_integer() else value for value in distinct.tolist()], which
+
+
+def levels_in(table: Table, position: int) -> list[Any]:
+    return _cells(table, position, np.ascontiguousarray(table.values[:, position]))[0]
+
+
+def _codes(table: Table, source: Source, column: Array) -> Array:
+    cells, which = _cells(table, source.position, column)
+    # A file gives "True" or "1" for what was fitted as True or 1.
+    code = {str(level): i for i, level in enumerate(source.levels)} | {
+        level: i for i, level in enumerate(source.levels)
+    }
+    codes = [code.get(cell, code.get(str(cell))) for cell in cells]
+    if None in codes:
+        at, shown = codes.index(None), list(source.levels[:10])
+        raise InputError(
+            f"The level {cells[at]!r} in {table.cell(int((which == at).argmax()), source.position)} is not "
+            f"one of the model's: {shown}."
+        )
+    return np.array([*codes, np.nan])[which]

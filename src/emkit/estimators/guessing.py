@@ -1,0 +1,69 @@
+"""A family for each column, from what it holds."""
+
+import numpy as np
+
+from emkit.data.intervals import bounds_of
+from emkit.data.schema import levels_in
+from emkit.data.table import Table
+from emkit.errors import InputError
+
+_MOST_CODES = 7  # As on a rating scale.
+
+
+def guess_families(table: Table) -> tuple[dict[str | int, str], dict[str | int, str]]:
+    """The families by column, and the reason for leaving out each other column."""
+    table = table.numeric(spared=[j for j in table.levels if not _reads_as_numbers(table, j)])
+    chosen, left_out = {}, {}
+    for j, name in enumerate(table.keys):
+        if reason := _reason_to_leave_out(table, j):
+            left_out[name] = reason
+        else:
+            chosen[name] = _family_for(table, j)
+    if not chosen:
+        raise InputError(f"There is no column to fit among {len(table.values)} sample(s): {left_out}.")
+    return chosen, left_out
+
+
+def _reads_as_numbers(table: Table, j: int) -> bool:
+    """If most cells are, the odd word is then an error, not a reason to make categories of all the numbers."""
+
+    def is_number(level: object) -> bool:
+        try:
+            return not isinstance(level, bool) and bool(bounds_of(level))
+        except (TypeError, ValueError, OverflowError):
+            return False
+
+    levels = table.levels[j]
+    n_numbers = sum(map(is_number, levels))
+    return (
+        len(levels) > _MOST_CODES + 2
+        and n_numbers > 0.8 * len(levels)
+        and not all(hasattr(level, "closed") for level in levels)
+    )
+
+
+def _reason_to_leave_out(table: Table, j: int) -> str | None:
+    known = table.values[~np.isnan(table.values[:, j]), j]
+    if len(known) == 0 or known.min() == known.max():
+        return "is constant"
+    if j in table.levels and len(table.levels[j]) > max(len(known) / 2, 20):
+        return "is text that seldom repeats, like an identifier"
+    if len(known) >= 20 and known[0] in (0, 1) and j not in table.levels and (np.diff(known) == 1).all():
+        return "numbers the rows"
+    return None
+
+
+def _family_for(table: Table, j: int) -> str:
+    known = table.values[~np.isnan(table.values[:, j]), j].astype(float)
+    if table.upper is not None and (table.upper[:, j] > table.values[:, j]).any():
+        return "gaussian"
+    if j not in table.levels and (known != np.floor(known)).any():
+        return "gaussian"
+    n_levels = len(levels_in(table, j))
+    if n_levels == 2:
+        return "bernoulli"
+    if j in table.levels or (n_levels <= _MOST_CODES and known.min() != 0 and np.ptp(known) < _MOST_CODES):
+        return "categorical"
+    if not 0 <= known.min() <= 5:  # Whole numbers far from zero are rounded measurements, such as ages.
+        return "gaussian"
+    return "poisson" if known.var() < 10 * known.mean() else "negative_binomial"

@@ -1,0 +1,118 @@
+"""The course of a mixture's fit, from the start to the cheap checks."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Params
+from emkit.data.repeats import counted
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.engine.loop import Result, Settings
+from emkit.engine.problem import Problem
+from emkit.engine.search import Effort, search
+from emkit.estimators.estimator import Fitted
+from emkit.estimators.observations import Observations
+from emkit.estimators.record import Record
+from emkit.estimators.specification import Layout
+from emkit.inference.analysis import quick_finding
+from emkit.inference.verdict import Diagnosis, not_identified
+from emkit.models.latent_classes import table_freedom
+from emkit.models.mixture import Mixture
+from emkit.models.strays import find_stray
+from emkit.parameters.space import as_numbers
+
+
+@dataclass(kw_only=True)
+class FittedMixture(Fitted):
+    model: Mixture
+    layout: Layout
+    label_names: list[Any] | None = None
+    left_out: dict[str | int, str] = field(default_factory=dict)
+    """The columns that are not in the likelihood, each with the reason."""
+    chosen: dict[str | int, str] = field(default_factory=dict)
+    """The families that "auto" chose."""
+    stray: bool = False
+    """Whether one row has bent the fit to itself."""
+
+    def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
+        rows = self.layout.rows(table, annotated)
+        self.layout.require_support(self.model.family, rows, table)
+        return rows
+
+    def problem(self, rows: Rows) -> Problem:
+        return Problem(self.model, rows if self.model.family.continuous else counted(rows))
+
+    def run(
+        self,
+        rows: Rows,
+        observed: Observations,
+        given: Params,
+        rules: Settings,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> None:
+        """Find the parameters, and keep the record."""
+        model, problem = self.model, self.problem(rows)
+        if model.n_components == 1 and not model.noisy:
+            effort = Effort(n_init=1, method="random")
+        result = search(problem, rules, effort, given, rng)
+        if not given and rows.labels is None:
+            order = model.family.stable_order(result.state.params)
+            if (np.diff(order) != 1).any() and (ordered := model.permuted(result.state.params, order)):
+                result = replace(result, state=problem.evaluate(ordered))
+        self.params, self.label_names, n_passes = result.state.params, observed.label_names, problem.n_passes
+        record = Record.of(problem, result, self._finding(problem, result, observed.table), n_passes)
+        if model.hard:
+            record.log_likelihood = float(rows.weight_of_each @ model.row_log_likelihoods(self.params, rows))
+        unit, notes = (
+            observed.weight_unit,
+            [f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()],
+        )
+        scaled = {"log_likelihood": unit * record.log_likelihood, "history": unit * record.history, "n": unit * rows.n}
+        self.record = replace(record, weight_type=observed.weight_type, notes=notes, **scaled)
+
+    def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
+        finding, freedom, size = quick_finding(problem, result), table_freedom(self.model), problem.space.size
+        if finding is not None and finding.verdict != "degenerate":
+            return finding
+        if (
+            finding is None
+            and freedom is not None
+            and size > freedom
+            and not self.model.family.has_prior
+            and problem.data.labels is None
+        ):
+            return not_identified(
+                f"The model has {size} parameters, but a table of these columns has {freedom:.0f} degrees of freedom."
+            )
+        if not self.model.family.continuous or (stray := find_stray(self.model, result.state, problem.data)) is None:
+            return finding
+        self.stray, row = True, table.place(stray.row)
+        advice = "Check that row. If it is an outlier, remove it, or use noise=True or the t family."
+        if not stray.alone:
+            return Diagnosis("degenerate", f"The spread of component {stray.component} is set by {row} alone.", advice)
+        reason = f"Component {stray.component} holds {row} and nothing else."
+        return Diagnosis("boundary" if finding is None else "degenerate", reason, advice)
+
+
+def split_noise(values: Params, noisy: bool) -> Params:
+    """Users see the weight of the noise apart from those of the components."""
+    weights = values["weights"].copy()
+    return values | ({"weights": weights[:-1], "noise_weight": weights[-1]} if noisy else {"weights": weights})
+
+
+def join_noise(given: Mapping[str, Any], k: int, noisy: bool, setting: str) -> dict[str, Any]:
+    joined = dict(given)
+    if noisy and ("weights" in joined or "noise_weight" in joined):
+        noise = as_numbers(joined.pop("noise_weight", np.nan), f"{setting}['noise_weight']")
+        weights = as_numbers(joined.get("weights", [np.nan] * k), f"{setting}['weights']").ravel()
+        if setting != "fixed" and np.isnan(noise).all():
+            noise = np.maximum(1 - weights.sum(), 0.01 * (weights.sum() > 1 - 1e-9))
+        if setting != "fixed" and len(weights) == k:
+            weights = np.nan_to_num(weights, nan=1.0)
+            weights *= (1 - noise) / weights.sum()
+        joined["weights"] = np.r_[weights, noise] if len(weights) == k else weights
+    return joined

@@ -1,0 +1,127 @@
+"""From a plan and the data of a fit to a family that is bound to them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emkit.data.columns import Column, describe_columns
+from emkit.data.rows import Rows
+from emkit.data.schema import Schema, Source
+from emkit.data.table import Table
+from emkit.errors import CannotFitError, InputError
+from emkit.estimators.observations import Observations
+from emkit.families.columns import Columns
+from emkit.families.family import Family
+from emkit.families.gaussian.feasibility import require_within_limits
+from emkit.families.gaussian.redundancy import Redundancy, find_redundancy
+from emkit.families.gaussian.structures import Structure
+
+MOST_CELLS = 50_000_000
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a model meets data."""
+
+    schema: Schema
+    redundancy: Redundancy
+    """Among the schema's columns. The family has those that are kept."""
+    columns: list[Column]
+    family: Family
+    """Not yet bound."""
+
+    def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
+        """With the weights and labels of `annotated`."""
+        return _annotated(self.schema.encode(table).of_columns(self.redundancy.kept), annotated)
+
+    def table_of(self, rows: Rows, names: list[str] | None, n_features: int) -> Table:
+        """The reverse of `rows`. Columns that the model does not use are empty."""
+        values = np.full((len(rows), n_features), np.nan)
+        values[:, self.schema.positions] = self.redundancy.restore(rows.values)
+        for j, source in enumerate(self.schema.sources[j] for j in self.redundancy.kept):
+            if source.trials_at is not None:
+                values[:, source.trials_at] = self.columns[j].trials if rows.trials is None else rows.trials[:, j]
+        return Table(values, names, levels={s.position: list(s.levels) for s in self.schema.sources if s.levels})
+
+    def require_support(self, family: Family, rows: Rows, table: Table) -> None:
+        if rows.upper is not None:
+            for j in np.flatnonzero((rows.upper > rows.values).any(axis=0)).tolist():
+                if not family.family_of(j).censorable:
+                    row = int((rows.upper[:, j] > rows.values[:, j]).argmax())
+                    raise InputError(
+                        f"The {family.family_of(j).name} family takes no intervals, "
+                        f"but there is one in {self._cell(table, row, j)}."
+                    )
+        if family.restricted and (outside := family.outside_support(rows)).any():
+            row, j = map(int, np.argwhere(outside)[0])
+            own, value = family.family_of(j), rows.points[row, j]
+            raise InputError(
+                f"The {own.name} family takes {own.support}, but there is {value:g} in {self._cell(table, row, j)}."
+            )
+
+    def _cell(self, table: Table, row: int, j: int) -> str:
+        return table.cell(row, int(self.schema.positions[self.redundancy.kept[j]]))
+
+
+def _annotated(rows: Rows, annotated: Rows | None) -> Rows:
+    if annotated is None:
+        return rows
+    return replace(rows, weights=annotated.weights, labels=annotated.labels, frequencies=annotated.frequencies)
+
+
+def lay_out(
+    blocks: list[tuple[Family, list[Source]]],
+    observed: Observations,
+    k: int,
+    limits: tuple[float, float] | None,
+    n_jobs: int | None,
+) -> tuple[Layout, Rows]:
+    """The layout, and the rows of the fit under it."""
+    table, schema = observed.table, Schema([source for _, sources in blocks for source in sources], limits)
+    families = [family for family, sources in blocks for _ in sources]
+    for family, sources in blocks:
+        _require_within_limits(family, sources, k)
+    if limits is not None and not (len(families) == 1 and families[0].censorable):
+        raise InputError("truncation is for one column of a continuous family.")
+    rows = _annotated(schema.encode(table), observed.rows)
+    columns = describe_columns(rows, [table.keys[j] for j in schema.positions])
+    columns = [_detailed(column, schema.sources[j], families[j], rows, j, limits) for j, column in enumerate(columns)]
+
+    # Only a family with a location and a covariance is made singular by a column that follows from others.
+    at_risk = [family.name in ("gaussian", "t") and not getattr(family, "ridge", 0) for family in families]
+    constant = [
+        f.continuous and not getattr(f, "ridge", 0) and c.spread == 0 and f.name != "exponential"
+        for f, c in zip(families, columns, strict=True)
+    ]
+    redundancy = find_redundancy(rows, columns, np.array(at_risk), np.array(constant), n_jobs)
+    if not len(redundancy.kept):
+        raise CannotFitError(
+            f"Every column is constant over the data's {len(rows)} sample(s), so there is nothing to fit."
+        )
+    owners = np.repeat(np.arange(len(blocks)), [len(sources) for _, sources in blocks])[redundancy.kept]
+    kept = {int(block): np.flatnonzero(owners == block).tolist() for block in np.unique(owners)}
+    whole = (
+        Columns([blocks[block][0] for block in kept], list(kept.values())) if len(kept) > 1 else blocks[owners[0]][0]
+    )
+    return Layout(schema, redundancy, [columns[j] for j in redundancy.kept], whole), rows.of_columns(redundancy.kept)
+
+
+def _require_within_limits(family: Any, sources: list[Source], k: int) -> None:
+    if hasattr(family, "covariance_type"):
+        require_within_limits(Structure.named(family.covariance_type), k, len(sources))
+    if (cells := k * len(sources) * max(len(source.levels) for source in sources)) > MOST_CELLS:
+        raise CannotFitError(f"Components x columns x levels is {cells:,}, and the limit is {MOST_CELLS:,}.")
+
+
+def _detailed(column: Column, source: Source, family: Any, rows: Rows, j: int, limits: Any) -> Column:
+    binomial, trials = getattr(family, "families", [getattr(family, "family", family)])[0], 1.0
+    if source.trials_at is not None and rows.trials is not None:
+        trials = float(np.nanmedian(rows.trials[:, j]))
+    elif binomial.name == "binomial":
+        trials = float(binomial.trials)
+    if (source.levels, trials, limits) == ((), 1.0, None):
+        return column
+    return replace(
+        column, levels=source.levels, trials=float(np.round(trials)), censored=column.censored or limits is not None
+    )
