@@ -38,13 +38,23 @@ def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
     return 1 / ratios[:, -1], np.abs(whitening @ directions[:, :, -1:]).argmax(axis=1)[:, 0]
 
 
+def _finest(columns: Sequence[Column], overall: Array) -> Array:
+    """The least variance of each column, given the `overall` covariance of all the components together.
+
+    Data that themselves hardly leave one value are judged by half their own variance, unless that has collapsed too.
+    """
+    steps, spreads = np.array([(column.step, column.spread) for column in columns]).T
+    by_step = (FINEST * steps) ** 2
+    finest = np.minimum(by_step, diagonals(overall)[0] / 2)
+    if overall.ndim == 3 and not _all_exceed(overall, doubled := matrices(2 * finest[None])):
+        finest *= min(_least_ratios(overall, doubled)[0][0], 1)  # Such as indicators, whose sum hardly varies.
+    return np.maximum(finest, np.minimum(by_step, (spreads / 30) ** 2))
+
+
 def below_rounding(
     covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array, overall: Array
 ) -> tuple[int, str] | None:
-    """`overall` is each column's variance over all the components together."""
-    steps, spreads = np.array([(column.step, column.spread) for column in columns]).T
-    # A column that itself hardly leaves one value is judged by its own variance, unless that has collapsed too.
-    finest = np.minimum((FINEST * steps) ** 2, np.maximum(overall / 2, (spreads / 30) ** 2))
+    finest = _finest(columns, overall)
     if structure.shape == "I":
         finest[:] = finest.mean()
     least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))

@@ -188,8 +188,9 @@ class Gaussian(Family):
     def collapse(self, params: Params, counts: Array, count_rows: Callable[[], Array]) -> tuple[int, str] | None:
         covariances = params["covariances"]
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
-        shares, means = counts / max(counts.sum(), _EMPTY), params["means"]
-        overall = shares @ (diagonals(covariances) + (means - shares @ means) ** 2)
+        shares = (counts + _EMPTY) / (counts + _EMPTY).sum()
+        offsets = params["means"] - shares @ params["means"]
+        overall = (each(shares, covariances) * (covariances + outer(offsets, offsets, covariances))).sum(0)[None]
         return degeneracy.below_rounding(covariances, self.structure, self.columns, judged, overall) or (
             degeneracy.narrow_on_few_rows(covariances, self.structure, counts, count_rows, judged)
         )
