@@ -41,9 +41,9 @@ def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
         spreads[j] = float(column.max()) - float(column.min())
         steps[j] = spreads[j] * 1e-6
     spreads[spreads <= 4 * np.spacing(np.abs(centres))] = 0
-    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)).tolist():
+    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)):
         raise InputError(
-            f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, "
+            f"The values of column {names[int(j)]!r} differ by about {spreads[j]:.1g}, "
             "which is too little to square. Rescale it."
         )
     return [Column(*facts) for facts in zip(names, centres.tolist(), spreads.tolist(), steps.tolist(), strict=True)]
