@@ -1,7 +1,7 @@
 """The commands and their options. The work is imported only once there is some, so that --help is quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -44,6 +44,19 @@ def fit(
         ),
     ] = None,
     columns: Annotated[str | None, Option(help="The columns to use, such as a,b. [default: all measurements]")] = None,
+    family: Annotated[
+        str | None,
+        Option(
+            help="Such as poisson, categorical, lognormal, t or binomial:TRIALS; one for each column, as in "
+            "a=gamma,b=poisson; or auto. [default: gaussian]"
+        ),
+    ] = None,
+    interval: Annotated[
+        list[str] | None, Option(metavar="LOWER,UPPER", help="Two columns that hold the ends of intervals or bins.")
+    ] = None,
+    truncation: Annotated[
+        str | None, Option(metavar="LOWER,UPPER", help="The range outside which nothing was recorded.")
+    ] = None,
     covariance: Annotated[
         str | None,
         Option(
@@ -66,18 +79,22 @@ def fit(
     header: Header = None,
     encoding: Encoding = None,
 ) -> None:
-    """Fit a Gaussian mixture to the measurements in a file."""
+    """Fit a mixture to the columns of a file."""
     with reporting() as terminal:
-        from emkit.cli import fitting, outputs
+        from emkit.cli import choices, fitting, outputs, reading
         from emkit.data.files import read_table
 
         outputs.check_targets([file], [save, labels])
-        grid = fitting.candidates(components, covariance)
+        families = choices.family(family)
+        components = components or (str(len(families)) if isinstance(families, list) else None)
+        grid = choices.candidates(components, covariance, gaussian=families == "gaussian")
+        options: dict[str, Any] = {"noise": noise, "prior": prior or None, "random_state": seed, "n_jobs": jobs}
+        options["truncation"] = choices.truncation(truncation)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
-        table, left_out, frequencies = fitting.choose_columns(source, columns, weights, terminal)
-        options = {"noise": noise, "prior": prior or None, "random_state": seed, "n_jobs": jobs}
-        model, selection = fitting.fit(table, frequencies, grid, options, criterion, terminal)
-        report = (outputs.as_json if as_json else outputs.as_text)(model, selection, table, left_out)
+        chosen = reading.choose(source, columns, weights, interval or [], families, terminal)
+        model, selection = fitting.fit(chosen, grid, options, criterion, terminal)
+        table = chosen.table
+        report = (outputs.as_json if as_json else outputs.as_text)(model, selection, table, chosen.left_out)
         usable = fitting.is_usable(model)
         if usable and save is not None:
             model.save(save)

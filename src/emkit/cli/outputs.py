@@ -11,6 +11,7 @@ from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators.persistence import plain
 from emkit.estimators.selection import Selection
+from emkit.presentation.text import profile_text
 
 
 def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> None:
@@ -27,7 +28,10 @@ def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> Non
 
 
 def as_text(model: Any, selection: Selection | None, table: Table, left_out: dict[str, str]) -> str:
-    return (f"{selection.to_text(5)}\n\n" if selection else "") + str(model.summary())
+    choice = [selection.to_text(5)] if selection else []
+    # With categories, the estimates are too many to take in one by one.
+    classes = [profile_text(model.profile())] if getattr(model, "levels_", None) else []
+    return "\n\n".join([*choice, *classes, str(model.summary())])
 
 
 def as_json(model: Any, selection: Selection | None, table: Table, left_out: dict[str, str]) -> str:
@@ -35,8 +39,9 @@ def as_json(model: Any, selection: Selection | None, table: Table, left_out: dic
     result = {
         "n_components": model.n_components,
         "covariance_type": model.covariance_type,
+        **({"family": model.family_, "levels": model.levels_} if hasattr(model, "family_") else {}),
         "n_rows": len(table.values),
-        "columns": table.names,
+        "columns": model.feature_names_in_,
         "left_out": left_out | model.columns_left_out_,
         "log_likelihood": model.log_likelihood_,
         "n_parameters": model.n_parameters_,

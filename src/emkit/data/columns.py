@@ -57,7 +57,7 @@ def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
             f"The values of column {names[int(j)]!r} differ by about {spreads[j]:.1g}, "
             "which is too little to square. Rescale it."
         )
-    censored = [False] * len(names) if rows.upper is None else (rows.upper > rows.values).any(axis=0).tolist()
+    censored = [False] * len(names) if rows.upper is None else np.ravel((rows.upper > rows.values).any(axis=0)).tolist()
     facts = zip(names, centres.tolist(), spreads.tolist(), steps.tolist(), censored, strict=True)
     return [Column(*column) for column in facts]
 

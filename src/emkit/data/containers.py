@@ -102,7 +102,7 @@ def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
 
 def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     """Numbers, or else positions among the column's different cells."""
-    declared = getattr(getattr(column, "dtype", None), "categories", None)
+    declared: Any = getattr(getattr(column, "dtype", None), "categories", None)
     cells = np.asarray(column, object if isinstance(column, list) or declared is not None else None)
     if cells.dtype.kind in "cmM":
         raise InputError(

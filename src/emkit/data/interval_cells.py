@@ -22,7 +22,7 @@ class IntervalCells(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> "IntervalCells":
-        return rows.derived(cls, cls._found)
+        return rows.derived("intervals", cls._found)
 
     @classmethod
     def _found(cls, rows: Rows) -> "IntervalCells":

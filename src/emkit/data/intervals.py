@@ -113,7 +113,7 @@ class Intervals:
         """Cells, so that a column of a pandas frame can be set to intervals."""
         if dtype is not None and np.dtype(dtype) != object:
             raise TypeError("Intervals are not plain numbers. Use their lower and upper.")
-        return np.frompyfunc(Cell, 2, 1)(self.lower, self.upper)
+        return np.asarray(np.frompyfunc(Cell, 2, 1)(self.lower, self.upper))
 
     def __repr__(self) -> str:
         lower, upper = (

@@ -120,11 +120,11 @@ def levels_in(table: Table, position: int) -> list[Any]:
 
 def _codes(table: Table, source: Source, column: Array) -> Array:
     cells, which = _cells(table, source.position, column)
-    # A file gives "True" or "1" for what was fitted as True or 1.
-    code = {str(level): i for i, level in enumerate(source.levels)} | {
-        level: i for i, level in enumerate(source.levels)
-    }
-    codes = [code.get(cell, code.get(str(cell))) for cell in cells]
+    # A file may give "TRUE" or "1" for what was fitted as True or 1.
+    loose = [str(level).lower() for level in source.levels]
+    code = {level: i for i, level in enumerate(source.levels)}
+    alike = {level: i for i, level in enumerate(loose)} if len(set(loose)) == len(loose) else {}
+    codes = [code.get(cell, alike.get(str(cell).lower())) for cell in cells]
     if None in codes:
         at, shown = codes.index(None), list(source.levels[:10])
         raise InputError(

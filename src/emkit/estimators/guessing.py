@@ -1,5 +1,7 @@
 """A family for each column, from what it holds."""
 
+from typing import Any
+
 import numpy as np
 
 from emkit.data.intervals import bounds_of
@@ -13,7 +15,8 @@ _MOST_CODES = 7  # As on a rating scale.
 def guess_families(table: Table) -> tuple[dict[str | int, str], dict[str | int, str]]:
     """The families by column, and the reason for leaving out each other column."""
     table = table.numeric(spared=[j for j in table.levels if not _reads_as_numbers(table, j)])
-    chosen, left_out = {}, {}
+    chosen: dict[Any, str] = {}
+    left_out: dict[Any, str] = {}
     for j, name in enumerate(table.keys):
         if reason := _reason_to_leave_out(table, j):
             left_out[name] = reason

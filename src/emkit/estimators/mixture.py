@@ -1,6 +1,7 @@
 """The estimator for mixtures of any family."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,9 @@ class Mixture(MixtureEstimator):
         if structure is not None:
             Structure.named(structure)
         plan = planning.plan(self.family, observed.table, int(self.n_components), structure)
+        if plan.left_out and observed.table.names:  # New data need not have what is left out.
+            observed = replace(observed, table=observed.table.of_columns(list(map(str, plan.chosen))))
+            plan.blocks = planning.plan(plan.chosen, observed.table, int(self.n_components), structure).blocks
         limits = None if self.truncation is None else read_limits(self.truncation)
         fitted, rows = self._specified(plan.blocks, observed, limits)
         fitted.left_out, fitted.chosen = plan.left_out | fitted.left_out, plan.chosen

@@ -304,7 +304,7 @@ class MixtureEstimator(Estimator):
         )
 
     def profile(self) -> Any:
-        """A pandas frame with a column for each component: its weight, and what it is like in each column of the data."""
+        """A pandas frame with a column for each component: its weight, and what its rows are like."""
         import pandas as pd
 
         fitted = self._fitted

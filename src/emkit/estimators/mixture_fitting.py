@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Params
+from emkit.data.containers import as_table
 from emkit.data.repeats import counted
 from emkit.data.rows import Rows
 from emkit.data.table import Table
@@ -38,7 +39,7 @@ class FittedMixture(Fitted):
     """Whether one row has bent the fit to itself."""
 
     def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
-        rows = self.layout.rows(table, annotated)
+        rows = self.layout.rows(table := as_table(table, self.names), annotated)
         self.layout.require_support(self.model.family, rows, table)
         return rows
 
@@ -67,12 +68,16 @@ class FittedMixture(Fitted):
         record = Record.of(problem, result, self._finding(problem, result, observed.table), n_passes)
         if model.hard:
             record.log_likelihood = float(rows.weight_of_each @ model.row_log_likelihoods(self.params, rows))
-        unit, notes = (
-            observed.weight_unit,
-            [f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()],
+        unit, record.weight_type = observed.weight_unit, observed.weight_type
+        record.log_likelihood, record.history, record.n = (
+            unit * record.log_likelihood,
+            unit * record.history,
+            unit * rows.n,
         )
-        scaled = {"log_likelihood": unit * record.log_likelihood, "history": unit * record.history, "n": unit * rows.n}
-        self.record = replace(record, weight_type=observed.weight_type, notes=notes, **scaled)
+        record.notes = [
+            f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()
+        ]
+        self.record = record
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
         finding, freedom, size = quick_finding(problem, result), table_freedom(self.model), problem.space.size

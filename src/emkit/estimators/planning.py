@@ -34,14 +34,14 @@ def needed_names(setting: Any) -> list[str] | None:
     if not isinstance(setting, Mapping):
         return None
     keys = [key for keys in setting for key in (keys if isinstance(keys, tuple) else [keys])]
-    totals = [b.trials for family in setting.values() for b in _binomials(family) if isinstance(b.trials, str)]
+    totals = [b.trials for family in setting.values() for b in binomials(family) if isinstance(b.trials, str)]
     return list(dict.fromkeys(keys + totals)) if keys and all(isinstance(key, str) for key in keys) else None
 
 
-def _binomials(family: Any) -> list[Binomial]:
+def binomials(family: Any) -> list[Binomial]:
     if isinstance(family, list | tuple | Stack):
-        return [b for member in (family.families if isinstance(family, Stack) else family) for b in _binomials(member)]
-    return _binomials(family.family) if isinstance(family, ZeroInflated) else [family] * isinstance(family, Binomial)
+        return [b for member in (family.families if isinstance(family, Stack) else family) for b in binomials(member)]
+    return binomials(family.family) if isinstance(family, ZeroInflated) else [family] * isinstance(family, Binomial)
 
 
 def plan(setting: Any, table: Table, k: int, covariance_type: str | None) -> Plan:
@@ -51,7 +51,7 @@ def plan(setting: Any, table: Table, k: int, covariance_type: str | None) -> Pla
     if isinstance(setting, Mapping):
         groups = _grouped(setting, table)
     else:
-        totals = {_trials_position(binomial, table) for binomial in _binomials(setting)}
+        totals = {_trials_position(binomial, table) for binomial in binomials(setting)}
         groups = [(setting, [j for j in range(len(table.keys)) if j not in totals], True)]
     blocks = []
     for given, positions, jointly in groups:
@@ -119,7 +119,7 @@ def _trials_position(binomial: Binomial, table: Table) -> int | None:
 
 def _source(family: Family, table: Table, j: int) -> Source:
     if not family.categorical:
-        return Source(j, trials_at=next((_trials_position(binomial, table) for binomial in _binomials(family)), None))
+        return Source(j, trials_at=next((_trials_position(binomial, table) for binomial in binomials(family)), None))
     levels, name = list(getattr(family, "levels", None) or levels_in(table, j)), table.keys[j]
     if not 0 < len(levels) <= MOST_LEVELS:
         raise InputError(

@@ -98,7 +98,7 @@ class Density(Univariate):
         return {name: self.filled(self.real_units.get(name, 1.0)) for name in real}
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
-        """Nothing says what a parameter means, so we try for each the values that a location, a scale or a rate would have."""
+        """Nothing says what a parameter means, so each tries the values of a location, a scale and a rate."""
         probe, sample = self.bound(1, columns), rows.spaced(500)
         assert isinstance(probe, Density)
         (centres, spreads), guess = probe.typical, probe.initial()

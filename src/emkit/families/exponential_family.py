@@ -119,10 +119,13 @@ class ExponentialFamily(Univariate):
         if self.takes_newton_steps:
             return super().maximize(params, stats)
         sums, exposures = stats
-        seen = exposures > 1e-250
+        seen: Array = exposures > 1e-250
         with np.errstate(all="ignore"):
-            estimate = self.estimate(sums / exposures, params)
-        return {name: c.impose(np.where(seen, estimate[name], params[name])) for name, c in self.parameters.items()}
+            estimate: dict[str, Array] = self.estimate(sums / exposures, params)
+        return {
+            name: c.impose(np.where(seen, estimate[name], np.asarray(params[name])))
+            for name, c in self.parameters.items()
+        }
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return super().gradient(params, stats) if self.takes_newton_steps else self.slopes(*stats, **self.own(params))

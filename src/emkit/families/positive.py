@@ -119,7 +119,7 @@ class Gamma(Amounts, ExponentialFamily):
         return tails.log_gamma_sf(shapes, x / scales)
 
     def estimate(self, averages: Array, params: Params) -> Params:
-        """The shape solves log a - digamma(a) = log mean - mean log. Newton's method in 1 / a needs four steps (Minka)."""
+        """The shape solves log a - digamma(a) = log mean - mean log. Newton's method is quick in 1 / a (Minka)."""
         mean, mean_log = averages
         gap = np.maximum(np.log(mean) - mean_log, 0.5 / SHARPEST)
         shapes = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)

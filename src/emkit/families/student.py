@@ -130,10 +130,16 @@ class StudentT(Composite):
         if self.parameters["df"].size == 0:
             return moments, None
 
-        def weighted(at: Params) -> Array:
-            return np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]), shares)
+        at_origin, origin = self._log_kernels(distances, rows, df), {"df": df}
 
-        return moments, Local.measured(weighted, {"df": df}, self._scales(), nudge=2e-3)
+        def rise(at: Params) -> Array:
+            return (
+                0 * df
+                if at is origin
+                else np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]) - at_origin, shares)
+            )
+
+        return moments, Local.measured(rise, origin, self._scales(), nudge=3e-4)
 
     def hides_more(self, rows: Rows) -> bool:
         return True

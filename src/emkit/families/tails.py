@@ -22,7 +22,7 @@ def log_between(
     log_sf: Callable[[Array], Array],
     log_pdf: Callable[[Array], Array],
 ) -> Array:
-    """As a difference of whichever tails are the smaller, or by the density where the interval is too short for that."""
+    """As a difference of whichever tails are the smaller, or by the density where the interval is too short."""
     with np.errstate(all="ignore"):
         below_upper, above_lower = log_cdf(upper), log_sf(lower)
         if not (np.isfinite(lower) & np.isfinite(upper)).any():

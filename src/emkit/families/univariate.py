@@ -50,14 +50,14 @@ class Univariate(Family):
         if not self.censorable:
             raise InputError(f"The {self.name} family cannot draw values: it needs a way to sample, or a CDF.")
         shape = np.shape(next(iter(params.values())))
-        return self._quantiles(params, *(np.full(shape, end) for end in self.limits), rng.random(shape))
+        return self._quantiles(params, np.full(shape, -np.inf), np.full(shape, np.inf), rng.random(shape))
 
     def moments(self, *args: Any, **params: Any) -> tuple[Array, Array] | None:
         """The mean and the variance, if there are formulas for them."""
         return None
 
     def units(self, params: Params) -> Params:
-        """A large change on the unconstrained scale: needed for each Real parameter, and 1 for the others if not given."""
+        """A large change on the unconstrained scale. Each Real parameter needs one; for the others it may be 1."""
         return {}
 
     @property

@@ -33,7 +33,7 @@ def _without_zeros(rows: Rows) -> Rows:
 
 
 class ZeroInflated(Composite):
-    """Zero with `zero_probabilities`, and otherwise a value of `family`. If that is continuous, every zero is an extra one.
+    """Zero with `zero_probabilities`, or else a value of `family`. If that is continuous, every zero is extra.
 
     With `shared`, all components have the same probability. That is the default for a table of this one
     column, where only their sum could be known.

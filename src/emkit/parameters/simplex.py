@@ -48,6 +48,10 @@ class Simplex(Probability):
     def contains(self, value: Array) -> bool:
         return super().contains(value) and bool(np.abs(np.sum(value, axis=-1) - 1).max() <= _SLACK)
 
+    def on_edge(self, value: Array) -> Array:
+        """An entry that the others determine, such as the weight of a lone component, has no boundary to meet."""
+        return super().on_edge(value) & (self.free.sum(-1, keepdims=True) > 1)
+
     def scale(self, value: Array) -> Array:
         return np.sqrt(value + 1e-6)
 

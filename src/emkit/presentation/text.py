@@ -1,6 +1,7 @@
 """Plain-text tables."""
 
 from collections.abc import Sequence
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -18,3 +19,9 @@ def aligned(rows: Sequence[Sequence[str]], flush_left: Sequence[int] = (0,)) -> 
         ).rstrip()
         for row in cells
     ]
+
+
+def profile_text(profile: Any) -> str:
+    """A frame of classes, as `profile()` returns it."""
+    lines = [[*map(str, labels), *(f"{value:.4g}" for value in values)] for labels, values in profile.iterrows()]
+    return "\n".join(aligned([["", "component", *map(str, profile.columns)], *lines], (0, 1)))

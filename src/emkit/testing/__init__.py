@@ -7,7 +7,8 @@
 `CHECKS` lists them one by one, for a test runner to parametrise over.
 """
 
+from emkit.data.columns import Column
 from emkit.testing.coherence import CHECKS, check_family
 from emkit.testing.trial import Trial
 
-__all__ = ["CHECKS", "Trial", "check_family"]
+__all__ = ["CHECKS", "Column", "Trial", "check_family"]

@@ -1,7 +1,7 @@
 """The checks. Each takes a `Trial`, and raises AssertionError with what is wrong."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 from emkit.arrays import Params
 from emkit.data.batches import add
+from emkit.data.columns import Column
+from emkit.data.rows import Rows
 from emkit.engine.differences import slope
 from emkit.engine.problem import Problem
 from emkit.engine.walk import Walk
@@ -24,7 +26,7 @@ from emkit.testing.trial import Trial
 def _assert_same(trial: Trial, found: Params, expected: Params, claim: str) -> None:
     space = trial.model.space
     errors = np.abs(space.flatten(found) - space.flatten(expected)) / space.scale(expected)
-    if not errors.max() < 1e-7:
+    if not errors.max() < (1e-5 if trial.model.family.takes_newton_steps else 1e-7):  # Differences have fewer digits.
         raise AssertionError(f"{claim}: found {found}, expected {expected}")
 
 
@@ -66,6 +68,19 @@ def fast_pass_equals_its_parts(trial: Trial) -> None:
     )
 
 
+def incomplete_code_equals_ordinary_code(trial: Trial) -> None:
+    """Where nothing is in fact missing. And a row with nothing observed has a likelihood of 1."""
+    rows, start = trial.rows, trial.start
+    ordinary, wary = trial.problem(), trial.problem(rows.with_cells(rows.values, rows.upper, gaps=True))
+    states = ordinary.evaluate(start), wary.evaluate(start)
+    assert_allclose(
+        states[1].objective, states[0].objective, rtol=1e-10, err_msg="The code for gaps has another likelihood"
+    )
+    _assert_same(trial, wary.update(states[1]), ordinary.update(states[0]), "The code for gaps takes another step")
+    blank = Rows(np.full((1, rows.values.shape[1]), np.nan), gaps=True)
+    assert_allclose(trial.model.family.log_density(start, blank), 0, atol=1e-9, err_msg="A blank row is not neutral")
+
+
 def every_step_ascends(trial: Trial) -> None:
     problem = trial.problem()
     walk = Walk(problem, trial.start)
@@ -101,13 +116,15 @@ def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
     """A shift or rescaling that the family allows moves the log-likelihood by the Jacobian alone, step for step."""
 
     def history(scale: Any, shift: float) -> np.ndarray:
-        rows = replace(trial.rows, values=trial.rows.values * scale + shift)
+        old = trial.rows
+        rows = old.with_cells(old.values * scale + shift, None if old.upper is None else old.upper * scale + shift)
         model = trial.model_for(rows)
         start = model.from_partition(rows, trial.start_labels, model.from_partition(rows, trial.start_labels))
         walk = Walk(Problem(model, rows), start)
         for _ in range(3):
             walk.step()
-        return np.array(walk.history) + len(rows) * np.log(np.broadcast_to(scale, rows.values.shape[1])).sum()
+        n_exact = (rows.exact().values == rows.exact().values).sum(axis=0)
+        return np.array(walk.history) + np.sum(n_exact * np.log(scale))
 
     maps = {
         "shift": (1.0, 1e6),
@@ -148,6 +165,7 @@ CHECKS: list[Callable[[Trial], None]] = [
     split_batches_equal_one_batch,
     integer_weights_equal_repeated_rows,
     fast_pass_equals_its_parts,
+    incomplete_code_equals_ordinary_code,
     every_step_ascends,
     score_equals_numerical_gradient,
     score_vanishes_at_the_fit,
@@ -157,7 +175,12 @@ CHECKS: list[Callable[[Trial], None]] = [
 ]
 
 
-def check_family(family: Family, truth: Mapping[str, Any], n_columns: int = 1) -> None:
-    """Run every check on data drawn from a mixture whose components have the parameters `truth`."""
-    for check in CHECKS:
-        check(Trial(family, truth, n_columns))
+def check_family(family: Family, truth: Mapping[str, Any], columns: int | Sequence[Column] = 1) -> None:
+    """Run every check on data drawn from a mixture whose components have the parameters `truth`.
+
+    They are run again with missing cells and, for one column of a family that takes them, with intervals.
+    """
+    kinds = [{}, {"gaps": True}] + [{"intervals": True}] * (family.censorable and columns == 1)
+    for kind in kinds:
+        for check in CHECKS:
+            check(Trial(family, truth, columns, **kind))

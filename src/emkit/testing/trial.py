@@ -1,6 +1,7 @@
 """A family, true parameters, and data drawn from them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,32 +17,58 @@ from emkit.models.mixture import Mixture
 
 
 class Trial:
-    """A mixture of the family with the `truth` as its parameters, which should be well apart."""
+    """A mixture of the family with the `truth` as its parameters, which should be well apart.
+
+    `columns` is their number, or else describes each, if the family needs its levels or trials.
+    With `gaps`, a tenth of the cells are missing. With `intervals`, a tenth are censored on either side,
+    and another tenth binned.
+    """
 
     def __init__(
-        self, family: Family, truth: Mapping[str, Any], n_columns: int = 1, n_rows: int = 2000, seed: int = 0
+        self,
+        family: Family,
+        truth: Mapping[str, Any],
+        columns: int | Sequence[Column] = 1,
+        *,
+        gaps: bool = False,
+        intervals: bool = False,
+        n_rows: int = 2000,
+        seed: int = 0,
     ) -> None:
         self.family, self.rng = family, np.random.default_rng(seed)
-        self.k = len(next(iter(truth.values())))
-        source = Mixture(family.bound(self.k, [Column(j) for j in range(n_columns)]))
+        self.columns = [Column(j) for j in range(columns)] if isinstance(columns, int) else columns
+        self.k = len(truth.get("weights", next(iter(truth.values()))))
+        source = Mixture(family.bound(self.k, [replace(column, censored=intervals) for column in self.columns]))
         self.truth = source.space.read_valid({"weights": np.full(self.k, 1 / self.k), **truth}, "truth")
         drawn = source.sample(self.truth, n_rows, self.rng)
         assert drawn.labels is not None
-        self.rows = drawn.labelled(None)
+        self.rows = self._coarsened(drawn.labelled(None), gaps, intervals)
         self.model = self.model_for(self.rows)
         # A poor start that still knows which component is which: most rows have a random label.
-        self.start_labels = np.where(
-            self.rng.random(n_rows) < 0.4, drawn.labels, self.rng.integers(self.k, size=n_rows)
-        )
+        random_labels = self.rng.integers(self.k, size=n_rows)
+        self.start_labels = np.where(self.rng.random(n_rows) < 0.4, drawn.labels, random_labels)
         self.start = self.model.from_partition(self.rows, self.start_labels)
 
+    def _coarsened(self, rows: Rows, gaps: bool, intervals: bool) -> Rows:
+        lower, upper = rows.values.copy(), rows.values.copy()
+        for j in range(lower.shape[1] if intervals else 0):
+            edges = np.r_[-np.inf, np.quantile(lower[:, j], [0.1, 0.4, 0.5, 0.9]), np.inf]
+            bins = np.searchsorted(edges, lower[:, j]) - 1
+            hidden = bins % 2 == 0
+            lower[hidden, j], upper[hidden, j] = edges[bins[hidden]], edges[bins[hidden] + 1]
+        missing = gaps & (self.rng.random(lower.shape) < 0.1)
+        lower[missing] = upper[missing] = np.nan
+        return rows.with_cells(lower, upper if intervals else None, gaps=gaps)
+
     def model_for(self, rows: Rows) -> Mixture:
-        return Mixture(self.family.bound(self.k, describe_columns(rows, list(range(rows.values.shape[1])))))
+        measured = describe_columns(rows, [column.name for column in self.columns])
+        columns = [replace(m, levels=c.levels, trials=c.trials) for m, c in zip(measured, self.columns, strict=True)]
+        return Mixture(self.family.adapted(rows, columns, self.k, None).bound(self.k, columns))
 
     def problem(self, rows: Rows | None = None) -> Problem:
         return Problem(self.model, self.rows if rows is None else rows)
 
     def fit(self, start: Params | None = None) -> Result:
         if start is None:
-            return search(self.problem(), Settings(), Effort(), {}, self.rng)
+            return search(self.problem(), Settings(), Effort(share=0.3), {}, self.rng)
         return finish(begin(self.problem(), start), Settings())

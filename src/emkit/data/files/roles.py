@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.files.spelling import is_number
 
 # Names are matched as lower-case words: "PatientID" and "patient_id" are both "patient id".
 _IDENTIFIER_NAME = re.compile(
@@ -16,8 +17,10 @@ _IDENTIFIER_NAME = re.compile(
 _COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|no|nr|key")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
 _DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}\b.*|\d{4}[-Q]\d\d?|\d\d?:\d\d.*|\d\d? [A-Za-z]{3,9} \d{4}")
-_BOOLEAN = re.compile(r"true|false|yes|no|t|f|y|n", re.IGNORECASE)
+BOOLEAN = re.compile(r"true|false|yes|no|t|f|y|n", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-+(]?[$€£]? ?-?\d+([,. ']\d{3})*([.,]\d+)?[-)]?( ?[%$€£]| [^\d\s]{1,5})?")
+LIMIT_SIGN = r"[<>≤≥]=?\s*"
+_LIMIT = re.compile(LIMIT_SIGN + r"[-+.,]?\d.*")
 TOTAL_LABEL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 _LONG_RUN = 20  # A shorter run of 1, 2, 3, ... may well be doses or counts.
 
@@ -27,6 +30,8 @@ def reason_to_leave_out(name: str, values: Array, sample: Callable[[], list[str]
     numbers = values[np.isfinite(values)]
     n_unreadable = np.isinf(values).sum()
     if n_unreadable > numbers.size:
+        if numbers.size and all(_LIMIT.fullmatch(text) or is_number(text) for text in sample()):
+            return None  # Most values are below a detection limit.
         return _kind_of_text(sample())
     if numbers.size == 0:
         return "empty"
@@ -58,7 +63,7 @@ def _kind_of_text(texts: list[str]) -> str | None:
         return "dates or times"
     if mostly(_DRESSED_NUMBER):
         return None  # 12% and 3.5 kg are measurements, and reading them says what is in the way.
-    return "true or false" if all(map(_BOOLEAN.fullmatch, texts)) else "text"
+    return "true or false" if all(map(BOOLEAN.fullmatch, texts)) else "text"
 
 
 def ends_with_sum(column: Array) -> bool:

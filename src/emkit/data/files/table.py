@@ -5,7 +5,7 @@ that is no finite number. Text is never held in memory: the view `cells` goes ba
 """
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -13,9 +13,10 @@ import duckdb
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.files import output, roles, sources
+from emkit.data.files import output, roles, sources, texts
 from emkit.data.files.database import Database, literal
 from emkit.data.files.spelling import MISSING, is_number, number_sql
+from emkit.data.table import Table
 from emkit.errors import InputError
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
@@ -56,6 +57,7 @@ class TableFile:
 
     def __init__(self, path: Path, database: Database, source: sources.Source, decimal_stated: bool) -> None:
         self.path, self._database, self._source = path, database, source
+        self._spelling = source.decimal, decimal_stated
         self.names = _made_unique(source.names)
         self._index = {name: j for j, name in enumerate(self.names)}
         conversions = [
@@ -89,17 +91,36 @@ class TableFile:
         left_out = {name: reason for name, reason in reasons.items() if reason}
         return [name for name in self.names if name not in left_out], left_out
 
+    def categories(self) -> list[str]:
+        """The columns of text that may name categories: not dates, and not numbers with a stray word."""
+        return [name for name, reason in self.measurements()[1].items() if reason in ("text", "true or false")]
+
     def numbers(self, names: Sequence[str]) -> Array:
         """The named columns as float64, rows by columns, with NaN where a cell is missing."""
-        result = np.empty((self.n_rows, len(names)))
-        for i, name in enumerate(self.resolve(names)):
-            result[:, i] = column = self._column(self._index[name])
-            if np.isinf(column).any():
-                raise self._unreadable(name, int(np.isinf(column).argmax()))
-        if self._source.is_text and self._ends_with_totals(result):
+        return self.table(names, limits=False).values
+
+    def table(self, names: Sequence[str], as_text: Collection[str] = (), *, limits: bool = True) -> Table:
+        """The named columns, with cells such as <0.6 as intervals. Those in `as_text` may hold any text."""
+        values, upper, levels = np.empty((self.n_rows, len(names))), {}, {}
+        for i, (name, own) in enumerate(zip(names, self.resolve(names), strict=True)):
+            j = self._index[own]
+            values[:, i] = column = self._column(j)
+            if not (unreadable := np.isinf(column)).any():
+                continue
+            if name in as_text:
+                values[:, i], levels[i] = texts.categories(self._database, j)
+                continue
+            below, limit = texts.limits(self._database, j, *self._spelling)
+            if (wrong := unreadable & ~(limits & np.isfinite(limit))).any():
+                raise self._unreadable(own, int(wrong.argmax()))
+            values[:, i] = np.where(unreadable, np.where(below, -np.inf, limit), column)
+            upper[i] = np.where(unreadable, np.where(below, limit, np.inf), column)
+        numbers = [i for i in range(len(names)) if i not in levels and i not in upper]
+        if self._source.is_text and self._ends_with_totals([values[:, i] for i in numbers]):
             place = self.place(self.n_rows - 1)
             raise InputError(f"The last row of {self.path} ({place}) holds totals, not data. Remove it.")
-        return result
+        ends = np.column_stack([upper.get(i, values[:, i]) for i in range(len(names))]) if upper else None
+        return Table(values, list(names), self.place, ends, levels)
 
     def write_with(self, path: str | os.PathLike[str] | None, extra: Mapping[str, Array]) -> None:
         """Write every row with the `extra` columns added: as Parquet if the name says so, else as CSV."""
@@ -151,8 +172,8 @@ class TableFile:
 
     def _sample(self, j: int) -> list[str]:
         """Some of a column's text. Only a column that starts empty costs a search."""
-        if texts := [text for row in self._head if (text := row[j]) and text not in MISSING]:
-            return texts
+        if found := [text for row in self._head if (text := row[j]) and text not in MISSING]:
+            return found
         present = f"trim(c{j}::VARCHAR) NOT IN ({', '.join(map(literal, MISSING))})"
         rows = self._database.run(f"SELECT trim(c{j}::VARCHAR) FROM cells WHERE {present} LIMIT 200")
         return [text for (text,) in rows.fetchall()]
@@ -179,8 +200,8 @@ class TableFile:
         place = f"{self.path}, column {name!r}, {self.place(row_index)}"
         return InputError(f"{place}: cannot read {text[:60]!r} as a finite number. {advice}")
 
-    def _ends_with_totals(self, numbers: Array) -> bool:
-        columns = [column for column in numbers.T if not np.isnan(column[-1])]
+    def _ends_with_totals(self, numbers: list[Array]) -> bool:
+        columns = [column for column in numbers if not np.isnan(column[-1])]
         if columns and all(map(roles.ends_with_sum, columns)):
             return True
         last = self._database.run(f"FROM numbers WHERE rowid = {self.n_rows - 1}").fetchall()[0]

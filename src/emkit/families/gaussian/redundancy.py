@@ -101,7 +101,7 @@ def find_redundancy(
 def _suspects(sample: Rows, varying: Array, spreads: Array) -> list[tuple[int, float, Array]]:
     """The columns that those before them all but explain in a sample, each with its regression on them."""
     if sample.gaps:
-        sample = sample[~np.isnan(sample.numbers[:, varying]).any(axis=1)]
+        sample = sample[np.flatnonzero(~np.isnan(sample.numbers[:, varying]).any(axis=1))]
     if len(sample) <= len(varying):
         return []
     values = sample.numbers[:, varying]

@@ -1,0 +1,58 @@
+"""From the text of the options to settings."""
+
+import re
+from typing import Any
+
+from emkit.errors import InputError
+from emkit.families import Binomial, StudentT, registry
+from emkit.families.gaussian import STRUCTURES, Structure
+
+
+def candidates(components: str | None, covariance: str | None, gaussian: bool) -> dict[str, Any]:
+    span = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", components or "1-9")
+    if span is None or not 1 <= int(span[1]) <= int(span[2] or span[1]):
+        raise InputError(f"-k takes a number such as 3, or a range such as 1-9, not {components!r}.")
+    grid: dict[str, Any] = {"n_components": range(int(span[1]), int(span[2] or span[1]) + 1)}
+    if covariance is None and not gaussian:
+        return grid
+    covariance = covariance or ("all" if span[2] else "full")
+    names = STRUCTURES if covariance.lower() == "all" else [name.strip() for name in covariance.split(",")]
+    for name in names:
+        Structure.named(name, "--covariance")
+    return grid | {"covariance_type": names}
+
+
+def pair(text: str, option: str, example: str) -> list[str]:
+    if len(parts := [part.strip() for part in text.split(",")]) != 2:
+        raise InputError(f"{option} takes two values such as {example}, not {text!r}.")
+    return parts
+
+
+def truncation(text: str | None) -> list[str | None] | None:
+    return None if text is None else [end or None for end in pair(text, "--truncation", "0,10 or 0,")]
+
+
+def family(text: str | None) -> Any:
+    """Such as "poisson", "auto", "age=gaussian,boys=binomial:children", "t:4" or "exponential+gaussian"."""
+    if text is None or text.strip().lower() in ("gaussian", "auto"):
+        return "gaussian" if text is None else text.strip().lower()
+    if "=" not in text:
+        return _one_family(text)
+    items = [item.rpartition("=") for item in text.split(",")]
+    if not all(name.strip() for name, _, _ in items):
+        raise InputError(f"--family takes one family, or one for each column as in a=poisson,b=gaussian, not {text!r}.")
+    return {name.strip(): _one_family(own) for name, _, own in items}
+
+
+def _one_family(text: str) -> Any:
+    if "+" in text:
+        return [_one_family(member) for member in text.split("+")]
+    name, _, detail = (part.strip() for part in text.partition(":"))
+    if name.lower() == "binomial":
+        if not detail:
+            raise InputError("In --family, give the trials: binomial:10, or binomial:COLUMN.")
+        return Binomial(int(detail) if detail.isdecimal() else detail)
+    if name.lower() == "t" and detail:
+        return StudentT(float(detail) if re.fullmatch(r"\d+\.?\d*", detail) else detail)
+    registry.named(text.strip())
+    return name.lower()

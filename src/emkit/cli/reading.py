@@ -1,0 +1,108 @@
+"""Which columns of a file a command uses, and how it reads them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.cli.choices import pair
+from emkit.cli.terminal import Terminal
+from emkit.data.files import TableFile
+from emkit.data.table import Table
+from emkit.errors import InputError
+from emkit.estimators.planning import binomials
+from emkit.families import registry
+
+_BETWEEN = ".."  # Joins the names of an interval's two columns into one.
+
+
+class Chosen(NamedTuple):
+    table: Table
+    left_out: dict[str, str]
+    frequencies: Array | None
+    family: Any
+    """With columns in the file's own spelling."""
+
+
+def choose(
+    source: TableFile,
+    columns: str | None,
+    weights: str | None,
+    intervals: Sequence[str],
+    family: Any,
+    terminal: Terminal,
+) -> Chosen:
+    pairs = [source.resolve(pair(text, "--interval", "lower,upper")) for text in intervals]
+    roles = dict.fromkeys(source.resolve([weights] if weights else []), "the weights")
+    joined, totals = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}, []
+    for binomial in [
+        b for own in (family.values() if isinstance(family, Mapping) else [family]) for b in binomials(own)
+    ]:
+        if isinstance(binomial.trials, str):
+            binomial.trials = source.resolve([binomial.trials])[0]
+            totals.append(binomial.trials)
+    if isinstance(family, Mapping):
+        if columns is not None:
+            raise InputError("--family names the columns, so --columns is not needed.")
+        family = {
+            joined.get(name, name): own for name, own in zip(source.resolve(family), family.values(), strict=True)
+        }
+        used, reasons = list(family), dict.fromkeys(source.names, "not in --family")
+        as_text = {name for name, own in family.items() if _takes_categories(own)}
+    elif columns is not None:
+        used, reasons = (
+            source.resolve([columns] if columns in source.names else columns.split(",")),
+            dict.fromkeys(source.names, "not in --columns"),
+        )
+        as_text = set(used) if _takes_categories(family) else set(source.categories()) if family == "auto" else set()
+    else:
+        measurements, reasons = source.measurements()
+        as_text = set(source.categories()) if family == "auto" or _takes_categories(family) else set()
+        used = [name for name in source.names if name in measurements or name in as_text]
+    used = [
+        name
+        for name in dict.fromkeys([*(joined.get(name, name) for name in used), *joined.values(), *totals])
+        if name not in roles
+    ]
+    left_out = {name: reason for name, reason in (reasons | roles).items() if joined.get(name, name) not in used}
+    if left_out:
+        terminal.say(f"Left out: {listed([f'{name} ({reason})' for name, reason in left_out.items()])}")
+    if not used:
+        raise InputError(
+            f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
+        )
+    terminal.say(f"Using {source.n_rows:,} rows of: {listed(used)}")
+    return Chosen(read(source, used, as_text), left_out, source.numbers(list(roles))[:, 0] if roles else None, family)
+
+
+def _takes_categories(family: Any) -> bool:
+    return isinstance(family, str) and family != "auto" and registry.named(family).categorical
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
+def read(source: TableFile, names: Sequence[str], as_text: Collection[str]) -> Table:
+    """Columns by name, where "a..b" is the intervals from column a to column b."""
+    ends = {name: name.split(_BETWEEN, 1) for name in names if _BETWEEN in name and name not in source.names}
+    plain = [name for name in names if name not in ends]
+    table = source.table(plain, as_text)
+    if not ends:
+        return table
+    values, levels = (
+        np.empty((source.n_rows, len(names))),
+        {names.index(plain[j]): own for j, own in table.levels.items()},
+    )
+    upper, at = values.copy(), [names.index(name) for name in plain]
+    values[:, at], upper[:, at] = table.values, table.values if table.upper is None else table.upper
+    for name, own in ends.items():
+        low, high = source.numbers(own).T
+        if (wrong := low > high).any():
+            raise InputError(f"In {source.place(int(wrong.argmax()))}, {own[0]!r} is above {own[1]!r}.")
+        values[:, names.index(name)], upper[:, names.index(name)] = (
+            np.nan_to_num(low, nan=-np.inf),
+            np.nan_to_num(high, nan=np.inf),
+        )
+    return Table(values, list(names), source.place, levels=levels).with_ends(values, upper)
