@@ -21,7 +21,7 @@ def truth(code):
 @pytest.mark.parametrize("code", STRUCTURES)
 @pytest.mark.parametrize("check", testing.CHECKS, ids=lambda check: check.__name__)
 def test_the_gaussian_family_is_coherent(check, code):
-    check(testing.Trial(Gaussian(code), truth(code), n_columns=2))
+    check(testing.Trial(Gaussian(code), truth(code), columns=2))
 
 
 class Inflated(Gaussian):
@@ -36,8 +36,8 @@ class WrongGradient(Gaussian):
 
 
 class DeafToWeights(Gaussian):
-    def expectation(self, params, log_weights, hard):
-        expect = super().expectation(params, log_weights, hard)
+    def expectation(self, params, log_weights, hard, rows):
+        expect = super().expectation(params, log_weights, hard, rows)
         return lambda rows: expect(rows.unweighted())
 
 
@@ -46,7 +46,7 @@ class AbsoluteFloor(Gaussian):
 
 
 class WrongSampler(Gaussian):
-    def sample(self, params, counts, rng):
+    def sample(self, params, counts, rng, like=None):
         return super().sample(params, counts, rng) + 0.5
 
 
@@ -62,4 +62,4 @@ class WrongSampler(Gaussian):
 )
 def test_a_broken_family_fails(broken, message):
     with pytest.raises(AssertionError, match=message):
-        testing.check_family(broken(), truth("VVV"), n_columns=2)
+        testing.check_family(broken(), truth("VVV"), columns=2)

@@ -52,9 +52,9 @@ def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
         spreads[j] = float(np.nanmax(column)) - float(np.nanmin(column))
         steps[j] = spreads[j] * 1e-6
     spreads[spreads <= 4 * np.spacing(np.abs(centres))] = 0
-    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)):
+    for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)).tolist():
         raise InputError(
-            f"The values of column {names[int(j)]!r} differ by about {spreads[j]:.1g}, "
+            f"The values of column {names[j]!r} differ by about {spreads[j]:.1g}, "
             "which is too little to square. Rescale it."
         )
     censored = [False] * len(names) if rows.upper is None else np.ravel((rows.upper > rows.values).any(axis=0)).tolist()

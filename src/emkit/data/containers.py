@@ -1,5 +1,6 @@
 """From what users pass (an array, any data frame, a dict of columns, or intervals) to a table, and back."""
 
+import datetime
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,8 @@ from emkit.errors import InputError
 
 def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
     """If X has column names, the `wanted` ones are picked by name. Large arrays of numbers are not copied."""
+    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+        raise InputError("A sparse matrix was passed, but this model needs dense data. Use X.toarray().")
     if isinstance(X, Table):
         table = X if wanted is None or X.names in (None, wanted) else X.of_columns(wanted)
     elif isinstance(X, Intervals):
@@ -62,8 +65,6 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
 
 
 def _from_array(X: Any) -> Table:
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
-        raise InputError("A sparse matrix was passed, but this model needs dense data. Use X.toarray().")
     try:
         values = np.ma.filled(X.astype(float), np.nan) if hasattr(X, "mask") else np.asarray(X)
     except ValueError:
@@ -104,10 +105,10 @@ def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     """Numbers, or else positions among the column's different cells."""
     declared: Any = getattr(getattr(column, "dtype", None), "categories", None)
     cells = np.asarray(column, object if isinstance(column, list) or declared is not None else None)
-    if cells.dtype.kind in "cmM":
-        raise InputError(
-            f"{'Complex data not supported' if cells.dtype.kind == 'c' else 'Dates are not numbers'}: column {name!r}."
-        )
+    if cells.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: column {name!r}.")
+    if cells.dtype.kind in "mM" or (len(cells) and isinstance(cells[0], datetime.date | datetime.timedelta)):
+        raise InputError(f"Column {name!r} holds dates or times. Leave it out, or turn it into numbers.")
     if cells.dtype.kind in "fiu":
         return cells, None
     import pandas as pd

@@ -76,7 +76,7 @@ class Table:
             why = f" ({problem})" if isinstance(problem, TypeError) else ""
             place = self.place(int((self.values[:, j] == position).argmax()))
             raise NotANumberError(
-                f"In {place}, column {self.keys[j]!r} holds {level!r}, which is not a number{why}."
+                f"{place.capitalize()} of column {self.keys[j]!r} holds {level!r}, which is not a number{why}."
             ) from None
 
     def complete_numbers(self) -> "Table":

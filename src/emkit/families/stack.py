@@ -63,7 +63,7 @@ class Stack(Composite):
 
     def outside_support(self, rows: Rows) -> Array:
         outside = np.array([part.outside_support(rows) for part in self.parts])
-        return outside.any(axis=0) & outside.any(axis=2, keepdims=True).all(axis=0)
+        return np.asarray(outside.any(axis=0) & outside.any(axis=2, keepdims=True).all(axis=0))
 
     def log_density(self, params: Params, rows: Rows) -> Array:
         densities = np.empty((self.n_components, len(rows)))

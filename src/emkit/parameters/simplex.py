@@ -17,11 +17,6 @@ class Simplex(Probability):
     requirement = "be at least 0 and sum to 1"
 
     @property
-    def free(self) -> Array:
-        """A lone probability is 1 whatever the data, so it is no estimate on a boundary."""
-        return np.zeros(self.shape, bool) if self.shape[-1:] == (1,) else super().free
-
-    @property
     def size(self) -> int:
         return int(np.maximum(self.free.sum(-1) - 1, 0).sum())
 
