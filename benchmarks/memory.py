@@ -12,6 +12,13 @@ def _resident(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def peak_during(call):
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
+    before = _resident("VmRSS")
+    call()
+    return _resident("VmHWM") - before
+
+
 def extra_memory(library, n, d, k, dtype, default):
     X, means = clusters(n, d, k, apart=20)
     X = X.astype(dtype, copy=False)
@@ -19,10 +26,7 @@ def extra_memory(library, n, d, k, dtype, default):
     if default:
         model = type(model)(k, random_state=0)
     model.fit(X[:20_000])  # Loads the code.
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = _resident("VmRSS")
-    model.fit(X)
-    return (_resident("VmHWM") - before) / X.nbytes
+    return peak_during(lambda: model.fit(X)) / X.nbytes
 
 
 def main():

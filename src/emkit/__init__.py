@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from emkit.estimators.own_models import fit as fit
     from emkit.estimators.own_models import iterate as iterate
     from emkit.estimators.ratio_test import likelihood_ratio_test as likelihood_ratio_test
+    from emkit.estimators.scikit import HMM as HMM
     from emkit.estimators.scikit import GaussianMixture as GaussianMixture
     from emkit.estimators.scikit import KMeans as KMeans
     from emkit.estimators.scikit import Mixture as Mixture
@@ -45,7 +46,7 @@ _HOMES = {
     "estimators.gaussian_mixture": ["pearson_moments"],
     "estimators.own_models": ["Fit", "check", "fit", "iterate"],
     "estimators.ratio_test": ["likelihood_ratio_test"],
-    "estimators.scikit": ["GaussianMixture", "KMeans", "Mixture", "load"],
+    "estimators.scikit": ["GaussianMixture", "HMM", "KMeans", "Mixture", "load"],
     "estimators.selection": ["Selection", "select"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
 }

@@ -12,6 +12,7 @@ from emkit.cli.terminal import reporting
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")]
+Group = Annotated[str | None, Option(help="For an HMM: the column that says which sequence each row is in.")]
 Separator = Annotated[str | None, Option(help="What parts the columns, if not the one detected.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', if not the one detected.")]
 Skip = Annotated[int | None, Option(help="The number of lines above the table.")]
@@ -44,6 +45,10 @@ def fit(
         ),
     ] = None,
     columns: Annotated[str | None, Option(help="The columns to use, such as a,b. [default: all measurements]")] = None,
+    kind: Annotated[
+        str, Option("--model", help="mixture, or hmm for rows that follow each other in time.")
+    ] = "mixture",
+    group: Group = None,
     family: Annotated[
         str | None,
         Option(
@@ -79,27 +84,28 @@ def fit(
     header: Header = None,
     encoding: Encoding = None,
 ) -> None:
-    """Fit a mixture to the columns of a file."""
+    """Fit a mixture or a hidden Markov model to the columns of a file."""
     with reporting() as terminal:
         from emkit.cli import choices, fitting, outputs, reading
         from emkit.data.files import read_table
 
         outputs.check_targets([file], [save, labels])
+        choices.check_model(kind, group, noise or truncation is not None)
         families = choices.family(family)
         components = components or (str(len(families)) if isinstance(families, list) else None)
-        grid = choices.candidates(components, covariance, gaussian=families == "gaussian")
+        grid = choices.candidates(components, covariance, all_structures=(kind, families) == ("mixture", "gaussian"))
         options: dict[str, Any] = {"noise": noise, "prior": prior or None, "random_state": seed, "n_jobs": jobs}
         options["truncation"] = choices.truncation(truncation)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
-        chosen = reading.choose(source, columns, weights, interval or [], families, terminal)
-        model, selection = fitting.fit(chosen, grid, options, criterion, terminal)
+        chosen = reading.choose(source, columns, weights, group, interval or [], families, terminal)
+        model, selection = fitting.fit(kind, chosen, grid, options, criterion, terminal)
         table = chosen.table
         report = (outputs.as_json if as_json else outputs.as_text)(model, selection, table, chosen.left_out)
         usable = fitting.is_usable(model)
         if usable and save is not None:
             model.save(save)
         if usable and labels is not None:
-            source.write_with(labels, outputs.predictions(model, table))
+            source.write_with(labels, outputs.predictions(model, table, chosen.groups))
         terminal.result(report)
         if not usable:
             raise emkit.FitError("No usable fit was found" + (", so no file was written." if save or labels else "."))
@@ -112,6 +118,7 @@ def predict(
     output: Annotated[
         Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")
     ] = None,
+    group: Group = None,
     separator: Separator = None,
     decimal: Decimal = None,
     skip: Skip = None,
@@ -127,7 +134,7 @@ def predict(
         estimator = predicting.load(model)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
         table = predicting.matching_columns(estimator, source, terminal)
-        added = outputs.predictions(estimator, table)
+        added = outputs.predictions(estimator, table, predicting.groups(estimator, source, group))
         terminal.close()
         source.write_with(output, added)
 

@@ -8,12 +8,21 @@ from emkit.families import Binomial, StudentT, registry
 from emkit.families.gaussian import STRUCTURES, Structure
 
 
-def candidates(components: str | None, covariance: str | None, gaussian: bool) -> dict[str, Any]:
+def check_model(kind: str, group: str | None, for_mixtures: bool) -> None:
+    if kind not in ("mixture", "hmm"):
+        raise InputError(f"--model takes mixture or hmm, not {kind!r}.")
+    if kind == "hmm" and for_mixtures:
+        raise InputError("--noise and --truncation are for mixtures, not for --model hmm.")
+    if kind != "hmm" and group is not None:
+        raise InputError("--group marks the sequences of a hidden Markov model. Add --model hmm.")
+
+
+def candidates(components: str | None, covariance: str | None, all_structures: bool) -> dict[str, Any]:
     span = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", components or "1-9")
     if span is None or not 1 <= int(span[1]) <= int(span[2] or span[1]):
         raise InputError(f"-k takes a number such as 3, or a range such as 1-9, not {components!r}.")
     grid: dict[str, Any] = {"n_components": range(int(span[1]), int(span[2] or span[1]) + 1)}
-    if covariance is None and not gaussian:
+    if covariance is None and not all_structures:
         return grid
     covariance = covariance or ("all" if span[2] else "full")
     names = STRUCTURES if covariance.lower() == "all" else [name.strip() for name in covariance.split(",")]

@@ -6,16 +6,16 @@ from emkit.cli.reading import Chosen, listed
 from emkit.cli.terminal import Terminal
 from emkit.engine.loop import Iteration
 from emkit.estimators import settings
+from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.gaussian_mixture import GaussianMixture
 from emkit.estimators.mixture import Mixture
-from emkit.estimators.mixture_base import MixtureEstimator
 from emkit.estimators.selection import CRITERIA, Selection, select
 from emkit.families.gaussian import STRUCTURES
 
 
 def fit(
     chosen: Chosen, grid: dict[str, Any], options: dict[str, Any], criterion: str, terminal: Terminal
-) -> tuple[MixtureEstimator, Selection | None]:
+) -> tuple[ComponentEstimator, Selection | None]:
     def iterating(iteration: Iteration) -> None:
         terminal.progress(f"Iteration {iteration.iteration}, log-likelihood {iteration.log_likelihood:,.3f}")
 
@@ -51,6 +51,6 @@ def fit(
     return model, selection
 
 
-def is_usable(model: MixtureEstimator) -> bool:
+def is_usable(model: ComponentEstimator) -> bool:
     finding = model._record.finding
     return finding is None or finding.verdict != "degenerate"

@@ -23,12 +23,15 @@ class Chosen(NamedTuple):
     frequencies: Array | None
     family: Any
     """With columns in the file's own spelling."""
+    group: str | None
+    groups: Array | None
 
 
 def choose(
     source: TableFile,
     columns: str | None,
     weights: str | None,
+    group: str | None,
     intervals: Sequence[str],
     family: Any,
     terminal: Terminal,

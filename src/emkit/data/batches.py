@@ -4,7 +4,7 @@ The batches depend on the data's size alone, and so the sum has the same bits on
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from emkit.data.rows import Rows
@@ -38,13 +38,18 @@ def add_up(function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: 
     size = batch_size(n_rows, n_columns, work_per_row)
     if n_rows <= size:
         return function(rows, slice(0, n_rows))
-    return _OrderedSum(function, rows.batches(size)).compute(thread_count(n_jobs))
+    return add_in_order(function, rows.batches(size), n_jobs)
+
+
+def add_in_order(function: Callable[..., Result], parts: Sequence[tuple[Any, ...]], n_jobs: int | None) -> Result:
+    """The sum of function(*part) over the parts."""
+    return function(*parts[0]) if len(parts) == 1 else _OrderedSum(function, parts).compute(thread_count(n_jobs))
 
 
 class _OrderedSum:
     """Threads take the next batch when they are free, and a result waits until those before it are added."""
 
-    def __init__(self, function: Callable[[Rows, slice], Any], batches: list[tuple[Rows, slice]]) -> None:
+    def __init__(self, function: Callable[..., Any], batches: Sequence[tuple[Any, ...]]) -> None:
         self.function, self.n_batches, self.to_do = function, len(batches), enumerate(batches)
         self.waiting: dict[int, Any] = {}
         self.total: Any = None
@@ -68,7 +73,7 @@ class _OrderedSum:
             self.abandoned = True
             raise
 
-    def _next(self) -> tuple[int, tuple[Rows, slice]] | None:
+    def _next(self) -> tuple[int, tuple[Any, ...]] | None:
         with self.lock:
             return None if self.abandoned else next(self.to_do, None)
 

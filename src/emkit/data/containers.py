@@ -50,6 +50,11 @@ def _as_frame(X: Any) -> Any:
     return frame if isinstance(frame, nw.DataFrame) else None
 
 
+def columns_of(X: Any) -> list[str]:
+    """The names in a table that is known to have some."""
+    return list(X.names or () if isinstance(X, Table) else X if isinstance(X, Mapping) else _as_frame(X).columns)
+
+
 def _usable(names: Sequence[Any]) -> list[str] | None:
     return list(names) if all(isinstance(name, str) and name for name in names) else None
 

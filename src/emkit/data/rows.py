@@ -31,6 +31,8 @@ class Rows:
     """Where this differs from `values`, the cell is known only to lie between the two."""
     trials: Array | None = None
     """For each cell of a binomial column, the number of trials."""
+    restarts: Array | None = None
+    """If the rows come in sequences: which rows are the first of one."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -38,7 +40,9 @@ class Rows:
 
     def __getitem__(self, which: slice | Array) -> "Rows":
         weights, labels, upper, trials = (_part(a, which) for a in (self.weights, self.labels, self.upper, self.trials))
-        return Rows(self.values[which], weights, labels, self.frequencies, self.gaps, upper, trials)
+        return Rows(
+            self.values[which], weights, labels, self.frequencies, self.gaps, upper, trials, _part(self.restarts, which)
+        )
 
     @cached_property
     def n(self) -> float:
@@ -73,13 +77,17 @@ class Rows:
             self._derived[key] = derive(self)
         return self._derived[key]
 
+    @cached_property
+    def kept(self) -> dict[Hashable, Any]:
+        """Parts of these very rows, weights and labels, kept for the next pass with whatever is derived from them."""
+        return {}
+
     def batches(self, size: int) -> list[tuple["Rows", slice]]:
-        """Views, with their places. They are kept, and with them whatever is derived from them."""
-        kept = vars(self).setdefault("_batches", {})
-        if size not in kept:
-            kept.clear()
-            kept[size] = [(self[i : i + size], slice(i, i + size)) for i in range(0, len(self), size)]
-        return kept[size]
+        """Views, with their places."""
+        if self.kept.get("batch size") != size:
+            places = [slice(first, first + size) for first in range(0, len(self), size)]
+            self.kept.update({"batches": [(self[place], place) for place in places], "batch size": size})
+        return self.kept["batches"]
 
     def with_cells(self, values: Array, upper: Array | None = None, *, gaps: bool | None = None) -> "Rows":
         return replace(self, values=values, upper=upper, gaps=self.gaps if gaps is None else gaps, _derived={})
@@ -109,7 +117,7 @@ class Rows:
         if upper is not None and not (upper > values).any():
             upper = None
         gaps = self.gaps and bool(np.isnan(values).any())
-        return Rows(values, self.weights, self.labels, self.frequencies, gaps, upper, trials)
+        return Rows(values, self.weights, self.labels, self.frequencies, gaps, upper, trials, self.restarts)
 
     def unweighted(self) -> "Rows":
         """Each row that has any weight, once."""

@@ -107,6 +107,10 @@ class Model:
         """Any signs that this is no maximum, such as equal components, each with a nearby start that may do better."""
         return iter(())
 
+    def unremarkable_boundaries(self, data: Any) -> tuple[str, ...]:
+        """Parameters that end on their boundary whatever the values, which is then no reason for that verdict."""
+        return ()
+
     def shorten(self, previous: Params, params: Params) -> Params | None:
         """If the M-step from `previous` may have overshot: a shorter one, to try when the objective has fallen."""
         return None

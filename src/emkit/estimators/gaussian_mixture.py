@@ -16,8 +16,9 @@ from emkit.engine.search import STARTS, Effort
 from emkit.errors import InputError
 from emkit.estimators import gaussian_shapes as shapes
 from emkit.estimators import settings
+from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.mixture_base import MixtureEstimator
-from emkit.estimators.mixture_fitting import FittedMixture, join_noise, split_noise
+from emkit.estimators.mixture_fitting import join_noise, split_noise
 from emkit.estimators.observations import Observations
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
@@ -111,7 +112,7 @@ class GaussianMixture(MixtureEstimator):
         method = settings.choice("init_params", self.init_params, ("auto", *STARTS))
         return replace(super()._effort(effort), method=None if method == "auto" else method)
 
-    def _specify(self, observed: Observations) -> tuple[FittedMixture, Rows]:
+    def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
         Structure.named(self.covariance_type)
         family = Gaussian(self.covariance_type, ridge=settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0)
         return self._specified([(family, [Source(j) for j in range(len(observed.table.keys))])], observed)
@@ -120,7 +121,7 @@ class GaussianMixture(MixtureEstimator):
         assert isinstance(family, Gaussian)
         return shapes.internal(given, family, layout.redundancy, setting)
 
-    def _given_start(self, fitted: FittedMixture, rows: Rows) -> Params:
+    def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
         if settings.switch("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
             if (earlier := self._fitted.names) and fitted.names not in (None, earlier):
                 raise InputError(f"warm_start continues a fit to the columns {earlier}, but these are {fitted.names}.")
@@ -141,7 +142,7 @@ class GaussianMixture(MixtureEstimator):
         return fitted.model.completed(start, rows) if "means" in start else start
 
     def _read_params(
-        self, fitted: FittedMixture, given: Mapping[str, Any], setting: str, project: bool = False
+        self, fitted: FittedComponents, given: Mapping[str, Any], setting: str, project: bool = False
     ) -> Params:
         model, family = fitted.model, fitted.model.family
         assert isinstance(family, Gaussian)

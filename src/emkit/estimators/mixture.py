@@ -1,32 +1,18 @@
 """The estimator for mixtures of any family."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from emkit.arrays import Array, Params
-from emkit.data.containers import as_table
-from emkit.data.rows import Rows
+from emkit.arrays import Params
 from emkit.data.schema import read_limits
-from emkit.data.table import Table
 from emkit.engine.loop import MAX_ITER
-from emkit.errors import InputError
-from emkit.estimators import gaussian_shapes, planning, settings
+from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.mixture_base import MixtureEstimator
-from emkit.estimators.mixture_fitting import FittedMixture, join_noise, split_noise
-from emkit.estimators.observations import Observations
-from emkit.estimators.specification import Layout
-from emkit.families.family import Family
-from emkit.families.gaussian import Structure
-from emkit.families.gaussian.moments import matrices
+from emkit.estimators.mixture_fitting import split_noise
 from emkit.models import latent_classes
 
-_MATRICES = ("covariances", "scale_matrices")
 
-
-class Mixture(MixtureEstimator):
+class Mixture(AnyFamily, MixtureEstimator):
     """A mixture of any family, for tables of any mix of columns, with gaps and intervals.
 
     Parameters
@@ -83,88 +69,19 @@ class Mixture(MixtureEstimator):
         self.assignment, self.weight_type = assignment, weight_type
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
-    def _read(self, X: Any) -> Table:
-        return as_table(X, planning.needed_names(self.family))
-
-    def _specify(self, observed: Observations) -> tuple[FittedMixture, Rows]:
-        structure = None if settings.is_auto(self.covariance_type) else self.covariance_type
-        if structure is not None:
-            Structure.named(structure)
-        plan = planning.plan(self.family, observed.table, int(self.n_components), structure)
-        if plan.left_out and observed.table.names:  # New data need not have what is left out.
-            observed = replace(observed, table=observed.table.of_columns(list(map(str, plan.chosen))))
-            plan.blocks = planning.plan(plan.chosen, observed.table, int(self.n_components), structure).blocks
-        limits = None if self.truncation is None else read_limits(self.truncation)
-        fitted, rows = self._specified(plan.blocks, observed, limits)
-        fitted.left_out, fitted.chosen = plan.left_out | fitted.left_out, plan.chosen
-        return fitted, rows
-
-    def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
-        if not isinstance(given, Mapping | None):
-            raise InputError(f"{setting} must be a dict with keys among {['weights', *family.parameters]}.")
-        params = dict(given or {})
-        for name in params.keys() & family.parameters.keys():
-            if name.endswith(_MATRICES) and len(family.parameters[name].shape) == 2 and np.ndim(params[name]) == 3:
-                params[name] = gaussian_shapes.diagonal_only(params[name], f"In {setting}, {name}")
-        return params
-
-    def _given_start(self, fitted: FittedMixture, rows: Rows) -> Params:
-        if isinstance(self.start, str):
-            raise InputError(f"start must be a dict of parameters or a label for each row, but is {self.start!r}.")
-        model = fitted.model
-        given = self._internal(
-            self.start if isinstance(self.start, Mapping) else None, model.family, fitted.layout, "start"
-        )
-        start = model.space.read_valid(join_noise(given, model.n_components, model.noisy, "start"), "start")
-        held = {name: c.fixed for name, c in model.parameters.items() if c.fixed is not None and not c.free.any()}
-        placed = any(not name.endswith((*_MATRICES, "df", "weights")) for name in start)
-        return model.completed(held | start, rows) if placed else start
+    def _limits(self) -> tuple[float, float] | None:
+        return None if self.truncation is None else read_limits(self.truncation)
 
     def _title(self) -> str:
         model = self._fitted.model
-        names = dict.fromkeys(
-            part.name for j in range(len(model.family.columns)) for part in model.family.family_of(j).kinds
-        )
         k, noise = model.n_components, " and noise" * model.noisy
-        return f"Mixture: {k} component{'s' * (k > 1)}{noise}; {', '.join(names)}"
+        return f"Mixture: {k} component{'s' * (k > 1)}{noise}; {self._family_names()}"
 
     def _public(self, params: Params) -> Params:
-        public = {
-            name: (matrices(value) if name.endswith(_MATRICES) else value).copy() for name, value in params.items()
-        }
-        return split_noise(public, self._fitted.model.noisy)
+        return split_noise(super()._public(params), self._fitted.model.noisy)
 
     def _shaped(self, values: Params) -> Params:
-        shaped = {
-            name: gaussian_shapes.on_diagonal(v) if name.endswith(_MATRICES) else v.copy() for name, v in values.items()
-        }
-        return split_noise(shaped, self._fitted.model.noisy)
-
-    @property
-    def family_(self) -> dict[str | int, str]:
-        """The name of each column's family."""
-        family = self._fitted.model.family
-        return {
-            column.name: " + ".join(kind.name for kind in family.family_of(j).kinds)
-            for j, column in enumerate(family.columns)
-        }
-
-    @property
-    def columns_(self) -> dict[str, list[str | int]]:
-        """For each parameter but the weights, the columns that it is for, in order."""
-        family = self._fitted.model.family
-        return {name: family.columns_of(name) for name in family.parameters}
-
-    @property
-    def levels_(self) -> dict[str | int, list[Any]]:
-        """The categories of each categorical column, in the order of `probabilities`."""
-        return {column.name: list(column.levels) for column in self._fitted.model.family.columns if column.levels}
-
-    @property
-    def means_(self) -> Array:
-        if "means" not in self._fitted.params:
-            raise AttributeError(f"This model's parameters are {list(self.params_)}.")
-        return self._fitted.params["means"].copy()
+        return split_noise(super()._shaped(values), self._fitted.model.noisy)
 
     def g_squared(self, X: Any = None, sample_weight: Any = None) -> latent_classes.GSquared:
         """The likelihood ratio of a latent class model against the full table, on X or else on the data of the fit."""

@@ -26,6 +26,8 @@ class Observations:
     weight_unit: float
     """What the weights were divided by. Unless they count rows, their mean is made 1, as tolerances assume."""
     label_names: list[Any] | None
+    order: Array | None = None
+    """Where each row was in the user's data, if they were moved to bring sequences together."""
 
     @classmethod
     def read(

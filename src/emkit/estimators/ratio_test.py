@@ -1,17 +1,19 @@
 """The bootstrap likelihood-ratio test, for where the chi-squared law fails, as for k against k + 1 components."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.rows import Rows
 from emkit.engine.search import Effort
 from emkit.errors import FitError, InferenceError, InputError
 from emkit.estimators import settings
-from emkit.estimators.mixture_base import MixtureEstimator
+from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.observations import Observations
 from emkit.estimators.record import require_declared
+from emkit.estimators.sequences import given_sequences
 
 _SHARE = 0.3  # Of the usual search. The data and the resamples get the same, or the test would favour one of them.
 
@@ -25,15 +27,23 @@ class RatioTest:
 
 
 def likelihood_ratio_test(
-    null: Any, alternative: Any, X: Any, *, sample_weight: Any = None, n_resamples: int = 199, random_state: Any = None
+    null: Any,
+    alternative: Any,
+    X: Any,
+    *,
+    sample_weight: Any = None,
+    lengths: Any = None,
+    groups: Any = None,
+    n_resamples: int = 199,
+    random_state: Any = None,
 ) -> RatioTest:
     """Fit two estimators to X, and to `n_resamples` data sets drawn from the fit of the first, which is the simpler."""
-    if not (isinstance(null, MixtureEstimator) and isinstance(alternative, MixtureEstimator)):
+    if not (isinstance(null, ComponentEstimator) and isinstance(alternative, ComponentEstimator)):
         raise InputError(
             "The test needs two of emkit's mixture estimators, such as GaussianMixture(1) and GaussianMixture(2)."
         )
     n_resamples, rng = settings.whole("n_resamples", n_resamples, 1), settings.generator(random_state)
-    observed = null._observe(X, sample_weight, None)
+    observed = null._observe(X, sample_weight, None, **given_sequences(null, lengths, groups))
     require_declared(observed.weight_type)
 
     def compare(data: Observations) -> tuple[Any, Any, float]:
@@ -56,7 +66,10 @@ def likelihood_ratio_test(
     def resampled() -> Observations:
         fitted = small._fitted
         drawn = fitted.model.simulate(fitted.params, fitted.rows(observed.table, observed.rows), rng)
-        return null._observe(fitted.layout.table_of(drawn, fitted.names, fitted.n_features), None, None)
+        table = fitted.layout.table_of(drawn, fitted.names, fitted.n_features)
+        return replace(
+            null._annotated(table, None, None, fitted.settings), rows=Rows(table.values, restarts=drawn.restarts)
+        )
 
     null_statistics = np.array([compare(resampled())[2] for _ in range(n_resamples)])
     return RatioTest(

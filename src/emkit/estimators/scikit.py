@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, DensityMixin, TransformerMixin
 
-from emkit.estimators import gaussian_mixture, kmeans, mixture, persistence
+from emkit.estimators import gaussian_mixture, hmm, kmeans, mixture, persistence
 from emkit.estimators.estimator import Estimator
 from emkit.families import Family
 
@@ -16,6 +16,10 @@ class _Density(DensityMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class HMM(hmm.HMM, _Density):
+    __doc__ = hmm.HMM.__doc__
 
 
 class Mixture(mixture.Mixture, _Density):
@@ -39,4 +43,4 @@ class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
 
 def load(path: str | os.PathLike[str], *, families: Sequence[Family] = ()) -> Estimator:
     """Open a model that was written by `save`. A file holds no code, so `families` of your own are given again."""
-    return persistence.load(path, [GaussianMixture, KMeans, Mixture], families)
+    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture], families)

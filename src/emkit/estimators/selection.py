@@ -19,10 +19,11 @@ from emkit.engine.loop import Iteration
 from emkit.engine.search import Effort
 from emkit.errors import CannotFitError, FitError, InputError
 from emkit.estimators import settings
+from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.cross_validation import held_out_deviance
-from emkit.estimators.mixture_base import MixtureEstimator
 from emkit.estimators.observations import Observations
 from emkit.estimators.record import require_declared
+from emkit.estimators.sequences import given_sequences
 from emkit.inference import criteria
 from emkit.presentation.text import aligned
 
@@ -91,6 +92,8 @@ def select(
     criterion: str = "bic",
     sample_weight: Any = None,
     labels: Any = None,
+    lengths: Any = None,
+    groups: Any = None,
     cv: int = 5,
     progress: Callable[[int, int], object] | None = None,
     **grid: Any,
@@ -99,9 +102,10 @@ def select(
 
     `criterion` is "bic", "aic", "icl", or "cv" for minus twice the log-likelihood of held-out rows in `cv` folds.
     A candidate that cannot be fitted, or is degenerate, is left out, and the table says why.
+    `lengths` and `groups` mark the sequences of an HMM.
     `progress` is called with the number of candidates done and their total.
     """
-    if not isinstance(estimator, MixtureEstimator):
+    if not isinstance(estimator, ComponentEstimator):
         raise InputError(
             f"select ranks emkit's models by their likelihood, and {type(estimator).__name__} has none to offer."
         )
@@ -109,7 +113,7 @@ def select(
     candidates = [_Candidate(changes, estimator._with(**changes)) for changes in _combinations(grid)]
     most = max(settings.whole("n_components", c.estimator.n_components, 1) for c in candidates)
     reader = estimator._with(n_components=most, **({"family": "auto"} if "family" in grid else {}))
-    observed = reader._observe(X, sample_weight, labels)
+    observed = reader._observe(X, sample_weight, labels, **given_sequences(reader, lengths, groups))
     require_declared(observed.weight_type)
     n_folds = settings.whole("cv", cv, 2, round(observed.rows.n) if criterion == "cv" else math.inf)
     contest = _Contest(observed, criterion, n_folds, settings.generator(estimator.random_state))
@@ -221,7 +225,7 @@ class _Contest:
                 and (n_spare == 0 or (n_spare == 1 and alike))
             ):
                 candidate.tried.add(key)
-                smallest = np.argsort(peer.fitted.params["weights"][: k + 1])[:4]
+                smallest = np.argsort(peer.fitted.record.analysis.state.stats.counts[: k + 1])[:4]
                 hints += [partial(_partition, peer.fitted, k, dropped) for dropped in (smallest if n_spare else [None])]
         return hints[: _MOST_HINTS if len(self.observed.rows) < 2000 else 3]
 
@@ -268,7 +272,7 @@ class _Contest:
                 candidate.left_out = f"In a fold: {problem}"
 
     def _figures(self, estimator: Any) -> dict[str, float]:
-        log_likelihood, n, entropy = estimator._totals(None, None, with_entropy=True)
+        (log_likelihood, n), entropy = estimator._totals(None, None), estimator._entropy(None, None)
         size = estimator.n_parameters_
         bic = criteria.bic(log_likelihood, size, n)
         figures = {"log_likelihood": log_likelihood, "n_parameters": size, "bic": bic}

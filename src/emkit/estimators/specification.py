@@ -67,7 +67,13 @@ class Layout:
 def _annotated(rows: Rows, annotated: Rows | None) -> Rows:
     if annotated is None:
         return rows
-    return replace(rows, weights=annotated.weights, labels=annotated.labels, frequencies=annotated.frequencies)
+    return replace(
+        rows,
+        weights=annotated.weights,
+        labels=annotated.labels,
+        frequencies=annotated.frequencies,
+        restarts=annotated.restarts,
+    )
 
 
 def lay_out(
@@ -76,8 +82,9 @@ def lay_out(
     k: int,
     limits: tuple[float, float] | None,
     n_jobs: int | None,
+    evaluating: bool,
 ) -> tuple[Layout, Rows]:
-    """The layout, and the rows of the fit under it."""
+    """The layout, and the rows of the fit under it. If a start is only being evaluated, no column is redundant."""
     table, schema = observed.table, Schema([source for _, sources in blocks for source in sources], limits)
     families = [family for family, sources in blocks for _ in sources]
     for family, sources in blocks:
@@ -94,7 +101,9 @@ def lay_out(
         f.continuous and not getattr(f, "ridge", 0) and c.spread == 0 and f.name != "exponential"
         for f, c in zip(families, columns, strict=True)
     ]
-    redundancy = find_redundancy(rows, columns, np.array(at_risk), np.array(constant), n_jobs)
+    redundancy = find_redundancy(
+        rows, columns, np.array(at_risk) & (not evaluating), np.array(constant) & (not evaluating), n_jobs
+    )
     if not len(redundancy.kept):
         raise CannotFitError(
             f"Every column is constant over the data's {len(rows)} sample(s), so there is nothing to fit."

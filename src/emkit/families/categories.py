@@ -21,6 +21,16 @@ _LEAST_SHARE = 1e-13  # Of the counts, for any level: enough to show whether the
 _FEATURED_LEVELS = 12
 
 
+def floored_counts(counts: Array, pseudocount: float) -> Array:
+    return counts + (pseudocount or _LEAST_SHARE * np.add.reduce(counts, axis=-1, keepdims=True))
+
+
+def released_table(simplex: Simplex, table: Array, counts: Array, to: float = 1e-3) -> Array | None:
+    """If a probability near zero is growing all the same: the table with it raised."""
+    growing = (table < 1e-6) & simplex.free & (counts > 1.01 * table * counts.sum(axis=-1, keepdims=True))
+    return simplex.impose(np.where(growing, to, table)) if growing.any() else None
+
+
 class Proportions(Family):
     """Probabilities that are estimated as shares of counts, to each of which a prior adds `pseudocount`."""
 
@@ -65,7 +75,7 @@ class Proportions(Family):
         return self.untable(self.simplex.impose(0.9 * self.table(params) + 0.1 * self.table(self.initial())))
 
     def maximize(self, params: Params, stats: Array) -> Params:
-        counts = stats + (self.pseudocount or _LEAST_SHARE * np.add.reduce(stats, axis=-1, keepdims=True))
+        counts = floored_counts(stats, self.pseudocount)
         return self.untable(self.simplex.maximize(counts, self.table(params)))
 
     def gradient(self, params: Params, stats: Array) -> Params:
@@ -79,9 +89,8 @@ class Proportions(Family):
         return self.gradient(params, self.pseudocount * self.simplex.free)
 
     def released(self, params: Params, stats: Array) -> Params | None:
-        table = self.table(params)
-        growing = (table < 1e-6) & self.simplex.free & (stats > 1.01 * table * stats.sum(axis=-1, keepdims=True))
-        return self.untable(self.simplex.impose(np.where(growing, 1e-3, table))) if growing.any() else None
+        table = released_table(self.simplex, self.table(params), stats)
+        return None if table is None else self.untable(table)
 
     def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
         scale = self.parameters["probabilities"].scale(params["probabilities"])

@@ -12,6 +12,7 @@ from emkit.families.counts import Binomial, NegativeBinomial, Poisson
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.lognormal import Lognormal
+from emkit.families.nested import Nested
 from emkit.families.positive import Exponential, Gamma, Weibull
 from emkit.families.stack import Stack
 from emkit.families.student import StudentT
@@ -20,7 +21,7 @@ from emkit.families.zero_inflated import ZeroInflated
 _CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta)
 _DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Multinomial)
 FAMILIES: dict[str, Any] = {family.name: family for family in _CONTINUOUS + _DISCRETE}
-_SAVED = FAMILIES | {"columns": Columns, "stack": Stack, "zero_inflated": ZeroInflated}
+_SAVED = FAMILIES | {"columns": Columns, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}
 _ZERO_INFLATED = "zero_inflated_"
 
 

@@ -147,9 +147,9 @@ class Examination:
                 f"The likelihood is {flat} in {n_flat} of {len(self.flat)} directions, "
                 f"along which {listing(self._moving())} can change."
             )
-        if self.on_boundary.any():
+        if on_boundary := self._boundary_names():
             advice = "They have no standard error; the others' errors take them as known."
-            return Diagnosis("boundary", f"The maximum has {listing(self._boundary_names())} on the boundary.", advice)
+            return Diagnosis("boundary", f"The maximum has {listing(on_boundary)} on the boundary.", advice)
         return Diagnosis("maximum", "The score is zero and the likelihood curves down in every direction.")
 
     def _gain_left(self) -> float:
@@ -173,6 +173,7 @@ class Examination:
         return [
             entry_name(name, np.shape(marked), int(entry))
             for name, marked in space.unflatten(self.on_boundary).items()
+            if name not in self.problem.model.unremarkable_boundaries(self.problem.data)
             for entry in np.flatnonzero(marked)
         ]
 

@@ -14,7 +14,7 @@ from numba.extending import register_jitable
 # operations would make threads fight over the arrays they share.
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
-part = register_jitable(**_OPTIONS)
+part = register_jitable(forceinline=True, **_OPTIONS)
 """Marks a function that only kernels call."""
 
 integer = types.int64

@@ -13,7 +13,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.kernels.compiler import integer, kernel, part, reads, writes
 from emkit.kernels.elementary import log
-from emkit.kernels.tiles import TILE, aligned, in_lanes, load_lanes, out_of_lanes, per_thread
+from emkit.kernels.tiles import aligned, in_lanes, out_of_lanes, per_thread, rows_of_lanes
 from emkit.kernels.vectors import LANES, if_equal, if_greater, in_every_lane, lanes_at, store
 
 _MEAN, _PER_SD, _LOG_SD = range(3)
@@ -23,7 +23,7 @@ _LOG_ROOT_2_PI = float(np.log(2 * np.pi) / 2)
 @per_thread
 def _scratch(d: int, correlated: bool) -> tuple[Array, ...]:
     size = d if correlated else 0
-    return np.empty(d, np.int64), aligned(d, LANES), aligned(size, size, LANES), aligned(size, LANES)
+    return np.empty(d, np.int64), aligned(4, d, LANES), aligned(size, size, LANES), aligned(size, LANES)
 
 
 class Incomplete:
@@ -50,8 +50,9 @@ class Incomplete:
         """Expected sums and squares about the means. The gaps' own covariance is weighted by `gap_shares`."""
         n_groups, d, sds = len(self._peaks), self.d, self.sds
         sums, squares = aligned(n_groups, d, LANES), aligned(n_groups, d if self.correlated else 1, d, LANES)
-        lanes = aligned(TILE, LANES), aligned(TILE, LANES)
-        _moments(X, *self._shared, shares.T, gap_shares.T, sums, squares, *lanes, *_scratch(d, self.correlated))
+        lanes = rows_of_lanes(shares)
+        gap_lanes = lanes if gap_shares is shares else rows_of_lanes(gap_shares)
+        _moments(X, *self._shared, lanes, gap_lanes, sums, squares, aligned(4, LANES), *_scratch(d, self.correlated))
         sums, squares = out_of_lanes(sums, self.k), out_of_lanes(squares, self.k)
         if not self.correlated:
             return sums * sds, squares[:, 0] * sds**2
@@ -116,64 +117,73 @@ def _invert(m: int, factor: Array, pivots: Array) -> None:
 
 
 @part
-def _distance(g: int, whitening: Array, z: Array) -> Any:
-    distance = in_every_lane(0.0)
-    for a in range(len(z)):
-        residual = in_every_lane(0.0) if whitening.size else lanes_at(z, (a, 0))
-        for b in range(a + 1 if whitening.size else 0):
-            residual += lanes_at(whitening, (g, a, b, 0)) * lanes_at(z, (b, 0))
-        distance += residual * residual
-    return distance
+def _distances(g: int, whitening: Array, z: Array) -> tuple[Any, Any, Any, Any]:
+    """Of four rows at a time, so that each entry of the matrix is loaded once for four products."""
+    d0 = d1 = d2 = d3 = in_every_lane(0.0)
+    for a in range(z.shape[1]):
+        e0 = e1 = e2 = e3 = in_every_lane(0.0)
+        for b in range(0 if whitening.size else a, a + 1):
+            w = lanes_at(whitening, (g, a, b, 0)) if whitening.size else in_every_lane(1.0)
+            e0, e1 = e0 + w * lanes_at(z, (0, b, 0)), e1 + w * lanes_at(z, (1, b, 0))
+            e2, e3 = e2 + w * lanes_at(z, (2, b, 0)), e3 + w * lanes_at(z, (3, b, 0))
+        d0, d1, d2, d3 = d0 + e0 * e0, d1 + e1 * e1, d2 + e2 * e2, d3 + e3 * e3
+    return d0, d1, d2, d3
 
 
-_MODEL = (reads(2, strided=True), reads(4), reads(4))
-_SCRATCH = (writes(1, integer), writes(2), writes(3), writes(2))
+_X, _MODEL = reads(2, strided=True), (reads(4), reads(4))
+_SCRATCH = (writes(1, integer), writes(3), writes(3), writes(2))
 
 
-@kernel(*_MODEL, reads(4), reads(2), writes(2), writes(2), *_SCRATCH)
+@kernel(_X, *_MODEL, reads(4), reads(2), writes(2), writes(2), *_SCRATCH)
 def _densities(
-    X: Array, marginals: Array, precision: Array, whitening: Array, peaks: Array, densities: Array, distances: Array,
-    gaps: Array, z: Array, factor: Array, pivots: Array,
+    X: Array, marginals: Array, precision: Array, whitening: Array, peaks: Array,
+    densities: Array, distances: Array, gaps: Array, z: Array, factor: Array, pivots: Array,
 ) -> None:  # fmt: skip
     for g in range(len(peaks)):
-        for i in range(len(X)):
-            m = _complete(X, i, g, marginals, precision, gaps, z, factor, pivots)
-            peak, volume = lanes_at(peaks, (g, 0)), in_every_lane(1.0)
-            for p in range(m):
-                peak += lanes_at(marginals, (g, _LOG_SD, gaps[p], 0))
-                if len(factor):
-                    volume *= lanes_at(pivots, (p, 0))
-                    if p % 16 == 15 or p == m - 1:
-                        peak, volume = peak + 0.5 * log(volume), in_every_lane(1.0)
-            distance = _distance(g, whitening, z)
-            store(densities, (i, g * LANES), peak - 0.5 * distance)
-            if len(distances):
-                store(distances, (i, g * LANES), distance)
+        for first in range(0, len(X), 4):
+            for r in range(min(4, len(X) - first)):
+                m = _complete(X, first + r, g, marginals, precision, gaps, z[r], factor, pivots)
+                peak, volume = lanes_at(peaks, (g, 0)), in_every_lane(1.0)
+                for p in range(m):
+                    peak += lanes_at(marginals, (g, _LOG_SD, gaps[p], 0))
+                    if len(factor):
+                        volume *= lanes_at(pivots, (p, 0))
+                        if p % 16 == 15 or p == m - 1:
+                            peak, volume = peak + 0.5 * log(volume), in_every_lane(1.0)
+                store(densities, (first + r, g * LANES), peak)
+            four = _distances(g, whitening, z)
+            for r in range(min(4, len(X) - first)):
+                at = (first + r, g * LANES)
+                store(densities, at, lanes_at(densities, at) - 0.5 * four[r])
+                if len(distances):
+                    store(distances, at, four[r])
 
 
-@kernel(*_MODEL, *[reads(2, strided=True)] * 2, writes(3), writes(4), writes(2), writes(2), *_SCRATCH)
+@kernel(_X, *_MODEL, reads(2), reads(2), writes(3), writes(4), writes(2), *_SCRATCH)
 def _moments(
-    X: Array, marginals: Array, precision: Array, shares: Array, gap_shares: Array, sums: Array, squares: Array,
-    lanes: Array, gap_lanes: Array, gaps: Array, z: Array, factor: Array, pivots: Array,
+    X: Array, marginals: Array, precision: Array, shares: Array, gap_shares: Array,
+    sums: Array, squares: Array, four_shares: Array, gaps: Array, z: Array, factor: Array, pivots: Array,
 ) -> None:  # fmt: skip
     for g in range(len(sums)):
-        for first in range(0, len(X), TILE):
-            n_rows = min(TILE, len(X) - first)
-            load_lanes(shares, first, n_rows, g, lanes)
-            load_lanes(gap_shares, first, n_rows, g, gap_lanes)
-            for i in range(n_rows):
-                m = _complete(X, first + i, g, marginals, precision, gaps, z, factor, pivots)
-                _add_row(g, lanes_at(lanes, (i, 0)), z, len(factor) > 0, sums, squares)
-                _add_gaps(g, lanes_at(gap_lanes, (i, 0)), m, gaps, factor, pivots, squares)
+        for first in range(0, len(X), 4):
+            for r in range(4):  # Past the end, the last row repeats with no share.
+                i, real = min(first + r, len(X) - 1), 1.0 if first + r < len(X) else 0.0
+                m = _complete(X, i, g, marginals, precision, gaps, z[r], factor, pivots)
+                _add_gaps(g, real * lanes_at(gap_shares, (i, g * LANES)), m, gaps, factor, pivots, squares)
+                store(four_shares, (r, 0), real * lanes_at(shares, (i, g * LANES)))
+            _add_rows(g, four_shares, z, len(factor) > 0, sums, squares)
 
 
 @part
-def _add_row(g: int, share: Any, z: Array, correlated: bool, sums: Array, squares: Array) -> None:
-    for a in range(len(z)):
-        weighted, line = share * lanes_at(z, (a, 0)), a if correlated else 0
-        store(sums, (g, a, 0), lanes_at(sums, (g, a, 0)) + weighted)
+def _add_rows(g: int, shares: Array, z: Array, correlated: bool, sums: Array, squares: Array) -> None:
+    for a in range(z.shape[1]):
+        w0, w1 = lanes_at(shares, (0, 0)) * lanes_at(z, (0, a, 0)), lanes_at(shares, (1, 0)) * lanes_at(z, (1, a, 0))
+        w2, w3 = lanes_at(shares, (2, 0)) * lanes_at(z, (2, a, 0)), lanes_at(shares, (3, 0)) * lanes_at(z, (3, a, 0))
+        store(sums, (g, a, 0), lanes_at(sums, (g, a, 0)) + w0 + w1 + w2 + w3)
         for b in range(0 if correlated else a, a + 1):
-            store(squares, (g, line, b, 0), lanes_at(squares, (g, line, b, 0)) + weighted * lanes_at(z, (b, 0)))
+            at = (g, a if correlated else 0, b, 0)
+            found = lanes_at(squares, at) + w0 * lanes_at(z, (0, b, 0)) + w1 * lanes_at(z, (1, b, 0))
+            store(squares, at, found + w2 * lanes_at(z, (2, b, 0)) + w3 * lanes_at(z, (3, b, 0)))
 
 
 @part
@@ -189,15 +199,15 @@ def _add_gaps(g: int, share: Any, m: int, gaps: Array, factor: Array, pivots: Ar
             store(squares, entry, lanes_at(squares, entry) + share * lanes_at(factor, (q, p, 0)))
 
 
-@kernel(*_MODEL, writes(2), writes(2), *_SCRATCH)
+@kernel(_X, *_MODEL, writes(2), writes(2), *_SCRATCH)
 def _conditionals(
     X: Array, marginals: Array, precision: Array, deviations: Array, variances: Array,
     gaps: Array, z: Array, factor: Array, pivots: Array,
 ) -> None:  # fmt: skip
     for i in range(len(X)):
-        m = _complete(X, i, 0, marginals, precision, gaps, z, factor, pivots)
+        m = _complete(X, i, 0, marginals, precision, gaps, z[0], factor, pivots)
         for a in range(X.shape[1]):
-            deviations[i, a] = z[a, 0]
+            deviations[i, a] = z[0, a, 0]
         _invert(m if len(factor) else 0, factor, pivots)
         for p in range(m):
             variances[i, gaps[p]] = factor[p, p, 0] if len(factor) else 1.0

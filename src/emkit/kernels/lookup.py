@@ -5,16 +5,11 @@ from numba import types
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import kernel, reads, writes
-from emkit.kernels.tiles import TILE, aligned, load_lanes, out_of_lanes, per_thread
+from emkit.kernels.tiles import aligned, out_of_lanes, rows_of_lanes
 from emkit.kernels.vectors import LANES, in_every_lane, lanes_at, store
 
 LINE = np.uint32
 """The type of a cell's line number."""
-
-
-@per_thread
-def _scratch() -> Array:
-    return aligned(TILE, LANES)
 
 
 def look_up(lines: Array, table: Array, k: int) -> Array:
@@ -27,7 +22,7 @@ def look_up(lines: Array, table: Array, k: int) -> Array:
 def tally(lines: Array, shares: Array, n_lines: int) -> Array:
     """Components x lines: the shares (components x rows) of the cells that pick each line."""
     table = aligned(-(-len(shares) // LANES), n_lines, LANES)
-    _tally(lines, shares.T, table, _scratch())
+    _tally(lines, rows_of_lanes(shares), table)
     return out_of_lanes(table, len(shares))
 
 
@@ -41,14 +36,11 @@ def _look_up(lines: Array, table: Array, sums: Array) -> None:
             store(sums, (i, group * LANES), found)
 
 
-@kernel(reads(2, types.uint32), reads(2, strided=True), writes(3), writes(2))
-def _tally(lines: Array, shares: Array, table: Array, lanes: Array) -> None:
+@kernel(reads(2, types.uint32), reads(2), writes(3))
+def _tally(lines: Array, shares: Array, table: Array) -> None:
     for group in range(len(table)):
-        for first in range(0, len(lines), TILE):
-            n_rows = min(TILE, len(lines) - first)
-            load_lanes(shares, first, n_rows, group, lanes)
-            for i in range(np.uintp(n_rows)):
-                share = lanes_at(lanes, (i, 0))
-                for j in range(np.uintp(lines.shape[1])):
-                    line = (group, lines[np.uintp(first) + i, j], 0)
-                    store(table, line, lanes_at(table, line) + share)
+        for i in range(np.uintp(len(lines))):
+            share = lanes_at(shares, (i, group * LANES))
+            for j in range(np.uintp(lines.shape[1])):
+                line = (group, lines[i, j], 0)
+                store(table, line, lanes_at(table, line) + share)

@@ -90,13 +90,12 @@ def out_of_lanes(values: Array, k: int) -> Array:
     return np.moveaxis(values, -1, 1).reshape(len(values) * LANES, *values.shape[1:-1])[:k]
 
 
-@part
-def load_lanes(shares: Array, first: int, n_rows: int, group: int, lanes: Array) -> None:
-    """Copy one group's shares (rows x components) for a tile of rows, with zeros past the last component."""
-    for c in range(LANES):
-        if group * LANES + c < shares.shape[1]:
-            for i in range(np.uintp(n_rows)):
-                lanes[i, c] = shares[np.uintp(first) + i, np.uintp(group * LANES + c)]
-        else:
-            for i in range(np.uintp(n_rows)):
-                lanes[i, c] = 0.0
+def rows_of_lanes(values: Array) -> Array:
+    """From components x rows to rows x whole groups of lanes. Whatever fills up the last group is to be ignored."""
+    k, n = values.shape
+    width, own = -(-k // LANES) * LANES, values.base
+    if isinstance(own, np.ndarray) and own.shape == (n, width) and values.strides == (8, 8 * width):
+        return own  # They were made that way.
+    padded_values = np.zeros((n, width))
+    padded_values[:, :k] = values.T
+    return padded_values

@@ -30,20 +30,6 @@ class StepGain(NamedTuple):
     """By the next E-step, which closes the gap between the old posterior and the new."""
 
 
-def posterior(model: Mixture, params: Params, data: Rows) -> Array:
-    joint = model.log_joint(params, data)
-    return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
-
-
-def totals(model: Mixture, params: Params, data: Rows, with_entropy: bool) -> tuple[float, float]:
-    """The log-likelihood and the entropy of the posterior, without holding rows x components."""
-    log_likelihood, entropy = float(data.weight_of_each @ model.row_log_likelihoods(params, data)), 0.0
-    for block, weights in model.blocks(data, 1 + 2**20 // model.n_components) if with_entropy else ():
-        shares = posterior(model, params, block)
-        entropy -= float(weights @ (shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1))
-    return log_likelihood, entropy
-
-
 def bound(model: Mixture, params: Params, data: Rows, responsibilities: Array) -> Bound:
     joint, weights = model.log_joint(params, data), data.weight_of_each
     marginal = np.logaddexp.reduce(joint, axis=1)
@@ -58,7 +44,7 @@ def bound(model: Mixture, params: Params, data: Rows, responsibilities: Array) -
 
 
 def step_gain(model: Mixture, params: Params, data: Rows) -> StepGain:
-    responsibilities = posterior(model, params, data)
+    responsibilities = model.posterior(params, data)
     updated = model.m_step(params, model.e_step(params, data)[0])
     before, after = (bound(model, at, data, responsibilities) for at in (params, updated))
     return StepGain(

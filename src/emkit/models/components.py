@@ -1,6 +1,8 @@
-"""Telling components apart: which coincide, and which correspond between two fits or two labellings."""
+"""What models with components share: which coincide, which correspond between two fits, which have collapsed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +10,10 @@ from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.search.partitions import Views
-from emkit.families.family import Family
+from emkit.errors import InferenceError
+from emkit.families.family import Collapse, Family
+from emkit.families.nested import Nested
+from emkit.parameters import Constraint
 
 
 def _best_pairing(affinity: Array) -> Array:
@@ -44,7 +49,7 @@ def coinciding(family: Family, params: Params, data: Rows) -> Iterator[tuple[int
 
 def pulled_apart(model: PartitionedModel, params: Params, data: Rows, a: int, b: int) -> Iterator[Params]:
     """Starts in which the rows of two equal components are split, side against side or core against fringe."""
-    data = data.spaced(20_000)
+    data = data.spaced(20_000) if data.restarts is None else data
     labels = model.log_joint(params, data).argmax(axis=1)
     shared = (labels == a) | (labels == b)
     if shared.sum() < 2:
@@ -57,3 +62,43 @@ def pulled_apart(model: PartitionedModel, params: Params, data: Rows, a: int, b:
         labels[shared] = np.where(side > side.mean(), b, a)
         split = model.from_partition(data, np.where(labels < model.n_components, labels, -1), near=params)
         yield split
+
+
+def dealt_out(family: Nested, data: Rows) -> Array:
+    """From each row's component to one of that component's parts, in equal shares."""
+    assert data.labels is not None
+    features, parts = family.features(data), data.labels * family.n_mix
+    for component in np.unique(data.labels[data.labels >= 0]):
+        members = np.flatnonzero(data.labels == component)
+        points = Views(features[members], np.ones(len(members)), share_units=False).standardised.points
+        along = points @ np.linalg.eigh(points.T @ points)[1][:, -1]
+        parts[members] += along.argsort().argsort() * family.n_mix // len(members)
+    return np.maximum(parts, -1)
+
+
+def collapse(family: Family, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+    for component in np.flatnonzero(counts < 1e-9 * counts.sum()).tolist():
+        if family.estimates(component):
+            return component, "holds no rows"
+    return family.collapse(params, stats, counts, count_rows)
+
+
+def moved_unless_fixed(
+    constraints: Mapping[str, Constraint], params: Params, move: Callable[[Params], Params | None]
+) -> Params | None:
+    fixed = {name: np.full(c.shape, np.nan) if c.fixed is None else c.fixed for name, c in constraints.items()}
+    moved = move(fixed)
+    return (
+        move(params)
+        if moved and all(np.array_equal(moved[name], fixed[name], equal_nan=True) for name in fixed)
+        else None
+    )
+
+
+def observed_like(drawn: Rows, like: Rows) -> Rows:
+    """Drawn rows with the gaps of `like`, and with labels only where it has them."""
+    if like.upper is not None:
+        raise InferenceError("The data do not say how new rows would be censored. Use method='bootstrap'.")
+    values = np.where(np.isnan(like.numbers), np.nan, drawn.values) if like.gaps else drawn.values
+    labels = None if like.labels is None or drawn.labels is None else np.where(like.labels < 0, -1, drawn.labels)
+    return replace(like.with_cells(values), labels=labels)

@@ -35,8 +35,8 @@ def coresets(
     seed = int(rng.integers(2**63))
 
     def draw(batch: Rows, place: slice) -> list[tuple[Array, Array, Array]]:
-        remoteness = np.minimum(distances(features(batch)) / far, 1e50)
-        rates = (0.8 + 0.2 * remoteness**2) / data.n * batch.weight_of_each  # Chances, per row of the sample.
+        farness = np.minimum(distances(features(batch)) / far, 1e50)
+        rates = (0.8 + 0.2 * farness**2) / data.n * batch.weight_of_each  # Chances, per row of the sample.
         if batch.labels is not None and n_labelled:
             rates += (batch.labels >= 0) * (batch.weight_of_each > 0) / (4 * n_labelled)
         lots = np.random.default_rng([seed, place.start]).random(len(batch))
@@ -56,6 +56,13 @@ def coresets(
         return rows.weighted(weights / weights.mean(), frequencies=False)
 
     return [sample(wanted) for wanted in sizes]
+
+
+def remoteness(data: Rows, features: Callable[[Rows], Array], rng: np.random.Generator) -> Array:
+    """Each row's squared distance from a rough clustering."""
+    pilot = data.spaced(3000)
+    distances = _Distances(features(pilot), pilot.weight_of_each, 12, False, rng)
+    return np.concatenate(add_up(lambda batch, _: [distances(features(batch))], data, 200 * data.values.shape[1], 1))
 
 
 class _Distances:

@@ -35,7 +35,7 @@ def cdf(params: Params, x: Array) -> Array:
     from scipy.special import ndtr
 
     weights, means, sds = _univariate(params)
-    return np.asarray(ndtr((x[..., None] - means) / sds) @ weights)
+    return np.asarray(np.sum(ndtr((x[..., None] - means) / sds) * weights, axis=-1))
 
 
 def quantile(params: Params, probabilities: Array) -> Array:

@@ -16,6 +16,7 @@ from emkit.engine.problem import Problem
 from emkit.engine.walk import Walk
 from emkit.errors import InferenceError
 from emkit.families.family import Evaluation, Family
+from emkit.families.nested import Nested
 from emkit.kernels.bayes import to_outputs, to_shares
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models import components
@@ -58,6 +59,7 @@ class Mixture(PartitionedModel):
         self.family = family.holding(self.parameters)
         self.simplex: Simplex = self.parameters["weights"]  # type: ignore[assignment]
         self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step
+        self.has_prior = self.family.has_prior
         self.features_share_units = self.family.shares_units
 
     def log_weights(self, params: Params) -> Array:
@@ -144,15 +146,30 @@ class Mixture(PartitionedModel):
         self.fill(params, data, Outputs(log_density=log_density))
         return log_density
 
+    def log_likelihood(self, params: Params, data: Rows) -> float:
+        return float(data.weight_of_each @ self.row_log_likelihoods(params, data))
+
+    def posterior(self, params: Params, data: Rows) -> Array:
+        joint = self.log_joint(params, data)
+        return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
+
+    def entropy(self, params: Params, data: Rows) -> float:
+        """Of the rows' components given the data."""
+        entropy = 0.0
+        for block, weights in self.blocks(data, 1 + 2**20 // self.n_components):
+            shares = self.posterior(params, block)
+            entropy -= float(weights @ (shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1))
+        return entropy
+
     def features(self, data: Rows) -> tuple[Array, Array]:
         return self.family.features(data), data.weight_of_each
 
     @cached_property
-    def _provisional(self) -> Params:
+    def provisional(self) -> Params:
         return self.space.impose({"weights": np.ones(self.n_components + self.noisy), **self.family.initial()})
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
-        params = near or self._provisional
+        params = near or self.provisional
         if self.noisy:
             labels = np.where(labels < 0, self.n_components, labels)
         if data.labels is not None:
@@ -160,6 +177,8 @@ class Mixture(PartitionedModel):
         if labels.min() < 0:
             data = data.weighted(data.weight_of_each * (labels >= 0))
         data = data.labelled(labels)
+        if isinstance(self.family, Nested) and near is None:
+            params = params | self._within_components(self.family, data)
         if self.family.takes_newton_steps:  # One step is then only part of the way.
             walk = Walk(Problem(self, data, self.space), params)
             while walk.n_iter < _MOST_NEWTON_STEPS and walk.plain_gain > 1e-2 * data.n:
@@ -173,11 +192,24 @@ class Mixture(PartitionedModel):
             params = params | {"weights": self.simplex.maximize(counts, params["weights"])}
         return params | self.family.interior(params)
 
+    def _within_components(self, family: Nested, data: Rows) -> Params:
+        """Parts that start alike stay alike, so each component's rows are first dealt out along their longest axis."""
+        parts = Mixture(family.parts[0], n_jobs=self.n_jobs)
+        return family.joined(
+            [
+                {
+                    name: value
+                    for name, value in parts.from_partition(data, components.dealt_out(family, data)).items()
+                    if name != "weights"
+                }
+            ]
+        )
+
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the components: the rest comes from the rows nearest to each."""
         if len(given) == len(self.parameters):
             return given
-        near, sample = self._provisional | given, data.spaced(100_000)
+        near, sample = self.provisional | given, data.spaced(100_000)
         labels = self.log_joint(near, sample)[:, : self.n_components].argmax(axis=1)
         return self.from_partition(sample, labels, near) | given
 
@@ -192,10 +224,7 @@ class Mixture(PartitionedModel):
         def count_rows() -> Array:
             return (stats if data.frequencies else self.e_step(params, data.unweighted())[0]).counts[:k]
 
-        for c in np.flatnonzero(stats.counts[:k] < 1e-9 * data.n):
-            if self.family.estimates(int(c)):
-                return f"Component {c} holds no rows."
-        found = self.family.collapse(params, stats.components, stats.counts[:k], count_rows)
+        found = components.collapse(self.family, params, stats.components, stats.counts[:k], count_rows)
         return None if found is None else f"Component {found[0]} {found[1]}."
 
     def nudges(self, params: Params, stats: MixtureStats, data: Rows) -> Iterator[tuple[str, Params]]:
@@ -214,9 +243,7 @@ class Mixture(PartitionedModel):
             own = self.family.permuted(values, order)
             return own and {"weights": np.r_[values["weights"][order], values["weights"][self.n_components :]], **own}
 
-        fixed = {name: np.full(c.shape, np.nan) if c.fixed is None else c.fixed for name, c in self.parameters.items()}
-        kept = (then := moved(fixed)) and all(np.array_equal(then[name], fixed[name], equal_nan=True) for name in fixed)
-        return moved(params) if kept else None
+        return components.moved_unless_fixed(self.parameters, params, moved)
 
     def align(self, params: Params, reference: Params) -> Params:
         return self.permuted(params, components.matching_order(self.family, params, reference)) or params
@@ -244,15 +271,10 @@ class Mixture(PartitionedModel):
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         if not data.frequencies:
             raise InferenceError("The parametric bootstrap cannot make up sampling weights. Use method='bootstrap'.")
-        if data.upper is not None:
-            raise InferenceError("The data do not say how new rows would be censored. Use method='bootstrap'.")
         like = (
             data if data.weights is None else data[np.repeat(np.arange(len(data)), np.round(data.weights).astype(int))]
         )
-        drawn = self.sample(params, len(like), rng, like)
-        values = np.where(np.isnan(like.numbers), np.nan, drawn.values) if data.gaps else drawn.values
-        labels = None if like.labels is None or drawn.labels is None else np.where(like.labels < 0, -1, drawn.labels)
-        return Rows(values, labels=labels, gaps=data.gaps, trials=like.trials)
+        return components.observed_like(self.sample(params, len(like), rng, like), like)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
         if data.frequencies:

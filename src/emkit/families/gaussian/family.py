@@ -159,7 +159,9 @@ class Gaussian(Family):
     def peaks_and_distances(self, params: Params, rows: Rows) -> tuple[Array, Array]:
         """For the observed part of each row: the log-density at the centre, and the squared distance from it."""
         if rows.gaps:
-            densities, distances = self.prepared(params, self._for_gaps).densities(rows.numbers, with_distances=True)
+            densities, distances = self.prepared(params, self._for_gaps).densities(
+                rows.exact().numbers, with_distances=True
+            )
             return densities + distances / 2, distances
         own = self.prepared(params, self._densities)
         return own.peaks[:, None], self._joint(own._replace(precisions=-2 * own.precisions, peaks=0 * own.peaks), rows)

@@ -1,4 +1,4 @@
-"""A fitted mixture as numbers and names, and back."""
+"""A fitted mixture or HMM as numbers and names, and back."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
@@ -9,7 +9,7 @@ import numpy as np
 from emkit.data.columns import Column
 from emkit.data.schema import Schema
 from emkit.errors import InputError
-from emkit.estimators.mixture_fitting import FittedMixture
+from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.specification import Layout
 from emkit.families import registry
 from emkit.families.family import Family
@@ -17,7 +17,7 @@ from emkit.families.gaussian.redundancy import Redundancy
 from emkit.models.noise import Box
 
 
-def describe_mixture(fitted: FittedMixture) -> dict[str, Any]:
+def describe(fitted: FittedComponents) -> dict[str, Any]:
     layout, box = fitted.layout, fitted.model.noise
     return {
         "names": fitted.names,
@@ -34,9 +34,9 @@ def describe_mixture(fitted: FittedMixture) -> dict[str, Any]:
     }
 
 
-def restore_mixture(
-    saved: Mapping[str, Any], own: Sequence[Family], assemble: Callable[..., FittedMixture]
-) -> FittedMixture:
+def restore(
+    saved: Mapping[str, Any], own: Sequence[Family], assemble: Callable[..., FittedComponents]
+) -> FittedComponents:
     columns, names = (
         [Column.restored(column) for column in saved["columns"]],
         saved["names"] and list(map(str, saved["names"])),

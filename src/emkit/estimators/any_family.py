@@ -1,0 +1,109 @@
+"""What the estimators that take a `family` setting share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.containers import as_table
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.errors import InputError
+from emkit.estimators import gaussian_shapes, planning, settings
+from emkit.estimators.component_base import ComponentEstimator
+from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.mixture_fitting import join_noise
+from emkit.estimators.observations import Observations
+from emkit.estimators.specification import Layout
+from emkit.families.family import Family
+from emkit.families.gaussian import Structure
+from emkit.families.gaussian.moments import matrices
+
+_MATRICES = ("covariances", "scale_matrices")
+
+
+class AnyFamily(ComponentEstimator):
+    family: Any
+    covariance_type: str
+
+    def _limits(self) -> tuple[float, float] | None:
+        return None
+
+    def _read(self, X: Any) -> Table:
+        return as_table(X, planning.needed_names(self.family))
+
+    def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
+        structure = None if settings.is_auto(self.covariance_type) else self.covariance_type
+        if structure is not None:
+            Structure.named(structure)
+        plan = planning.plan(self.family, observed.table, int(self.n_components), structure)
+        if plan.left_out and observed.table.names:  # New data need not have what is left out.
+            observed = replace(observed, table=observed.table.of_columns(list(map(str, plan.chosen))))
+            plan.blocks = planning.plan(plan.chosen, observed.table, int(self.n_components), structure).blocks
+        fitted, rows = self._specified(plan.blocks, observed, self._limits())
+        fitted.left_out, fitted.chosen = plan.left_out | fitted.left_out, plan.chosen
+        return fitted, rows
+
+    def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
+        if not isinstance(given, Mapping | None):
+            raise InputError(
+                f"{setting} must be a dict with keys among {list(family.parameters)}, and the model's own."
+            )
+        params = dict(given or {})
+        for name in params.keys() & family.parameters.keys():
+            if name.endswith(_MATRICES) and len(family.parameters[name].shape) == 2 and np.ndim(params[name]) == 3:
+                params[name] = gaussian_shapes.diagonal_only(params[name], f"In {setting}, {name}")
+        return params
+
+    def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
+        if isinstance(self.start, str):
+            raise InputError(f"start must be a dict of parameters or a label for each row, but is {self.start!r}.")
+        model = fitted.model
+        given = self._internal(
+            self.start if isinstance(self.start, Mapping) else None, model.family, fitted.layout, "start"
+        )
+        if getattr(model, "steady", False):  # The fitted `initial` is then a result, and comes along in `params_`.
+            given.pop("initial", None)
+        start = model.space.read_valid(join_noise(given, model.n_components, model.noise is not None, "start"), "start")
+        held = {name: c.fixed for name, c in model.parameters.items() if c.fixed is not None and not c.free.any()}
+        placed = any(not name.endswith((*_MATRICES, "df", "weights", "initial", "transition")) for name in start)
+        return model.completed(held | start, rows) if placed else start
+
+    def _family_names(self) -> str:
+        return ", ".join(dict.fromkeys(self.family_.values()))
+
+    def _public(self, params: Params) -> Params:
+        return {name: (matrices(value) if name.endswith(_MATRICES) else value).copy() for name, value in params.items()}
+
+    def _shaped(self, values: Params) -> Params:
+        return {
+            name: gaussian_shapes.on_diagonal(v) if name.endswith(_MATRICES) else v.copy() for name, v in values.items()
+        }
+
+    @property
+    def family_(self) -> dict[str | int, str]:
+        """The name of each column's family."""
+        family = self._fitted.model.family
+        return {
+            column.name: " + ".join(kind.name for kind in family.family_of(j).kinds)
+            for j, column in enumerate(family.columns)
+        }
+
+    @property
+    def columns_(self) -> dict[str, list[str | int]]:
+        """For each parameter but the weights, the columns that it is for, in order."""
+        family = self._fitted.model.family
+        return {name: family.columns_of(name) for name in family.parameters}
+
+    @property
+    def levels_(self) -> dict[str | int, list[Any]]:
+        """The categories of each categorical column, in the order of `probabilities`."""
+        return {column.name: list(column.levels) for column in self._fitted.model.family.columns if column.levels}
+
+    @property
+    def means_(self) -> Array:
+        if "means" not in self._fitted.params:
+            raise AttributeError(f"This model's parameters are {list(self.params_)}.")
+        return self._fitted.params["means"].copy()

@@ -1,0 +1,272 @@
+"""What the estimators with components of some family share: the course of a fit, criteria, and results by name."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.containers import as_table, like
+from emkit.data.rows import Rows
+from emkit.data.schema import Source
+from emkit.data.table import Table
+from emkit.data.threads import serial_blas
+from emkit.engine.loop import Iteration, Result
+from emkit.engine.search import Effort
+from emkit.errors import DataWarning, InputError
+from emkit.estimators import settings
+from emkit.estimators.component_files import describe, restore
+from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.estimator import MOST_COMPONENTS, Estimator
+from emkit.estimators.gaussian_shapes import read_prior
+from emkit.estimators.observations import Observations, start_labels
+from emkit.estimators.record import require_declared, warn
+from emkit.estimators.specification import Layout, lay_out
+from emkit.families.family import Family
+from emkit.inference import criteria
+from emkit.inference.analysis import Analysis
+from emkit.models.noise import Box
+
+Callback = Callable[[Iteration], object]
+
+
+class ComponentEstimator(Estimator):
+    n_components: int
+    n_init: int | str
+    accelerate: bool
+    start: Any
+    fixed: Any
+    prior: Any
+    weight_type: str
+    random_state: Any
+    n_jobs: int | None
+
+    @abstractmethod
+    def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
+        """The model for these data, with no parameters yet, and the rows as it takes them."""
+
+    @abstractmethod
+    def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
+        """Some parameters, from the shapes that users give to the family's."""
+
+    @abstractmethod
+    def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
+        """As much of the start as the settings give."""
+
+    def _read(self, X: Any) -> Table:
+        return as_table(X)
+
+    def _specified(
+        self,
+        blocks: list[tuple[Family, list[Source]]],
+        observed: Observations,
+        limits: tuple[float, float] | None = None,
+    ) -> tuple[FittedComponents, Rows]:
+        table, k = observed.table, int(self.n_components)
+        layout, rows = lay_out(blocks, observed, k, limits, settings.jobs(self.n_jobs), evaluating=self.max_iter == 0)
+        layout = replace(layout, family=self._wrapped(layout.family))
+        prior = read_prior(self.prior, layout.redundancy)
+        if prior is not None:  # A default prior takes logarithms and moments, which need values that it allows.
+            layout.require_support(layout.family.bound(k, layout.columns), rows, table)
+        layout = replace(layout, family=layout.family.adapted(rows, layout.columns, k, prior))
+        fitted = self._assemble(table.names, len(table.keys), layout, self._noise_box(rows))
+        if prior is not None and not fitted.model.has_prior:
+            raise InputError("prior is for Gaussian, t, lognormal and categorical columns, and this model has none.")
+        layout.require_support(fitted.model.family, rows, table)
+        if self.max_iter != 0:
+            fitted.model.family.require_enough(rows)
+        fitted.left_out = layout.redundancy.reasons([table.keys[j] for j in layout.schema.positions])
+        return fitted, rows
+
+    @abstractmethod
+    def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Box | None) -> FittedComponents:
+        """The model for a layout, with no parameters yet."""
+
+    def _wrapped(self, family: Family) -> Family:
+        return family
+
+    def _noise_box(self, rows: Rows) -> Box | None:
+        return None
+
+    @abstractmethod
+    def _profile_heading(self) -> list[tuple[str, Array]]:
+        """The first lines of the profile."""
+
+    def _effort(self, effort: Effort) -> Effort:
+        return replace(effort, n_init=settings.whole_or_auto("n_init", self.n_init, 1))
+
+    def _observe(self, X: Any, sample_weight: Any, labels: Any) -> Observations:
+        return self._annotated(self._read(X), sample_weight, labels, self.get_params(deep=False))
+
+    def _observe_again(self, X: Any, sample_weight: Any, labels: Any = None) -> Observations:
+        """Data for the fitted model."""
+        return self._annotated(self._table(X), sample_weight, labels, self._fitted.settings)
+
+    @staticmethod
+    def _annotated(table: Table, sample_weight: Any, labels: Any, known: Mapping[str, Any]) -> Observations:
+        k, rescale = (
+            settings.whole("n_components", known["n_components"], 1, MOST_COMPONENTS),
+            not settings.is_given(known["prior"]),
+        )
+        return Observations.read(table, sample_weight, labels, k, known["weight_type"], rescale=rescale)
+
+    def _warn(self) -> None:
+        for note in self._record.notes:
+            warn(note, DataWarning)
+        self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
+
+    def _fit(self, observed: Observations, effort: Effort, callback: Callback | None = None) -> Self:
+        with serial_blas(observed.rows.values.size):
+            self._state = self._run(observed, effort, callback)
+        vars(self).pop("_sampler", None)
+        return self
+
+    def _run(self, observed: Observations, effort: Effort, callback: Callback | None) -> FittedComponents:
+        accelerate = settings.switch("accelerate", self.accelerate)
+        rules = self._loop_settings(
+            accelerate, callback, settings.whole("verbose_interval", getattr(self, "verbose_interval", 10), 1)
+        )
+        effort, rng = self._effort(effort), settings.generator(self.random_state)
+        fitted, rows = self._specify(observed)
+        model, given = fitted.model, self._given_start(fitted, rows)
+        if not given and not isinstance(self.start, Mapping | None):
+            labels = start_labels(self.start, observed.table, model.n_components)
+            labels = labels if observed.order is None else labels[observed.order]
+            given = model.from_partition(rows, labels, near=model.from_partition(rows.labelled(labels), labels))
+        fitted.run(rows, observed, given, replace(rules, accelerate=accelerate and model.smooth), effort, rng)
+        return fitted
+
+    def _require_comparable(self, observed: Observations, other: FittedComponents | None) -> None:
+        if other is None:
+            return
+        own, theirs = (set(fitted.model.family.measures()) for fitted in (self._specify(observed)[0], other))
+        if own != theirs:
+            raise InputError(
+                "The candidates' likelihoods cannot be ranked, because they are not of the same things: "
+                f"they differ in {', '.join(sorted(own ^ theirs))}."
+            )
+
+    def attach(self, X: Any, sample_weight: Any = None, *, labels: Any = None, **sequences: Any) -> Self:
+        """Give a loaded or unpickled model the data of its fit again, for the inference that needs them."""
+        fitted, record = self._fitted, self._record
+        observed = self._observe_again(X, sample_weight, labels, **sequences)
+        problem = fitted.problem(fitted.rows(observed.table, observed.rows))
+        state = problem.evaluate(fitted.params)
+        if not np.isclose(observed.weight_unit * state.objective, record.history[-1], rtol=1e-9, atol=1e-9 * problem.n):
+            raise InputError(
+                "These are not the data, weights and labels that the model was fitted to: the log-likelihood differs."
+            )
+        record.analysis = Analysis(problem, Result(state, record.history, record.stop_reason), record.finding)
+        return self
+
+    def _own_or_new_rows(self, X: Any, sample_weight: Any, **sequences: Any) -> Rows:
+        if X is None:
+            self._record.require_weight_type()
+            return self._record.attached().problem.data
+        observed = self._observe_again(X, sample_weight, **sequences)
+        require_declared(observed.weight_type)
+        return self._fitted.rows(observed.table, observed.rows)
+
+    def _log_likelihood_of_new(self, rows: Rows) -> float:
+        return self._fitted.model.log_likelihood(self._fitted.params, rows)
+
+    def _totals(self, X: Any, sample_weight: Any, **sequences: Any) -> tuple[float, float]:
+        """The log-likelihood and n: of X, or else of the fit's own data."""
+        if X is None and self._record.weight_type == "frequency":
+            return self._record.log_likelihood, self._record.n or 0
+        fitted, rows = self._fitted, self._own_or_new_rows(X, sample_weight, **sequences)
+        return fitted.model.log_likelihood(fitted.params, rows) if X is None else self._log_likelihood_of_new(
+            rows
+        ), rows.n
+
+    def _entropy(self, X: Any, sample_weight: Any, **sequences: Any) -> float:
+        return self._fitted.model.entropy(self._fitted.params, self._own_or_new_rows(X, sample_weight, **sequences))
+
+    def aic(self, X: Any = None, sample_weight: Any = None, **sequences: Any) -> float:
+        """Akaike's criterion, on X or else on the data of the fit. Smaller is better. An HMM takes `lengths` or `groups`."""
+        return criteria.aic(self._totals(X, sample_weight, **sequences)[0], self.n_parameters_)
+
+    def bic(self, X: Any = None, sample_weight: Any = None, **sequences: Any) -> float:
+        """The Bayesian information criterion, with the arguments of `aic`."""
+        log_likelihood, n = self._totals(X, sample_weight, **sequences)
+        return criteria.bic(log_likelihood, self.n_parameters_, n)
+
+    def icl(self, X: Any = None, sample_weight: Any = None, **sequences: Any) -> float:
+        """BIC plus twice the entropy of the posterior, which favours components that do not overlap."""
+        return self.bic(X, sample_weight, **sequences) + 2 * self._entropy(X, sample_weight, **sequences)
+
+    def _as_data(self, rows: Rows) -> Any:
+        """Rows that the model has made, as its methods take them: an array, or a frame if there are categories."""
+        fitted = self._fitted
+        if np.array_equal(fitted.layout.schema.positions, range(fitted.n_features)) and not any(
+            c.levels for c in fitted.layout.columns
+        ):
+            return fitted.layout.redundancy.restore(rows.values)
+        table = fitted.layout.table_of(rows, fitted.names, fitted.n_features)
+        columns = [table.cells(j) for j in range(fitted.n_features)]
+        if not (fitted.names and table.levels):
+            return like(None, [], columns, ())
+        import pandas as pd
+
+        return pd.DataFrame(dict(zip(fitted.names, columns, strict=True)))
+
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        """Without a seed of its own, each call goes on with the model's, and so draws afresh."""
+        if random_state is None and "_sampler" not in vars(self):
+            self._sampler = settings.generator(self.random_state)
+        return self._sampler if random_state is None else settings.generator(random_state)
+
+    def _filled(self, X: Any, table: Table, filled: Array) -> Any:
+        """A copy of X with its unknown cells taken from the model's rows `filled`."""
+        fitted = self._fitted
+        schema = fitted.layout.schema
+        given = schema.encode(table)
+        unknown = np.isnan(given.numbers) if given.upper is None else given.numbers != given.upper
+        whole = fitted.layout.table_of(Rows(filled), fitted.names, fitted.n_features)
+        whole.values[:, schema.positions] = np.where(unknown, whole.values[:, schema.positions], given.numbers)
+        changed = set(schema.positions[unknown.any(axis=0)].tolist())
+        return like(
+            X, table.keys, [(whole if j in changed else table).cells(j) for j in range(fitted.n_features)], changed
+        )
+
+    def profile(self) -> Any:
+        """A pandas frame with a column for each component: its weight, and what its rows are like."""
+        import pandas as pd
+
+        fitted = self._fitted
+        order = {key: j for j, key in enumerate(fitted.names or range(fitted.n_features))}
+        lines = [
+            *(("", *line) for line in self._profile_heading()),
+            *sorted(fitted.model.family.profile(fitted.params), key=lambda line: order[line[0]]),
+        ]
+        index = pd.MultiIndex.from_tuples([line[:2] for line in lines], names=["column", ""])
+        components = pd.Index(self._component_names(), name="component")
+        return pd.DataFrame([line[2] for line in lines], index, components)
+
+    @property
+    def label_names_(self) -> list[Any] | None:
+        """If `labels` were names: that of each component, in order."""
+        return self._fitted.label_names
+
+    @property
+    def columns_left_out_(self) -> dict[str | int, str]:
+        """The columns that are not in the likelihood, such as a constant one, each with the reason."""
+        return dict(self._fitted.left_out)
+
+    def _component_names(self) -> list[Any]:
+        names = self._fitted.label_names or []
+        return [names[c] if c < len(names) else c for c in range(self._fitted.model.n_components)]
+
+    def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        return self._fitted.model.family.entry_label(name, index, list(map(str, self._component_names())))
+
+    def _describe(self) -> dict[str, Any]:
+        return describe(self._fitted)
+
+    def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> FittedComponents:
+        settings.whole(
+            "n_components", self.n_components, 1, len(saved["params"].get("weights") or saved["params"]["transition"])
+        )
+        return restore(saved, own, self._assemble)

@@ -1,0 +1,77 @@
+"""The course of a fit with components, from the start to the cheap checks."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Params
+from emkit.data.containers import as_table
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.engine.loop import Result, Settings
+from emkit.engine.problem import Problem
+from emkit.engine.search import Effort, search
+from emkit.estimators.estimator import Fitted
+from emkit.estimators.observations import Observations
+from emkit.estimators.record import Record
+from emkit.estimators.specification import Layout
+from emkit.families.nested import Nested
+from emkit.inference.analysis import quick_finding
+from emkit.inference.verdict import Diagnosis
+
+
+@dataclass(kw_only=True)
+class FittedComponents(Fitted):
+    layout: Layout
+    label_names: list[Any] | None = None
+    left_out: dict[str | int, str] = field(default_factory=dict)
+    """The columns that are not in the likelihood, each with the reason."""
+    chosen: dict[str | int, str] = field(default_factory=dict)
+    """The families that "auto" chose."""
+    stray: bool = False
+    """Whether one row has bent the fit to itself."""
+
+    def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
+        rows = self.layout.rows(table := as_table(table, self.names), annotated)
+        self.layout.require_support(self.model.family, rows, table)
+        return rows
+
+    def problem(self, rows: Rows) -> Problem:
+        return Problem(self.model, rows)
+
+    def run(
+        self,
+        rows: Rows,
+        observed: Observations,
+        given: Params,
+        rules: Settings,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> None:
+        """Find the parameters, and keep the record."""
+        model, problem = self.model, self.problem(rows)
+        if model.n_components == 1 and model.noise is None and not isinstance(model.family, Nested):
+            effort = Effort(n_init=1, method="random")
+        result = search(problem, rules, effort, given, rng)
+        if not given and rows.labels is None:
+            order = model.family.stable_order(result.state.params)
+            if (np.diff(order) != 1).any() and (ordered := model.permuted(result.state.params, order)):
+                result = replace(result, state=problem.evaluate(ordered))
+        self.params, self.label_names, n_passes = result.state.params, observed.label_names, problem.n_passes
+        record = Record.of(problem, result, self._finding(problem, result, observed.table), n_passes)
+        if not model.smooth:
+            record.log_likelihood = model.log_likelihood(self.params, rows)
+        unit, record.weight_type = observed.weight_unit, observed.weight_type
+        record.log_likelihood, record.history, record.n = (
+            unit * record.log_likelihood,
+            unit * record.history,
+            unit * rows.n,
+        )
+        record.notes = [
+            f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()
+        ]
+        self.record = record
+
+    def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
+        return quick_finding(problem, result)

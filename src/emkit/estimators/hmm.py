@@ -1,0 +1,413 @@
+"""The hidden Markov model estimator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.engine.loop import MAX_ITER, Result
+from emkit.engine.problem import Problem
+from emkit.engine.search import Effort
+from emkit.errors import InputError
+from emkit.estimators import planning, settings
+from emkit.estimators.any_family import AnyFamily
+from emkit.estimators.component_base import Callback
+from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.observations import Observations
+from emkit.estimators.sequences import Sequenced, read_sequences, restarts_from
+from emkit.estimators.specification import Layout
+from emkit.families.family import Family
+from emkit.families.nested import Nested
+from emkit.inference.analysis import normal_quantile
+from emkit.inference.verdict import Diagnosis, not_identified
+from emkit.models.hmm.chain import Chain, stationary
+from emkit.models.hmm.forecasting import Forecast, forecast
+from emkit.models.hmm.model import HiddenMarkov
+from emkit.models.hmm.recursions import Recursions, restarts_of
+from emkit.models.imputation import impute
+from emkit.parameters import Simplex, Space
+
+MOST_STATES = 1000
+
+
+@dataclass(kw_only=True)
+class FittedChain(FittedComponents):
+    model: HiddenMarkov
+    from_one_sequence: bool = False
+
+    def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
+        self.from_one_sequence = bool(restarts_of(problem.data).sum() == 1)
+        stays = result.state.stats.moves.sum(axis=1)
+        unused = np.flatnonzero((stays < 1e-3) & (self.model.parameters["transition"].free.sum(axis=1) > 1))
+        finding = super()._finding(problem, result, table)
+        if finding is None and len(unused) and not self.model.pseudocount:
+            return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
+        return finding
+
+    def initial(self, given: Any) -> Array:
+        """Where new sequences start."""
+        model, k = self.model, self.model.n_components
+        if not isinstance(given, str):
+            space = Space({"initial": Simplex(k)})
+            return space.impose(space.read_valid({"initial": given}, "this call"))["initial"]
+        choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
+        if choice == "auto" and self.from_one_sequence and not model.steady:
+            return model.parameters["initial"].impose(np.ones(k))
+        if choice in ("auto", "fitted"):
+            return model.chain(self.params).initial
+        return np.full(k, 1 / k) if choice == "uniform" else stationary(self.params["transition"])
+
+
+class HMM(AnyFamily):
+    """A hidden Markov model, fitted by Baum-Welch.
+
+    X is one sequence, or several: one after another with their `lengths`, as a list, or marked by `groups`
+    (a column's name, or a value for each row). Calls on data take `initial`: "uniform", "stationary", "fitted" or
+    probabilities. By default it is the fitted one, unless that was estimated from a single sequence, which
+    says nothing of where the next begins. Then it is uniform.
+
+    Parameters
+    ----------
+    n_components : int
+        The number of states.
+    family, covariance_type
+        The emissions, as in Mixture.
+    n_mix : int
+        With more than 1, each state emits from a mixture of that many.
+    initial : "estimated", "stationary", "uniform", or probabilities to hold fixed
+    start : dict of some or all parameters, or a state for each row
+        A transition that starts at exactly zero is ruled out, and is not counted as a parameter.
+    prior : True for weak priors on the transitions, and on the emissions that have one
+    n_init, max_iter, tol, accelerate, fixed, weight_type, random_state, n_jobs, verbose
+        As in GaussianMixture.
+
+    Examples
+    --------
+    >>> import emkit as em
+    >>> counts = [[1], [0], [2], [1], [14], [11], [15], [12], [1], [2], [0]]
+    >>> em.HMM(2, family="poisson").fit(counts).predict(counts).tolist()
+    [0, 0, 0, 0, 1, 1, 1, 1, 0, 0, 0]
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        family: Any = "gaussian",
+        *,
+        covariance_type: str = "auto",
+        n_mix: int = 1,
+        initial: Any = "estimated",
+        n_init: int | str = "auto",
+        max_iter: int = MAX_ITER,
+        tol: float | str = "auto",
+        accelerate: bool = True,
+        start: Any = None,
+        fixed: Mapping[str, Any] | None = None,
+        prior: Any = None,
+        weight_type: str = "auto",
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components, self.family, self.covariance_type = n_components, family, covariance_type
+        self.n_mix, self.initial = n_mix, initial
+        self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
+        self.start, self.fixed, self.prior, self.weight_type = start, fixed, prior, weight_type
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        labels: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """`sample_weight` is for whole sequences, and `labels` gives the states that are known. `y` is ignored."""
+        observed = self._observe(X, sample_weight, labels, lengths=lengths, groups=groups)
+        _refuse_lengths_as_y(y, len(observed.rows))
+        self._fit(observed, Effort(), callback)
+        self._warn()
+        return self
+
+    def _observe(
+        self, X: Any, sample_weight: Any, labels: Any, *, lengths: Any = None, groups: Any = None
+    ) -> Observations:
+        settings.whole("n_components", self.n_components, 1, MOST_STATES)
+        sequenced = read_sequences(X, lengths, groups, planning.needed_names(self.family))
+        return self._observed(sequenced, sample_weight, labels, self.get_params(deep=False))
+
+    def _observe_again(self, X: Any, sample_weight: Any, labels: Any = None, **structure: Any) -> Observations:
+        return self._observed(self._sequenced(X, **structure), sample_weight, labels, self._fitted.settings)
+
+    def _observed(
+        self, sequenced: Sequenced, sample_weight: Any, labels: Any, known: Mapping[str, Any]
+    ) -> Observations:
+        observed = self._annotated(sequenced.table, sequenced.weights(sample_weight), sequenced.arranged(labels), known)
+        return replace(observed, rows=replace(observed.rows, restarts=sequenced.restarts), order=sequenced.order)
+
+    def _sequenced(self, X: Any, lengths: Any = None, groups: Any = None) -> Sequenced:
+        sequenced = read_sequences(X, lengths, groups, self._fitted.names)
+        return sequenced._replace(table=self._table(sequenced.table))
+
+    def _wrapped(self, family: Family) -> Family:
+        n_mix = settings.whole("n_mix", self.n_mix, 1, MOST_STATES)
+        return family if n_mix == 1 else Nested(family, n_mix)
+
+    def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Any = None) -> FittedChain:
+        k = settings.whole("n_components", self.n_components, 1, MOST_STATES)
+        family, initial = layout.family.bound(k, layout.columns), self.initial
+        if isinstance(initial, str):
+            settings.choice("initial, as a word,", initial, ("estimated", "stationary", "uniform"))
+        word = initial if isinstance(initial, str) else None
+        held = {} if word in ("estimated", "stationary") else {"initial": np.full(k, 1 / k) if word else initial}
+        fixed = self._ruled_out(k, word == "stationary") | held
+        for name, values in self._internal(self.fixed, family, layout, "fixed").items():
+            fixed[name] = (
+                np.fmin(fixed[name], np.array(values, float))
+                if np.shape(values) == np.shape(fixed.get(name, "")) != ()
+                else values
+            )
+        pseudocount = settings.is_given(self.prior) / k
+        model = HiddenMarkov(
+            family, fixed=fixed, steady=word == "stationary", pseudocount=pseudocount, n_jobs=settings.jobs(self.n_jobs)
+        )
+        return FittedChain(
+            params={},
+            names=names,
+            n_features=n_features,
+            settings=self.get_params(deep=False),
+            model=model,
+            layout=layout,
+        )
+
+    def _ruled_out(self, k: int, steady: bool) -> Params:
+        """Zeros among the starting transitions lay out the model, and so then do those among the first states."""
+        start = self.start if isinstance(self.start, Mapping) else {}
+        space = Space({"initial": Simplex(k), "transition": Simplex((k, k))})
+        given = space.read_valid(
+            {name: start[name] for name in space.constraints if name in start and not (steady and name == "initial")},
+            "start",
+        )
+        laid_out = "transition" in given and not given["transition"].all()
+        return {name: np.where(values == 0, 0, np.nan) for name, values in given.items()} if laid_out else {}
+
+    def _describe(self) -> dict[str, Any]:
+        return super()._describe() | {"from_one_sequence": self._fitted.from_one_sequence}
+
+    def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> FittedComponents:
+        fitted: Any = super()._restore(saved, own)
+        fitted.from_one_sequence = bool(saved["from_one_sequence"])
+        return fitted
+
+    def _title(self) -> str:
+        k = self._fitted.model.n_components
+        return f"Hidden Markov model: {k} state{'s' * (k > 1)}; {self._family_names()}"
+
+    def _public(self, params: Params) -> Params:
+        return {"initial": self._fitted.model.chain(params).initial.copy()} | super()._public(params)
+
+    def _shaped(self, values: Params) -> Params:
+        return {"initial": np.full(len(values["transition"]), np.nan)} | super()._shaped(values)
+
+    def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        if name in ("initial", "transition"):
+            return " to ".join(str(self._component_names()[i]) for i in index)
+        return super()._entry_label(name, index)
+
+    def _profile_heading(self) -> list[tuple[str, Array]]:
+        return [("long-run share", self.stationary_distribution_), ("expected stay", self.expected_stays_)]
+
+    @property
+    def initial_(self) -> Array:
+        return self.params_["initial"]
+
+    @property
+    def transition_(self) -> Array:
+        """Entry (i, j) is the probability of a move from state i to state j."""
+        return self._fitted.params["transition"].copy()
+
+    @property
+    def stationary_distribution_(self) -> Array:
+        return stationary(self._fitted.params["transition"])
+
+    @property
+    def expected_stays_(self) -> Array:
+        """The mean number of steps in a row in each state."""
+        with np.errstate(divide="ignore"):
+            return 1 / np.sum(self.transition_ * (1 - np.eye(len(self.transition_))), axis=1)
+
+    def _recursions(
+        self, X: Any, lengths: Any, groups: Any, initial: Any, labels: Any = None
+    ) -> tuple[Recursions, Sequenced]:
+        fitted, sequenced = self._fitted, self._sequenced(X, lengths, groups)
+        known = None if labels is None else self._known_states(sequenced, labels)
+        rows = fitted.rows(sequenced.table, Rows(sequenced.table.values, labels=known, restarts=sequenced.restarts))
+        return fitted.model.recursions(fitted.params, rows, fitted.initial(initial)), sequenced
+
+    def _known_states(self, sequenced: Sequenced, labels: Any) -> Array | None:
+        observed = self._observed(sequenced, None, labels, self._fitted.settings)
+        if observed.label_names not in (None, self._fitted.label_names):
+            raise InputError(f"labels must be the states' numbers, or use all of the names {self._fitted.label_names}.")
+        return observed.rows.labels
+
+    def predict(
+        self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto", labels: Any = None
+    ) -> Array:
+        """The most probable path (Viterbi). It need not pass through each step's most probable state."""
+        recursions, sequenced = self._recursions(X, lengths, groups, initial, labels)
+        return sequenced.restored(recursions.path())
+
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, lengths: Any = None, groups: Any = None
+    ) -> Array:
+        self.fit(X, y, sample_weight, lengths=lengths, groups=groups)
+        return self.predict(X, lengths=lengths, groups=groups)
+
+    def predict_proba(
+        self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto", labels: Any = None
+    ) -> Array:
+        """Rows x states: smoothed probabilities, given the whole of each sequence."""
+        recursions, sequenced = self._recursions(X, lengths, groups, initial, labels)
+        return sequenced.restored(recursions.smoothed())
+
+    def filter(self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto") -> Array:
+        """Rows x states: filtered probabilities, given each row and those before it."""
+        recursions, sequenced = self._recursions(X, lengths, groups, initial)
+        return sequenced.restored(np.exp(recursions.filtered()[0]))
+
+    def score_samples(self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto") -> Array:
+        """The log-density of each row given those before it. They add up to the log-likelihood."""
+        recursions, sequenced = self._recursions(X, lengths, groups, initial)
+        return sequenced.restored(recursions.predictive())
+
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        initial: Any = "auto",
+    ) -> float:
+        """The mean log-likelihood per row."""
+        fitted, observed = self._fitted, self._observe_again(X, sample_weight, lengths=lengths, groups=groups)
+        _refuse_lengths_as_y(y, len(observed.rows))
+        rows = fitted.rows(observed.table, observed.rows)
+        return fitted.model.log_likelihood(fitted.params, rows, fitted.initial(initial)) / rows.n
+
+    def _log_likelihood_of_new(self, rows: Rows) -> float:
+        return self._fitted.model.log_likelihood(self._fitted.params, rows, self._fitted.initial("auto"))
+
+    def online_filter(self, initial: Any = "auto") -> "OnlineFilter":
+        """A filter that takes one sequence as it arrives, at a constant cost for each row."""
+        return OnlineFilter(self, initial)
+
+    def forecast(self, X: Any, horizon: int = 1, *, level: float = 0.95, initial: Any = "auto") -> Forecast:
+        """For each of the next steps after the sequence X: the states' probabilities, and each column's mean and interval."""
+        online = self.online_filter(initial)
+        online.update(X)
+        return online.forecast(horizon, level=level)
+
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, *, lengths: Any = None, initial: Any = "auto"
+    ) -> tuple[Any, Array]:
+        """A new sequence, or several with these `lengths`, and their states."""
+        fitted = self._fitted
+        restarts = restarts_from(settings.whole("n_samples", n_samples, 1) if lengths is None else lengths)
+        chain = Chain(fitted.initial(initial), fitted.model.chain(fitted.params).transition)
+        rows = fitted.model.sample(fitted.params, chain, restarts, self._generator(random_state))
+        return self._as_data(rows), rows.labels
+
+    def sample_paths(
+        self,
+        X: Any,
+        n_paths: int = 1,
+        random_state: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        initial: Any = "auto",
+    ) -> Array:
+        """Paths x rows: states drawn from their joint distribution given the data."""
+        (recursions, sequenced), rng = self._recursions(X, lengths, groups, initial), self._generator(random_state)
+        return sequenced.restored(recursions.drawn_paths(settings.whole("n_paths", n_paths, 1), rng).T).T
+
+    def impute(
+        self,
+        X: Any,
+        *,
+        draw: bool = False,
+        random_state: Any = None,
+        lengths: Any = None,
+        groups: Any = None,
+        initial: Any = "auto",
+    ) -> Any:
+        """A copy of X with each missing value or interval replaced by its mean, or a draw, given the whole sequence."""
+        fitted, (recursions, sequenced) = self._fitted, self._recursions(X, lengths, groups, initial)
+        rng = settings.generator(random_state) if settings.switch("draw", draw) else None
+        shares = recursions.smoothed() if rng is None else np.eye(recursions.k)[recursions.drawn_paths(1, rng)[0]]
+        filled = sequenced.restored(
+            impute(fitted.model.family, fitted.params, recursions.data, shares.__getitem__, None, rng)
+        )
+        table = sequenced.table
+        original = replace(
+            table,
+            values=sequenced.restored(table.values),
+            upper=None if table.upper is None else sequenced.restored(table.upper),
+        )
+        return self._filled(X, original, filled)
+
+
+class OnlineFilter:
+    """Made by `HMM.online_filter`."""
+
+    def __init__(self, model: HMM, initial: Any) -> None:
+        self._estimator, self._fitted = model, model._fitted
+        self._chain = Chain(self._fitted.initial(initial), self._fitted.model.chain(self._fitted.params).transition)
+        self._log_next = self._chain.logs[0]
+        self.log_likelihood = 0.0
+        """Of all the rows so far."""
+
+    def update(self, X: Any) -> Array:
+        """Take the next row (a number, a list or a dict) or rows, and return the states' probabilities after each."""
+        fitted = self._fitted
+        one_row = np.ndim(next(iter(X.values()), 0)) == 0 if isinstance(X, Mapping) else np.ndim(X) < 2
+        one_row = one_row and (isinstance(X, Mapping) or np.size(X) == fitted.n_features)
+        if one_row and hasattr(X, "items") and fitted.names:
+            X = {name: [value] for name, value in X.items()}
+        elif one_row:
+            X = [list(X.values() if isinstance(X, Mapping) else X) if np.ndim(X) or isinstance(X, Mapping) else [X]]
+        rows = fitted.rows(self._estimator._table(X))
+        recursions = fitted.model.recursions(
+            fitted.params, replace(rows, restarts=np.zeros(len(rows), bool)), chain=self._chain
+        )
+        filtered, predictive, self._log_next = recursions.filtered(log_next=self._log_next)
+        self.log_likelihood += float(predictive.sum())
+        return np.exp(filtered[0] if one_row else filtered)
+
+    def forecast(self, horizon: int = 1, *, level: float = 0.95) -> Forecast:
+        fitted = self._fitted
+        normal_quantile(level)
+        found = forecast(
+            fitted.model.family, fitted.params, np.exp(self._log_next), settings.whole("horizon", horizon, 1), level
+        )
+        ends = (
+            fitted.layout.table_of(Rows(end), fitted.names, fitted.n_features).values
+            for end in (found.lower, found.upper)
+        )
+        lower, upper = np.sort(list(ends), axis=0)
+        return Forecast(found.states, self._estimator._as_data(Rows(found.mean)), lower, upper)
+
+
+def _refuse_lengths_as_y(y: Any, n_rows: int) -> None:
+    if y is not None and (np.size(y) != n_rows or np.sum(np.asarray(y) == 1) == n_rows > 1):
+        raise InputError("The second argument is y, which is ignored. Pass the sequences' lengths by name: lengths=...")

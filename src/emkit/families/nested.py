@@ -1,0 +1,124 @@
+"""A mixture as a family: each component is itself a mixture of a few, as for the states of an HMM."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column
+from emkit.data.rows import Rows
+from emkit.families.composite import Composite
+from emkit.families.family import Collapse, Family
+from emkit.parameters import Constraint, Simplex
+
+
+class Nested(Composite):
+    """The inner family has `n_mix` components for the first outer one, then as many for the second, and so on."""
+
+    name = "nested"
+
+    def __init__(self, family: Family, n_mix: int) -> None:
+        self.family, self.n_mix = family, n_mix
+        self.continuous, self.support = family.continuous, family.support
+
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
+        return Nested(self.family.adapted(rows, columns, n_components * self.n_mix, prior), self.n_mix)
+
+    def make_parts(self) -> list[Family]:
+        return [self.family.bound(self.n_components * self.n_mix, self.columns)]
+
+    def components_of(self, part: int) -> Array:
+        return np.repeat(np.arange(self.n_components), self.n_mix)
+
+    def constraints(self) -> dict[str, Constraint]:
+        return {"weights_within": Simplex((self.n_components, self.n_mix))} | super().constraints()
+
+    def family_of(self, column: int) -> Family:
+        return self.parts[0].family_of(column)
+
+    @property
+    def restricted(self) -> bool:
+        return self.family.restricted
+
+    def outside_support(self, rows: Rows) -> Array:
+        return self.parts[0].outside_support(rows)
+
+    def initial(self) -> Params:
+        return {"weights_within": np.full((self.n_components, self.n_mix), 1 / self.n_mix)} | super().initial()
+
+    def _posterior(self, params: Params, rows: Rows) -> tuple[Array, Array]:
+        """Each outer component's log-density, and how its rows are shared within it: components x n_mix x rows."""
+        joint = self.parts[0].log_density(self.inner(0, params), rows).reshape(self.n_components, self.n_mix, -1)
+        joint += np.log(params["weights_within"] + 1e-300)[:, :, None]
+        top = joint.max(axis=1, keepdims=True)
+        odds = np.exp(joint - top)
+        total = odds.sum(axis=1, keepdims=True)
+        return (top + np.log(total))[:, 0], odds / total
+
+    def log_density(self, params: Params, rows: Rows) -> Array:
+        return self._posterior(params, rows)[0]
+
+    def _inner_shares(self, params: Params, rows: Rows, shares: Array) -> Array:
+        return (shares[:, None] * self._posterior(params, rows)[1]).reshape(-1, len(rows))
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+        inner = self._inner_shares(params, rows, shares)
+        return *super().statistics(params, rows, inner), inner.sum(axis=1).reshape(-1, self.n_mix)
+
+    def maximize(self, params: Params, stats: Any) -> Params:
+        simplex: Any = self.parameters["weights_within"]
+        return {"weights_within": simplex.maximize(stats[1], params["weights_within"])} | super().maximize(
+            params, stats
+        )
+
+    def gradient(self, params: Params, stats: Any) -> Params:
+        return {"weights_within": stats[1] / (params["weights_within"] + 1e-300)} | super().gradient(params, stats)
+
+    def hides_more(self, rows: Rows) -> bool:
+        return True
+
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Any) -> Collapse:
+        inner, outer = stats[1].ravel(), self.components_of(0)
+        found = self.parts[0].collapse(
+            self.inner(0, params), stats[0], inner, lambda: inner * (count_rows() / (counts + 1e-300))[outer]
+        )
+        return found and (int(outer[found[0]]), f"has a part that {found[1]}")
+
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        inner = rng.multinomial(counts, params["weights_within"]).ravel()
+        # Within a component the rows must come in random order, since a model puts them in time as they come.
+        order = np.lexsort([rng.random(counts.sum()), np.repeat(np.arange(len(counts)), counts)])
+        return self.parts[0].sample(self.inner(0, params), inner, rng, like and like[np.argsort(order)])[order]
+
+    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
+        inner = self._inner_shares(params, rows, shares)
+        if rng is not None:
+            inner = np.eye(len(inner))[(inner / rng.exponential(size=inner.shape)).argmax(axis=0)].T
+        return self.parts[0].impute(self.inner(0, params), rows, inner, rng)
+
+    def estimates(self, component: int) -> bool:
+        return any(self.parts[0].estimates(component * self.n_mix + j) for j in range(self.n_mix))
+
+    def location(self, params: Params) -> Array:
+        inner = super().location(params).reshape(self.n_components, self.n_mix, -1)
+        return np.einsum("cm,cma->ca", params["weights_within"], inner)
+
+    def permuted(self, params: Params, order: Array) -> Params | None:
+        inner = self.parts[0].permuted(
+            self.inner(0, params), (order[:, None] * self.n_mix + np.arange(self.n_mix)).ravel()
+        )
+        return inner and {"weights_within": params["weights_within"][order]} | self.joined([inner])
+
+    def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
+        labels = [f"{component}.{j}" for component in components for j in range(self.n_mix)]
+        return (
+            labels[index[0] * self.n_mix + index[1]]
+            if name == "weights_within"
+            else self.parts[0].entry_label(name, index, labels)
+        )
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        for column, shown, values in self.parts[0].profile(self.inner(0, params)):
+            for j in range(self.n_mix):
+                yield column, f"{shown} of part {j}", values[j :: self.n_mix]

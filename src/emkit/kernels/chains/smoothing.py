@@ -1,0 +1,198 @@
+"""The scaled forward and backward recursions, on strands.
+
+Scaled messages underflow, and a path that is lost so can be the one that later data would prove right.
+So no message is let fall under a floor. That can only add mass, and `_MARGIN` checks that it added none.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.kernels.chains.strands import (
+    DENSITIES,
+    NOTES,
+    RESTART,
+    ROUNDS,
+    RUN_UP,
+    STRANDS,
+    WEIGHT,
+    copy,
+    fill,
+    hand_on,
+    load_relative,
+)
+from emkit.kernels.compiler import kernel, part, reads, real, writes
+from emkit.kernels.elementary import exp, log
+from emkit.kernels.tiles import aligned, per_thread
+from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
+
+_FLOOR, _MARGIN = 1e-140, 1e-110
+AGREEMENT = 3e-13
+
+
+@per_thread
+def _scratch(n_steps: int, k: int) -> tuple[Array, ...]:
+    return (
+        *(aligned(n_steps + 1, k, STRANDS) for _ in range(3)),
+        aligned(n_steps, STRANDS),
+        aligned(n_steps, STRANDS),
+        aligned(k, STRANDS),
+    )
+
+
+def smooth(
+    densities: Array, notes: Array, initial: Array, matrix: Array, n_rounds: int, least_share: float
+) -> tuple[Array, ...]:
+    """Weighted smoothed probabilities; each step's log-density given the past; counts of moves and of first states;
+    the messages that entered each strand, forwards and backwards; and the log-likelihood, which is NaN if unsafe."""
+    k, n_steps = len(initial), len(notes)
+    shares, predictive = np.empty((k, n_steps * STRANDS)), np.empty((n_steps, STRANDS))
+    moves, firsts, entering = np.zeros((k, k)), np.zeros(k), np.empty((2, k, STRANDS))
+    chain = initial, matrix, np.ascontiguousarray(matrix.T)
+    outputs = shares, predictive, moves, firsts, entering
+    return *outputs, _smooth(densities, notes, *chain, n_rounds, least_share, *outputs, *_scratch(n_steps, k))
+
+
+@part
+def _multiply(matrix: Array, messages: Array, s: int, result: Array) -> None:
+    """result = matrix @ messages for ROWS strands: four lines at a time, of which the last may repeat."""
+    last = len(matrix) - 1
+    for j0 in range(0, last + 1, 4):
+        j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
+        m0 = m1 = m2 = m3 = in_every_row(0.0)
+        for i in range(last + 1):
+            message = rows_at(messages, (i, s))
+            m0, m1 = m0 + matrix[j0, i] * message, m1 + matrix[j1, i] * message
+            m2, m3 = m2 + matrix[j2, i] * message, m3 + matrix[j3, i] * message
+        store(result, (j0, s), m0)
+        store(result, (j1, s), m1)
+        store(result, (j2, s), m2)
+        store(result, (j3, s), m3)
+
+
+@part
+def _weigh(messages: Array, likelihoods: Array, s: int, result: Array) -> Any:
+    """result = messages * likelihoods, floored and scaled to sum to 1. Return the sum before scaling."""
+    mass = in_every_row(0.0)
+    for c in range(len(messages)):
+        mass += rows_at(messages, (c, s)) * rows_at(likelihoods, (c, s)) + _FLOOR
+    per_mass = 1.0 / mass
+    for c in range(len(messages)):
+        store(result, (c, s), (rows_at(messages, (c, s)) * rows_at(likelihoods, (c, s)) + _FLOOR) * per_mass)
+    return mass
+
+
+@part
+def _forward(
+    first: int, notes: Array, initial: Array, into: Array, likelihoods: Array, predicted: Array, message: Array
+) -> None:
+    """From the filtered probabilities before step `first`, in `message`, to those after the last."""
+    for t in range(first, len(notes)):
+        for s in range(0, STRANDS, ROWS):
+            _multiply(into, message, s, predicted[t])
+            restart = rows_at(notes, (t, RESTART, s))
+            for c in range(len(initial)):
+                store(predicted, (t, c, s), if_greater(restart, 0.0, initial[c], rows_at(predicted, (t, c, s))))
+            _weigh(predicted[t], likelihoods[t], s, message)
+
+
+@part
+def _backward(
+    last: int, notes: Array, matrix: Array, likelihoods: Array, evidence: Array, masses: Array, message: Array
+) -> None:
+    """`evidence` is what a step and those after it say of its state; `message` is what those after it say."""
+    for t in range(last, -1, -1):
+        for s in range(0, STRANDS, ROWS):
+            store(masses, (t, s), _weigh(message, likelihoods[t], s, evidence[t]))
+            _multiply(matrix, evidence[t], s, message)
+            restart = rows_at(notes, (t, RESTART, s))
+            for c in range(len(matrix)):
+                store(message, (c, s), if_greater(restart, 0.0, 1.0, rows_at(message, (c, s))))
+
+
+@part
+def _count_moves(filtered: Array, evidence: Array, n_steps: int, moves: Array) -> None:
+    """moves[i, j] = the sum of filtered[t - 1, i] * evidence[t, j], where the step before the first is stored last."""
+    last = len(moves) - 1
+    span = max(8, 128 // len(moves))  # Steps that stay in the fastest caches.
+    for first in range(0, n_steps, span):
+        for i in range(last + 1):
+            for j0 in range(0, last + 1, 4):
+                j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
+                m0 = m1 = m2 = m3 = in_every_row(0.0)
+                for t in range(first, min(first + span, n_steps)):
+                    for s in range(0, STRANDS, ROWS):
+                        before = rows_at(filtered, (t - 1 if t else n_steps, i, s))
+                        m0, m1 = (
+                            m0 + before * rows_at(evidence, (t, j0, s)),
+                            m1 + before * rows_at(evidence, (t, j1, s)),
+                        )
+                        m2, m3 = (
+                            m2 + before * rows_at(evidence, (t, j2, s)),
+                            m3 + before * rows_at(evidence, (t, j3, s)),
+                        )
+                moves[i, j0] += total(m0)
+                moves[i, j1] += total(m1) if j1 > j0 else 0.0
+                moves[i, j2] += total(m2) if j2 > j1 else 0.0
+                moves[i, j3] += total(m3) if j3 > j2 else 0.0
+
+
+@kernel(
+    DENSITIES, NOTES, reads(1), reads(2), reads(2), ROUNDS, real,
+    *[writes(2)] * 3, writes(1), *[writes(3)] * 4, *[writes(2)] * 3,
+)  # fmt: skip
+def _smooth(
+    densities: Array, notes: Array, initial: Array, matrix: Array, into: Array, n_rounds: int, least_share: float,
+    shares: Array, predictive: Array, moves: Array, firsts: Array, entering: Array,
+    likelihoods: Array, predicted: Array, evidence: Array, best: Array, masses: Array, message: Array,
+) -> float:  # fmt: skip
+    n_steps, k = len(notes), len(initial)
+    for t in range(n_steps):
+        load_relative(densities, notes, t, likelihoods, best)
+        for c in range(k):
+            for s in range(0, STRANDS, ROWS):
+                value = rows_at(likelihoods, (t, c, s))
+                store(
+                    likelihoods, (t, c, s), if_greater(value, -350.0, exp(if_greater(value, -350.0, value, 0.0)), 0.0)
+                )
+    for direction in range(2):
+        fill(entering[direction], 1 / k)
+        for done in range(n_rounds + 1):
+            copy(entering[direction], message)
+            length = n_steps if done else min(RUN_UP, n_steps)
+            if direction == 0:
+                _forward(n_steps - length, notes, initial, into, likelihoods, predicted, message)
+            else:
+                _backward(length - 1, notes, matrix, likelihoods, evidence, masses, message)
+            if hand_on(message, entering[direction], 1 - 2 * direction, AGREEMENT, 0.0) and done:
+                break
+            if done == n_rounds:
+                return np.nan
+
+    log_likelihood, unsafe = in_every_row(0.0), in_every_row(0.0)
+    for t in range(n_steps):
+        for s in range(0, STRANDS, ROWS):
+            weight, restart, overlap = (
+                rows_at(notes, (t, WEIGHT, s)),
+                rows_at(notes, (t, RESTART, s)),
+                in_every_row(0.0),
+            )
+            for c in range(k):
+                overlap += rows_at(predicted, (t, c, s)) * rows_at(evidence, (t, c, s))
+            unsafe += if_greater(overlap * rows_at(masses, (t, s)), _MARGIN, 0.0, if_greater(weight, 0.0, 1.0, 0.0))
+            per_overlap, any_restart = 1.0 / overlap, total(restart * weight) > 0
+            for c in range(k):
+                scaled = rows_at(evidence, (t, c, s)) * per_overlap
+                share = rows_at(predicted, (t, c, s)) * scaled
+                share = if_greater(share, least_share, share * weight, 0.0)
+                store(shares, (c, t * STRANDS + s), share)
+                store(evidence, (t, c, s), if_greater(restart, 0.0, 0.0, scaled * weight))
+                if any_restart:
+                    firsts[c] += total(share * restart)
+            own = rows_at(best, (t, s)) + log(_weigh(predicted[t], likelihoods[t], s, likelihoods[t]))
+            store(predictive, (t, s), own)
+            log_likelihood += weight * own
+    copy(entering[0], likelihoods[n_steps])
+    _count_moves(likelihoods, evidence, n_steps, moves)
+    return total(log_likelihood) if total(unsafe) == 0 else np.nan

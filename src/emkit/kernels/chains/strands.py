@@ -1,0 +1,66 @@
+"""A stretch of a chain cut into strands that run side by side, one in each place of a vector.
+
+A recursion waits on its last step, so one strand alone would leave the processor idle. But a strand needs
+the message at the end of its neighbour. Chains forget, so a short run over the neighbour's last steps
+usually gives it to the last digit. We check that against the full run, and repeat until they agree.
+
+Arrays are steps x states x STRANDS. The first and last strands only serve their neighbours.
+"""
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.kernels.compiler import integer, part, reads
+from emkit.kernels.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store
+
+STRANDS = 32
+RUN_UP = 64
+
+# What is known of each step, as lines of one array.
+RESTART, WEIGHT, LABEL = range(3)
+DENSITIES, NOTES, ROUNDS = reads(2, strided=True), reads(3), integer
+
+
+@part
+def load_relative(densities: Array, notes: Array, t: int, relative: Array, best: Array) -> None:
+    """Write step t's log-densities less their `best`, with every state but a known one ruled out."""
+    k, first = len(densities), np.uintp(t * STRANDS)
+    for c in range(np.uintp(k)):
+        for s in range(np.uintp(STRANDS)):
+            relative[t, c, s] = densities[c, first + s]
+    for s in range(0, STRANDS, ROWS):
+        label, top = rows_at(notes, (t, LABEL, s)), in_every_row(-1e300)
+        for c in range(k):
+            value = rows_at(relative, (t, c, s))
+            value = if_greater(label, -1.0, if_equal(label, c, value, -np.inf), value)
+            store(relative, (t, c, s), value)
+            top = if_greater(value, top, value, top)
+        store(best, (t, s), top)
+        for c in range(k):
+            store(relative, (t, c, s), rows_at(relative, (t, c, s)) - top)
+
+
+@part
+def fill(messages: Array, value: float) -> None:
+    for c in range(len(messages)):
+        for s in range(0, STRANDS, ROWS):
+            store(messages, (c, s), in_every_row(value))
+
+
+@part
+def copy(source: Array, target: Array) -> None:
+    for c in range(len(source)):
+        for s in range(0, STRANDS, ROWS):
+            store(target, (c, s), rows_at(source, (c, s)))
+
+
+@part
+def hand_on(leaving: Array, entering: Array, shift: int, relative: float, absolute: float) -> bool:
+    """Give each strand's last message to the strand `shift` further on. Return whether they all had it already."""
+    settled = True
+    for c in range(len(leaving)):
+        for s in range(max(0, -shift), STRANDS - max(0, shift)):
+            new, old = leaving[c, s], entering[c, s + shift]
+            settled &= new == old or abs(new - old) <= relative * new + absolute
+            entering[c, s + shift] = new
+    return settled

@@ -1,0 +1,63 @@
+"""A Markov chain's own arithmetic."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.parameters import Simplex
+
+
+@dataclass(frozen=True)
+class Chain:
+    initial: Array
+    transition: Array
+
+    @cached_property
+    def logs(self) -> tuple[Array, Array]:
+        with np.errstate(divide="ignore"):
+            return np.log(self.initial), np.log(self.transition)
+
+
+def stationary(transition: Array) -> Array:
+    """By the elimination of Grassmann, Taksar and Heyman, which never subtracts. Of several, it gives one."""
+    k = len(transition)
+    reduced = transition + 1e-100  # Every state can then be reached.
+    for last in range(k - 1, 0, -1):
+        reduced[:last, last] /= reduced[last, :last].sum()
+        reduced[:last, :last] += np.outer(reduced[:last, last], reduced[last, :last])
+    shares = np.ones(k)
+    for j in range(1, k):
+        shares[j] = shares[:j] @ reduced[:j, j]
+        shares[: j + 1] /= shares[: j + 1].sum()
+    return shares
+
+
+def stationary_gradient(transition: Array, firsts: Array) -> Array:
+    """Of sum(firsts * log stationary) in the transition matrix, up to a constant in each row (Schweitzer)."""
+    shares = stationary(transition)
+    fundamental = np.eye(len(shares)) - transition + shares
+    return np.outer(shares, np.linalg.lstsq(fundamental, firsts / np.maximum(shares, 1e-300), rcond=None)[0])
+
+
+def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Array, transition: Array) -> Array:
+    """The first states then speak of the transitions too. Their pull acts as extra counts, damped until Q rises."""
+
+    def q(candidate: Array) -> float:
+        return float(np.sum(moves * np.log(candidate + 1e-300)) + firsts @ np.log(stationary(candidate) + 1e-300))
+
+    height, damping = q(transition), 0.0
+    for _ in range(20):
+        pull = stationary_gradient(transition, firsts)
+        candidate = constraint.maximize(
+            moves + transition * (pull - pull.min(axis=1, keepdims=True) + damping), transition
+        )
+        if (reached := q(candidate)) < height - 1e-14 * abs(height):
+            damping = 4 * damping + firsts.sum()
+            continue
+        settled = np.abs(candidate - transition).max() < 1e-10
+        transition, height = candidate, reached
+        if settled:
+            break
+    return transition

@@ -1,0 +1,266 @@
+"""A hidden Markov model with emissions of any family, as a model for the engine."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.engine.partitioned import PartitionedModel
+from emkit.errors import InferenceError
+from emkit.families.categories import floored_counts, released_table
+from emkit.families.family import Family
+from emkit.kernels.chains import stepwise
+from emkit.models import components
+from emkit.models.hmm import sequences
+from emkit.models.hmm.chain import Chain, stationary, stationary_gradient, transition_under_stationarity
+from emkit.models.hmm.recursions import Recursions, restarts_of
+from emkit.models.mixture import Mixture
+from emkit.parameters import Simplex, Space
+
+
+class ChainStats(NamedTuple):
+    counts: Array
+    components: Any
+    firsts: Array
+    moves: Array
+
+
+class HiddenMarkov(PartitionedModel):
+    """If it is `steady`, sequences start from the stationary distribution, and `initial` is no parameter.
+
+    A prior adds `pseudocount` to the count of every move and first state.
+    """
+
+    trusted, precision = True, 1e-7
+    noise = None
+
+    def __init__(
+        self,
+        family: Family,
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        steady: bool = False,
+        pseudocount: float = 0.0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = k = family.n_components
+        self.steady, self.pseudocount, self.n_jobs = steady, pseudocount, n_jobs
+        chain = ({} if steady else {"initial": Simplex(k)}) | {"transition": Simplex((k, k))}
+        self.space = Space({**chain, **family.parameters}).holding(fixed)
+        self.parameters = self.space.constraints
+        self.family = family.holding(self.parameters)
+        self.simplexes: dict[str, Any] = {name: self.parameters[name] for name in chain}
+        self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step and not steady
+        self.has_prior = bool(pseudocount) or self.family.has_prior
+        self.features_share_units = self.family.shares_units
+
+    @cached_property
+    def emissions(self) -> Mixture:
+        """The same components without the chain, for all that does not depend on the order of the rows."""
+        return Mixture(
+            self.family,
+            n_jobs=self.n_jobs,
+            fixed={n: c.fixed for n, c in self.family.parameters.items() if c.fixed is not None},
+        )
+
+    def chain(self, params: Params) -> Chain:
+        transition = np.ascontiguousarray(params["transition"])
+        return Chain(stationary(transition) if self.steady else np.ascontiguousarray(params["initial"]), transition)
+
+    def recursions(
+        self, params: Params, data: Rows, initial: Array | None = None, chain: Chain | None = None
+    ) -> Recursions:
+        chain = chain or (
+            self.chain(params) if initial is None else Chain(initial, np.ascontiguousarray(params["transition"]))
+        )
+        return Recursions(partial(self.family.log_density, params), chain, data, self.family.work_per_row, self.n_jobs)
+
+    def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
+        log_likelihood, firsts, moves, stats = self.recursions(params, data).expected(
+            partial(self.family.statistics, params)
+        )
+        return ChainStats(firsts + moves.sum(axis=0), stats, firsts, moves), log_likelihood
+
+    def m_step(self, params: Params, stats: ChainStats) -> Params:
+        counts = {
+            name: floored_counts(own, self.pseudocount) * (params[name] > 0)
+            for name, own in (("initial", stats.firsts), ("transition", stats.moves))
+            if name in self.simplexes
+        }
+        if self.steady:
+            chain = {
+                "transition": transition_under_stationarity(
+                    self.simplexes["transition"], counts["transition"], stats.firsts, params["transition"]
+                )
+            }
+        else:
+            chain = {name: self.simplexes[name].maximize(own, params[name]) for name, own in counts.items()}
+        return chain | self.family.maximize(params, stats.components)
+
+    def gradient(self, params: Params, stats: ChainStats) -> Params:
+        chain = {"transition": stats.moves / np.maximum(params["transition"], 1e-300)}
+        if self.steady:
+            chain["transition"] += stationary_gradient(params["transition"], stats.firsts)
+        else:
+            chain["initial"] = stats.firsts / np.maximum(params["initial"], 1e-300)
+        return chain | self.family.gradient(params, stats.components)
+
+    def log_prior(self, params: Params) -> float:
+        own = self.pseudocount and sum(
+            np.log(params[name][c.free] + 1e-300).sum() for name, c in self.simplexes.items()
+        )
+        return float(self.pseudocount * own) + self.family.log_prior(params)
+
+    def prior_gradient(self, params: Params) -> Params:
+        return {
+            name: self.pseudocount / (params[name] + 1e-300) for name in self.simplexes
+        } | self.family.prior_gradient(params)
+
+    def shorten(self, previous: Params, params: Params) -> Params | None:
+        return self.emissions.shorten(previous, params)
+
+    def n_observations(self, data: Rows) -> float:
+        return data.n
+
+    def work_per_pass(self, data: Rows) -> float:
+        return len(data) * (self.family.work_per_row + self.n_components * (100 + 4 * self.n_components))
+
+    def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+        importance = np.full(self.n_components, self.n_components**-0.5)
+        # A few first states weigh little beside all the steps.
+        own = {} if self.steady else {"initial": (0.02 / self.simplexes["initial"].scale(params["initial"])).__mul__}
+        return own | self.family.rulers(params, importance)
+
+    def unremarkable_boundaries(self, data: Any) -> tuple[str, ...]:
+        """One sequence has one first state, so the best initial distribution is always certain of it."""
+        return ("initial",) if restarts_of(data).sum() == 1 else ()
+
+    def features(self, data: Rows) -> tuple[Array, Array]:
+        own = self.family.features(data)
+        # A state may show only over several steps, as in how often a symbol occurs.
+        return own if self.family.continuous else np.c_[own, sequences.moving_average(own)], data.weight_of_each
+
+    def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
+        k, weights = self.n_components, data.weight_of_each
+        labels = labels if data.labels is None else components.agreeing_with(data.labels, labels, k)
+        labels = self._in_the_order_of_the_chain(data, labels) if near is None and data.labels is None else labels
+        own = self.emissions.from_partition(data.labelled(None), labels, near and near | {"weights": np.full(k, 1 / k)})
+        moving = ~restarts_of(data)[1:] & (labels[1:] >= 0) & (labels[:-1] >= 0)
+        moves = np.bincount((labels[:-1] * k + labels[1:])[moving], weights[1:][moving], k * k).reshape(k, k)
+        counts = {"initial": np.ones(k), "transition": moves + (1 + 0.03 * moves.sum(axis=1, keepdims=True)) / k}
+        return {name: c.maximize(counts[name], counts[name]) for name, c in self.simplexes.items()} | {
+            n: own[n] for n in self.family.parameters
+        }
+
+    def _in_the_order_of_the_chain(self, data: Rows, labels: Array) -> Array:
+        """Where some moves are ruled out, as from left to right, the states are numbered by when they occur."""
+        if self.parameters["transition"].fixed is None:
+            return labels
+        known = np.maximum(labels, 0)
+        when = np.bincount(known, sequences.positions(data), self.n_components) / np.maximum(
+            np.bincount(known, minlength=self.n_components), 1
+        )
+        return np.where(labels < 0, -1, when.argsort().argsort()[known])
+
+    def completed(self, given: Params, data: Rows) -> Params:
+        """A whole start from one that places the states."""
+        if len(given) == len(self.parameters):
+            return given
+        near = self.emissions.provisional | given
+        return self.from_partition(data, self.emissions.log_joint(near, data).argmax(axis=1), near) | given
+
+    def log_joint(self, params: Params, data: Rows) -> Array:
+        return np.log(self.recursions(params, data.weighted(None)).smoothed() + 1e-12)
+
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+        size = max(6000, 300 * self.n_components, 3 * self.space.size)
+        anywhere = all(constraint.fixed is None for constraint in self.simplexes.values())
+        sample = sequences.sample(data, size, self.family.features, anywhere, rng)
+        return [] if sample is None else [sample]
+
+    def collapse(self, params: Params, stats: ChainStats, data: Rows) -> str | None:
+        def count_rows() -> Array:
+            return (stats if data.frequencies else self.e_step(params, data.unweighted())[0]).counts
+
+        found = components.collapse(self.family, params, stats.components, stats.counts, count_rows)
+        return None if found is None else f"State {found[0]} {found[1]}."
+
+    def nudges(self, params: Params, stats: ChainStats, data: Rows) -> Iterator[tuple[str, Params]]:
+        counts = {"initial": stats.firsts, "transition": stats.moves}
+        tables = {
+            name: released_table(c, params[name], counts[name], 0.3 if name == "initial" else 1e-3)
+            for name, c in self.simplexes.items()
+        }
+        if moved := {name: table for name, table in tables.items() if table is not None} | (
+            self.family.released(params, stats.components) or {}
+        ):
+            yield "A probability is stuck at zero.", params | moved
+        if data.labels is None and self.parameters["transition"].fixed is None:
+            for a, b in components.coinciding(self.family, params, data):
+                for nudged in components.pulled_apart(self, params, data, a, b):
+                    yield f"States {a} and {b} coincide.", nudged
+
+    def permuted(self, params: Params, order: Array) -> Params | None:
+        def moved(values: Params) -> Params | None:
+            own = self.family.permuted(values, order)
+            return own and {name: values[name][np.ix_(*[order] * values[name].ndim)] for name in self.simplexes} | own
+
+        return components.moved_unless_fixed(self.parameters, params, moved)
+
+    def align(self, params: Params, reference: Params) -> Params:
+        return self.permuted(params, components.matching_order(self.family, params, reference)) or params
+
+    def sample(
+        self, params: Params, chain: Chain, restarts: Array, rng: np.random.Generator, like: Rows | None = None
+    ) -> Rows:
+        """New sequences, labelled with their states."""
+        states = np.empty(len(restarts), np.int64)
+        stepwise.draw_chain(restarts, chain.initial, chain.transition, rng.random(len(states)), states)
+        order = np.argsort(states.astype(np.uint16), kind="stable")
+        values = np.empty((len(states), len(self.family.columns)))
+        values[order] = self.family.sample(
+            params, np.bincount(states, minlength=self.n_components), rng, like and like[order]
+        )
+        return Rows(values, labels=states, restarts=restarts)
+
+    def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
+        like = sequences.repeated(data)
+        return components.observed_like(self.sample(params, self.chain(params), restarts_of(like), rng, like), like)
+
+    def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
+        which, firsts = sequences.numbers(data), self._independent_sequences(data, 10)
+        return data.weighted(self.emissions.resample(firsts, rng).weight_of_each[which], frequencies=data.frequencies)
+
+    def _independent_sequences(self, data: Rows, fewest: int) -> Rows:
+        firsts = data[restarts_of(data)]
+        if (count := firsts.n if data.frequencies else len(firsts)) < fewest:
+            raise InferenceError(
+                f"This treats whole sequences as independent units, and needs at least {fewest}, but there "
+                f"are {count:g}. The default errors, or method='parametric_bootstrap', need only one."
+            )
+        return firsts
+
+    def row_log_likelihoods(self, params: Params, data: Rows) -> Array:
+        """Of each sequence."""
+        return np.bincount(sequences.numbers(data), self.recursions(params, data).predictive())
+
+    def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
+        yield data, self._independent_sequences(data, self.space.size + 1).weight_of_each
+
+    def log_likelihood(self, params: Params, data: Rows, initial: Array | None = None) -> float:
+        return self.recursions(params, data, initial).log_likelihood()
+
+    def entropy(self, params: Params, data: Rows) -> float:
+        """Of the whole hidden path given the data: the log-likelihood less its expected complete-data value."""
+        recursions = self.recursions(params, data)
+
+        def emitted(rows: Rows, shares: Array) -> float:
+            return float(np.sum(shares * np.where(shares > 0, self.family.log_density(params, rows), 0)))
+
+        log_likelihood, firsts, moves, complete = recursions.expected(emitted)
+        for counts, chances in ((firsts, recursions.chain.initial), (moves, recursions.chain.transition)):
+            complete += np.sum(counts * np.log(chances + 1e-300))
+        return float(max(log_likelihood - complete, 0))

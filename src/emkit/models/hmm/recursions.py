@@ -1,0 +1,227 @@
+"""Forward-backward and Viterbi over any number of sequences.
+
+All sequences are taken as one chain that restarts now and then. Long data are cut into blocks of strands,
+which are independent and small enough to stay in the cache. Each block checks its own arithmetic, and
+here we check that neighbours agree where they meet. If anything fails, the exact recursions take over.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.batches import add, add_in_order, add_up
+from emkit.data.rows import Rows
+from emkit.kernels.chains import decoding, smoothing, stepwise
+from emkit.kernels.chains.strands import LABEL, RESTART, STRANDS, WEIGHT
+from emkit.kernels.tiles import aligned
+from emkit.models.hmm.chain import Chain
+
+LogDensity = Callable[[Rows], Array]
+_FEWEST_FOR_STRANDS = 400
+_INNER = STRANDS - 2
+
+
+class Block(NamedTuple):
+    rows: Rows
+    """In the order steps x strands."""
+    notes: Array
+    place: slice
+    """Of the inner strands among all the rows."""
+
+    @property
+    def n_rounds(self) -> int:
+        return min(max(3, 4096 // len(self.notes)), STRANDS)
+
+    def in_time_order(self, values: Array) -> Array:
+        """From (anything x) steps x strands to the block's own rows (x anything)."""
+        return values[..., 1:-1].T.reshape(-1, *values.shape[:-2])[: self.place.stop - self.place.start]
+
+
+def restarts_of(rows: Rows) -> Array:
+    return np.arange(len(rows)) == 0 if rows.restarts is None else rows.restarts
+
+
+def _block(data: Rows, restarts: Array, n_steps: int, first: int) -> Block:
+    n, at = len(data), first - n_steps + np.arange(STRANDS * n_steps).reshape(STRANDS, n_steps).T
+    outside, at = (at < 0) | (at >= n), np.clip(at, 0, n - 1)
+    notes = aligned(n_steps, 3, STRANDS)
+    notes[:, RESTART] = restarts[at] | outside
+    notes[:, WEIGHT, 1:-1] = (~outside if data.weights is None else data.weights[at] * ~outside)[:, 1:-1]
+    notes[:, LABEL] = -1 if data.labels is None else np.where(outside, -1, data.labels[at])
+    return Block(data[at.ravel()], notes, slice(first, min(first + _INNER * n_steps, n)))
+
+
+class Recursions:
+    def __init__(
+        self, log_density: LogDensity, chain: Chain, data: Rows, work_per_row: float, n_jobs: int | None
+    ) -> None:
+        self.log_density, self.chain, self.data, self.work_per_row, self.n_jobs = (
+            log_density,
+            chain,
+            data,
+            work_per_row,
+            n_jobs,
+        )
+        self.k = len(chain.initial)
+
+    def _over_blocks(self, function: Callable[[Block], Any], keep: bool) -> Any:
+        """The sum over the blocks. With `keep`, they stay with the data for the next pass."""
+        data, longest = self.data, max(4096 // self.k, 256)
+        n_blocks = math.ceil(len(data) / (_INNER * longest))
+        n_steps = math.ceil(len(data) / (_INNER * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
+        kept, restarts = data.kept.setdefault(("blocks", n_steps), {}) if keep else {}, restarts_of(data)
+
+        def of_block(first: int) -> Any:
+            block = kept.get(first) or _block(data, restarts, n_steps, first)
+            if keep:
+                kept[first] = block
+            return function(block)
+
+        return add_in_order(of_block, [(first,) for first in range(0, len(data), _INNER * n_steps)], self.n_jobs)
+
+    def _smoothed(
+        self, use: Callable[[Block, Array, Array], Any], least_share: float, keep: bool
+    ) -> tuple[float, Array, Array, Any] | None:
+        """The log-likelihood, the first states, the moves and the sum of `use`, unless the fast way is unsafe."""
+        chain = self.chain
+
+        def of_block(block: Block) -> tuple[Any, ...]:
+            found = smoothing.smooth(
+                self.log_density(block.rows), block.notes, chain.initial, chain.transition, block.n_rounds, least_share
+            )
+            shares, predictive, moves, firsts, entering, log_likelihood = found
+            used = [use(block, shares, predictive)] if math.isfinite(log_likelihood) else []
+            return log_likelihood, firsts, moves, _Optional(used), [entering[:, :, _ENDS]]
+
+        if len(self.data) < _FEWEST_FOR_STRANDS:
+            return None
+        log_likelihood, firsts, moves, used, ends = self._over_blocks(of_block, keep)
+        forwards, backwards = np.array(ends).swapaxes(0, 1)
+        if not (math.isfinite(log_likelihood) and _meet(forwards, backwards, rtol=10 * smoothing.AGREEMENT, atol=0)):
+            return None
+        return log_likelihood, firsts, moves * chain.transition, used.value
+
+    def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
+        """The log-likelihood, the expected first states and moves, and the `statistics` of the rows' shares."""
+        if fast := self._smoothed(lambda block, shares, _: statistics(block.rows, shares), 1e-18, keep=True):
+            return fast
+        predictive, shares, firsts, moves = self._exactly()
+        stats = add_up(
+            lambda batch, place: statistics(batch, shares[place].T), self.data, self.work_per_row, self.n_jobs
+        )
+        return float(self.data.weight_of_each @ predictive), firsts, moves, stats
+
+    def log_likelihood(self) -> float:
+        fast = self._smoothed(lambda *_: None, 1.0, keep=False)
+        return fast[0] if fast else float(self.data.weight_of_each @ self.filtered()[1])
+
+    def drawn_paths(self, n_paths: int, rng: np.random.Generator) -> Array:
+        filtered, paths = self.filtered()[0], np.empty((n_paths, len(self.data)), np.int64)
+        for path in paths:
+            stepwise.draw_posterior(
+                filtered,
+                restarts_of(self.data),
+                self.chain.logs[1],
+                rng.random(len(path)),
+                path,
+                *np.empty((2, self.k)),
+            )
+        return paths
+
+    def smoothed(self) -> Array:
+        """Rows x states, times the weights."""
+        result = np.empty((len(self.data), self.k))
+
+        def write(block: Block, shares: Array, _: Array) -> None:
+            result[block.place] = block.in_time_order(shares.reshape(self.k, -1, STRANDS))
+
+        return result if self._smoothed(write, 1e-100, keep=False) else self._exactly()[1]
+
+    def predictive(self) -> Array:
+        """The log-density of each row given those before it."""
+        result = np.empty(len(self.data))
+
+        def write(block: Block, _: Array, predictive: Array) -> None:
+            result[block.place] = block.in_time_order(predictive)
+
+        # The check covers the total. Each term is right too if no state had to be kept alive by the floor.
+        mixing = self.chain.transition.min() > 1e-50 and self.chain.initial.min() > 1e-50
+        return result if mixing and self._smoothed(write, 1.0, keep=False) else self.filtered()[1]
+
+    def path(self) -> Array:
+        result, (log_initial, log_matrix) = np.empty(len(self.data), np.int64), self.chain.logs
+        log_into = np.ascontiguousarray(np.maximum(log_matrix.T, -1e300))
+
+        def of_block(block: Block) -> tuple[Any, ...]:
+            path, scores, states, settled = decoding.decode(
+                self.log_density(block.rows), block.notes, log_initial, log_into, block.n_rounds
+            )
+            result[block.place] = path[1:-1].ravel()[: block.place.stop - block.place.start]
+            return int(not settled), [scores[:, _ENDS]], [states[:, _ENDS]]
+
+        if len(self.data) >= _FEWEST_FOR_STRANDS:
+            n_unsettled, scores, states = self._over_blocks(of_block, keep=False)
+            if not n_unsettled and _meet(np.array(scores), np.array(states), rtol=0, atol=10 * decoding.AGREEMENT):
+                return result
+        densities = self.densities()
+        stepwise.viterbi(densities, restarts_of(self.data), log_initial, log_matrix, np.empty(densities.shape), result)
+        return result
+
+    def densities(self) -> Array:
+        """Rows x states, with every state but a known one ruled out."""
+        densities = np.empty((len(self.data), self.k))
+
+        def fill(batch: Rows, place: slice) -> None:
+            densities[place] = self.log_density(batch).T
+            if batch.labels is not None:
+                densities[place][(batch.labels[:, None] >= 0) & (batch.labels[:, None] != np.arange(self.k))] = -np.inf
+
+        add_up(fill, self.data, self.work_per_row, self.n_jobs)
+        return densities
+
+    def filtered(self, densities: Array | None = None, log_next: Array | None = None) -> tuple[Array, Array, Array]:
+        """The log-probabilities of the states given the past, `predictive`, and those of the state after the last row."""
+        densities, (log_initial, log_matrix) = self.densities() if densities is None else densities, self.chain.logs
+        outputs = (
+            np.empty(densities.shape),
+            np.empty(len(densities)),
+            (log_initial if log_next is None else log_next).copy(),
+        )
+        into = np.ascontiguousarray(self.chain.transition.T), np.ascontiguousarray(log_matrix.T)
+        stepwise.forward(densities, restarts_of(self.data), log_initial, *into, *outputs, np.empty(self.k))
+        return outputs
+
+    def _exactly(self) -> tuple[Array, Array, Array, Array]:
+        messages, predictive, _ = self.filtered(densities := self.densities())
+        moves, firsts, chain = np.zeros((self.k, self.k)), np.zeros(self.k), (self.chain.transition, self.chain.logs[1])
+        rows = restarts_of(self.data), self.data.weight_of_each
+        stepwise.backward(densities, *rows, *chain, messages, moves, firsts, *np.zeros((4, self.k)))
+        return predictive, messages, firsts, moves
+
+
+_ENDS = [0, 1, STRANDS - 2, STRANDS - 1]
+
+
+def _meet(forwards: Array, backwards: Array, rtol: float, atol: float) -> bool:
+    """Whether what each block took its neighbours' messages to be is what they found. Both are blocks x any x _ENDS."""
+    return len(forwards) == 1 or bool(
+        np.allclose(forwards[1:, :, 1], forwards[:-1, :, 3], rtol, atol)
+        and np.allclose(backwards[:-1, :, 2], backwards[1:, :, 0], rtol, atol)
+    )
+
+
+class _Optional:
+    """A sum that a failed block spoils."""
+
+    def __init__(self, terms: list[Any]) -> None:
+        self.terms = terms
+
+    @property
+    def value(self) -> Any:
+        return self.terms[0]
+
+    def __add__(self, other: "_Optional") -> "_Optional":
+        return _Optional([add(self.value, other.value)] if self.terms and other.terms else [])

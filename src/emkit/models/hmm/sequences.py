@@ -1,0 +1,62 @@
+"""Rows that come in sequences."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.rows import Rows
+from emkit.errors import InferenceError
+from emkit.models.coreset import remoteness
+from emkit.models.hmm.recursions import restarts_of
+
+_STRETCH = 100
+_WINDOW = 9
+
+
+def numbers(data: Rows) -> Array:
+    """Which sequence each row is in."""
+    return np.cumsum(restarts_of(data)) - 1
+
+
+def positions(data: Rows) -> Array:
+    """How far into its sequence each row is."""
+    return np.arange(len(data)) - np.flatnonzero(restarts_of(data))[numbers(data)]
+
+
+def moving_average(values: Array) -> Array:
+    sums = np.cumsum(np.pad(values, ((_WINDOW // 2 + 1, _WINDOW // 2), (0, 0)), mode="edge"), axis=0)
+    return (sums[_WINDOW:] - sums[:-_WINDOW]) / _WINDOW
+
+
+def repeated(data: Rows) -> Rows:
+    """Each sequence as often as its weight says."""
+    if data.weights is None:
+        return data
+    if not data.frequencies:
+        raise InferenceError("The parametric bootstrap cannot make up sampling weights. Use method='bootstrap'.")
+    times = np.round(data.weights)
+    return data[np.concatenate([np.flatnonzero(times > done) for done in range(int(times.max()))])].weighted(None)
+
+
+def sample(
+    data: Rows, size: int, features: Callable[[Rows], Array], anywhere: bool, rng: np.random.Generator
+) -> Rows | None:
+    """About `size` rows in stretches, some of them around remote rows. Unless `anywhere`, these are whole sequences."""
+    if len(data) < 2 * size or data.labels is not None:
+        return None
+    cuts = restarts_of(data) | (anywhere & (positions(data) % _STRETCH == 0))
+    firsts = np.flatnonzero(cuts)
+    share = size / len(data)
+    if len(firsts) * share < 10:
+        return None
+    chosen = (rng.random() + share * np.arange(len(firsts) + 1)) // 1  # Evenly spread, as regimes can last long.
+    chosen = np.diff(chosen) > 0
+    chosen[
+        np.argsort(np.maximum.reduceat(remoteness(data, features, rng), firsts))[-max(int(chosen.sum()) // 10, 1) :]
+    ] = True
+    rows = replace(data, restarts=cuts)[chosen[np.cumsum(cuts) - 1]]
+    if rows.weights is None or not rows.weights.any():
+        return rows if rows.weights is None else None
+    return rows.weighted(rows.weights / rows.weights.mean(), frequencies=False)
