@@ -6,7 +6,18 @@ A peer that is not installed shows as "-". EMKIT_PEER_PYTHON may name another Py
 import sys
 from importlib import import_module
 
-NAMES = ["steps", "calls", "memory", "command_line", "defaults", "lloyd", "families", "choice_of_k", "intervals"]
+NAMES = [
+    "steps",
+    "calls",
+    "memory",
+    "command_line",
+    "defaults",
+    "lloyd",
+    "families",
+    "chains",
+    "choice_of_k",
+    "intervals",
+]
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):

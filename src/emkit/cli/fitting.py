@@ -8,13 +8,14 @@ from emkit.engine.loop import Iteration
 from emkit.estimators import settings
 from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.gaussian_mixture import GaussianMixture
+from emkit.estimators.hmm import HMM
 from emkit.estimators.mixture import Mixture
 from emkit.estimators.selection import CRITERIA, Selection, select
 from emkit.families.gaussian import STRUCTURES
 
 
 def fit(
-    chosen: Chosen, grid: dict[str, Any], options: dict[str, Any], criterion: str, terminal: Terminal
+    kind: str, chosen: Chosen, grid: dict[str, Any], options: dict[str, Any], criterion: str, terminal: Terminal
 ) -> tuple[ComponentEstimator, Selection | None]:
     def iterating(iteration: Iteration) -> None:
         terminal.progress(f"Iteration {iteration.iteration}, log-likelihood {iteration.log_likelihood:,.3f}")
@@ -31,21 +32,26 @@ def fit(
         grid = grid | {
             "covariance_type": ["E", "V"] if len(table.keys) == 1 else [s for s in STRUCTURES if s[2] == "I"]
         }
-    truncation = options.pop("truncation")
-    model = (
-        GaussianMixture(**options)
-        if family == "gaussian" and not truncation
-        else Mixture(family=family, truncation=truncation, **options)
-    )
+    given: dict[str, Any] = {"sample_weight": chosen.frequencies}
+    model: Any
+    if kind == "hmm":
+        model = HMM(
+            family=family, **{name: value for name, value in options.items() if name not in ("noise", "truncation")}
+        )
+        given["groups"] = chosen.groups
+    elif family == "gaussian" and options["truncation"] is None:
+        model = GaussianMixture(**{name: value for name, value in options.items() if name != "truncation"})
+    else:
+        model = Mixture(family=family, **options)
     selection = None
     if all(len(values) == 1 for values in grid.values()):
         model = model._with(**{name: values[0] for name, values in grid.items()})
-        model.fit(table, sample_weight=chosen.frequencies, callback=iterating)
+        model.fit(table, callback=iterating, **given)
     else:
-        selection = select(
-            model, table, criterion=criterion, sample_weight=chosen.frequencies, progress=comparing, **grid
-        )
+        selection = select(model, table, criterion=criterion, progress=comparing, **given, **grid)
         model = selection.best_estimator_
+    if kind == "hmm":
+        model._fitted.group = chosen.group
     if family == "auto":
         terminal.say(f"Families: {listed([f'{name}={own}' for name, own in model._fitted.chosen.items()])}")
     return model, selection

@@ -56,9 +56,11 @@ def as_json(model: Any, selection: Selection | None, table: Table, left_out: dic
     return json.dumps(plain(result | ({"candidates": selection.rows_} if selection else {})), allow_nan=False)
 
 
-def predictions(model: Any, table: Table) -> dict[str, Array]:
-    columns = {"component": model.predict(table)}
+def predictions(model: Any, table: Table, groups: Array | None) -> dict[str, Array]:
+    is_chain = hasattr(model, "transition_")
+    given = {"groups": groups} if is_chain else {}
+    columns = {"state" if is_chain else "component": model.predict(table, **given)}
     if hasattr(model, "predict_proba"):
-        names = [*range(len(model.weights_)), "noise"]
-        columns |= {f"probability_{name}": p for name, p in zip(names, model.predict_proba(table).T, strict=False)}
+        names, probabilities = [*range(model.n_components), "noise"], model.predict_proba(table, **given)
+        columns |= {f"probability_{name}": own for name, own in zip(names, probabilities.T, strict=False)}
     return columns

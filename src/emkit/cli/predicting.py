@@ -4,19 +4,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from emkit.cli.reading import read
+from emkit.arrays import Array
+from emkit.cli.reading import read, read_groups
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators import persistence
 from emkit.estimators.gaussian_mixture import GaussianMixture
+from emkit.estimators.hmm import HMM
 from emkit.estimators.kmeans import KMeans
 from emkit.estimators.mixture import Mixture
 
 
 def load(path: Path) -> Any:
-    return persistence.load(path, [GaussianMixture, KMeans, Mixture])
+    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture])
 
 
 def matching_columns(model: Any, source: TableFile, terminal: Terminal) -> Table:
@@ -31,3 +33,14 @@ def matching_columns(model: Any, source: TableFile, terminal: Terminal) -> Table
         )
     terminal.say(f"The model's columns have no names. Using, in this order: {', '.join(used)}")
     return replace(source.table(used), names=None)
+
+
+def groups(model: Any, source: TableFile, group: str | None) -> Array | None:
+    """By the column that is named, or else by the one that the fit used, if the file has it."""
+    if not isinstance(model, HMM):
+        if group is not None:
+            raise InputError("--group is for a hidden Markov model, and this is none.")
+        return None
+    remembered = model._fitted.group
+    present = remembered and remembered.casefold() in (name.casefold() for name in source.names)
+    return read_groups(source, group or (remembered if present else None))

@@ -38,6 +38,8 @@ def choose(
 ) -> Chosen:
     pairs = [source.resolve(pair(text, "--interval", "lower,upper")) for text in intervals]
     roles = dict.fromkeys(source.resolve([weights] if weights else []), "the weights")
+    group = group and source.resolve([group])[0]
+    roles |= {group: "the sequences"} if group else {}
     joined, totals = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}, []
     for binomial in [
         b for own in (family.values() if isinstance(family, Mapping) else [family]) for b in binomials(own)
@@ -76,11 +78,16 @@ def choose(
             f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
         )
     terminal.say(f"Using {source.n_rows:,} rows of: {listed(used)}")
-    return Chosen(read(source, used, as_text), left_out, source.numbers(list(roles))[:, 0] if roles else None, family)
+    frequencies = source.numbers([weights])[:, 0] if weights else None
+    return Chosen(read(source, used, as_text), left_out, frequencies, family, group, read_groups(source, group))
 
 
 def _takes_categories(family: Any) -> bool:
     return isinstance(family, str) and family != "auto" and registry.named(family).categorical
+
+
+def read_groups(source: TableFile, group: str | None) -> Array | None:
+    return None if group is None else source.identifiers(group)
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:

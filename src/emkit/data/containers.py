@@ -51,8 +51,10 @@ def _as_frame(X: Any) -> Any:
 
 
 def columns_of(X: Any) -> list[str]:
-    """The names in a table that is known to have some."""
-    return list(X.names or () if isinstance(X, Table) else X if isinstance(X, Mapping) else _as_frame(X).columns)
+    """The names of the columns, if there are any."""
+    if isinstance(X, Table | Mapping):
+        return list(X if isinstance(X, Mapping) else X.names or ())
+    return [] if (frame := _as_frame(X)) is None else list(frame.columns)
 
 
 def _usable(names: Sequence[Any]) -> list[str] | None:

@@ -185,7 +185,10 @@ class ComponentEstimator(Estimator):
         return self._fitted.model.entropy(self._fitted.params, self._own_or_new_rows(X, sample_weight, **sequences))
 
     def aic(self, X: Any = None, sample_weight: Any = None, **sequences: Any) -> float:
-        """Akaike's criterion, on X or else on the data of the fit. Smaller is better. An HMM takes `lengths` or `groups`."""
+        """Akaike's criterion, on X or else on the data of the fit. Smaller is better.
+
+        An HMM also takes `lengths` or `groups`.
+        """
         return criteria.aic(self._totals(X, sample_weight, **sequences)[0], self.n_parameters_)
 
     def bic(self, X: Any = None, sample_weight: Any = None, **sequences: Any) -> float:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data.containers import columns_of
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import MAX_ITER, Result
@@ -38,6 +39,8 @@ MOST_STATES = 1000
 class FittedChain(FittedComponents):
     model: HiddenMarkov
     from_one_sequence: bool = False
+    group: str | None = None
+    """The column that marked the sequences. New data that have it are split by it too."""
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
         self.from_one_sequence = bool(restarts_of(problem.data).sum() == 1)
@@ -142,7 +145,14 @@ class HMM(AnyFamily):
     ) -> Observations:
         settings.whole("n_components", self.n_components, 1, MOST_STATES)
         sequenced = read_sequences(X, lengths, groups, planning.needed_names(self.family))
-        return self._observed(sequenced, sample_weight, labels, self.get_params(deep=False))
+        observed = self._observed(sequenced, sample_weight, labels, self.get_params(deep=False))
+        return replace(observed, group=groups if isinstance(groups, str) else None)
+
+    def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
+        fitted, rows = super()._specify(observed)
+        assert isinstance(fitted, FittedChain)
+        fitted.group = observed.group
+        return fitted, rows
 
     def _observe_again(self, X: Any, sample_weight: Any, labels: Any = None, **structure: Any) -> Observations:
         return self._observed(self._sequenced(X, **structure), sample_weight, labels, self._fitted.settings)
@@ -154,6 +164,8 @@ class HMM(AnyFamily):
         return replace(observed, rows=replace(observed.rows, restarts=sequenced.restarts), order=sequenced.order)
 
     def _sequenced(self, X: Any, lengths: Any = None, groups: Any = None) -> Sequenced:
+        if lengths is None and groups is None and self._fitted.group in columns_of(X):
+            groups = self._fitted.group
         sequenced = read_sequences(X, lengths, groups, self._fitted.names)
         return sequenced._replace(table=self._table(sequenced.table))
 
@@ -200,11 +212,14 @@ class HMM(AnyFamily):
         return {name: np.where(values == 0, 0, np.nan) for name, values in given.items()} if laid_out else {}
 
     def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {"from_one_sequence": self._fitted.from_one_sequence}
+        return super()._describe() | {"from_one_sequence": self._fitted.from_one_sequence, "group": self._fitted.group}
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> FittedComponents:
         fitted: Any = super()._restore(saved, own)
-        fitted.from_one_sequence = bool(saved["from_one_sequence"])
+        fitted.from_one_sequence, fitted.group = (
+            bool(saved["from_one_sequence"]),
+            saved["group"] and str(saved["group"]),
+        )
         return fitted
 
     def _title(self) -> str:
@@ -312,7 +327,7 @@ class HMM(AnyFamily):
         return OnlineFilter(self, initial)
 
     def forecast(self, X: Any, horizon: int = 1, *, level: float = 0.95, initial: Any = "auto") -> Forecast:
-        """For each of the next steps after the sequence X: the states' probabilities, and each column's mean and interval."""
+        """For the steps after the sequence X: the states' probabilities, and each column's mean and interval."""
         online = self.online_filter(initial)
         online.update(X)
         return online.forecast(horizon, level=level)

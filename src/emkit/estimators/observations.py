@@ -28,6 +28,8 @@ class Observations:
     label_names: list[Any] | None
     order: Array | None = None
     """Where each row was in the user's data, if they were moved to bring sequences together."""
+    group: str | None = None
+    """The column that marked the sequences."""
 
     @classmethod
     def read(

@@ -75,6 +75,7 @@ def read_sequences(X: Any, lengths: Any, groups: Any, wanted: Sequence[str] | No
         X, lengths = _joined(X, wanted)
     if lengths is not None and groups is not None:
         raise InputError("Give either lengths or groups, not both.")
+    own: Table | None
     if isinstance(groups, str):
         own = as_table(X, [groups])
         if own.names is None:

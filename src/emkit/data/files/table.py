@@ -95,6 +95,10 @@ class TableFile:
         """The columns of text that may name categories: not dates, and not numbers with a stray word."""
         return [name for name, reason in self.measurements()[1].items() if reason in ("text", "true or false")]
 
+    def identifiers(self, name: str) -> Array:
+        """A number for each different text in a column, so that 1.10 is not 1.1, or NaN where it is empty."""
+        return texts.categories(self._database, self._index[self.resolve([name])[0]])[0]
+
     def numbers(self, names: Sequence[str]) -> Array:
         """The named columns as float64, rows by columns, with NaN where a cell is missing."""
         return self.table(names, limits=False).values

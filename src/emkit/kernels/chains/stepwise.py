@@ -47,7 +47,7 @@ def forward(
     densities: Array, restarts: Array, log_initial: Array, into: Array, log_into: Array,
     filtered: Array, predictive: Array, predicted: Array, scaled: Array,
 ) -> None:  # fmt: skip
-    """Write each step's log-probabilities of the states given the past, and the log-density of each step given the past.
+    """Write each step's filtered log-probabilities of the states, and its log-density given the past.
 
     `into` is the transposed transition matrix. `predicted` is carried from one call to the next.
     """

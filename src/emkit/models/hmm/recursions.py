@@ -183,7 +183,7 @@ class Recursions:
         return densities
 
     def filtered(self, densities: Array | None = None, log_next: Array | None = None) -> tuple[Array, Array, Array]:
-        """The log-probabilities of the states given the past, `predictive`, and those of the state after the last row."""
+        """The filtered log-probabilities, `predictive`, and the log-probabilities of the state after the last row."""
         densities, (log_initial, log_matrix) = self.densities() if densities is None else densities, self.chain.logs
         outputs = (
             np.empty(densities.shape),
