@@ -12,8 +12,10 @@ from emkit.arrays import Array
 Derived = TypeVar("Derived")
 
 
-def _part(array: Array | None, which: Any) -> Array | None:
-    return None if array is None else array[which]
+def _part(array: Array | None, which: Any) -> Any:
+    if array is None or not (isinstance(which, np.ndarray) and which.dtype.kind == "i" and array.flags.c_contiguous):
+        return None if array is None else array[which]
+    return array.take(which, axis=0)  # Several times faster.
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,14 @@ class Rows:
     def __getitem__(self, which: slice | Array) -> "Rows":
         weights, labels, upper, trials = (_part(a, which) for a in (self.weights, self.labels, self.upper, self.trials))
         return Rows(
-            self.values[which], weights, labels, self.frequencies, self.gaps, upper, trials, _part(self.restarts, which)
+            _part(self.values, which),
+            weights,
+            labels,
+            self.frequencies,
+            self.gaps,
+            upper,
+            trials,
+            _part(self.restarts, which),
         )
 
     @cached_property

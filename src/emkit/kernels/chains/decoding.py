@@ -8,7 +8,6 @@ from emkit.kernels.chains.strands import (
     NOTES,
     RESTART,
     ROUNDS,
-    RUN_UP,
     STRANDS,
     copy,
     fill,
@@ -20,6 +19,7 @@ from emkit.kernels.tiles import aligned, per_thread
 from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store
 
 AGREEMENT = 1e-10
+_RUN_UP = 64  # The first run is only over the steps next to the neighbour.
 
 
 @per_thread
@@ -94,7 +94,7 @@ def _decode(
     fill(entering, 0.0)
     for done in range(n_rounds + 1):
         copy(entering, scores)
-        _advance(0 if done else max(n_steps - RUN_UP, 0), notes, log_initial, log_into, relative, sources, scores, new)
+        _advance(0 if done else max(n_steps - _RUN_UP, 0), notes, log_initial, log_into, relative, sources, scores, new)
         if hand_on(scores, entering, 1, 0.0, AGREEMENT) and done:
             break
         if done == n_rounds:
@@ -102,7 +102,7 @@ def _decode(
     fill(last_states, 0.0)
     for done in range(STRANDS + 1):
         copy(last_states, states)
-        for t in range((n_steps if done else min(RUN_UP, n_steps)) - 1, -1, -1):
+        for t in range((n_steps if done else min(_RUN_UP, n_steps)) - 1, -1, -1):
             for s in range(np.uintp(STRANDS)):
                 state = np.uintp(states[0, s])
                 path[s, np.uintp(t)], states[0, s] = state, sources[np.uintp(t), state, s]

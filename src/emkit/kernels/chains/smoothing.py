@@ -14,7 +14,6 @@ from emkit.kernels.chains.strands import (
     NOTES,
     RESTART,
     ROUNDS,
-    RUN_UP,
     STRANDS,
     WEIGHT,
     copy,
@@ -28,24 +27,23 @@ from emkit.kernels.tiles import aligned, per_thread
 from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
 
 _FLOOR, _MARGIN = 1e-140, 1e-110
-AGREEMENT = 3e-13
+AGREEMENT, _CHECK_EVERY = 3e-13, 8
 
 
 @per_thread
 def _scratch(n_steps: int, k: int) -> tuple[Array, ...]:
-    return (
-        *(aligned(n_steps + 1, k, STRANDS) for _ in range(3)),
-        aligned(n_steps, STRANDS),
-        aligned(n_steps, STRANDS),
-        aligned(k, STRANDS),
-    )
+    shapes = [(n_steps + 1, k)] * 3 + [(n_steps,)] * 2 + [(k,)] * 2
+    return tuple(aligned(*shape, STRANDS) for shape in shapes)
 
 
 def smooth(
     densities: Array, notes: Array, initial: Array, matrix: Array, n_rounds: int, least_share: float
 ) -> tuple[Array, ...]:
-    """Weighted smoothed probabilities; each step's log-density given the past; counts of moves and of first states;
-    the messages that entered each strand, forwards and backwards; and the log-likelihood, which is NaN if unsafe."""
+    """Returns, in order: the weighted smoothed probabilities, each step's log-density given the past, the counts
+    of moves and of first states, the messages that entered each strand from either side, and the log-likelihood.
+
+    That is NaN if the strands did not settle, and minus infinity if the floor may have mattered.
+    """
     k, n_steps = len(initial), len(notes)
     shares, predictive = np.empty((k, n_steps * STRANDS)), np.empty((n_steps, STRANDS))
     moves, firsts, entering = np.zeros((k, k)), np.zeros(k), np.empty((2, k, STRANDS))
@@ -84,31 +82,65 @@ def _weigh(messages: Array, likelihoods: Array, s: int, result: Array) -> Any:
 
 
 @part
+def _agree(new: Array, old: Array) -> bool:
+    excess = in_every_row(0.0)
+    for c in range(len(new)):
+        for s in range(0, STRANDS, ROWS):
+            a, b = rows_at(new, (c, s)), rows_at(old, (c, s))
+            excess += if_greater(a, b * (1 + AGREEMENT), 1.0, if_greater(b, a * (1 + AGREEMENT), 1.0, 0.0))
+    return total(excess) == 0
+
+
+@part
 def _forward(
-    first: int, notes: Array, initial: Array, into: Array, likelihoods: Array, predicted: Array, message: Array
-) -> None:
-    """From the filtered probabilities before step `first`, in `message`, to those after the last."""
-    for t in range(first, len(notes)):
+    again: bool,
+    notes: Array,
+    initial: Array,
+    into: Array,
+    likelihoods: Array,
+    predicted: Array,
+    message: Array,
+    old: Array,
+) -> bool:
+    """From the filtered probabilities before the first step, in `message`. Return whether it rejoined the last run."""
+    for t in range(len(notes)):
+        if checking := again and t % _CHECK_EVERY == 0:
+            copy(predicted[t], old)
         for s in range(0, STRANDS, ROWS):
             _multiply(into, message, s, predicted[t])
             restart = rows_at(notes, (t, RESTART, s))
             for c in range(len(initial)):
                 store(predicted, (t, c, s), if_greater(restart, 0.0, initial[c], rows_at(predicted, (t, c, s))))
             _weigh(predicted[t], likelihoods[t], s, message)
+        if checking and _agree(predicted[t], old):
+            return True
+    return False
 
 
 @part
 def _backward(
-    last: int, notes: Array, matrix: Array, likelihoods: Array, evidence: Array, masses: Array, message: Array
-) -> None:
+    again: bool,
+    notes: Array,
+    matrix: Array,
+    likelihoods: Array,
+    evidence: Array,
+    masses: Array,
+    message: Array,
+    old: Array,
+) -> bool:
     """`evidence` is what a step and those after it say of its state; `message` is what those after it say."""
-    for t in range(last, -1, -1):
+    for t in range(len(notes) - 1, -1, -1):
+        if checking := again and t % _CHECK_EVERY == 0:
+            copy(evidence[t], old)
         for s in range(0, STRANDS, ROWS):
             store(masses, (t, s), _weigh(message, likelihoods[t], s, evidence[t]))
             _multiply(matrix, evidence[t], s, message)
             restart = rows_at(notes, (t, RESTART, s))
             for c in range(len(matrix)):
                 store(message, (c, s), if_greater(restart, 0.0, 1.0, rows_at(message, (c, s))))
+        if checking and _agree(evidence[t], old):
+            return True
+    return False
 
 
 @part
@@ -140,12 +172,12 @@ def _count_moves(filtered: Array, evidence: Array, n_steps: int, moves: Array) -
 
 @kernel(
     DENSITIES, NOTES, reads(1), reads(2), reads(2), ROUNDS, real,
-    *[writes(2)] * 3, writes(1), *[writes(3)] * 4, *[writes(2)] * 3,
+    *[writes(2)] * 3, writes(1), *[writes(3)] * 4, *[writes(2)] * 4,
 )  # fmt: skip
 def _smooth(
     densities: Array, notes: Array, initial: Array, matrix: Array, into: Array, n_rounds: int, least_share: float,
     shares: Array, predictive: Array, moves: Array, firsts: Array, entering: Array,
-    likelihoods: Array, predicted: Array, evidence: Array, best: Array, masses: Array, message: Array,
+    likelihoods: Array, predicted: Array, evidence: Array, best: Array, masses: Array, message: Array, old: Array,
 ) -> float:  # fmt: skip
     n_steps, k = len(notes), len(initial)
     for t in range(n_steps):
@@ -160,12 +192,11 @@ def _smooth(
         fill(entering[direction], 1 / k)
         for done in range(n_rounds + 1):
             copy(entering[direction], message)
-            length = n_steps if done else min(RUN_UP, n_steps)
             if direction == 0:
-                _forward(n_steps - length, notes, initial, into, likelihoods, predicted, message)
+                rejoined = _forward(done > 0, notes, initial, into, likelihoods, predicted, message, old)
             else:
-                _backward(length - 1, notes, matrix, likelihoods, evidence, masses, message)
-            if hand_on(message, entering[direction], 1 - 2 * direction, AGREEMENT, 0.0) and done:
+                rejoined = _backward(done > 0, notes, matrix, likelihoods, evidence, masses, message, old)
+            if rejoined or (hand_on(message, entering[direction], 1 - 2 * direction, AGREEMENT, 0.0) and done):
                 break
             if done == n_rounds:
                 return np.nan
@@ -195,4 +226,4 @@ def _smooth(
             log_likelihood += weight * own
     copy(entering[0], likelihoods[n_steps])
     _count_moves(likelihoods, evidence, n_steps, moves)
-    return total(log_likelihood) if total(unsafe) == 0 else np.nan
+    return total(log_likelihood) if total(unsafe) == 0 else -np.inf

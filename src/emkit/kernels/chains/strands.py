@@ -1,8 +1,8 @@
 """A stretch of a chain cut into strands that run side by side, one in each place of a vector.
 
 A recursion waits on its last step, so one strand alone would leave the processor idle. But a strand needs
-the message at the end of its neighbour. Chains forget, so a short run over the neighbour's last steps
-usually gives it to the last digit. We check that against the full run, and repeat until they agree.
+the message at the end of its neighbour. Chains forget, so we start each from a guess, and then run them
+again from what their neighbours found, until nothing changes. That usually takes only a few steps more.
 
 Arrays are steps x states x STRANDS. The first and last strands only serve their neighbours.
 """
@@ -10,15 +10,31 @@ Arrays are steps x states x STRANDS. The first and last strands only serve their
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.kernels.compiler import integer, part, reads
+from emkit.kernels.compiler import flag, integer, kernel, part, reads, writes
+from emkit.kernels.posterior import WEIGHTS_AND_LABELS
 from emkit.kernels.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store
 
 STRANDS = 32
-RUN_UP = 64
 
 # What is known of each step, as lines of one array.
 RESTART, WEIGHT, LABEL = range(3)
 DENSITIES, NOTES, ROUNDS = reads(2, strided=True), reads(3), integer
+
+
+@kernel(integer, reads(1, flag), *WEIGHTS_AND_LABELS, writes(1, integer), writes(3))
+def lay_out(start: int, restarts: Array, weights: Array, labels: Array, rows: Array, notes: Array) -> None:
+    """Write which row is at each step of each strand, and its notes. Beyond the data, every step is a restart."""
+    n_steps = len(notes)
+    for t in range(np.uintp(n_steps)):
+        for s in range(np.uintp(STRANDS)):
+            wanted = start + np.intp(s) * n_steps + np.intp(t)
+            row = np.uintp(min(max(wanted, 0), len(restarts) - 1))
+            inside = np.intp(row) == wanted
+            rows[t * np.uintp(STRANDS) + s] = row
+            notes[t, RESTART, s] = restarts[row] | (not inside)
+            notes[t, WEIGHT, s] = inside * (weights[row] if len(weights) else 1.0)
+            notes[t, LABEL, s] = labels[row] if len(labels) and inside else -1
+        notes[t, WEIGHT, 0] = notes[t, WEIGHT, STRANDS - 1] = 0.0
 
 
 @part

@@ -6,7 +6,7 @@ here we check that neighbours agree where they meet. If anything fails, the exac
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,8 @@ from emkit.arrays import Array
 from emkit.data.batches import add, add_in_order, add_up
 from emkit.data.rows import Rows
 from emkit.kernels.chains import decoding, smoothing, stepwise
-from emkit.kernels.chains.strands import LABEL, RESTART, STRANDS, WEIGHT
-from emkit.kernels.tiles import aligned
+from emkit.kernels.chains.strands import STRANDS, lay_out
+from emkit.kernels.posterior import weights_and_labels
 from emkit.models.hmm.chain import Chain
 
 LogDensity = Callable[[Rows], Array]
@@ -45,13 +45,10 @@ def restarts_of(rows: Rows) -> Array:
 
 
 def _block(data: Rows, restarts: Array, n_steps: int, first: int) -> Block:
-    n, at = len(data), first - n_steps + np.arange(STRANDS * n_steps).reshape(STRANDS, n_steps).T
-    outside, at = (at < 0) | (at >= n), np.clip(at, 0, n - 1)
-    notes = aligned(n_steps, 3, STRANDS)
-    notes[:, RESTART] = restarts[at] | outside
-    notes[:, WEIGHT, 1:-1] = (~outside if data.weights is None else data.weights[at] * ~outside)[:, 1:-1]
-    notes[:, LABEL] = -1 if data.labels is None else np.where(outside, -1, data.labels[at])
-    return Block(data[at.ravel()], notes, slice(first, min(first + _INNER * n_steps, n)))
+    at, notes = np.empty(n_steps * STRANDS, np.int64), np.empty((n_steps, 3, STRANDS))
+    lay_out(first - n_steps, restarts, *weights_and_labels(data.weights, data.labels), at, notes)
+    cells = Rows(data.values, gaps=data.gaps, upper=data.upper, trials=data.trials)
+    return Block(cells[at], notes, slice(first, min(first + _INNER * n_steps, len(data))))
 
 
 class Recursions:
@@ -67,11 +64,19 @@ class Recursions:
         )
         self.k = len(chain.initial)
 
-    def _over_blocks(self, function: Callable[[Block], Any], keep: bool) -> Any:
+    def _strand_lengths(self) -> Iterator[int]:
+        """Those that suit the cache, and then longer ones, for a chain that is slow to forget."""
+        n = len(self.data)
+        for stretch in (1, 3, 9, 27) if n >= _FEWEST_FOR_STRANDS else ():
+            n_blocks = math.ceil(n / (_INNER * stretch * max(2048 // self.k, 256)))
+            if stretch == 1 or self.k * n / n_blocks < 1e7:
+                yield math.ceil(n / (_INNER * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
+            if n_blocks <= 2:
+                return
+
+    def _over_blocks(self, function: Callable[[Block], Any], n_steps: int, keep: bool) -> Any:
         """The sum over the blocks. With `keep`, they stay with the data for the next pass."""
-        data, longest = self.data, max(4096 // self.k, 256)
-        n_blocks = math.ceil(len(data) / (_INNER * longest))
-        n_steps = math.ceil(len(data) / (_INNER * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
+        data = self.data
         kept, restarts = data.kept.setdefault(("blocks", n_steps), {}) if keep else {}, restarts_of(data)
 
         def of_block(first: int) -> Any:
@@ -96,13 +101,17 @@ class Recursions:
             used = [use(block, shares, predictive)] if math.isfinite(log_likelihood) else []
             return log_likelihood, firsts, moves, _Optional(used), [entering[:, :, _ENDS]]
 
-        if len(self.data) < _FEWEST_FOR_STRANDS:
-            return None
-        log_likelihood, firsts, moves, used, ends = self._over_blocks(of_block, keep)
-        forwards, backwards = np.array(ends).swapaxes(0, 1)
-        if not (math.isfinite(log_likelihood) and _meet(forwards, backwards, rtol=10 * smoothing.AGREEMENT, atol=0)):
-            return None
-        return log_likelihood, firsts, moves * chain.transition, used.value
+        for n_steps in self._strand_lengths():
+            if keep and n_steps < self.data.kept.get("strand length", 0):
+                continue
+            log_likelihood, firsts, moves, used, ends = self._over_blocks(of_block, n_steps, keep)
+            if log_likelihood == -math.inf:  # A path was nearly lost, which longer strands would not mend.
+                break
+            forwards, backwards = np.array(ends).swapaxes(0, 1)
+            if math.isfinite(log_likelihood) and _meet(forwards, backwards, 10 * smoothing.AGREEMENT, 0):
+                self.data.kept["strand length"] = n_steps
+                return log_likelihood, firsts, moves * chain.transition, used.value
+        return None
 
     def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
         """The log-likelihood, the expected first states and moves, and the `statistics` of the rows' shares."""
@@ -162,8 +171,8 @@ class Recursions:
             result[block.place] = path[1:-1].ravel()[: block.place.stop - block.place.start]
             return int(not settled), [scores[:, _ENDS]], [states[:, _ENDS]]
 
-        if len(self.data) >= _FEWEST_FOR_STRANDS:
-            n_unsettled, scores, states = self._over_blocks(of_block, keep=False)
+        for n_steps in self._strand_lengths():
+            n_unsettled, scores, states = self._over_blocks(of_block, n_steps, keep=False)
             if not n_unsettled and _meet(np.array(scores), np.array(states), rtol=0, atol=10 * decoding.AGREEMENT):
                 return result
         densities = self.densities()
