@@ -64,7 +64,8 @@ class Gaussian(Family):
 
     def require_enough(self, rows: Rows) -> None:
         super().require_enough(rows)
-        if not (self.ridge or self.prior or self.parameters["covariances"].fixed is not None):
+        fixed = self.parameters["covariances"].fixed
+        if not (self.ridge or self.prior) and (fixed is None or np.isnan(fixed).all()):
             require_enough_rows(rows, Structure.named(self.covariance_type or "full"), self.n_components)
 
     @property
