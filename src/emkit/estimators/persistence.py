@@ -120,4 +120,5 @@ def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
         diagnosis,
         errors,
         refusal=str(saved["refusal"]),
+        why_no_errors=str(saved.get("why_no_errors", "")),
     )

@@ -39,6 +39,8 @@ class Record:
     """It holds the data, so it is neither saved nor pickled."""
     refusal: str = "This needs the data, which a saved or pickled model does not hold. Call attach(X) first."
     """What to say when there is no analysis."""
+    why_no_errors: str = ""
+    """If standard errors were tried and do not exist. The data would not help then."""
 
     @classmethod
     def of(cls, problem: Problem, result: Result, finding: Diagnosis | None, n_passes: int) -> "Record":
@@ -69,6 +71,8 @@ class Record:
             raise InferenceError(f"Sampling weights need sandwich or bootstrap errors, not method={method!r}.")
         if known := self.diagnosis or self.finding:
             known.require_errors()
+        if self.analysis is None and self.why_no_errors:
+            raise InferenceError(self.why_no_errors)
         with self._serial():
             return self.attached().covariance_root("sandwich" if sampling else method, 1 + sampling)
 
@@ -103,7 +107,9 @@ class Record:
             self.diagnose()
             self.standard_errors()
         except InferenceError as refusal:
-            return str(refusal)
+            if self.analysis is not None:
+                self.why_no_errors = str(refusal)
+            return self.why_no_errors or str(refusal)
         return None
 
     def detached(self) -> "Record":
