@@ -1,6 +1,7 @@
 """Values that are known only to lie in a range: censored, or counted in bins."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -108,6 +109,9 @@ class Intervals:
     def __getitem__(self, which: Any) -> Any:
         lower, upper = self.lower[which], self.upper[which]
         return Intervals(lower, upper) if np.ndim(lower) else Cell(float(lower), float(upper))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """Cells, so that a column of a pandas frame can be set to intervals."""
