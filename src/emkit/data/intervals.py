@@ -58,6 +58,8 @@ class Intervals:
 
     def __init__(self, lower: Any, upper: Any) -> None:
         try:
+            if np.ndim(lower) and np.ndim(upper) and np.shape(lower) != np.shape(upper):
+                raise ValueError(f"they have {np.shape(lower)} and {np.shape(upper)}")
             ends = np.broadcast_arrays(np.array(lower, float), np.array(upper, float))
         except (TypeError, ValueError) as problem:
             raise InputError(f"lower and upper must be numbers of the same shape: {problem}.") from None
@@ -91,11 +93,16 @@ class Intervals:
     @classmethod
     def right_censored(cls, times: Any, events: Any) -> "Intervals":
         """Times that are exact where `events` is 1 or True, and lower limits where it is 0 or False."""
-        happened = np.asarray(events)
+        try:
+            happened = np.array(events, float)
+        except (TypeError, ValueError) as problem:
+            raise InputError(f"events must be 1 for an event and 0 for a censored time: {problem}.") from None
+        if happened.ndim != 1 or happened.shape != np.shape(times):
+            raise InputError(f"times and events must be two columns, but have {np.shape(times)} and {happened.shape}.")
         if not np.isin(happened, (0, 1)).all():
             row = int(np.isin(happened, (0, 1)).argmin())
             raise InputError(
-                f"events must be 1 for an event and 0 for a censored time, but is {happened[row]} in row {row}."
+                f"events must be 1 for an event and 0 for a censored time, but is {happened[row]:g} in row {row}."
             )
         return cls(times, np.where(happened, times, np.inf))
 
