@@ -100,7 +100,7 @@ def quantiles_between(
 ) -> Array:
     """Of a distribution cut down to an interval: by bisection, on a scale that reaches any magnitude."""
     origin = np.where(np.isfinite(lower), lower, np.where(np.isfinite(upper), upper, 0.0))
-    low, high = (np.clip(np.arcsinh((end - origin) / unit), -200, 200) + 0 * levels for end in (lower, upper))
+    low, high = (np.clip(np.arcsinh((end - origin) / unit), -330, 330) + 0 * levels for end in (lower, upper))
     wanted = log_probability(lower, upper) + np.log(np.minimum(levels, 1 - levels))
     for _ in range(56):
         middle = (low + high) / 2
