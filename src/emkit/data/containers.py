@@ -137,7 +137,19 @@ def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collec
 
     for j in changed:
         name = names[j] if isinstance(names[j], str) and names[j] in frame.columns else frame.columns[j]
-        cells = columns[j].tolist() if columns[j].dtype == object else columns[j]
-        series = nw.new_series(name, cells, backend=frame.implementation)
+        series = _from_own_cells(frame[name], columns[j])
+        if series is None:
+            cells = columns[j].tolist() if columns[j].dtype == object else columns[j]
+            series = nw.new_series(name, cells, backend=frame.implementation)
         frame = frame.with_columns(series)
     return (frame[:, 0] if np.ndim(X) == 1 else frame).to_native()
+
+
+def _from_own_cells(series: Any, cells: Array) -> Any:
+    """Categories that the column already has are picked from it, which keeps its type in any kind of frame."""
+    if cells.dtype.kind == "f":
+        return None
+    known = np.flatnonzero(~series.is_null().to_numpy())
+    row_of = dict(zip(series[known].to_list(), known.tolist(), strict=True))
+    rows = [row_of.get(cell) for cell in cells.tolist()]
+    return None if None in rows else series[rows]
