@@ -60,11 +60,11 @@ def _family_for(table: Table, j: int) -> str:
     known = table.values[~np.isnan(table.values[:, j]), j].astype(float)
     if table.upper is not None and (table.upper[:, j] > table.values[:, j]).any():
         return "gaussian"
+    if ((known == known.min()) | (known == known.max())).all():
+        return "bernoulli"
     if j not in table.levels and (known != np.floor(known)).any():
         return "gaussian"
     n_levels = len(levels_in(table, j))
-    if n_levels == 2:
-        return "bernoulli"
     if j in table.levels or (n_levels <= _MOST_CODES and known.min() != 0 and np.ptp(known) < _MOST_CODES):
         return "categorical"
     if not 0 <= known.min() <= 5:  # Whole numbers far from zero are rounded measurements, such as ages.
