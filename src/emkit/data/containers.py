@@ -9,11 +9,11 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.intervals import Intervals
-from emkit.data.table import Table, positions
+from emkit.data.table import DATES, Table, positions
 from emkit.errors import InputError
 
 
-def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
+def as_table(X: Any, wanted: Sequence[str] | None = None, *, dates_allowed: bool = False) -> Table:
     """If X has column names, the `wanted` ones are picked by name. Large arrays of numbers are not copied."""
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
         raise InputError("A sparse matrix was passed, but this model needs dense data. Use X.toarray().")
@@ -31,6 +31,9 @@ def as_table(X: Any, wanted: Sequence[str] | None = None) -> Table:
         if length == 0:
             shape = table.values.shape
             raise InputError(f"The data are empty: 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+    for j, levels in table.levels.items():
+        if levels is DATES and not dates_allowed:
+            raise InputError(f"Column {table.keys[j]!r} holds dates or times. Leave it out, or turn it into numbers.")
     return table
 
 
@@ -107,8 +110,8 @@ def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     cells = np.asarray(column, object if isinstance(column, list) or declared is not None else None)
     if cells.dtype.kind == "c":
         raise InputError(f"Complex data not supported: column {name!r}.")
-    if cells.dtype.kind in "mM" or (len(cells) and isinstance(cells[0], datetime.date | datetime.timedelta)):
-        raise InputError(f"Column {name!r} holds dates or times. Leave it out, or turn it into numbers.")
+    if cells.dtype.kind in "mM":
+        return np.zeros(len(cells)), DATES
     if cells.dtype.kind in "fiu":
         return cells, None
     import pandas as pd
@@ -118,6 +121,8 @@ def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     except TypeError:  # A cell such as a dict, which no family takes.
         return np.arange(len(cells)), cells.tolist()
     levels = [level.item() if isinstance(level, np.generic) else level for level in distinct.tolist()]
+    if any(isinstance(level, datetime.date | datetime.time | datetime.timedelta) for level in levels):
+        return np.zeros(len(cells)), DATES
     if declared is None and all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels):
         return np.array([*levels, np.nan], float)[codes], None
     rank = {level: i for i, level in enumerate(declared.tolist())} if hasattr(declared, "tolist") else {}

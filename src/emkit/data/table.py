@@ -11,6 +11,8 @@ from emkit.data.intervals import bounds_of
 from emkit.errors import InputError
 
 LARGEST = 1e140  # Squares, and their sums, must stay finite.
+DATES = ["dates or times"]
+"""Stands for the levels of a column that no family takes."""
 
 
 class NotANumberError(InputError, TypeError):

@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.data.intervals import bounds_of
 from emkit.data.schema import levels_in
-from emkit.data.table import Table
+from emkit.data.table import DATES, Table
 from emkit.errors import InputError
 
 _MOST_CODES = 7  # As on a rating scale.
@@ -47,6 +47,8 @@ def _reads_as_numbers(table: Table, j: int) -> bool:
 
 def _reason_to_leave_out(table: Table, j: int) -> str | None:
     known = table.values[~np.isnan(table.values[:, j]), j]
+    if table.levels.get(j) is DATES:
+        return "holds dates or times"
     if len(known) == 0 or known.min() == known.max():
         return "is constant"
     if j in table.levels and len(table.levels[j]) > max(len(known) / 2, 20):

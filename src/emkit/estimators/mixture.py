@@ -84,7 +84,7 @@ class Mixture(MixtureEstimator):
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
 
     def _read(self, X: Any) -> Table:
-        return as_table(X, planning.needed_names(self.family))
+        return as_table(X, planning.needed_names(self.family), dates_allowed=settings.is_auto(self.family))
 
     def _specify(self, observed: Observations) -> tuple[FittedMixture, Rows]:
         structure = None if settings.is_auto(self.covariance_type) else self.covariance_type
