@@ -41,6 +41,9 @@ def family(text: str | None) -> Any:
     items = [item.rpartition("=") for item in text.split(",")]
     if not all(name.strip() for name, _, _ in items):
         raise InputError(f"--family takes one family, or one for each column as in a=poisson,b=gaussian, not {text!r}.")
+    names = [name.strip() for name, _, _ in items]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"--family names the column {twice[0]!r} twice.")
     return {name.strip(): _one_family(own) for name, _, own in items}
 
 

@@ -82,9 +82,10 @@ def _grouped(setting: Mapping[Any, Any], table: Table) -> list[tuple[Any, list[i
     seen: set[int] = set()
     for key, family in setting.items():
         positions = [_position(one, table, "family") for one in (key if isinstance(key, tuple) else [key])]
-        if twice := seen.intersection(positions):
-            raise InputError(f"family names the column {table.keys[twice.pop()]!r} twice.")
-        seen.update(positions)
+        for j in positions:
+            if j in seen:
+                raise InputError(f"family names the column {table.keys[j]!r} twice.")
+            seen.add(j)
         # Intervals may need a slower kind of step, which other columns are spared.
         censored = table.upper is not None and bool((table.upper[:, positions] > table.values[:, positions]).any())
         kind = key if isinstance(key, tuple) else (family.lower() if isinstance(family, str) else id(family), censored)
