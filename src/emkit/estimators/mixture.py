@@ -22,6 +22,7 @@ from emkit.families.family import Family
 from emkit.families.gaussian import Structure
 from emkit.families.gaussian.moments import matrices
 from emkit.models import latent_classes
+from emkit.parameters.space import as_numbers
 
 _MATRICES = ("covariances", "scale_matrices")
 
@@ -104,7 +105,8 @@ class Mixture(MixtureEstimator):
             raise InputError(f"{setting} must be a dict with keys among {['weights', *family.parameters]}.")
         params = dict(given or {})
         for name in params.keys() & family.parameters.keys():
-            if name.endswith(_MATRICES) and len(family.parameters[name].shape) == 2 and np.ndim(params[name]) == 3:
+            diagonal = name.endswith(_MATRICES) and len(family.parameters[name].shape) == 2
+            if diagonal and as_numbers(params[name], f"{setting}[{name!r}]").ndim == 3:
                 params[name] = gaussian_shapes.diagonal_only(params[name], f"In {setting}, {name}")
         return params
 
