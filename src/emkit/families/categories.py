@@ -27,7 +27,7 @@ class Proportions(Family):
     continuous = False
 
     def __init__(self, pseudocount: float = 0.0) -> None:
-        if not 0 <= pseudocount < np.inf:
+        if not (isinstance(pseudocount, int | float | np.number) and 0 <= pseudocount < np.inf):
             raise InputError(f"pseudocount must be at least 0, but is {pseudocount!r}.")
         self.pseudocount = pseudocount
 

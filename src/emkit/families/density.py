@@ -44,6 +44,10 @@ class Density(Univariate):
         discrete: bool = False,
         name: str | None = None,
     ) -> None:
+        if not callable(log_density):
+            raise InputError(f"log_density must be a function, but is {log_density!r}.")
+        if not (isinstance(parameters, Mapping) and parameters):
+            raise InputError(f"parameters must be a dict such as {{'loc': emkit.Real()}}, but is {parameters!r}.")
         for keyword, constraint in parameters.items():
             if type(constraint) not in (Real, Positive, Probability) or keyword == "weights":
                 raise InputError(

@@ -45,7 +45,11 @@ class StudentT(Composite):
     name, censorable, takes_newton_steps = "t", True, True
 
     def __init__(self, df: float | str = "shared", covariance_type: str | None = None, prior: Any = None) -> None:
-        if df not in ("shared", "separate") and (isinstance(df, str) or not 0 < df < np.inf):
+        if not (
+            df in ("shared", "separate")
+            if isinstance(df, str)
+            else isinstance(df, int | float | np.number) and 0 < df < np.inf
+        ):
             raise InputError(f"df must be 'shared', 'separate' or a positive number, but is {df!r}.")
         self.df, self.covariance_type, self.prior = df, covariance_type, prior
 
