@@ -84,6 +84,8 @@ class MixtureEstimator(Estimator):
         table, k = observed.table, int(self.n_components)
         layout, rows = lay_out(blocks, observed, k, limits, settings.jobs(self.n_jobs))
         prior = read_prior(self.prior, layout.redundancy)
+        if rows.upper is not None:
+            layout.require_censorable(layout.family.bound(k, layout.columns), rows, table)
         if prior is not None:  # A default prior takes logarithms and moments, which need values that it allows.
             layout.require_support(layout.family.bound(k, layout.columns), rows, table)
         layout = replace(layout, family=layout.family.adapted(rows, layout.columns, k, prior))

@@ -44,7 +44,7 @@ class Layout:
                 values[:, source.trials_at] = self.columns[j].trials if rows.trials is None else rows.trials[:, j]
         return Table(values, names, levels={s.position: list(s.levels) for s in self.schema.sources if s.levels})
 
-    def require_support(self, family: Family, rows: Rows, table: Table) -> None:
+    def require_censorable(self, family: Family, rows: Rows, table: Table) -> None:
         if rows.upper is not None:
             for j in np.flatnonzero((rows.upper > rows.values).any(axis=0)).tolist():
                 if not family.family_of(j).censorable:
@@ -53,6 +53,9 @@ class Layout:
                         f"The {family.family_of(j).name} family takes no intervals, "
                         f"but there is one in {self._cell(table, row, j)}."
                     )
+
+    def require_support(self, family: Family, rows: Rows, table: Table) -> None:
+        self.require_censorable(family, rows, table)
         if family.restricted and (outside := family.outside_support(rows)).any():
             row, j = map(int, np.argwhere(outside)[0])
             own, value = family.family_of(j), rows.points[row, j]
