@@ -13,7 +13,7 @@ _MISSING_AMONG_WORDS = [spelling for spelling in MISSING if spelling.lower() != 
 
 def categories(database: Database, j: int) -> tuple[Array, list[str]]:
     """Each row's position among the column's texts, or NaN. Case counts, as in genotypes, except in yes and no."""
-    cell, missing = f"trim(c{j}::VARCHAR, ' \t\u00a0')", ", ".join(map(literal, _MISSING_AMONG_WORDS))
+    cell, missing = f"nfc_normalize(trim(c{j}::VARCHAR, ' \t\u00a0'))", ", ".join(map(literal, _MISSING_AMONG_WORDS))
     text = f"CASE WHEN {cell} NOT IN ({missing}) THEN {cell} END"
 
     def distinct() -> list[str]:
