@@ -1,5 +1,6 @@
 """Which columns of a file a command uses, and how it reads them."""
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -73,7 +74,19 @@ def choose(
             f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
         )
     terminal.say(f"Using {source.n_rows:,} rows of: {listed(used)}")
-    return Chosen(read(source, used, as_text), left_out, source.numbers(list(roles))[:, 0] if roles else None, family)
+    table = read(source, used, as_text)
+    for j, levels in table.levels.items():
+        if alike := _look_alike(levels):
+            terminal.say(f"Column {used[j]!r} has the separate levels {alike}. If they are one, spell them alike.")
+    return Chosen(table, left_out, source.numbers(list(roles))[:, 0] if roles else None, family)
+
+
+def _look_alike(levels: Sequence[str]) -> list[str] | None:
+    """Some levels that differ only in letter case, character width or a closing mark."""
+    groups: dict[str, list[str]] = {}
+    for level in levels:
+        groups.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip(".,;"), []).append(level)
+    return next((group for group in groups.values() if len(group) > 1), None)
 
 
 def _takes_categories(family: Any) -> bool:
