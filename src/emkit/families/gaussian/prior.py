@@ -43,7 +43,8 @@ class ConjugatePrior:
     def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> "ConjugatePrior":
         points = rows.points
         if rows.gaps:  # Only a scale is wanted, so a gap can stand at its column's mean.
-            points = np.where(np.isnan(points), np.nanmean(points, axis=0), points)
+            gaps, weights = np.isnan(points), rows.weight_of_each
+            points = np.where(gaps, weights @ np.where(gaps, 0, points) / (weights @ ~gaps), points)
         mean = np.average(points, axis=0, weights=rows.weights)[None]
         squares = weighted_moments(points, rows.weight_of_each[None], mean, correlated=True)[2][0]
         covariance = squares / max(rows.n - 1, rows.n / 2)
