@@ -54,6 +54,10 @@ class Columns(Composite):
     def family_of(self, column: int) -> Family:
         return next(part for part, block in zip(self.parts, self.blocks, strict=True) if column in block)
 
+    def permuted(self, params: Params, order: Array) -> Params | None:
+        moved = [part.permuted(own, order) or {} for _, part, own in self.each(params)]
+        return self.joined(moved) if all(moved) else None
+
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         return self._side_by_side(
             [part.sample(own, counts, rng, like and self.rows_for(i, like)) for i, part, own in self.each(params)]
