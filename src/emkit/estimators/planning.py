@@ -119,6 +119,8 @@ def _trials_position(binomial: Binomial, table: Table) -> int | None:
 
 
 def _source(family: Family, table: Table, j: int) -> Source:
+    if len({(binomial.trials, binomial.trials_at) for binomial in binomials(family)}) > 1:
+        raise InputError(f"The binomial components of column {table.keys[j]!r} must have the same trials.")
     if not family.categorical:
         return Source(j, trials_at=next((_trials_position(binomial, table) for binomial in binomials(family)), None))
     levels, name = list(getattr(family, "levels", None) or levels_in(table, j)), table.keys[j]

@@ -11,6 +11,7 @@ from emkit.data.schema import Schema, Source
 from emkit.data.table import Table
 from emkit.errors import CannotFitError, InputError
 from emkit.estimators.observations import Observations
+from emkit.estimators.planning import binomials
 from emkit.families.columns import Columns
 from emkit.families.family import Family
 from emkit.families.gaussian.feasibility import require_within_limits
@@ -118,11 +119,11 @@ def _require_within_limits(family: Any, sources: list[Source], k: int) -> None:
 
 
 def _detailed(column: Column, source: Source, family: Any, rows: Rows, j: int, limits: Any) -> Column:
-    binomial, trials = getattr(family, "families", [getattr(family, "family", family)])[0], 1.0
+    trials = 1.0
     if source.trials_at is not None and rows.trials is not None:
         trials = float(np.nanmedian(rows.trials[:, j]))
-    elif binomial.name == "binomial":
-        trials = float(binomial.trials)
+    elif own := binomials(family):
+        trials = float(own[0].trials or 1)
     if (source.levels, trials, limits) == ((), 1.0, None):
         return column
     return replace(
