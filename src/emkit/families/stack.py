@@ -56,7 +56,7 @@ class Stack(Composite):
                 np.where(outside, np.nan, whole.values), upper, gaps=True
             )
 
-        return rows.derived(("possible", self.parts[part].name), hidden)
+        return rows.derived(("possible", part, self.parts[part].name), hidden)
 
     def rows_for(self, part: int, rows: Rows) -> Rows:
         return self._possible(part, rows)[1]
