@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+from scipy.special import gammaln, xlog1py
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
@@ -89,7 +89,7 @@ class NegativeBinomial(Counts):
 
     def log_pdf(self, x: Array, means: Array, sizes: Array) -> Array:
         ways = np.where(x > 0, -np.log(x) - log_beta(sizes, np.maximum(x, 1)), 0)
-        return ways + xlogy(x, means / (means + sizes)) - sizes * np.log1p(means / sizes)
+        return ways - xlog1py(x, sizes / means) - sizes * np.log1p(means / sizes)
 
     def moments(self, means: Array, sizes: Array) -> tuple[Array, Array]:
         return means, means + means**2 / sizes
