@@ -1,7 +1,7 @@
 """A fitted mixture as numbers and names, and back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,18 @@ from emkit.families.gaussian.redundancy import Redundancy
 from emkit.models.noise import Box
 
 
+def _with_plain_levels(owner: Any) -> Any:
+    return replace(owner, levels=[x if isinstance(x, str | int | float | None) else str(x) for x in owner.levels])
+
+
 def describe_mixture(fitted: FittedMixture) -> dict[str, Any]:
     layout, box = fitted.layout, fitted.model.noise
     return {
         "names": fitted.names,
         "n_features": fitted.n_features,
-        "schema": asdict(layout.schema),
+        "schema": asdict(replace(layout.schema, sources=list(map(_with_plain_levels, layout.schema.sources)))),
         "redundancy": asdict(layout.redundancy),
-        "columns": [asdict(column) for column in layout.columns],
+        "columns": [asdict(_with_plain_levels(column)) for column in layout.columns],
         "family": registry.described(layout.family),
         "noise": box and asdict(box),
         "label_names": fitted.label_names,
