@@ -98,7 +98,11 @@ class Categorical(Proportions):
 
     def __init__(self, pseudocount: float = 0.0, levels: Sequence[Any] | None = None) -> None:
         super().__init__(pseudocount)
-        self.levels = levels
+        self.levels: Any = levels.tolist() if levels is not None and hasattr(levels, "tolist") else levels
+        if levels is not None and not (
+            isinstance(self.levels, list | tuple | range) and len(set(map(str, self.levels))) == len(self.levels)
+        ):
+            raise InputError(f"levels must be a list of different values, but is {levels!r}.")
 
     @cached_property
     def _exists(self) -> Array:
