@@ -1,6 +1,7 @@
 """A family from a user's log-density function."""
 
 import copy
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -53,6 +54,12 @@ class Density(Univariate):
                 raise InputError(
                     f"parameters[{keyword!r}] must be Real(), Positive() or Probability(), and not be called weights."
                 )
+        try:
+            inspect.signature(log_density).bind(0.0, **parameters)
+        except TypeError as problem:
+            raise InputError(f"log_density must take x and the parameters {list(parameters)}: {problem}.") from None
+        except ValueError:  # A compiled function may have no signature to check.
+            pass
         self._log_density, self._declared, self._given = log_density, dict(parameters), (log_cdf, log_sf, draw)
         self.name = name or getattr(log_density, "__name__", "density")
         self.continuous, self.censorable = not discrete, log_cdf is not None and not discrete
