@@ -9,7 +9,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
-from emkit.errors import InputError
+from emkit.errors import CannotFitError, InputError
 from emkit.families.family import Collapse, Evaluation, Expectation, Family
 from emkit.families.gaussian import degeneracy
 from emkit.families.gaussian.censoring import Censoring
@@ -51,7 +51,7 @@ class Gaussian(Family):
         k, d = self.n_components, len(self.columns)
         self.structure = Structure.named(self.covariance_type or "full").simplified(k, d)
         if self.structure.correlated and (censored := [column for column in self.columns if column.censored]):
-            raise InputError(
+            raise CannotFitError(
                 f"There are intervals in {censored[0]}, so the columns cannot be correlated. "
                 "Use covariance_type='diag', or give that column a family of its own."
             )
