@@ -41,6 +41,7 @@ def _reads_as_numbers(table: Table, j: int) -> bool:
     return (
         len(levels) > _MOST_CODES + 2
         and n_numbers > 0.8 * len(levels)
+        and not all(isinstance(level, int) for level in levels)  # Only a categorical type has such levels.
         and not all(hasattr(level, "closed") for level in levels)
     )
 
