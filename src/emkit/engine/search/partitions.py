@@ -102,7 +102,8 @@ class Views:
         centred = features - np.average(features, axis=0, weights=weights)
         variances = np.average(centred**2, axis=0, weights=weights)
         self.units = np.sqrt(np.full_like(variances, variances.mean()) if share_units else variances) + 1e-300
-        self.standardised = Cloud(centred / self.units, self._weights)
+        reach = 1e6 * self.units  # A row without weight may differ where no other does.
+        self.standardised = Cloud(np.clip(centred, -reach, reach) / self.units, self._weights)
 
     @cached_property
     def whitened(self) -> Cloud:
