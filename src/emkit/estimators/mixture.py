@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from emkit.arrays import Array, Params
 from emkit.data.containers import as_table
 from emkit.data.rows import Rows
