@@ -149,8 +149,9 @@ class Binomial(Counts, ExponentialFamily):
         }
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
-        trials = np.nan_to_num(self._trials(like)).astype(np.int64)
-        return rng.binomial(trials, params["probabilities"].repeat(counts, axis=0)).astype(float)
+        trials = self._trials(like)
+        drawn = rng.binomial(np.nan_to_num(trials).astype(np.int64), params["probabilities"].repeat(counts, axis=0))
+        return np.where(np.isnan(trials), np.nan, drawn)
 
     def expected(self, params: Params, rows: Rows, component: int) -> Array:
         return np.broadcast_to(self._trials(rows) * params["probabilities"][component], rows.values.shape)
