@@ -65,6 +65,9 @@ def plan(setting: Any, table: Table, k: int, covariance_type: str | None) -> Pla
         blocks += [(family, [source]) for source in sources] if apart else [(family, sources)]
     if not any(sources for _, sources in blocks):
         raise InputError("family leaves no column to fit.")
+    every = [source for _, sources in blocks for source in sources]
+    if both := {source.position for source in every} & {source.trials_at for source in every}:
+        raise InputError(f"Column {table.keys[both.pop()]!r} holds a binomial's trials, so it cannot have a family.")
     return Plan(blocks)
 
 
