@@ -1,0 +1,40 @@
+"""Write biomarker.csv and customers.csv. Both are simulated, and describe no real person."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+LIMIT = 0.6
+
+
+def biomarker(n=600, seed=0):
+    """Two lognormal groups, of which 30% are raised. About a quarter of all values are below the detection limit."""
+    rng = np.random.default_rng(seed)
+    raised = rng.random(n) < 0.3
+    level = rng.lognormal(np.where(raised, 2.0, -0.3), np.where(raised, 0.45, 0.55))
+    return pd.DataFrame({"id": range(1, n + 1), "level": [f"<{LIMIT}" if x < LIMIT else f"{x:.3f}" for x in level]})
+
+
+def customers(n=600, seed=0):
+    """Three segments, with 8% of the cells missing completely at random."""
+    rng = np.random.default_rng(seed)
+    segment = rng.choice(3, n, p=[0.5, 0.3, 0.2])
+    plans = np.array([[0.8, 0.15, 0.05], [0.15, 0.7, 0.15], [0.05, 0.15, 0.8]])
+    frame = pd.DataFrame(
+        {
+            "age": rng.normal(np.array([30, 45, 60])[segment], 5).round().astype(int),
+            "spend": rng.normal(np.array([40, 90, 65])[segment], 10).round(2),
+            "visits": rng.poisson(np.array([2, 8, 4])[segment]),
+            "plan": [rng.choice(["basic", "plus", "premium"], p=plans[s]) for s in segment],
+            "newsletter": np.where(rng.random(n) < np.array([0.2, 0.5, 0.85])[segment], "yes", "no"),
+        }
+    ).convert_dtypes()
+    frame = frame.mask(rng.random(frame.shape) < 0.08)
+    frame.insert(0, "customer", [f"C{i:04d}" for i in range(1, n + 1)])
+    return frame
+
+
+if __name__ == "__main__":
+    for make in (biomarker, customers):
+        make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
