@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+import warnings
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -13,6 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 from emkit.cli.app import app
+from emkit.errors import DataWarning
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -25,8 +27,7 @@ WITH_DOCTESTS = sorted(
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
-    (tmp_path / "examples").mkdir()
-    shutil.copy(ROOT / "examples" / "faithful.csv", tmp_path / "examples")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
     text = page.read_text(encoding="utf-8")
@@ -36,7 +37,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(compile(lines_above + block[2], page, "exec"), vars(module))
         else:
             for line in re.findall(r"^\$ emkit\b(.*)", block[2], re.MULTILINE):
-                result = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
+                with warnings.catch_warnings(action="always", category=DataWarning):  # Such as a column left out.
+                    result = CliRunner().invoke(app, shlex.split(line, comments=True), catch_exceptions=False)
                 assert result.exit_code == 0, f"emkit{line}: {result.stderr}"
 
 
