@@ -1,6 +1,7 @@
 """Values that are known only to lie in a range: censored, or counted in bins."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,8 @@ class Intervals:
 
     def __init__(self, lower: Any, upper: Any) -> None:
         try:
+            if np.ndim(lower) and np.ndim(upper) and np.shape(lower) != np.shape(upper):
+                raise ValueError(f"they have {np.shape(lower)} and {np.shape(upper)}")
             ends = np.broadcast_arrays(np.array(lower, float), np.array(upper, float))
         except (TypeError, ValueError) as problem:
             raise InputError(f"lower and upper must be numbers of the same shape: {problem}.") from None
@@ -90,11 +93,16 @@ class Intervals:
     @classmethod
     def right_censored(cls, times: Any, events: Any) -> "Intervals":
         """Times that are exact where `events` is 1 or True, and lower limits where it is 0 or False."""
-        happened = np.asarray(events)
+        try:
+            happened = np.array(events, float)
+        except (TypeError, ValueError) as problem:
+            raise InputError(f"events must be 1 for an event and 0 for a censored time: {problem}.") from None
+        if happened.ndim != 1 or happened.shape != np.shape(times):
+            raise InputError(f"times and events must be two columns, but have {np.shape(times)} and {happened.shape}.")
         if not np.isin(happened, (0, 1)).all():
             row = int(np.isin(happened, (0, 1)).argmin())
             raise InputError(
-                f"events must be 1 for an event and 0 for a censored time, but is {happened[row]} in row {row}."
+                f"events must be 1 for an event and 0 for a censored time, but is {happened[row]:g} in row {row}."
             )
         return cls(times, np.where(happened, times, np.inf))
 
@@ -108,6 +116,9 @@ class Intervals:
     def __getitem__(self, which: Any) -> Any:
         lower, upper = self.lower[which], self.upper[which]
         return Intervals(lower, upper) if np.ndim(lower) else Cell(float(lower), float(upper))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """Cells, so that a column of a pandas frame can be set to intervals."""

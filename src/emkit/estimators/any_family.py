@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from emkit.arrays import Array, Params
 from emkit.data.containers import as_table
 from emkit.data.rows import Rows
@@ -20,6 +18,7 @@ from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.families.gaussian import Structure
 from emkit.families.gaussian.moments import matrices
+from emkit.parameters.space import as_numbers
 
 _MATRICES = ("covariances", "scale_matrices")
 
@@ -32,7 +31,7 @@ class AnyFamily(ComponentEstimator):
         return None
 
     def _read(self, X: Any) -> Table:
-        return as_table(X, planning.needed_names(self.family))
+        return as_table(X, planning.needed_names(self.family), dates_allowed=settings.is_auto(self.family))
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
         structure = None if settings.is_auto(self.covariance_type) else self.covariance_type
@@ -53,7 +52,8 @@ class AnyFamily(ComponentEstimator):
             )
         params = dict(given or {})
         for name in params.keys() & family.parameters.keys():
-            if name.endswith(_MATRICES) and len(family.parameters[name].shape) == 2 and np.ndim(params[name]) == 3:
+            diagonal = name.endswith(_MATRICES) and len(family.parameters[name].shape) == 2
+            if diagonal and as_numbers(params[name], f"{setting}[{name!r}]").ndim == 3:
                 params[name] = gaussian_shapes.diagonal_only(params[name], f"In {setting}, {name}")
         return params
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.data.intervals import bounds_of
 from emkit.data.schema import levels_in
-from emkit.data.table import Table
+from emkit.data.table import DATES, Table
 from emkit.errors import InputError
 
 _MOST_CODES = 7  # As on a rating scale.
@@ -41,12 +41,15 @@ def _reads_as_numbers(table: Table, j: int) -> bool:
     return (
         len(levels) > _MOST_CODES + 2
         and n_numbers > 0.8 * len(levels)
+        and not all(isinstance(level, int) for level in levels)  # Only a categorical type has such levels.
         and not all(hasattr(level, "closed") for level in levels)
     )
 
 
 def _reason_to_leave_out(table: Table, j: int) -> str | None:
     known = table.values[~np.isnan(table.values[:, j]), j]
+    if table.levels.get(j) is DATES:
+        return "holds dates or times"
     if len(known) == 0 or known.min() == known.max():
         return "is constant"
     if j in table.levels and len(table.levels[j]) > max(len(known) / 2, 20):
@@ -60,11 +63,11 @@ def _family_for(table: Table, j: int) -> str:
     known = table.values[~np.isnan(table.values[:, j]), j].astype(float)
     if table.upper is not None and (table.upper[:, j] > table.values[:, j]).any():
         return "gaussian"
+    if ((known == known.min()) | (known == known.max())).all():
+        return "bernoulli"
     if j not in table.levels and (known != np.floor(known)).any():
         return "gaussian"
     n_levels = len(levels_in(table, j))
-    if n_levels == 2:
-        return "bernoulli"
     if j in table.levels or (n_levels <= _MOST_CODES and known.min() != 0 and np.ptp(known) < _MOST_CODES):
         return "categorical"
     if not 0 <= known.min() <= 5:  # Whole numbers far from zero are rounded measurements, such as ages.

@@ -65,6 +65,9 @@ def plan(setting: Any, table: Table, k: int, covariance_type: str | None) -> Pla
         blocks += [(family, [source]) for source in sources] if apart else [(family, sources)]
     if not any(sources for _, sources in blocks):
         raise InputError("family leaves no column to fit.")
+    every = [source for _, sources in blocks for source in sources]
+    if both := {source.position for source in every} & {source.trials_at for source in every}:
+        raise InputError(f"Column {table.keys[both.pop()]!r} holds a binomial's trials, so it cannot have a family.")
     return Plan(blocks)
 
 
@@ -82,9 +85,10 @@ def _grouped(setting: Mapping[Any, Any], table: Table) -> list[tuple[Any, list[i
     seen: set[int] = set()
     for key, family in setting.items():
         positions = [_position(one, table, "family") for one in (key if isinstance(key, tuple) else [key])]
-        if twice := seen.intersection(positions):
-            raise InputError(f"family names the column {table.keys[twice.pop()]!r} twice.")
-        seen.update(positions)
+        for j in positions:
+            if j in seen:
+                raise InputError(f"family names the column {table.keys[j]!r} twice.")
+            seen.add(j)
         # Intervals may need a slower kind of step, which other columns are spared.
         censored = table.upper is not None and bool((table.upper[:, positions] > table.values[:, positions]).any())
         kind = key if isinstance(key, tuple) else (family.lower() if isinstance(family, str) else id(family), censored)
@@ -118,6 +122,8 @@ def _trials_position(binomial: Binomial, table: Table) -> int | None:
 
 
 def _source(family: Family, table: Table, j: int) -> Source:
+    if len({(binomial.trials, binomial.trials_at) for binomial in binomials(family)}) > 1:
+        raise InputError(f"The binomial components of column {table.keys[j]!r} must have the same trials.")
     if not family.categorical:
         return Source(j, trials_at=next((_trials_position(binomial, table) for binomial in binomials(family)), None))
     levels, name = list(getattr(family, "levels", None) or levels_in(table, j)), table.keys[j]

@@ -11,6 +11,7 @@ from emkit.data.schema import Schema, Source
 from emkit.data.table import Table
 from emkit.errors import CannotFitError, InputError
 from emkit.estimators.observations import Observations
+from emkit.estimators.planning import binomials
 from emkit.families.columns import Columns
 from emkit.families.family import Family
 from emkit.families.gaussian.feasibility import require_within_limits
@@ -44,7 +45,7 @@ class Layout:
                 values[:, source.trials_at] = self.columns[j].trials if rows.trials is None else rows.trials[:, j]
         return Table(values, names, levels={s.position: list(s.levels) for s in self.schema.sources if s.levels})
 
-    def require_support(self, family: Family, rows: Rows, table: Table) -> None:
+    def require_censorable(self, family: Family, rows: Rows, table: Table) -> None:
         if rows.upper is not None:
             for j in np.flatnonzero((rows.upper > rows.values).any(axis=0)).tolist():
                 if not family.family_of(j).censorable:
@@ -53,6 +54,9 @@ class Layout:
                         f"The {family.family_of(j).name} family takes no intervals, "
                         f"but there is one in {self._cell(table, row, j)}."
                     )
+
+    def require_support(self, family: Family, rows: Rows, table: Table) -> None:
+        self.require_censorable(family, rows, table)
         if family.restricted and (outside := family.outside_support(rows)).any():
             row, j = map(int, np.argwhere(outside)[0])
             own, value = family.family_of(j), rows.points[row, j]
@@ -124,11 +128,11 @@ def _require_within_limits(family: Any, sources: list[Source], k: int) -> None:
 
 
 def _detailed(column: Column, source: Source, family: Any, rows: Rows, j: int, limits: Any) -> Column:
-    binomial, trials = getattr(family, "families", [getattr(family, "family", family)])[0], 1.0
+    trials = 1.0
     if source.trials_at is not None and rows.trials is not None:
         trials = float(np.nanmedian(rows.trials[:, j]))
-    elif binomial.name == "binomial":
-        trials = float(binomial.trials)
+    elif own := binomials(family):
+        trials = float(own[0].trials or 1)
     if (source.levels, trials, limits) == ((), 1.0, None):
         return column
     return replace(

@@ -1,6 +1,7 @@
 """A family from a user's log-density function."""
 
 import copy
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -44,11 +45,21 @@ class Density(Univariate):
         discrete: bool = False,
         name: str | None = None,
     ) -> None:
+        if not callable(log_density):
+            raise InputError(f"log_density must be a function, but is {log_density!r}.")
+        if not (isinstance(parameters, Mapping) and parameters):
+            raise InputError(f"parameters must be a dict such as {{'loc': emkit.Real()}}, but is {parameters!r}.")
         for keyword, constraint in parameters.items():
             if type(constraint) not in (Real, Positive, Probability) or keyword == "weights":
                 raise InputError(
                     f"parameters[{keyword!r}] must be Real(), Positive() or Probability(), and not be called weights."
                 )
+        try:
+            inspect.signature(log_density).bind(0.0, **parameters)
+        except TypeError as problem:
+            raise InputError(f"log_density must take x and the parameters {list(parameters)}: {problem}.") from None
+        except ValueError:  # A compiled function may have no signature to check.
+            pass
         self._log_density, self._declared, self._given = log_density, dict(parameters), (log_cdf, log_sf, draw)
         self.name = name or getattr(log_density, "__name__", "density")
         self.continuous, self.censorable = not discrete, log_cdf is not None and not discrete
