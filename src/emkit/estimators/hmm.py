@@ -1,7 +1,7 @@
 """The hidden Markov model estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,60 +9,28 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.containers import columns_of
 from emkit.data.rows import Rows
-from emkit.data.table import Table
-from emkit.engine.loop import MAX_ITER, Result
-from emkit.engine.problem import Problem
+from emkit.engine.loop import MAX_ITER
 from emkit.engine.search import Effort
 from emkit.errors import InputError
 from emkit.estimators import planning, settings
 from emkit.estimators.any_family import AnyFamily
+from emkit.estimators.chain_fitting import FittedChain
 from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.observations import Observations
+from emkit.estimators.online_filter import OnlineFilter
 from emkit.estimators.sequences import Sequenced, read_sequences, restarts_from
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.families.nested import Nested
-from emkit.inference.analysis import normal_quantile
-from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.models.hmm.chain import Chain, stationary
-from emkit.models.hmm.forecasting import Forecast, forecast
+from emkit.models.hmm.forecasting import Forecast
 from emkit.models.hmm.model import HiddenMarkov
-from emkit.models.hmm.recursions import Recursions, restarts_of
+from emkit.models.hmm.recursions import Recursions
 from emkit.models.imputation import impute
 from emkit.parameters import Simplex, Space
 
 MOST_STATES = 1000
-
-
-@dataclass(kw_only=True)
-class FittedChain(FittedComponents):
-    model: HiddenMarkov
-    from_one_sequence: bool = False
-    group: str | None = None
-    """The column that marked the sequences. New data that have it are split by it too."""
-
-    def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
-        self.from_one_sequence = bool(restarts_of(problem.data).sum() == 1)
-        stays = result.state.stats.moves.sum(axis=1)
-        unused = np.flatnonzero((stays < 1e-3) & (self.model.parameters["transition"].free.sum(axis=1) > 1))
-        finding = super()._finding(problem, result, table)
-        if finding is None and len(unused) and not self.model.pseudocount:
-            return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
-        return finding
-
-    def initial(self, given: Any) -> Array:
-        """Where new sequences start."""
-        model, k = self.model, self.model.n_components
-        if not isinstance(given, str):
-            space = Space({"initial": Simplex(k)})
-            return space.impose(space.read_valid({"initial": given}, "this call"))["initial"]
-        choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
-        if choice == "auto" and self.from_one_sequence and not model.steady:
-            return model.parameters["initial"].impose(np.ones(k))
-        if choice in ("auto", "fitted"):
-            return model.chain(self.params).initial
-        return np.full(k, 1 / k) if choice == "uniform" else stationary(self.params["transition"])
 
 
 class HMM(AnyFamily):
@@ -322,9 +290,9 @@ class HMM(AnyFamily):
     def _log_likelihood_of_new(self, rows: Rows) -> float:
         return self._fitted.model.log_likelihood(self._fitted.params, rows, self._fitted.initial("auto"))
 
-    def online_filter(self, initial: Any = "auto") -> "OnlineFilter":
+    def online_filter(self, initial: Any = "auto") -> OnlineFilter:
         """A filter that takes one sequence as it arrives, at a constant cost for each row."""
-        return OnlineFilter(self, initial)
+        return OnlineFilter(self, self._fitted, initial)
 
     def forecast(self, X: Any, horizon: int = 1, *, level: float = 0.95, initial: Any = "auto") -> Forecast:
         """For the steps after the sequence X: the states' probabilities, and each column's mean and interval."""
@@ -380,47 +348,6 @@ class HMM(AnyFamily):
             upper=None if table.upper is None else sequenced.restored(table.upper),
         )
         return self._filled(X, original, filled)
-
-
-class OnlineFilter:
-    """Made by `HMM.online_filter`."""
-
-    def __init__(self, model: HMM, initial: Any) -> None:
-        self._estimator, self._fitted = model, model._fitted
-        self._chain = Chain(self._fitted.initial(initial), self._fitted.model.chain(self._fitted.params).transition)
-        self._log_next = self._chain.logs[0]
-        self.log_likelihood = 0.0
-        """Of all the rows so far."""
-
-    def update(self, X: Any) -> Array:
-        """Take the next row (a number, a list or a dict) or rows, and return the states' probabilities after each."""
-        fitted = self._fitted
-        one_row = np.ndim(next(iter(X.values()), 0)) == 0 if isinstance(X, Mapping) else np.ndim(X) < 2
-        one_row = one_row and (isinstance(X, Mapping) or np.size(X) == fitted.n_features)
-        if one_row and hasattr(X, "items") and fitted.names:
-            X = {name: [value] for name, value in X.items()}
-        elif one_row:
-            X = [list(X.values() if isinstance(X, Mapping) else X) if np.ndim(X) or isinstance(X, Mapping) else [X]]
-        rows = fitted.rows(self._estimator._table(X))
-        recursions = fitted.model.recursions(
-            fitted.params, replace(rows, restarts=np.zeros(len(rows), bool)), chain=self._chain
-        )
-        filtered, predictive, self._log_next = recursions.filtered(log_next=self._log_next)
-        self.log_likelihood += float(predictive.sum())
-        return np.exp(filtered[0] if one_row else filtered)
-
-    def forecast(self, horizon: int = 1, *, level: float = 0.95) -> Forecast:
-        fitted = self._fitted
-        normal_quantile(level)
-        found = forecast(
-            fitted.model.family, fitted.params, np.exp(self._log_next), settings.whole("horizon", horizon, 1), level
-        )
-        ends = (
-            fitted.layout.table_of(Rows(end), fitted.names, fitted.n_features).values
-            for end in (found.lower, found.upper)
-        )
-        lower, upper = np.sort(list(ends), axis=0)
-        return Forecast(found.states, self._estimator._as_data(Rows(found.mean)), lower, upper)
 
 
 def _refuse_lengths_as_y(y: Any, n_rows: int) -> None:

@@ -28,7 +28,7 @@ def lay_out(start: int, restarts: Array, weights: Array, labels: Array, rows: Ar
     for t in range(np.uintp(n_steps)):
         for s in range(np.uintp(STRANDS)):
             wanted = start + np.intp(s) * n_steps + np.intp(t)
-            row = np.uintp(min(max(wanted, 0), len(restarts) - 1))
+            row = np.uintp(min(max(int(wanted), 0), len(restarts) - 1))
             inside = np.intp(row) == wanted
             rows[t * np.uintp(STRANDS) + s] = row
             notes[t, RESTART, s] = restarts[row] | (not inside)

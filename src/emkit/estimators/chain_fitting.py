@@ -1,0 +1,48 @@
+"""What a fitted hidden Markov model holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.table import Table
+from emkit.engine.loop import Result
+from emkit.engine.problem import Problem
+from emkit.estimators import settings
+from emkit.estimators.component_fitting import FittedComponents
+from emkit.inference.verdict import Diagnosis, not_identified
+from emkit.models.hmm.chain import stationary
+from emkit.models.hmm.model import HiddenMarkov
+from emkit.models.hmm.recursions import restarts_of
+from emkit.parameters import Simplex, Space
+
+
+@dataclass(kw_only=True)
+class FittedChain(FittedComponents):
+    model: HiddenMarkov
+    from_one_sequence: bool = False
+    group: str | None = None
+    """The column that marked the sequences. New data that have it are split by it too."""
+
+    def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
+        self.from_one_sequence = bool(restarts_of(problem.data).sum() == 1)
+        stays = result.state.stats.moves.sum(axis=1)
+        unused = np.flatnonzero((stays < 1e-3) & (self.model.parameters["transition"].free.sum(axis=1) > 1))
+        finding = super()._finding(problem, result, table)
+        if finding is None and len(unused) and not self.model.pseudocount:
+            return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
+        return finding
+
+    def initial(self, given: Any) -> Array:
+        """Where new sequences start."""
+        model, k = self.model, self.model.n_components
+        if not isinstance(given, str):
+            space = Space({"initial": Simplex(k)})
+            return space.impose(space.read_valid({"initial": given}, "this call"))["initial"]
+        choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
+        if choice == "auto" and self.from_one_sequence and not model.steady:
+            return model.parameters["initial"].impose(np.ones(k))
+        if choice in ("auto", "fitted"):
+            return model.chain(self.params).initial
+        return np.full(k, 1 / k) if choice == "uniform" else stationary(self.params["transition"])

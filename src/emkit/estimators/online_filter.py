@@ -1,0 +1,57 @@
+"""Filtering and forecasting one sequence as it arrives."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.rows import Rows
+from emkit.estimators import settings
+from emkit.estimators.any_family import AnyFamily
+from emkit.estimators.chain_fitting import FittedChain
+from emkit.inference.analysis import normal_quantile
+from emkit.models.hmm.chain import Chain
+from emkit.models.hmm.forecasting import Forecast, forecast
+
+
+class OnlineFilter:
+    """Made by `HMM.online_filter`."""
+
+    def __init__(self, model: AnyFamily, fitted: FittedChain, initial: Any) -> None:
+        self._estimator, self._fitted = model, fitted
+        self._chain = Chain(self._fitted.initial(initial), self._fitted.model.chain(self._fitted.params).transition)
+        self._log_next = self._chain.logs[0]
+        self.log_likelihood = 0.0
+        """Of all the rows so far."""
+
+    def update(self, X: Any) -> Array:
+        """Take the next row (a number, a list or a dict) or rows, and return the states' probabilities after each."""
+        fitted = self._fitted
+        one_row = np.ndim(next(iter(X.values()), 0)) == 0 if isinstance(X, Mapping) else np.ndim(X) < 2
+        one_row = one_row and (isinstance(X, Mapping) or np.size(X) == fitted.n_features)
+        if one_row and hasattr(X, "items") and fitted.names:
+            X = {name: [value] for name, value in X.items()}
+        elif one_row:
+            X = [list(X.values() if isinstance(X, Mapping) else X) if np.ndim(X) or isinstance(X, Mapping) else [X]]
+        rows = fitted.rows(self._estimator._table(X))
+        recursions = fitted.model.recursions(
+            fitted.params, replace(rows, restarts=np.zeros(len(rows), bool)), chain=self._chain
+        )
+        filtered, predictive, self._log_next = recursions.filtered(log_next=self._log_next)
+        self.log_likelihood += float(predictive.sum())
+        return np.exp(filtered[0] if one_row else filtered)
+
+    def forecast(self, horizon: int = 1, *, level: float = 0.95) -> Forecast:
+        fitted = self._fitted
+        normal_quantile(level)
+        found = forecast(
+            fitted.model.family, fitted.params, np.exp(self._log_next), settings.whole("horizon", horizon, 1), level
+        )
+        ends = (
+            fitted.layout.table_of(Rows(end), fitted.names, fitted.n_features).values
+            for end in (found.lower, found.upper)
+        )
+        lower, upper = np.sort(list(ends), axis=0)
+        return Forecast(found.states, self._estimator._as_data(Rows(found.mean)), lower, upper)
