@@ -8,6 +8,7 @@ from harness import PEER_PYTHON, best_time, duration, in_r, isolated, print_tabl
 from inputs import clusters, shape
 
 N_STEPS = 10
+IN_FLOAT32 = {"pomegranate": 1e-5, "gmmx": 1e-3}  # Tolerances for the peers that keep some or all sums so.
 SHAPES = [
     (1_000_000, 1, 3, "full"),
     (1_000_000, 2, 8, "full"),
@@ -63,14 +64,14 @@ def pomegranate(n, d, k, structure):
 
 
 def gmmx(n, d, k, structure):
+    """In float32, which is all that it accepts."""
     import jax
-
-    jax.config.update("jax_enable_x64", True)
     from gmmx import EMFitter, GaussianMixtureModelJax
 
     X, means = map(jax.numpy.asarray, clusters(n, d, k))
     unit = np.tile(np.eye(d), (k, 1, 1)) if structure == "full" else np.ones((k, d))
-    start = GaussianMixtureModelJax.from_squeezed(means, unit, np.full(k, 1 / k), covariance_type=structure)
+    unit, weights = jax.numpy.asarray(unit), jax.numpy.full(k, 1 / k)
+    start = GaussianMixtureModelJax.from_squeezed(means, unit, weights, covariance_type=structure)
     fitter = EMFitter(max_iter=N_STEPS, tol=-1.0, reg_covar=0.0)
     seconds, result = best_time(lambda: jax.block_until_ready(fitter.fit(X, start)))
     return seconds, float(result.gmm.score(X))
@@ -108,8 +109,8 @@ def main(all_peers=True):
             "mclust": isolated(mclust, *case) if all_peers else None,
         }
         for name, result in peers.items():
-            if result:  # pomegranate keeps some of its sums in float32.
-                require_equal(reached, result[1], name, 1e-5 if name == "pomegranate" else 1e-8)
+            if result:
+                require_equal(reached, result[1], name, IN_FLOAT32.get(name, 1e-8))
         return shape(*case), duration(ours / N_STEPS), *(ratio(result and result[0], ours) for result in peers.values())
 
     header = ["rows x d, k", "emkit", "scikit-learn", "pomegranate", "gmmx", "mclust"]
