@@ -195,15 +195,8 @@ class Mixture(PartitionedModel):
     def _within_components(self, family: Nested, data: Rows) -> Params:
         """Parts that start alike stay alike, so each component's rows are first dealt out along their longest axis."""
         parts = Mixture(family.parts[0], n_jobs=self.n_jobs)
-        return family.joined(
-            [
-                {
-                    name: value
-                    for name, value in parts.from_partition(data, components.dealt_out(family, data)).items()
-                    if name != "weights"
-                }
-            ]
-        )
+        own = parts.from_partition(data.labelled(None), components.dealt_out(family, data))
+        return family.joined([{name: value for name, value in own.items() if name != "weights"}])
 
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the components: the rest comes from the rows nearest to each."""
