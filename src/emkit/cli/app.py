@@ -133,7 +133,7 @@ def predict(
         outputs.check_targets([model, file], [output])
         estimator = predicting.load(model)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
-        table = predicting.matching_columns(estimator, source, terminal)
+        table = predicting.matching_columns(estimator, source, group, terminal)
         added = outputs.predictions(estimator, table, predicting.groups(estimator, source, group))
         terminal.close()
         source.write_with(output, added)

@@ -21,12 +21,12 @@ def load(path: Path) -> Any:
     return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture])
 
 
-def matching_columns(model: Any, source: TableFile, terminal: Terminal) -> Table:
+def matching_columns(model: Any, source: TableFile, group: str | None, terminal: Terminal) -> Table:
     """By name, or in the file's order for a model that was fitted to an array."""
     if hasattr(model, "feature_names_in_"):
         names = model.feature_names_in_.tolist()
         return read(source, names, as_text=getattr(model, "levels_", ()))
-    used, _ = source.measurements()
+    used = [name for name in source.measurements()[0] if name not in source.resolve([group] if group else [])]
     if len(used) != model.n_features_in_:
         raise InputError(
             f"The model has {model.n_features_in_} columns without names, but {source.path} has {len(used)}: {used}."

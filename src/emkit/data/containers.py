@@ -60,6 +60,13 @@ def columns_of(X: Any) -> list[str]:
     return [] if (frame := _as_frame(X)) is None else list(frame.columns)
 
 
+def column_of(X: Any, name: str) -> Any:
+    """One of `columns_of(X)`, with its cells as they are."""
+    if isinstance(X, Table):
+        return X.cells(columns_of(X).index(name))
+    return X[name] if isinstance(X, Mapping) else _as_frame(X)[name].to_native()
+
+
 def _usable(names: Sequence[Any]) -> list[str] | None:
     return list(names) if all(isinstance(name, str) and name for name in names) else None
 

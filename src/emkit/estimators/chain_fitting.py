@@ -9,13 +9,14 @@ from emkit.arrays import Array
 from emkit.data.table import Table
 from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
+from emkit.errors import InputError
 from emkit.estimators import settings
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.models.hmm.chain import stationary
 from emkit.models.hmm.model import HiddenMarkov
 from emkit.models.hmm.recursions import restarts_of
-from emkit.parameters import Simplex, Space
+from emkit.parameters.space import as_numbers
 
 
 @dataclass(kw_only=True)
@@ -38,8 +39,10 @@ class FittedChain(FittedComponents):
         """Where new sequences start."""
         model, k = self.model, self.model.n_components
         if not isinstance(given, str):
-            space = Space({"initial": Simplex(k)})
-            return space.impose(space.read_valid({"initial": given}, "this call"))["initial"]
+            shares = as_numbers(given, "initial")
+            if shares.shape != (k,) or not (shares >= 0).all() or abs(shares.sum() - 1) > 1e-6:
+                raise InputError(f"initial must be {k} probabilities that add up to 1, but is {shares.tolist()}.")
+            return shares / shares.sum()
         choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
         if choice == "auto" and self.from_one_sequence and not model.steady:
             return model.parameters["initial"].impose(np.ones(k))

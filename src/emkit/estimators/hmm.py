@@ -19,7 +19,7 @@ from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.observations import Observations
 from emkit.estimators.online_filter import OnlineFilter
-from emkit.estimators.sequences import Sequenced, read_sequences, restarts_from
+from emkit.estimators.sequences import Sequenced, as_column, is_list_of_sequences, read_sequences, restarts_from
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.families.nested import Nested
@@ -112,7 +112,8 @@ class HMM(AnyFamily):
         self, X: Any, sample_weight: Any, labels: Any, *, lengths: Any = None, groups: Any = None
     ) -> Observations:
         settings.whole("n_components", self.n_components, 1, MOST_STATES)
-        sequenced = read_sequences(X, lengths, groups, planning.needed_names(self.family))
+        wanted = planning.needed_names(self.family)
+        sequenced = read_sequences(X, lengths, groups, wanted, dates_allowed=settings.is_auto(self.family))
         observed = self._observed(sequenced, sample_weight, labels, self.get_params(deep=False))
         return replace(observed, group=groups if isinstance(groups, str) else None)
 
@@ -296,8 +297,10 @@ class HMM(AnyFamily):
 
     def forecast(self, X: Any, horizon: int = 1, *, level: float = 0.95, initial: Any = "auto") -> Forecast:
         """For the steps after the sequence X: the states' probabilities, and each column's mean and interval."""
-        online = self.online_filter(initial)
-        online.update(X)
+        online, sequenced = self.online_filter(initial), self._sequenced(X)
+        if (count := sequenced.restarts.sum()) > 1:
+            raise InputError(f"forecast continues one sequence, but X holds {count}. Pass the rows of one.")
+        online.update(sequenced.table)
         return online.forecast(horizon, level=level)
 
     def sample(
@@ -341,6 +344,9 @@ class HMM(AnyFamily):
         filled = sequenced.restored(
             impute(fitted.model.family, fitted.params, recursions.data, shares.__getitem__, None, rng)
         )
+        if is_list_of_sequences(X):
+            pieces = np.split(filled, np.flatnonzero(sequenced.restarts)[1:])
+            return [self._filled_sequence(part, piece) for part, piece in zip(X, pieces, strict=True)]
         table = sequenced.table
         original = replace(
             table,
@@ -348,6 +354,11 @@ class HMM(AnyFamily):
             upper=None if table.upper is None else sequenced.restored(table.upper),
         )
         return self._filled(X, original, filled)
+
+    def _filled_sequence(self, part: Any, filled: Array) -> Any:
+        given = as_column(part) if np.ndim(part) == 1 else part
+        result = self._filled(given, self._table(given), filled)
+        return result if given is part else result[:, 0]
 
 
 def _refuse_lengths_as_y(y: Any, n_rows: int) -> None:

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.intervals import Intervals
 from emkit.data.rows import Rows
+from emkit.data.table import Table
 from emkit.estimators import settings
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.chain_fitting import FittedChain
+from emkit.estimators.sequences import as_column
 from emkit.inference.analysis import normal_quantile
 from emkit.models.hmm.chain import Chain
 from emkit.models.hmm.forecasting import Forecast, forecast
@@ -29,12 +32,7 @@ class OnlineFilter:
     def update(self, X: Any) -> Array:
         """Take the next row (a number, a list or a dict) or rows, and return the states' probabilities after each."""
         fitted = self._fitted
-        one_row = np.ndim(next(iter(X.values()), 0)) == 0 if isinstance(X, Mapping) else np.ndim(X) < 2
-        one_row = one_row and (isinstance(X, Mapping) or np.size(X) == fitted.n_features)
-        if one_row and hasattr(X, "items") and fitted.names:
-            X = {name: [value] for name, value in X.items()}
-        elif one_row:
-            X = [list(X.values() if isinstance(X, Mapping) else X) if np.ndim(X) or isinstance(X, Mapping) else [X]]
+        X, one_row = self._as_rows(X)
         rows = fitted.rows(self._estimator._table(X))
         recursions = fitted.model.recursions(
             fitted.params, replace(rows, restarts=np.zeros(len(rows), bool)), chain=self._chain
@@ -42,6 +40,23 @@ class OnlineFilter:
         filtered, predictive, self._log_next = recursions.filtered(log_next=self._log_next)
         self.log_likelihood += float(predictive.sum())
         return np.exp(filtered[0] if one_row else filtered)
+
+    def _as_rows(self, X: Any) -> tuple[Any, bool]:
+        """X as a table, and whether it was given as a single row."""
+        names, width = self._fitted.names, self._fitted.n_features
+        if isinstance(X, Mapping):
+            if np.ndim(next(iter(X.values()), 0)):
+                return X, False
+            return {name: [value] for name, value in X.items()}, True
+        if isinstance(X, Table | Intervals) or (isinstance(X, list | tuple) and any(np.ndim(row) for row in X)):
+            return X, False
+        if np.ndim(X) != 1:
+            return (X, False) if np.ndim(X) else ([[X]], True)
+        if names and hasattr(X, "items") and all(isinstance(key, str) for key in X.index) and X.name not in names:
+            return self._as_rows(dict(X.items()))  # A row of a pandas frame.
+        if width == 1 and len(X) != 1:
+            return as_column(X), False
+        return [list(X)], True
 
     def forecast(self, horizon: int = 1, *, level: float = 0.95) -> Forecast:
         fitted = self._fitted

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.containers import as_table, columns_of, from_columns
-from emkit.data.table import Table
+from emkit.data.containers import as_table, column_of, columns_of, from_columns
+from emkit.data.table import DATES, Table
 from emkit.errors import InputError
 
 
@@ -68,27 +68,41 @@ def restarts_from(lengths: Any, n_rows: int | None = None) -> Array:
     return restarts
 
 
-def read_sequences(X: Any, lengths: Any, groups: Any, wanted: Sequence[str] | None) -> Sequenced:
-    if _is_list_of_sequences(X):
+def read_sequences(
+    X: Any, lengths: Any, groups: Any, wanted: Sequence[str] | None, *, dates_allowed: bool = False
+) -> Sequenced:
+    if is_list_of_sequences(X):
         if lengths is not None or groups is not None:
             raise InputError("X is a list of sequences, so it needs neither lengths nor groups.")
-        X, lengths = _joined(X, wanted)
+        X, lengths = _joined(X, wanted, dates_allowed)
     if lengths is not None and groups is not None:
         raise InputError("Give either lengths or groups, not both.")
-    own: Table | None
     if isinstance(groups, str):
-        own = as_table(X, [groups])
-        if own.names is None:
-            raise InputError(f"groups={groups!r} names a column, but the data have no column names.")
-        table = as_table(X, wanted or [name for name in columns_of(X) if name != groups])
-    else:
-        table, own = as_table(X, wanted), None if groups is None else from_columns([groups], ["groups"])
+        if groups not in (names := columns_of(X)):
+            found = f"is not among {names}" if names else "the data have no column names"
+            raise InputError(f"groups={groups!r} names a column, but {found}.")
+        wanted, groups = wanted or [name for name in names if name != groups], column_of(X, groups)
+    table = as_table(X, wanted, dates_allowed=dates_allowed)
     n_rows = len(table.values)
-    if own is None:
+    if groups is None:
         return Sequenced(table, restarts_from(n_rows if lengths is None else lengths, n_rows))
-    if len(own.values) != n_rows:
-        raise InputError(f"groups must have a value for each of {n_rows} rows, but has {len(own.values)}.")
-    return _grouped(table, own.values[:, 0])
+    return _grouped(table, _keys(groups, n_rows))
+
+
+def _keys(groups: Any, n_rows: int) -> Array:
+    """A number for each different value, or NaN. As measurements, dates and long integers would run together."""
+    cells = np.asarray(groups, object if isinstance(groups, list) else None)
+    if cells.shape != (n_rows,):
+        raise InputError(f"groups must have a value for each of {n_rows} rows, but has shape {cells.shape}.")
+    if cells.dtype.kind in "fiu":
+        return cells
+    import pandas as pd
+
+    try:
+        codes = pd.factorize(cells)[0]
+    except TypeError:
+        raise InputError("groups must hold numbers, text or dates.") from None
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _grouped(table: Table, keys: Array) -> Sequenced:
@@ -105,28 +119,65 @@ def _grouped(table: Table, keys: Array) -> Sequenced:
     return Sequenced(moved, np.r_[True, np.diff(which[order]) != 0], order)
 
 
-def _is_list_of_sequences(X: Any) -> bool:
-    """Rather than a list of rows, which all have one length."""
+def is_list_of_sequences(X: Any) -> bool:
+    """Rather than a list of rows, which are lists of one length."""
     if not isinstance(X, list | tuple) or not X:
         return False
-    return (
-        isinstance(X[0], Mapping)
-        or np.ndim(X[0]) == 2
-        or (np.ndim(X[0]) == 1 and len({np.size(part) for part in X}) > 1)
-    )
+    if isinstance(X[0], Mapping) or len(_shape(X[0])) == 2:
+        return True
+    if len(_shape(X[0])) != 1:
+        return False
+    if len({_shape(part) for part in X}) > 1:
+        return True
+    if hasattr(X[0], "shape") and len(X[0]) > 1:
+        raise InputError(
+            f"X is a list of {len(X)} arrays of {len(X[0])} values, which could be rows or sequences. "
+            "For sequences, give each the shape (steps, 1). For rows, use np.array(X)."
+        )
+    return False
 
 
-def _joined(parts: Sequence[Any], wanted: Sequence[str] | None) -> tuple[Table, list[int]]:
-    parts = [np.asarray(part)[:, None] if np.ndim(part) == 1 else part for part in parts]
-    if all(isinstance(part, np.ndarray) and part.shape[1:] == parts[0].shape[1:] for part in parts):
+def _shape(part: Any) -> tuple[int, ...]:
+    try:
+        return np.shape(part)
+    except ValueError:
+        raise InputError("The rows of a sequence differ in length.") from None
+
+
+def _joined(parts: Sequence[Any], wanted: Sequence[str] | None, dates_allowed: bool) -> tuple[Table, list[int]]:
+    parts = [as_column(part) if len(_shape(part)) == 1 else part for part in parts]
+    if all(type(part) is np.ndarray and part.size and part.shape[1:] == parts[0].shape[1:] for part in parts):
         return as_table(np.concatenate(parts)), [len(part) for part in parts]
-    first = as_table(parts[0], wanted)
-    tables = [as_table(part, first.names) for part in parts]
-    for number, table in enumerate(tables):
-        if table.keys != first.keys:
-            raise InputError(f"Sequence {number} has the columns {table.keys}, but the first has {first.keys}.")
-    columns = [np.concatenate([table.cells(j) for table in tables]) for j in range(len(first.keys))]
-    return from_columns(columns, first.keys), [len(table.values) for table in tables]
+    tables: list[Table] = []
+    for number, part in enumerate(parts):
+        try:
+            tables.append(as_table(part, tables[0].names if tables else wanted, dates_allowed=dates_allowed))
+        except InputError as problem:
+            raise InputError(f"In sequence {number}: {problem}") from None
+        if tables[-1].keys != tables[0].keys:
+            raise InputError(
+                f"Sequence {number} has the columns {tables[-1].keys}, but the first has {tables[0].keys}."
+            )
+    keys = tables[0].keys
+    joined = from_columns([_joined_column(tables, j) for j in range(len(keys))], keys)
+    if any(table.upper is not None for table in tables):
+        upper = np.concatenate([table.values if table.upper is None else table.upper for table in tables])
+        upper[:, list(joined.levels)] = joined.values[:, list(joined.levels)]
+        joined = joined.with_ends(joined.values, upper)
+    return joined, [len(table.values) for table in tables]
+
+
+def as_column(part: Any) -> Any:
+    """Frames' own columns and intervals are taken as they are, with their names and ends."""
+    if isinstance(part, list | tuple):
+        return [[cell] for cell in part]
+    return part[:, None] if isinstance(part, np.ndarray) else part
+
+
+def _joined_column(tables: Sequence[Table], j: int) -> Array:
+    if any(table.levels.get(j) is DATES for table in tables):
+        return np.zeros(sum(len(table.values) for table in tables), "datetime64[s]")
+    return np.concatenate([table.cells(j) for table in tables])
 
 
 def given_sequences(estimator: Any, lengths: Any, groups: Any) -> dict[str, Any]:
