@@ -1,4 +1,4 @@
-"""Write biomarker.csv and customers.csv. Both are simulated, and describe no real person."""
+"""Write biomarker.csv, customers.csv and pumps.csv. All are simulated, and describe no real person."""
 
 from pathlib import Path
 
@@ -35,6 +35,25 @@ def customers(n=600, seed=0):
     return frame
 
 
+def pumps(n_pumps=6, n_days=120, seed=0):
+    """Daily readings of pumps that are steady or strained, with 6% of the cells missing completely at random."""
+    rng = np.random.default_rng(seed)
+    strained = np.zeros((n_days, n_pumps), int)
+    for day in range(n_days):
+        strained[day] = rng.random(n_pumps) < (np.where(strained[day - 1], 0.85, 0.05) if day else 0.25)
+    state = strained.ravel()
+    frame = pd.DataFrame(
+        {
+            "vibration": rng.normal(np.array([2.0, 3.2])[state], np.array([0.4, 0.7])[state]).round(2),
+            "alarms": rng.poisson(np.array([0.5, 3.0])[state]),
+        }
+    ).convert_dtypes()
+    frame = frame.mask(rng.random(frame.shape) < 0.06)
+    frame.insert(0, "pump", [f"P{i}" for i in range(1, n_pumps + 1)] * n_days)
+    frame.insert(0, "date", pd.date_range("2024-01-01", periods=n_days).repeat(n_pumps))
+    return frame
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers):
+    for make in (biomarker, customers, pumps):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
