@@ -1,12 +1,16 @@
 """A Markov chain's own arithmetic."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations, cycle, islice
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.parameters import Simplex
+
+_MOST_SWAPS = 200
 
 
 @dataclass(frozen=True)
@@ -61,3 +65,17 @@ def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Arr
         if settled:
             break
     return transition
+
+
+def best_by_swaps(score: Callable[[Array], float], order: Array) -> Array:
+    """An order of the states that no swap of two improves, or the best that a bounded search finds."""
+    pairs = sorted(combinations(range(len(order)), 2), key=lambda pair: pair[1] - pair[0])
+    best, failures = score(order), 0
+    for a, b in islice(cycle(pairs), _MOST_SWAPS):
+        swapped = order.copy()
+        swapped[[a, b]] = order[[b, a]]
+        if (reached := score(swapped)) > best + 1e-9 * abs(best):
+            order, best, failures = swapped, reached, 0
+        elif (failures := failures + 1) == len(pairs):
+            break
+    return order

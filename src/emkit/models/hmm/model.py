@@ -15,7 +15,7 @@ from emkit.families.family import Family
 from emkit.kernels.chains import stepwise
 from emkit.models import components
 from emkit.models.hmm import sequences
-from emkit.models.hmm.chain import Chain, stationary, stationary_gradient, transition_under_stationarity
+from emkit.models.hmm.chain import Chain, best_by_swaps, stationary, stationary_gradient, transition_under_stationarity
 from emkit.models.hmm.recursions import Recursions, restarts_of
 from emkit.models.mixture import Mixture
 from emkit.parameters import Simplex, Space
@@ -144,26 +144,35 @@ class HiddenMarkov(PartitionedModel):
         return own if self.family.continuous else np.c_[own, sequences.moving_average(own)], data.weight_of_each
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
-        k, weights = self.n_components, data.weight_of_each
+        k = self.n_components
         labels = labels if data.labels is None else components.agreeing_with(data.labels, labels, k)
         labels = self._in_the_order_of_the_chain(data, labels) if near is None and data.labels is None else labels
         own = self.emissions.from_partition(data.labelled(None), labels, near and near | {"weights": np.full(k, 1 / k)})
-        moving = ~restarts_of(data)[1:] & (labels[1:] >= 0) & (labels[:-1] >= 0)
-        moves = np.bincount((labels[:-1] * k + labels[1:])[moving], weights[1:][moving], k * k).reshape(k, k)
+        moves = sequences.counted(data, labels, k)[1]
         counts = {"initial": np.ones(k), "transition": moves + (1 + 0.03 * moves.sum(axis=1, keepdims=True)) / k}
         return {name: c.maximize(counts[name], counts[name]) for name, c in self.simplexes.items()} | {
             n: own[n] for n in self.family.parameters
         }
 
     def _in_the_order_of_the_chain(self, data: Rows, labels: Array) -> Array:
-        """Where some moves are ruled out, as from left to right, the states are numbered by when they occur."""
-        if self.parameters["transition"].fixed is None:
+        """A chain with fixed entries tells the states apart, so the parts of a partition are numbered to suit it."""
+        if all(constraint.fixed is None for constraint in self.simplexes.values()):
             return labels
-        known = np.maximum(labels, 0)
-        when = np.bincount(known, sequences.positions(data), self.n_components) / np.maximum(
-            np.bincount(known, minlength=self.n_components), 1
-        )
-        return np.where(labels < 0, -1, when.argsort().argsort()[known])
+        k, known = self.n_components, labels >= 0
+        sizes = np.maximum(np.bincount(labels[known], minlength=k), 1)
+        when = np.bincount(labels[known], sequences.positions(data)[known], k) / sizes
+        firsts, moves = sequences.counted(data, labels, k)
+
+        def suitability(order: Array) -> float:
+            counts = {"initial": firsts[order], "transition": moves[np.ix_(order, order)]}
+            # A partition has stray rows, so a move that is ruled out only counts against an order.
+            return sum(
+                float(np.sum(counts[name] * np.log(c.maximize(counts[name], np.ones(c.shape)) + 1e-4)))
+                for name, c in self.simplexes.items()
+            )
+
+        order = best_by_swaps(suitability, when.argsort())  # By time, as suits a chain from left to right.
+        return np.where(known, order.argsort()[labels], -1)
 
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the states."""

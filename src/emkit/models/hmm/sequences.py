@@ -25,6 +25,14 @@ def positions(data: Rows) -> Array:
     return np.arange(len(data)) - np.flatnonzero(restarts_of(data))[numbers(data)]
 
 
+def counted(data: Rows, states: Array, k: int) -> tuple[Array, Array]:
+    """The weighted counts of first states and of moves, leaving out rows whose state is -1."""
+    restarts, weights, known = restarts_of(data), data.weight_of_each, states >= 0
+    moving = ~restarts[1:] & known[1:] & known[:-1]
+    moves = np.bincount((states[:-1] * k + states[1:])[moving], weights[1:][moving], k * k)
+    return np.bincount(states[restarts & known], weights[restarts & known], k), moves.reshape(k, k)
+
+
 def moving_average(values: Array) -> Array:
     sums = np.cumsum(np.pad(values, ((_WINDOW // 2 + 1, _WINDOW // 2), (0, 0)), mode="edge"), axis=0)
     return (sums[_WINDOW:] - sums[:-_WINDOW]) / _WINDOW
