@@ -112,3 +112,11 @@ def test_errors_from_many_sequences_agree(method, model):
     found = fitted.standard_errors(method=method, random_state=0)
     for name, expected in fitted.standard_errors().items():
         assert_allclose(found[name], expected, rtol=0.3)
+
+
+def test_known_states_may_use_some_of_the_names():
+    model = hmm().fit(VALUES, labels=[("low", "high")[s] if i % 9 == 0 else None for i, s in enumerate(STATES)])
+    shares = model.predict_proba([[np.nan], [np.nan]], labels=["low", None])
+    assert_allclose(shares, [[0, 1], model.transition_[1]], atol=1e-12)
+    with pytest.raises(em.InputError, match="one is 'middle'"):
+        model.predict([[1.0]], labels=["middle"])

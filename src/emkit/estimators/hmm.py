@@ -238,9 +238,13 @@ class HMM(AnyFamily):
 
     def _known_states(self, sequenced: Sequenced, labels: Any) -> Array | None:
         observed = self._observed(sequenced, None, labels, self._fitted.settings)
-        if observed.label_names not in (None, self._fitted.label_names):
-            raise InputError(f"labels must be the states' numbers, or use all of the names {self._fitted.label_names}.")
-        return observed.rows.labels
+        given, names = observed.label_names, self._fitted.label_names or []
+        if given is None or observed.rows.labels is None:
+            return observed.rows.labels
+        if unknown := [name for name in given if name not in names]:
+            others = f" or among {names}" if names else ""
+            raise InputError(f"labels must be the states' numbers{others}, but one is {unknown[0]!r}.")
+        return np.array([*map(names.index, given), -1])[observed.rows.labels]
 
     def predict(
         self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto", labels: Any = None
