@@ -97,3 +97,10 @@ def test_a_list_keeps_its_intervals():
 def test_mistakes_are_named(X, given, message):
     with pytest.raises(em.InputError, match=message):
         hmm().fit(X, **given)
+
+
+@pytest.mark.parametrize("call", ["predict", "predict_proba", "filter", "score_samples"])
+def test_calls_refuse_lengths_by_position(call):
+    model = em.HMM(2, random_state=0).fit(VALUES, lengths=LENGTHS)
+    with pytest.raises(em.InputError, match=r"lengths=\.\.\."):
+        getattr(model, call)(VALUES, LENGTHS)

@@ -134,7 +134,7 @@ def predict(
         estimator = predicting.load(model)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
         table = predicting.matching_columns(estimator, source, group, terminal)
-        added = outputs.predictions(estimator, table, predicting.groups(estimator, source, group))
+        added = outputs.predictions(estimator, table, predicting.groups(estimator, source, group, terminal))
         terminal.close()
         source.write_with(output, added)
 

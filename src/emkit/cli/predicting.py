@@ -35,7 +35,7 @@ def matching_columns(model: Any, source: TableFile, group: str | None, terminal:
     return replace(source.table(used), names=None)
 
 
-def groups(model: Any, source: TableFile, group: str | None) -> Array | None:
+def groups(model: Any, source: TableFile, group: str | None, terminal: Terminal) -> Array | None:
     """By the column that is named, or else by the one that the fit used, if the file has it."""
     if not isinstance(model, HMM):
         if group is not None:
@@ -43,4 +43,6 @@ def groups(model: Any, source: TableFile, group: str | None) -> Array | None:
         return None
     remembered = model._fitted.group
     present = remembered and remembered.casefold() in (name.casefold() for name in source.names)
+    if remembered and not present and group is None:
+        terminal.say(f"{source.path} has no column {remembered!r}, so its rows are taken as one sequence.")
     return read_groups(source, group or (remembered if present else None))

@@ -247,9 +247,16 @@ class HMM(AnyFamily):
         return np.array([*map(names.index, given), -1])[observed.rows.labels]
 
     def predict(
-        self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto", labels: Any = None
+        self,
+        X: Any,
+        *misplaced: Any,
+        lengths: Any = None,
+        groups: Any = None,
+        initial: Any = "auto",
+        labels: Any = None,
     ) -> Array:
         """The most probable path (Viterbi). It need not pass through each step's most probable state."""
+        _refuse_misplaced(misplaced)
         recursions, sequenced = self._recursions(X, lengths, groups, initial, labels)
         return sequenced.restored(recursions.path())
 
@@ -260,19 +267,30 @@ class HMM(AnyFamily):
         return self.predict(X, lengths=lengths, groups=groups)
 
     def predict_proba(
-        self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto", labels: Any = None
+        self,
+        X: Any,
+        *misplaced: Any,
+        lengths: Any = None,
+        groups: Any = None,
+        initial: Any = "auto",
+        labels: Any = None,
     ) -> Array:
         """Rows x states: smoothed probabilities, given the whole of each sequence."""
+        _refuse_misplaced(misplaced)
         recursions, sequenced = self._recursions(X, lengths, groups, initial, labels)
         return sequenced.restored(recursions.smoothed())
 
-    def filter(self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto") -> Array:
+    def filter(self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, initial: Any = "auto") -> Array:
         """Rows x states: filtered probabilities, given each row and those before it."""
+        _refuse_misplaced(misplaced)
         recursions, sequenced = self._recursions(X, lengths, groups, initial)
         return sequenced.restored(np.exp(recursions.filtered()[0]))
 
-    def score_samples(self, X: Any, *, lengths: Any = None, groups: Any = None, initial: Any = "auto") -> Array:
+    def score_samples(
+        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, initial: Any = "auto"
+    ) -> Array:
         """The log-density of each row given those before it. They add up to the log-likelihood."""
+        _refuse_misplaced(misplaced)
         recursions, sequenced = self._recursions(X, lengths, groups, initial)
         return sequenced.restored(recursions.predictive())
 
@@ -368,3 +386,8 @@ class HMM(AnyFamily):
 def _refuse_lengths_as_y(y: Any, n_rows: int) -> None:
     if y is not None and (np.size(y) != n_rows or np.sum(np.asarray(y) == 1) == n_rows > 1):
         raise InputError("The second argument is y, which is ignored. Pass the sequences' lengths by name: lengths=...")
+
+
+def _refuse_misplaced(arguments: tuple[Any, ...]) -> None:
+    if arguments:
+        raise InputError("Only X goes by position. Pass the sequences' lengths by name: lengths=...")
