@@ -72,6 +72,18 @@ def test_left_to_right_zeros_stay_and_are_not_counted():
         assert model.initial_.tolist() == [1, 0, 0]
 
 
+@pytest.mark.parametrize("n", [30, 300])
+def test_labels_that_the_zeros_rule_out_are_refused(n):
+    X = (np.random.default_rng(1).normal(size=3 * n) + 5 * np.repeat([0, 1, 2], n))[:, None]
+    labels = np.full(3 * n, -1)
+    labels[[3, 40 * n // 30, -1]] = 0, 1, 2
+    model = em.HMM(3, start=LEFT_TO_RIGHT, random_state=0).fit(X, labels=labels)
+    labels[-5] = 0
+    for call in model.predict, model.predict_proba, model.fit, em.HMM(3, start=model.params_).fit:
+        with pytest.raises(em.InputError, match=f"no path reaches state 0 at row {3 * n - 5}"):
+            call(X, labels=labels)
+
+
 def test_a_new_symbol_is_named_unless_it_was_declared():
     X, new = np.array(["a", "b", "c"])[np.clip(chain(300)[0] // 2, 0, 2).astype(int)], [["a"], ["z"], ["b"]]
     model = em.HMM(2, "categorical", random_state=0).fit(X)

@@ -89,6 +89,13 @@ def test_outliers(kind, size):
     check(start, X, [900])
 
 
+@pytest.mark.parametrize("chance", [1e-30, 1e-120, 1e-160, 1e-320])
+@pytest.mark.parametrize("gap", [8, 30])
+def test_moves_that_are_all_but_ruled_out(chance, gap):
+    start, X, _ = simulated("mixing", 3, [600], gap)
+    check(start | {"transition": np.eye(3) + chance}, X, [600])
+
+
 def test_a_gap_longer_than_a_strand_where_two_blocks_meet():
     start, X, _ = simulated("sticky", 8, [8000])
     X[3000:5000] = np.nan

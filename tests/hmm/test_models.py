@@ -120,6 +120,13 @@ def test_symbols():
     )
 
 
+def test_lognormal_emissions_are_gaussian_on_logarithms():
+    X = drawn("gaussian")
+    plain, model = fit(X), fit(np.exp(X), "lognormal")
+    assert model.log_likelihood_ == pytest.approx(plain.log_likelihood_ - X.sum(), abs=1e-5)
+    assert_allclose(model.standard_errors()["transition"], plain.standard_errors()["transition"], rtol=1e-3)
+
+
 def test_mixed_columns():
     size, count = drawn("gaussian"), drawn("poisson", 2)
     model = fit({"size": size[:, 0], "count": count[:, 0]}, {"size": "gaussian", "count": "poisson"})
