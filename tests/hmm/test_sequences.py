@@ -104,3 +104,15 @@ def test_calls_refuse_lengths_by_position(call):
     model = em.HMM(2, random_state=0).fit(VALUES, lengths=LENGTHS)
     with pytest.raises(em.InputError, match=r"lengths=\.\.\."):
         getattr(model, call)(VALUES, LENGTHS)
+
+
+def test_a_label_that_is_ruled_out_is_named_by_its_own_row():
+    model = em.HMM(2, start={"transition": [[0.5, 0.5], [0, 1]]})
+    X, groups = np.arange(8.0)[:, None] ** 2, list("abababab")
+    with pytest.raises(em.InputError, match="state 0 at row 4"):
+        model.fit(X, groups=groups, labels=[0, 0, 1, 0, 0, 1, 1, 1])
+
+
+def test_a_stationary_start_needs_states_that_recur():
+    with pytest.raises(em.InputError, match="leaves state 0 for good"):
+        em.HMM(2, start={"transition": [[0.5, 0.5], [0, 1]]}, initial="stationary").fit(VALUES)

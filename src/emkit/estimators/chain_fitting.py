@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
@@ -13,9 +14,9 @@ from emkit.errors import InputError
 from emkit.estimators import settings
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.inference.verdict import Diagnosis, not_identified
-from emkit.models.hmm.chain import stationary
+from emkit.models.hmm.chain import Chain, stationary
 from emkit.models.hmm.model import HiddenMarkov
-from emkit.models.hmm.recursions import restarts_of
+from emkit.models.hmm.recursions import Recursions, restarts_of
 from emkit.parameters.space import as_numbers
 
 
@@ -49,3 +50,16 @@ class FittedChain(FittedComponents):
         if choice in ("auto", "fitted"):
             return model.chain(self.params).initial
         return np.full(k, 1 / k) if choice == "uniform" else stationary(self.params["transition"])
+
+
+def require_a_path(chain: Chain, data: Rows, table: Table) -> None:
+    """Raise unless the chain's zeros leave some path through the known states."""
+    if data.labels is None or (chain.initial.all() and chain.transition.all()):
+        return
+    blind = Recursions(lambda rows: np.zeros((len(chain.initial), len(rows))), chain, data, 1, 1)
+    if (blocked := ~(blind.filtered()[1] > -1e299)).any():
+        row = int(blocked.argmax())
+        raise InputError(
+            "The labels need a move or a first state whose probability is 0: "
+            f"no path reaches state {data.labels[row]} at {table.place(row)}."
+        )

@@ -14,7 +14,7 @@ from emkit.engine.search import Effort
 from emkit.errors import InputError
 from emkit.estimators import planning, settings
 from emkit.estimators.any_family import AnyFamily
-from emkit.estimators.chain_fitting import FittedChain
+from emkit.estimators.chain_fitting import FittedChain, require_a_path
 from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.observations import Observations
@@ -121,6 +121,7 @@ class HMM(AnyFamily):
         fitted, rows = super()._specify(observed)
         assert isinstance(fitted, FittedChain)
         fitted.group = observed.group
+        require_a_path(fitted.model.loosest_chain, rows, observed.table)
         return fitted, rows
 
     def _observe_again(self, X: Any, sample_weight: Any, labels: Any = None, **structure: Any) -> Observations:
@@ -160,6 +161,10 @@ class HMM(AnyFamily):
         model = HiddenMarkov(
             family, fixed=fixed, steady=word == "stationary", pseudocount=pseudocount, n_jobs=settings.jobs(self.n_jobs)
         )
+        if model.steady and (transient := np.flatnonzero(model.loosest_chain.initial < 1e-50)).size:
+            raise InputError(
+                f"The chain leaves state {transient[0]} for good, so with initial='stationary' it is never in it."
+            )
         return FittedChain(
             params={},
             names=names,
@@ -234,7 +239,9 @@ class HMM(AnyFamily):
         fitted, sequenced = self._fitted, self._sequenced(X, lengths, groups)
         known = None if labels is None else self._known_states(sequenced, labels)
         rows = fitted.rows(sequenced.table, Rows(sequenced.table.values, labels=known, restarts=sequenced.restarts))
-        return fitted.model.recursions(fitted.params, rows, fitted.initial(initial)), sequenced
+        recursions = fitted.model.recursions(fitted.params, rows, fitted.initial(initial))
+        require_a_path(recursions.chain, rows, sequenced.table)
+        return recursions, sequenced
 
     def _known_states(self, sequenced: Sequenced, labels: Any) -> Array | None:
         observed = self._observed(sequenced, None, labels, self._fitted.settings)

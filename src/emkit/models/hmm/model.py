@@ -16,7 +16,7 @@ from emkit.kernels.chains import stepwise
 from emkit.models import components
 from emkit.models.hmm import sequences
 from emkit.models.hmm.chain import Chain, best_by_swaps, stationary, stationary_gradient, transition_under_stationarity
-from emkit.models.hmm.recursions import Recursions, require_a_path, restarts_of
+from emkit.models.hmm.recursions import Recursions, restarts_of
 from emkit.models.mixture import Mixture
 from emkit.parameters import Simplex, Space
 
@@ -67,7 +67,7 @@ class HiddenMarkov(PartitionedModel):
         )
 
     @cached_property
-    def _loosest_chain(self) -> Chain:
+    def loosest_chain(self) -> Chain:
         """With no zeros but those that are fixed."""
         return self.chain({name: c.impose(np.ones(c.shape)) for name, c in self.simplexes.items()})
 
@@ -81,8 +81,6 @@ class HiddenMarkov(PartitionedModel):
         chain = chain or (
             self.chain(params) if initial is None else Chain(initial, np.ascontiguousarray(params["transition"]))
         )
-        if initial is not None:  # New data. In a fit, a step to a zero is for the engine to turn down.
-            require_a_path(chain, data)
         return Recursions(partial(self.family.log_density, params), chain, data, self.family.work_per_row, self.n_jobs)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
@@ -152,7 +150,6 @@ class HiddenMarkov(PartitionedModel):
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         k = self.n_components
-        require_a_path(self._loosest_chain, data)
         labels = labels if data.labels is None else components.agreeing_with(data.labels, labels, k)
         labels = self._in_the_order_of_the_chain(data, labels) if near is None and data.labels is None else labels
         own = self.emissions.from_partition(data.labelled(None), labels, near and near | {"weights": np.full(k, 1 / k)})
@@ -184,7 +181,6 @@ class HiddenMarkov(PartitionedModel):
 
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the states."""
-        require_a_path(self._loosest_chain, data)
         if len(given) == len(self.parameters):
             return given
         near = self.emissions.provisional | given

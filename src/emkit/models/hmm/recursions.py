@@ -14,7 +14,6 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.batches import add, add_in_order, add_up
 from emkit.data.rows import Rows
-from emkit.errors import InputError
 from emkit.kernels.chains import decoding, smoothing, stepwise
 from emkit.kernels.chains.strands import STRANDS, lay_out
 from emkit.kernels.posterior import weights_and_labels
@@ -43,19 +42,6 @@ class Block(NamedTuple):
 
 def restarts_of(rows: Rows) -> Array:
     return np.arange(len(rows)) == 0 if rows.restarts is None else rows.restarts
-
-
-def require_a_path(chain: Chain, data: Rows) -> None:
-    """Raise unless the chain's zeros leave some path through the known states."""
-    if data.labels is None or (chain.initial.all() and chain.transition.all()):
-        return
-    blind = Recursions(lambda rows: np.zeros((len(chain.initial), len(rows))), chain, data, 1, 1)
-    if (blocked := ~(blind.filtered()[1] > -1e299)).any():
-        row = int(blocked.argmax())
-        raise InputError(
-            "The labels need a move or a first state whose probability is 0: "
-            f"no path reaches state {data.labels[row]} at row {row}."
-        )
 
 
 def _block(data: Rows, restarts: Array, n_steps: int, first: int) -> Block:
