@@ -57,21 +57,22 @@ def hmmlearn(family, n, k, n_sequences):
 
 
 def dynamax(family, n, k, n_sequences):
-    """Its step is timed as the compiled E-step and M-step alone. They have weak priors that cannot be switched off."""
+    """Its step is timed as the compiled E-step and M-step alone. Its emissions keep their weak priors."""
     import jax
 
     jax.config.update("jax_enable_x64", True)
     from dynamax.hidden_markov_model import CategoricalHMM, DiagonalGaussianHMM
 
     X, start = draw(family, n, k)
+    flat = {"initial_probs_concentration": 1 + 1e-9, "transition_matrix_concentration": 1 + 1e-9}
     chain = {"initial_probs": start["initial"], "transition_matrix": start["transition"]}
     if family == "gaussian":
         model, own = (
-            DiagonalGaussianHMM(k, 1),
+            DiagonalGaussianHMM(k, 1, **flat),
             {"emission_means": start["means"], "emission_scale_diags": start["covariances"]},
         )
     else:
-        model, own = CategoricalHMM(k, 1, N_SYMBOLS), {"emission_probs": start["probabilities"][:, None]}
+        model, own = CategoricalHMM(k, 1, N_SYMBOLS, **flat), {"emission_probs": start["probabilities"][:, None]}
     params, properties = model.initialize(jax.random.PRNGKey(0), **jax.tree.map(jax.numpy.asarray, chain | own))
     X, state = jax.numpy.asarray(X.reshape(n_sequences, -1, 1)), model.initialize_m_step_state(params, properties)
 

@@ -5,6 +5,7 @@ The batches depend on the data's size alone, and so the sum has the same bits on
 
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from typing import Any, TypeVar
 
 from emkit.data.rows import Rows
@@ -61,6 +62,7 @@ class _OrderedSum:
             self._work()  # The caller works too, and so meets KeyboardInterrupt after one batch at most.
         finally:
             started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)  # Even after a failure, or they might write where the caller tries again.
         for helper in started:
             helper.result()
         return self.total

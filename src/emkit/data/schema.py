@@ -72,7 +72,8 @@ class Schema:
                         f"{table.cell(int(intervals[:, j].argmax()), self.sources[j].position)}, "
                         "which holds categories."
                     )
-                values[:, j] = _codes(table, self.sources[j], values[:, j])
+                if not _are_codes(table, self.sources[j], rows.values[:, j]):
+                    values[:, j] = _codes(table, self.sources[j], values[:, j])
             upper = None if intervals is None else np.where(intervals, rows.upper, values)  # type: ignore[arg-type]
         trials = table.values[:, self._trials_at].astype(float) if self._trials_at else None
         rows = Rows(values, gaps=rows.gaps, upper=upper, trials=trials)
@@ -116,6 +117,16 @@ def _cells(table: Table, position: int, column: Array) -> tuple[list[Any], Array
 
 def levels_in(table: Table, position: int) -> list[Any]:
     return _cells(table, position, np.ascontiguousarray(table.values[:, position]))[0]
+
+
+def _are_codes(table: Table, source: Source, column: Array) -> bool:
+    """Whether the cells are the positions of their levels already, as 0, 1, 2 ... often are."""
+    return (
+        source.position not in table.levels
+        and list(source.levels) == list(range(len(source.levels)))
+        and 0 <= column.min() <= column.max() < len(source.levels)
+        and (column.dtype.kind != "f" or bool((column == np.floor(column)).all()))
+    )
 
 
 def _codes(table: Table, source: Source, column: Array) -> Array:

@@ -24,7 +24,7 @@ from emkit.kernels.chains.strands import (
 from emkit.kernels.compiler import kernel, part, reads, real, writes
 from emkit.kernels.elementary import exp, log
 from emkit.kernels.tiles import aligned, per_thread
-from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
+from emkit.kernels.vectors import LANES, ROWS, if_greater, in_every_lane, in_every_row, lanes_at, rows_at, store, total
 
 _FLOOR, _MARGIN = 1e-140, 1e-110
 AGREEMENT, _CHECK_EVERY = 3e-13, 8
@@ -33,7 +33,7 @@ AGREEMENT, _CHECK_EVERY = 3e-13, 8
 @per_thread
 def _scratch(n_steps: int, k: int) -> tuple[Array, ...]:
     shapes = [(n_steps + 1, k)] * 3 + [(n_steps,)] * 2 + [(k,)] * 2
-    return tuple(aligned(*shape, STRANDS) for shape in shapes)
+    return aligned(k, n_steps * STRANDS), *(aligned(*shape, STRANDS) for shape in shapes)
 
 
 def smooth(
@@ -43,13 +43,14 @@ def smooth(
     of moves and of first states, the messages that entered each strand from either side, and the log-likelihood.
 
     That is NaN if the strands did not settle, and minus infinity if the floor may have mattered.
+    The thread's next call overwrites the smoothed probabilities.
     """
     k, n_steps = len(initial), len(notes)
-    shares, predictive = np.empty((k, n_steps * STRANDS)), np.empty((n_steps, STRANDS))
+    (shares, *scratch), predictive = _scratch(n_steps, k), np.empty((n_steps, STRANDS))
     moves, firsts, entering = np.zeros((k, k)), np.zeros(k), np.empty((2, k, STRANDS))
     chain = initial, matrix, np.ascontiguousarray(matrix.T)
     outputs = shares, predictive, moves, firsts, entering
-    return *outputs, _smooth(densities, notes, *chain, n_rounds, least_share, *outputs, *_scratch(n_steps, k))
+    return *outputs, _smooth(densities, notes, *chain, n_rounds, least_share, *outputs, *scratch)
 
 
 @part
@@ -144,30 +145,35 @@ def _backward(
 
 
 @part
+def _with_products(sums: Any, a: Any, b: Any) -> Any:
+    return sums[0] + a * b[0], sums[1] + a * b[1], sums[2] + a * b[2], sums[3] + a * b[3]
+
+
+@part
 def _count_moves(filtered: Array, evidence: Array, n_steps: int, moves: Array) -> None:
     """moves[i, j] = the sum of filtered[t - 1, i] * evidence[t, j], where the step before the first is stored last."""
     last = len(moves) - 1
     span = max(8, 128 // len(moves))  # Steps that stay in the fastest caches.
     for first in range(0, n_steps, span):
-        for i in range(last + 1):
-            for j0 in range(0, last + 1, 4):
-                j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
-                m0 = m1 = m2 = m3 = in_every_row(0.0)
+        for j in range(0, last + 1, 4):
+            for i in range(0, last + 1, 2):
+                nothing = in_every_lane(0.0)
+                upper = lower = nothing, nothing, nothing, nothing
                 for t in range(first, min(first + span, n_steps)):
-                    for s in range(0, STRANDS, ROWS):
-                        before = rows_at(filtered, (t - 1 if t else n_steps, i, s))
-                        m0, m1 = (
-                            m0 + before * rows_at(evidence, (t, j0, s)),
-                            m1 + before * rows_at(evidence, (t, j1, s)),
+                    before = t - 1 if t else n_steps
+                    for s in range(0, STRANDS, LANES):
+                        after = (
+                            lanes_at(evidence, (t, j, s)),
+                            lanes_at(evidence, (t, min(j + 1, last), s)),
+                            lanes_at(evidence, (t, min(j + 2, last), s)),
+                            lanes_at(evidence, (t, min(j + 3, last), s)),
                         )
-                        m2, m3 = (
-                            m2 + before * rows_at(evidence, (t, j2, s)),
-                            m3 + before * rows_at(evidence, (t, j3, s)),
-                        )
-                moves[i, j0] += total(m0)
-                moves[i, j1] += total(m1) if j1 > j0 else 0.0
-                moves[i, j2] += total(m2) if j2 > j1 else 0.0
-                moves[i, j3] += total(m3) if j3 > j2 else 0.0
+                        upper = _with_products(upper, lanes_at(filtered, (before, i, s)), after)
+                        lower = _with_products(lower, lanes_at(filtered, (before, min(i + 1, last), s)), after)
+                for c in range(4):
+                    if j + c <= last:
+                        moves[i, j + c] += total(upper[c])
+                        moves[min(i + 1, last), j + c] += total(lower[c]) if i < last else 0.0
 
 
 @kernel(

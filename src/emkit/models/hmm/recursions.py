@@ -7,17 +7,19 @@ here we check that neighbours agree where they meet. If anything fails, the exac
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.batches import add, add_in_order, add_up
+from emkit.data.batches import add_in_order, add_up
 from emkit.data.rows import Rows
 from emkit.kernels.chains import decoding, smoothing, stepwise
 from emkit.kernels.chains.strands import STRANDS, lay_out
 from emkit.kernels.posterior import weights_and_labels
 from emkit.models.hmm.chain import Chain
+from emkit.models.hmm.seams import Seams, Unsure
 
 LogDensity = Callable[[Rows], Array]
 _FEWEST_FOR_STRANDS = 400
@@ -38,6 +40,10 @@ class Block(NamedTuple):
     def in_time_order(self, values: Array) -> Array:
         """From (anything x) steps x strands to the block's own rows (x anything)."""
         return values[..., 1:-1].T.reshape(-1, *values.shape[:-2])[: self.place.stop - self.place.start]
+
+
+BlockPass = Callable[[Block], tuple[Any, Array, Array]]
+"""Gives a term of a sum, and the messages that entered each strand forwards and backwards."""
 
 
 def restarts_of(rows: Rows) -> Array:
@@ -68,24 +74,39 @@ class Recursions:
         """Those that suit the cache, and then longer ones, for a chain that is slow to forget."""
         n = len(self.data)
         for stretch in (1, 3, 9, 27) if n >= _FEWEST_FOR_STRANDS else ():
-            n_blocks = math.ceil(n / (_INNER * stretch * max(2048 // self.k, 256)))
+            n_blocks = math.ceil(n / (_INNER * stretch * max(2048 // self.k, 256 if self.k < 32 else 128)))
             if stretch == 1 or self.k * n / n_blocks < 1e7:
-                yield math.ceil(n / (_INNER * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
+                n_steps = math.ceil(n / (_INNER * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
+                yield n_steps | 1  # If it is odd, the states' lines do not compete for one set of the cache.
             if n_blocks <= 2:
                 return
 
-    def _over_blocks(self, function: Callable[[Block], Any], n_steps: int, keep: bool) -> Any:
-        """The sum over the blocks. With `keep`, they stay with the data for the next pass."""
-        data = self.data
-        kept, restarts = data.kept.setdefault(("blocks", n_steps), {}) if keep else {}, restarts_of(data)
+    def _over_blocks(self, function: BlockPass, rtol: float, atol: float, keep: bool = False) -> Any:
+        """The sum over the blocks, or None if strands of no length give a sure one.
 
-        def of_block(first: int) -> Any:
-            block = kept.get(first) or _block(data, restarts, n_steps, first)
+        With `keep`, the blocks stay with the data for the next pass.
+        """
+        data, restarts = self.data, restarts_of(self.data)
+        known_length, known_blocks = data.kept.get("blocks", (0, {})) if keep else (0, {})
+
+        def of_block(number: int, n_steps: int, blocks: dict[int, Block], seams: Seams) -> Any:
+            block = blocks.get(number) or _block(data, restarts, n_steps, number * _INNER * n_steps)
             if keep:
-                kept[first] = block
-            return function(block)
+                blocks[number] = block
+            value, forwards, backwards = function(block)
+            seams.require_agreement(number, forwards, backwards)
+            return value
 
-        return add_in_order(of_block, [(first,) for first in range(0, len(data), _INNER * n_steps)], self.n_jobs)
+        for n_steps in (length for length in self._strand_lengths() if length >= known_length):
+            blocks: dict[int, Block] = known_blocks if n_steps == known_length else {}
+            seams = Seams(rtol, atol)
+            tasks = [(number, n_steps, blocks, seams) for number in range(math.ceil(len(data) / (_INNER * n_steps)))]
+            with suppress(Unsure):
+                total = add_in_order(of_block, tasks, self.n_jobs)
+                if keep:
+                    data.kept["blocks"] = n_steps, blocks
+                return total
+        return None
 
     def _smoothed(
         self, use: Callable[[Block, Array, Array], Any], least_share: float, keep: bool
@@ -93,25 +114,16 @@ class Recursions:
         """The log-likelihood, the first states, the moves and the sum of `use`, unless the fast way is unsafe."""
         chain = self.chain
 
-        def of_block(block: Block) -> tuple[Any, ...]:
-            found = smoothing.smooth(
+        def of_block(block: Block) -> tuple[Any, Array, Array]:
+            shares, predictive, moves, firsts, entering, log_likelihood = smoothing.smooth(
                 self.log_density(block.rows), block.notes, chain.initial, chain.transition, block.n_rounds, least_share
             )
-            shares, predictive, moves, firsts, entering, log_likelihood = found
-            used = [use(block, shares, predictive)] if math.isfinite(log_likelihood) else []
-            return log_likelihood, firsts, moves, _Optional(used), [entering[:, :, _ENDS]]
+            if not math.isfinite(log_likelihood):
+                raise Unsure
+            total = log_likelihood, firsts, moves * chain.transition, use(block, shares, predictive)
+            return total, entering[0], entering[1]
 
-        for n_steps in self._strand_lengths():
-            if keep and n_steps < self.data.kept.get("strand length", 0):
-                continue
-            log_likelihood, firsts, moves, used, ends = self._over_blocks(of_block, n_steps, keep)
-            if log_likelihood == -math.inf:  # A path was nearly lost, which longer strands would not mend.
-                break
-            forwards, backwards = np.array(ends).swapaxes(0, 1)
-            if math.isfinite(log_likelihood) and _meet(forwards, backwards, 10 * smoothing.AGREEMENT, 0):
-                self.data.kept["strand length"] = n_steps
-                return log_likelihood, firsts, moves * chain.transition, used.value
-        return None
+        return self._over_blocks(of_block, 10 * smoothing.AGREEMENT, 0, keep)
 
     def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
         """The log-likelihood, the expected first states and moves, and the `statistics` of the rows' shares."""
@@ -164,17 +176,17 @@ class Recursions:
         result, (log_initial, log_matrix) = np.empty(len(self.data), np.int64), self.chain.logs
         log_into = np.ascontiguousarray(np.maximum(log_matrix.T, -1e300))
 
-        def of_block(block: Block) -> tuple[Any, ...]:
+        def of_block(block: Block) -> tuple[int, Array, Array]:
             path, scores, states, settled = decoding.decode(
                 self.log_density(block.rows), block.notes, log_initial, log_into, block.n_rounds
             )
+            if not settled:
+                raise Unsure
             result[block.place] = path[1:-1].ravel()[: block.place.stop - block.place.start]
-            return int(not settled), [scores[:, _ENDS]], [states[:, _ENDS]]
+            return 1, scores, states
 
-        for n_steps in self._strand_lengths():
-            n_unsettled, scores, states = self._over_blocks(of_block, n_steps, keep=False)
-            if not n_unsettled and _meet(np.array(scores), np.array(states), rtol=0, atol=10 * decoding.AGREEMENT):
-                return result
+        if self._over_blocks(of_block, rtol=0, atol=10 * decoding.AGREEMENT):
+            return result
         densities = self.densities()
         stepwise.viterbi(densities, restarts_of(self.data), log_initial, log_matrix, np.empty(densities.shape), result)
         return result
@@ -209,28 +221,3 @@ class Recursions:
         rows = restarts_of(self.data), self.data.weight_of_each
         stepwise.backward(densities, *rows, *chain, messages, moves, firsts, *np.zeros((4, self.k)))
         return predictive, messages, firsts, moves
-
-
-_ENDS = [0, 1, STRANDS - 2, STRANDS - 1]
-
-
-def _meet(forwards: Array, backwards: Array, rtol: float, atol: float) -> bool:
-    """Whether what each block took its neighbours' messages to be is what they found. Both are blocks x any x _ENDS."""
-    return len(forwards) == 1 or bool(
-        np.allclose(forwards[1:, :, 1], forwards[:-1, :, 3], rtol, atol)
-        and np.allclose(backwards[:-1, :, 2], backwards[1:, :, 0], rtol, atol)
-    )
-
-
-class _Optional:
-    """A sum that a failed block spoils."""
-
-    def __init__(self, terms: list[Any]) -> None:
-        self.terms = terms
-
-    @property
-    def value(self) -> Any:
-        return self.terms[0]
-
-    def __add__(self, other: "_Optional") -> "_Optional":
-        return _Optional([add(self.value, other.value)] if self.terms and other.terms else [])
