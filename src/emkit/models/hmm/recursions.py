@@ -23,6 +23,7 @@ from emkit.models.hmm.seams import Seams, Unsure
 
 LogDensity = Callable[[Rows], Array]
 _FEWEST_FOR_STRANDS = 400
+_CELLS = 2048  # Steps x states in a strand, so that a block stays in the cache.
 _INNER = STRANDS - 2
 
 
@@ -74,7 +75,7 @@ class Recursions:
         """Those that suit the cache, and then longer ones, for a chain that is slow to forget."""
         n = len(self.data)
         for stretch in (1, 3, 9, 27) if n >= _FEWEST_FOR_STRANDS else ():
-            n_blocks = math.ceil(n / (_INNER * stretch * max(2048 // self.k, 256 if self.k < 32 else 128)))
+            n_blocks = math.ceil(n / (_INNER * stretch * max(_CELLS // self.k, 256 if self.k < 32 else 128)))
             if stretch == 1 or self.k * n / n_blocks < 1e7:
                 n_steps = math.ceil(n / (_INNER * (n_blocks + n_blocks % 2 * (n_blocks > 1))))
                 yield n_steps | 1  # If it is odd, the states' lines do not compete for one set of the cache.

@@ -1,6 +1,7 @@
 """The check that blocks of a chain, which are worked on apart, agree where they meet."""
 
-import numpy as np
+import math
+from functools import partial
 
 from emkit.arrays import Array
 
@@ -13,18 +14,13 @@ class Seams:
     """Each seam is checked as soon as both of its sides are known, so that a pass that will fail stops early."""
 
     def __init__(self, rtol: float, atol: float) -> None:
-        self._rtol, self._atol = rtol, atol
-        self._waiting: dict[int, tuple[Array, Array]] = {}
+        self._close = partial(math.isclose, rel_tol=rtol, abs_tol=atol)
+        self._first_sides: dict[int, list[float]] = {}
 
     def require_agreement(self, block: int, forwards: Array, backwards: Array) -> None:
         """The messages are anything x strands. A block's last two strands are the next block's first two."""
-        for seam, strands in ((block, slice(0, 2)), (block + 1, slice(-2, None))):
-            own = forwards[:, strands][:, 1].copy(), backwards[:, strands][:, 0].copy()
-            other = self._waiting.setdefault(seam, own)  # One atomic step, so the later thread does the check.
+        for seam, strand in ((block, 0), (block + 1, -2)):
+            own = forwards[:, strand + 1].tolist() + backwards[:, strand].tolist()
+            other = self._first_sides.setdefault(seam, own)  # One atomic step, so the later thread does the check.
             if other is not own and not all(map(self._close, own, other)):
                 raise Unsure
-
-    def _close(self, a: Array, b: Array) -> bool:
-        differ = a != b  # Spares infinities a subtraction.
-        a, b = a[differ], b[differ]
-        return bool((abs(a - b) <= self._atol + self._rtol * np.minimum(a, b).clip(0)).all())
