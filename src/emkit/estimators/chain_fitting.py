@@ -36,8 +36,11 @@ class FittedChain(FittedComponents):
             return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
         return finding
 
-    def initial(self, given: Any) -> Array:
-        """Where new sequences start."""
+    def chain(self, initial: Any) -> Chain:
+        """For new sequences, which start where `initial` says."""
+        return Chain(self._initial(initial), np.ascontiguousarray(self.params["transition"]))
+
+    def _initial(self, given: Any) -> Array:
         model, k = self.model, self.model.n_components
         if not isinstance(given, str):
             shares = as_numbers(given, "initial")

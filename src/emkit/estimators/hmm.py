@@ -23,7 +23,7 @@ from emkit.estimators.sequences import Sequenced, as_column, is_list_of_sequence
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.families.nested import Nested
-from emkit.models.hmm.chain import Chain, stationary
+from emkit.models.hmm.chain import stationary
 from emkit.models.hmm.forecasting import Forecast
 from emkit.models.hmm.model import HiddenMarkov
 from emkit.models.hmm.recursions import Recursions
@@ -239,7 +239,7 @@ class HMM(AnyFamily):
         fitted, sequenced = self._fitted, self._sequenced(X, lengths, groups)
         known = None if labels is None else self._known_states(sequenced, labels)
         rows = fitted.rows(sequenced.table, Rows(sequenced.table.values, labels=known, restarts=sequenced.restarts))
-        recursions = fitted.model.recursions(fitted.params, rows, fitted.initial(initial))
+        recursions = fitted.model.recursions(fitted.params, rows, fitted.chain(initial))
         require_a_path(recursions.chain, rows, sequenced.table)
         return recursions, sequenced
 
@@ -315,10 +315,10 @@ class HMM(AnyFamily):
         fitted, observed = self._fitted, self._observe_again(X, sample_weight, lengths=lengths, groups=groups)
         _refuse_lengths_as_y(y, len(observed.rows))
         rows = fitted.rows(observed.table, observed.rows)
-        return fitted.model.log_likelihood(fitted.params, rows, fitted.initial(initial)) / rows.n
+        return fitted.model.log_likelihood(fitted.params, rows, fitted.chain(initial)) / rows.n
 
     def _log_likelihood_of_new(self, rows: Rows) -> float:
-        return self._fitted.model.log_likelihood(self._fitted.params, rows, self._fitted.initial("auto"))
+        return self._fitted.model.log_likelihood(self._fitted.params, rows, self._fitted.chain("auto"))
 
     def online_filter(self, initial: Any = "auto") -> OnlineFilter:
         """A filter that takes one sequence as it arrives, at a constant cost for each row."""
@@ -338,7 +338,7 @@ class HMM(AnyFamily):
         """A new sequence, or several with these `lengths`, and their states."""
         fitted = self._fitted
         restarts = restarts_from(settings.whole("n_samples", n_samples, 1) if lengths is None else lengths)
-        chain = Chain(fitted.initial(initial), fitted.model.chain(fitted.params).transition)
+        chain = fitted.chain(initial)
         rows = fitted.model.sample(fitted.params, chain, restarts, self._generator(random_state))
         return self._as_data(rows), rows.labels
 

@@ -15,7 +15,6 @@ from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.chain_fitting import FittedChain
 from emkit.estimators.sequences import as_column
 from emkit.inference.analysis import normal_quantile
-from emkit.models.hmm.chain import Chain
 from emkit.models.hmm.forecasting import Forecast, forecast
 
 
@@ -24,7 +23,7 @@ class OnlineFilter:
 
     def __init__(self, model: AnyFamily, fitted: FittedChain, initial: Any) -> None:
         self._estimator, self._fitted = model, fitted
-        self._chain = Chain(self._fitted.initial(initial), self._fitted.model.chain(self._fitted.params).transition)
+        self._chain = fitted.chain(initial)
         self._log_next = self._chain.logs[0]
         self.log_likelihood = 0.0
         """Of all the rows so far."""

@@ -75,12 +75,8 @@ class HiddenMarkov(PartitionedModel):
         transition = np.ascontiguousarray(params["transition"])
         return Chain(stationary(transition) if self.steady else np.ascontiguousarray(params["initial"]), transition)
 
-    def recursions(
-        self, params: Params, data: Rows, initial: Array | None = None, chain: Chain | None = None
-    ) -> Recursions:
-        chain = chain or (
-            self.chain(params) if initial is None else Chain(initial, np.ascontiguousarray(params["transition"]))
-        )
+    def recursions(self, params: Params, data: Rows, chain: Chain | None = None) -> Recursions:
+        chain = chain or self.chain(params)
         return Recursions(partial(self.family.log_density, params), chain, data, self.family.work_per_row, self.n_jobs)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
@@ -264,8 +260,8 @@ class HiddenMarkov(PartitionedModel):
     def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
         yield data, self._independent_sequences(data, self.space.size + 1).weight_of_each
 
-    def log_likelihood(self, params: Params, data: Rows, initial: Array | None = None) -> float:
-        return self.recursions(params, data, initial).log_likelihood()
+    def log_likelihood(self, params: Params, data: Rows, chain: Chain | None = None) -> float:
+        return self.recursions(params, data, chain).log_likelihood()
 
     def entropy(self, params: Params, data: Rows) -> float:
         """Of the whole hidden path given the data: the log-likelihood less its expected complete-data value."""

@@ -62,13 +62,8 @@ class Recursions:
     def __init__(
         self, log_density: LogDensity, chain: Chain, data: Rows, work_per_row: float, n_jobs: int | None
     ) -> None:
-        self.log_density, self.chain, self.data, self.work_per_row, self.n_jobs = (
-            log_density,
-            chain,
-            data,
-            work_per_row,
-            n_jobs,
-        )
+        self.log_density, self.chain, self.data = log_density, chain, data
+        self.work_per_row, self.n_jobs = work_per_row, n_jobs
         self.k = len(chain.initial)
 
     def _strand_lengths(self) -> Iterator[int]:
