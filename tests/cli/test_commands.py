@@ -8,12 +8,11 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run
 from numpy.testing import assert_allclose, assert_array_equal
 from oracles import blobs, log_likelihood, two_clusters
-from typer.testing import CliRunner
 
 import emkit as em
-from emkit.cli.app import app
 
 pytestmark = pytest.mark.filterwarnings("always::emkit.FitWarning", "always::emkit.DataWarning")
 EMKIT = [sys.executable, "-m", "emkit"]
@@ -23,12 +22,6 @@ EMKIT = [sys.executable, "-m", "emkit"]
 def _in_scratch_folder(tmp_path, monkeypatch, faithful):
     monkeypatch.chdir(tmp_path)
     faithful.to_csv("faithful.csv", index=False)
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.stderr
-    return result
 
 
 def fit_json(line):

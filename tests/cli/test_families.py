@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run
 from numpy.testing import assert_allclose
 from simulate_files import biomarker, customers
-from typer.testing import CliRunner
 
 import emkit as em
-from emkit.cli.app import app
 from emkit.families import Binomial, StudentT
 
 pytestmark = pytest.mark.filterwarnings("always::emkit.FitWarning", "always::emkit.DataWarning")
@@ -27,12 +26,6 @@ def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     TABLE.to_csv("table.csv", index=False)
     MIXED.to_csv("mixed.csv", index=False)
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.stderr
-    return result
 
 
 def fit_json(line):

@@ -6,11 +6,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run
 from numpy.testing import assert_allclose, assert_array_equal
-from typer.testing import CliRunner
 
 import emkit as em
-from emkit.cli.app import app
 
 pytestmark = pytest.mark.filterwarnings("always::emkit.FitWarning", "always::emkit.DataWarning")
 _rng = np.random.default_rng(0)
@@ -29,12 +28,6 @@ def _in_scratch_folder(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def model():
     return em.HMM(2, random_state=0).fit(TABLE, groups="unit")
-
-
-def run(line, status=0):
-    result = CliRunner().invoke(app, line.split(), catch_exceptions=False)
-    assert result.exit_code == status, result.stderr
-    return result
 
 
 def predicted(line):
