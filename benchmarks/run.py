@@ -15,6 +15,7 @@ NAMES = [
     "lloyd",
     "families",
     "chains",
+    "experts",
     "choice_of_k",
     "intervals",
 ]

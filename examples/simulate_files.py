@@ -1,4 +1,4 @@
-"""Write biomarker.csv, customers.csv and pumps.csv. All are simulated, and describe no real person."""
+"""Write biomarker.csv, customers.csv, pumps.csv and trial.csv. All are simulated, and describe no real person."""
 
 from pathlib import Path
 
@@ -54,6 +54,25 @@ def pumps(n_pumps=6, n_days=120, seed=0):
     return frame
 
 
+def trial(n_patients=80, n_visits=5, seed=0):
+    """Patients who respond to a dose, as the young more often do, and others who do not."""
+    rng = np.random.default_rng(seed)
+    age, who = rng.integers(20, 80, n_patients), np.repeat(np.arange(n_patients), n_visits)
+    responds = (rng.logistic(size=n_patients) < (50 - age) / 10)[who]
+    dose, days = rng.uniform(0, 4, len(who)).round(1), rng.integers(7, 29, len(who))
+    return pd.DataFrame(
+        {
+            "patient": [f"P{i + 1:02d}" for i in who],
+            "age": age[who],
+            "site": rng.choice(["north", "south"], n_patients)[who],
+            "dose": dose,
+            "days": days,
+            "pain": rng.normal(np.where(responds, 7 - 1.2 * dose, 6.5), 0.8).round(2),
+            "attacks": rng.poisson(days * np.exp(np.where(responds, -1 - 0.6 * dose, -0.8))),
+        }
+    )
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers, pumps):
+    for make in (biomarker, customers, pumps, trial):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

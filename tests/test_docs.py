@@ -26,11 +26,13 @@ WITH_DOCTESTS = sorted(
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
     text = page.read_text(encoding="utf-8")
+    if "mcycle.csv" in text:
+        request.getfixturevalue("reference").table("mcycle").to_csv("mcycle.csv", index=False)
     for block in re.finditer(r"^```(python|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
         if block[1] == "python":
             lines_above = "\n" * text.count("\n", 0, block.start(2))  # So that a traceback has the page's line.

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from emkit.estimators.scikit import GaussianMixture as GaussianMixture
     from emkit.estimators.scikit import KMeans as KMeans
     from emkit.estimators.scikit import Mixture as Mixture
+    from emkit.estimators.scikit import MixtureOfExperts as MixtureOfExperts
     from emkit.estimators.scikit import load as load
     from emkit.estimators.selection import Selection as Selection
     from emkit.estimators.selection import select as select
@@ -46,7 +47,7 @@ _HOMES = {
     "estimators.gaussian_mixture": ["pearson_moments"],
     "estimators.own_models": ["Fit", "check", "fit", "iterate"],
     "estimators.ratio_test": ["likelihood_ratio_test"],
-    "estimators.scikit": ["GaussianMixture", "HMM", "KMeans", "Mixture", "load"],
+    "estimators.scikit": ["GaussianMixture", "HMM", "KMeans", "Mixture", "MixtureOfExperts", "load"],
     "estimators.selection": ["Selection", "select"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
 }

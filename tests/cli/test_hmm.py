@@ -78,11 +78,10 @@ def test_a_mixed_table():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fit table.csv --group unit", "Add --model hmm"),
-        ("fit table.csv --model chain", "mixture or hmm"),
+        ("fit table.csv --model chain", "--model takes mixture"),
         ("fit table.csv --model hmm --group site", "site"),
         ("fit table.csv --model hmm --group x -k 2 --columns unit", "is missing"),
-        (f"{FIT} --noise", "are for mixtures"),
+        (f"{FIT} --noise", "--noise is for --model mixture"),
         (f"{FIT} -k 2 --weights x", "weight"),
     ],
 )

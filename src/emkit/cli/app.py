@@ -1,7 +1,7 @@
 """The commands and their options. The work is imported only once there is some, so that --help is quick."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -12,7 +12,9 @@ from emkit.cli.terminal import reporting
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")]
-Group = Annotated[str | None, Option(help="For an HMM: the column that says which sequence each row is in.")]
+Group = Annotated[
+    str | None, Option(help="The column that says which sequence, or which subject, each row belongs to.")
+]
 Separator = Annotated[str | None, Option(help="What parts the columns, if not the one detected.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', if not the one detected.")]
 Skip = Annotated[int | None, Option(help="The number of lines above the table.")]
@@ -41,13 +43,23 @@ def fit(
     components: Annotated[
         str | None,
         Option(
-            "-k", "--components", help="The number of components, or a range such as 1-9 to choose from. [default: 1-9]"
+            "-k",
+            "--components",
+            help="The number of components, a range to choose from, or a tree of gates such as 2x2. [default: 1-9]",
         ),
     ] = None,
     columns: Annotated[str | None, Option(help="The columns to use, such as a,b. [default: all measurements]")] = None,
     kind: Annotated[
         str, Option("--model", help="mixture, or hmm for rows that follow each other in time.")
     ] = "mixture",
+    formula: Annotated[
+        str | None, Option(help="Makes each component a regression, as in 'y ~ x + C(g)'. [default k: 1-5]")
+    ] = None,
+    gate: Annotated[str | None, Option(help="Terms on which the weights depend, as in '~ x'.")] = None,
+    shared: Annotated[
+        list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
+    ] = None,
+    ridge: Annotated[float, Option(min=0, help="Shrinks the standardised slopes of regressions and gates.")] = 0.0,
     group: Group = None,
     family: Annotated[
         str | None,
@@ -84,20 +96,21 @@ def fit(
     header: Header = None,
     encoding: Encoding = None,
 ) -> None:
-    """Fit a mixture or a hidden Markov model to the columns of a file."""
+    """Fit a mixture, regressions or a hidden Markov model to the columns of a file."""
     with reporting() as terminal:
         from emkit.cli import choices, fitting, outputs, reading
         from emkit.data.files import read_table
 
         outputs.check_targets([file], [save, labels])
-        choices.check_model(kind, group, noise or truncation is not None)
+        given = {"formula": formula, "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior}
+        options = choices.settings(kind, given | {"truncation": choices.truncation(truncation)})
+        options |= {"random_state": seed, "n_jobs": jobs}
         families = choices.family(family)
-        components = components or (str(len(families)) if isinstance(families, list) else None)
-        grid = choices.candidates(components, covariance, all_structures=(kind, families) == ("mixture", "gaussian"))
-        options: dict[str, Any] = {"noise": noise, "prior": prior or None, "random_state": seed, "n_jobs": jobs}
-        options["truncation"] = choices.truncation(truncation)
+        components = components or (str(len(families)) if isinstance(families, list) else formula and "1-5")
+        plain = (kind, families, formula) == ("mixture", "gaussian", None)
+        grid = choices.candidates(components, covariance, all_structures=plain and gate is None)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
-        chosen = reading.choose(source, columns, weights, group, interval or [], families, terminal)
+        chosen = reading.choose(source, columns, weights, group, interval or [], families, (formula, gate), terminal)
         model, selection = fitting.fit(kind, chosen, grid, options, criterion, terminal)
         table = chosen.table
         report = (outputs.as_json if as_json else outputs.as_text)(model, selection, table, chosen.left_out)
@@ -134,7 +147,7 @@ def predict(
         estimator = predicting.load(model)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
         table = predicting.matching_columns(estimator, source, group, terminal)
-        added = outputs.predictions(estimator, table, predicting.groups(estimator, source, group, terminal))
+        added = outputs.predictions(estimator, table, predicting.groups(estimator, source, table, group, terminal))
         terminal.close()
         source.write_with(output, added)
 

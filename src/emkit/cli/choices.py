@@ -7,17 +7,33 @@ from emkit.errors import InputError
 from emkit.families import Binomial, StudentT, registry
 from emkit.families.gaussian import STRUCTURES, Structure
 
+_OPTIONS = {
+    "mixture": ("gate", "ridge", "noise", "prior", "truncation"),
+    "experts": ("formula", "gate", "shared", "ridge"),
+    "hmm": ("formula", "shared", "ridge", "prior"),
+}
 
-def check_model(kind: str, group: str | None, for_mixtures: bool) -> None:
-    if kind not in ("mixture", "hmm"):
-        raise InputError(f"--model takes mixture or hmm, not {kind!r}.")
-    if kind == "hmm" and for_mixtures:
-        raise InputError("--noise and --truncation are for mixtures, not for --model hmm.")
-    if kind != "hmm" and group is not None:
-        raise InputError("--group marks the sequences of a hidden Markov model. Add --model hmm.")
+
+def kind_of(kind: str, options: dict[str, Any]) -> str:
+    return "experts" if kind == "mixture" and options.get("formula") else kind
+
+
+def settings(kind: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, all of which the model must take."""
+    if kind not in _OPTIONS:
+        raise InputError(f"--model takes {', '.join(_OPTIONS)}, not {kind!r}.")
+    given = {name: value for name, value in options.items() if value}
+    if kind == "experts" and "formula" not in given:
+        raise InputError("--model experts needs a --formula, such as 'y ~ x'.")
+    for name in given.keys() - _OPTIONS[kind := kind_of(kind, given)]:
+        others = " or ".join(other for other, taken in _OPTIONS.items() if name in taken)
+        raise InputError(f"--{name} is for --model {others}, not for --model {kind}.")
+    return given
 
 
 def candidates(components: str | None, covariance: str | None, all_structures: bool) -> dict[str, Any]:
+    if re.fullmatch(r"\d{1,9}(x\d{1,9})+", components or "") and covariance is None:
+        return {"n_components": [tuple(map(int, str(components).split("x")))]}
     span = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", components or "1-9")
     if span is None or not 1 <= int(span[1]) <= int(span[2] or span[1]):
         raise InputError(f"-k takes a number such as 3, or a range such as 1-9, not {components!r}.")

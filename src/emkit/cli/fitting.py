@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from emkit.cli.choices import kind_of
 from emkit.cli.reading import Chosen, listed
 from emkit.cli.terminal import Terminal
 from emkit.engine.loop import Iteration
 from emkit.estimators import settings
 from emkit.estimators.component_base import ComponentEstimator
+from emkit.estimators.experts import MixtureOfExperts
 from emkit.estimators.gaussian_mixture import GaussianMixture
 from emkit.estimators.hmm import HMM
 from emkit.estimators.mixture import Mixture
@@ -32,15 +34,12 @@ def fit(
         grid = grid | {
             "covariance_type": ["E", "V"] if len(table.keys) == 1 else [s for s in STRUCTURES if s[2] == "I"]
         }
-    given: dict[str, Any] = {"sample_weight": chosen.frequencies}
+    given: dict[str, Any] = {"sample_weight": chosen.frequencies, "groups": chosen.groups}
     model: Any
-    if kind == "hmm":
-        model = HMM(
-            family=family, **{name: value for name, value in options.items() if name not in ("noise", "truncation")}
-        )
-        given["groups"] = chosen.groups
-    elif family == "gaussian" and options["truncation"] is None:
-        model = GaussianMixture(**{name: value for name, value in options.items() if name != "truncation"})
+    if kind_of(kind, options) != "mixture":
+        model = (HMM if kind == "hmm" else MixtureOfExperts)(family=family, **options)
+    elif family == "gaussian" and not options.keys() & {"truncation", "gate", "ridge"}:
+        model = GaussianMixture(**options)
     else:
         model = Mixture(family=family, **options)
     selection = None
@@ -50,9 +49,8 @@ def fit(
     else:
         selection = select(model, table, criterion=criterion, progress=comparing, **given, **grid)
         model = selection.best_estimator_
-    if kind == "hmm":
-        model._fitted.group = chosen.group
-    if family == "auto":
+    model._fitted.group = chosen.group
+    if family == "auto" and model._fitted.chosen:
         terminal.say(f"Families: {listed([f'{name}={own}' for name, own in model._fitted.chosen.items()])}")
     return model, selection
 

@@ -9,6 +9,7 @@ from typing import Any
 from emkit.arrays import Array
 from emkit.data.table import Table
 from emkit.errors import InputError
+from emkit.estimators.experts import MixtureOfExperts
 from emkit.estimators.persistence import plain
 from emkit.estimators.selection import Selection
 from emkit.presentation.text import profile_text
@@ -39,9 +40,10 @@ def as_json(model: Any, selection: Selection | None, table: Table, left_out: dic
     result = {
         "n_components": model.n_components,
         "covariance_type": model.covariance_type,
+        **({"predictors": model.columns_} if model._fitted.layout.design else {}),
         **({"family": model.family_, "levels": model.levels_} if hasattr(model, "family_") else {}),
         "n_rows": len(table.values),
-        "columns": model.feature_names_in_,
+        "columns": model._fitted.names,
         "left_out": left_out | model.columns_left_out_,
         "log_likelihood": model.log_likelihood_,
         "n_parameters": model.n_parameters_,
@@ -57,10 +59,27 @@ def as_json(model: Any, selection: Selection | None, table: Table, left_out: dic
 
 
 def predictions(model: Any, table: Table, groups: Array | None) -> dict[str, Array]:
-    is_chain = hasattr(model, "transition_")
-    given = {"groups": groups} if is_chain else {}
-    columns = {"state" if is_chain else "component": model.predict(table, **given)}
+    if isinstance(model, MixtureOfExperts):
+        return _of_experts(model, table, groups)
+    given = {} if groups is None else {"groups": groups}
+    columns = {"state" if hasattr(model, "transition_") else "component": model.predict(table, **given)}
     if hasattr(model, "predict_proba"):
-        names, probabilities = [*range(model.n_components), "noise"], model.predict_proba(table, **given)
-        columns |= {f"probability_{name}": own for name, own in zip(names, probabilities.T, strict=False)}
+        columns |= _numbered("probability", model.predict_proba(table, **given), [*range(model.n_components), "noise"])
+    return columns
+
+
+def _numbered(prefix: str, values: Array, names: Sequence[Any] = ()) -> dict[str, Array]:
+    return {f"{prefix}_{name}": own for name, own in zip(names or range(values.shape[1]), values.T, strict=False)}
+
+
+def _of_experts(model: MixtureOfExperts, table: Table, groups: Array | None) -> dict[str, Array]:
+    """The posterior is given too if the table has the response."""
+    columns, fitted = {"prediction": model.predict(table)}, model._fitted
+    if columns["prediction"].dtype == object:
+        columns["prediction"] = columns["prediction"].astype(str)
+    if fitted.model.gate is not None:
+        columns |= _numbered("gate", model.gate_probabilities(table))
+    if fitted.model.n_components > 1 and set(fitted.names) <= set(table.keys):
+        posterior = model.posterior_probabilities(table, groups=groups)
+        columns |= {"component": posterior.argmax(axis=1)} | _numbered("probability", posterior)
     return columns

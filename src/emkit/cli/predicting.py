@@ -11,6 +11,7 @@ from emkit.data.files import TableFile
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators import persistence
+from emkit.estimators.experts import MixtureOfExperts
 from emkit.estimators.gaussian_mixture import GaussianMixture
 from emkit.estimators.hmm import HMM
 from emkit.estimators.kmeans import KMeans
@@ -18,14 +19,22 @@ from emkit.estimators.mixture import Mixture
 
 
 def load(path: Path) -> Any:
-    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture])
+    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture, MixtureOfExperts])
 
 
 def matching_columns(model: Any, source: TableFile, group: str | None, terminal: Terminal) -> Table:
     """By name, or in the file's order for a model that was fitted to an array."""
     if hasattr(model, "feature_names_in_"):
         names = model.feature_names_in_.tolist()
-        return read(source, names, as_text=getattr(model, "levels_", ()))
+        as_text, design = (
+            set(getattr(model, "levels_", ())),
+            getattr(getattr(model._fitted, "layout", 0), "design", None),
+        )
+        if design is not None:
+            as_text |= {name for terms in design.terms.values() for name, levels in terms.levels.items() if levels}
+            if all(_has(source, name) for name in model._fitted.names):  # An expert's response, if it is there.
+                names = model._fitted.names
+        return read(source, names, as_text)
     used = [name for name in source.measurements()[0] if name not in source.resolve([group] if group else [])]
     if len(used) != model.n_features_in_:
         raise InputError(
@@ -35,14 +44,21 @@ def matching_columns(model: Any, source: TableFile, group: str | None, terminal:
     return replace(source.table(used), names=None)
 
 
-def groups(model: Any, source: TableFile, group: str | None, terminal: Terminal) -> Array | None:
+def _has(source: TableFile, name: str) -> bool:
+    return name.strip().casefold() in (own.casefold() for own in source.names)
+
+
+def groups(model: Any, source: TableFile, table: Table, group: str | None, terminal: Terminal) -> Array | None:
     """By the column that is named, or else by the one that the fit used, if the file has it."""
-    if not isinstance(model, HMM):
+    if isinstance(model, KMeans) or not (isinstance(model, HMM) or model._fitted.layout.grouped):
         if group is not None:
-            raise InputError("--group is for a hidden Markov model, and this is none.")
+            raise InputError("--group is for a hidden Markov model, or one that was fitted to groups. This is neither.")
         return None
     remembered = model._fitted.group
-    present = remembered and remembered.casefold() in (name.casefold() for name in source.names)
-    if remembered and not present and group is None:
+    if group is not None or (remembered and _has(source, remembered)):
+        return read_groups(source, group or remembered)
+    if not isinstance(model, HMM) and table.names == model._fitted.names:
+        raise InputError(f"The model was fitted to groups of rows. Name their column in {source.path} with --group.")
+    if remembered and isinstance(model, HMM):
         terminal.say(f"{source.path} has no column {remembered!r}, so its rows are taken as one sequence.")
-    return read_groups(source, group or (remembered if present else None))
+    return None

@@ -9,6 +9,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.cli.choices import pair
 from emkit.cli.terminal import Terminal
+from emkit.data.design import Formulas
 from emkit.data.files import TableFile
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -35,12 +36,13 @@ def choose(
     group: str | None,
     intervals: Sequence[str],
     family: Any,
+    formulas: tuple[str | None, str | None],
     terminal: Terminal,
 ) -> Chosen:
     pairs = [source.resolve(pair(text, "--interval", "lower,upper")) for text in intervals]
     roles = dict.fromkeys(source.resolve([weights] if weights else []), "the weights")
     group = group and source.resolve([group])[0]
-    roles |= {group: "the sequences"} if group else {}
+    roles |= {group: "the groups"} if group else {}
     joined, totals = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}, []
     for binomial in [
         b for own in (family.values() if isinstance(family, Mapping) else [family]) for b in binomials(own)
@@ -48,7 +50,15 @@ def choose(
         if isinstance(binomial.trials, str):
             binomial.trials = source.resolve([binomial.trials])[0]
             totals.append(binomial.trials)
-    if isinstance(family, Mapping):
+    parsed = Formulas.parse(*formulas, _usable(source, roles) if any(formulas) else [])
+    if formulas[0] is not None:
+        if columns is not None or intervals or parsed.response is None:
+            raise InputError(
+                "--formula names a response, as in 'y ~ x', and takes the place of --columns and --interval."
+            )
+        used, reasons = parsed.response_columns, dict.fromkeys(source.names, "not in --formula")
+        as_text = set(used) if _takes_categories(family) else _text(source, used) if family == "auto" else set()
+    elif isinstance(family, Mapping):
         if columns is not None:
             raise InputError("--family names the columns, so --columns is not needed.")
         family = {
@@ -66,12 +76,12 @@ def choose(
         measurements, reasons = source.measurements()
         as_text = set(source.categories()) if family == "auto" or _takes_categories(family) else set()
         used = [name for name in source.names if name in measurements or name in as_text]
-    used = [
-        name
-        for name in dict.fromkeys([*(joined.get(name, name) for name in used), *joined.values(), *totals])
-        if name not in roles
-    ]
-    left_out = {name: reason for name, reason in (reasons | roles).items() if joined.get(name, name) not in used}
+    spelt = dict(zip(source.resolve(terms := parsed.inputs + parsed.response_columns), terms, strict=True))
+    used = [spelt.get(name, joined.get(name, name)) for name in used]
+    used = [name for name in dict.fromkeys([*used, *joined.values(), *totals]) if name not in roles]
+    used = list(dict.fromkeys(used + parsed.inputs))
+    as_text = (as_text - set(parsed.inputs)) | _text(source, parsed.inputs)
+    left_out = {n: reason for n, reason in (reasons | roles).items() if spelt.get(n, joined.get(n, n)) not in used}
     if left_out:
         terminal.say(f"Left out: {listed([f'{name} ({reason})' for name, reason in left_out.items()])}")
     if not used:
@@ -85,6 +95,16 @@ def choose(
             terminal.say(f"Column {used[j]!r} has the separate levels {alike}. If they are one, spell them alike.")
     frequencies = source.numbers([weights])[:, 0] if weights else None
     return Chosen(table, left_out, frequencies, family, group, read_groups(source, group))
+
+
+def _usable(source: TableFile, roles: Collection[str]) -> list[str]:
+    known = {*source.measurements()[0], *source.categories()}
+    return [name for name in source.names if name in known and name not in roles]
+
+
+def _text(source: TableFile, names: list[str]) -> set[str]:
+    text = source.categories() if names else []
+    return {name for name, own in zip(names, source.resolve(names), strict=True) if own in text}
 
 
 def _look_alike(levels: Sequence[str]) -> list[str] | None:

@@ -23,7 +23,8 @@ def factorize(values: Array) -> tuple[Array, Array]:
 
 def row_codes(rows: Rows) -> tuple[int, Array]:
     """The number of different rows, and which of them each row is."""
-    columns = [column for cells in (rows.values, rows.upper, rows.trials) if cells is not None for column in cells.T]
+    tables = rows.values, rows.upper, rows.trials, rows.covariates
+    columns = [column for cells in tables if cells is not None for column in cells.T]
     codes, n_codes = np.zeros(len(rows), np.int64), 1
     for column in columns + ([] if rows.labels is None else [rows.labels]):
         levels, positions = factorize(np.ascontiguousarray(column))
@@ -37,11 +38,14 @@ def row_codes(rows: Rows) -> tuple[int, Array]:
 
 def counted(rows: Rows) -> Rows:
     """Each different row once, weighted by how often it occurs, if that saves half of the rows or more."""
-    if not rows.frequencies:
+    if not rows.frequencies or rows.restarts is not None:
         return rows
     sample = rows.spaced(_EXAMINED_ROWS)
     # With m different rows in all, a sample of s has about s² / 2m repeats.
-    if len(sample) - row_codes(sample)[0] < min(len(sample) ** 2 / len(rows), len(sample)) / 2:
+    fewest = min(len(sample) ** 2 / len(rows), len(sample)) / 2
+    if rows.covariates is not None and len(sample) - len(np.unique(sample.covariates[:, -1])) < fewest:  # type: ignore[index]
+        return rows
+    if len(sample) - row_codes(sample)[0] < fewest:
         return rows
     n_distinct, codes = row_codes(rows)
     if n_distinct > len(rows) / 2:

@@ -35,6 +35,8 @@ class Rows:
     """For each cell of a binomial column, the number of trials."""
     restarts: Array | None = None
     """If the rows come in sequences: which rows are the first of one."""
+    covariates: Array | None = None
+    """Rows x any: what linear predictors are computed from. They are conditioned on, and never missing."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -51,6 +53,7 @@ class Rows:
             upper,
             trials,
             _part(self.restarts, which),
+            _part(self.covariates, which),
         )
 
     @cached_property
@@ -126,7 +129,9 @@ class Rows:
         if upper is not None and not (upper > values).any():
             upper = None
         gaps = self.gaps and bool(np.isnan(values).any())
-        return Rows(values, self.weights, self.labels, self.frequencies, gaps, upper, trials, self.restarts)
+        return Rows(
+            values, self.weights, self.labels, self.frequencies, gaps, upper, trials, self.restarts, self.covariates
+        )
 
     def unweighted(self) -> "Rows":
         """Each row that has any weight, once."""

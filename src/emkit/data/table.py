@@ -11,6 +11,7 @@ from emkit.data.intervals import bounds_of
 from emkit.errors import InputError
 
 LARGEST = 1e140  # Squares, and their sums, must stay finite.
+_MOST_NUMBERED_LEVELS = 9
 DATES = ["dates or times"]
 """Stands for the levels of a column that no family takes."""
 
@@ -49,9 +50,39 @@ class Table:
 
     def of_columns(self, wanted: Sequence[str]) -> "Table":
         at = positions(self.names or [], wanted)
+        columns = slice(at[0], at[-1] + 1) if at and at == list(range(at[0], at[-1] + 1)) else at  # A view if it can.
         levels = {new: self.levels[old] for new, old in enumerate(at) if old in self.levels}
+        values, upper = self.values[:, columns], None if self.upper is None else self.upper[:, columns]
         return Table(
-            self.values[:, at], list(wanted), self.place, None if self.upper is None else self.upper[:, at], levels
+            values, list(wanted), self.place, upper if upper is None or (upper > values).any() else None, levels
+        )
+
+    def beside(self, other: "Table") -> "Table":
+        """With the other's columns after its own."""
+        width, tables = self.values.shape[1], (self, other)
+        values = np.empty((len(self.values), width + other.values.shape[1]), order="F")
+        values[:, :width], values[:, width:] = self.values, other.values
+        upper = None
+        if self.upper is not None or other.upper is not None:
+            upper = np.hstack([table.values if table.upper is None else table.upper for table in tables])
+        levels = {**self.levels, **{width + j: own for j, own in other.levels.items()}}
+        return Table(values, self.names and other.names and self.names + other.names, self.place, upper, levels)
+
+    def reads_as_numbers(self, j: int) -> bool:
+        """Whether a column of text is mostly numbers. The odd word is then an error, and no reason for categories."""
+
+        def is_number(level: object) -> bool:
+            try:
+                return not isinstance(level, bool) and bool(bounds_of(level))
+            except (TypeError, ValueError, OverflowError):
+                return False
+
+        levels = self.levels[j]
+        return (
+            len(levels) > _MOST_NUMBERED_LEVELS
+            and sum(map(is_number, levels)) > 0.8 * len(levels)
+            and not all(isinstance(level, int) for level in levels)  # Only a categorical type has such levels.
+            and not all(hasattr(level, "closed") for level in levels)
         )
 
     def numeric(self, spared: Collection[int] = ()) -> "Table":

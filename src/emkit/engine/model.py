@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.parameters import Constraint
+from emkit.parameters import Constraint, Escape
 
 
 class Model:
@@ -32,6 +32,14 @@ class Model:
 
     trusted: bool = False
     """True spares the copies and checks around each step, for a model that is known to be right."""
+
+    wanted_finite: tuple[str, ...] = ()
+    """Parameters in which the search prefers a finite maximum to a higher value at infinity, by the `handicap`."""
+
+    handicap: float = 0.0
+
+    remedy: str = "Use fewer components, a simpler structure, or a prior."
+    """The advice for a fit that has collapsed."""
 
     def e_step(self, params: Params, data: Any) -> tuple[Any, float]:
         """Return the expected statistics and the log-likelihood at `params`."""
@@ -103,8 +111,16 @@ class Model:
         """If the likelihood is high here only because something has collapsed, say what. Such a fit never wins."""
         return None
 
+    def spurious(self, params: Params, stats: Any, data: Any) -> bool:
+        """Whether the search is to pass over this fit."""
+        return self.collapse(params, stats, data) is not None
+
     def nudges(self, params: Params, stats: Any, data: Any) -> Iterator[tuple[str, Params]]:
         """Any signs that this is no maximum, such as equal components, each with a nearby start that may do better."""
+        return iter(())
+
+    def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
+        """Ways in which real parameters may have run off to infinity."""
         return iter(())
 
     def unremarkable_boundaries(self, data: Any) -> tuple[str, ...]:

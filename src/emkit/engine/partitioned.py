@@ -19,6 +19,10 @@ class PartitionedModel(Model, ABC):
     def features(self, data: Any) -> tuple[Array, Array]:
         """Numbers (rows x any) in which rows of one component tend to be close, and each row's weight."""
 
+    def other_features(self, data: Any) -> list[Array]:
+        """More such spaces, for the search to take in turn."""
+        return []
+
     @abstractmethod
     def from_partition(self, data: Any, labels: Array, near: Params | None = None) -> Params:
         """One M-step from each row's component, or -1 for none. The statistics are collected at `near`."""
@@ -38,3 +42,7 @@ class PartitionedModel(Model, ABC):
     def samples_for_search(self, data: Any, rng: np.random.Generator) -> list[Any]:
         """For large data: ever larger weighted parts of them, which have about the same optima."""
         return []
+
+    def carried_over(self, params: Params) -> Params:
+        """A fit to a sample, as a start for more rows."""
+        return params

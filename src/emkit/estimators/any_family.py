@@ -1,19 +1,21 @@
 """What the estimators that take a `family` setting share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from emkit.arrays import Array, Params
-from emkit.data.containers import as_table
+from emkit.data.containers import as_table, columns_of
+from emkit.data.design.design import with_response
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.errors import InputError
-from emkit.estimators import gaussian_shapes, planning, settings
+from emkit.estimators import covariates, gaussian_shapes, planning, settings
 from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.mixture_fitting import join_noise
 from emkit.estimators.observations import Observations
+from emkit.estimators.sequences import names_besides
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.families.gaussian import Structure
@@ -21,6 +23,7 @@ from emkit.families.gaussian.moments import matrices
 from emkit.parameters.space import as_numbers
 
 _MATRICES = ("covariances", "scale_matrices")
+_UNPLACING = (*_MATRICES, "df", "sizes", "weights", "initial", "transition")
 
 
 class AnyFamily(ComponentEstimator):
@@ -30,18 +33,45 @@ class AnyFamily(ComponentEstimator):
     def _limits(self) -> tuple[float, float] | None:
         return None
 
-    def _read(self, X: Any) -> Table:
-        return as_table(X, planning.needed_names(self.family), dates_allowed=settings.is_auto(self.family))
+    def _trials(self, names: Sequence[str]) -> list[str]:
+        """The columns that hold a binomial's trials."""
+        families = self.family.values() if isinstance(self.family, Mapping) else [self.family]
+        keys = [
+            b.trials_at if isinstance(b.trials, int | None) else b.trials
+            for f in families
+            for b in planning.binomials(f)
+        ]
+        return [
+            key if isinstance(key, str) else planning.named(key, names, "Binomial") for key in keys if key is not None
+        ]
+
+    def _wanted(self, X: Any, groups: Any) -> list[str] | None:
+        """The columns to read, if they go by name."""
+        others, wanted = names_besides(X, groups), planning.needed_names(self.family)
+        if (formulas := self._formulas(names := others or columns_of(X))) is None:
+            return wanted or others
+        wanted = formulas.response_columns + self._trials(names) if formulas.response else wanted or names
+        return list(dict.fromkeys(wanted + formulas.inputs))
+
+    def _read(self, X: Any, groups: Any = None) -> Table:
+        return as_table(X, self._wanted(X, groups), dates_allowed=settings.is_auto(self.family))
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
         structure = None if settings.is_auto(self.covariance_type) else self.covariance_type
         if structure is not None:
             Structure.named(structure)
-        plan = planning.plan(self.family, observed.table, int(self.n_components), structure)
-        if plan.left_out and observed.table.names:  # New data need not have what is left out.
-            observed = replace(observed, table=observed.table.of_columns(list(map(str, plan.chosen))))
-            plan.blocks = planning.plan(plan.chosen, observed.table, int(self.n_components), structure).blocks
-        fitted, rows = self._specified(plan.blocks, observed, self._limits())
+        table, family, formulas = observed.table, self.family, self._formulas(observed.table.names or [])
+        if formulas is not None and table.names is None:
+            raise InputError("A formula or a gate goes by the columns' names, so X must be a data frame or a dict.")
+        if formulas is not None and formulas.response is not None:
+            table = with_response(formulas, table)
+            family = {formulas.response: covariates.response_family(family, table.of_columns([formulas.response]))}
+        inputs = formulas.inputs if formulas else []
+        plan = planning.plan(family, table, self._k, structure, inputs)
+        if plan.left_out and table.names:  # New data need not have what is left out.
+            table = table.of_columns([*map(str, plan.chosen), *inputs])
+            plan.blocks = planning.plan(plan.chosen, table, self._k, structure).blocks
+        fitted, rows = self._specified(plan.blocks, replace(observed, table=table), self._limits(), formulas)
         fitted.left_out, fitted.chosen = plan.left_out | fitted.left_out, plan.chosen
         return fitted, rows
 
@@ -68,7 +98,8 @@ class AnyFamily(ComponentEstimator):
             given.pop("initial", None)
         start = model.space.read_valid(join_noise(given, model.n_components, model.noise is not None, "start"), "start")
         held = {name: c.fixed for name, c in model.parameters.items() if c.fixed is not None and not c.free.any()}
-        placed = any(not name.endswith((*_MATRICES, "df", "weights", "initial", "transition")) for name in start)
+        placed = any(not name.endswith(_UNPLACING) for name in start)
+        placed &= not ("coefficients" in model.parameters and "coefficients" not in start)
         return model.completed(held | start, rows) if placed else start
 
     def _family_names(self) -> str:
@@ -93,9 +124,10 @@ class AnyFamily(ComponentEstimator):
 
     @property
     def columns_(self) -> dict[str, list[str | int]]:
-        """For each parameter but the weights, the columns that it is for, in order."""
-        family = self._fitted.model.family
-        return {name: family.columns_of(name) for name in family.parameters}
+        """For each parameter but the weights, the columns or predictors that it is for, in order."""
+        family, gate = self._fitted.model.family, getattr(self._fitted.model, "gate", None)
+        gating = {name: list(gate.predictors.names) for name in gate.parameters} if gate else {}
+        return gating | {name: family.columns_of(name) for name in family.parameters}
 
     @property
     def levels_(self) -> dict[str | int, list[Any]]:

@@ -16,7 +16,8 @@ from emkit.estimators.component_fitting import FittedComponents
 from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.models.hmm.chain import Chain, stationary
 from emkit.models.hmm.model import HiddenMarkov
-from emkit.models.hmm.recursions import Recursions, restarts_of
+from emkit.models.hmm.recursions import Recursions
+from emkit.models.sequences import restarts_of
 from emkit.parameters.space import as_numbers
 
 
@@ -24,8 +25,6 @@ from emkit.parameters.space import as_numbers
 class FittedChain(FittedComponents):
     model: HiddenMarkov
     from_one_sequence: bool = False
-    group: str | None = None
-    """The column that marked the sequences. New data that have it are split by it too."""
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
         self.from_one_sequence = bool(restarts_of(problem.data).sum() == 1)

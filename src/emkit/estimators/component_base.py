@@ -1,5 +1,6 @@
 """What the estimators with components of some family share: the course of a fit, criteria, and results by name."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.containers import as_table, like
+from emkit.data.design import Design, Formulas
 from emkit.data.rows import Rows
 from emkit.data.schema import Source
 from emkit.data.table import Table
@@ -16,13 +18,14 @@ from emkit.data.threads import serial_blas
 from emkit.engine.loop import Iteration, Result
 from emkit.engine.search import Effort
 from emkit.errors import DataWarning, InputError
-from emkit.estimators import settings
+from emkit.estimators import covariates, settings
 from emkit.estimators.component_files import describe, restore
 from emkit.estimators.component_fitting import FittedComponents
-from emkit.estimators.estimator import MOST_COMPONENTS, Estimator
+from emkit.estimators.estimator import Estimator
 from emkit.estimators.gaussian_shapes import read_prior
 from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import require_declared, warn
+from emkit.estimators.sequences import Sequenced, names_besides
 from emkit.estimators.specification import Layout, lay_out
 from emkit.families.family import Family
 from emkit.inference import criteria
@@ -33,7 +36,7 @@ Callback = Callable[[Iteration], object]
 
 
 class ComponentEstimator(Estimator):
-    n_components: int
+    n_components: Any
     n_init: int | str
     accelerate: bool
     start: Any
@@ -55,17 +58,43 @@ class ComponentEstimator(Estimator):
     def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
         """As much of the start as the settings give."""
 
-    def _read(self, X: Any) -> Table:
-        return as_table(X)
+    @property
+    def _branching(self) -> tuple[int, ...]:
+        return (settings.whole("n_components", self.n_components, 1, settings.MOST_COMPONENTS),)
+
+    @property
+    def _k(self) -> int:
+        return math.prod(self._branching)
+
+    def _read(self, X: Any, groups: Any = None) -> Table:
+        return as_table(X, names_besides(X, groups))
+
+    def _formulas(self, names: Sequence[str]) -> Formulas | None:
+        """For a table with these columns, if the settings ask for covariates."""
+        return None
+
+    def _bound(self, layout: Layout) -> Family:
+        if layout.design is None or "experts" not in layout.design.predictors:
+            return layout.family.bound(self._k, layout.columns)
+        return covariates.regression(layout.family, layout.design, self._k, layout.columns, self.get_params(deep=False))
 
     def _specified(
         self,
         blocks: list[tuple[Family, list[Source]]],
         observed: Observations,
         limits: tuple[float, float] | None = None,
+        formulas: Formulas | None = None,
     ) -> tuple[FittedComponents, Rows]:
-        table, k = observed.table, int(self.n_components)
+        """The table has the response, even if that is computed."""
+        table, k = observed.table, self._k
+        n_features = len(table.keys) - bool(formulas and formulas.computed_response)
+        design, inputs = (None, None) if formulas is None else Design.learned(formulas, table, observed.rows.weights)
         layout, rows = lay_out(blocks, observed, k, limits, settings.jobs(self.n_jobs), evaluating=self.max_iter == 0)
+        layout = replace(layout, design=design, grouped=rows.restarts is not None)
+        if formulas is not None:
+            rows = replace(rows, covariates=inputs)
+            if formulas.response is not None:
+                layout = replace(layout, columns=[covariates.with_true_step(layout.columns[0], rows)])
         layout = replace(layout, family=self._wrapped(layout.family))
         prior = read_prior(self.prior, layout.redundancy)
         if rows.upper is not None:
@@ -73,10 +102,11 @@ class ComponentEstimator(Estimator):
         if prior is not None:  # A default prior takes logarithms and moments, which need values that it allows.
             layout.require_support(layout.family.bound(k, layout.columns), rows, table)
         layout = replace(layout, family=layout.family.adapted(rows, layout.columns, k, prior))
-        fitted = self._assemble(table.names, len(table.keys), layout, self._noise_box(rows))
+        fitted = self._assemble(table.names and table.names[:n_features], n_features, layout, self._noise_box(rows))
+        fitted.group = observed.group
         if prior is not None and not fitted.model.has_prior:
             raise InputError("prior is for Gaussian, t, lognormal and categorical columns, and this model has none.")
-        layout.require_support(fitted.model.family, rows, table)
+        fitted.require_suitable(rows, table)
         if self.max_iter != 0:
             fitted.model.family.require_enough(rows)
         fitted.left_out = layout.redundancy.reasons([table.keys[j] for j in layout.schema.positions])
@@ -99,20 +129,36 @@ class ComponentEstimator(Estimator):
     def _effort(self, effort: Effort) -> Effort:
         return replace(effort, n_init=settings.whole_or_auto("n_init", self.n_init, 1))
 
+    @abstractmethod
     def _observe(self, X: Any, sample_weight: Any, labels: Any) -> Observations:
-        return self._annotated(self._read(X), sample_weight, labels, self.get_params(deep=False))
+        """The data of a fit. A model may take their structure, such as `groups`, by keyword."""
 
+    @abstractmethod
     def _observe_again(self, X: Any, sample_weight: Any, labels: Any = None) -> Observations:
         """Data for the fitted model."""
-        return self._annotated(self._table(X), sample_weight, labels, self._fitted.settings)
 
-    @staticmethod
-    def _annotated(table: Table, sample_weight: Any, labels: Any, known: Mapping[str, Any]) -> Observations:
-        k, rescale = (
-            settings.whole("n_components", known["n_components"], 1, MOST_COMPONENTS),
-            not settings.is_given(known["prior"]),
-        )
+    def _annotated(self, table: Table, sample_weight: Any, labels: Any, known: Mapping[str, Any]) -> Observations:
+        k = math.prod(settings.branching(known["n_components"]))
+        rescale = not (settings.is_given(known.get("prior")) or covariates.ridge(known))
         return Observations.read(table, sample_weight, labels, k, known["weight_type"], rescale=rescale)
+
+    def _observed(
+        self, sequenced: Sequenced, sample_weight: Any, labels: Any, known: Mapping[str, Any]
+    ) -> Observations:
+        observed = self._annotated(sequenced.table, sequenced.weights(sample_weight), sequenced.arranged(labels), known)
+        return replace(observed, rows=replace(observed.rows, restarts=sequenced.restarts), order=sequenced.order)
+
+    def _inputs(self, X: Any) -> Table:
+        """The columns of X that the model conditions on."""
+        layout, names = self._fitted.layout, self._fitted.names
+        totals = [names[source.trials_at] for source in layout.schema.sources if names and source.trials_at is not None]
+        wanted = [*(layout.design.formulas.inputs if layout.design else ()), *totals]
+        return as_table(X, list(dict.fromkeys(wanted)) or None, dates_allowed=not wanted)
+
+    def _unobserved(self, X: Any) -> tuple[Table, Rows]:
+        """Rows with the covariates and trials of X, and no values."""
+        fitted, table = self._fitted, self._inputs(X)
+        return table, fitted.layout.unobserved(table, fitted.names)
 
     def _warn(self) -> None:
         for note in self._record.notes:
@@ -200,11 +246,19 @@ class ComponentEstimator(Estimator):
 
     def icl(self, X: Any = None, sample_weight: Any = None, **sequences: Any) -> float:
         """BIC plus twice the entropy of the posterior, which favours components that do not overlap."""
-        return self.bic(X, sample_weight, **sequences) + 2 * self._entropy(X, sample_weight, **sequences)
+        return ComponentEstimator.bic(self, X, sample_weight, **sequences) + 2 * self._entropy(
+            X, sample_weight, **sequences
+        )
 
     def _as_data(self, rows: Rows) -> Any:
         """Rows that the model has made, as its methods take them: an array, or a frame if there are categories."""
         fitted = self._fitted
+        if (design := fitted.layout.design) is not None:
+            import pandas as pd
+
+            table = fitted.layout.table_of(rows, None, fitted.n_features)
+            names = [*fitted.names, design.formulas.response]
+            return pd.DataFrame({names[j]: table.cells(j) for j in sorted(fitted.layout.schema.positions)})
         if np.array_equal(fitted.layout.schema.positions, range(fitted.n_features)) and not any(
             c.levels for c in fitted.layout.columns
         ):
@@ -226,6 +280,8 @@ class ComponentEstimator(Estimator):
     def _filled(self, X: Any, table: Table, filled: Array) -> Any:
         """A copy of X with its unknown cells taken from the model's rows `filled`."""
         fitted = self._fitted
+        if fitted.layout.computed_response:
+            raise InputError("The response is computed from other columns, and so there is no column to fill in.")
         schema = fitted.layout.schema
         given = schema.encode(table)
         unknown = np.isnan(given.numbers) if given.upper is None else given.numbers != given.upper
@@ -244,7 +300,7 @@ class ComponentEstimator(Estimator):
         order = {key: j for j, key in enumerate(fitted.names or range(fitted.n_features))}
         lines = [
             *(("", *line) for line in self._profile_heading()),
-            *sorted(fitted.model.family.profile(fitted.params), key=lambda line: order[line[0]]),
+            *sorted(fitted.model.family.profile(fitted.params), key=lambda line: order.get(line[0], 0)),
         ]
         index = pd.MultiIndex.from_tuples([line[:2] for line in lines], names=["column", ""])
         components = pd.Index(self._component_names(), name="component")
@@ -271,7 +327,6 @@ class ComponentEstimator(Estimator):
         return describe(self._fitted)
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> FittedComponents:
-        settings.whole(
-            "n_components", self.n_components, 1, len(saved["params"].get("weights") or saved["params"]["transition"])
-        )
-        return restore(saved, own, self._assemble)
+        if self._k > sum(np.size(value) for value in saved["params"].values()):
+            raise InputError("n_components is more than the parameters are for")
+        return restore(saved, own, self._formulas(saved["names"] or []), self._assemble)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emkit.data.columns import Column
+from emkit.data.design import Design, Formulas
 from emkit.data.schema import Schema
 from emkit.errors import InputError
 from emkit.estimators.component_fitting import FittedComponents
@@ -34,19 +35,29 @@ def describe(fitted: FittedComponents) -> dict[str, Any]:
         "label_names": fitted.label_names,
         "left_out": list(fitted.left_out.items()),
         "chosen": list(fitted.chosen.items()),
+        "design": layout.design and layout.design.described(),
+        "grouped": layout.grouped,
+        "group": fitted.group,
         "params": fitted.params,
     }
 
 
 def restore(
-    saved: Mapping[str, Any], own: Sequence[Family], assemble: Callable[..., FittedComponents]
+    saved: Mapping[str, Any],
+    own: Sequence[Family],
+    formulas: Formulas | None,
+    assemble: Callable[..., FittedComponents],
 ) -> FittedComponents:
     columns, names = (
         [Column.restored(column) for column in saved["columns"]],
         saved["names"] and list(map(str, saved["names"])),
     )
     n_features, d = int(saved["n_features"]), len(columns)
-    schema, redundancy = Schema.restored(saved["schema"], n_features), Redundancy.restored(saved["redundancy"], d)
+    design = None if formulas is None else Design.restored(formulas, saved["design"])
+    if formulas and not {*formulas.inputs, *formulas.response_columns} <= set(names):
+        raise InputError("the formula has columns that the model does not")
+    schema = Schema.restored(saved["schema"], n_features + bool(formulas and formulas.computed_response))
+    redundancy = Redundancy.restored(saved["redundancy"], d)
     # The kernels check no bounds, so everything that indexes must agree.
     levels = [schema.sources[j].levels for j in redundancy.kept]
     if (
@@ -56,9 +67,11 @@ def restore(
     ):
         raise InputError("names and columns differ in number")
     box = saved["noise"] and Box(*(np.array(saved["noise"][end], float).reshape(d) for end in ("lower", "upper")))
-    fitted = assemble(
-        names, n_features, Layout(schema, redundancy, columns, registry.restored(saved["family"], own)), box
+    layout = Layout(
+        schema, redundancy, columns, registry.restored(saved["family"], own), design, bool(saved["grouped"])
     )
+    fitted = assemble(names, n_features, layout, box)
+    fitted.group = saved["group"] and str(saved["group"])
     family, space = fitted.model.family, fitted.model.space
     if any(family.family_of(j).categorical != bool(column.levels) for j, column in enumerate(columns)):
         raise InputError("a column's levels do not suit its family")

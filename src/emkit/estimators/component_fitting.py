@@ -7,11 +7,13 @@ import numpy as np
 
 from emkit.arrays import Params
 from emkit.data.containers import as_table
+from emkit.data.design.design import with_response
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import Result, Settings
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort, search
+from emkit.estimators import covariates
 from emkit.estimators.estimator import Fitted
 from emkit.estimators.observations import Observations
 from emkit.estimators.record import Record
@@ -29,13 +31,25 @@ class FittedComponents(Fitted):
     """The columns that are not in the likelihood, each with the reason."""
     chosen: dict[str | int, str] = field(default_factory=dict)
     """The families that "auto" chose."""
+    group: str | None = None
+    """The column that marked the sequences or groups. New data that have it are split by it too."""
+
+    named: bool = True
+    """False if `names` were made up."""
+
     stray: bool = False
     """Whether one row has bent the fit to itself."""
 
     def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
-        rows = self.layout.rows(table := as_table(table, self.names), annotated)
-        self.layout.require_support(self.model.family, rows, table)
+        table = as_table(table, self.names)
+        if self.layout.design is not None:
+            table = with_response(self.layout.design.formulas, replace(table, names=self.names))
+        rows = self.layout.rows(table, annotated)
+        self.require_suitable(rows, table)
         return rows
+
+    def require_suitable(self, rows: Rows, table: Table) -> None:
+        self.layout.require_support(self.model.family, rows, table)
 
     def problem(self, rows: Rows) -> Problem:
         return Problem(self.model, rows)
@@ -55,11 +69,14 @@ class FittedComponents(Fitted):
             effort = Effort(n_init=1, method="random")
         result = search(problem, rules, effort, given, rng)
         if not given and rows.labels is None:
-            order = model.family.stable_order(result.state.params)
+            order = model.stable_order(result.state.params)
             if (np.diff(order) != 1).any() and (ordered := model.permuted(result.state.params, order)):
                 result = replace(result, state=problem.evaluate(ordered))
         self.params, self.label_names, n_passes = result.state.params, observed.label_names, problem.n_passes
-        record = Record.of(problem, result, self._finding(problem, result, observed.table), n_passes)
+        design, finding = self.layout.design, self._finding(problem, result, observed.table)
+        if design is not None and not self.settings.get("ridge") and (collinear := covariates.collinearity(design)):
+            finding = finding if finding is not None and finding.rank < collinear.rank else collinear
+        record = Record.of(problem, result, finding, n_passes)
         if not model.smooth:
             record.log_likelihood = model.log_likelihood(self.params, rows)
         unit, record.weight_type = observed.weight_unit, observed.weight_type
@@ -71,6 +88,7 @@ class FittedComponents(Fitted):
         record.notes = [
             f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()
         ]
+        record.notes += [] if design is None else covariates.constant_predictors(design)
         self.record = record
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:

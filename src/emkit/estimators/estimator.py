@@ -24,8 +24,6 @@ from emkit.families import registry
 from emkit.families.family import Family
 from emkit.parameters import Space
 
-MOST_COMPONENTS = 10_000
-
 
 @dataclass
 class Fitted:
@@ -100,11 +98,13 @@ class Estimator(Inferences):
 
     def _table(self, X: Any) -> Table:
         """New data, with its columns matched to those of the fit."""
-        table = as_table(X, self._fitted.names)
-        if (found := table.values.shape[1]) != self._fitted.n_features:
+        return self._matched(X, self._fitted.names, self._fitted.n_features)
+
+    def _matched(self, X: Any, names: Sequence[str] | None, n_features: int) -> Table:
+        table = as_table(X, names)
+        if (found := table.values.shape[1]) != n_features:
             raise InputError(
-                f"X has {found} features, "
-                f"but {type(self).__name__} is expecting {self._fitted.n_features} features as input."
+                f"X has {found} features, but {type(self).__name__} is expecting {n_features} features as input."
             )
         return table
 

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from emkit.data.intervals import bounds_of
 from emkit.data.schema import levels_in
 from emkit.data.table import DATES, Table
 from emkit.errors import InputError
@@ -14,7 +13,7 @@ _MOST_CODES = 7  # As on a rating scale.
 
 def guess_families(table: Table) -> tuple[dict[str | int, str], dict[str | int, str]]:
     """The families by column, and the reason for leaving out each other column."""
-    table = table.numeric(spared=[j for j in table.levels if not _reads_as_numbers(table, j)])
+    table = table.numeric(spared=[j for j in table.levels if not table.reads_as_numbers(j)])
     chosen: dict[Any, str] = {}
     left_out: dict[Any, str] = {}
     for j, name in enumerate(table.keys):
@@ -25,25 +24,6 @@ def guess_families(table: Table) -> tuple[dict[str | int, str], dict[str | int, 
     if not chosen:
         raise InputError(f"There is no column to fit among {len(table.values)} sample(s): {left_out}.")
     return chosen, left_out
-
-
-def _reads_as_numbers(table: Table, j: int) -> bool:
-    """If most cells are, the odd word is then an error, not a reason to make categories of all the numbers."""
-
-    def is_number(level: object) -> bool:
-        try:
-            return not isinstance(level, bool) and bool(bounds_of(level))
-        except (TypeError, ValueError, OverflowError):
-            return False
-
-    levels = table.levels[j]
-    n_numbers = sum(map(is_number, levels))
-    return (
-        len(levels) > _MOST_CODES + 2
-        and n_numbers > 0.8 * len(levels)
-        and not all(isinstance(level, int) for level in levels)  # Only a categorical type has such levels.
-        and not all(hasattr(level, "closed") for level in levels)
-    )
 
 
 def _reason_to_leave_out(table: Table, j: int) -> str | None:

@@ -8,11 +8,12 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.containers import columns_of
+from emkit.data.design import Formulas
 from emkit.data.rows import Rows
 from emkit.engine.loop import MAX_ITER
 from emkit.engine.search import Effort
 from emkit.errors import InputError
-from emkit.estimators import planning, settings
+from emkit.estimators import covariates, settings
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.chain_fitting import FittedChain, require_a_path
 from emkit.estimators.component_base import Callback
@@ -47,6 +48,8 @@ class HMM(AnyFamily):
         The number of states.
     family, covariance_type
         The emissions, as in Mixture.
+    formula, shared, ridge
+        As in MixtureOfExperts. With a formula, each state is a regression (a switching regression).
     n_mix : int
         With more than 1, each state emits from a mixture of that many.
     initial : "estimated", "stationary", "uniform", or probabilities to hold fixed
@@ -70,6 +73,9 @@ class HMM(AnyFamily):
         family: Any = "gaussian",
         *,
         covariance_type: str = "auto",
+        formula: str | None = None,
+        shared: Sequence[str] | None = None,
+        ridge: float = 0.0,
         n_mix: int = 1,
         initial: Any = "estimated",
         n_init: int | str = "auto",
@@ -85,7 +91,7 @@ class HMM(AnyFamily):
         verbose: int = 0,
     ) -> None:
         self.n_components, self.family, self.covariance_type = n_components, family, covariance_type
-        self.n_mix, self.initial = n_mix, initial
+        self.formula, self.shared, self.ridge, self.n_mix, self.initial = formula, shared, ridge, n_mix, initial
         self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
         self.start, self.fixed, self.prior, self.weight_type = start, fixed, prior, weight_type
         self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
@@ -112,26 +118,28 @@ class HMM(AnyFamily):
         self, X: Any, sample_weight: Any, labels: Any, *, lengths: Any = None, groups: Any = None
     ) -> Observations:
         settings.whole("n_components", self.n_components, 1, MOST_STATES)
-        wanted = planning.needed_names(self.family)
+        wanted = self._wanted(X[0] if is_list_of_sequences(X) else X, groups)
         sequenced = read_sequences(X, lengths, groups, wanted, dates_allowed=settings.is_auto(self.family))
         observed = self._observed(sequenced, sample_weight, labels, self.get_params(deep=False))
         return replace(observed, group=groups if isinstance(groups, str) else None)
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
         fitted, rows = super()._specify(observed)
-        assert isinstance(fitted, FittedChain)
-        fitted.group = observed.group
         require_a_path(fitted.model.loosest_chain, rows, observed.table)
         return fitted, rows
 
     def _observe_again(self, X: Any, sample_weight: Any, labels: Any = None, **structure: Any) -> Observations:
         return self._observed(self._sequenced(X, **structure), sample_weight, labels, self._fitted.settings)
 
-    def _observed(
-        self, sequenced: Sequenced, sample_weight: Any, labels: Any, known: Mapping[str, Any]
-    ) -> Observations:
-        observed = self._annotated(sequenced.table, sequenced.weights(sample_weight), sequenced.arranged(labels), known)
-        return replace(observed, rows=replace(observed.rows, restarts=sequenced.restarts), order=sequenced.order)
+    def _formulas(self, names: Sequence[str]) -> Formulas | None:
+        if self.formula is None:
+            if self.shared is not None or covariates.ridge({"ridge": self.ridge}):
+                raise InputError("shared and ridge are for the coefficients of a formula, and this model has none.")
+            return None
+        formulas = Formulas.parse(self.formula, None, [name for name in names if name not in self._trials(names)])
+        if formulas.response is None or not settings.is_auto(self.covariance_type):
+            raise InputError("formula needs a response, as in 'y ~ x', and no covariance_type. See shared=['scales'].")
+        return covariates.with_zeros(formulas, self.family)
 
     def _sequenced(self, X: Any, lengths: Any = None, groups: Any = None) -> Sequenced:
         if lengths is None and groups is None and self._fitted.group in columns_of(X):
@@ -145,7 +153,7 @@ class HMM(AnyFamily):
 
     def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Any = None) -> FittedChain:
         k = settings.whole("n_components", self.n_components, 1, MOST_STATES)
-        family, initial = layout.family.bound(k, layout.columns), self.initial
+        family, initial = self._bound(layout), self.initial
         if isinstance(initial, str):
             settings.choice("initial, as a word,", initial, ("estimated", "stationary", "uniform"))
         word = initial if isinstance(initial, str) else None
@@ -186,14 +194,11 @@ class HMM(AnyFamily):
         return {name: np.where(values == 0, 0, np.nan) for name, values in given.items()} if laid_out else {}
 
     def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {"from_one_sequence": self._fitted.from_one_sequence, "group": self._fitted.group}
+        return super()._describe() | {"from_one_sequence": self._fitted.from_one_sequence}
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> FittedComponents:
         fitted: Any = super()._restore(saved, own)
-        fitted.from_one_sequence, fitted.group = (
-            bool(saved["from_one_sequence"]),
-            saved["group"] and str(saved["group"]),
-        )
+        fitted.from_one_sequence = bool(saved["from_one_sequence"])
         return fitted
 
     def _title(self) -> str:
@@ -333,13 +338,25 @@ class HMM(AnyFamily):
         return online.forecast(horizon, level=level)
 
     def sample(
-        self, n_samples: int = 1, random_state: Any = None, *, lengths: Any = None, initial: Any = "auto"
+        self,
+        n_samples: int = 1,
+        random_state: Any = None,
+        *,
+        lengths: Any = None,
+        initial: Any = "auto",
+        given: Any = None,
     ) -> tuple[Any, Array]:
-        """A new sequence, or several with these `lengths`, and their states."""
+        """A new sequence, or several with these `lengths`, and their states.
+
+        A model with a formula draws a response for each row of the covariates `given`, in place of `n_samples`.
+        """
         fitted = self._fitted
-        restarts = restarts_from(settings.whole("n_samples", n_samples, 1) if lengths is None else lengths)
-        chain = fitted.chain(initial)
-        rows = fitted.model.sample(fitted.params, chain, restarts, self._generator(random_state))
+        if (given is None) != (fitted.layout.design is None):
+            raise InputError("given= has the covariates to draw for. A model with a formula needs it, and no other.")
+        like = None if given is None else self._unobserved(given)[1]
+        n_rows = settings.whole("n_samples", n_samples, 1) if like is None else len(like)
+        restarts = restarts_from(n_rows if lengths is None else lengths, None if like is None else n_rows)
+        rows = fitted.model.sample(fitted.params, fitted.chain(initial), restarts, self._generator(random_state), like)
         return self._as_data(rows), rows.labels
 
     def sample_paths(

@@ -17,7 +17,7 @@ from emkit.engine.search import Effort, search
 from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError
 from emkit.estimators import settings
-from emkit.estimators.estimator import MOST_COMPONENTS, Estimator, Fitted, NoFitError
+from emkit.estimators.estimator import Estimator, Fitted, NoFitError
 from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import Record
 from emkit.inference.analysis import quick_finding
@@ -85,7 +85,7 @@ class KMeans(Estimator):
 
     def _model(self, d: int) -> Lloyd:
         k = self.n_clusters if self.n_components is None or self.n_clusters != 8 else self.n_components
-        k = settings.whole("n_clusters", k, 1, MOST_COMPONENTS)
+        k = settings.whole("n_clusters", k, 1, settings.MOST_COMPONENTS)
         return Lloyd(k, d, self.fixed, settings.jobs(self.n_jobs))
 
     def fit(

@@ -1,15 +1,18 @@
 """The estimator for mixtures of any family."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from emkit.arrays import Params
+from emkit.arrays import Array, Params
+from emkit.data.design import Formulas
 from emkit.data.schema import read_limits
 from emkit.engine.loop import MAX_ITER
+from emkit.errors import InputError
+from emkit.estimators import covariates, planning
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.mixture_base import MixtureEstimator
 from emkit.estimators.mixture_fitting import split_noise
-from emkit.models import latent_classes
+from emkit.models import latent_classes, predictive
 
 
 class Mixture(AnyFamily, MixtureEstimator):
@@ -24,6 +27,8 @@ class Mixture(AnyFamily, MixtureEstimator):
         from what each column holds, and `family_` says what it chose.
     covariance_type : "auto", or as in GaussianMixture
         For the Gaussian, t and lognormal. "auto" is "full", except between columns that have a family each.
+    gate : terms such as "~ age + sex", on which the weights depend (latent class regression)
+        Its columns are conditioned on, and get no family. `ridge` is as in MixtureOfExperts.
     truncation : (lower, upper), for one column from which values outside that range were never recorded
     prior : True for weak priors on Gaussian, t, lognormal and categorical columns
     n_init, max_iter, tol, accelerate, start, fixed, noise, assignment, weight_type, random_state, n_jobs, verbose
@@ -43,6 +48,8 @@ class Mixture(AnyFamily, MixtureEstimator):
         family: Any = "gaussian",
         *,
         covariance_type: str = "auto",
+        gate: str | None = None,
+        ridge: float = 0.0,
         truncation: tuple[float | None, float | None] | None = None,
         n_init: int | str = "auto",
         max_iter: int = MAX_ITER,
@@ -64,6 +71,7 @@ class Mixture(AnyFamily, MixtureEstimator):
             covariance_type,
             truncation,
         )
+        self.gate, self.ridge = gate, ridge
         self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
         self.start, self.fixed, self.prior, self.noise = start, fixed, prior, noise
         self.assignment, self.weight_type = assignment, weight_type
@@ -71,6 +79,21 @@ class Mixture(AnyFamily, MixtureEstimator):
 
     def _limits(self) -> tuple[float, float] | None:
         return None if self.truncation is None else read_limits(self.truncation)
+
+    def _formulas(self, names: Sequence[str]) -> Formulas | None:
+        if self.gate is None:
+            if covariates.ridge({"ridge": self.ridge}):
+                raise InputError("ridge is for the coefficients of a gate, and this model has none.")
+            return None
+        modelled = planning.needed_names(self.family) or []
+        formulas = Formulas.parse(None, self.gate, [name for name in names if name not in modelled])
+        if both := [name for name in formulas.inputs if name in modelled and name not in self._trials(names)]:
+            raise InputError(f"Column {both[0]!r} is in the gate, so it cannot also have a family.")
+        return formulas
+
+    def gate_probabilities(self, X: Any) -> Array:
+        """Rows x components, from the gate's covariates alone."""
+        return predictive.gate_probabilities(self._fitted.model, self._fitted.params, self._unobserved(X)[1])
 
     def _title(self) -> str:
         model = self._fitted.model

@@ -1,6 +1,5 @@
 """What the mixture estimators share: everything that is done with rows that are independent."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,17 +10,13 @@ from emkit.data.rows import Rows
 from emkit.engine.search import Effort
 from emkit.errors import InputError
 from emkit.estimators import settings
-from emkit.estimators.component_base import Callback, ComponentEstimator
-from emkit.estimators.mixture_fitting import FittedMixture, join_noise
+from emkit.estimators.component_base import Callback
+from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
-from emkit.estimators.specification import Layout
-from emkit.kernels.posterior import Outputs
 from emkit.models import bound as bounds
 from emkit.models.cutoff import cutoff
 from emkit.models.imputation import impute
-from emkit.models.mixture import Mixture
 from emkit.models.noise import Box
-from emkit.models.truncated import TruncatedMixture
 from emkit.parameters.space import as_numbers
 
 
@@ -31,33 +26,11 @@ class Cutoff(NamedTuple):
     upper: float
 
 
-class MixtureEstimator(ComponentEstimator):
-    assignment: str
+class MixtureEstimator(MixtureCore):
     noise: bool
 
     def _noise_box(self, rows: Rows) -> Box | None:
         return Box.around(rows) if settings.switch("noise", self.noise) else None
-
-    def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Box | None) -> FittedMixture:
-        k, limits = int(self.n_components), layout.schema.limits
-        family = layout.family.bound(k, layout.columns)
-        if box is not None and (limits or not all(family.family_of(j).continuous for j in range(len(family.columns)))):
-            raise InputError("noise=True is for continuous columns without truncation.")
-        fixed = join_noise(self._internal(self.fixed, family, layout, "fixed"), k, box is not None, "fixed")
-        options: dict[str, Any] = {
-            "fixed": fixed,
-            "hard": settings.choice("assignment", self.assignment, ("soft", "hard")) == "hard",
-            "n_jobs": settings.jobs(self.n_jobs),
-        }
-        model = Mixture(family, noise=box, **options) if limits is None else TruncatedMixture(family, limits, **options)
-        return FittedMixture(
-            params={},
-            names=names,
-            n_features=n_features,
-            settings=self.get_params(deep=False),
-            model=model,
-            layout=layout,
-        )
 
     def fit(
         self,
@@ -65,6 +38,7 @@ class MixtureEstimator(ComponentEstimator):
         y: Any = None,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         labels: Any = None,
         callback: Callback | None = None,
     ) -> Self:
@@ -72,56 +46,58 @@ class MixtureEstimator(ComponentEstimator):
 
         `sample_weight` is a frequency, unless `weight_type` says otherwise. `labels` gives the component of
         the rows for which it is known, and -1 or a missing value for the others. `callback` is shown each
-        iteration of the final run, and stops it by returning True.
+        iteration of the final run, and stops it by returning True. `groups` (a column's name, or a value for
+        each row) keeps each group's rows in one component.
         """
-        self._fit(self._observe(X, sample_weight, labels), Effort(), callback)
+        self._fit(self._observe(X, sample_weight, labels, groups=groups), Effort(), callback)
         self._warn()
         return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None, *, labels: Any = None) -> Array:
-        return self.fit(X, y, sample_weight, labels=labels).predict(X)
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None, labels: Any = None
+    ) -> Array:
+        return self.fit(X, y, sample_weight, groups=groups, labels=labels).predict(X, groups=groups)
 
-    def _evaluate(self, X: Any, make: Callable[[int, int], Outputs]) -> Outputs:
-        fitted, table = self._fitted, self._table(X)
-        rows = fitted.rows(table)
-        outputs = make(len(rows), len(fitted.params["weights"]))
-        if not fitted.model.fill(fitted.params, rows, outputs, settings.jobs(self.n_jobs)):
-            impossible = ~np.isfinite(fitted.model.row_log_likelihoods(fitted.params, rows))
-            if impossible.any():
-                raise InputError(f"Every component gives {table.place(int(impossible.argmax()))} a density of zero.")
-        return outputs
-
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, *, groups: Any = None) -> Array:
         """Each row's most probable component, or -1 for noise."""
-        best = self._evaluate(X, lambda n, _: Outputs(best=np.empty(n, np.int64))).best
-        return self._with_noise_as_minus_one(best)
+        return self._with_noise_as_minus_one(self._components(X, self._table(X), groups))
 
     def _with_noise_as_minus_one(self, labels: Array) -> Array:
         if self._fitted.model.noisy:
             labels[labels == self._fitted.model.n_components] = -1
         return labels
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: Any, *, groups: Any = None) -> Array:
         """Rows x components, with a last column for the noise if there is any."""
-        return self._evaluate(X, lambda n, k: Outputs(probabilities=np.empty((n, k)))).probabilities
+        return self._posterior(X, self._table(X), groups)
 
-    def score_samples(self, X: Any) -> Array:
-        """The log-density of each row."""
-        return self._evaluate(X, lambda n, _: Outputs(log_density=np.empty(n))).log_density
+    def score_samples(self, X: Any, *, groups: Any = None) -> Array:
+        """The log-density of each row. In a group, it is that given the rows before."""
+        return self._log_densities(X, self._table(X), groups)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> float:
         """The mean log-likelihood per row."""
         table = self._table(X)
-        return float(np.average(self.score_samples(table), weights=read_weights(sample_weight, table)))
+        return float(np.average(self._log_densities(X, table, groups), weights=read_weights(sample_weight, table)))
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Any, Array]:
-        """New rows in random order, and the component of each. Without its own seed, each call gives fresh ones."""
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, *, given: Any = None, groups: Any = None
+    ) -> tuple[Any, Array]:
+        """New rows in random order, and the component of each. Without its own seed, each call gives fresh ones.
+
+        A model with a gate draws a row for each row of the covariates `given`, in place of `n_samples`.
+        """
+        if (given is None) == bool(self._fitted.layout.design or (self._fitted.layout.grouped and given is not None)):
+            raise InputError("given= has the covariates to draw rows for. A model with a gate needs it, and no other.")
+        if given is not None:
+            drawn = self._drawn_for(given, groups, random_state)
+            return self._as_data(drawn), drawn.labels  # type: ignore[return-value]
         fitted = self._fitted
         rng = self._generator(random_state)
         rows = fitted.model.sample(fitted.params, settings.whole("n_samples", n_samples, 1), rng)
         return self._as_data(rows), self._with_noise_as_minus_one(rows.labels)
 
-    def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
+    def impute(self, X: Any, *, draw: bool = False, random_state: Any = None, groups: Any = None) -> Any:
         """A copy of X in which each missing value or interval is replaced, given the rest of its row.
 
         The replacement is the conditional mean, or for a category the most probable level. With `draw` it is a
@@ -130,12 +106,17 @@ class MixtureEstimator(ComponentEstimator):
         fitted, table = self._fitted, self._table(X)
         model, rows = fitted.model, fitted.rows(table)
         rng = settings.generator(random_state) if settings.switch("draw", draw) else None
-        filled = impute(
-            model.family, fitted.params, rows, lambda at: model.posterior(fitted.params, rows[at]), model.noise, rng
-        )
+        in_groups = self._posterior(X, table, groups) if fitted.layout.grouped else None
+
+        def posterior(at: Array) -> Array:
+            return model.posterior(fitted.params, rows[at]) if in_groups is None else in_groups[at]
+
+        filled = impute(model.family, fitted.params, rows, posterior, model.noise, rng)
         return self._filled(X, table, filled)
 
     def _checked_rows(self, X: Any, sample_weight: Any) -> Rows:
+        if self._fitted.layout.grouped:
+            raise InputError("The bound is given row by row, and so is not for a model that was fitted to groups.")
         observed = Observations.read(self._table(X), sample_weight, None, 1, "frequency")
         return self._fitted.rows(observed.table, observed.rows)
 
@@ -146,7 +127,7 @@ class MixtureEstimator(ComponentEstimator):
             responsibilities = fitted.model.posterior(fitted.params, rows)
         shares, shape = (
             as_numbers(responsibilities, "responsibilities"),
-            (len(rows), len(fitted.params["weights"])),
+            (len(rows), fitted.model.weights.size),
         )
         if shares.shape != shape or not ((shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-6)):
             raise InputError(f"responsibilities must have shape {shape}, with rows that are at least 0 and sum to 1.")
@@ -166,8 +147,10 @@ class MixtureEstimator(ComponentEstimator):
         """
         fitted = self._fitted
         model, last = fitted.model, fitted.model.n_components - 1
-        if len(model.family.columns) != 1 or not model.family.continuous or not 0 < probability < 1:
-            raise InputError("A cut-off needs a model of one continuous column, and a probability between 0 and 1.")
+        if len(model.family.columns) != 1 or not model.family.continuous or model.gate or not 0 < probability < 1:
+            raise InputError(
+                "A cut-off needs a model of one continuous column without a gate, and a probability between 0 and 1."
+            )
         pair = settings.whole("a", a, 0, last), settings.whole("b", b, 0, last)
         value = cutoff(model, fitted.params, *pair, probability)
         if fitted.record is None or fitted.record.analysis is None:
@@ -176,17 +159,3 @@ class MixtureEstimator(ComponentEstimator):
             lambda params: cutoff(model, params, *pair, probability), level, method, 1000, self.random_state
         )
         return Cutoff(value, *map(float, ends))
-
-    @property
-    def weights_(self) -> Array:
-        return self._fitted.params["weights"][: self._fitted.model.n_components].copy()
-
-    def _profile_heading(self) -> list[tuple[str, Array]]:
-        return [("weight", self.weights_)]
-
-    def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
-        return (
-            str([*self._component_names(), "noise"][index[0]])
-            if name == "weights"
-            else super()._entry_label(name, index)
-        )

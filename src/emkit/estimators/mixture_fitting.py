@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from emkit.arrays import Params
+from emkit.arrays import Array, Params
 from emkit.data.repeats import counted
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
+from emkit.errors import InputError
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis, not_identified
@@ -24,6 +25,34 @@ from emkit.parameters.space import as_numbers
 @dataclass(kw_only=True)
 class FittedMixture(FittedComponents):
     model: Mixture
+    shares: Array | None = None
+    """Under a gate: each component's share of the rows."""
+
+    def run(self, *arguments: Any) -> None:
+        super().run(*arguments)
+        if self.model.gate is not None and self.record is not None:
+            counts = self.record.attached().state.stats.counts
+            self.shares = counts / counts.sum()
+
+    def require_suitable(self, rows: Rows, table: Table) -> None:
+        super().require_suitable(rows, table)
+        if rows.restarts is None:
+            return
+        heads = np.flatnonzero(rows.restarts)[which := np.cumsum(rows.restarts) - 1]
+        if rows.labels is not None:
+            known = np.maximum.reduceat(rows.labels, np.flatnonzero(rows.restarts))[which]
+            if (differs := (rows.labels >= 0) & (rows.labels != known)).any():
+                raise InputError(
+                    f"A group has one component, but its labels differ at {table.place(differs.argmax())}."
+                )
+        if (gate := self.model.gate) is not None:
+            inputs = gate.predictors.of(rows)
+            if (changes := np.abs(inputs - inputs[heads]) > 1e-9 * (1 + np.abs(inputs))).any():
+                row, j = np.argwhere(changes)[0]
+                raise InputError(
+                    f"The gate chooses once for each group, but its predictor {gate.predictors.names[j]!r} "
+                    f"changes within one, at {table.place(row)}."
+                )
 
     def problem(self, rows: Rows) -> Problem:
         return Problem(self.model, rows if self.model.family.continuous else counted(rows))
@@ -42,10 +71,16 @@ class FittedMixture(FittedComponents):
             return not_identified(
                 f"The model has {size} parameters, but a table of these columns has {freedom:.0f} degrees of freedom."
             )
-        if not self.model.family.continuous or (stray := find_stray(self.model, result.state, problem.data)) is None:
+        if (
+            not (self.model.family.continuous and self.model.independent)
+            or (stray := find_stray(self.model, result.state, problem.data)) is None
+        ):
             return finding
         self.stray, row = True, table.place(stray.row)
-        advice = "Check that row. If it is an outlier, remove it, or use noise=True or the t family."
+        advice = (
+            "Check that row. If it is an outlier, remove it, "
+            f"or use {'noise=True or ' * (not self.layout.design)}the t family."
+        )
         if not stray.alone:
             return Diagnosis("degenerate", f"The spread of component {stray.component} is set by {row} alone.", advice)
         reason = f"Component {stray.component} holds {row} and nothing else."
@@ -54,6 +89,8 @@ class FittedMixture(FittedComponents):
 
 def split_noise(values: Params, noisy: bool) -> Params:
     """Users see the weight of the noise apart from those of the components."""
+    if "weights" not in values:
+        return values
     weights = values["weights"].copy()
     return values | ({"weights": weights[:-1], "noise_weight": weights[-1]} if noisy else {"weights": weights})
 

@@ -31,6 +31,9 @@ class Observations:
     group: str | None = None
     """The column that marked the sequences."""
 
+    named: bool = True
+    """False if the columns' names were made up, for formulas to go by."""
+
     @classmethod
     def read(
         cls, table: Table, sample_weight: Any, labels: Any, k: int, weight_type: Any, *, rescale: bool = True

@@ -10,6 +10,7 @@ from emkit.arrays import Array
 from emkit.data.intervals import Intervals
 from emkit.data.rows import Rows
 from emkit.data.table import Table
+from emkit.errors import InputError
 from emkit.estimators import settings
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.chain_fitting import FittedChain
@@ -60,6 +61,10 @@ class OnlineFilter:
     def forecast(self, horizon: int = 1, *, level: float = 0.95) -> Forecast:
         fitted = self._fitted
         normal_quantile(level)
+        if fitted.layout.design is not None:
+            raise InputError(
+                "A forecast needs the covariates to come. Add their rows with no response, and call impute."
+            )
         found = forecast(
             fitted.model.family, fitted.params, np.exp(self._log_next), settings.whole("horizon", horizon, 1), level
         )

@@ -20,7 +20,7 @@ from emkit.inference.analysis import Errors
 from emkit.inference.verdict import Diagnosis
 from emkit.parameters import Space
 
-FORMAT, VERSION = "emkit-model", 1
+FORMAT, VERSION = "emkit-model", 2
 LARGEST_FILE = 1 << 30
 
 
@@ -72,13 +72,13 @@ def load(path: str | os.PathLike[str], kinds: Sequence[Any], families: Sequence[
             "Upgrade emkit."
         )
     try:
-        if version != VERSION or document["sha256"] != _checksum(document["model"]):
+        if version not in range(1, VERSION + 1) or document["sha256"] != _checksum(document["model"]):
             raise InputError("its content does not match its checksum or its version")
         kind = document["model"]["kind"]
         by_name = {cls.__name__: cls for cls in kinds}
         if kind not in by_name:
             raise InputError(f"it holds a {kind!r}, which this emkit does not know; a newer one may")
-        return by_name[kind]._from_saved(document["model"], families)
+        return by_name[kind]._from_saved(_migrated(document["model"], version), families)
     except MissingFamilyError:
         raise
     except (
@@ -92,6 +92,11 @@ def load(path: str | os.PathLike[str], kinds: Sequence[Any], families: Sequence[
     ) as problem:
         detail = f"{problem} is missing" if isinstance(problem, KeyError) else str(problem).rstrip(".")
         raise InputError(f"{path} is damaged: {detail}.") from None
+
+
+def _migrated(model: dict[str, Any], version: Any) -> dict[str, Any]:
+    """Version 1 had no covariates, and groups only for an HMM."""
+    return {"design": None, "grouped": False, "group": None} | model if version == 1 else model
 
 
 def describe_record(record: Record) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """From the `family` setting to blocks of columns, each with its family."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,15 +44,18 @@ def binomials(family: Any) -> list[Binomial]:
     return binomials(family.family) if isinstance(family, ZeroInflated) else [family] * isinstance(family, Binomial)
 
 
-def plan(setting: Any, table: Table, k: int, covariance_type: str | None) -> Plan:
+def plan(setting: Any, table: Table, k: int, covariance_type: str | None, spared: Collection[str] = ()) -> Plan:
+    """The `spared` columns, such as covariates, get no family unless the setting names them."""
     if is_auto(setting):
-        chosen, left_out = guess_families(table)
+        chosen, left_out = guess_families(
+            table.of_columns([n for n in table.names or () if n not in spared]) if spared else table
+        )
         return Plan(plan(chosen, table, k, covariance_type).blocks, left_out, chosen)
     if isinstance(setting, Mapping):
         groups = _grouped(setting, table)
     else:
         totals = {_trials_position(binomial, table) for binomial in binomials(setting)}
-        groups = [(setting, [j for j in range(len(table.keys)) if j not in totals], True)]
+        groups = [(setting, [j for j, key in enumerate(table.keys) if j not in totals and key not in spared], True)]
     blocks = []
     for given, positions, jointly in groups:
         family = _family(given, k, covariance_type or ("full" if jointly else "diag"))
@@ -69,6 +72,11 @@ def plan(setting: Any, table: Table, k: int, covariance_type: str | None) -> Pla
     if both := {source.position for source in every} & {source.trials_at for source in every}:
         raise InputError(f"Column {table.keys[both.pop()]!r} holds a binomial's trials, so it cannot have a family.")
     return Plan(blocks)
+
+
+def named(key: Any, names: Sequence[str], setting: str) -> str:
+    """From a column's name or position."""
+    return names[_position(key, Table(np.empty((0, len(names))), list(names)), setting)]
 
 
 def _position(key: Any, table: Table, setting: str) -> int:

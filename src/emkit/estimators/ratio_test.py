@@ -7,13 +7,14 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.rows import Rows
+from emkit.data.table import Table
 from emkit.engine.search import Effort
 from emkit.errors import FitError, InferenceError, InputError
 from emkit.estimators import settings
 from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.observations import Observations
 from emkit.estimators.record import require_declared
-from emkit.estimators.sequences import given_sequences
+from emkit.estimators.sequences import given_structure
 
 _SHARE = 0.3  # Of the usual search. The data and the resamples get the same, or the test would favour one of them.
 
@@ -30,6 +31,7 @@ def likelihood_ratio_test(
     null: Any,
     alternative: Any,
     X: Any,
+    y: Any = None,
     *,
     sample_weight: Any = None,
     lengths: Any = None,
@@ -43,16 +45,18 @@ def likelihood_ratio_test(
             "The test needs two of emkit's mixture estimators, such as GaussianMixture(1) and GaussianMixture(2)."
         )
     n_resamples, rng = settings.whole("n_resamples", n_resamples, 1), settings.generator(random_state)
-    observed = null._observe(X, sample_weight, None, **given_sequences(null, lengths, groups))
-    require_declared(observed.weight_type)
+    models = null, alternative
+    both = [model._observe(X, sample_weight, None, **given_structure(model, y, lengths, groups)) for model in models]
+    require_declared((observed := both[0]).weight_type)
 
-    def compare(data: Observations) -> tuple[Any, Any, float]:
-        small, large = (model._with(random_state=rng)._fit(data, Effort(share=_SHARE)) for model in (null, alternative))
+    def compare(data: list[Observations]) -> tuple[Any, Any, float]:
+        pairs = zip(models, data, strict=True)
+        small, large = (model._with(random_state=rng)._fit(own, Effort(share=_SHARE)) for model, own in pairs)
         collapsed = (finding := large._record.finding) is not None and finding.verdict == "degenerate"
         return small, large, 0.0 if collapsed else max(2 * (large.log_likelihood_ - small.log_likelihood_), 0.0)
 
-    small, large, statistic = compare(observed)
-    large._require_comparable(observed, small._fitted)
+    small, large, statistic = compare(both)
+    large._require_comparable(both[1], small._fitted)
     if large.n_parameters_ <= small.n_parameters_:
         raise InputError(
             "The alternative must have more parameters than the null, "
@@ -63,15 +67,27 @@ def likelihood_ratio_test(
     if not observed.rows.frequencies:
         raise InferenceError("Under sampling weights the likelihood ratio cannot be bootstrapped from the model.")
 
-    def resampled() -> Observations:
+    conditional = bool(small._fitted.layout.design or large._fitted.layout.design)
+    if conditional and (observed.rows.weights is not None or small._fitted.layout.computed_response):
+        raise InferenceError("With covariates, the test needs rows without weights, and a response that is a column.")
+
+    def resampled() -> list[Observations]:
         fitted = small._fitted
         drawn = fitted.model.simulate(fitted.params, fitted.rows(observed.table, observed.rows), rng)
         table = fitted.layout.table_of(drawn, fitted.names, fitted.n_features)
-        return replace(
-            null._annotated(table, None, None, fitted.settings), rows=Rows(table.values, restarts=drawn.restarts)
-        )
+        if conditional:
+            modelled = [fitted.names[j] for j in fitted.layout.schema.positions]
+            return [replace(own, table=_with_columns(own.table, table.of_columns(modelled))) for own in both]
+        own = null._annotated(table, None, None, fitted.settings)
+        return [replace(own, rows=Rows(table.values, restarts=drawn.restarts))] * 2
 
     null_statistics = np.array([compare(resampled())[2] for _ in range(n_resamples)])
     return RatioTest(
         statistic, float(1 + np.sum(null_statistics >= statistic - 1e-8)) / (n_resamples + 1), null_statistics
     )
+
+
+def _with_columns(table: Table, new: Table) -> Table:
+    assert table.names is not None
+    others = [name for name in table.names if name not in new.keys]
+    return (table.of_columns(others).beside(new) if others else new).of_columns(table.names)

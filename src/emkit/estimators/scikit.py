@@ -4,9 +4,16 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, ClusterMixin, DensityMixin, TransformerMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    DensityMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
 
-from emkit.estimators import gaussian_mixture, hmm, kmeans, mixture, persistence
+from emkit.estimators import experts, gaussian_mixture, hmm, kmeans, mixture, persistence
 from emkit.estimators.estimator import Estimator
 from emkit.families import Family
 
@@ -30,6 +37,10 @@ class GaussianMixture(gaussian_mixture.GaussianMixture, _Density):
     __doc__ = gaussian_mixture.GaussianMixture.__doc__
 
 
+class MixtureOfExperts(experts.MixtureOfExperts, RegressorMixin, BaseEstimator):
+    __doc__ = experts.MixtureOfExperts.__doc__
+
+
 class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     __doc__ = kmeans.KMeans.__doc__
 
@@ -43,4 +54,4 @@ class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
 
 def load(path: str | os.PathLike[str], *, families: Sequence[Family] = ()) -> Estimator:
     """Open a model that was written by `save`. A file holds no code, so `families` of your own are given again."""
-    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture], families)
+    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture, MixtureOfExperts], families)

@@ -23,7 +23,7 @@ from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.cross_validation import held_out_deviance
 from emkit.estimators.observations import Observations
 from emkit.estimators.record import require_declared
-from emkit.estimators.sequences import given_sequences
+from emkit.estimators.sequences import given_structure
 from emkit.inference import criteria
 from emkit.presentation.text import aligned
 
@@ -39,6 +39,7 @@ _STRAY_SHARE = 0.05
 class _Candidate:
     changes: dict[str, Any]
     estimator: Any
+    observed: Observations
     figures: dict[str, float] = field(default_factory=dict)
     left_out: str = ""
     thorough: bool = False
@@ -88,6 +89,7 @@ class Selection:
 def select(
     estimator: Any,
     X: Any,
+    y: Any = None,
     *,
     criterion: str = "bic",
     sample_weight: Any = None,
@@ -102,7 +104,7 @@ def select(
 
     `criterion` is "bic", "aic", "icl", or "cv" for minus twice the log-likelihood of held-out rows in `cv` folds.
     A candidate that cannot be fitted, or is degenerate, is left out, and the table says why.
-    `lengths` and `groups` mark the sequences of an HMM.
+    `y`, `lengths` and `groups` are as in the estimator's `fit`.
     `progress` is called with the number of candidates done and their total.
     """
     if not isinstance(estimator, ComponentEstimator):
@@ -110,10 +112,19 @@ def select(
             f"select ranks emkit's models by their likelihood, and {type(estimator).__name__} has none to offer."
         )
     settings.choice("criterion", criterion, CRITERIA)
-    candidates = [_Candidate(changes, estimator._with(**changes)) for changes in _combinations(grid)]
-    most = max(settings.whole("n_components", c.estimator.n_components, 1) for c in candidates)
-    reader = estimator._with(n_components=most, **({"family": "auto"} if "family" in grid else {}))
-    observed = reader._observe(X, sample_weight, labels, **given_sequences(reader, lengths, groups))
+    estimators = [(changes, estimator._with(**changes)) for changes in _combinations(grid)]
+    largest = max((own for _, own in estimators), key=lambda own: own._k)
+    reader = estimator._with(n_components=largest.n_components)
+    structure = given_structure(reader, y, lengths, groups)
+    if grid.keys() & {"formula", "gate"} or (
+        "family" in grid and (hasattr(reader, "offset") or getattr(reader, "formula", None))
+    ):  # Each has its own columns.
+        candidates = [_Candidate(*pair, pair[1]._observe(X, sample_weight, labels, **structure)) for pair in estimators]
+    else:
+        reader = reader._with(family="auto") if "family" in grid else reader
+        common = reader._observe(X, sample_weight, labels, **structure)
+        candidates = [_Candidate(*pair, common) for pair in estimators]
+    observed = candidates[0].observed
     require_declared(observed.weight_type)
     n_folds = settings.whole("cv", cv, 2, round(observed.rows.n) if criterion == "cv" else math.inf)
     contest = _Contest(observed, criterion, n_folds, settings.generator(estimator.random_state))
@@ -127,7 +138,8 @@ def select(
         for candidate in candidates:
             candidate.changes["noise"] = False
         contest.enter(
-            [_Candidate(c.changes | {"noise": True}, c.estimator._with(noise=True)) for c in candidates], progress
+            [_Candidate(c.changes | {"noise": True}, c.estimator._with(noise=True), c.observed) for c in candidates],
+            progress,
         )
     contest.decide()
     selection = Selection(contest.candidates, criterion)
@@ -138,7 +150,7 @@ def select(
 def _takes_noise(candidates: list[_Candidate]) -> bool:
     layouts = [(c.fitted.layout, c.fitted.model.family) for c in candidates if c.fitted]
     return all(
-        not layout.schema.limits and family.family_of(j).continuous
+        not (layout.schema.limits or layout.design or layout.grouped) and family.family_of(j).continuous
         for layout, family in layouts
         for j in range(len(family.columns))
     )
@@ -186,7 +198,7 @@ class _Contest:
         fitted = [c for c in self.candidates if c.fitted]
         fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
         return any(
-            c.fitted.stray or (c.left_out and c.fitted.params["weights"].min() < _STRAY_SHARE)
+            c.fitted.stray or (c.left_out and c.estimator.weights_.min() < _STRAY_SHARE)
             for c in fitted
             if c.fitted.model.n_components <= fewest
         )
@@ -209,7 +221,7 @@ class _Contest:
 
     def _hints(self, candidate: _Candidate) -> list[Callable[[Rows], Array]]:
         """Partitions from the other fits with as many components or one more, unless the candidate has tried them."""
-        k = candidate.estimator.n_components
+        k = candidate.estimator._k
         hints: list[Callable[[Rows], Array]] = []
         for peer in self._ranked():
             key = (id(peer), round(peer.figures["log_likelihood"], 1))
@@ -217,7 +229,11 @@ class _Contest:
             alike = all(
                 peer.changes[name] is value for name, value in candidate.changes.items() if name != "n_components"
             )
-            same_rows = getattr(peer.estimator, "family", None) is getattr(candidate.estimator, "family", None)
+            same_rows = (
+                peer.observed is candidate.observed
+                and getattr(peer.estimator, "family", None) is getattr(candidate.estimator, "family", None)
+                and (len(peer.estimator._branching) > 1) == (len(candidate.estimator._branching) > 1)
+            )
             if (
                 peer is not candidate
                 and same_rows
@@ -235,7 +251,7 @@ class _Contest:
         if not ranked or self.criterion == "cv" or len(self.observed.rows) < 5000:
             return None
         rival = min(c.figures[self.criterion] for c in ranked)
-        size = candidate.estimator._specify(self.observed)[0].model.space.size
+        size = candidate.estimator._specify(candidate.observed)[0].model.space.size
         penalty = size * (2 if self.criterion == "aic" else math.log(self.observed.rows.n))
 
         def stop(iteration: Iteration) -> bool:
@@ -249,8 +265,10 @@ class _Contest:
         earlier, estimator = candidate.fitted, candidate.estimator
         effort = Effort(share=share, hints=self._hints(candidate), earlier=earlier and earlier.params)
         try:
-            estimator._require_comparable(self.observed, next((c.fitted for c in self.candidates if c.fitted), None))
-            estimator._fit(self.observed, effort, self._hopeless(candidate) if share < 1 else None)
+            estimator._require_comparable(
+                candidate.observed, next((c.fitted for c in self.candidates if c.fitted), None)
+            )
+            estimator._fit(candidate.observed, effort, self._hopeless(candidate) if share < 1 else None)
         except (CannotFitError, FitError) as problem:
             candidate.left_out = str(problem)
             return
@@ -267,7 +285,9 @@ class _Contest:
             candidate.figures = self._figures(estimator)
         if self.criterion == "cv" and not degenerate and "cv" not in candidate.figures:
             try:
-                candidate.figures["cv"] = held_out_deviance(estimator, self.observed, self.n_folds, self._fold_seed)
+                candidate.figures["cv"] = held_out_deviance(
+                    estimator, candidate.observed, self.n_folds, self._fold_seed
+                )
             except (CannotFitError, FitError) as problem:
                 candidate.left_out = f"In a fold: {problem}"
 

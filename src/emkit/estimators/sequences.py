@@ -77,16 +77,28 @@ def read_sequences(
         X, lengths = _joined(X, wanted, dates_allowed)
     if lengths is not None and groups is not None:
         raise InputError("Give either lengths or groups, not both.")
-    if isinstance(groups, str):
-        if groups not in (names := columns_of(X)):
-            found = f"is not among {names}" if names else "the data have no column names"
-            raise InputError(f"groups={groups!r} names a column, but {found}.")
-        wanted, groups = wanted or [name for name in names if name != groups], column_of(X, groups)
-    table = as_table(X, wanted, dates_allowed=dates_allowed)
+    keys = group_values(X, groups)
+    table = as_table(X, wanted or names_besides(X, groups), dates_allowed=dates_allowed)
     n_rows = len(table.values)
-    if groups is None:
-        return Sequenced(table, restarts_from(n_rows if lengths is None else lengths, n_rows))
-    return _grouped(table, _keys(groups, n_rows))
+    return (
+        Sequenced(table, restarts_from(n_rows if lengths is None else lengths, n_rows))
+        if keys is None
+        else grouped(table, keys)
+    )
+
+
+def group_values(X: Any, groups: Any) -> Any:
+    """`groups` is a value for each row, or the name of a column that has them."""
+    if not isinstance(groups, str):
+        return groups
+    if groups not in (names := columns_of(X)):
+        found = f"is not among {names}" if names else "the data have no column names"
+        raise InputError(f"groups={groups!r} names a column, but {found}.")
+    return column_of(X, groups)
+
+
+def names_besides(X: Any, groups: Any) -> list[str] | None:
+    return [name for name in columns_of(X) if name != groups] or None if isinstance(groups, str) else None
 
 
 def _keys(groups: Any, n_rows: int) -> Array:
@@ -105,9 +117,9 @@ def _keys(groups: Any, n_rows: int) -> Array:
     return np.where(codes < 0, np.nan, codes)
 
 
-def _grouped(table: Table, keys: Array) -> Sequenced:
+def grouped(table: Table, groups: Any) -> Sequenced:
     """Sequences are taken in the order in which they first appear, and each keeps the order of its rows."""
-    if np.isnan(keys).any():
+    if np.isnan(keys := _keys(groups, len(table.values))).any():
         raise InputError(f"The group of {table.place(int(np.isnan(keys).argmax()))} is missing.")
     restarts = np.r_[True, keys[1:] != keys[:-1]]
     if len(np.unique(keys[restarts])) == restarts.sum():
@@ -180,11 +192,11 @@ def _joined_column(tables: Sequence[Table], j: int) -> Array:
     return np.concatenate([table.cells(j) for table in tables])
 
 
-def given_sequences(estimator: Any, lengths: Any, groups: Any) -> dict[str, Any]:
-    """As keywords for an estimator, which must take sequences if there are any."""
-    given = {name: value for name, value in (("lengths", lengths), ("groups", groups)) if value is not None}
-    if given and not hasattr(estimator, "filter"):
+def given_structure(estimator: Any, y: Any, lengths: Any, groups: Any) -> dict[str, Any]:
+    """As keywords for an estimator's `_observe`. Like its `fit`, it ignores a y that it does not need."""
+    if lengths is not None and not hasattr(estimator, "filter"):
         raise InputError(
-            f"{next(iter(given))} marks the sequences of an HMM; {type(estimator).__name__} takes rows as independent."
+            f"lengths marks the sequences of an HMM; {type(estimator).__name__} takes rows as independent."
         )
-    return given
+    given = {"y": y if hasattr(estimator, "predict_experts") else None, "lengths": lengths, "groups": groups}
+    return {name: value for name, value in given.items() if value is not None}

@@ -9,6 +9,8 @@ import numpy as np
 
 from emkit.errors import InputError
 
+MOST_COMPONENTS = 10_000
+
 
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
@@ -31,11 +33,22 @@ def whole_or_auto(name: str, value: Any, least: int) -> int | None:
 
 
 def amount_or_auto(name: str, value: Any) -> float | None:
-    if is_auto(value):
-        return None
+    return None if is_auto(value) else amount(f"{name}, unless 'auto',", value)
+
+
+def amount(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
-        raise InputError(f"{name} must be 'auto' or a number of at least 0, but is {value!r}.")
+        raise InputError(f"{name} must be a number of at least 0, but is {value!r}.")
     return float(value)
+
+
+def branching(n_components: Any) -> tuple[int, ...]:
+    """A number of components, or the numbers of branches at each level of a tree."""
+    if not isinstance(n_components, tuple | list) or not n_components:
+        return (whole("n_components", n_components, 1, MOST_COMPONENTS),)
+    sizes = tuple(whole("Each entry of n_components", size, 2) for size in n_components)
+    whole("The product of n_components", math.prod(sizes), 1, MOST_COMPONENTS)
+    return sizes
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from emkit.data.columns import Column, describe_columns
+from emkit.data.design import Design
+from emkit.data.design.terms import known_values
 from emkit.data.rows import Rows
 from emkit.data.schema import Schema, Source
 from emkit.data.table import Table
@@ -13,6 +15,7 @@ from emkit.errors import CannotFitError, InputError
 from emkit.estimators.observations import Observations
 from emkit.estimators.planning import binomials
 from emkit.families.columns import Columns
+from emkit.families.counts import are_counts
 from emkit.families.family import Family
 from emkit.families.gaussian.feasibility import require_within_limits
 from emkit.families.gaussian.redundancy import Redundancy, find_redundancy
@@ -30,15 +33,40 @@ class Layout:
     """Among the schema's columns. The family has those that are kept."""
     columns: list[Column]
     family: Family
-    """Not yet bound."""
+    """Not yet bound, and as it would be without covariates."""
+
+    design: Design | None = None
+    grouped: bool = False
+    """Whether the rows of a mixture come in groups."""
 
     def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
         """With the weights and labels of `annotated`."""
-        return _annotated(self.schema.encode(table).of_columns(self.redundancy.kept), annotated)
+        rows = _annotated(self.schema.encode(table).of_columns(self.redundancy.kept), annotated)
+        return rows if self.design is None else replace(rows, covariates=self.design.covariates(table))
+
+    def unobserved(self, inputs: Table, names: list[str]) -> Rows:
+        """Rows with only what the model conditions on: the covariates and any trials."""
+        n_rows, sources = len(inputs.values), [self.schema.sources[j] for j in self.redundancy.kept]
+        trials = None
+        if any(source.trials_at is not None for source in sources):
+            trials = np.ones((n_rows, len(sources)))
+            for j, name in ((j, names[s.trials_at]) for j, s in enumerate(sources) if s.trials_at is not None):
+                trials[:, j] = known_values(inputs, {name: ()})[name]
+                if not (counts := are_counts(trials[:, j])).all():
+                    raise InputError(
+                        f"The trials in column {name!r} are no count in {inputs.place(int(counts.argmin()))}."
+                    )
+        covariates = None if self.design is None else self.design.covariates(inputs)
+        return Rows(np.broadcast_to(np.nan, (n_rows, len(sources))), gaps=True, trials=trials, covariates=covariates)
+
+    @property
+    def computed_response(self) -> bool:
+        """If so, the schema is for the table `with_response`."""
+        return self.design is not None and self.design.formulas.computed_response
 
     def table_of(self, rows: Rows, names: list[str] | None, n_features: int) -> Table:
         """The reverse of `rows`. Columns that the model does not use are empty."""
-        values = np.full((len(rows), n_features), np.nan)
+        values = np.full((len(rows), n_features + self.computed_response), np.nan)
         values[:, self.schema.positions] = self.redundancy.restore(rows.values)
         for j, source in enumerate(self.schema.sources[j] for j in self.redundancy.kept):
             if source.trials_at is not None:

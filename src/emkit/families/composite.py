@@ -9,7 +9,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.families.family import Collapse, Family
-from emkit.parameters import Constraint
+from emkit.parameters import Constraint, Escape
 
 
 class Composite(Family):
@@ -117,6 +117,10 @@ class Composite(Family):
             if found := part.collapse(own, stats[i], counts[at], lambda at=at: count_rows()[at]):  # type: ignore[misc]
                 return int(at[found[0]]), found[1]
         return None
+
+    def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
+        for i, part, own in self.each(params):
+            yield from (way._replace(name=self._names[i][way.name]) for way in part.escapes(own, stats[i]))
 
     def influence(
         self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]

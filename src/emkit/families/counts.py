@@ -13,12 +13,18 @@ from emkit.families.tails import log_beta
 from emkit.families.univariate import Univariate
 from emkit.parameters import Constraint, Positive, Probability
 
+LARGEST_SIZE = 1e5
 _LOG_FACTORIALS = gammaln(np.arange(1, 1025))
 
 
 def log_factorial(x: Array) -> Array:
     small = x.size > 2000 and 0 <= x.min() <= x.max() < len(_LOG_FACTORIALS)
     return _LOG_FACTORIALS.take(x.astype(np.intp)) if small else gammaln(x + 1)
+
+
+def log_orderings(x: Array, sizes: Array) -> Array:
+    """The log of the negative binomial's coefficient."""
+    return np.where(x > 0, -np.log(x) - log_beta(sizes, np.maximum(x, 1)), 0)
 
 
 def are_counts(values: Array) -> Array:
@@ -78,7 +84,7 @@ class NegativeBinomial(Counts):
     name = "negative_binomial"
 
     def constraints(self) -> dict[str, Constraint]:
-        return {"means": Positive(self.shape), "sizes": Positive(self.shape, ceiling=1e5)}
+        return {"means": Positive(self.shape), "sizes": Positive(self.shape, ceiling=LARGEST_SIZE)}
 
     def initial(self) -> Params:
         return {"means": self.typical[0] + 0.5, "sizes": self.filled(3.0)}
@@ -88,8 +94,7 @@ class NegativeBinomial(Counts):
         return {name: self.parameters[name].impose(value) for name, value in start.items()}
 
     def log_pdf(self, x: Array, means: Array, sizes: Array) -> Array:
-        ways = np.where(x > 0, -np.log(x) - log_beta(sizes, np.maximum(x, 1)), 0)
-        return ways - xlog1py(x, sizes / means) - sizes * np.log1p(means / sizes)
+        return log_orderings(x, sizes) - xlog1py(x, sizes / means) - sizes * np.log1p(means / sizes)
 
     def moments(self, means: Array, sizes: Array) -> tuple[Array, Array]:
         return means, means + means**2 / sizes

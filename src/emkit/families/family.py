@@ -13,7 +13,7 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
 from emkit.kernels.posterior import Outputs
-from emkit.parameters import Constraint, Shared
+from emkit.parameters import Constraint, Escape, Shared
 
 Expectation = Callable[[Rows], tuple[float, Array, Any]]
 """From a batch to its log-likelihood, the count in each component, and the family's statistics."""
@@ -51,6 +51,9 @@ class Family(ABC):
     """False if `maximize` is not meant to raise Q."""
     takes_newton_steps: bool = False
     """Whether `maximize` may overshoot, and so needs `shorten`."""
+
+    remedy: str = ""
+    """The advice for a collapse, if the usual one does not suit."""
 
     n_components: int
     columns: Sequence[Column]
@@ -176,6 +179,10 @@ class Family(ABC):
         points = rows.points
         return np.where(np.isnan(points), [column.centre for column in self.columns], points) if rows.gaps else points
 
+    def other_features(self, rows: Rows) -> list[Array]:
+        """More such spaces. Unlike `features`, a row's place in them may depend on the other rows."""
+        return []
+
     def interior(self, params: Params) -> Params:
         """A start moved off any boundary, which EM could never leave."""
         return params
@@ -212,6 +219,14 @@ class Family(ABC):
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         return None
 
+    def fits_exactly(self, params: Params, counts: Array) -> bool:
+        """Whether the data have no noise at all, so that a collapse of every component is the right answer."""
+        return False
+
+    def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
+        """As `Model.escapes`."""
+        return iter(())
+
     def influence(
         self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
     ) -> bool:
@@ -227,6 +242,12 @@ class Family(ABC):
     def location(self, params: Params) -> Array:
         """Components x anything: components are sorted by it, first column first."""
         return np.column_stack([params[name].reshape(self.n_components, -1) for name in self.parameters])
+
+    def affinity(self, params: Params, reference: Params) -> Array:
+        """How well each component of `params` (columns) explains rows drawn from each of `reference`."""
+        k, n_draws = self.n_components, 64
+        drawn = Rows(self.sample(reference, np.full(k, n_draws), np.random.default_rng(0)))
+        return np.maximum(self.log_density(params, drawn), -1e100).reshape(k, k, n_draws).mean(axis=2).T
 
     def stable_order(self, params: Params) -> Array:
         return np.lexsort(self.location(params).T[::-1])

@@ -31,7 +31,7 @@ def _log_jacobian(rows: Rows) -> Array:
     return -np.where(exact, logs.values, 0).sum(axis=1)
 
 
-def _on_log_scale(column: Column) -> Column:
+def on_log_scale(column: Column) -> Column:
     size = column.centre if column.centre > 0 else column.spread
     # A step is a smaller share of a larger value, so we judge collapse by that of a large one.
     return replace(
@@ -54,13 +54,13 @@ class Lognormal(Composite):
         if prior is None:
             return self
         gaussian = Gaussian(self.covariance_type).adapted(
-            _logs(rows), list(map(_on_log_scale, columns)), n_components, prior
+            _logs(rows), list(map(on_log_scale, columns)), n_components, prior
         )
         return Lognormal(self.covariance_type, gaussian.settings()["prior"])
 
     def make_parts(self) -> list[Family]:
         return [
-            Gaussian(self.covariance_type, self.prior).bound(self.n_components, list(map(_on_log_scale, self.columns)))
+            Gaussian(self.covariance_type, self.prior).bound(self.n_components, list(map(on_log_scale, self.columns)))
         ]
 
     def constraints(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, stdtr
+from scipy.special import gammaln
 
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
@@ -27,12 +27,12 @@ MOST_DF = 1e4
 """Degrees of freedom at this ceiling stand for the Gaussian."""
 
 
-def _df_constraint(df: float | str, shape: tuple[int, ...]) -> Constraint:
+def df_constraint(df: float | str, shape: tuple[int, ...]) -> Constraint:
     constraint = Shared(Positive((1 if df == "shared" else shape[0], *shape[1:]), ceiling=MOST_DF), shape)
     return constraint if isinstance(df, str) else constraint.holding(np.full(shape, float(df)))
 
 
-def _log_kernel(distances: Array, n_observed: Array | int, df: Array) -> Array:
+def log_kernel(distances: Array, n_observed: Array | int, df: Array) -> Array:
     """The t's log-density, less the log-density of the Gaussian with its scale matrix at the centre."""
     half = np.maximum(n_observed, 1e-300) / 2
     constant = gammaln(half) - tails.log_beta(df / 2, half) - half * np.log(df / 2)
@@ -74,7 +74,7 @@ class StudentT(Composite):
         return "scale_matrices" if name == "covariances" else name
 
     def constraints(self) -> dict[str, Constraint]:
-        return super().constraints() | {"df": _df_constraint(self.df, (self.n_components,))}
+        return super().constraints() | {"df": df_constraint(self.df, (self.n_components,))}
 
     @property
     def gaussian(self) -> Gaussian:
@@ -105,7 +105,7 @@ class StudentT(Composite):
 
     def _log_kernels(self, distances: Array, rows: Rows, df: Array) -> Array:
         sizes, which = self._observed(rows)
-        constants = _log_kernel(np.zeros(1), sizes, df[:, None])[:, np.atleast_1d(which)]
+        constants = log_kernel(np.zeros(1), sizes, df[:, None])[:, np.atleast_1d(which)]
         return constants - (df[:, None] + sizes[which]) / 2 * np.log1p(distances / df[:, None])
 
     def log_density(self, params: Params, rows: Rows) -> Array:
@@ -204,7 +204,7 @@ class _CensoredT(Univariate):
         return {
             "means": Real(self.shape),
             "scale_matrices": structure.constraint(*self.shape),
-            "df": _df_constraint(self.df, self.shape),
+            "df": df_constraint(self.df, self.shape),
         }
 
     def initial(self) -> Params:
@@ -217,14 +217,10 @@ class _CensoredT(Univariate):
         return {"means": np.sqrt(params["scale_matrices"])}
 
     def log_pdf(self, x: Array, means: Array, scale_matrices: Array, df: Array) -> Array:
-        return _log_kernel((x - means) ** 2 / scale_matrices, 1, df) - np.log(2 * np.pi * scale_matrices) / 2
+        return log_kernel((x - means) ** 2 / scale_matrices, 1, df) - np.log(2 * np.pi * scale_matrices) / 2
 
     def log_cdf(self, x: Array, means: Array, scale_matrices: Array, df: Array) -> Array:
-        t = (x - means) / np.sqrt(scale_matrices)
-        result = np.log(stdtr(df, t))
-        if (far := result < -600).any():
-            result = np.where(far, tails.log_beta_cdf(df / 2, np.array(0.5), df / (df + t * t)) - np.log(2), result)
-        return result
+        return tails.log_t_cdf((x - means) / np.sqrt(scale_matrices), df)
 
     def log_sf(self, x: Array, means: Array, scale_matrices: Array, df: Array) -> Array:
         return self.log_cdf(-x, -means, scale_matrices, df)

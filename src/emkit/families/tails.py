@@ -72,6 +72,13 @@ def log_beta_cdf(a: Array, b: Array, x: Array) -> Array:
     return _log_or_expansion(special.betainc(a, b, x), fraction, a, b, x)
 
 
+def log_t_cdf(t: Array, df: Array) -> Array:
+    result = np.log(special.stdtr(df, t))
+    if (far := (result < -600) & np.isfinite(t)).any():
+        result = np.where(far, log_beta_cdf(df / 2, np.array(0.5), df / (df + t * t)) - np.log(2), result)
+    return result
+
+
 def log_normal_pdf(z: Array) -> Array:
     return -(z * z + np.log(2 * np.pi)) / 2
 

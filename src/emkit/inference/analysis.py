@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.escapes import escaped
 from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
 from emkit.errors import InferenceError, InputError
@@ -19,6 +20,7 @@ from emkit.inference.profile import profile_limits
 from emkit.inference.surface import Surface
 from emkit.inference.verdict import Diagnosis
 from emkit.parameters import Space
+from emkit.parameters.space import entry_name
 
 Quantity = Callable[[Params], Any]
 
@@ -54,7 +56,7 @@ def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
     """What is wrong with a fit, by the checks that are cheap enough for every fit."""
     model, state = problem.model, result.state
     if collapse := model.collapse(state.params, state.stats, problem.data):
-        return verdict.degenerate(collapse)
+        return verdict.degenerate(collapse, model.remedy)
     if not result.converged:
         reason = f"{result.stop_reason.explanation} {result.detail}".rstrip()
         return Diagnosis("not_converged", reason, result.stop_reason.advice)
@@ -62,7 +64,14 @@ def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
     for sign, start in signs:
         if ascent := ascent_from(problem, state, sign, [start]):
             return ascent.diagnosis()
-    return verdict.not_identified(signs[0][0]) if signs else None
+    if signs:
+        return verdict.not_identified(signs[0][0])
+    names = [
+        entry_name(name, marked.shape, int(entry))
+        for name, marked in escaped(problem, state).items()
+        for entry in np.flatnonzero(marked & problem.space.constraints[name].distinct)
+    ]
+    return verdict.at_infinity(names) if names else None
 
 
 class Analysis:

@@ -80,7 +80,10 @@ class Examination:
         """For each flattened entry."""
         space, entries = self.problem.space, self.surface.coordinates.entries
         marked = space.flatten(
-            {name: c.on_edge(np.asarray(self.state.params[name])) & c.free for name, c in space.constraints.items()}
+            {
+                name: (c.on_edge(np.asarray(self.state.params[name])) | self.surface.escaped.get(name, False)) & c.free
+                for name, c in space.constraints.items()
+            }
         )
         marked[entries[self.at_limit]] = True
         return marked

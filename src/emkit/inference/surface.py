@@ -7,6 +7,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.engine.differences import fitted_steps, longest_log_step, slope, steps_for_bend
+from emkit.engine.escapes import escaped
 from emkit.engine.generalized import LocalQ, in_coordinates
 from emkit.engine.problem import Problem, State
 from emkit.errors import InferenceError
@@ -28,7 +29,10 @@ class Surface:
         if not problem.model.trusted:  # Its M-step may have written to the statistics.
             state = state._replace(stats=problem.evaluate(state.params).stats)
         self.problem, self.state = problem, state
-        self.coordinates = Coordinates(problem.space, state.params)
+        self.escaped = escaped(problem, state)
+        """The entries that have run off to infinity. They are held where they are."""
+        held = {name: np.where(marked, state.params[name], np.nan) for name, marked in self.escaped.items()}
+        self.coordinates = Coordinates(problem.space.holding(held), state.params)
         self.size, self.zero = self.coordinates.size, np.zeros(self.coordinates.size)
         self.height = in_coordinates(lambda params: problem.evaluate(params).objective, self.coordinates)
         self.q = LocalQ(problem.model, self.coordinates, state.stats)
@@ -103,6 +107,9 @@ class Surface:
         errors = np.linalg.norm(self.coordinates.jacobian() @ self.basis, axis=1)
         spacing = np.spacing(np.abs(self.problem.space.flatten(self.state.params)))
         coarseness = np.max(spacing[errors > 0] / errors[errors > 0], initial=0)
+        if self.problem.model.trusted:  # An intercept may be far better known given the slopes than on its own.
+            measured = self.problem.ruler(self.state.params)(spacing)
+            coarseness = max(coarseness, math.sqrt(self.problem.n * (measured @ measured)))
         bend = max(self.bend, min(coarseness ** (2 / 3), 0.1))
         steps = [self.short(d * math.sqrt(bend), longest_log_step(bend)) for d in self.basis.T]
         return np.reshape([self.coordinates.rounded(step) for step in steps], (self.size, self.size))

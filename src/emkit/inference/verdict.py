@@ -26,7 +26,7 @@ class Diagnosis:
             raise InferenceError(f"This fit has no standard errors. Its verdict is {self}")
 
 
-def degenerate(reason: str, advice: str = "Use fewer components, a simpler structure, or a prior.") -> Diagnosis:
+def degenerate(reason: str, advice: str) -> Diagnosis:
     return Diagnosis("degenerate", reason, advice)
 
 
@@ -37,6 +37,15 @@ def saddle(sign: str, gain: float) -> Diagnosis:
 
 def not_identified(reason: str) -> Diagnosis:
     return Diagnosis("not_identified", reason, "Use fewer parameters, fix some, or add a prior.")
+
+
+def at_infinity(names: list[str]) -> Diagnosis:
+    reason = (
+        f"The likelihood is highest as {listing(names)} run{'s' * (len(names) == 1)} off to infinity: "
+        "the predictors separate some rows perfectly, or a probability or a mean is zero."
+    )
+    advice = "Predictions are usable, but these coefficients mean only a direction. A ridge keeps slopes finite."
+    return Diagnosis("boundary", reason, advice)
 
 
 def listing(names: list[str], most: int = 6) -> str:

@@ -31,11 +31,8 @@ def agreeing_with(known: Array, labels: Array, k: int) -> Array:
 
 
 def matching_order(family: Family, params: Params, reference: Params) -> Array:
-    """For each component of `reference`, the one of `params` that best explains rows drawn from it."""
-    k, n_draws = family.n_components, 64
-    drawn = Rows(family.sample(reference, np.full(k, n_draws), np.random.default_rng(0)))
-    fit = np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, n_draws).mean(axis=2)
-    return _best_pairing(fit.T)
+    """For each component of `reference`, the one of `params` that is most like it."""
+    return _best_pairing(family.affinity(params, reference))
 
 
 def coinciding(family: Family, params: Params, data: Rows) -> Iterator[tuple[int, int]]:
@@ -93,6 +90,14 @@ def moved_unless_fixed(
         if moved and all(np.array_equal(moved[name], fixed[name], equal_nan=True) for name in fixed)
         else None
     )
+
+
+def drawn_from(family: Family, params: Params, labels: Array, rng: np.random.Generator, like: Rows | None) -> Array:
+    """A row from the component of each label."""
+    order = np.argsort(labels.astype(np.uint16), kind="stable")
+    values = np.empty((len(labels), len(family.columns)))
+    values[order] = family.sample(params, np.bincount(labels, minlength=family.n_components), rng, like and like[order])
+    return values
 
 
 def observed_like(drawn: Rows, like: Rows) -> Rows:

@@ -23,14 +23,17 @@ class GSquared(NamedTuple):
 def table_freedom(model: Mixture) -> float | None:
     """The free probabilities of a table of all the columns, if they are all categorical."""
     sizes = [len(column.levels) for column in model.family.columns]
-    return float(np.exp(min(np.log(sizes).sum(), 700)).round() - 1) if all(sizes) else None
+    plain = model.gate is None and model.independent and "coefficients" not in model.parameters
+    return float(np.exp(min(np.log(sizes).sum(), 700)).round() - 1) if all(sizes) and plain else None
 
 
 def g_squared(model: Mixture, params: Params, data: Rows) -> GSquared:
     from scipy.special import chdtrc, xlogy
 
     if (freedom := table_freedom(model)) is None or data.gaps:
-        raise InferenceError("G² needs categorical columns alone, with no gaps. residual_associations() needs neither.")
+        raise InferenceError(
+            "G² needs categorical columns alone, with no gaps, gate or groups. Use residual_associations()."
+        )
     counts = np.bincount(row_codes(data.labelled(None))[1], data.weights)
     fitted = data.weight_of_each @ model.row_log_likelihoods(params, data.labelled(None))
     statistic, dof = max(2 * float(xlogy(counts, counts / data.n).sum() - fitted), 0.0), freedom - model.space.size
@@ -39,7 +42,8 @@ def g_squared(model: Mixture, params: Params, data: Rows) -> GSquared:
 
 def residual_associations(model: Mixture, params: Params, data: Rows) -> Iterator[tuple[object, object, float, int]]:
     """For each pair of categorical columns: Pearson's chi-squared of their table against the model's, and its dof."""
-    columns, weights = model.family.columns, params["weights"][: model.n_components]
+    columns, shares = model.family.columns, model.prior_probabilities(params, data)[: model.n_components]
+    weights = np.average(shares, axis=1, weights=data.weights)
     lines: dict[object, list[Array]] = {}
     for name, _, probabilities in model.family.profile(params):
         lines.setdefault(name, []).append(probabilities)

@@ -22,105 +22,130 @@ from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models import components
 from emkit.models.coreset import coresets
 from emkit.models.noise import Box
-from emkit.parameters import Simplex, Space
+from emkit.models.weights import Gate, Weights
+from emkit.parameters import Escape, Space
 
-_LEAST_WEIGHT = 1e-300
 _MOST_NEWTON_STEPS = 12
+_STEEPEST_CARRIED = 100.0
 
 
 class MixtureStats(NamedTuple):
     counts: Array
     components: Any
+    weights: Any
 
 
 class Mixture(PartitionedModel):
     """`weights` has an entry for each component of the family, and a last one for the noise, if there is any.
 
-    Noise is uniform on a box. With `hard` assignment, each row goes wholly to its most
-    probable component, and the objective is the classification log-likelihood.
+    A `gate` takes the place of the weights. Noise is uniform on a box. With `hard` assignment, each row goes wholly
+    to its most probable component, and the objective is the classification log-likelihood.
     """
 
     trusted = True
     precision = 1e-7
+    independent = True
+    """Whether each row has its own component."""
 
     def __init__(
         self,
         family: Family,
         *,
         fixed: Mapping[str, Any] | None = None,
+        gate: Gate | None = None,
         noise: Box | None = None,
         hard: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components, self.hard, self.n_jobs = family.n_components, hard, n_jobs
         self.noise, self.noisy, self.smooth = noise, noise is not None, not hard
-        self.space = Space({"weights": Simplex(self.n_components + self.noisy), **family.parameters}).holding(fixed)
+        self.gate, self.weights = gate, gate or Weights(self.n_components + self.noisy)
+        self.space = Space({**self.weights.parameters, **family.parameters}).holding(fixed)
         self.parameters = self.space.constraints
         self.family = family.holding(self.parameters)
-        self.simplex: Simplex = self.parameters["weights"]  # type: ignore[assignment]
-        self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step
-        self.has_prior = self.family.has_prior
-        self.features_share_units = self.family.shares_units
+        self.weights.hold(self.parameters)
+        self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step and gate is None
+        self.has_prior = self.family.has_prior or bool(gate and gate.ridge)
+        self.features_share_units = self.family.shares_units and gate is None
+        self.work_per_row = self.family.work_per_row + (gate.work_per_row if gate else 0)
+        self.takes_newton_steps = self.family.takes_newton_steps or gate is not None
+        self.remedy = self.family.remedy or self.remedy
+        if gate is not None:
+            # By chance alone, an infinitely sharp gate gains a few units for each coefficient that places its edge.
+            self.wanted_finite = tuple(gate.parameters)
+            self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
 
     def log_weights(self, params: Params) -> Array:
-        log_weights = np.log(np.maximum(params["weights"], _LEAST_WEIGHT))
+        log_weights = self.weights.log_weights(params)
         if self.noise is not None:
             log_weights[-1] += self.noise.log_density
         return log_weights
 
+    def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
+        return add_up(function, data, self.work_per_row, n_jobs)
+
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
-        log_weights = self.log_weights(params)
-        expect = self.family.expectation(params, log_weights, self.hard, data) or partial(
-            self._expect, params, log_weights
+        log_weights, plain = self.log_weights(params), self.gate is None and self.independent
+        if plain and (fused := self.family.expectation(params, log_weights, self.hard, data)):
+            log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
+            return MixtureStats(counts, stats, counts), log_likelihood
+        log_likelihood, *found = self._add_up(
+            lambda batch, _: self._expect(params, log_weights, batch), data, self.n_jobs
         )
-        log_likelihood, *stats = add_up(lambda batch, _: expect(batch), data, self.family.work_per_row, self.n_jobs)
-        return MixtureStats(*stats), log_likelihood
+        return MixtureStats(*found), log_likelihood
 
-    def _log_densities(self, params: Params, batch: Rows) -> Array:
+    def _log_densities(self, params: Params, batch: Rows) -> tuple[Array, Any]:
+        """With the gate's part, and what the gate needs of that for its statistics."""
         densities = self.family.log_density(params, batch)
-        return densities if self.noise is None else np.r_[densities, self.noise.log_excess(batch)[None]]
+        densities = densities if self.noise is None else np.r_[densities, self.noise.log_excess(batch)[None]]
+        return densities, self.weights.opened(params, batch, densities)
 
-    def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any]:
-        shares, counts = self._log_densities(params, batch), np.zeros(len(log_weights))
-        log_likelihood = to_shares(
-            shares, log_weights, *weights_and_labels(batch.weights, batch.labels), self.hard, counts
-        )
-        return log_likelihood, counts, self.family.statistics(params, batch, shares[: self.n_components])
+    def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
+        (shares, opened), counts = self._log_densities(params, batch), np.zeros(len(log_weights))
+        found = to_shares(shares, log_weights, *weights_and_labels(batch.weights, batch.labels), self.hard, counts)
+        of_weights = self.weights.statistics(params, batch, opened, shares, counts)
+        return found, counts, self.family.statistics(params, batch, shares[: self.n_components]), of_weights
 
     def shorten(self, previous: Params, params: Params) -> Params | None:
-        return params | self.family.shorten(previous, params) if self.family.takes_newton_steps else None
+        if not self.takes_newton_steps:
+            return None
+        return params | self.family.shorten(previous, params) | self.weights.shorten(previous, params)
 
     def independent_rows(self, data: Rows) -> bool:
-        return not self.family.hides_more(data)
+        return self.independent and not self.family.hides_more(data)
 
     def m_step(self, params: Params, stats: MixtureStats) -> Params:
-        weights = self.simplex.maximize(stats.counts, params["weights"])
-        return {"weights": weights, **self.family.maximize(params, stats.components)}
+        return self.weights.maximize(params, stats.weights) | self.family.maximize(params, stats.components)
 
     def gradient(self, params: Params, stats: MixtureStats) -> Params:
-        in_weights = stats.counts / np.maximum(params["weights"], _LEAST_WEIGHT)
-        return {"weights": in_weights, **self.family.gradient(params, stats.components)}
+        return self.weights.gradient(params, stats.weights) | self.family.gradient(params, stats.components)
 
     def log_prior(self, params: Params) -> float:
-        return self.family.log_prior(params)
+        return self.weights.log_prior(params) + self.family.log_prior(params)
 
     def prior_gradient(self, params: Params) -> Params:
-        return {"weights": np.zeros_like(params["weights"]), **self.family.prior_gradient(params)}
+        return self.weights.prior_gradient(params) | self.family.prior_gradient(params)
 
     def n_observations(self, data: Rows) -> float:
         return data.n
 
     def work_per_pass(self, data: Rows) -> float:
-        return len(data) * self.family.work_per_row
+        return len(data) * self.work_per_row
 
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
-        return self.family.rulers(params, np.sqrt(params["weights"][: self.n_components] + 1e-9))
+        importance = self.weights.importance(params)[: self.n_components]
+        return self.weights.rulers(params) | self.family.rulers(params, importance)
 
     def evaluation(self, params: Params, data: Rows) -> Evaluation:
         log_weights = self.log_weights(params)
-        return self.family.evaluation(params, log_weights, data) or (
-            lambda batch, outputs: to_outputs(self._log_densities(params, batch), log_weights, outputs)
-        )
+        fused = None if self.gate else self.family.evaluation(params, log_weights, data)
+        return fused or (lambda batch, outputs: to_outputs(self._log_densities(params, batch)[0], log_weights, outputs))
+
+    def prior_probabilities(self, params: Params, data: Rows) -> Array:
+        """Components x rows: from the weights or the gate alone."""
+        logs = np.repeat(self.weights.log_weights(params)[:, None], len(data), axis=1)
+        self.weights.opened(params, data, logs)
+        return np.exp(logs, out=logs)
 
     def fill(self, params: Params, data: Rows, outputs: Outputs, n_jobs: int | None = None) -> bool:
         """Fill the outputs for every row. Return whether all rows have a positive density."""
@@ -129,13 +154,16 @@ class Mixture(PartitionedModel):
         def of_batch(batch: Rows, place: slice) -> float:
             return evaluation(batch, outputs if batch is data else outputs.at(place))
 
-        return math.isfinite(add_up(of_batch, data, self.family.work_per_row, n_jobs or self.n_jobs))
+        return math.isfinite(self._add_up(of_batch, data, n_jobs or self.n_jobs))
+
+    def _known_labels(self, data: Rows) -> Array | None:
+        return data.labels
 
     def log_joint(self, params: Params, data: Rows) -> Array:
-        joint = np.empty((len(params["weights"]), len(data))).T
+        joint = np.empty((self.weights.size, len(data))).T
         self.fill(params, data, Outputs(log_joint=joint))
-        if data.labels is not None:
-            known = data.labels[:, None]
+        if (labels := self._known_labels(data)) is not None:
+            known = labels[:, None]
             joint[(known >= 0) & (known != np.arange(joint.shape[1]))] = -np.inf
         return joint
 
@@ -153,20 +181,33 @@ class Mixture(PartitionedModel):
         joint = self.log_joint(params, data)
         return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
 
+    def _posterior_of_units(self, params: Params, data: Rows) -> Array:
+        return self.posterior(params, data)
+
     def entropy(self, params: Params, data: Rows) -> float:
         """Of the rows' components given the data."""
         entropy = 0.0
         for block, weights in self.blocks(data, 1 + 2**20 // self.n_components):
-            shares = self.posterior(params, block)
+            shares = self._posterior_of_units(params, block)
             entropy -= float(weights @ (shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1))
         return entropy
 
+    def _row_features(self, data: Rows) -> Array:
+        own = self.family.features(data)
+        return own if self.gate is None else np.c_[own, self.gate.predictors.varying(data)]
+
     def features(self, data: Rows) -> tuple[Array, Array]:
-        return self.family.features(data), data.weight_of_each
+        return self._row_features(data), data.weight_of_each
+
+    def other_features(self, data: Rows) -> list[Array]:
+        spaces = self.family.other_features(data)
+        if self.gate is not None and (inputs := self.gate.predictors.varying(data)).size:
+            spaces = [inputs, *spaces] if spaces else [self.family.features(data)]
+        return spaces
 
     @cached_property
     def provisional(self) -> Params:
-        return self.space.impose({"weights": np.ones(self.n_components + self.noisy), **self.family.initial()})
+        return self.space.impose(self.weights.initial() | self.family.initial())
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         params = near or self.provisional
@@ -174,12 +215,14 @@ class Mixture(PartitionedModel):
             labels = np.where(labels < 0, self.n_components, labels)
         if data.labels is not None:
             labels = components.agreeing_with(data.labels, labels, self.n_components)
+        elif self.gate is not None and near is None:
+            labels = self.gate.arranged(labels, data)
         if labels.min() < 0:
             data = data.weighted(data.weight_of_each * (labels >= 0))
         data = data.labelled(labels)
         if isinstance(self.family, Nested) and near is None:
             params = params | self._within_components(self.family, data)
-        if self.family.takes_newton_steps:  # One step is then only part of the way.
+        if self.takes_newton_steps:  # One step is then only part of the way.
             walk = Walk(Problem(self, data, self.space), params)
             while walk.n_iter < _MOST_NEWTON_STEPS and walk.plain_gain > 1e-2 * data.n:
                 walk.step()
@@ -187,10 +230,7 @@ class Mixture(PartitionedModel):
         else:
             stats, _ = self.e_step(params, data)
             params = self.m_step(params, stats)
-        if not stats.counts.all():  # A weight of zero could never grow.
-            counts = np.where(stats.counts > 0, stats.counts, 0.02 * stats.counts.mean())
-            params = params | {"weights": self.simplex.maximize(counts, params["weights"])}
-        return params | self.family.interior(params)
+        return params | self.family.interior(params) | self.weights.interior(params, stats.weights)
 
     def _within_components(self, family: Nested, data: Rows) -> Params:
         """Parts that start alike stay alike, so each component's rows are first dealt out along their longest axis."""
@@ -202,14 +242,25 @@ class Mixture(PartitionedModel):
         """A whole start from one that places the components: the rest comes from the rows nearest to each."""
         if len(given) == len(self.parameters):
             return given
-        near, sample = self.provisional | given, data.spaced(100_000)
+        near, sample = self.provisional | given, self._some(data, 100_000)
         labels = self.log_joint(near, sample)[:, : self.n_components].argmax(axis=1)
         return self.from_partition(sample, labels, near) | given
 
+    def _some(self, data: Rows, size: int) -> Rows:
+        return data.spaced(size)
+
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
-        family, k = self.family, self.n_components
-        size = max(3000, 150 * k, min(4 * self.space.size, 30 * k * (len(family.columns) + 1)))
-        return coresets(data, size, k, family.features, family.shares_units, rng, self.n_jobs)
+        k, n_parameters = self.n_components, self.space.size
+        size = max(3000, 150 * k, min(4 * n_parameters, 30 * k * (len(self.family.columns) + 1)))
+        size = size if data.covariates is None else max(size, 30 * n_parameters)
+        return coresets(data, size, k, self._row_features, self.features_share_units, rng, self.n_jobs)
+
+    def carried_over(self, params: Params) -> Params:
+        return params if self.gate is None else params | self.gate.softened(params, _STEEPEST_CARRIED)
+
+    def escapes(self, params: Params, stats: MixtureStats) -> Iterator[Escape]:
+        yield from self.weights.escapes(stats.weights)
+        yield from self.family.escapes(params, stats.components)
 
     def collapse(self, params: Params, stats: MixtureStats, data: Rows) -> str | None:
         k = self.n_components
@@ -220,6 +271,9 @@ class Mixture(PartitionedModel):
         found = components.collapse(self.family, params, stats.components, stats.counts[:k], count_rows)
         return None if found is None else f"Component {found[0]} {found[1]}."
 
+    def spurious(self, params: Params, stats: MixtureStats, data: Rows) -> bool:
+        return not self.family.fits_exactly(params, stats.counts) and super().spurious(params, stats, data)
+
     def nudges(self, params: Params, stats: MixtureStats, data: Rows) -> Iterator[tuple[str, Params]]:
         if self.hard or data.labels is not None:
             return
@@ -229,20 +283,27 @@ class Mixture(PartitionedModel):
             for nudged in components.pulled_apart(self, params, data, a, b):
                 yield f"Components {a} and {b} coincide.", nudged
 
+    def stable_order(self, params: Params) -> Array:
+        return self.weights.stable_order(self.family.stable_order(params))
+
     def permuted(self, params: Params, order: Array) -> Params | None:
         """The components in another order, or None if that would move a fixed value or mix up unlike ones."""
-
-        def moved(values: Params) -> Params | None:
-            own = self.family.permuted(values, order)
-            return own and {"weights": np.r_[values["weights"][order], values["weights"][self.n_components :]], **own}
-
-        return components.moved_unless_fixed(self.parameters, params, moved)
+        own = components.moved_unless_fixed(self.family.parameters, params, partial(self.family.permuted, order=order))
+        weights = self.weights.permuted(params, order)
+        return weights and own and weights | own
 
     def align(self, params: Params, reference: Params) -> Params:
         return self.permuted(params, components.matching_order(self.family, params, reference)) or params
 
+    def _drawn_labels(self, params: Params, like: Rows, rng: np.random.Generator) -> Array:
+        limits = self.prior_probabilities(params, like).cumsum(axis=0)
+        return np.count_nonzero(limits[:-1] <= rng.random(len(like)), axis=0)
+
     def sample(self, params: Params, n_rows: int, rng: np.random.Generator, like: Rows | None = None) -> Rows:
-        """New rows, labelled with the components they came from. Any totals are those of the rows `like`."""
+        """New rows, labelled with their components. Any totals, covariates and groups are those of the rows `like`."""
+        if like is not None and (like.covariates is not None or not self.independent):
+            drawn = self._drawn_labels(params, like, rng)
+            return Rows(components.drawn_from(self.family, params, drawn, rng, like), labels=drawn)
         values, labels = np.empty((n_rows, len(self.family.columns))), np.empty(n_rows, np.int64)
         k, seed = self.n_components, int(rng.integers(2**63))
 
@@ -261,12 +322,15 @@ class Mixture(PartitionedModel):
             add_up(draw, Rows(values), 200 + 200 * values.shape[1], self.n_jobs)
         return Rows(values, labels=labels)
 
+    def _repeated(self, data: Rows) -> Rows:
+        return (
+            data if data.weights is None else data[np.repeat(np.arange(len(data)), np.round(data.weights).astype(int))]
+        )
+
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         if not data.frequencies:
             raise InferenceError("The parametric bootstrap cannot make up sampling weights. Use method='bootstrap'.")
-        like = (
-            data if data.weights is None else data[np.repeat(np.arange(len(data)), np.round(data.weights).astype(int))]
-        )
+        like = self._repeated(data)
         return components.observed_like(self.sample(params, len(like), rng, like), like)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:

@@ -39,7 +39,7 @@ def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
                 )
             ]
 
-        return min(add_up(least, data, model.family.work_per_row, model.n_jobs))
+        return min(add_up(least, data, model.work_per_row, model.n_jobs))
 
     smallest = int(np.where(counts > 0.5, counts, np.inf).argmin())
     if counts[smallest] < 2.5 and model.n_components > 1:

@@ -4,6 +4,7 @@ A constraint gives a parameter its validation, its count for BIC, its free coord
 chain rule, and the scale on which its intervals are symmetric.
 """
 
+from emkit.parameters.coefficients import Coefficients, Escape
 from emkit.parameters.constraint import Chart, Constraint
 from emkit.parameters.elementwise import Positive, Probability, Real
 from emkit.parameters.matrices import PositiveDefinite
@@ -13,8 +14,10 @@ from emkit.parameters.space import Coordinates, Space
 
 __all__ = [
     "Chart",
+    "Coefficients",
     "Constraint",
     "Coordinates",
+    "Escape",
     "Positive",
     "PositiveDefinite",
     "Probability",

@@ -84,12 +84,15 @@ class TableFile:
 
     def measurements(self) -> tuple[list[str], dict[str, str]]:
         """The columns to cluster by default, and the reason for leaving out each of the others."""
-        reasons = {
+        left_out = {name: reason for name, reason in self._reasons.items() if reason}
+        return [name for name in self.names if name not in left_out], left_out
+
+    @cached_property
+    def _reasons(self) -> dict[str, str | None]:
+        return {
             name: roles.reason_to_leave_out(name, self._column(j), partial(self._sample, j))
             for name, j in self._index.items()
         }
-        left_out = {name: reason for name, reason in reasons.items() if reason}
-        return [name for name in self.names if name not in left_out], left_out
 
     def categories(self) -> list[str]:
         """The columns of text that may name categories: not dates, and not numbers with a stray word."""
@@ -143,7 +146,8 @@ class TableFile:
                 columns = dict(zip(names, [*self._parquet_columns(), *added], strict=True))
                 output.write_parquet(self._database, target, columns, f"{tables} POSITIONAL JOIN numbers")
             else:
-                columns = dict(zip(names, [*self._csv_columns(), *added], strict=True))
+                own = [output.csv_text_sql(e, ".") if values.dtype.kind in "OU" else e for e, values in added.items()]
+                columns = dict(zip(names, [*self._csv_columns(), *own], strict=True))
                 output.write_csv(self._database, target, columns, tables)
         except BrokenPipeError:
             raise  # The reader has seen enough, which is no fault of the input.

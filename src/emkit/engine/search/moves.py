@@ -4,6 +4,8 @@ A poor optimum usually spends two components on one cluster and one on two. So m
 component, by merging it away, and use it again: to split another, or around a new seed.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from emkit.arrays import Array
@@ -17,10 +19,10 @@ def _favouring_first(order: Array, rng: np.random.Generator) -> int:
 class Moves:
     """The moves from one fit, given its joint log-densities (rows x components)."""
 
-    def __init__(self, log_joint: Array, k: int, views: Views) -> None:
+    def __init__(self, log_joint: Array, k: int, views: Sequence[Views]) -> None:
         self.k, self.views = k, views
         self.joint = np.maximum(log_joint.T, -1e300)
-        weights, best = views.standardised.weights, self.joint.max(axis=0)
+        weights, best = views[0].standardised.weights, self.joint.max(axis=0)
         odds = np.exp(np.maximum(self.joint - best, -40))
         posterior = odds / odds.sum(axis=0)
         self.misfit_rank = (-best).astype(np.float32).argsort(kind="stable").argsort() / len(best)
@@ -32,10 +34,12 @@ class Moves:
         kind = rng.random()
         if kind < 0.15 or self.k == 1:
             labels = self._assign(rng, temperature=2 ** rng.uniform(1, 4))
+        elif kind > 0.8 and len(self.views) > 1:
+            labels = self._tighten(rng)
         else:
             freed = _favouring_first(self.least_needed, rng)
             labels = self._merge(freed, rng)
-            cloud = self.views.either(rng)
+            cloud = self.views[int(rng.integers(len(self.views)))].either(rng)
             labels[self._split(labels, cloud, rng) if kind < 0.55 else self._reseed(cloud, rng)] = freed
         return np.where(labels < self.k, labels, -1)
 
@@ -46,6 +50,13 @@ class Moves:
             log_odds[without] = -np.inf
         cumulative = np.exp(np.maximum(log_odds - log_odds.max(axis=0), -40)).cumsum(axis=0)
         return (cumulative < rng.random(log_odds.shape[1]) * cumulative[-1]).sum(axis=0)
+
+    def _tighten(self, rng: np.random.Generator) -> Array:
+        """One component keeps only the rows that it fits best. A tight line is not a compact cloud in any view."""
+        labels = self._assign(rng, without=(tight := int(rng.integers(self.k))))
+        ranked = np.argsort(-self.joint[tight].astype(np.float32), kind="stable")
+        labels[ranked[: int(np.sum(self.joint.argmax(axis=0) == tight) * rng.uniform(0.3, 1.5))]] = tight
+        return labels
 
     def _merge(self, freed: int, rng: np.random.Generator) -> Array:
         if rng.random() < 0.7:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from emkit.arrays import Params
+from emkit.engine.escapes import handicap
 from emkit.engine.loop import Settings
 from emkit.engine.problem import BrokenConstraintError, Problem
 from emkit.engine.walk import Walk
@@ -19,10 +20,15 @@ class Optimum:
     walk: Walk
     collapsed: bool
     n_reached: int = 1
+    handicap: float = 0.0
 
     @property
     def objective(self) -> float:
         return self.walk.state.objective
+
+    @property
+    def merit(self) -> float:
+        return self.objective - self.handicap
 
 
 class Race:
@@ -44,7 +50,7 @@ class Race:
         """Give up once the run is behind by `hope` times its last gain. Return whether it took the lead."""
         self.n_runs += 1
         before = self.leader
-        target = before.objective if before else -math.inf
+        target = before.merit if before else -math.inf
         try:
             walk = Walk(self.problem, start)
             arrived = self._advance(walk, target, hope)
@@ -55,7 +61,7 @@ class Race:
         return optimum is self.leader is not before
 
     def _collapsed(self, walk: Walk) -> bool:
-        return self.problem.model.collapse(walk.state.params, walk.state.stats, self.problem.data) is not None
+        return self.problem.model.spurious(walk.state.params, walk.state.stats, self.problem.data)
 
     def _advance(self, walk: Walk, target: float, hope: float) -> bool:
         history, settled = walk.history, self.settled
@@ -76,11 +82,11 @@ class Race:
         objective, same = walk.state.objective, SAME + 1e-6 * self.problem.n
         known = next((optimum for optimum in self.optima if abs(optimum.objective - objective) < same), None)
         if known is None:
-            known = Optimum(walk, self._collapsed(walk), n_reached)
+            known = Optimum(walk, self._collapsed(walk), n_reached, handicap(self.problem, walk.state))
             self.optima.append(known)
         else:
             known.n_reached += n_reached
             if objective > known.objective + same / 10 and self._collapsed(walk) == known.collapsed:
                 known.walk = walk
-        self.optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.objective))
+        self.optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.merit))
         return known

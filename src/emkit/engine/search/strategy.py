@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, cycle, islice
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.escapes import handicap
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
@@ -80,10 +81,15 @@ def _promoted(race: Race, larger: Problem) -> Race:
     """The best few go on to a larger sample, where what fitted only the noise of the smaller falls behind."""
     final = Race(larger, race.settings, settled=1e-4, longest=300)
     for optimum in race.optima[:3]:
-        if race.optima[0].objective - optimum.objective < 10:
-            final.run(optimum.walk.state.params, 3 * _HOPE, n_reached=optimum.n_reached)
+        if race.optima[0].merit - optimum.merit < 10:
+            final.run(_carried_over(optimum), 3 * _HOPE, n_reached=optimum.n_reached)
     final.n_runs = race.n_runs
     return final
+
+
+def _carried_over(optimum: Optimum) -> Params:
+    model: Any = optimum.walk.problem.model
+    return model.carried_over(optimum.walk.state.params)
 
 
 class _Explorer:
@@ -108,13 +114,16 @@ class _PartitionExplorer(_Explorer):
         super().__init__(problem, effort, rng)
         assert isinstance(problem.model, PartitionedModel)
         self.model, self.data = problem.model, problem.data
-        self.views = Views(*self.model.features(self.data), self.model.features_share_units)
+        features, weights = self.model.features(self.data)
+        spaces = [*self.model.other_features(self.data), features]
+        self.views = [Views(own, weights, self.model.features_share_units) for own in spaces]
         most = _MOST_PASSES / 3 if on_sample else _MOST_PASSES
         self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
 
     def starts(self) -> Iterator[Params]:
         hinted = (hint(self.data) for hint in self.effort.hints)
-        for labels in chain(hinted, self.views.partitions(self.model.n_components, self.rng, self.effort.method)):
+        series = [views.partitions(self.model.n_components, self.rng, self.effort.method) for views in self.views]
+        for labels in chain(hinted, map(next, cycle(series))):
             self.problem.n_passes += 1
             yield self.model.from_partition(self.data, labels)
 
@@ -155,19 +164,27 @@ def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) ->
 
 
 def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
-    """Run the leader to the end. Should it collapse on the way, the next takes its place."""
+    """Run the leader to the end. Should it collapse or run off on the way, the next may take its place."""
     if not race.optima:
         cause = f" The last failure: {race.last_error}." if race.last_error else ""
         raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from race.last_error
     candidates = [optimum for optimum in race.optima if not optimum.collapsed][:8] or race.optima[:1]
-    results = []
+    best, best_merit = None, -math.inf
     for optimum in candidates:
-        walk = optimum.walk if race.problem is problem else begin(problem, optimum.walk.state.params)
+        if best is not None and best_merit > -math.inf and (race.problem is not problem or optimum.merit < best_merit):
+            break
+        walk = optimum.walk if race.problem is problem else begin(problem, _carried_over(optimum))
         result = _leave_saddles(finish(walk, settings), problem, settings)
-        results.append(replace(result, n_starts=race.n_runs, n_best=optimum.n_reached))
-        if problem.model.collapse(result.state.params, result.state.stats, problem.data) is None:
-            return results[-1]
-    return results[0]
+        state = result.state
+        sound = not problem.model.spurious(state.params, state.stats, problem.data)
+        held_against = handicap(problem, state) if sound else math.inf
+        if best is None or state.objective - held_against > best_merit:
+            best = replace(result, n_starts=race.n_runs, n_best=optimum.n_reached)
+            best_merit = state.objective - held_against
+        if not held_against:
+            break
+    assert best is not None
+    return best
 
 
 def _leave_saddles(result: Result, problem: Problem, settings: Settings) -> Result:

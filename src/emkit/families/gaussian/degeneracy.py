@@ -30,7 +30,7 @@ def collapse(
     shares = (counts + 1e-250) / (counts + 1e-250).sum()
     offsets = means - shares @ means
     overall = (each(shares, covariances) * (covariances + outer(offsets, offsets, covariances))).sum(0)[None]
-    return _below_rounding(covariances, structure, columns, judged, overall) or _narrow_on_few_rows(
+    return _below_rounding(covariances, structure, columns, judged, overall) or _narrow_beside_others(
         covariances, structure, counts, count_rows, judged
     )
 
@@ -89,7 +89,7 @@ def _below_rounding(
     return None
 
 
-def _narrow_on_few_rows(
+def _narrow_beside_others(
     covariances: Array, structure: Structure, counts: Array, count_rows: Callable[[], Array], judged: Array
 ) -> tuple[int, str] | None:
     """Only what a component estimates on its own is judged: what is shared rests on all the rows."""
@@ -106,15 +106,22 @@ def _narrow_on_few_rows(
     else:
         volumes = diagonals(covariances).sum(1)
         ratios = volumes / (others @ volumes)
+    fewest = d + 1 if structure.shape == "V" and structure.correlated else 2
+    return narrow_on_few_rows(ratios, count_rows, fewest, judged, " in one direction" * (d > 1))
+
+
+def narrow_on_few_rows(
+    ratios: Array, count_rows: Callable[[], Array], fewest: int, judged: Array, where: str = ""
+) -> tuple[int, str] | None:
+    """`ratios` has each component's variance over the others'. It takes the `fewest` rows to estimate one."""
     if not (judged & (ratios < NARROW[0][1])).any():
         return None
-    rows, fewest = count_rows(), d + 1 if structure.shape == "V" and structure.correlated else 2
+    rows = count_rows()
     for multiple, ratio in NARROW:
         for c in np.flatnonzero(judged & (rows < multiple * fewest) & (ratios < ratio)):
             return (
                 int(c),
-                f"rests on {rows[c]:.0f} rows, "
-                f"and in one direction is {ratios[c] ** -0.5:.0f} times narrower than the others",
+                f"rests on {rows[c]:.0f} rows, and{where} is {ratios[c] ** -0.5:.0f} times narrower than the others",
             )
     return None
 

@@ -13,12 +13,12 @@ from emkit.errors import InferenceError
 from emkit.families.categories import floored_counts, released_table
 from emkit.families.family import Family
 from emkit.kernels.chains import stepwise
-from emkit.models import components
-from emkit.models.hmm import sequences
+from emkit.models import components, sequences
 from emkit.models.hmm.chain import Chain, best_by_swaps, stationary, stationary_gradient, transition_under_stationarity
-from emkit.models.hmm.recursions import Recursions, restarts_of
+from emkit.models.hmm.recursions import Recursions
 from emkit.models.mixture import Mixture
-from emkit.parameters import Simplex, Space
+from emkit.models.sequences import restarts_of
+from emkit.parameters import Escape, Simplex, Space
 
 
 class ChainStats(NamedTuple):
@@ -55,7 +55,7 @@ class HiddenMarkov(PartitionedModel):
         self.simplexes: dict[str, Any] = {name: self.parameters[name] for name in chain}
         self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step and not steady
         self.has_prior = bool(pseudocount) or self.family.has_prior
-        self.features_share_units = self.family.shares_units
+        self.features_share_units, self.remedy = self.family.shares_units, self.family.remedy or self.remedy
 
     @cached_property
     def emissions(self) -> Mixture:
@@ -144,6 +144,9 @@ class HiddenMarkov(PartitionedModel):
         # A state may show only over several steps, as in how often a symbol occurs.
         return own if self.family.continuous else np.c_[own, sequences.moving_average(own)], data.weight_of_each
 
+    def other_features(self, data: Rows) -> list[Array]:
+        return [np.c_[own, sequences.moving_average(own)] for own in self.family.other_features(data)]
+
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         k = self.n_components
         labels = labels if data.labels is None else components.agreeing_with(data.labels, labels, k)
@@ -198,6 +201,9 @@ class HiddenMarkov(PartitionedModel):
         found = components.collapse(self.family, params, stats.components, stats.counts, count_rows)
         return None if found is None else f"State {found[0]} {found[1]}."
 
+    def escapes(self, params: Params, stats: ChainStats) -> Iterator[Escape]:
+        return self.family.escapes(params, stats.components)
+
     def nudges(self, params: Params, stats: ChainStats, data: Rows) -> Iterator[tuple[str, Params]]:
         counts = {"initial": stats.firsts, "transition": stats.moves}
         tables = {
@@ -212,6 +218,9 @@ class HiddenMarkov(PartitionedModel):
             for a, b in components.coinciding(self.family, params, data):
                 for nudged in components.pulled_apart(self, params, data, a, b):
                     yield f"States {a} and {b} coincide.", nudged
+
+    def stable_order(self, params: Params) -> Array:
+        return self.family.stable_order(params)
 
     def permuted(self, params: Params, order: Array) -> Params | None:
         def moved(values: Params) -> Params | None:
@@ -229,12 +238,7 @@ class HiddenMarkov(PartitionedModel):
         """New sequences, labelled with their states."""
         states = np.empty(len(restarts), np.int64)
         stepwise.draw_chain(restarts, chain.initial, chain.transition, rng.random(len(states)), states)
-        order = np.argsort(states.astype(np.uint16), kind="stable")
-        values = np.empty((len(states), len(self.family.columns)))
-        values[order] = self.family.sample(
-            params, np.bincount(states, minlength=self.n_components), rng, like and like[order]
-        )
-        return Rows(values, labels=states, restarts=restarts)
+        return Rows(components.drawn_from(self.family, params, states, rng, like), labels=states, restarts=restarts)
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         like = sequences.repeated(data)

@@ -20,6 +20,7 @@ from emkit.kernels.chains.strands import STRANDS, lay_out
 from emkit.kernels.posterior import weights_and_labels
 from emkit.models.hmm.chain import Chain
 from emkit.models.hmm.seams import Seams, Unsure
+from emkit.models.sequences import restarts_of
 
 LogDensity = Callable[[Rows], Array]
 _FEWEST_FOR_STRANDS = 400
@@ -47,14 +48,10 @@ BlockPass = Callable[[Block], tuple[Any, Array, Array]]
 """Gives a term of a sum, and the messages that entered each strand forwards and backwards."""
 
 
-def restarts_of(rows: Rows) -> Array:
-    return np.arange(len(rows)) == 0 if rows.restarts is None else rows.restarts
-
-
 def _block(data: Rows, restarts: Array, n_steps: int, first: int) -> Block:
     at, notes = np.empty(n_steps * STRANDS, np.int64), np.empty((n_steps, 3, STRANDS))
     lay_out(first - n_steps, restarts, *weights_and_labels(data.weights, data.labels), at, notes)
-    cells = Rows(data.values, gaps=data.gaps, upper=data.upper, trials=data.trials)
+    cells = Rows(data.values, gaps=data.gaps, upper=data.upper, trials=data.trials, covariates=data.covariates)
     return Block(cells[at], notes, slice(first, min(first + _INNER * n_steps, len(data))))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,10 +10,32 @@ from emkit.arrays import Array
 from emkit.data.rows import Rows
 from emkit.errors import InferenceError
 from emkit.models.coreset import remoteness
-from emkit.models.hmm.recursions import restarts_of
 
 _STRETCH = 100
 _WINDOW = 9
+
+
+def restarts_of(rows: Rows) -> Array:
+    return np.arange(len(rows)) == 0 if rows.restarts is None else rows.restarts
+
+
+def batches(data: Rows, size: int) -> list[tuple[Rows, slice]]:
+    """Whole sequences, about `size` rows at a time, with their places."""
+    if (known := data.kept.get("whole sequences")) is None or known[0] != size:
+        firsts = np.flatnonzero(restarts_of(data))
+        cuts = [*firsts[np.unique(firsts // size, return_index=True)[1]].tolist(), len(data)]
+        places = [slice(*span) for span in pairwise(cuts)]
+        known = data.kept["whole sequences"] = size, [(data[place], place) for place in places]
+    return known[1]
+
+
+def running_sums(values: Array, data: Rows) -> Array:
+    """Along the last axis, within each sequence. By doubling, so that no sequence loses digits to another."""
+    sums, place, reach = values.copy(), positions(data), 1
+    while reach <= place.max():
+        sums[..., reach:] += np.where(place[reach:] >= reach, sums[..., :-reach], 0)
+        reach *= 2
+    return sums
 
 
 def numbers(data: Rows) -> Array:

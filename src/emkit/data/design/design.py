@@ -1,0 +1,112 @@
+"""All the linear predictors of a model, as they meet any table."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.containers import from_columns
+from emkit.data.design import expressions
+from emkit.data.design.formulas import Formulas
+from emkit.data.design.predictors import Predictors
+from emkit.data.design.terms import Terms, require_finite
+from emkit.data.intervals import Intervals
+from emkit.data.table import Table
+from emkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Design:
+    formulas: Formulas
+    terms: dict[str, Terms]
+    predictors: dict[str, Predictors]
+    """By role, as the formulas' sides are. Roles with the same predictors share their covariates."""
+
+    @classmethod
+    def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple["Design", Array]:
+        """With the table's covariates."""
+        terms = {role: Terms.for_table(side, table) for role, side in formulas.sides.items()}
+        matrices = {role: own.matrix(table) for role, own in terms.items()}
+        offsets = {role: own.offset(table) for role, own in terms.items()}
+        predictors: dict[str, Predictors] = {}
+        width = 0
+        for role, own in terms.items():
+            found = next((other for other in predictors.values() if other.names == own.names), None)
+            if found is None:
+                found = Predictors.measured(matrices[role], own.names, own.labels, own.side.intercept, weights)
+                found, width = replace(found, first=width), width + len(found)
+            found = replace(found, offset_at=None, typical_offset=0.0)
+            if (offset := offsets[role]) is not None:
+                found = replace(found, offset_at=width, typical_offset=float(np.average(offset, weights=weights)))
+                width += 1
+            predictors[role] = found
+        design = cls(formulas, terms, predictors)
+        return design, design._assembled(len(table.values), matrices.__getitem__, offsets.__getitem__)
+
+    def covariates(self, table: Table) -> Array:
+        """Rows x columns, in standard form."""
+        terms = self.terms
+        return self._assembled(len(table.values), lambda r: terms[r].matrix(table), lambda r: terms[r].offset(table))
+
+    def _assembled(self, n_rows: int, matrix_of: Any, offset_of: Any) -> Array:
+        width = max(max(own.first + len(own), 1 + (own.offset_at or 0)) for own in self.predictors.values())
+        covariates, done = np.empty((width, n_rows)), set()
+        for role, own in self.predictors.items():
+            if own.first not in done:
+                own.standardise(matrix_of(role), covariates[own.first : own.first + len(own)])
+                done.add(own.first)
+            if own.offset_at is not None:
+                covariates[own.offset_at] = offset_of(role)
+        return covariates.T
+
+    def described(self) -> dict[str, Any]:
+        """In numbers and names. The formulas themselves are among the model's settings."""
+        return {
+            role: {"levels": list(own.levels.items()), "learned": own.learned} | asdict(self.predictors[role])
+            for role, own in self.terms.items()
+        }
+
+    @classmethod
+    def restored(cls, formulas: Formulas, saved: Mapping[str, Any]) -> "Design":
+        terms, predictors = {}, {}
+        for role, side in formulas.sides.items():
+            own, levels = saved[role], {name: tuple(levels) for name, levels in saved[role]["levels"]}
+            names, labels, p = list(map(str, own["names"])), list(map(str, own["labels"])), len(own["names"])
+            centres, root, spreads = (np.array(own[name], float) for name in ("centres", "root", "spreads"))
+            aliases = [[range(p)[j] for j in alias] for alias in own["aliases"] if alias]
+            width = sum(len(other["names"]) + 1 for other in saved.values())
+            place = range(width)[own["first"]], None if own["offset_at"] is None else range(width)[own["offset_at"]]
+            if list(levels) != list(side.uses.columns) or (len(labels), *centres.shape, *spreads.shape) != (p,) * 3:
+                raise ValueError("the formula and its predictors differ")
+            if root.shape != (p, p) or not (np.isfinite(root + centres + spreads).all() and root.diagonal().all()):
+                raise ValueError("the predictors' standard form is not valid")
+            terms[role] = Terms(side, levels, names, labels, _with_whole_keys(own["learned"]))
+            predictors[role] = Predictors(
+                names, labels, side.intercept, centres, np.triu(root), spreads, aliases, *place,
+                float(own["typical_offset"]),
+            )  # fmt: skip
+        return cls(formulas, terms, predictors)
+
+
+def _with_whole_keys(value: Any) -> Any:
+    """JSON has made text of the degrees by which a polynomial keeps its constants."""
+    if not isinstance(value, dict):
+        return value
+    return {int(key) if key.isdecimal() else key: _with_whole_keys(item) for key, item in value.items()}
+
+
+def with_response(formulas: Formulas, table: Table) -> Table:
+    """The table, and a last column for the response if that has to be computed."""
+    if formulas.response is None or not formulas.computed_response:
+        return table
+    own = table.of_columns(formulas.response_columns).numeric()
+    if own.upper is not None:
+        raise InputError(f"{formulas.response} cannot be computed from intervals. Make the response a column of them.")
+    columns = dict(zip(formulas.response_columns, own.values.astype(float).T, strict=True))
+    response = expressions.evaluate(formulas.response, columns)
+    if not isinstance(response, Intervals):
+        response = np.asarray(response, float)
+        require_finite(np.where(np.isnan(own.values).any(axis=1), 0, response), formulas.response, table)
+    return table.beside(from_columns([response], [formulas.response]))

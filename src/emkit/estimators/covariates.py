@@ -1,0 +1,86 @@
+"""From the settings `formula`, `gate`, `shared` and `ridge` to the regressions and the gate of a model."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emkit.data.columns import Column
+from emkit.data.design import Design, Formulas
+from emkit.data.design.formulas import Side
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.errors import InputError
+from emkit.estimators import settings
+from emkit.estimators.guessing import guess_families
+from emkit.families import Binomial, Family, ZeroInflated, registry
+from emkit.families.regression import Restrictions, regression_of
+from emkit.families.regression.conversion import require_regression
+from emkit.inference.verdict import Diagnosis, listing
+
+
+def response_family(setting: Any, response: Table | None = None) -> Family:
+    """A binomial without trials has one. "auto" goes by the `response`."""
+    if settings.is_auto(setting):
+        setting = "gaussian" if response is None else next(iter(guess_families(response)[0].values()))
+    if isinstance(setting, Mapping | list | tuple):
+        raise InputError(f"A regression has one family, for its one response, but family is {setting!r}.")
+    family = registry.named(setting)
+    require_regression(family)
+    return Binomial(1) if isinstance(family, Binomial) and (family.trials, family.trials_at) == (None, None) else family
+
+
+def with_zeros(formulas: Formulas, family: Any) -> Formulas:
+    """A family with extra zeros has terms for them, which are a constant unless the formula says more."""
+    if isinstance(response_family(family), ZeroInflated):
+        return replace(formulas, sides=formulas.sides | {"zeros": formulas.sides.get("zeros", Side())})
+    if "zeros" in formulas.sides:
+        raise InputError(
+            "In formula, the terms after '|' are for extra zeros, and need a family such as 'zero_inflated_poisson'. "
+            "To keep a subject's rows together, pass groups= to fit."
+        )
+    return formulas
+
+
+def ridge(known: Mapping[str, Any]) -> float:
+    return settings.amount("ridge", known.get("ridge", 0))
+
+
+def regression(family: Family, design: Design, k: int, columns: list[Column], known: Mapping[str, Any]) -> Family:
+    """Bound, with what the `known` settings ask of its coefficients."""
+    given = known["shared"]
+    shared = [] if given is None else [given] if isinstance(given, str) else given
+    if not isinstance(shared, list | tuple | set) or not all(isinstance(name, str) for name in shared):
+        raise InputError(f"shared must be a list of terms or parameters, such as ['x', 'scales'], but is {given!r}.")
+    own = design.predictors["experts"]
+    spelt = {name.replace(" ", ""): name for name in own.labels + own.names}
+    asked = Restrictions([str(spelt.get(name.replace(" ", ""), name)) for name in shared], ridge(known))
+    bound = regression_of(family, design.predictors, asked).bound(k, columns)
+    choices = [*dict.fromkeys(own.labels), *(name for name in ("scales", "sizes", "df") if name in bound.parameters)]
+    if unknown := [name for name in asked.shared if name not in choices + own.names]:
+        raise InputError(f"shared names {unknown[0]!r}, but what can be shared is {choices}.")
+    return bound
+
+
+def with_true_step(column: Column, rows: Rows) -> Column:
+    """A regression can be far sharper than the gaps between its responses, unless they lie on a grid."""
+    values = rows.spaced(1024).points[:, 0]
+    steps = (values[np.isfinite(values)] - column.centre) / (column.step or 1)
+    on_grid = np.abs(steps - np.round(steps)).max(initial=0) < 1e-3 or column.censored
+    return column if on_grid else replace(column, step=1e-9 * column.spread)
+
+
+def constant_predictors(design: Design) -> list[str]:
+    found = (name for own in design.predictors.values() for name, others in own.collinearity() if not others)
+    return [f"Predictor {name!r} is constant, and its coefficient is held at 0." for name in dict.fromkeys(found)]
+
+
+def collinearity(design: Design) -> Diagnosis | None:
+    found = [(name, others) for own in design.predictors.values() for name, others in own.collinearity() if others]
+    if not found:
+        return None
+    (name, others), more = found[0], [repr(name) for name in dict(found[1:]) if name != found[0][0]]
+    reason = f"Predictor {name!r} follows from {listing(list(map(repr, others)))}, so its coefficient is held at 0."
+    reason += f" So are those of {listing(more)}." * bool(more)
+    return Diagnosis("not_identified", reason, "Predictions are usable. For standard errors, drop it or add a ridge.")

@@ -1,0 +1,64 @@
+"""A response that is passed apart from the inputs, as scikit-learn's y is."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.containers import as_table, from_columns
+from emkit.data.intervals import Intervals
+from emkit.data.rows import Rows
+from emkit.data.table import Table
+from emkit.errors import InputError
+
+
+def numbered(table: Table) -> Table:
+    return replace(table, names=[f"x{j}" for j in range(table.values.shape[1])])
+
+
+def name_for(y: Any, in_formula: Sequence[str], taken: Sequence[str]) -> str:
+    if in_formula:
+        return in_formula[0]
+    name = own if isinstance(own := getattr(y, "name", None), str) and own else "y"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def joined(X: Any, names: Sequence[str], y: Any, n_responses: int = 1) -> Table:
+    """The columns of X with all but the last of the `names`, and y under the last."""
+    if n_responses != 1:
+        raise InputError("The formula's response is made of several columns, so give them in X, and no y.")
+    if not isinstance(y, Intervals | list) and np.ndim(y := y if hasattr(y, "dtype") else np.asarray(y)) == 2:
+        from sklearn.utils import column_or_1d
+
+        y = column_or_1d(y, warn=True) if y.shape[1] == 1 else y
+    if len(np.shape(y)) != 1:
+        raise InputError(f"y must have one value for each row, but has shape {np.shape(y)}.")
+    response = from_columns([y], names[-1:])
+    if len(names) == 1:
+        return response
+    inputs = as_table(X, names[:-1])
+    if len(inputs.values) != len(response.values):
+        raise InputError(f"X has {len(inputs.values):,} rows, but y has {len(response.values):,}.")
+    return inputs.beside(response)
+
+
+def require_known(rows: Rows, table: Table) -> None:
+    if rows.gaps and (missing := np.isnan(rows.numbers[:, 0])).any():
+        count = int(missing.sum())
+        raise InputError(
+            f"The response is missing (NaN) in {count:,} row{'s' * (count > 1)}, "
+            f"first in {table.place(int(missing.argmax()))}. They say nothing of the regression: drop them."
+        )
+
+
+def goodness(observed: Array, means: Array, weights: Array | None) -> float:
+    """R², or the accuracy if `means` has a probability for each level."""
+    if means.ndim == 2:
+        return float(np.average(means.argmax(axis=1) == observed, weights=weights))
+    left = np.average((observed - means) ** 2, weights=weights)
+    total = np.average((observed - np.average(observed, weights=weights)) ** 2, weights=weights)
+    return float(1 - left / total if total else left == 0)

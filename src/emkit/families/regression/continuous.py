@@ -1,0 +1,249 @@
+"""A response, or its logarithm, that is the linear predictor plus a scale times an error. It may be censored."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.columns import Column
+from emkit.data.rows import Rows
+from emkit.families import lognormal
+from emkit.families.family import Collapse, Expectation, Family
+from emkit.families.gaussian import degeneracy
+from emkit.families.regression import errors
+from emkit.families.regression.family import Derivatives, Regression
+from emkit.families.regression.linear import Quadratic
+from emkit.families.student import df_constraint
+from emkit.kernels.regression import weighted_grams
+from emkit.parameters import Constraint
+
+
+class _Cells(NamedTuple):
+    """Responses on the scale of the linear predictor."""
+
+    values: Array
+    """With some finite number for an interval."""
+    log_jacobian: Array | float
+    censored: Array
+    """Which rows are intervals."""
+    lower: Array
+    upper: Array
+
+
+class LocationScale(Regression):
+    errors: errors.Errors
+    logarithmic = False
+
+    @cached_property
+    def response(self) -> Column:
+        """On the scale of the linear predictor."""
+        return lognormal.on_log_scale(self.columns[0]) if self.logarithmic else self.columns[0]
+
+    @property
+    def typical_eta(self) -> float:
+        return self.response.centre
+
+    @property
+    def origin(self) -> float:
+        return self.typical_eta * self.predictors.intercept
+
+    @property
+    def unit(self) -> float:
+        return self.response.spread or 1.0
+
+    @property
+    def least_scale(self) -> float:
+        """It keeps the arithmetic finite. A component that comes near it fits its rows exactly."""
+        return 1e-10 * self.unit + 1e-15 * abs(self.typical_eta)
+
+    def other_constraints(self) -> dict[str, Constraint]:
+        return {"scales": self.positive("scales")}
+
+    def other_starts(self) -> dict[str, float]:
+        return {"scales": self.unit + abs(self.typical_eta) * (not self.predictors.intercept)}
+
+    @property
+    def work_per_row(self) -> float:
+        return super().work_per_row * (4 if self.columns[0].censored else 1)
+
+    def _cells(self, rows: Rows) -> _Cells:
+        return rows.derived(("response", self.logarithmic, self.origin), self._linked)
+
+    def _linked(self, rows: Rows) -> _Cells:
+        lower = rows.numbers[:, 0]
+        upper = lower if rows.upper is None else rows.upper[:, 0]
+        censored = np.flatnonzero(upper > lower)
+        if self.logarithmic:  # Of these families only the exponential allows a zero.
+            with np.errstate(divide="ignore"):
+                lower, upper = np.log(np.maximum(lower, (lower == upper) * 1e-300)), np.log(upper)
+        values, ends = lower - self.origin, (end[censored] - self.origin for end in (lower, upper))
+        values[censored] = 0
+        return _Cells(values, -lower if self.logarithmic else 0.0, censored, *ends)
+
+    def log_pdf(self, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Array:
+        y = self._cells(rows)
+        densities = self.errors.log_pdf((y.values - eta) / scales, *shape.values())
+        densities -= np.log(scales) - y.log_jacobian
+        if len(y.censored):
+            ends = ((end - eta[:, y.censored]) / scales for end in (y.lower, y.upper))
+            densities[:, y.censored] = np.fmax(self.errors.log_between(*ends, *shape.values()), -1e100)
+        return densities
+
+    def derivatives(self, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Derivatives:
+        y = self._cells(rows)
+        z = (y.values - eta) / scales
+        pull, bend = self.errors.pull(z, *shape.values())
+        cross = bend * z + pull
+        found = [pull.copy(), pull * z - 1, bend + 0 * z, cross, cross * z]
+        if len(y.censored):
+            ends = [(end - eta[:, y.censored]) / scales for end in (y.lower, y.upper)]
+            for whole, own in zip(found, self._of_intervals(ends, *shape.values()), strict=True):
+                whole[:, y.censored] = np.nan_to_num(own, posinf=0, neginf=0)
+        rate = self.unit / scales
+        return [found[0] * rate, found[1]], [[found[2] * rate**2], [found[3] * rate, found[4]]]
+
+    def _of_intervals(self, ends: Sequence[Array], *shape: Any) -> list[Array]:
+        """The same five derivatives for the log of a probability, in the location over the scale and in its log."""
+        log_probability, sums = self.errors.log_between(ends[0], ends[1], *shape), np.zeros((5, *ends[0].shape))
+        for sign, end in zip((1, -1), ends, strict=True):
+            z = np.where(np.isinf(end), 0, end)
+            ratio = sign * np.isfinite(end) * np.exp(np.minimum(self.errors.log_pdf(z, *shape) - log_probability, 100))
+            pulled = ratio * self.errors.pull(z, *shape)[0]
+            sums += [ratio, ratio * z, pulled, pulled * z, pulled * z * z]
+        along, out = sums[:2]
+        return [along, out, along * along - sums[2], along * (out + 1) - sums[3], out * (out + 1) - sums[4]]
+
+    def mass(self, shares: Array, weights: Array, others: Params) -> Array:
+        return np.add.reduce(shares, axis=1)  # A move is then measured in the component's own scale.
+
+    def maximize(self, params: Params, stats: Quadratic) -> Params:
+        stepped = super().maximize(params, stats)
+        return stepped | {"scales": np.maximum(stepped["scales"], np.minimum(self.least_scale, params["scales"]))}
+
+    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        return super().rulers(params, importance * self.unit / params.get("scales", self.unit))
+
+    def _unlinked(self, values: Array) -> Array:
+        return np.exp(values) if self.logarithmic else values
+
+    def mean(self, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Array:
+        return np.exp(eta + self.errors.log_mean_exp(scales)) if self.logarithmic else eta
+
+    def cdf(self, y: Array, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Array:
+        linked = np.log(np.maximum(y, 0)) if self.logarithmic else y
+        return np.exp(self.errors.log_cdf((linked - eta) / scales, *shape.values()))
+
+    def quantile(self, levels: Array, eta: Array, scales: Array, **shape: Any) -> Array:
+        return self._unlinked(eta + scales * self.errors.quantile(levels, *shape.values()))
+
+    def draw(self, rng: np.random.Generator, eta: Array, rows: Rows, **others: Any) -> Array:
+        return self.quantile(np.maximum(rng.random(eta.shape), 1e-17), eta, **others)
+
+    def fits_exactly(self, params: Params, counts: Array) -> bool:
+        return bool((params["scales"] < 100 * self.least_scale).all() and counts.min() > 2.5 * len(self.predictors))
+
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+        constraint: Any = self.parameters["scales"]
+        scales, step, judged = params["scales"], self.response.step, constraint.free
+        for c in np.flatnonzero(judged & (scales < 100 * self.least_scale)):
+            return int(c), f"fits its {count_rows()[c]:.0f} rows exactly"
+        # Rounding alone leaves residuals of 0.29 steps.
+        for c in np.flatnonzero(judged & (scales < 0.2 * step / (1 + self.response.censored)) & (len(scales) > 1)):
+            return int(c), f"has a scale far below the step between the responses ({self.columns[0].step:.3g})"
+        if len(scales) == 1 or constraint.axes:
+            return None
+        others = (1 - np.eye(len(scales))) * (counts + 1e-300)
+        ratios = scales**2 * others.sum(axis=1) / (others @ scales**2)
+        return degeneracy.narrow_on_few_rows(ratios, count_rows, len(self.predictors) + 1, judged)
+
+
+class GaussianRegression(LocationScale):
+    """Without intervals its M-step is weighted least squares, and exact."""
+
+    errors = errors.Normal()
+
+    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
+        family = super().bound(n_components, columns)
+        family.takes_newton_steps = columns[0].censored
+        return family
+
+    @property
+    def exact_m_step(self) -> bool:
+        return not (self.takes_newton_steps or self.asked.ridge or self.linear.coefficients.shared.any())
+
+    def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        terms = log_weights - np.log(params["scales"] * np.sqrt(2 * np.pi)), params["scales"] ** -2.0
+        found = self._fused(params, hard, terms, lambda batch: self._cells(batch)[:2], partial(self._quadratic, params))
+        return found if rows.complete else None
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Quadratic:
+        """The general sums, with a third of the work."""
+        if not rows.complete:
+            return super().statistics(params, rows, shares)
+        eta, Z = self.arguments(params, rows, self.origin)[0], self.predictors.of(rows)
+        residuals = np.subtract(self._cells(rows).values, eta, out=eta)
+        weighted, counts = shares * residuals, np.add.reduce(shares, axis=1)
+        return self._quadratic(params, counts, weighted @ Z, weighted_grams(Z, shares), np.vecdot(weighted, residuals))
+
+    def _quadratic(self, params: Params, counts: Array, products: Array, grams: Array, squares: Array) -> Quadratic:
+        (k, p), precisions = products.shape, params["scales"] ** -2.0
+        slope, curvature, rates = np.empty((k, p + 1)), np.empty((k, p + 1, p + 1)), self.unit * precisions[:, None]
+        slope[:, :p], slope[:, p] = products * rates, squares * precisions
+        curvature[:, :p, :p] = grams * (self.unit * rates[:, None])
+        curvature[:, p] = curvature[:, :, p] = 2 * slope
+        slope[:, p] -= counts
+        return Quadratic({name: params[name] for name in self.parameters}, slope, curvature, counts)
+
+    def maximize(self, params: Params, stats: Quadratic) -> Params:
+        if self.takes_newton_steps:
+            return super().maximize(params, stats)
+        change, scales, constraint = self.linear.least_squares(stats), stats.origin["scales"], self.parameters["scales"]
+        moved, before, counts = self.linear.standard(change), stats.curvature[:, -1, -1] / 2, stats.mass
+        explained = np.vecdot(
+            moved, 2 * stats.slope[:, :-1] - (stats.curvature[:, :-1, :-1] @ moved[..., None])[..., 0]
+        )
+        squares = np.maximum(before - explained, 1e-12 * before) * scales**2  # The difference has no more digits.
+        if getattr(constraint, "axes", ()):
+            squares, counts = squares.sum(), counts.sum()
+        scales = np.where(counts > 1e-250, np.sqrt(squares / (counts + 1e-300)), scales)
+        scales = np.maximum(scales, self.least_scale)
+        return {
+            "coefficients": stats.origin["coefficients"] + change,
+            "scales": scales if constraint.fixed is None else constraint.impose(scales),
+        }
+
+
+class LognormalRegression(GaussianRegression):
+    logarithmic = True
+
+
+class StudentRegression(LocationScale):
+    errors, shape_parameter = errors.Student(), "df"
+
+    def other_constraints(self) -> dict[str, Constraint]:
+        df = "shared" if "df" in self.asked.shared else vars(self.plain)["df"]
+        return super().other_constraints() | {"df": df_constraint(df, (self.n_components,))}
+
+    def other_starts(self) -> dict[str, float]:
+        return super().other_starts() | {"df": 5.0}
+
+    def interior(self, params: Params) -> Params:
+        return params | {"df": self.parameters["df"].impose(np.clip(params["df"], 2, 30))}
+
+
+class WeibullRegression(LocationScale):
+    """Its shape is one over `scales`."""
+
+    errors, logarithmic = errors.LogExponential(), True
+
+
+class ExponentialRegression(WeibullRegression):
+    """The Weibull with a scale of 1."""
+
+    def other_constraints(self) -> dict[str, Constraint]:
+        return {"scales": self.positive("scales").holding(np.ones(self.n_components))}
+
+    def other_starts(self) -> dict[str, float]:
+        return {"scales": 1.0}

@@ -1,0 +1,98 @@
+"""Counts with extra zeros, whose probability is a logistic regression of its own."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.families.composite import Composite
+from emkit.families.family import Family
+from emkit.families.regression.discrete import BinomialRegression, logistic_derivatives
+from emkit.families.regression.family import Regression
+from emkit.families.regression.linear import Quadratic
+from emkit.kernels.regression import weighted_grams
+
+
+class InflatedRegression(Composite):
+    """Its parts are the regression for the counts, and that for being an extra zero."""
+
+    parts: list[Any]
+    continuous = False
+
+    def __init__(self, counts: Regression, zeros: BinomialRegression) -> None:
+        self.counts, self.zeros = counts, zeros
+        self.name, self.support = f"zero_inflated_{counts.name}", counts.support
+
+    def make_parts(self) -> list[Family]:
+        return [part.bound(self.n_components, self.columns) for part in (self.counts, self.zeros)]
+
+    def outer_name(self, part: int, name: str) -> str:
+        return f"zero_{name}" if part else name
+
+    def outside_support(self, rows: Rows) -> Array:
+        return self.parts[0].outside_support(rows)
+
+    def _log_odds(self, params: Params, rows: Rows) -> Array:
+        return self.parts[1].predictors.linear(params["zero_coefficients"], rows)
+
+    def _branches(self, params: Params, rows: Rows) -> tuple[Array, Array, Array]:
+        """The log-density, the log-odds of an extra zero, and for the zeros its probability given the count."""
+        log_odds, zero = self._log_odds(params, rows), np.flatnonzero(rows.numbers[:, 0] == 0)
+        densities, extra = self.parts[0].log_density(self.inner(0, params), rows), np.zeros(log_odds.shape)
+        densities[:, zero] = np.logaddexp(densities[:, zero], log_odds[:, zero])
+        extra[:, zero] = np.exp(log_odds[:, zero] - densities[:, zero])
+        densities -= np.logaddexp(0, log_odds) * ~np.isnan(rows.numbers[:, 0])
+        return densities, log_odds, extra
+
+    def log_density(self, params: Params, rows: Rows) -> Array:
+        return self._branches(params, rows)[0]
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+        (_, log_odds, extra), Z = self._branches(params, rows), self.parts[1].predictors.of(rows)
+        shares = shares * ~np.isnan(rows.numbers[:, 0])
+        (slopes,), ((bends,),) = logistic_derivatives(log_odds, shares * extra, shares)
+        of_zeros = Quadratic(self.inner(1, params), slopes @ Z, weighted_grams(Z, bends), bends.sum(axis=1))
+        return self.parts[0].statistics(self.inner(0, params), rows, shares * (1 - extra)), of_zeros
+
+    def hides_more(self, rows: Rows) -> bool:
+        return True
+
+    def interior(self, params: Params) -> Params:
+        zeros = self.parts[1].linear.softened(params["zero_coefficients"], 3.0)
+        return super().interior(params) | {"zero_coefficients": zeros}
+
+    def features(self, rows: Rows) -> Array:
+        return self.parts[0].features(rows)
+
+    def other_features(self, rows: Rows) -> list[Array]:
+        return self.parts[0].other_features(rows)
+
+    def affinity(self, params: Params, reference: Params) -> Array:
+        return self.parts[0].affinity(self.inner(0, params), self.inner(0, reference))
+
+    def _ordinary(self, params: Params, rows: Rows) -> Array:
+        return np.exp(-np.logaddexp(0, self._log_odds(params, rows)))
+
+    def expected(self, params: Params, rows: Rows) -> Array:
+        return self._ordinary(params, rows) * self.parts[0].expected(self.inner(0, params), rows)
+
+    def distribution(self, params: Params, rows: Rows, y: Array) -> Array:
+        above = 1 - self.parts[0].distribution(self.inner(0, params), rows, y)
+        return np.where(y < 0, 0, 1 - self._ordinary(params, rows) * above)
+
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        values = self.parts[0].sample(self.inner(0, params), counts, rng, like)
+        assert like is not None
+        ordinary = self._ordinary(params, like)[np.repeat(np.arange(len(counts)), counts), np.arange(len(like))]
+        return values * (rng.random(len(like)) < ordinary)[:, None]
+
+    completed: Callable[..., Array] = Regression.completed
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        for i, part, own in self.each(params):
+            yield from ((name, "extra zeros, " * i + shown, values) for name, shown, values in part.profile(own))
+
+    def measures(self) -> list[str]:
+        return self.parts[0].measures()
