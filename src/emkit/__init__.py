@@ -20,10 +20,13 @@ if TYPE_CHECKING:
     from emkit.estimators.own_models import iterate as iterate
     from emkit.estimators.ratio_test import likelihood_ratio_test as likelihood_ratio_test
     from emkit.estimators.scikit import HMM as HMM
+    from emkit.estimators.scikit import BayesianGaussianMixture as BayesianGaussianMixture
+    from emkit.estimators.scikit import FactorAnalysis as FactorAnalysis
     from emkit.estimators.scikit import GaussianMixture as GaussianMixture
     from emkit.estimators.scikit import KMeans as KMeans
     from emkit.estimators.scikit import Mixture as Mixture
     from emkit.estimators.scikit import MixtureOfExperts as MixtureOfExperts
+    from emkit.estimators.scikit import TopicModel as TopicModel
     from emkit.estimators.scikit import load as load
     from emkit.estimators.selection import Selection as Selection
     from emkit.estimators.selection import select as select
@@ -47,7 +50,17 @@ _HOMES = {
     "estimators.gaussian_mixture": ["pearson_moments"],
     "estimators.own_models": ["Fit", "check", "fit", "iterate"],
     "estimators.ratio_test": ["likelihood_ratio_test"],
-    "estimators.scikit": ["GaussianMixture", "HMM", "KMeans", "Mixture", "MixtureOfExperts", "load"],
+    "estimators.scikit": [
+        "BayesianGaussianMixture",
+        "FactorAnalysis",
+        "GaussianMixture",
+        "HMM",
+        "KMeans",
+        "Mixture",
+        "MixtureOfExperts",
+        "TopicModel",
+        "load",
+    ],
     "estimators.selection": ["Selection", "select"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
 }

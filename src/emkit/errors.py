@@ -17,6 +17,10 @@ class InferenceError(ValueError):
     """The requested inference does not exist for this fit. The message says why."""
 
 
+class NoFitError(InferenceError, AttributeError):
+    """A result that this model does not have."""
+
+
 class FitWarning(UserWarning):
     """The fit was returned, but should not be taken at face value."""
 

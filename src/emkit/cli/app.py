@@ -142,9 +142,10 @@ def predict(
     with reporting() as terminal:
         from emkit.cli import outputs, predicting
         from emkit.data.files import read_table
+        from emkit.estimators import persistence
 
         outputs.check_targets([model, file], [output])
-        estimator = predicting.load(model)
+        estimator = persistence.load(model)
         source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
         table = predicting.matching_columns(estimator, source, group, terminal)
         added = outputs.predictions(estimator, table, predicting.groups(estimator, source, table, group, terminal))

@@ -1,7 +1,6 @@
 """The work of `emkit predict`."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from emkit.arrays import Array
@@ -10,16 +9,8 @@ from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
 from emkit.data.table import Table
 from emkit.errors import InputError
-from emkit.estimators import persistence
-from emkit.estimators.experts import MixtureOfExperts
-from emkit.estimators.gaussian_mixture import GaussianMixture
 from emkit.estimators.hmm import HMM
 from emkit.estimators.kmeans import KMeans
-from emkit.estimators.mixture import Mixture
-
-
-def load(path: Path) -> Any:
-    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture, MixtureOfExperts])
 
 
 def matching_columns(model: Any, source: TableFile, group: str | None, terminal: Terminal) -> Table:

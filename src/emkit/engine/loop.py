@@ -23,6 +23,8 @@ class Iteration(NamedTuple):
     params: Params
     stats: object
     log_likelihood: float
+    """NaN for a variational model, whose objective is its lower bound."""
+
     objective: float
 
 
@@ -98,7 +100,14 @@ def iterations(walk: Walk, settings: Settings) -> Steps:
         if must_ascend and fall > 1e6 * problem.rounding(before.objective):
             walk.retreat(before)
             return StopReason.OBJECTIVE_FELL, f"It fell by {fall:.3g} after iteration {walk.n_iter}."
-        yield Iteration(walk.n_iter, problem.guarded(walk.state.params), *walk.state[1:])
+        params, stats, log_likelihood, objective = walk.state
+        yield Iteration(
+            walk.n_iter,
+            problem.guarded(params),
+            stats,
+            math.nan if problem.model.variational else log_likelihood,
+            objective,
+        )
 
 
 def exhaust(steps: Steps, callback: Callable[[Iteration], object] | None) -> tuple[StopReason, str]:

@@ -27,6 +27,9 @@ class Model:
     smooth: bool = True
     """False if the objective is no smooth likelihood, as under hard assignment, and so has no information."""
 
+    variational: bool = False
+    """True if `e_step` returns a lower bound in place of the log-likelihood."""
+
     ascends: bool = True
     """False for updates that need not raise the objective, so that a fall does not stop the fit."""
 
@@ -37,6 +40,9 @@ class Model:
     """Parameters in which the search prefers a finite maximum to a higher value at infinity, by the `handicap`."""
 
     handicap: float = 0.0
+
+    reported: Callable[[Params, Params | None], Params] | None = None
+    """If many parameters are one and the same model: picks those to show, and among any ties those like a reference."""
 
     remedy: str = "Use fewer components, a simpler structure, or a prior."
     """The advice for a fit that has collapsed."""
@@ -77,6 +83,10 @@ class Model:
         self, params: Params, data: Any, n_draws: int, rng: np.random.Generator
     ) -> tuple[Any, float | None]:
         """In place of `e_step` (Monte Carlo EM): statistics averaged over draws, and a log-likelihood or None."""
+        raise NotImplementedError
+
+    def exact_log_likelihood(self, params: Params, data: Any) -> float:
+        """For `emkit.check` of a variational model, on data small enough for it: what the bound must stay under."""
         raise NotImplementedError
 
     def score_covariance(self, params: Params, data: Any) -> Array:

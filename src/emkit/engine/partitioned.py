@@ -15,6 +15,9 @@ class PartitionedModel(Model, ABC):
     features_share_units: bool = False
     """Whether the model itself measures all features with one unit, as a spherical covariance does."""
 
+    needs_every_component: bool = True
+    """False if a component may do best by staying empty."""
+
     @abstractmethod
     def features(self, data: Any) -> tuple[Array, Array]:
         """Numbers (rows x any) in which rows of one component tend to be close, and each row's weight."""
@@ -42,6 +45,10 @@ class PartitionedModel(Model, ABC):
     def samples_for_search(self, data: Any, rng: np.random.Generator) -> list[Any]:
         """For large data: ever larger weighted parts of them, which have about the same optima."""
         return []
+
+    def shaken(self, params: Params, data: Any, rng: np.random.Generator) -> Params | None:
+        """A start near a fit, by a move of the model's own, to be tried beside those between partitions."""
+        return None
 
     def carried_over(self, params: Params) -> Params:
         """A fit to a sample, as a start for more rows."""

@@ -91,6 +91,19 @@ class LastGainRule:
         return walk.n_iter > 1 and abs(walk.history[-2] - walk.history[-3]) < self.tol * walk.problem.n
 
 
+class SlowGainRule:
+    """The last few iterations have gained under `tol` each, per observation.
+
+    It is for models with a parameter for every row, a few of which are always still on their way to a boundary.
+    """
+
+    def __init__(self, tol: float) -> None:
+        self.tol = tol
+
+    def __call__(self, walk: Walk) -> bool:
+        return walk.n_iter >= 3 and walk.history[-1] - walk.history[-4] < 3 * self.tol * walk.problem.n
+
+
 class LastShiftRule:
     """scikit-learn's rule for k-means: the last step's squared length is at most `tol`, or mere rounding."""
 

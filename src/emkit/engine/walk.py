@@ -41,7 +41,7 @@ class Walk:
         self.plain_gain = math.inf
         """What the latest plain step gained."""
         self._ahead: _Step | None = None
-        self._recent: deque[_Step] = deque(maxlen=_MEMORY)
+        self._recent: deque[_Step] = deque(maxlen=_MEMORY if problem.space.n_entries < 50_000 else 3)
         self._stretches: deque[float] = deque(maxlen=2 * _MEMORY)
         self._ruler: Callable[[Array], Array] | None = None
         self._travelled = self._resolution = 0.0

@@ -17,7 +17,7 @@ from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import Iteration, Result
 from emkit.engine.search import Effort
-from emkit.errors import DataWarning, InputError
+from emkit.errors import DataWarning, InferenceError, InputError
 from emkit.estimators import covariates, settings
 from emkit.estimators.component_files import describe, restore
 from emkit.estimators.component_fitting import FittedComponents
@@ -30,6 +30,7 @@ from emkit.estimators.specification import Layout, lay_out
 from emkit.families.family import Family
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis
+from emkit.inference.verdict import NO_LIKELIHOOD
 from emkit.models.noise import Box
 
 Callback = Callable[[Iteration], object]
@@ -101,14 +102,14 @@ class ComponentEstimator(Estimator):
             layout.require_censorable(layout.family.bound(k, layout.columns), rows, table)
         if prior is not None:  # A default prior takes logarithms and moments, which need values that it allows.
             layout.require_support(layout.family.bound(k, layout.columns), rows, table)
-        layout = replace(layout, family=layout.family.adapted(rows, layout.columns, k, prior))
+        layout = self._adapted(replace(layout, family=layout.family.adapted(rows, layout.columns, k, prior)), rows)
         fitted = self._assemble(table.names and table.names[:n_features], n_features, layout, self._noise_box(rows))
         fitted.group = observed.group
         if prior is not None and not fitted.model.has_prior:
             raise InputError("prior is for Gaussian, t, lognormal and categorical columns, and this model has none.")
         fitted.require_suitable(rows, table)
         if self.max_iter != 0:
-            fitted.model.family.require_enough(rows)
+            self._require_enough(fitted, rows)
         fitted.left_out = layout.redundancy.reasons([table.keys[j] for j in layout.schema.positions])
         return fitted, rows
 
@@ -118,6 +119,13 @@ class ComponentEstimator(Estimator):
 
     def _wrapped(self, family: Family) -> Family:
         return family
+
+    def _adapted(self, layout: Layout, rows: Rows) -> Layout:
+        """With whatever else the model takes from the data of the fit."""
+        return layout
+
+    def _require_enough(self, fitted: FittedComponents, rows: Rows) -> None:
+        fitted.model.family.require_enough(rows)
 
     def _noise_box(self, rows: Rows) -> Box | None:
         return None
@@ -140,7 +148,9 @@ class ComponentEstimator(Estimator):
     def _annotated(self, table: Table, sample_weight: Any, labels: Any, known: Mapping[str, Any]) -> Observations:
         k = math.prod(settings.branching(known["n_components"]))
         rescale = not (settings.is_given(known.get("prior")) or covariates.ridge(known))
-        return Observations.read(table, sample_weight, labels, k, known["weight_type"], rescale=rescale)
+        return Observations.read(
+            table, sample_weight, labels, k, known.get("weight_type", "frequency"), rescale=rescale
+        )
 
     def _observed(
         self, sequenced: Sequenced, sample_weight: Any, labels: Any, known: Mapping[str, Any]
@@ -211,7 +221,7 @@ class ComponentEstimator(Estimator):
 
     def _own_or_new_rows(self, X: Any, sample_weight: Any, **sequences: Any) -> Rows:
         if X is None:
-            self._record.require_weight_type()
+            self._record.require_likelihood()
             return self._record.attached().problem.data
         observed = self._observe_again(X, sample_weight, **sequences)
         require_declared(observed.weight_type)
@@ -222,6 +232,8 @@ class ComponentEstimator(Estimator):
 
     def _totals(self, X: Any, sample_weight: Any, **sequences: Any) -> tuple[float, float]:
         """The log-likelihood and n: of X, or else of the fit's own data."""
+        if self._fitted.model.variational:
+            raise InferenceError(NO_LIKELIHOOD)
         if X is None and self._record.weight_type == "frequency":
             return self._record.log_likelihood, self._record.n or 0
         fitted, rows = self._fitted, self._own_or_new_rows(X, sample_weight, **sequences)
@@ -270,12 +282,6 @@ class ComponentEstimator(Estimator):
         import pandas as pd
 
         return pd.DataFrame(dict(zip(fitted.names, columns, strict=True)))
-
-    def _generator(self, random_state: Any) -> np.random.Generator:
-        """Without a seed of its own, each call goes on with the model's, and so draws afresh."""
-        if random_state is None and "_sampler" not in vars(self):
-            self._sampler = settings.generator(self.random_state)
-        return self._sampler if random_state is None else settings.generator(random_state)
 
     def _filled(self, X: Any, table: Table, filled: Array) -> Any:
         """A copy of X with its unknown cells taken from the model's rows `filled`."""

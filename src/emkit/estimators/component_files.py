@@ -37,6 +37,7 @@ def describe(fitted: FittedComponents) -> dict[str, Any]:
         "chosen": list(fitted.chosen.items()),
         "design": layout.design and layout.design.described(),
         "grouped": layout.grouped,
+        "extras": layout.extras,
         "group": fitted.group,
         "params": fitted.params,
     }
@@ -68,7 +69,13 @@ def restore(
         raise InputError("names and columns differ in number")
     box = saved["noise"] and Box(*(np.array(saved["noise"][end], float).reshape(d) for end in ("lower", "upper")))
     layout = Layout(
-        schema, redundancy, columns, registry.restored(saved["family"], own), design, bool(saved["grouped"])
+        schema,
+        redundancy,
+        columns,
+        registry.restored(saved["family"], own),
+        design,
+        bool(saved["grouped"]),
+        saved["extras"],
     )
     fitted = assemble(names, n_features, layout, box)
     fitted.group = saved["group"] and str(saved["group"])

@@ -65,9 +65,9 @@ class FittedComponents(Fitted):
     ) -> None:
         """Find the parameters, and keep the record."""
         model, problem = self.model, self.problem(rows)
-        if model.n_components == 1 and model.noise is None and not isinstance(model.family, Nested):
-            effort = Effort(n_init=1, method="random")
-        result = search(problem, rules, effort, given, rng)
+        result = self._search(problem, rules, effort, given, rng)
+        if model.reported is not None and len(result.history) > 1:
+            result = replace(result, state=problem.evaluate(model.reported(result.state.params, None)))
         if not given and rows.labels is None:
             order = model.stable_order(result.state.params)
             if (np.diff(order) != 1).any() and (ordered := model.permuted(result.state.params, order)):
@@ -91,5 +91,15 @@ class FittedComponents(Fitted):
         record.notes += [] if design is None else covariates.constant_predictors(design)
         self.record = record
 
+    def _search(
+        self, problem: Problem, rules: Settings, effort: Effort, given: Params, rng: np.random.Generator
+    ) -> Result:
+        model = self.model
+        if model.n_components == 1 and model.noise is None and not isinstance(model.family, Nested):
+            effort = Effort(n_init=1, method="random")
+        return search(problem, rules, effort, given, rng)
+
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
-        return quick_finding(problem, result)
+        boundary = self.model.family.on_boundary(result.state.params)
+        advice = "It has no standard error. Fewer factors, or more columns for each, may avoid it."
+        return quick_finding(problem, result) or (Diagnosis("boundary", boundary, advice) if boundary else None)

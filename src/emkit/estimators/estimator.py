@@ -16,7 +16,7 @@ from emkit.data.containers import as_table
 from emkit.data.table import Table
 from emkit.engine.loop import Iteration, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
-from emkit.errors import InferenceError, InputError
+from emkit.errors import InputError, NoFitError
 from emkit.estimators import persistence, settings
 from emkit.estimators.inferences import Inferences
 from emkit.estimators.record import Record
@@ -48,6 +48,7 @@ class Estimator(Inferences):
     max_iter: int
     tol: float | str
     verbose: int
+    random_state: Any
     _state: Fitted
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -96,6 +97,12 @@ class Estimator(Inferences):
             max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None
         )
 
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        """Without a seed of its own, each call goes on with the model's, and so draws afresh."""
+        if random_state is None and "_sampler" not in vars(self):
+            self._sampler = settings.generator(self.random_state)
+        return self._sampler if random_state is None else settings.generator(random_state)
+
     def _table(self, X: Any) -> Table:
         """New data, with its columns matched to those of the fit."""
         return self._matched(X, self._fitted.names, self._fitted.n_features)
@@ -114,7 +121,7 @@ class Estimator(Inferences):
 
     @property
     def n_parameters_(self) -> int:
-        return self._estimate[0].size
+        return self._size
 
     @property
     def n_features_in_(self) -> int:
@@ -129,6 +136,8 @@ class Estimator(Inferences):
     @property
     def log_likelihood_(self) -> float:
         """The total over all observations at `params_`, with every constant, and without any prior."""
+        if self._record.variational:
+            raise NoFitError("A variational fit has a lower_bound_, and no log-likelihood.")
         return self._record.log_likelihood
 
     @property
@@ -196,7 +205,3 @@ class Estimator(Inferences):
         if "_state" in state and self._state.record is not None:
             state["_state"] = replace(self._state, record=self._state.record.detached())
         return state
-
-
-class NoFitError(InferenceError, AttributeError):
-    """A result that this model does not have."""

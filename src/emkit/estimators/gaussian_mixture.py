@@ -14,13 +14,14 @@ from emkit.data.schema import Schema, Source
 from emkit.engine.loop import MAX_ITER
 from emkit.engine.search import STARTS, Effort
 from emkit.errors import InputError
+from emkit.estimators import factor_shapes, settings
 from emkit.estimators import gaussian_shapes as shapes
-from emkit.estimators import settings
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.mixture_base import MixtureEstimator
 from emkit.estimators.mixture_fitting import join_noise, split_noise
 from emkit.estimators.observations import Observations
 from emkit.estimators.specification import Layout
+from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure
 from emkit.families.gaussian.moments import matrices
@@ -37,6 +38,8 @@ class GaussianMixture(MixtureEstimator):
     ----------
     n_components : int
     covariance_type : "full", "tied", "diag", "spherical", or an mclust code such as "VEV"
+        For wide data, each component can be a factor analyser with `n_factors` factors: "factor", "factor_tied" if
+        all share their noise, or "ppca" if each has one noise variance.
     n_init : "auto" or int
         "auto" races many starts and then moves components about, for as long as the problem seems to need.
     max_iter : int
@@ -74,6 +77,7 @@ class GaussianMixture(MixtureEstimator):
         n_components: int = 1,
         *,
         covariance_type: str = "full",
+        n_factors: int | None = None,
         n_init: int | str = "auto",
         max_iter: int = MAX_ITER,
         tol: float | str = "auto",
@@ -95,7 +99,7 @@ class GaussianMixture(MixtureEstimator):
         verbose: int = 0,
         verbose_interval: int = 10,
     ) -> None:
-        self.n_components, self.covariance_type = n_components, covariance_type
+        self.n_components, self.covariance_type, self.n_factors = n_components, covariance_type, n_factors
         self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
         self.start, self.fixed, self.prior, self.noise = start, fixed, prior, noise
         self.assignment, self.weight_type, self.reg_covar, self.init_params = (
@@ -113,12 +117,19 @@ class GaussianMixture(MixtureEstimator):
         return replace(super()._effort(effort), method=None if method == "auto" else method)
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
-        Structure.named(self.covariance_type)
-        family = Gaussian(self.covariance_type, ridge=settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0)
+        ridge = settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
+        if (noise := factor_shapes.NOISE_OF_STRUCTURE.get(str(self.covariance_type))) is None:
+            Structure.named(self.covariance_type)
+            family: Family = Gaussian(self.covariance_type, ridge=ridge)
+        elif ridge or self.n_factors is None:
+            raise InputError(f"covariance_type={self.covariance_type!r} needs n_factors, and takes no reg_covar.")
+        else:
+            family = Factors(self.n_factors, noise)
         return self._specified([(family, [Source(j) for j in range(len(observed.table.keys))])], observed)
 
     def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
-        assert isinstance(family, Gaussian)
+        if not isinstance(family, Gaussian):
+            return factor_shapes.internal(given or {}, layout.redundancy)
         return shapes.internal(given, family, layout.redundancy, setting)
 
     def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
@@ -145,9 +156,8 @@ class GaussianMixture(MixtureEstimator):
         self, fitted: FittedComponents, given: Mapping[str, Any], setting: str, project: bool = False
     ) -> Params:
         model, family = fitted.model, fitted.model.family
-        assert isinstance(family, Gaussian)
-        params = shapes.internal(given, family, fitted.layout.redundancy, setting)
-        if "covariances" in params:
+        params = factor_shapes.checked(self._internal(given, family, fitted.layout, setting), setting)
+        if "covariances" in params and isinstance(family, Gaussian):
             params["covariances"] = shapes.in_structure(params["covariances"], family, setting, project)
         return model.space.read_valid(join_noise(params, model.n_components, model.noisy, setting), setting)
 
@@ -174,6 +184,8 @@ class GaussianMixture(MixtureEstimator):
 
     def _public(self, params: Params) -> Params:
         redundancy = self._fitted.layout.redundancy
+        if "loadings" in params:
+            return split_noise(factor_shapes.public(params, redundancy), self._fitted.model.noisy)
         means, covariances = (
             redundancy.restore(params["means"]),
             redundancy.restore_covariances(params["covariances"]),
@@ -183,6 +195,8 @@ class GaussianMixture(MixtureEstimator):
         )
 
     def _shaped(self, values: Params) -> Params:
+        if "loadings" in values:
+            return split_noise(factor_shapes.shaped(values, self._fitted.layout.redundancy), self._fitted.model.noisy)
         placed, covariances = self._fitted.layout.redundancy.placed, shapes.on_diagonal(values["covariances"])
         shaped = {"means": placed(values["means"], np.nan), "covariances": placed(covariances, np.nan)}
         return split_noise(values | shaped, self._fitted.model.noisy)
@@ -192,20 +206,25 @@ class GaussianMixture(MixtureEstimator):
         return self._fitted.layout.redundancy.restore(self._fitted.params["means"]).copy()
 
     @property
+    def _covariances(self) -> Array:
+        params = self._fitted.params
+        return factor_shapes.covariances(params) if "loadings" in params else params["covariances"]
+
+    @property
     def covariances_(self) -> Array:
         """In scikit-learn's shape for its four structures, and k x d x d for the codes."""
-        covariances, name = self._fitted.params["covariances"], self._fitted.settings["covariance_type"]
+        covariances, name = self._covariances, self._fitted.settings["covariance_type"]
         if name != "spherical" and self.columns_left_out_:
             covariances = self._fitted.layout.redundancy.restore_covariances(covariances)
         return shapes.as_scikit(covariances, name)
 
     @property
     def precisions_cholesky_(self) -> Array:
-        return self._as_scikit(shapes.precision_roots(self._fitted.params["covariances"]))
+        return self._as_scikit(shapes.precision_roots(self._covariances))
 
     @property
     def precisions_(self) -> Array:
-        roots = shapes.precision_roots(self._fitted.params["covariances"])
+        roots = shapes.precision_roots(self._covariances)
         return self._as_scikit(roots @ roots.mT if roots.ndim == 3 else roots**2)
 
     def _as_scikit(self, values: Array) -> Array:
@@ -228,9 +247,8 @@ class GaussianMixture(MixtureEstimator):
         fitted = self._fitted
         if fitted.model.noisy:
             raise InputError("With noise=True the model is not a mixture of Gaussians alone, which this needs.")
-        return fitted.params | {"covariances": matrices(fitted.params["covariances"])}, [
-            c.name for c in fitted.model.family.columns
-        ]
+        params = {"weights": self.weights_, "means": fitted.params["means"], "covariances": matrices(self._covariances)}
+        return params, [c.name for c in fitted.model.family.columns]
 
     def _of_columns(self, params: Params, keys: list[Any], positions: Array) -> Self:
         return self.from_params(params, [keys[j] for j in positions] if self._fitted.names else None)

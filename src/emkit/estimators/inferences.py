@@ -42,6 +42,10 @@ class Inferences(ABC):
     @abstractmethod
     def _title(self) -> str: ...
 
+    @property
+    def _size(self) -> int:
+        return self._estimate[0].size
+
     def _public(self, params: Params) -> Params:
         """The parameters as users see them."""
         return {name: value.copy() for name, value in params.items()}
@@ -65,7 +69,7 @@ class Inferences(ABC):
         "hessian" (differences of the log-likelihood). The default is the first if the model has a gradient
         or Q, and otherwise the last.
         """
-        self._record.require_weight_type()
+        self._record.require_likelihood()
         return self._record.attached().information(method)
 
     def standard_errors(
@@ -129,7 +133,7 @@ class Inferences(ABC):
 
     def _interval_method(self, method: str, level: float) -> str:
         normal_quantile(level)
-        self._record.require_weight_type()
+        self._record.require_likelihood()
         if method == "profile" and self._record.weight_type == "sampling":
             raise InferenceError(
                 "Under sampling weights the likelihood ratio is not chi-squared. Use method='wald' or 'bootstrap'."
@@ -167,7 +171,7 @@ class Inferences(ABC):
 
     def _refits(self, method: str, n_resamples: int, random_state: Any) -> list[Params]:
         record = self._record
-        record.require_weight_type()
+        record.require_likelihood()
         record.attached().check_data_unchanged()
         if diagnosis := self._inferred_if_cheap()[0]:
             diagnosis.require_errors()
@@ -203,12 +207,14 @@ class Inferences(ABC):
         return Summary(self._title(), list(self._facts()), entries, notes + record.notes, level)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
-        record, size = self._record, self._estimate[0].size
+        record, size = self._record, self._size
         if record.n is not None:
             yield "Observations", f"{record.n:,.10g}"
         yield "Parameters", f"{size:,}"
         yield "Converged", "yes" if record.stop_reason is StopReason.CONVERGED else "no"
         yield "Iterations", f"{len(record.history) - 1:,}"
+        if record.variational:
+            yield "Lower bound", f"{record.history[-1]:.4f}"
         if np.isfinite(record.log_likelihood):
             yield "Log-likelihood", f"{record.log_likelihood:.4f}"
         if record.n is not None and record.weight_type == "frequency" and np.isfinite(record.log_likelihood):

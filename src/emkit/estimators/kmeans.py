@@ -15,9 +15,9 @@ from emkit.engine.loop import MAX_ITER, Iteration
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort, search
 from emkit.engine.stopping import LastShiftRule
-from emkit.errors import InputError
+from emkit.errors import InputError, NoFitError
 from emkit.estimators import settings
-from emkit.estimators.estimator import Estimator, Fitted, NoFitError
+from emkit.estimators.estimator import Estimator, Fitted
 from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import Record
 from emkit.inference.analysis import quick_finding

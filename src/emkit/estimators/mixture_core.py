@@ -47,7 +47,7 @@ class MixtureCore(ComponentEstimator):
         if limits is not None:
             model: Mixture = TruncatedMixture(family, limits, **options)
         else:
-            model = (GroupedMixture if layout.grouped else Mixture)(family, gate=gate, noise=box, **options)
+            model = (GroupedMixture if layout.grouped else Mixture)(family, weights=gate, noise=box, **options)
         return FittedMixture(params={}, names=names, n_features=n_features, settings=known, model=model, layout=layout)
 
     def _observe(self, X: Any, sample_weight: Any, labels: Any, *, groups: Any = None) -> Observations:

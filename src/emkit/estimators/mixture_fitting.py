@@ -14,7 +14,6 @@ from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
 from emkit.errors import InputError
 from emkit.estimators.component_fitting import FittedComponents
-from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.models.latent_classes import table_freedom
 from emkit.models.mixture import Mixture
@@ -58,8 +57,8 @@ class FittedMixture(FittedComponents):
         return Problem(self.model, rows if self.model.family.continuous else counted(rows))
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
-        finding, freedom, size = quick_finding(problem, result), table_freedom(self.model), problem.space.size
-        if finding is not None and finding.verdict != "degenerate":
+        finding, freedom, size = super()._finding(problem, result, table), table_freedom(self.model), problem.space.size
+        if self.model.variational or (finding is not None and finding.verdict != "degenerate"):
             return finding
         if (
             finding is None

@@ -14,7 +14,7 @@ from emkit.engine.monte_carlo import SampledWalk
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort, search
 from emkit.engine.stopping import StopReason
-from emkit.errors import FitWarning, InferenceError, InputError
+from emkit.errors import FitWarning, InferenceError, InputError, NoFitError
 from emkit.estimators import settings
 from emkit.estimators.inferences import Inferences
 from emkit.estimators.record import Record, warn
@@ -33,7 +33,6 @@ class Fit(Inferences):
         self.model, self._problem, self._result = problem.model, problem, result
         n_passes = problem.n_passes
         self._kept = Record.of(problem, result, quick_finding(problem, result), n_passes)
-        self.log_likelihood: float = result.state.log_likelihood
         self.objective: float = result.state.objective
         """The log-likelihood plus the log-prior."""
         self.history: Array = result.history.copy()
@@ -47,6 +46,21 @@ class Fit(Inferences):
         self.n_starts: int = result.n_starts
         self.n_best: int = result.n_best
         """How many of the `n_starts` runs reached this optimum."""
+
+    @property
+    def log_likelihood(self) -> float:
+        if self.model.variational:
+            raise NoFitError("A variational fit has a lower_bound, and no log-likelihood.")
+        return self._result.state.log_likelihood
+
+    @property
+    def lower_bound(self) -> float:
+        """For a variational model: what its E-step returned at `params`."""
+        if not self.model.variational:
+            raise NoFitError("This fit has an exact log_likelihood. Only a variational model has a lower_bound.")
+        return self._result.state.log_likelihood
+
+    lower_bound_ = lower_bound
 
     @property
     def params(self) -> Params:
@@ -66,11 +80,11 @@ class Fit(Inferences):
         return self._problem.space, self._result.state.params
 
     def _title(self) -> str:
-        return f"{type(self.model).__name__}, fitted by EM"
+        return f"{type(self.model).__name__}, fitted by {'variational ' * self.model.variational}EM"
 
     def __repr__(self) -> str:
-        name = type(self.model).__name__
-        return f"Fit({name}, log_likelihood={self.log_likelihood:.6f}, stop_reason='{self.stop_reason}')"
+        name, measure = type(self.model).__name__, "lower_bound" if self.model.variational else "log_likelihood"
+        return f"Fit({name}, {measure}={getattr(self, measure):.6f}, stop_reason='{self.stop_reason}')"
 
 
 def _set_up(

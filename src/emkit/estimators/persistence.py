@@ -4,8 +4,9 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,17 @@ from emkit.parameters import Space
 
 FORMAT, VERSION = "emkit-model", 2
 LARGEST_FILE = 1 << 30
+KINDS = {
+    "BayesianGaussianMixture": "bayesian_mixture",
+    "FactorAnalysis": "factor_analysis",
+    "GaussianMixture": "gaussian_mixture",
+    "HMM": "hmm",
+    "KMeans": "kmeans",
+    "Mixture": "mixture",
+    "MixtureOfExperts": "experts",
+    "TopicModel": "topics",
+}
+"""Each class that can be saved, and its module."""
 
 
 def plain(value: Any) -> Any:
@@ -55,8 +67,14 @@ def write(path: str | os.PathLike[str], model: Mapping[str, Any]) -> None:
         scratch.write_text(text + "\n", encoding="utf-8")
 
 
-def load(path: str | os.PathLike[str], kinds: Sequence[Any], families: Sequence[Any] = ()) -> Any:
-    """An estimator of one of these classes."""
+def estimator_class(kind: str) -> Any:
+    """Without scikit-learn's base classes."""
+    return getattr(import_module(f"emkit.estimators.{KINDS[kind]}"), kind)
+
+
+def load(
+    path: str | os.PathLike[str], class_of: Callable[[str], Any] = estimator_class, families: Sequence[Any] = ()
+) -> Any:
     if (size := Path(path).stat().st_size) > LARGEST_FILE:
         raise InputError(f"{path} has {size:,} bytes; a model file may have {LARGEST_FILE:,}.")
     try:
@@ -75,10 +93,9 @@ def load(path: str | os.PathLike[str], kinds: Sequence[Any], families: Sequence[
         if version not in range(1, VERSION + 1) or document["sha256"] != _checksum(document["model"]):
             raise InputError("its content does not match its checksum or its version")
         kind = document["model"]["kind"]
-        by_name = {cls.__name__: cls for cls in kinds}
-        if kind not in by_name:
+        if kind not in KINDS:
             raise InputError(f"it holds a {kind!r}, which this emkit does not know; a newer one may")
-        return by_name[kind]._from_saved(_migrated(document["model"], version), families)
+        return class_of(kind)._from_saved(_migrated(document["model"], version), families)
     except MissingFamilyError:
         raise
     except (
@@ -96,7 +113,7 @@ def load(path: str | os.PathLike[str], kinds: Sequence[Any], families: Sequence[
 
 def _migrated(model: dict[str, Any], version: Any) -> dict[str, Any]:
     """Version 1 had no covariates, and groups only for an HMM."""
-    return {"design": None, "grouped": False, "group": None} | model if version == 1 else model
+    return {"design": None, "grouped": False, "group": None, "extras": {}} | model if version == 1 else model
 
 
 def describe_record(record: Record) -> dict[str, Any]:
@@ -126,4 +143,5 @@ def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
         errors,
         refusal=str(saved["refusal"]),
         why_no_errors=str(saved.get("why_no_errors", "")),
+        variational=bool(saved.get("variational")),
     )

@@ -1,5 +1,6 @@
 """What is kept of a fit, with or without its data."""
 
+import math
 import sys
 import warnings
 from contextlib import AbstractContextManager
@@ -15,7 +16,7 @@ from emkit.engine.problem import Problem
 from emkit.engine.stopping import StopReason
 from emkit.errors import FitWarning, InferenceError
 from emkit.inference.analysis import Analysis, Errors
-from emkit.inference.verdict import Diagnosis
+from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
 
 
 @dataclass
@@ -42,18 +43,26 @@ class Record:
     why_no_errors: str = ""
     """If standard errors were tried and do not exist. The data would not help then."""
 
+    variational: bool = False
+    """If so, `history` is of a lower bound, and the log-likelihood is NaN."""
+
     @classmethod
     def of(cls, problem: Problem, result: Result, finding: Diagnosis | None, n_passes: int) -> "Record":
         n = problem.n if problem.model.defines("n_observations") else None
         facts = result.history, result.stop_reason, n_passes, result.n_starts, result.n_best, n
-        return cls(result.state.log_likelihood, *facts, finding, analysis=Analysis(problem, result, finding))
+        variational, analysis = problem.model.variational, Analysis(problem, result, finding)
+        log_likelihood = math.nan if variational else result.state.log_likelihood
+        return cls(log_likelihood, *facts, finding, analysis=analysis, variational=variational)
 
     def attached(self) -> Analysis:
         if self.analysis is None:
             raise InferenceError(self.refusal)
         return self.analysis
 
-    def require_weight_type(self) -> None:
+    def require_likelihood(self) -> None:
+        """With weights whose meaning is known."""
+        if self.variational:
+            raise InferenceError(NO_LIKELIHOOD)
         require_declared(self.weight_type)
 
     def diagnose(self) -> Diagnosis:
@@ -65,7 +74,7 @@ class Record:
         return self.diagnosis
 
     def covariance_root(self, method: str) -> Array:
-        self.require_weight_type()
+        self.require_likelihood()
         sampling = self.weight_type == "sampling"
         if sampling and method not in ("auto", "sandwich"):
             raise InferenceError(f"Sampling weights need sandwich or bootstrap errors, not method={method!r}.")
@@ -92,7 +101,7 @@ class Record:
 
     def infer_if_cheap(self, most_work: float) -> str | None:
         """Get the verdict and the errors unless they take more multiplications than this. If not, say why."""
-        if self.errors is None and self.analysis is not None and not self.analysis.has_examined:
+        if self.errors is None and self.analysis is not None and not (self.analysis.has_examined or self.variational):
             problem = self.analysis.problem
             size = problem.space.size
             if (

@@ -13,7 +13,17 @@ from sklearn.base import (
     TransformerMixin,
 )
 
-from emkit.estimators import experts, gaussian_mixture, hmm, kmeans, mixture, persistence
+from emkit.estimators import (
+    bayesian_mixture,
+    experts,
+    factor_analysis,
+    gaussian_mixture,
+    hmm,
+    kmeans,
+    mixture,
+    persistence,
+    topics,
+)
 from emkit.estimators.estimator import Estimator
 from emkit.families import Family
 
@@ -52,6 +62,36 @@ class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
         return len(self.cluster_centers_)
 
 
+class BayesianGaussianMixture(bayesian_mixture.BayesianGaussianMixture, _Density):
+    __doc__ = bayesian_mixture.BayesianGaussianMixture.__doc__
+
+
+class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+
+class FactorAnalysis(factor_analysis.FactorAnalysis, _Decomposition):
+    __doc__ = factor_analysis.FactorAnalysis.__doc__
+    transform, fit_transform = factor_analysis.FactorAnalysis.transform, factor_analysis.FactorAnalysis.fit_transform
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class TopicModel(topics.TopicModel, _Decomposition):
+    __doc__ = topics.TopicModel.__doc__
+    transform, fit_transform = topics.TopicModel.transform, topics.TopicModel.fit_transform
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.positive_only = True
+        return tags
+
+
 def load(path: str | os.PathLike[str], *, families: Sequence[Family] = ()) -> Estimator:
     """Open a model that was written by `save`. A file holds no code, so `families` of your own are given again."""
-    return persistence.load(path, [GaussianMixture, HMM, KMeans, Mixture, MixtureOfExperts], families)
+    return persistence.load(path, globals().__getitem__, families)

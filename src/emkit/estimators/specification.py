@@ -1,6 +1,6 @@
 """From a plan and the data of a fit to a family that is bound to them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,9 @@ class Layout:
     design: Design | None = None
     grouped: bool = False
     """Whether the rows of a mixture come in groups."""
+
+    extras: dict[str, Any] = field(default_factory=dict)
+    """Any other numbers that the model took from the data, such as its priors."""
 
     def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
         """With the weights and labels of `annotated`."""

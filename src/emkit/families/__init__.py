@@ -5,6 +5,7 @@ from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
 from emkit.families.density import Density
 from emkit.families.exponential_family import ExponentialFamily
+from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.lognormal import Lognormal
@@ -21,6 +22,7 @@ __all__ = [
     "Density",
     "Exponential",
     "ExponentialFamily",
+    "Factors",
     "Family",
     "Gamma",
     "Gaussian",

@@ -38,6 +38,7 @@ class Composite(Family):
         self.parts = parts = self.make_parts()
         self._names = [{name: self.outer_name(i, name) for name in part.parameters} for i, part in enumerate(parts)]
         self.takes_newton_steps = type(self).takes_newton_steps or any(part.takes_newton_steps for part in parts)
+        self.rotates = any(part.rotates for part in parts)
         self.shares_units = len(parts) == 1 and parts[0].shares_units
         self.equivariance = tuple(m for m in parts[0].equivariance if all(m in part.equivariance for part in parts))
         return self.joined([part.parameters for part in parts])
@@ -132,6 +133,11 @@ class Composite(Family):
             )
 
         return any(in_part(*each) for each in self.each(params))
+
+    def reported(self, params: Params, reference: Params | None = None) -> Params:
+        return params | self.joined(
+            [part.reported(own, reference and self.inner(i, reference)) for i, part, own in self.each(params)]
+        )
 
     def location(self, params: Params) -> Array:
         return np.column_stack([part.location(own) for _, part, own in self.each(params)])

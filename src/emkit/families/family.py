@@ -52,6 +52,9 @@ class Family(ABC):
     takes_newton_steps: bool = False
     """Whether `maximize` may overshoot, and so needs `shorten`."""
 
+    rotates: bool = False
+    """Whether many parameters give the same density, so that `reported` has to choose."""
+
     remedy: str = ""
     """The advice for a collapse, if the usual one does not suit."""
 
@@ -219,6 +222,10 @@ class Family(ABC):
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         return None
 
+    def on_boundary(self, params: Params) -> str | None:
+        """In words, a boundary that users should be warned of."""
+        return None
+
     def fits_exactly(self, params: Params, counts: Array) -> bool:
         """Whether the data have no noise at all, so that a collapse of every component is the right answer."""
         return False
@@ -242,6 +249,10 @@ class Family(ABC):
     def location(self, params: Params) -> Array:
         """Components x anything: components are sorted by it, first column first."""
         return np.column_stack([params[name].reshape(self.n_components, -1) for name in self.parameters])
+
+    def reported(self, params: Params, reference: Params | None = None) -> Params:
+        """As `Model.reported`."""
+        return params
 
     def affinity(self, params: Params, reference: Params) -> Array:
         """How well each component of `params` (columns) explains rows drawn from each of `reference`."""

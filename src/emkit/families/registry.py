@@ -9,6 +9,7 @@ from emkit.families.beta import Beta
 from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.columns import Columns
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
+from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.lognormal import Lognormal
@@ -18,7 +19,7 @@ from emkit.families.stack import Stack
 from emkit.families.student import StudentT
 from emkit.families.zero_inflated import ZeroInflated
 
-_CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta)
+_CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors)
 _DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Multinomial)
 FAMILIES: dict[str, Any] = {family.name: family for family in _CONTINUOUS + _DISCRETE}
 _SAVED = FAMILIES | {"columns": Columns, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}

@@ -1,7 +1,7 @@
 """Everything that can be inferred from one fit, computed when it is first asked for and then kept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -52,14 +52,18 @@ class Errors:
         return {name: Interval(lower[()], upper[()]) for name, (lower, upper) in ends.items()}
 
 
+def stopping_finding(result: Result) -> Diagnosis | None:
+    reason = f"{result.stop_reason.explanation} {result.detail}".rstrip()
+    return None if result.converged else Diagnosis("not_converged", reason, result.stop_reason.advice)
+
+
 def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
     """What is wrong with a fit, by the checks that are cheap enough for every fit."""
     model, state = problem.model, result.state
     if collapse := model.collapse(state.params, state.stats, problem.data):
         return verdict.degenerate(collapse, model.remedy)
-    if not result.converged:
-        reason = f"{result.stop_reason.explanation} {result.detail}".rstrip()
-        return Diagnosis("not_converged", reason, result.stop_reason.advice)
+    if not result.converged or (model.variational and model.trusted):
+        return stopping_finding(result)
     signs = list(model.nudges(state.params, state.stats, problem.data))
     for sign, start in signs:
         if ascent := ascent_from(problem, state, sign, [start]):
@@ -123,7 +127,11 @@ class Analysis:
             return self.finding
         if not self.problem.model.smooth:
             return self.finding or Diagnosis("maximum", "No row is better placed in another component.")
+        if self.problem.model.variational and self.problem.model.trusted:
+            return self.finding or Diagnosis("maximum", "No step raises the lower bound.")
         examined = self.examination.diagnosis()
+        if self.problem.model.variational:
+            examined = replace(examined, reason=verdict.of_a_bound(examined.reason))
         return self.finding if self.finding is not None and self.finding.rank <= examined.rank else examined
 
     def covariance_root(self, method: str, weight_power: int = 1) -> Array:
@@ -150,12 +158,19 @@ class Analysis:
 
     def errors(self, root: Array) -> Errors:
         space, on_boundary = self.problem.space, self.examination.on_boundary
-        errors = np.linalg.norm(self.surface.coordinates.jacobian() @ root, axis=1)
+        if self.problem.model.reported is None:
+            errors = np.linalg.norm(self.surface.coordinates.jacobian() @ root, axis=1)
+        else:
+            errors = self.error_of(self._reported, root)
         free = space.flatten({name: c.free for name, c in space.constraints.items()})
         return Errors(
             space.unflatten(np.where(free & ~on_boundary & (errors > 0), errors, np.nan)),
             space.unflatten(on_boundary),
         )
+
+    def _reported(self, params: Params) -> Array:
+        assert self.problem.model.reported is not None
+        return self.problem.space.flatten(self.problem.model.reported(params, self.state.params))
 
     def _slopes(self, quantity: Quantity, z: Array, root: Array) -> Array:
         """The derivative of a quantity along each column of `root` (first axis)."""
@@ -182,6 +197,9 @@ class Analysis:
 
     def profile(self, level: float) -> dict[str, Interval]:
         space, coordinates = self.problem.space, self.surface.coordinates
+        if self.problem.model.reported is not None:
+            ends = [space.unflatten(end) for end in self.profile_of(self._reported, level)]
+            return {name: Interval(ends[0][name], ends[1][name]) for name in space.constraints}
         errors, values = (
             space.flatten(self.errors(self.covariance_root("auto")).values),
             space.flatten(self.state.params),

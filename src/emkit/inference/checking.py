@@ -14,6 +14,7 @@ from emkit.engine.generalized import LocalQ, in_coordinates
 from emkit.engine.loop import Settings, finish
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.engine.walk import Walk
+from emkit.inference.verdict import of_a_bound
 from emkit.parameters import Coordinates
 
 _N_STEPS = 100
@@ -64,7 +65,29 @@ def check_model(problem: Problem, start: Params) -> Check:
     if model.defines("sampled_e_step"):
         checks["the sampled E-step agrees with the exact one"] = None if ascent else _sampler(problem, start)
     checks["the score is zero at the limit"] = _limit(problem, start, ascent.step if ascent else _m_step(problem))
-    return Check([f for f in checks.values() if f], [claim for claim, f in checks.items() if not f])
+    findings = [f for f in checks.values() if f]
+    passed = [claim for claim, f in checks.items() if not f]
+    if model.variational:
+        findings = [Finding(step, of_a_bound(message)) for step, message in findings]
+        if model.defines("exact_log_likelihood"):
+            findings += (excess := _under_the_likelihood(problem, start))
+            passed += ["the bound stays under the exact log-likelihood"] * (not excess)
+    return Check(findings, passed)
+
+
+def _under_the_likelihood(problem: Problem, start: Params) -> list[Finding]:
+    state = problem.evaluate(start)
+    for n_done in range(_N_STEPS // 4):
+        exact = problem.model.exact_log_likelihood(problem.guarded(state.params), problem.data)
+        if (excess := state.log_likelihood - exact) > 1e-8 * (1 + abs(exact)):
+            return [
+                Finding("e_step", f"After {n_done} steps its bound is {excess:.3g} above the exact log-likelihood.")
+            ]
+        try:
+            state = problem.evaluate(problem.update(state))
+        except BrokenConstraintError:
+            break
+    return []
 
 
 def _m_step(problem: Problem) -> str:

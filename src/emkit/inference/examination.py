@@ -109,7 +109,7 @@ class Examination:
             value = np.asarray(self.state.params[name])
             for entry in np.flatnonzero(constraint.on_edge(value) & constraint.free):
                 inward = np.zeros(value.shape)
-                inward.flat[entry] = 1 if value.flat[entry] < 0.5 else -1
+                inward.flat[entry] = constraint.inward(value).flat[entry]
                 for length in np.logspace(-10, 10, 21):
                     moved = self.state.params | {name: constraint.impose(value + length * inward)[()]}
                     state = self.problem.attempt(moved)

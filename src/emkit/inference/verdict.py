@@ -1,11 +1,17 @@
 """What kind of point a fit ended at."""
 
+import re
 from dataclasses import dataclass
 
 from emkit.errors import InferenceError
 
 VERDICTS = ("degenerate", "not_converged", "saddle", "not_identified", "boundary", "maximum")
 """The first that applies is given."""
+
+NO_LIKELIHOOD = (
+    "A variational fit has a lower bound in place of a likelihood. The bound's curvature overstates what the data say, "
+    "so there are no standard errors, intervals or information criteria. Compare fits by their bounds."
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,10 @@ def at_infinity(names: list[str]) -> Diagnosis:
     )
     advice = "Predictions are usable, but these coefficients mean only a direction. A ridge keeps slopes finite."
     return Diagnosis("boundary", reason, advice)
+
+
+def of_a_bound(text: str) -> str:
+    return re.sub("(log-)?likelihood", "lower bound", text)
 
 
 def listing(names: list[str], most: int = 6) -> str:

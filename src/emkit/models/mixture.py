@@ -38,7 +38,8 @@ class MixtureStats(NamedTuple):
 class Mixture(PartitionedModel):
     """`weights` has an entry for each component of the family, and a last one for the noise, if there is any.
 
-    A `gate` takes the place of the weights. Noise is uniform on a box. With `hard` assignment, each row goes wholly
+    Other `weights`, such as a gate, take their place. Noise is uniform on a box. With `hard` assignment, each row goes
+    wholly
     to its most probable component, and the objective is the classification log-likelihood.
     """
 
@@ -52,14 +53,15 @@ class Mixture(PartitionedModel):
         family: Family,
         *,
         fixed: Mapping[str, Any] | None = None,
-        gate: Gate | None = None,
+        weights: Weights | None = None,
         noise: Box | None = None,
         hard: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.n_components, self.hard, self.n_jobs = family.n_components, hard, n_jobs
         self.noise, self.noisy, self.smooth = noise, noise is not None, not hard
-        self.gate, self.weights = gate, gate or Weights(self.n_components + self.noisy)
+        self.weights = weights or Weights(self.n_components + self.noisy)
+        self.gate = gate = weights if isinstance(weights, Gate) else None
         self.space = Space({**self.weights.parameters, **family.parameters}).holding(fixed)
         self.parameters = self.space.constraints
         self.family = family.holding(self.parameters)
@@ -69,7 +71,7 @@ class Mixture(PartitionedModel):
         self.features_share_units = self.family.shares_units and gate is None
         self.work_per_row = self.family.work_per_row + (gate.work_per_row if gate else 0)
         self.takes_newton_steps = self.family.takes_newton_steps or gate is not None
-        self.remedy = self.family.remedy or self.remedy
+        self.remedy, self.reported = self.family.remedy or self.remedy, self.family.reported if family.rotates else None
         if gate is not None:
             # By chance alone, an infinitely sharp gate gains a few units for each coefficient that places its edge.
             self.wanted_finite = tuple(gate.parameters)
@@ -293,7 +295,8 @@ class Mixture(PartitionedModel):
         return weights and own and weights | own
 
     def align(self, params: Params, reference: Params) -> Params:
-        return self.permuted(params, components.matching_order(self.family, params, reference)) or params
+        params = self.permuted(params, components.matching_order(self.family, params, reference)) or params
+        return self.family.reported(params, reference)
 
     def _drawn_labels(self, params: Params, like: Rows, rng: np.random.Generator) -> Array:
         limits = self.prior_probabilities(params, like).cumsum(axis=0)

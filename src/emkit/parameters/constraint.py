@@ -99,6 +99,10 @@ class Constraint(ABC):
         """Which entries lie on the boundary by their value alone."""
         return np.zeros(self.shape, bool)
 
+    def inward(self, value: Array) -> Array:
+        """For an entry on the boundary, the sign of a move off it."""
+        return np.where(value < 0.5, 1.0, -1.0)
+
     @abstractmethod
     def scale(self, value: Array) -> Array:
         """What counts as a large change in each entry."""

@@ -77,16 +77,21 @@ class Positive(Elementwise):
 
     requirement = "be positive"
 
-    def __init__(self, shape: int | tuple[int, ...] | None = None, *, ceiling: float = np.inf) -> None:
-        """A `ceiling` stands for infinity where that is a model too, as for the degrees of freedom of a t."""
+    def __init__(
+        self, shape: int | tuple[int, ...] | None = None, *, floor: Array | float = 0.0, ceiling: float = np.inf
+    ) -> None:
+        """A `floor` stands for zero, and a `ceiling` for infinity, where that is a model too."""
         super().__init__(shape)
-        self.ceiling = ceiling
+        self.floor, self.ceiling = floor, ceiling
 
     def inside(self, value: Array) -> bool:
         return bool(np.minimum.reduce(value, axis=None) >= 0)
 
     def on_edge(self, value: Array) -> Array:
-        return np.asarray((value == 0) | (value >= 0.999 * self.ceiling))
+        return np.asarray((value <= 1.001 * self.floor) | (value >= 0.999 * self.ceiling))
+
+    def inward(self, value: Array) -> Array:
+        return np.where(value >= 0.999 * self.ceiling, -1.0, 1.0)
 
     def scale(self, value: Array) -> Array:
         return np.where(value > 0, value, 1.0)

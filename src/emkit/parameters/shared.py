@@ -58,6 +58,9 @@ class Shared(Constraint):
     def on_edge(self, value: Array) -> Array:
         return self._spread(self.inner.on_edge(value[self._first]))
 
+    def inward(self, value: Array) -> Array:
+        return self._spread(self.inner.inward(value[self._first]))
+
     def scale(self, value: Array) -> Array:
         return self._spread(self.inner.scale(value[self._first]))
 

@@ -36,6 +36,7 @@ class Space:
     def __init__(self, constraints: Mapping[str, Constraint]) -> None:
         self.constraints = dict(constraints)
         self.slices = _slices(constraints, (math.prod(c.shape) for c in constraints.values()))
+        self.n_entries = sum(span.stop - span.start for span in self.slices.values())
         self._layout = [(name, self.slices[name], c.shape) for name, c in constraints.items()]
 
     @property

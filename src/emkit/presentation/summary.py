@@ -44,6 +44,7 @@ class Summary:
     entries: Sequence[Entry]
     notes: Sequence[str]
     level: float
+    heading: str = "estimate"
 
     def _table(self) -> list[list[str]]:
         tail = (1 - self.level) / 2
@@ -52,7 +53,7 @@ class Summary:
             *(e.cells() for e in self.entries),
         ]
         if all(math.isnan(entry.error) for entry in self.entries):
-            return [["", "estimate", ""], *(row[:3] for row in rows[1:])]
+            return [["", self.heading, ""], *(row[:3] for row in rows[1:])]
         return rows if any(entry.signed for entry in self.entries) else [row[:3] + row[5:] for row in rows]
 
     def _fact_rows(self) -> list[list[str]]:

@@ -19,7 +19,7 @@ def _favouring_first(order: Array, rng: np.random.Generator) -> int:
 class Moves:
     """The moves from one fit, given its joint log-densities (rows x components)."""
 
-    def __init__(self, log_joint: Array, k: int, views: Sequence[Views]) -> None:
+    def __init__(self, log_joint: Array, k: int, views: Sequence[Views], may_empty: bool = False) -> None:
         self.k, self.views = k, views
         self.joint = np.maximum(log_joint.T, -1e300)
         weights, best = views[0].standardised.weights, self.joint.max(axis=0)
@@ -28,11 +28,14 @@ class Moves:
         self.misfit_rank = (-best).astype(np.float32).argsort(kind="stable").argsort() / len(best)
         loss_without = -np.log(1 + 1e-9 - posterior[:k]) @ weights
         self.least_needed = np.argsort(loss_without.astype(np.float32), kind="stable")
+        self.expendable = self.least_needed[loss_without[self.least_needed] > 0.5][:-1] if may_empty else np.empty(0)
         self.overlap = (posterior[:k] * weights) @ posterior[:k].T
 
     def propose(self, rng: np.random.Generator) -> Array:
         kind = rng.random()
-        if kind < 0.15 or self.k == 1:
+        if len(self.expendable) and rng.random() < 0.6:
+            labels = self._merge(_favouring_first(self.expendable, rng), rng)
+        elif kind < 0.15 or self.k == 1:
             labels = self._assign(rng, temperature=2 ** rng.uniform(1, 4))
         elif kind > 0.8 and len(self.views) > 1:
             labels = self._tighten(rng)

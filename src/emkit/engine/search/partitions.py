@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,17 @@ class Cloud:
     def centres(self, labels: Array, k: int) -> Array:
         shares = (labels == np.arange(k)[:, None]) * self.weights
         return shares @ self.points / (shares.sum(axis=1, keepdims=True) + 1e-300)
+
+
+def leading_axes(matrix: Any, n_axes: int) -> tuple[Array, Array]:
+    """The largest singular values of a dense or sparse matrix, and their right vectors, by subspace iteration."""
+    width = min(n_axes + 10, *matrix.shape)
+    axes = matrix.T @ np.random.default_rng(0).normal(size=(matrix.shape[0], width))
+    for _ in range(5 if width < min(matrix.shape) else 0):
+        axes = matrix.T @ (matrix @ np.linalg.qr(axes)[0])
+    axes = np.linalg.qr(axes)[0]
+    _, values, turn = np.linalg.svd(matrix @ axes, full_matrices=False)
+    return values[:n_axes], axes @ turn[:n_axes].T
 
 
 def _spread_seeds(cloud: Cloud, k: int, rng: np.random.Generator, n_tries: int) -> Array:

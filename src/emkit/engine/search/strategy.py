@@ -128,11 +128,19 @@ class _PartitionExplorer(_Explorer):
             yield self.model.from_partition(self.data, labels)
 
     def moves(self, params: Params) -> Callable[[], Params]:
-        moves = Moves(self.model.log_joint(params, self.data), self.model.n_components, self.views)
+        moves = Moves(
+            self.model.log_joint(params, self.data),
+            self.model.n_components,
+            self.views,
+            not self.model.needs_every_component,
+        )
+
+        turns = cycle((False, True))
 
         def move() -> Params:
             self.problem.n_passes += 1
-            return self.model.from_partition(self.data, moves.propose(self.rng))
+            own = self.model.shaken(params, self.data, self.rng) if next(turns) else None
+            return own or self.model.from_partition(self.data, moves.propose(self.rng))
 
         return move
 

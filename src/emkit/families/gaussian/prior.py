@@ -16,6 +16,20 @@ from emkit.kernels.gaussian import weighted_moments
 from emkit.parameters import Positive, PositiveDefinite, Real, Space
 
 
+def mean_and_covariance(rows: Rows) -> tuple[Array, Array]:
+    """On which default priors are scaled."""
+    points = rows.points
+    if rows.gaps:  # Only a scale is wanted, so a gap can stand at its column's mean.
+        gaps, weights = np.isnan(points), rows.weight_of_each
+        points = np.where(gaps, weights @ np.where(gaps, 0, points) / (weights @ ~gaps), points)
+    mean = np.average(points, axis=0, weights=rows.weights)[None]
+    squares = weighted_moments(points, rows.weight_of_each[None], mean, correlated=True)[2][0]
+    covariance = squares / max(rows.n - 1, rows.n / 2)
+    if factorize(covariance[None], np.zeros(len(covariance)))[2]:  # Too few rows to have a volume.
+        covariance = np.diag(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+    return mean[0], covariance
+
+
 @dataclass(frozen=True)
 class ConjugatePrior:
     """covariance ~ inverse Wishart(dof, scale), and mean ~ N(mean, covariance / shrinkage).
@@ -41,16 +55,7 @@ class ConjugatePrior:
 
     @classmethod
     def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> "ConjugatePrior":
-        points = rows.points
-        if rows.gaps:  # Only a scale is wanted, so a gap can stand at its column's mean.
-            gaps, weights = np.isnan(points), rows.weight_of_each
-            points = np.where(gaps, weights @ np.where(gaps, 0, points) / (weights @ ~gaps), points)
-        mean = np.average(points, axis=0, weights=rows.weights)[None]
-        squares = weighted_moments(points, rows.weight_of_each[None], mean, correlated=True)[2][0]
-        covariance = squares / max(rows.n - 1, rows.n / 2)
-        if factorize(covariance[None], np.zeros(len(covariance)))[2]:  # Too few rows to have a volume.
-            covariance = np.diag(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
-        return cls.from_data(given, mean[0], covariance, k)
+        return cls.from_data(given, *mean_and_covariance(rows), k)
 
     def as_moments(self, centres: Array, like: Array) -> Moments:
         """Its part in Q: the mean weighs as `shrinkage` rows, and the covariance as dof + d + 2."""

@@ -52,7 +52,8 @@ class Structure:
         code = _OTHER_NAMES.get(str(name).upper(), str(name).upper())
         if code not in STRUCTURES:
             raise InputError(
-                f"{setting} must be 'full', 'tied', 'diag', 'spherical' or one of the codes "
+                f"{setting} must be 'full', 'tied', 'diag', 'spherical', 'factor', 'factor_tied', "
+                "'ppca' or one of the codes "
                 f"{', '.join(STRUCTURES)}, but is {name!r}."
             )
         return cls(*code)

@@ -55,6 +55,7 @@ class HiddenMarkov(PartitionedModel):
         self.simplexes: dict[str, Any] = {name: self.parameters[name] for name in chain}
         self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step and not steady
         self.has_prior = bool(pseudocount) or self.family.has_prior
+        self.reported = self.family.reported if family.rotates else None
         self.features_share_units, self.remedy = self.family.shares_units, self.family.remedy or self.remedy
 
     @cached_property
@@ -230,7 +231,8 @@ class HiddenMarkov(PartitionedModel):
         return components.moved_unless_fixed(self.parameters, params, moved)
 
     def align(self, params: Params, reference: Params) -> Params:
-        return self.permuted(params, components.matching_order(self.family, params, reference)) or params
+        params = self.permuted(params, components.matching_order(self.family, params, reference)) or params
+        return self.family.reported(params, reference)
 
     def sample(
         self, params: Params, chain: Chain, restarts: Array, rng: np.random.Generator, like: Rows | None = None

@@ -1,0 +1,273 @@
+"""The estimator for factor analysis and probabilistic PCA."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.annotations import read_weights
+from emkit.data.rows import Rows
+from emkit.data.schema import Source
+from emkit.data.table import Table
+from emkit.engine.loop import MAX_ITER, Result, Settings, begin, finish
+from emkit.engine.problem import Problem
+from emkit.engine.search import Effort
+from emkit.errors import InputError
+from emkit.estimators import factor_shapes, settings
+from emkit.estimators.component_base import Callback
+from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.mixture_core import MixtureCore
+from emkit.estimators.mixture_fitting import FittedMixture
+from emkit.estimators.observations import Observations
+from emkit.estimators.specification import Layout
+from emkit.families.factors.family import MOST_FACTORS, Factors, most_factors
+from emkit.families.family import Family
+from emkit.inference.verdict import Diagnosis, not_identified
+from emkit.models.factor_analysis import FactorModel
+from emkit.models.imputation import impute
+from emkit.parameters.space import as_numbers
+
+_QUICK = 20  # Iterations.
+
+
+@dataclass(kw_only=True)
+class _Fitted(FittedMixture):
+    model: FactorModel
+
+    def _search(
+        self, problem: Problem, rules: Settings, effort: Effort, given: Params, rng: np.random.Generator
+    ) -> Result:
+        """Other optima come with too many factors, and so with a slow first run or a Heywood case."""
+
+        def run(start: Params) -> Result:
+            return finish(begin(problem, problem.space.impose(start | given)), rules)
+
+        results = [first := run(self.model.spectral_start(problem.data))]
+        doubtful = len(first.history) > _QUICK or self.model.family.heywood_cases(first.state.params).any()
+        n_starts = effort.n_init or (
+            int(np.clip(3e7 / self.model.work_per_pass(problem.data), 1, 8)) if doubtful else 1
+        )
+        if first.converged and not given and self.model.family.noise != "isotropic":
+            rules = replace(rules, callback=None)
+            results += [run(self.model.spectral_start(problem.data, rng)) for _ in range(n_starts - 1)]
+        sound = [own for own in results if own.converged and not self.model.spurious(*own.state[:2], problem.data)] or [
+            first
+        ]
+        best = [own for own in sound if own.state.objective > max(other.state.objective for other in sound) - 1e-5]
+        return replace(best[0], n_starts=len(results), n_best=len(best))
+
+    def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
+        family = self.model.family
+        d, q = len(family.columns), family.n_factors
+        if q > (most := most_factors(d, family.noise)) and family.parameters["noise_variances"].fixed is None:
+            finding = not_identified(
+                f"{d} columns identify at most {most} factor{'s' * (most != 1)}, and the model has {q}."
+            )
+            return replace(
+                finding, advice="The covariance that it implies is usable, but not its loadings. Use fewer factors."
+            )
+        return FittedComponents._finding(self, problem, result, table)
+
+
+class FactorAnalysis(MixtureCore):
+    """Factor analysis by maximum likelihood, or probabilistic PCA. Cells may be missing.
+
+    It takes the place of scikit-learn's by a change of import.
+
+    Parameters
+    ----------
+    n_components : int, or None for as many factors as the columns identify
+    noise : "diagonal", or "isotropic" for probabilistic PCA
+    rotation : None for principal axes, "varimax" or "quartimax", both with Kaiser's normalisation
+    start : dict of some or all of means, loadings (columns x factors) and noise_variances
+    fixed : {"noise_variances": with NaN for a free entry}
+    tol : "auto" or float
+        A number is scikit-learn's rule: a bound on the last gain in the total log-likelihood.
+    noise_variance_init, copy, svd_method, iterated_power
+        Accepted as in scikit-learn. Only the first changes anything.
+    n_init, max_iter, accelerate, weight_type, random_state, n_jobs, verbose
+        As in GaussianMixture.
+
+    Examples
+    --------
+    >>> import numpy as np, emkit as em
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(5000, 1)) * [3, 2, 1, 0] + rng.normal(size=(5000, 4))
+    >>> em.FactorAnalysis(1).fit(X).loadings_.round().ravel() + 0
+    array([3., 2., 1., 0.])
+    """
+
+    prior = None
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        noise: str = "diagonal",
+        rotation: str | None = None,
+        n_init: int | str = "auto",
+        max_iter: int = MAX_ITER,
+        tol: float | str = "auto",
+        accelerate: bool = True,
+        start: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, Any] | None = None,
+        weight_type: str = "auto",
+        noise_variance_init: Any = None,
+        copy: bool = True,
+        svd_method: str = "randomized",
+        iterated_power: int = 3,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components, self.noise, self.rotation, self.n_init = n_components, noise, rotation, n_init
+        self.max_iter, self.tol, self.accelerate, self.start, self.fixed = max_iter, tol, accelerate, start, fixed
+        self.weight_type, self.noise_variance_init, self.copy = weight_type, noise_variance_init, copy
+        self.svd_method, self.iterated_power = svd_method, iterated_power
+        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+
+    _branching = (1,)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, callback: Callback | None = None) -> Self:
+        """Fit an array or a data frame. `y` is ignored."""
+        self._fit(self._observe(X, sample_weight, None), Effort(), callback)
+        self._warn()
+        return self
+
+    def _annotated(self, table: Table, sample_weight: Any, labels: Any, known: Mapping[str, Any]) -> Observations:
+        return super()._annotated(table, sample_weight, labels, {**known, "n_components": 1})
+
+    def _loop_settings(self, accelerate: bool, callback: Callback | None, interval: int = 10) -> Settings:
+        rules = super()._loop_settings(accelerate, callback, interval)
+        return replace(rules, own_rule=lambda walk: walk.plain_gain < (rules.tol or 0)) if rules.tol else rules
+
+    def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
+        if observed.rows.restarts is not None or observed.rows.labels is not None:
+            raise InputError("Factor analysis has no components, and so takes neither groups nor labels.")
+        noise = settings.choice("noise", self.noise, ("diagonal", "isotropic"))
+        family = Factors(
+            1 if self.n_components is None else settings.whole("n_components", self.n_components, 1, MOST_FACTORS),
+            noise,
+            self.rotation,
+        )
+        return self._specified([(family, [Source(j) for j in range(len(observed.table.keys))])], observed)
+
+    def _adapted(self, layout: Layout, rows: Rows) -> Layout:
+        if self.n_components is not None:
+            return layout
+        most = min(most_factors(len(layout.columns), self.noise), len(rows) - 2, MOST_FACTORS)
+        return replace(layout, family=Factors(max(most, 1), self.noise, self.rotation))
+
+    def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Any) -> _Fitted:
+        family, known = self._bound(layout), self.get_params(deep=False)
+        model = FactorModel(
+            family, fixed=self._internal(self.fixed, family, layout, "fixed"), n_jobs=settings.jobs(self.n_jobs)
+        )
+        return _Fitted(params={}, names=names, n_features=n_features, settings=known, model=model, layout=layout)
+
+    def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"{setting} must be a dict with keys among {list(family.parameters)}.")
+        stacked = {name: as_numbers(value, f"{setting}[{name!r}]")[None] for name, value in (given or {}).items()}
+        return factor_shapes.internal(stacked, layout.redundancy)
+
+    def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
+        start = self._internal(self.start, fitted.model.family, fitted.layout, "start")
+        if self.noise_variance_init is not None:
+            start |= self._internal(
+                {"noise_variances": self.noise_variance_init}, fitted.model.family, fitted.layout, "noise_variance_init"
+            )
+        return factor_shapes.checked(fitted.model.space.read_valid(start, "start"), "start")
+
+    def _public(self, params: Params) -> Params:
+        return {
+            name: value[0]
+            for name, value in factor_shapes.public(params, self._fitted.layout.redundancy).items()
+            if name != "weights"
+        }
+
+    def _shaped(self, values: Params) -> Params:
+        return {
+            name: value[0]
+            for name, value in factor_shapes.shaped(values, self._fitted.layout.redundancy).items()
+            if name != "weights"
+        }
+
+    def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        return None if name == "weights" else str(super()._entry_label(name, index)).partition(", ")[2]
+
+    def _title(self) -> str:
+        family = self._fitted.model.family
+        kind = "Probabilistic PCA" if family.noise == "isotropic" else "Factor analysis"
+        return f"{kind}: {family.n_factors} factor{'s' * (family.n_factors > 1)}, {family.rotation or 'principal'} axes"
+
+    def transform(self, X: Any) -> Array:
+        """Rows x factors: the factors' means, given the cells that are observed."""
+        return self._fitted.model.scores(self._fitted.params, self._fitted.rows(self._table(X)))
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        return self.fit(X, y, sample_weight).transform(X)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-density of each row."""
+        return self._log_densities(X, self._table(X), None)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood per row."""
+        table = self._table(X)
+        return float(np.average(self.score_samples(table), weights=read_weights(sample_weight, table)))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+        """New rows. Without its own seed, each call gives fresh ones."""
+        fitted, n_rows = self._fitted, settings.whole("n_samples", n_samples, 1)
+        return self._as_data(fitted.model.sample(fitted.params, n_rows, self._generator(random_state)))
+
+    def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
+        """A copy of X with each missing value replaced by its mean given the rest of its row, or by a draw."""
+        fitted, table = self._fitted, self._table(X)
+        rng = settings.generator(random_state) if settings.switch("draw", draw) else None
+        filled = impute(
+            fitted.model.family, fitted.params, fitted.rows(table), lambda at: np.ones((len(at), 1)), None, rng
+        )
+        return self._filled(X, table, filled)
+
+    def profile(self) -> Any:
+        """A pandas frame with a row for each column: its standardised loadings, and its share of noise."""
+        import pandas as pd
+
+        params, family = self._fitted.params, self._fitted.model.family
+        variances = family.variances(params)[0]
+        table = pd.DataFrame(
+            params["loadings"][0] / np.sqrt(variances)[:, None], [column.name for column in family.columns]
+        )
+        return table.add_prefix("factor ").assign(uniqueness=params["noise_variances"][0] / variances)
+
+    def get_covariance(self) -> Array:
+        return factor_shapes.covariances(self.params_)
+
+    def get_precision(self) -> Array:
+        kept = factor_shapes.covariances(self._fitted.params)
+        return self._fitted.layout.redundancy.placed(np.linalg.inv(kept), 0.0)[0]
+
+    @property
+    def loadings_(self) -> Array:
+        """Columns x factors."""
+        return self.params_["loadings"]
+
+    @property
+    def components_(self) -> Array:
+        return self.loadings_.T
+
+    @property
+    def noise_variance_(self) -> Array:
+        return self.params_["noise_variances"]
+
+    @property
+    def mean_(self) -> Array:
+        return self.params_["means"]
+
+    @property
+    def loglike_(self) -> list[float]:
+        return self.history_[1:].tolist()

@@ -1,0 +1,45 @@
+"""Between the parameters of factor analysers as users see them, with every column, and as the family has them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.errors import InputError
+from emkit.families.gaussian.redundancy import Redundancy
+from emkit.parameters.space import as_numbers
+
+NOISE_OF_STRUCTURE = {"factor": "diagonal", "factor_tied": "shared", "ppca": "isotropic"}
+_BY_COLUMN = ("means", "loadings", "noise_variances")
+
+
+def internal(given: Mapping[str, Any], redundancy: Redundancy) -> Params:
+    params = {name: as_numbers(value, name) for name, value in given.items()}
+    whole = [name for name in _BY_COLUMN if name in params and params[name].shape[1:2] == (redundancy.n_columns,)]
+    return params | {name: params[name][:, redundancy.kept] for name in whole}
+
+
+def checked(start: Params, setting: str) -> Params:
+    if "noise_variances" in start and not start["noise_variances"].all():
+        raise InputError(f"In {setting}, noise_variances must be above 0.")
+    return start
+
+
+def shaped(values: Params, redundancy: Redundancy, fill: float = np.nan) -> Params:
+    placed = {
+        name: np.full((len(values[name]), redundancy.n_columns, *values[name].shape[2:]), fill) for name in _BY_COLUMN
+    }
+    for name, own in placed.items():
+        own[:, redundancy.kept] = values[name]
+    return values | placed
+
+
+def public(params: Params, redundancy: Redundancy) -> Params:
+    """Only constant columns are ever left out."""
+    return shaped(params, redundancy, 0.0) | {"means": redundancy.restore(params["means"]).copy()}
+
+
+def covariances(params: Params) -> Array:
+    noise = params["noise_variances"]
+    return params["loadings"] @ params["loadings"].mT + noise[..., None] * np.eye(noise.shape[-1])

@@ -1,0 +1,275 @@
+"""The factor analyser as a family.
+
+Plain EM crawls here, so its step is helped twice. The factors' own mean and covariance are estimated and then folded
+back in (parameter expansion). And a small noise variance, which EM hardly moves, takes a longer step.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.errors import CannotFitError, InputError
+from emkit.families.factors import loadings as rotations
+from emkit.families.factors.posterior import Analyser, Posterior, Sums
+from emkit.families.family import Collapse, Family
+from emkit.families.gaussian import Structure, degeneracy
+from emkit.parameters import Constraint, Positive, Shared
+
+NOISES = ("diagonal", "shared", "isotropic")
+LEAST_NOISE = 1e-6
+"""Of a column's variance. A noise variance at this floor stands for zero: a Heywood case."""
+
+MOST_FACTORS = 500
+
+
+def most_factors(d: int, noise: str) -> int:
+    """With more, there are more parameters than covariances (Ledermann's bound)."""
+    return d - 1 if noise == "isotropic" else int(d + (1 - np.sqrt(1 + 8 * d)) / 2)
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    """Components x (columns or 1) x m x m, times components x columns x m."""
+    return vectors @ matrices[:, 0] if matrices.shape[1] == 1 else (matrices @ vectors[..., None])[..., 0]
+
+
+class Factors(Family):
+    """Each component's covariance is `loadings` times their transpose, plus `noise_variances` on the diagonal.
+
+    `noise` is "diagonal", "shared" between the components, or "isotropic" (probabilistic PCA).
+    `rotation` is None for principal axes, "varimax" or "quartimax".
+    """
+
+    name, takes_newton_steps, rotates = "factors", True, True
+    remedy = "Use fewer components or factors, or leave out a column that repeats others."
+
+    def __init__(self, n_factors: int = 1, noise: str = "diagonal", rotation: str | None = None) -> None:
+        if (
+            isinstance(n_factors, bool)
+            or not isinstance(n_factors, int | np.integer)
+            or not 1 <= n_factors <= MOST_FACTORS
+        ):
+            raise InputError(f"The number of factors must be from 1 to {MOST_FACTORS}, but is {n_factors!r}.")
+        for setting, value, options in (("noise", noise, NOISES), ("rotation", rotation, (None, *rotations.ROTATIONS))):
+            if not isinstance(value, str | None) or value not in options:
+                raise InputError(f"{setting} must be one of {list(options)}, but is {value!r}.")
+        self.n_factors, self.noise, self.rotation = int(n_factors), noise, rotation
+
+    @cached_property
+    def units(self) -> Array:
+        spreads = np.array([column.spread or 1.0 for column in self.columns])
+        return np.full_like(spreads, np.sqrt(np.mean(spreads**2))) if self.noise == "isotropic" else spreads
+
+    def constraints(self) -> dict[str, Constraint]:
+        k, d, q = self.n_components, len(self.columns), self.n_factors
+        if q > d:
+            raise CannotFitError(
+                f"{q} factors are more than the {d} feature(s) that vary. "
+                f"They identify at most {most_factors(d, self.noise)}."
+            )
+        vars(self).pop("units", None)
+        self.shares_units = isotropic = self.noise == "isotropic"
+        self.equivariance = ("shift", "scale", "column_scales")[: 3 - isotropic]
+        # An isotropic noise may be far below the largest columns, if the factors take those up.
+        spreads = np.array([column.spread or 1.0 for column in self.columns])
+        floors = LEAST_NOISE * (np.array([max(spreads.min(), 1e-6 * spreads.max())]) if isotropic else spreads) ** 2
+        self.floors = np.broadcast_to(floors, d)
+        noise = Positive((1 if self.noise == "shared" else k, len(floors)), floor=floors)
+        return {
+            "means": rotations.Unfixable((k, d)),
+            "loadings": rotations.Loadings((k, d, q), self.units),
+            "noise_variances": Shared(noise, (k, d)),
+        }
+
+    @property
+    def work_per_row(self) -> float:
+        return self.n_components * (200 + len(self.columns) * (60 + 6 * self.n_factors))
+
+    def initial(self) -> Params:
+        k, d = self.n_components, len(self.columns)
+        pattern = np.random.default_rng(0).normal(size=(d, self.n_factors)) / np.sqrt(2 * self.n_factors)
+        found = np.array([column.centre for column in self.columns]), pattern * self.units[:, None], self.units**2 / 2
+        return {name: value[None].repeat(k, 0) for name, value in zip(self.parameters, found, strict=True)}
+
+    def _analysers(self, params: Params) -> list[Analyser]:
+        return [Analyser(*own) for own in zip(*(params[name] for name in self.parameters), strict=True)]
+
+    def posteriors(self, params: Params, rows: Rows) -> Iterator[Posterior]:
+        return (Posterior(analyser, rows) for analyser in self.prepared(params, self._analysers))
+
+    def log_density(self, params: Params, rows: Rows) -> Array:
+        return np.array([posterior.log_densities() for posterior in self.posteriors(params, rows)])
+
+    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+        """The origin, and the `Sums` with the components along a first axis."""
+
+        def sums(analyser: Analyser, own: Array) -> Sums:
+            if 0 < len(at := np.flatnonzero(own)) < len(own) / 2:  # In many columns, most rows have no share at all.
+                return Posterior(analyser, rows[at]).sums(own[at])
+            return Posterior(analyser, rows).sums(own)
+
+        return self.gathered(params, list(map(sums, self.prepared(params, self._analysers), shares)))
+
+    def gathered(self, params: Params, sums: list[Sums]) -> Any:
+        return _Origin({name: params[name] for name in self.parameters}), tuple(map(np.array, zip(*sums, strict=True)))
+
+    def hides_more(self, rows: Rows) -> bool:
+        return True
+
+    @staticmethod
+    def _regression(stats: Any) -> tuple[Array, Array, Array, Array]:
+        """Of each column's residuals on u: the expected u u', products and squares, and the last's uncertain part."""
+        sums, loadings = Sums(*stats[1]), stats[0].params["loadings"]
+        lines = np.concatenate([loadings, np.zeros((*loadings.shape[:2], 1))], axis=2)
+        blurred = _times(sums.uncertainty, lines)
+        blur = np.vecdot(blurred, lines)
+        return sums.products + sums.uncertainty, sums.residual_products - blurred, sums.residual_squares + blur, blur
+
+    def maximize(self, params: Params, stats: Any) -> Params:
+        (grams, products, squares, blur), origin, q = self._regression(stats), stats[0].params, self.n_factors
+        counts, noise, tiny = grams[..., q, q] + 0 * squares, origin["noise_variances"], 1e-9 * np.eye(q + 1)
+        change = _times(np.linalg.inv(grams + tiny), products)
+        loadings, latent = origin["loadings"] + change[..., :q], Sums(*stats[1]).latent + tiny
+        latent = latent / latent[:, q:, q:]
+        centres = latent[:, :q, q:]
+        means = origin["means"] + change[..., q] + (loadings @ centres)[..., 0]
+        loadings = loadings @ np.linalg.cholesky(latent[:, :q, :q] - centres * centres.mT + 1e-14 * np.eye(q))
+
+        constraint: Any = self.parameters["noise_variances"]
+        # Of what complete data would say of a noise variance, the observed data keep this share.
+        informed = counts * (1 - blur / (noise * counts + 1e-300)) ** 2
+        squares, counts, informed = (
+            np.sum(own, axis=constraint.axes, keepdims=True) + 1e-300
+            for own in (squares - np.vecdot(change, products), counts, informed)
+        )
+        step = np.where(counts > 1e-9, squares / counts - noise, 0)
+        lengthened = np.clip(
+            step * np.maximum(counts / informed / 2, 1), np.minimum(step, -0.75 * noise), np.maximum(step, 3 * noise)
+        )
+        return {
+            "means": means,
+            "loadings": loadings,
+            "noise_variances": constraint.impose(np.maximum(noise + lengthened, self.floors)),
+        }
+
+    def shorten(self, previous: Params, params: Params) -> Params:
+        before, after = previous["noise_variances"], params["noise_variances"]
+        return params | {"noise_variances": before * np.sqrt(after / before)}
+
+    def gradient(self, params: Params, stats: Any) -> Params:
+        (grams, products, squares, _), origin, noise = (
+            self._regression(stats),
+            stats[0].params,
+            params["noise_variances"],
+        )
+        change = np.concatenate(
+            [params["loadings"] - origin["loadings"], (params["means"] - origin["means"])[..., None]], axis=2
+        )
+        left = products - _times(grams, change)
+        squares = squares - np.vecdot(change, products + left)
+        return {
+            "means": left[..., -1] / noise,
+            "loadings": left[..., :-1] / noise[..., None],
+            "noise_variances": (squares / noise - grams[..., -1, -1]) / noise / 2,
+        }
+
+    def interior(self, params: Params) -> Params:
+        noise = np.maximum(params["noise_variances"], 1e3 * self.floors)
+        return params | {"noise_variances": self.parameters["noise_variances"].impose(noise)}
+
+    @staticmethod
+    def variances(params: Params) -> Array:
+        return np.vecdot(params["loadings"], params["loadings"]) + params["noise_variances"]
+
+    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        variances = self.variances(params)
+        per_unit = importance[:, None] / np.sqrt(variances)
+        per_variance = importance[:, None] / (params["noise_variances"] + 0.1 * variances)
+        return {
+            "means": per_unit.__mul__,
+            "loadings": per_unit[..., None].__mul__,
+            "noise_variances": per_variance.__mul__,
+        }
+
+    def heywood_cases(self, params: Params) -> Array:
+        constraint = self.parameters["noise_variances"]
+        return constraint.on_edge(params["noise_variances"]) & constraint.free
+
+    def on_boundary(self, params: Params) -> str | None:
+        names = [repr(self.columns[j].name) for j in np.flatnonzero(self.heywood_cases(params).any(axis=0))]
+        return f"The noise variance of {', '.join(names[:6])} is zero (a Heywood case)." if names else None
+
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+        for c, exact in enumerate(self.heywood_cases(params)):
+            # Columns without noise are sound while they are independent. If not, the likelihood has no bound.
+            lines = (params["loadings"][c] / self.units[:, None])[exact]
+            if len(lines) > self.n_factors or (
+                len(lines) and np.linalg.svd(lines, compute_uv=False)[-1] ** 2 < 30 * LEAST_NOISE
+            ):
+                names = ", ".join(repr(self.columns[j].name) for j in np.flatnonzero(exact)[:6].tolist())
+                return (
+                    c,
+                    f"has no noise in the columns {names}, "
+                    f"which repeat each other among its {count_rows()[c]:.0f} rows",
+                )
+        judged = np.ones(self.n_components, bool)
+        structure = Structure(*("VII" if self.shares_units else "VVI"))
+        variances = self.variances(params)
+        variances = variances.mean(axis=1, keepdims=True) + 0 * variances if self.shares_units else variances
+        return degeneracy.collapse(params["means"], variances, structure, self.columns, counts, count_rows, judged)
+
+    def reported(self, params: Params, reference: Params | None = None) -> Params:
+        found = [
+            rotations.rotated(*own, self.rotation)
+            for own in zip(params["loadings"], params["noise_variances"], strict=True)
+        ]
+        if reference is not None:
+            found = [
+                rotations.matched(*pair, self.units[:, None]) for pair in zip(found, reference["loadings"], strict=True)
+            ]
+        return params | {"loadings": np.array(found)}
+
+    def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
+        draws = rng.standard_normal((counts.sum(), len(self.columns)))
+        for own, analyser in zip(np.split(draws, counts.cumsum()[:-1]), self._analysers(params), strict=True):
+            own *= np.sqrt(analyser.noise)
+            own += rng.standard_normal((len(own), self.n_factors)) @ analyser.loadings.T + analyser.mean
+        return draws
+
+    def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        analyser = self._analysers(params)[component]
+        posterior, noise = Posterior(analyser, rows), np.zeros(1)
+        factors = posterior.factors
+        if rng is not None:
+            factors = (
+                factors + (np.linalg.cholesky(posterior.covariances) @ rng.standard_normal((*factors.shape, 1)))[..., 0]
+            )
+            noise = np.sqrt(analyser.noise) * rng.standard_normal(rows.values.shape)
+        return analyser.mean + factors @ analyser.loadings.T + noise
+
+    def location(self, params: Params) -> Array:
+        return params["means"]
+
+    def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
+        if name != "loadings":
+            return super().entry_label(name, index, components)
+        return f"{components[index[0]]}, {self.columns[index[1]].name}, {index[2]}"
+
+    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+        deviations = np.sqrt(self.variances(params))
+        for j, column in enumerate(self.columns):
+            yield column.name, "mean", params["means"][:, j]
+            yield column.name, "sd", deviations[:, j]
+
+
+class _Origin:
+    """Where statistics were collected. It is the same for all batches, and so adds to itself."""
+
+    def __init__(self, params: Params) -> None:
+        self.params = params
+
+    def __add__(self, other: "_Origin") -> "_Origin":
+        return self

@@ -1,0 +1,100 @@
+"""The factors of some rows, given their observed cells, under one factor analyser.
+
+Nothing here is columns x columns.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.rows import Rows
+
+
+class Sums(NamedTuple):
+    """Weighted sums for the regression of each column's residuals on u, which is the factors followed by a 1.
+
+    `products` and `uncertainty` have a line for each column, or one for all if no cell is missing.
+    """
+
+    products: Array
+    """Of u u', with u at its mean."""
+
+    uncertainty: Array
+    """Of the covariance of u."""
+
+    residual_products: Array
+    residual_squares: Array
+    latent: Array
+    """Of the expected u u', over whole rows."""
+
+
+class Analyser:
+    def __init__(self, mean: Array, loadings: Array, noise: Array) -> None:
+        self.mean, self.loadings, self.noise, self.q = mean, loadings, noise, loadings.shape[1]
+        self.weighted, self.log_noise = loadings / noise[:, None], np.log(2 * np.pi * noise)
+
+    @cached_property
+    def for_whole_rows(self) -> tuple[Array, Array, float]:
+        """The factors' covariance, the map from a row's deviations to their mean, and the log of the density's volume.
+
+        They come from singular values: beside a tiny noise variance, the normal equations lose half the digits.
+        """
+        root = np.sqrt(self.noise)[:, None]
+        left, values, right = np.linalg.svd(self.loadings / root, full_matrices=False)
+        shrunk = right / (1 + values**2)[:, None]
+        return (
+            right.T @ shrunk,
+            (left * values / root) @ shrunk,
+            float(np.log1p(values**2).sum() + self.log_noise.sum()),
+        )
+
+    @cached_property
+    def column_precisions(self) -> Array:
+        return (self.weighted[:, :, None] * self.loadings[:, None]).reshape(len(self.noise), -1)
+
+
+class Posterior:
+    def __init__(self, analyser: Analyser, rows: Rows) -> None:
+        self.analyser, self.residuals, q = analyser, rows.numbers - analyser.mean, analyser.q
+        self.known = rows.derived("known", lambda rows: 1.0 - np.isnan(rows.numbers)) if rows.gaps else None
+        self.log_volumes: Array | float
+        if self.known is None:
+            self.covariances, regression, self.log_volumes = analyser.for_whole_rows
+            self.factors = self.residuals @ regression
+            self.residuals -= self.factors @ analyser.loadings.T
+            return
+        np.copyto(self.residuals, 0, where=self.known == 0)
+        precisions = (self.known @ analyser.column_precisions).reshape(-1, q, q) + np.eye(q)
+        self.covariances = np.linalg.inv(precisions)
+        self.log_volumes = np.linalg.slogdet(precisions)[1] + self.known @ analyser.log_noise
+        self.factors = (self.covariances @ (self.residuals @ analyser.weighted)[..., None])[..., 0]
+        self.residuals -= self.factors @ analyser.loadings.T * self.known
+
+    @cached_property
+    def _squares(self) -> Array:
+        return np.square(self.residuals)
+
+    def log_densities(self) -> Array:
+        return (
+            self._squares @ (1 / self.analyser.noise) + np.vecdot(self.factors, self.factors) + self.log_volumes
+        ) / -2
+
+    def sums(self, shares: Array) -> Sums:
+        q, u = self.analyser.q, np.c_[self.factors, np.ones(len(shares))]
+        weighted = u * shares[:, None]
+        latent = weighted.T @ u
+        if self.known is None:
+            products, spreads = latent[None].copy(), self.covariances[None] * latent[q, q]
+            latent[:q, :q] += spreads[0]
+        else:
+            each = self.covariances.reshape(len(u), -1) * shares[:, None]
+            products = (self.known.T @ (weighted[:, :, None] * u[:, None]).reshape(len(u), -1)).reshape(
+                -1, q + 1, q + 1
+            )
+            spreads = (self.known.T @ each).reshape(-1, q, q)
+            latent[:q, :q] += each.sum(axis=0).reshape(q, q)
+        uncertainty = np.zeros(products.shape)
+        uncertainty[:, :q, :q] = spreads
+        return Sums(products, uncertainty, self.residuals.T @ weighted, shares @ self._squares, latent)

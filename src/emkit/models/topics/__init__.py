@@ -1,0 +1,1 @@
+"""Topic models: pLSA by exact EM, and LDA by variational EM."""
