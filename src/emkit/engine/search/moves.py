@@ -21,7 +21,7 @@ class Moves:
 
     def __init__(self, log_joint: Array, k: int, views: Sequence[Views]) -> None:
         self.k, self.views = k, views
-        self.joint = np.maximum(log_joint.T, -1e300)
+        self.joint = np.maximum(log_joint.T, -1e30)  # They are ranked as float32.
         weights, best = views[0].standardised.weights, self.joint.max(axis=0)
         odds = np.exp(np.maximum(self.joint - best, -40))
         posterior = odds / odds.sum(axis=0)
