@@ -11,9 +11,9 @@ from emkit.data.containers import from_columns
 from emkit.data.design import expressions
 from emkit.data.design.formulas import Formulas
 from emkit.data.design.predictors import Predictors
-from emkit.data.design.terms import Terms, require_finite
+from emkit.data.design.terms import Terms, require_finite, with_truths
 from emkit.data.intervals import Intervals
-from emkit.data.table import Table
+from emkit.data.table import Table, positions
 from emkit.errors import InputError
 
 
@@ -82,7 +82,7 @@ class Design:
                 raise ValueError("the formula and its predictors differ")
             if root.shape != (p, p) or not (np.isfinite(root + centres + spreads).all() and root.diagonal().all()):
                 raise ValueError("the predictors' standard form is not valid")
-            terms[role] = Terms(side, levels, names, labels, _with_whole_keys(own["learned"]))
+            terms[role] = Terms(side, levels, names, labels, _from_json(own["learned"]))
             predictors[role] = Predictors(
                 names, labels, side.intercept, centres, np.triu(root), spreads, aliases, *place,
                 float(own["typical_offset"]),
@@ -90,23 +90,36 @@ class Design:
         return cls(formulas, terms, predictors)
 
 
-def _with_whole_keys(value: Any) -> Any:
-    """JSON has made text of the degrees by which a polynomial keeps its constants."""
+def _from_json(value: Any) -> Any:
+    """JSON has made text of the degrees by which a polynomial keeps its constants, and lists of a spline's matrices."""
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return np.array(value, float)
     if not isinstance(value, dict):
         return value
-    return {int(key) if key.isdecimal() else key: _with_whole_keys(item) for key, item in value.items()}
+    return {int(key) if key.isdecimal() else key: _from_json(item) for key, item in value.items()}
 
 
 def with_response(formulas: Formulas, table: Table) -> Table:
     """The table, and a last column for the response if that has to be computed."""
     if formulas.response is None or not formulas.computed_response:
         return table
-    own = table.of_columns(formulas.response_columns).numeric()
+    names = formulas.response_columns
+    own = with_truths(table.of_columns(names))
+    own = own.numeric([j for j in own.levels if names[j] in formulas.compared and not own.reads_as_numbers(j)])
     if own.upper is not None:
         raise InputError(f"{formulas.response} cannot be computed from intervals. Make the response a column of them.")
-    columns = dict(zip(formulas.response_columns, own.values.astype(float).T, strict=True))
+    columns = {name: own.cells(j) if j in own.levels else own.cells(j).astype(float) for j, name in enumerate(names)}
     response = expressions.evaluate(formulas.response, columns)
-    if not isinstance(response, Intervals):
-        response = np.asarray(response, float)
-        require_finite(np.where(np.isnan(own.values).any(axis=1), 0, response), formulas.response, table)
-    return table.beside(from_columns([response], [formulas.response]))
+    # A comparison would take a gap for False. Only as the end of an interval does a gap say something: that it is open.
+    gaps = np.isnan(own.values).any(axis=1) & (not formulas.response.startswith("Intervals("))
+    if isinstance(response, Intervals):
+        response = Intervals(*(np.where(gaps, np.nan, end) for end in (response.lower, response.upper)))
+    else:
+        require_finite(np.where(gaps, 0, response := np.asarray(response, float)), formulas.response, table)
+        response = np.where(gaps, np.nan, response)
+    table = table.beside(from_columns([response], [formulas.response]))
+    for j in positions(table.keys, [name for name in names if name not in formulas.inputs]):
+        # An open end has served by now, and would be refused as an infinite value.
+        for cells in (table.values, table.values if table.upper is None else table.upper):
+            cells[np.isinf(cells[:, j]), j] = np.nan
+    return table

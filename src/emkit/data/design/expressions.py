@@ -49,6 +49,8 @@ _MOST_DEGREES = 200
 
 def _censored(values: Any, lower: float = -np.inf, upper: float = np.inf) -> Intervals:
     """Values at a limit or past it are known only to be so."""
+    if np.any(np.greater_equal(lower, upper)):
+        raise ValueError("lower must be below upper.")
     below, above = values <= lower, values >= upper
     ends = np.clip(values, lower, upper)
     return Intervals(np.where(below, -np.inf, ends), np.where(above, np.inf, ends))
@@ -67,10 +69,17 @@ class Uses:
     """Those that stand anywhere but alone in C(...)."""
     computed_with: set[str] = field(default_factory=set)
     """Those that must hold numbers."""
+    called: set[str] = field(default_factory=set)
+    """The functions that they call."""
 
     def add(self, name: str) -> None:
         self.columns[name] = None
         self.as_values.add(name)
+
+    def require_distinct(self) -> None:
+        """Columns and functions are looked up in one place, where the column would hide the function."""
+        if both := sorted(self.called & self.columns.keys()):
+            raise InputError(f"In a formula, {both[0]!r} is both a column and a function. Rename the column.")
 
 
 class _Vetting:
@@ -131,6 +140,7 @@ class _Vetting:
         in_numpy = name.startswith("np.") and name[3:] in _ELEMENTWISE
         if not (name in self.calls or in_numpy or ("C" in self.calls and name in _contrasts())):
             raise self.refusal(node.func)
+        self.uses.called.add(name.partition(".")[0])
         if name in LEARNED:  # Their sizes must be plain to see.
             sizes = [*node.args[1:2], *(key.value for key in node.keywords if key.arg in ("df", "degree"))]
             for size in sizes if name not in LEARNED[:3] else []:

@@ -48,6 +48,8 @@ class Formulas:
     response: str | None = None
     """A column's name, or an expression."""
     response_columns: list[str] = field(default_factory=list)
+    compared: set[str] = field(default_factory=set)
+    """Those of the response's columns that it only compares, and that may therefore hold text."""
 
     @property
     def inputs(self) -> list[str]:
@@ -67,15 +69,16 @@ class Formulas:
                 raise InputError(f"formula may have one '|', before the terms of the extra zeros, but is {formula!r}.")
             parsed.sides = dict(zip(("experts", "zeros"), map(_side, right), strict=False))
             if left is not None:
-                parsed.response, parsed.response_columns = _response(left, formula)
+                parsed.response, uses = _response(left, formula)
+                parsed.response_columns, parsed.compared = list(uses.columns), uses.as_values - uses.computed_with
         if gate is not None:
             others = tuple(name for name in available if name not in parsed.response_columns)
             left, right = _parts(_text(gate, "gate", "~ x"), others, "gate")
             if left is not None or len(right) > 1 or (side := _side(right[0])).offsets:
                 raise InputError(f"gate takes terms alone, as in '~ x + z', with no offset, but is {gate!r}.")
             parsed.sides["gate"] = side
-        if not parsed.computed_response and parsed.response in parsed.inputs:
-            raise InputError(f"The response {parsed.response!r} cannot also be a predictor.")
+        if parsed.response_columns and set(parsed.response_columns) <= set(parsed.inputs):
+            raise InputError(f"The response {parsed.response_columns[0]!r} cannot also be a predictor.")
         return parsed
 
 
@@ -93,14 +96,31 @@ def _parts(text: str, available: tuple[str, ...], setting: str) -> tuple[Any, li
 
     context = {"__formulaic_variables_available__": list(available)}
     try:
+        _vet_tokens(text)
         if (count := _most_terms(DefaultFormulaParser().get_ast(text), len(available))) > 50 * MOST_PREDICTORS:
             raise ValueError(f"it expands to as many as {count:.3g} terms")
         formula: Any = formulaic.Formula(text, _context=context)
+    except InputError:
+        raise
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
-        raise InputError(f"Cannot read {setting} {text!r:.200}: {reason}. Put odd names in `backticks`.") from None
+        advice = "Put odd names in `backticks`."
+        if "`|`" in reason:
+            advice = "There are no random effects. To keep a subject's rows in one component, pass groups= to fit."
+        raise InputError(f"Cannot read {setting} {text!r:.200}: {reason}. {advice}") from None
     right = formula if isinstance(formula, formulaic.SimpleFormula) else formula["rhs" if "rhs" in formula else "root"]
     return getattr(formula, "lhs", None), list(right) if isinstance(right, tuple) else [right]
+
+
+def _vet_tokens(text: str) -> None:
+    """formulaic runs parts of a response while it parses, so this comes first. Each place later allows fewer calls."""
+    from formulaic.parser.algos.sanitize_tokens import sanitize_tokens
+    from formulaic.parser.algos.tokenize import tokenize
+
+    calls = (*expressions.LEARNED, *expressions.CODINGS, *expressions.FOR_RESPONSES, "offset")
+    for token in sanitize_tokens(tokenize(text)):
+        if token.kind is token.Kind.PYTHON:
+            expressions.vet(token.token, calls, Uses())
 
 
 def _most_terms(node: Any, n_available: int) -> float:
@@ -138,6 +158,8 @@ def _side(formula: Any) -> Side:
         side.intercept |= str(term) == "1"
         for factor in term.factors:
             _note(factor, expressions.LEARNED + expressions.CODINGS, side.uses)
+    side.uses.require_distinct()
+    side.offset_uses.require_distinct()
     if not terms:
         raise InputError("A formula needs at least one term. For a constant, write '~ 1'.")
     main_effects = side.intercept and all(len(t.factors) == 1 and _kind(t.factors[0]) == "lookup" for t in terms[1:])
@@ -145,8 +167,9 @@ def _side(formula: Any) -> Side:
     return side
 
 
-def _response(left: Any, formula: str) -> tuple[str, list[str]]:
+def _response(left: Any, formula: str) -> tuple[str, Uses]:
     if isinstance(left, tuple) or len(left) != 1 or len(left[0].factors) != 1 or _kind(left[0].factors[0]) == "literal":
         raise InputError(f"formula must have one response, such as y, log(y) or I(y / n), but is {formula!r}.")
     _note(factor := left[0].factors[0], tuple(expressions.FOR_RESPONSES), uses := Uses())
-    return factor.expr, list(uses.columns)
+    uses.require_distinct()
+    return factor.expr, uses

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,24 @@ from emkit.data.table import LARGEST, Table
 from emkit.errors import InputError
 
 
+def with_truths(table: Table) -> Table:
+    """A file gives True and False as words, with which no formula could compute."""
+    levels = dict(table.levels)
+    for j, own in table.levels.items():
+        if len(own) <= 2 and (words := [str(level).lower() for level in own]) in (
+            ["false"],
+            ["true"],
+            ["false", "true"],
+        ):
+            levels[j] = [word == "true" for word in words]
+    return replace(table, levels=levels)
+
+
 def known_values(table: Table, levels: Mapping[str, tuple[Any, ...]]) -> dict[str, Array]:
     """These columns as numbers, or as positions among their levels."""
     if not levels:
         return {}
-    table = table.of_columns(list(levels))
+    table = with_truths(table.of_columns(list(levels)))
     rows = Schema([Source(j, own) for j, own in enumerate(levels.values())]).encode(table)
     if not rows.complete:
         unknown = np.isnan(rows.numbers) if rows.upper is None else rows.numbers != rows.upper
@@ -52,7 +65,7 @@ class Terms:
 
     @classmethod
     def for_table(cls, side: Side, table: Table) -> "Terms":
-        table = table.of_columns(names := list(side.uses.columns)) if side.uses.columns else table
+        table = with_truths(table.of_columns(names := list(side.uses.columns))) if side.uses.columns else table
         levels = {}
         for j, name in enumerate(names if side.uses.columns else []):
             is_text = j in table.levels and not table.reads_as_numbers(j) and name not in side.uses.computed_with
