@@ -136,7 +136,7 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
 
     def _observe(self, X: Any, sample_weight: Any, labels: Any, *, y: Any = None, groups: Any = None) -> Observations:
         named = bool(columns_of(X)) and all(isinstance(name, str) for name in columns_of(X))
-        source = X if named else responses.numbered(as_table(X).numeric())
+        source = X if named else responses.numbered(as_table(X))
         names = [name for name in columns_of(source) if not (isinstance(groups, str) and name == groups)]
         own = Formulas.parse(self.formula, None, names).response_columns
         if y is None and not own:
@@ -170,17 +170,26 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         formulas = self._fitted.layout.design.formulas
         return [n for n in self._fitted.names if n in formulas.inputs or n not in formulas.response_columns]
 
+    @property
+    def _numbers_columns(self) -> bool:
+        """A formula may use only some columns of an array, and finds them by the names that the fit made up."""
+        return not self._fitted.named and self._fitted.settings["formula"] is not None
+
+    def _source(self, X: Any) -> Any:
+        return responses.numbered(as_table(X)) if self._numbers_columns else X
+
     def _inputs(self, X: Any) -> Table:
         names = self._input_names
-        if not names:  # Only the number of rows matters.
-            return Table(np.empty((len(as_table(X, dates_allowed=True).values), 0)), [])
+        if self._numbers_columns or not names:
+            return responses.picked(self._source(X), names)
         return replace(self._matched(X, names if self._fitted.named else None, len(names)), names=names)
 
     def _with_response(self, X: Any, y: Any) -> Table:
         names, n_inputs = self._fitted.names, len(self._input_names)
         if y is not None:
             return responses.joined(self._inputs(X), names, y, len(names) - n_inputs)
-        if not self._fitted.named or not set(names[n_inputs:]) <= set(columns_of(X)):
+        X = self._source(X)
+        if not ((self._fitted.named or self._numbers_columns) and set(names[n_inputs:]) <= set(columns_of(X))):
             raise InputError(f"This needs the response: y, or the columns {names[n_inputs:]} in X.")
         return as_table(X, names)
 

@@ -15,7 +15,17 @@ from emkit.errors import InputError
 
 
 def numbered(table: Table) -> Table:
-    return replace(table, names=[f"x{j}" for j in range(table.values.shape[1])])
+    """Text is kept, to be coded by its levels. scikit-learn expects any other object to be refused."""
+    coded = [j for j, own in table.levels.items() if all(isinstance(level, str | bool) for level in own)]
+    return replace(table.numeric(coded), names=[f"x{j}" for j in range(table.values.shape[1])])
+
+
+def picked(X: Any, names: Sequence[str]) -> Table:
+    """These columns of X. With none, it still has its number of rows."""
+    if names:
+        return as_table(X, names)
+    table = X if isinstance(X, Table) else as_table(X, dates_allowed=True)
+    return Table(np.empty((len(table.values), 0)), [])
 
 
 def name_for(y: Any, in_formula: Sequence[str], taken: Sequence[str]) -> str:
@@ -38,12 +48,10 @@ def joined(X: Any, names: Sequence[str], y: Any, n_responses: int = 1) -> Table:
     if len(np.shape(y)) != 1:
         raise InputError(f"y must have one value for each row, but has shape {np.shape(y)}.")
     response = from_columns([y], names[-1:])
-    if len(names) == 1:
-        return response
-    inputs = as_table(X, names[:-1])
+    inputs = picked(X, names[:-1])
     if len(inputs.values) != len(response.values):
         raise InputError(f"X has {len(inputs.values):,} rows, but y has {len(response.values):,}.")
-    return inputs.beside(response)
+    return inputs.beside(response) if len(names) > 1 else response
 
 
 def require_known(rows: Rows, table: Table) -> None:
