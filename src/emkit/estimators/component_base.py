@@ -94,7 +94,10 @@ class ComponentEstimator(Estimator):
         if formulas is not None:
             rows = replace(rows, covariates=inputs)
             if formulas.response is not None:
-                layout = replace(layout, columns=[covariates.with_true_step(layout.columns[0], rows)])
+                column = covariates.with_true_step(layout.columns[0], rows)
+                if covariates.ridge(self.get_params(deep=False)):
+                    column = covariates.with_weighted_spread(column, rows)
+                layout = replace(layout, columns=[column])
         layout = replace(layout, family=self._wrapped(layout.family))
         prior = read_prior(self.prior, layout.redundancy)
         if rows.upper is not None:

@@ -71,6 +71,14 @@ def with_true_step(column: Column, rows: Rows) -> Column:
     return column if on_grid else replace(column, step=1e-9 * column.spread)
 
 
+def with_weighted_spread(column: Column, rows: Rows) -> Column:
+    """A ridge is scaled by the response's spread, which must then be that of all rows, with their weights."""
+    known = np.isfinite(values := rows.points[:, 0])
+    weights = rows.weight_of_each[known]
+    low, centre, high = np.quantile(values[known], [0.1, 0.5, 0.9], weights=weights, method="inverted_cdf").tolist()
+    return replace(column, centre=centre, spread=(high - low) / 2.5) if high - low > 1e-6 * column.spread else column
+
+
 def constant_predictors(design: Design) -> list[str]:
     found = (name for own in design.predictors.values() for name, others in own.collinearity() if not others)
     return [f"Predictor {name!r} is constant, and its coefficient is held at 0." for name in dict.fromkeys(found)]
