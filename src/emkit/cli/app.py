@@ -105,6 +105,8 @@ def fit(
         given = {"formula": formula, "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior}
         options = choices.settings(kind, given | {"truncation": choices.truncation(truncation)})
         options |= {"random_state": seed, "n_jobs": jobs}
+        if formula and covariance:
+            raise emkit.InputError("--covariance is not for a regression. For one variance, use --shared scales.")
         families = choices.family(family)
         components = components or (str(len(families)) if isinstance(families, list) else formula and "1-5")
         plain = (kind, families, formula) == ("mixture", "gaussian", None)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from emkit.arrays import Array
-from emkit.cli.reading import read, read_groups
+from emkit.cli.reading import read, read_groups, text_among
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
 from emkit.data.table import Table
@@ -34,6 +34,9 @@ def matching_columns(model: Any, source: TableFile, group: str | None, terminal:
             as_text |= {name for terms in design.terms.values() for name, levels in terms.levels.items() if levels}
             if all(_has(source, name) for name in model._fitted.names):  # An expert's response, if it is there.
                 names = model._fitted.names
+            formulas = design.formulas  # They may compare text, or compute with true and false.
+            read_by_them = formulas.inputs + formulas.response_columns * formulas.computed_response
+            as_text |= text_among(source, [name for name in read_by_them if name in names])
         return read(source, names, as_text)
     used = [name for name in source.measurements()[0] if name not in source.resolve([group] if group else [])]
     if len(used) != model.n_features_in_:

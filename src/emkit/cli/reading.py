@@ -57,7 +57,8 @@ def choose(
                 "--formula names a response, as in 'y ~ x', and takes the place of --columns and --interval."
             )
         used, reasons = parsed.response_columns, dict.fromkeys(source.names, "not in --formula")
-        as_text = set(used) if _takes_categories(family) else _text(source, used) if family == "auto" else set()
+        may_be_text = family == "auto" or parsed.computed_response
+        as_text = set(used) if _takes_categories(family) else text_among(source, used) if may_be_text else set()
     elif isinstance(family, Mapping):
         if columns is not None:
             raise InputError("--family names the columns, so --columns is not needed.")
@@ -80,7 +81,7 @@ def choose(
     used = [spelt.get(name, joined.get(name, name)) for name in used]
     used = [name for name in dict.fromkeys([*used, *joined.values(), *totals]) if name not in roles]
     used = list(dict.fromkeys(used + parsed.inputs))
-    as_text = (as_text - set(parsed.inputs)) | _text(source, parsed.inputs)
+    as_text = (as_text - set(parsed.inputs)) | text_among(source, parsed.inputs)
     left_out = {n: reason for n, reason in (reasons | roles).items() if spelt.get(n, joined.get(n, n)) not in used}
     if left_out:
         terminal.say(f"Left out: {listed([f'{name} ({reason})' for name, reason in left_out.items()])}")
@@ -102,7 +103,7 @@ def _usable(source: TableFile, roles: Collection[str]) -> list[str]:
     return [name for name in source.names if name in known and name not in roles]
 
 
-def _text(source: TableFile, names: list[str]) -> set[str]:
+def text_among(source: TableFile, names: list[str]) -> set[str]:
     text = source.categories() if names else []
     return {name for name, own in zip(names, source.resolve(names), strict=True) if own in text}
 
