@@ -16,6 +16,8 @@ NAMES = [
     "families",
     "chains",
     "experts",
+    "variational",
+    "topics",
     "choice_of_k",
     "intervals",
 ]

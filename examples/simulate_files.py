@@ -1,4 +1,4 @@
-"""Write biomarker.csv, customers.csv, pumps.csv and trial.csv. All are simulated, and describe no real person."""
+"""Write the example files other than faithful.csv. All are simulated, and describe no real person."""
 
 from pathlib import Path
 
@@ -73,6 +73,31 @@ def trial(n_patients=80, n_visits=5, seed=0):
     )
 
 
+def scores(n=500, seed=0):
+    """Six tests that rest on two abilities, with 5% of the cells missing completely at random."""
+    rng = np.random.default_rng(seed)
+    loadings = np.array([[8, 1], [7, 2], [6, 0], [1, 8], [2, 7], [0, 6]])
+    marks = 60 + rng.normal(size=(n, 2)) @ loadings.T + rng.normal(0, 5, (n, 6))
+    frame = pd.DataFrame(marks.round(1), columns=["reading", "spelling", "essay", "algebra", "geometry", "puzzles"])
+    return frame.mask(rng.random(frame.shape) < 0.05)
+
+
+def notes(n=300, seed=0):
+    """Strings of words, drawn from three themes."""
+    rng = np.random.default_rng(seed)
+    themes = [
+        "oven flour butter dough sugar bake recipe salt bread water",
+        "goal match team coach league score season player pitch salt",
+        "soil seed water roots compost prune garden bloom season frost",
+    ]
+    words, odds = np.array([theme.split() for theme in themes]), np.linspace(2, 0.5, 10)
+
+    def note():
+        return " ".join(words[rng.choice(3, 15, p=rng.dirichlet([0.2] * 3)), rng.choice(10, 15, p=odds / odds.sum())])
+
+    return pd.DataFrame({"id": range(1, n + 1), "text": [note() for _ in range(n)]})
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers, pumps, trial):
+    for make in (biomarker, customers, pumps, trial, scores, notes):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 import emkit
+from emkit.cli.request import Request
 from emkit.cli.terminal import reporting
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -50,7 +51,7 @@ def fit(
     ] = None,
     columns: Annotated[str | None, Option(help="The columns to use, such as a,b. [default: all measurements]")] = None,
     kind: Annotated[
-        str, Option("--model", help="mixture, or hmm for rows that follow each other in time.")
+        str, Option("--model", help="mixture, hmm (for rows in time order), bayesian, factors, topics or kmeans.")
     ] = "mixture",
     formula: Annotated[
         str | None, Option(help="Makes each component a regression, as in 'y ~ x + C(g)'. [default k: 1-5]")
@@ -81,7 +82,13 @@ def fit(
             "[default: full for one k, else all]"
         ),
     ] = None,
-    criterion: Annotated[str, Option(help="What to choose by: bic, aic, icl or cv.")] = "bic",
+    factors: Annotated[int | None, Option(min=1, help="Makes each Gaussian a factor analyser with this many.")] = None,
+    method: Annotated[str | None, Option(help="For topics, lda or plsa. For factors, fa or ppca.")] = None,
+    rotation: Annotated[str | None, Option(help="For factors: varimax or quartimax.")] = None,
+    stop_words: Annotated[
+        str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
+    ] = None,
+    criterion: Annotated[str, Option(help="What to choose by: bic, aic, icl, cv or bound.")] = "auto",
     noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
     prior: Annotated[bool, Option("--prior", help="Use a weak prior, which keeps variances from collapsing.")] = False,
     weights: Annotated[str | None, Option(help="A column that says how often each row occurs.")] = None,
@@ -96,34 +103,21 @@ def fit(
     header: Header = None,
     encoding: Encoding = None,
 ) -> None:
-    """Fit a mixture, regressions or a hidden Markov model to the columns of a file."""
+    """Fit a model to the columns of a file, or topics to its text."""
+    layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
+    options = {
+        "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
+        "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
+        "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words,
+    }  # fmt: skip
     with reporting() as terminal:
-        from emkit.cli import choices, fitting, outputs, reading
-        from emkit.data.files import read_table
+        from emkit.cli import fitting
 
-        outputs.check_targets([file], [save, labels])
-        given = {"formula": formula, "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior}
-        options = choices.settings(kind, given | {"truncation": choices.truncation(truncation)})
-        options |= {"random_state": seed, "n_jobs": jobs}
-        if formula and covariance:
-            raise emkit.InputError("--covariance is not for a regression. For one variance, use --shared scales.")
-        families = choices.family(family)
-        components = components or (str(len(families)) if isinstance(families, list) else formula and "1-5")
-        plain = (kind, families, formula) == ("mixture", "gaussian", None)
-        grid = choices.candidates(components, covariance, all_structures=plain and gate is None)
-        source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
-        chosen = reading.choose(source, columns, weights, group, interval or [], families, (formula, gate), terminal)
-        model, selection = fitting.fit(kind, chosen, grid, options, criterion, terminal)
-        table = chosen.table
-        report = (outputs.as_json if as_json else outputs.as_text)(model, selection, table, chosen.left_out)
-        usable = fitting.is_usable(model)
-        if usable and save is not None:
-            model.save(save)
-        if usable and labels is not None:
-            source.write_with(labels, outputs.predictions(model, table, chosen.groups))
-        terminal.result(report)
-        if not usable:
-            raise emkit.FitError("No usable fit was found" + (", so no file was written." if save or labels else "."))
+        outputs = as_json, save, labels
+        fitting.run(
+            Request(file, layout, kind, options, components, columns, weights, criterion, seed, jobs, *outputs),
+            terminal,
+        )
 
 
 @app.command()
@@ -133,6 +127,7 @@ def predict(
     output: Annotated[
         Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")
     ] = None,
+    column: Annotated[str | None, Option("--columns", help="For topics: the column of text.")] = None,
     group: Group = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -141,18 +136,11 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Write the rows of a file, each with its component and its probabilities."""
+    layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
     with reporting() as terminal:
-        from emkit.cli import outputs, predicting
-        from emkit.data.files import read_table
-        from emkit.estimators import persistence
+        from emkit.cli import predicting
 
-        outputs.check_targets([model, file], [output])
-        estimator = persistence.load(model)
-        source = read_table(file, separator=separator, decimal=decimal, skip=skip, header=header, encoding=encoding)
-        table = predicting.matching_columns(estimator, source, group, terminal)
-        added = outputs.predictions(estimator, table, predicting.groups(estimator, source, table, group, terminal))
-        terminal.close()
-        source.write_with(output, added)
+        predicting.run(model, file, layout, output, group, column, terminal)
 
 
 def main() -> None:

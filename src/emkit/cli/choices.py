@@ -4,31 +4,59 @@ import re
 from typing import Any
 
 from emkit.errors import InputError
+from emkit.estimators import settings
+from emkit.estimators.factor_shapes import NOISE_OF_STRUCTURE
+from emkit.estimators.persistence import estimator_class
 from emkit.families import Binomial, StudentT, registry
 from emkit.families.gaussian import STRUCTURES, Structure
 
+_OF_TABLES = ("family", "interval", "covariance", "group")
 _OPTIONS = {
-    "mixture": ("gate", "ridge", "noise", "prior", "truncation"),
-    "experts": ("formula", "gate", "shared", "ridge"),
-    "hmm": ("formula", "shared", "ridge", "prior"),
+    "mixture": (*_OF_TABLES, "gate", "ridge", "noise", "prior", "truncation", "factors"),
+    "experts": ("family", "group", "formula", "gate", "shared", "ridge"),
+    "hmm": (*_OF_TABLES, "formula", "shared", "ridge", "prior"),
+    "bayesian": ("covariance",),
+    "factors": ("method", "rotation"),
+    "topics": ("method", "stop-words"),
+    "kmeans": (),
 }
+_METHODS = {"factors": {"fa": "diagonal", "ppca": "isotropic"}, "topics": {"lda": "lda", "plsa": "plsa"}}
+USUAL_K = {"experts": "1-5", "bayesian": "10", "factors": "1-5", "kmeans": "8"}
 
 
-def kind_of(kind: str, options: dict[str, Any]) -> str:
-    return "experts" if kind == "mixture" and options.get("formula") else kind
-
-
-def settings(kind: str, options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were given, all of which the model must take."""
+def checked(kind: str, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The model, and the options that were given, all of which it must take."""
     if kind not in _OPTIONS:
         raise InputError(f"--model takes {', '.join(_OPTIONS)}, not {kind!r}.")
     given = {name: value for name, value in options.items() if value}
+    kind = "experts" if kind == "mixture" and "formula" in given else kind
     if kind == "experts" and "formula" not in given:
         raise InputError("--model experts needs a --formula, such as 'y ~ x'.")
-    for name in given.keys() - _OPTIONS[kind := kind_of(kind, given)]:
+    if "formula" in given and "covariance" in given:
+        raise InputError("--covariance is not for a regression. For one variance, use --shared scales.")
+    for name in given.keys() - _OPTIONS[kind]:
         others = " or ".join(other for other, taken in _OPTIONS.items() if name in taken)
         raise InputError(f"--{name} is for --model {others}, not for --model {kind}.")
-    return given
+    if "method" in given:
+        settings.choice("--method", given["method"], _METHODS[kind])
+    if "factors" in given and given.keys() & {"family", "gate", "truncation"}:
+        raise InputError("--factors is for a Gaussian mixture, without --family, --gate or --truncation.")
+    return kind, given
+
+
+def estimator(kind: str, options: dict[str, Any], family: Any) -> Any:
+    """For a table. Its weights always count rows."""
+    if kind in ("bayesian", "kmeans"):
+        return estimator_class("KMeans" if kind == "kmeans" else "BayesianGaussianMixture")()
+    own = {name: value for name, value in options.items() if name not in (*_OF_TABLES, "method", "factors")}
+    own |= {"weight_type": "frequency"} | ({"truncation": truncation(own["truncation"])} if "truncation" in own else {})
+    if kind == "factors":
+        return estimator_class("FactorAnalysis")(noise=_METHODS[kind][options.get("method", "fa")], **own)
+    if kind == "mixture" and family == "gaussian" and not own.keys() & {"truncation", "gate", "ridge"}:
+        return estimator_class("GaussianMixture")(n_factors=options.get("factors"), **own)
+    return estimator_class({"mixture": "Mixture", "experts": "MixtureOfExperts", "hmm": "HMM"}[kind])(
+        family=family, **own
+    )
 
 
 def candidates(components: str | None, covariance: str | None, all_structures: bool) -> dict[str, Any]:
@@ -42,7 +70,7 @@ def candidates(components: str | None, covariance: str | None, all_structures: b
         return grid
     covariance = covariance or ("all" if span[2] else "full")
     names = STRUCTURES if covariance.lower() == "all" else [name.strip() for name in covariance.split(",")]
-    for name in names:
+    for name in set(names) - NOISE_OF_STRUCTURE.keys():
         Structure.named(name, "--covariance")
     return grid | {"covariance_type": names}
 

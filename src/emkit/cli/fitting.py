@@ -1,60 +1,106 @@
 """The work of `emkit fit`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from emkit.cli.choices import kind_of
-from emkit.cli.reading import Chosen, listed
+from emkit.cli import choices, outputs, reading, text
+from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
+from emkit.data.files import TableFile, read_table
 from emkit.engine.loop import Iteration
+from emkit.errors import FitError
 from emkit.estimators import settings
-from emkit.estimators.component_base import ComponentEstimator
-from emkit.estimators.experts import MixtureOfExperts
-from emkit.estimators.gaussian_mixture import GaussianMixture
-from emkit.estimators.hmm import HMM
-from emkit.estimators.mixture import Mixture
+from emkit.estimators.persistence import estimator_class
 from emkit.estimators.selection import CRITERIA, Selection, select
 from emkit.families.gaussian import STRUCTURES
 
 
-def fit(
-    kind: str, chosen: Chosen, grid: dict[str, Any], options: dict[str, Any], criterion: str, terminal: Terminal
-) -> tuple[ComponentEstimator, Selection | None]:
+class _Job(NamedTuple):
+    source: TableFile
+    estimator: Any
+    grid: dict[str, Any]
+    data: Any
+    given: dict[str, Any]
+    """Other arguments of the fit."""
+
+    left_out: dict[str, str]
+    remembered: dict[str, Any]
+    """What the model keeps of the file, for `emkit predict`."""
+
+
+def run(request: Request, terminal: Terminal) -> None:
+    outputs.check_targets([request.file], [request.save, request.labels])
+    settings.choice("--criterion", request.criterion, CRITERIA)
+    kind, options = choices.checked(request.kind, request.options)
+    job = (_of_text if kind == "topics" else _of_table)(request, kind, options, terminal)
+    model, selection = _fitted(job, request.criterion, terminal)
+    vars(model._fitted).update(job.remembered)
+    if options.get("family") == "auto" and model._fitted.chosen:
+        terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in model._fitted.chosen.items()])}")
+    printed = (
+        outputs.as_json(model, selection, job.source.n_rows, job.left_out)
+        if request.as_json
+        else outputs.as_text(model, selection)
+    )
+    finding = model._record.finding
+    if finding is not None and finding.verdict == "degenerate":
+        terminal.result(printed)
+        raise FitError(
+            "No usable fit was found" + (", so no file was written." if request.save or request.labels else ".")
+        )
+    if request.save is not None:
+        model.save(request.save)
+    if request.labels is not None:
+        job.source.write_with(request.labels, outputs.predictions(model, job.data, job.given.get("groups")))
+    terminal.result(printed)
+
+
+def _of_text(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
+    grid = choices.candidates(request.components or "10", None, all_structures=False)
+    source, texts = text.read_texts(request.file, request.layout, request.columns, terminal)
+    counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
+    given = {"sample_weight": source.numbers([request.weights])[:, 0] if request.weights else None}
+    estimator = estimator_class("TopicModel")(
+        method=options.get("method", "lda"), random_state=request.seed, n_jobs=request.jobs
+    )
+    return _Job(source, estimator, grid, counts, given, {}, {"vocabulary": vocabulary})
+
+
+def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
+    family, formulas = choices.family(options.get("family")), (options.get("formula"), options.get("gate"))
+    components = request.components or (str(len(family)) if isinstance(family, list) else choices.USUAL_K.get(kind))
+    plain = (kind, family, formulas) == ("mixture", "gaussian", (None, None))
+    grid = choices.candidates(components, options.get("covariance", "factor" if "factors" in options else None), plain)
+    source = read_table(request.file, **request.layout)
+    chosen = reading.choose(
+        source,
+        request.columns,
+        request.weights,
+        options.get("group"),
+        options.get("interval", []),
+        family,
+        formulas,
+        terminal,
+    )
+    table = chosen.table
+    if grid.get("covariance_type") == STRUCTURES and (len(table.keys) == 1 or table.upper is not None):
+        grid["covariance_type"] = ["E", "V"] if len(table.keys) == 1 else [s for s in STRUCTURES if s[2] == "I"]
+    given = {"sample_weight": chosen.frequencies} | ({} if chosen.groups is None else {"groups": chosen.groups})
+    estimator = choices.estimator(kind, options, chosen.family)._with(random_state=request.seed, n_jobs=request.jobs)
+    return _Job(source, estimator, grid, table, given, chosen.left_out, {"group": chosen.group})
+
+
+def _fitted(job: _Job, criterion: str, terminal: Terminal) -> tuple[Any, Selection | None]:
     def iterating(iteration: Iteration) -> None:
-        terminal.progress(f"Iteration {iteration.iteration}, log-likelihood {iteration.log_likelihood:,.3f}")
+        terminal.progress(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
 
     def comparing(n_done: int, total: int) -> None:
         terminal.progress(
             f"Candidate {n_done} of {total}" if n_done < total else "Refining the best", n_done, total + 1
         )
 
-    settings.choice("--criterion", criterion, CRITERIA)
     terminal.progress("Searching")
-    table, family, options = chosen.table, chosen.family, options | {"weight_type": "frequency"}
-    if grid.get("covariance_type") == STRUCTURES and (len(table.keys) == 1 or table.upper is not None):
-        grid = grid | {
-            "covariance_type": ["E", "V"] if len(table.keys) == 1 else [s for s in STRUCTURES if s[2] == "I"]
-        }
-    given: dict[str, Any] = {"sample_weight": chosen.frequencies, "groups": chosen.groups}
-    model: Any
-    if kind_of(kind, options) != "mixture":
-        model = (HMM if kind == "hmm" else MixtureOfExperts)(family=family, **options)
-    elif family == "gaussian" and not options.keys() & {"truncation", "gate", "ridge"}:
-        model = GaussianMixture(**options)
-    else:
-        model = Mixture(family=family, **options)
-    selection = None
-    if all(len(values) == 1 for values in grid.values()):
-        model = model._with(**{name: values[0] for name, values in grid.items()})
-        model.fit(table, callback=iterating, **given)
-    else:
-        selection = select(model, table, criterion=criterion, progress=comparing, **given, **grid)
-        model = selection.best_estimator_
-    model._fitted.group = chosen.group
-    if family == "auto" and model._fitted.chosen:
-        terminal.say(f"Families: {listed([f'{name}={own}' for name, own in model._fitted.chosen.items()])}")
-    return model, selection
-
-
-def is_usable(model: ComponentEstimator) -> bool:
-    finding = model._record.finding
-    return finding is None or finding.verdict != "degenerate"
+    if all(len(values) == 1 for values in job.grid.values()):
+        model = job.estimator._with(**{name: values[0] for name, values in job.grid.items()})
+        return model.fit(job.data, callback=iterating, **job.given), None
+    selection = select(job.estimator, job.data, criterion=criterion, progress=comparing, **job.given, **job.grid)
+    return selection.best_estimator_, selection

@@ -28,27 +28,31 @@ def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> Non
         taken[target.resolve()] = "another output"
 
 
-def as_text(model: Any, selection: Selection | None, table: Table, left_out: dict[str, str]) -> str:
+def as_text(model: Any, selection: Selection | None) -> str:
     choice = [selection.to_text(5)] if selection else []
     # With categories, the estimates are too many to take in one by one.
     classes = [profile_text(model.profile())] if getattr(model, "levels_", None) else []
     return "\n\n".join([*choice, *classes, str(model.summary())])
 
 
-def as_json(model: Any, selection: Selection | None, table: Table, left_out: dict[str, str]) -> str:
-    diagnosis, has_errors = model._inferred_if_cheap()
+def as_json(model: Any, selection: Selection | None, n_rows: int, left_out: dict[str, str]) -> str:
+    (diagnosis, has_errors), fitted = model._inferred_if_cheap(), model._fitted
+    has_likelihood = hasattr(model, "log_likelihood_")
     result = {
         "n_components": model.n_components,
-        "covariance_type": model.covariance_type,
-        **({"predictors": model.columns_} if model._fitted.layout.design else {}),
+        "covariance_type": getattr(model, "covariance_type", None),
+        **({"predictors": model.columns_} if hasattr(model, "columns_") and fitted.layout.design else {}),
         **({"family": model.family_, "levels": model.levels_} if hasattr(model, "family_") else {}),
-        "n_rows": len(table.values),
-        "columns": model._fitted.names,
-        "left_out": left_out | model.columns_left_out_,
-        "log_likelihood": model.log_likelihood_,
+        **({"top_words": model.top_words()} if hasattr(model, "top_words") else {}),
+        "n_rows": n_rows,
+        "columns": getattr(fitted, "vocabulary", fitted.names),
+        "left_out": left_out | getattr(model, "columns_left_out_", {}),
+        "log_likelihood": model.log_likelihood_ if has_likelihood else None,
+        **({"lower_bound": model.lower_bound_} if fitted.model.variational else {}),
+        **({"inertia": model.inertia_} if hasattr(model, "inertia_") else {}),
         "n_parameters": model.n_parameters_,
-        "bic": model.bic(),
-        "aic": model.aic(),
+        "bic": model.bic() if has_likelihood else None,
+        "aic": model.aic() if has_likelihood else None,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
         **(asdict(diagnosis) if diagnosis else {"verdict": None}),
@@ -58,9 +62,13 @@ def as_json(model: Any, selection: Selection | None, table: Table, left_out: dic
     return json.dumps(plain(result | ({"candidates": selection.rows_} if selection else {})), allow_nan=False)
 
 
-def predictions(model: Any, table: Table, groups: Array | None) -> dict[str, Array]:
+def predictions(model: Any, table: Any, groups: Array | None) -> dict[str, Array]:
     if isinstance(model, MixtureOfExperts):
         return _of_experts(model, table, groups)
+    if hasattr(model, "top_words"):
+        return {"topic": (shares := model.transform(table)).argmax(axis=1)} | _numbered("share", shares)
+    if hasattr(model, "loadings_"):
+        return _numbered("factor", model.transform(table))
     given = {} if groups is None else {"groups": groups}
     columns = {"state" if hasattr(model, "transition_") else "component": model.predict(table, **given)}
     if hasattr(model, "predict_proba"):

@@ -1,16 +1,45 @@
 """The work of `emkit predict`."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from emkit.arrays import Array
+from emkit.cli import outputs, text
 from emkit.cli.reading import read, read_groups, text_among
 from emkit.cli.terminal import Terminal
-from emkit.data.files import TableFile
+from emkit.data.files import TableFile, read_table
 from emkit.data.table import Table
 from emkit.errors import InputError
+from emkit.estimators import persistence
 from emkit.estimators.hmm import HMM
 from emkit.estimators.kmeans import KMeans
+
+
+def run(
+    path: Path,
+    file: Path,
+    layout: dict[str, Any],
+    output: Path | None,
+    group: str | None,
+    column: str | None,
+    terminal: Terminal,
+) -> None:
+    outputs.check_targets([path, file], [output])
+    model = persistence.load(path)
+    if hasattr(model, "top_words"):
+        if model._fitted.vocabulary is None:
+            raise InputError(f"{path} has no vocabulary. Fit it with vocabulary=, so that it can count words.")
+        source, texts = text.read_texts(file, layout, column, terminal)
+        added = outputs.predictions(model, text.counted(texts, model._fitted.vocabulary)[0], None)
+    elif column is not None:
+        raise InputError("--columns is for a topic model. Other models know their columns.")
+    else:
+        source = read_table(file, **layout)
+        table = matching_columns(model, source, group, terminal)
+        added = outputs.predictions(model, table, groups(model, source, table, group, terminal))
+    terminal.close()
+    source.write_with(output, added)
 
 
 def matching_columns(model: Any, source: TableFile, group: str | None, terminal: Terminal) -> Table:

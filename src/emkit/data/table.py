@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Table:
     levels: Mapping[int, list[Any]] = field(default_factory=dict)
     """The different cells of each column that did not come as numbers."""
 
-    @property
+    @cached_property
     def keys(self) -> list[str] | list[int]:
         """The columns' names, or their positions if they have none."""
         return self.names or list(range(self.values.shape[1]))

@@ -97,7 +97,7 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
     def _formulas(self, names: Sequence[str]) -> Formulas:
         """If the formula names no response, that is the last of the `names`."""
         totals = self._trials(names)
-        as_experts = self.gate is True or (self.gate is None and len(self._branching) > 1)
+        as_experts = self.gate is True or (self.gate in (None, False) and len(self._branching) > 1)
         gate = None if as_experts or self.gate is False else self.gate
         formulas = Formulas.parse(self.formula, gate, [name for name in names if name not in totals])
         if formulas.response is None:

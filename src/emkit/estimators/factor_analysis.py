@@ -157,7 +157,11 @@ class FactorAnalysis(MixtureCore):
     def _adapted(self, layout: Layout, rows: Rows) -> Layout:
         if self.n_components is not None:
             return layout
-        most = min(most_factors(len(layout.columns), self.noise), len(rows) - 2, MOST_FACTORS)
+        most = min(
+            most_factors(len(layout.columns), self.noise),
+            rows.count_distinct(len(layout.columns) + 2) - 2,
+            MOST_FACTORS,
+        )
         return replace(layout, family=Factors(max(most, 1), self.noise, self.rotation))
 
     def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Any) -> _Fitted:

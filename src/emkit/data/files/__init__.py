@@ -1,5 +1,5 @@
 """Tables in CSV and Parquet files, read as people save them and written back with results."""
 
-from emkit.data.files.table import TableFile, read_table
+from emkit.data.files.table import TableFile, read_lines, read_table
 
-__all__ = ["TableFile", "read_table"]
+__all__ = ["TableFile", "read_lines", "read_table"]

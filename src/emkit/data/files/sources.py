@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 import duckdb
+import numpy as np
 
 from emkit.data.files.database import Database, literal
 from emkit.data.files.layout import Layout, find_layout
@@ -53,6 +54,16 @@ def open_cells(
             layout = find_layout(head, separator, decimal, skip, header)
             _open_text(database, head, text, layout)
     return Source(layout.names, [False] * len(layout.names), layout.decimal, is_text=True)
+
+
+def open_lines(database: Database, path: Path, encoding: str | None) -> Source:
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding=encoding or "utf-8-sig") as text:
+        lines = [line.rstrip("\n") for line in text]
+    if any("\0" in line for line in lines[:HEAD_LINES]):
+        raise UnicodeError
+    database.connection.register("lines", {"c0": np.array(lines, object)})
+    database.run("CREATE TABLE cells AS SELECT c0::VARCHAR AS c0 FROM lines")
+    return Source(["text"], [False], ".", is_text=False)
 
 
 def _open_parquet(database: Database, path: Path, decimal: str) -> Source:

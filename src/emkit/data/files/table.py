@@ -5,7 +5,7 @@ that is no finite number. Text is never held in memory: the view `cells` goes ba
 """
 
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -40,14 +40,32 @@ def read_table(
         raise InputError(f"--decimal takes '.' or ',', not {decimal!r}.")
     if skip is not None and not 0 <= skip < 2**31:
         raise InputError(f"--skip takes a number of lines, not {skip}.")
+    return _read(
+        path,
+        encoding,
+        decimal is not None,
+        lambda db: sources.open_cells(db, Path(path), separator, decimal, skip, header, encoding),
+    )
+
+
+def read_lines(path: str | os.PathLike[str], encoding: str | None = None) -> "TableFile":
+    """Read text as a table of one column, with a row for each line."""
+    return _read(path, encoding, False, lambda database: sources.open_lines(database, Path(path), encoding))
+
+
+def _read(
+    path: str | os.PathLike[str],
+    encoding: str | None,
+    decimal_stated: bool,
+    opened: Callable[[Database], sources.Source],
+) -> "TableFile":
     try:
         "".encode(encoding or "utf-8")
     except LookupError:
         raise InputError(f"--encoding takes a name such as cp1252 or utf-16, not {encoding!r}.") from None
     try:
         database = Database()
-        source = sources.open_cells(database, Path(path), separator, decimal, skip, header, encoding)
-        return TableFile(Path(path), database, source, decimal_stated=decimal is not None)
+        return TableFile(Path(path), database, opened(database), decimal_stated)
     except sources.READ_ERRORS as error:
         raise InputError(f"Cannot read {path}. {sources.explain(error, encoding)}") from error
 
@@ -101,6 +119,10 @@ class TableFile:
     def identifiers(self, name: str) -> Array:
         """A number for each different text in a column, so that 1.10 is not 1.1, or NaN where it is empty."""
         return texts.categories(self._database, self._index[self.resolve([name])[0]])[0]
+
+    def texts(self, name: str) -> list[str]:
+        rows = self._database.run(f"SELECT coalesce(c{self._index[name]}::VARCHAR, '') FROM cells")
+        return [text for (text,) in rows.fetchall()]
 
     def numbers(self, names: Sequence[str]) -> Array:
         """The named columns as float64, rows by columns, with NaN where a cell is missing."""

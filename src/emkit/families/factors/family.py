@@ -199,7 +199,7 @@ class Factors(Family):
         return constraint.on_edge(params["noise_variances"]) & constraint.free
 
     def on_boundary(self, params: Params) -> str | None:
-        names = [repr(self.columns[j].name) for j in np.flatnonzero(self.heywood_cases(params).any(axis=0))]
+        names = [repr(self.columns[j].name) for j in np.flatnonzero(self.heywood_cases(params).any(axis=0)).tolist()]
         return f"The noise variance of {', '.join(names[:6])} is zero (a Heywood case)." if names else None
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:

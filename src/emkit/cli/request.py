@@ -1,0 +1,26 @@
+"""What `emkit fit` was asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Request:
+    file: Path
+    layout: dict[str, Any]
+    """How to read the file."""
+
+    kind: str
+    options: dict[str, Any]
+    """The flags that only some models take, by name."""
+
+    components: str | None
+    columns: str | None
+    weights: str | None
+    criterion: str
+    seed: int
+    jobs: int | None
+    as_json: bool
+    save: Path | None
+    labels: Path | None
