@@ -1,5 +1,6 @@
 """The commands and their options. The work is imported only once there is some, so that --help is quick."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -38,8 +39,26 @@ def commands(
     """Fit latent-variable models by EM. Exit status: 0 fitted, 1 no usable fit, 2 bad input."""
 
 
+def _as_typed(context: typer.Context) -> str:
+    words = ["emkit", str(context.info_name)]
+    for option in context.command.params:
+        if (given := context.params[str(option.name)]) in (option.default, None, (), []):
+            continue
+        flag = (
+            []
+            if option.param_type_name == "argument"
+            else option.secondary_opts[:1]
+            if given is False
+            else option.opts[:1]
+        )
+        for value in given if isinstance(given, list | tuple) else [given]:
+            words += flag + [str(value)] * (not isinstance(value, bool))
+    return shlex.join(words)
+
+
 @app.command()
 def fit(
+    context: typer.Context,
     file: File,
     components: Annotated[
         str | None,
@@ -96,6 +115,7 @@ def fit(
     jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
     save: Annotated[Path | None, Option(help="Save the model here, for emkit predict.")] = None,
+    report: Annotated[Path | None, Option(help="Write a report here, as one HTML file.")] = None,
     labels: Annotated[Path | None, Option(help="Write the rows here, each with its component.")] = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -113,7 +133,7 @@ def fit(
     with reporting() as terminal:
         from emkit.cli import fitting
 
-        outputs = as_json, save, labels
+        outputs = as_json, save, labels, report, _as_typed(context)
         fitting.run(
             Request(file, layout, kind, options, components, columns, weights, criterion, seed, jobs, *outputs),
             terminal,
@@ -141,6 +161,28 @@ def predict(
         from emkit.cli import predicting
 
         predicting.run(model, file, layout, output, group, column, terminal)
+
+
+@app.command()
+def explore(
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="A table. [default: 200 values with two peaks]")
+    ] = None,
+    columns: Annotated[str | None, Option(help="One or two columns, such as a,b. [default: the first two]")] = None,
+    port: Annotated[int, Option(min=0, max=65535, help="The port on 127.0.0.1. [default: any free one]")] = 0,
+    browser: Annotated[bool, Option("--browser/--no-browser", help="Whether to open the page.")] = True,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip: Skip = None,
+    header: Header = None,
+    encoding: Encoding = None,
+) -> None:
+    """Serve a page, to this machine alone, that steps through EM."""
+    layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
+    with reporting() as terminal:
+        from emkit.cli import exploring
+
+        exploring.run(file, layout, columns, port, browser, terminal)
 
 
 def main() -> None:

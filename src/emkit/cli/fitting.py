@@ -28,7 +28,7 @@ class _Job(NamedTuple):
 
 
 def run(request: Request, terminal: Terminal) -> None:
-    outputs.check_targets([request.file], [request.save, request.labels])
+    outputs.check_targets([request.file], [request.save, request.labels, request.report])
     settings.choice("--criterion", request.criterion, CRITERIA)
     kind, options = choices.checked(request.kind, request.options)
     job = (_of_text if kind == "topics" else _of_table)(request, kind, options, terminal)
@@ -41,11 +41,17 @@ def run(request: Request, terminal: Terminal) -> None:
         if request.as_json
         else outputs.as_text(model, selection)
     )
+    if request.report is not None:  # It is worth having of a failed fit too.
+        from emkit.estimators import reporting
+
+        model._record.source, model._record.unused = request.file.name, job.left_out
+        reporting.write(model, request.report, None, {}, request.command)
     finding = model._record.finding
     if finding is not None and finding.verdict == "degenerate":
         terminal.result(printed)
         raise FitError(
-            "No usable fit was found" + (", so no file was written." if request.save or request.labels else ".")
+            "No usable fit was found"
+            + (", so no model or labels were written." if request.save or request.labels else ".")
         )
     if request.save is not None:
         model.save(request.save)

@@ -24,3 +24,6 @@ class Request:
     as_json: bool
     save: Path | None
     labels: Path | None
+    report: Path | None
+    command: str
+    """As it would be typed."""

@@ -219,6 +219,7 @@ class ComponentEstimator(Estimator):
             raise InputError(
                 "These are not the data, weights and labels that the model was fitted to: the log-likelihood differs."
             )
+        record.observed = observed
         record.analysis = Analysis(problem, Result(state, record.history, record.stop_reason), record.finding)
         return self
 

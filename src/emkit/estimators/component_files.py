@@ -75,7 +75,7 @@ def restore(
         registry.restored(saved["family"], own),
         design,
         bool(saved["grouped"]),
-        saved["extras"],
+        saved.get("extras", {}),
     )
     fitted = assemble(names, n_features, layout, box)
     fitted.group = saved["group"] and str(saved["group"])

@@ -89,7 +89,11 @@ class FittedComponents(Fitted):
             f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()
         ]
         record.notes += [] if design is None else covariates.constant_predictors(design)
-        self.record = record
+        # A computed response is made anew from the table as it came.
+        table = (
+            observed.table.of_columns(self.names) if self.names and self.layout.computed_response else observed.table
+        )
+        self.record, record.observed = record, replace(observed, table=table)
 
     def _search(
         self, problem: Problem, rules: Settings, effort: Effort, given: Params, rng: np.random.Generator

@@ -1,5 +1,6 @@
 """Standard errors, intervals, information and verdicts, as methods of anything that has been fitted."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -205,6 +206,22 @@ class Inferences(ABC):
             else:
                 entries += self._entries(name, level)
         return Summary(self._title(), list(self._facts()), entries, notes + record.notes, level)
+
+    def plot(self, X: Any = None, *, kind: str = "auto", columns: Any = None, ax: Any = None, **given: Any) -> Any:
+        """Draw the model over X, or else over the data of the fit. Returns Matplotlib axes, or an array of them.
+
+        `kind` is "trace" for the convergence or, as suits the model, "histogram", "ellipses", "pairs", "profile",
+        "states", "band", "words" or "loadings". Other keywords, such as `y` or `groups`, go with X.
+        """
+        from emkit.estimators import plotting
+
+        return plotting.draw(plotting.Canvas(ax), self, X, kind, columns, given)
+
+    def report(self, path: str | os.PathLike[str], X: Any = None, **given: Any) -> None:
+        """Write the fit as one HTML file that can be read offline. X is needed only if the model has been loaded."""
+        from emkit.estimators import reporting
+
+        reporting.write(self, path, X, given)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
         record, size = self._record, self._size

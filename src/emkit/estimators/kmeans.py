@@ -117,7 +117,13 @@ class KMeans(Estimator):
         record = Record.of(problem, result, finding, problem.n_passes)
         history = -unit * model.inertia(record.history, rows.n)
         record = replace(
-            record, log_likelihood=np.nan, history=history, n=unit * rows.n, analysis=None, refusal=_NO_ERRORS
+            record,
+            log_likelihood=np.nan,
+            history=history,
+            n=unit * rows.n,
+            analysis=None,
+            refusal=_NO_ERRORS,
+            observed=observed,
         )
         record.diagnosis = finding or Diagnosis("maximum", "No row is nearer to another centre.")
         inertia, known = unit * result.state.stats.inertia, self.get_params(deep=False)
@@ -137,6 +143,9 @@ class KMeans(Estimator):
         if isinstance(start, Mapping | None):
             return model.space.read_valid(start or {}, "start" if isinstance(self.init, str) else "init")
         return model.from_partition(rows, start_labels(start, observed.table, model.n_components))
+
+    def _observe_again(self, X: Any, sample_weight: Any) -> Observations:
+        return Observations.read(self._table(X), sample_weight, None, 1, "frequency")
 
     def _new_rows(self, X: Any) -> Rows:
         return Rows(self._table(X).complete_numbers().values)

@@ -23,6 +23,7 @@ from emkit.parameters import Space
 
 FORMAT, VERSION = "emkit-model", 2
 LARGEST_FILE = 1 << 30
+_UNSAVED = ("analysis", "observed", "selection", "source", "unused")
 KINDS = {
     "BayesianGaussianMixture": "bayesian_mixture",
     "FactorAnalysis": "factor_analysis",
@@ -113,11 +114,11 @@ def load(
 
 def _migrated(model: dict[str, Any], version: Any) -> dict[str, Any]:
     """Version 1 had no covariates, and groups only for an HMM."""
-    return {"design": None, "grouped": False, "group": None, "extras": {}} | model if version == 1 else model
+    return {"design": None, "grouped": False, "group": None} | model if version == 1 else model
 
 
 def describe_record(record: Record) -> dict[str, Any]:
-    described = {name: value for name, value in vars(record.detached()).items() if name != "analysis"}
+    described = {name: value for name, value in vars(record.detached()).items() if name not in _UNSAVED}
     return described | {name: asdict(described[name]) for name in ("finding", "diagnosis", "errors") if described[name]}
 
 

@@ -6,6 +6,7 @@ import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from emkit.arrays import Array
 from emkit.data.rows import Rows
@@ -15,6 +16,7 @@ from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.stopping import StopReason
 from emkit.errors import FitWarning, InferenceError
+from emkit.estimators.observations import Observations
 from emkit.inference.analysis import Analysis, Errors
 from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
 
@@ -45,6 +47,16 @@ class Record:
 
     variational: bool = False
     """If so, `history` is of a lower bound, and the log-likelihood is NaN."""
+
+    observed: Observations | None = None
+    """The data as they came, for plots."""
+
+    selection: Any = None
+    """The one that chose this fit."""
+
+    source: str = ""
+    unused: dict[str, str] = field(default_factory=dict)
+    """The name of the file that the data came from, and its columns that were not used, each with the reason."""
 
     @classmethod
     def of(cls, problem: Problem, result: Result, finding: Diagnosis | None, n_passes: int) -> "Record":
@@ -123,7 +135,7 @@ class Record:
 
     def detached(self) -> "Record":
         self.infer_if_cheap(1e10)
-        return replace(self, analysis=None)
+        return replace(self, analysis=None, observed=None, selection=None)
 
     def warn(self, stopped_on_purpose: bool) -> None:
         if self.finding is None or (self.finding.verdict == "not_converged" and stopped_on_purpose):

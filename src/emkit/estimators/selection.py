@@ -1,6 +1,7 @@
 """Choosing among the settings of an estimator."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from itertools import product
@@ -22,7 +23,8 @@ MOST_CANDIDATES = 5000
 class Selection:
     """The result of `emkit.select`."""
 
-    def __init__(self, candidates: list[Candidate], criterion: str) -> None:
+    def __init__(self, candidates: list[Candidate], criterion: str, asked: dict[str, Any]) -> None:
+        self._asked = asked
         ranked = sorted(candidates, key=lambda c: (bool(c.left_out), c.figures.get(criterion, math.inf)))
         self.criterion = criterion
         self.best_estimator_: Any = ranked[0].estimator
@@ -44,16 +46,35 @@ class Selection:
     def __repr__(self) -> str:
         return self.to_text(10)
 
-    def to_text(self, most: int) -> str:
+    def _cells(self, most: int) -> list[list[str]]:
         kept = [row for row in self.rows_ if not row["left_out"]]
         shown = ("log_likelihood", "lower_bound", "n_parameters", self.criterion, "entropy")
         names = [*self.best_params_, *(name for name in shown if name in kept[0])]
         cells = [[f"{row[n]:.2f}" if isinstance(row[n], float) else str(row[n]) for n in names] for row in kept[:most]]
-        n_out = len(self.rows_) - len(kept)
+        return [names, *cells]
+
+    def to_text(self, most: int) -> str:
+        n_out = sum(bool(row["left_out"]) for row in self.rows_)
         head = f"The best of {len(self.rows_)} candidates by {self.criterion.upper()}" + f" ({n_out} left out)" * (
             n_out > 0
         )
-        return "\n".join([f"{head}:", *aligned([names, *cells], ())])
+        return "\n".join([f"{head}:", *aligned(self._cells(most), ())])
+
+    def plot(self, ax: Any = None) -> Any:
+        """The criterion against the number of components, with a line for each other setting. Returns the axes."""
+        from emkit.presentation.plots.canvas import Canvas
+
+        return self._draw(Canvas(ax))
+
+    def _draw(self, canvas: Any) -> Any:
+        from emkit.presentation.plots import progress
+
+        progress.criterion(canvas, self.rows_, list(self.best_params_), self.criterion)
+        return canvas.finished()
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """That of the best estimator, which tells of the choice."""
+        self.best_estimator_.report(path)
 
 
 def select(
@@ -87,9 +108,10 @@ def select(
     estimators: list[tuple[dict[str, Any], Any]] = [
         (changes, estimator._with(**changes)) for changes in _combinations(grid)
     ]
+    asked = grid | ({} if criterion == "auto" else {"criterion": criterion}) | ({} if cv == 5 else {"cv": cv})
     if isinstance(estimator, TopicModel):
         return _chosen(
-            *topic_contest.ranked(estimators, X, sample_weight, criterion, settings.whole("cv", cv, 2), progress)
+            *topic_contest.ranked(estimators, X, sample_weight, criterion, settings.whole("cv", cv, 2), progress), asked
         )
     criterion = criterion_for(criterion, variational=hasattr(estimator, "mean_precision_prior"))
     largest = max((own for _, own in estimators), key=lambda own: own._k)
@@ -111,11 +133,12 @@ def select(
     if "noise" not in grid and not getattr(estimator, "noise", True):
         contest.try_noise(progress)
     contest.decide()
-    return _chosen(contest.candidates, criterion)
+    return _chosen(contest.candidates, criterion, asked)
 
 
-def _chosen(candidates: list[Candidate], criterion: str) -> Selection:
-    selection = Selection(candidates, criterion)
+def _chosen(candidates: list[Candidate], criterion: str, asked: dict[str, Any]) -> Selection:
+    selection = Selection(candidates, criterion, asked)
+    selection.best_estimator_._record.selection = selection
     selection.best_estimator_._warn()
     return selection
 

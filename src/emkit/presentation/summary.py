@@ -46,7 +46,7 @@ class Summary:
     level: float
     heading: str = "estimate"
 
-    def _table(self) -> list[list[str]]:
+    def table(self) -> list[list[str]]:
         tail = (1 - self.level) / 2
         rows = [
             ["", "estimate", "std err", "z", "P>|z|", f"[{tail:.4g}", f"{1 - tail:.4g}]"],
@@ -64,7 +64,7 @@ class Summary:
     def __str__(self) -> str:
         facts, (header, *body) = (
             aligned([[*row[:2], "", *row[2:]] for row in self._fact_rows()], (0, 3)),
-            aligned(self._table()),
+            aligned(self.table()),
         )
         width = max(map(len, [header, *body, *facts, self.title]))
         notes = [line for note in self.notes for line in textwrap.wrap(printable(note), max(width, 72))]
@@ -83,7 +83,7 @@ class Summary:
                 + "</tr>"
             )
 
-        header, *body = self._table()
+        header, *body = self.table()
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{escape(self.title)}</caption>'
             f"{''.join(line(row, (0, 2)) for row in self._fact_rows())}</table>"

@@ -57,20 +57,24 @@ class Analyser:
 
 class Posterior:
     def __init__(self, analyser: Analyser, rows: Rows) -> None:
-        self.analyser, self.residuals, q = analyser, rows.numbers - analyser.mean, analyser.q
+        self.analyser, self._deviations, q = analyser, rows.numbers - analyser.mean, analyser.q
         self.known = rows.derived("known", lambda rows: 1.0 - np.isnan(rows.numbers)) if rows.gaps else None
         self.log_volumes: Array | float
         if self.known is None:
             self.covariances, regression, self.log_volumes = analyser.for_whole_rows
-            self.factors = self.residuals @ regression
-            self.residuals -= self.factors @ analyser.loadings.T
+            self.factors = self._deviations @ regression
             return
-        np.copyto(self.residuals, 0, where=self.known == 0)
+        np.copyto(self._deviations, 0, where=self.known == 0)
         precisions = (self.known @ analyser.column_precisions).reshape(-1, q, q) + np.eye(q)
         self.covariances = np.linalg.inv(precisions)
         self.log_volumes = np.linalg.slogdet(precisions)[1] + self.known @ analyser.log_noise
-        self.factors = (self.covariances @ (self.residuals @ analyser.weighted)[..., None])[..., 0]
-        self.residuals -= self.factors @ analyser.loadings.T * self.known
+        self.factors = (self.covariances @ (self._deviations @ analyser.weighted)[..., None])[..., 0]
+
+    @cached_property
+    def residuals(self) -> Array:
+        """They are zero in the gaps."""
+        fitted = self.factors @ self.analyser.loadings.T
+        return np.subtract(self._deviations, fitted if self.known is None else fitted * self.known, out=fitted)
 
     @cached_property
     def _squares(self) -> Array:

@@ -1,0 +1,43 @@
+"""The work of `emkit explore`."""
+
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from emkit.cli.terminal import Terminal
+from emkit.data.files import read_table
+from emkit.errors import InputError
+from emkit.explorer.sample import Sample
+from emkit.explorer.server import server
+
+
+def run(
+    file: Path | None, layout: dict[str, Any], columns: str | None, port: int, browse: bool, terminal: Terminal
+) -> None:
+    if file is None and columns is not None:
+        raise InputError("--columns needs a FILE.")
+    with server(Sample.built_in() if file is None else _read(file, layout, columns, terminal), port) as listening:
+        address = f"http://127.0.0.1:{listening.port}/"
+        terminal.result(address)
+        terminal.say("The explorer is at that address. Stop it with Ctrl-C.")
+        if browse:
+            webbrowser.open(address)
+        with suppress(KeyboardInterrupt):
+            listening.serve_forever()
+
+
+def _read(file: Path, layout: dict[str, Any], columns: str | None, terminal: Terminal) -> Sample:
+    source = read_table(file, **layout)
+    names = (
+        source.resolve([columns] if columns in source.names else columns.split(","))
+        if columns
+        else source.measurements()[0][:2]
+    )
+    if not 1 <= len(names) <= 2:
+        raise InputError(
+            "The explorer takes one or two columns of numbers. Name them with --columns, from: "
+            f"{', '.join(source.names)}."
+        )
+    terminal.say(f"Using: {', '.join(names)}")
+    return Sample.of(source.table(names), file.name)

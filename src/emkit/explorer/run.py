@@ -1,0 +1,111 @@
+"""Where a run stands. The page keeps this and sends it back, so that the server keeps nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Params
+from emkit.engine.problem import Problem
+from emkit.errors import InputError
+from emkit.estimators import settings
+from emkit.explorer.sample import Sample
+from emkit.families import Gaussian
+from emkit.families.gaussian.moments import diagonals
+from emkit.models.mixture import Mixture
+
+MOST_COMPONENTS, MOST_ITERATIONS = 6, 3000
+ASSIGNMENTS = ("soft", "hard", "kmeans")
+
+
+@dataclass(frozen=True)
+class Rules:
+    k: int = 2
+    assignment: str = "soft"
+    accelerate: bool = False
+    guard: bool = False
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any]) -> "Rules":
+        return cls(
+            settings.whole("k", given["k"], 1, MOST_COMPONENTS),
+            settings.choice("assignment", given["assignment"], ASSIGNMENTS),
+            settings.switch("accelerate", given["accelerate"]),
+            settings.switch("guard", given["guard"]),
+        )
+
+    @property
+    def jumps(self) -> bool:
+        return self.accelerate and self.assignment == "soft"
+
+
+@lru_cache(maxsize=64)
+def _model(sample: Sample, k: int, assignment: str, guard: bool) -> Mixture:
+    """k-means is hard assignment with equal weights and one variance."""
+    family = Gaussian("EII" if assignment == "kmeans" else "full").adapted(
+        sample.rows, sample.columns, k, {} if guard else None
+    )
+    fixed = {"weights": np.full(k, 1 / k)} if assignment == "kmeans" else None
+    return Mixture(family.bound(k, sample.columns), fixed=fixed, hard=assignment != "soft", n_jobs=1)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Some rules on some rows."""
+
+    sample: Sample
+    rules: Rules
+
+    @property
+    def model(self) -> Mixture:
+        return _model(self.sample, self.rules.k, self.rules.assignment, self.rules.guard)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return Problem(self.model, self.sample.rows)
+
+    def suited(self, given: Any) -> Params:
+        """Parameters from the page, which may have been made under another assignment."""
+        k, d = self.rules.k, len(self.sample.columns)
+        params = {name: np.array(given[name], float) for name in ("weights", "means", "covariances")}
+        wanted, covariances = self.model.parameters["covariances"].shape, params["covariances"]
+        if self.rules.assignment == "kmeans" and np.ptp(covariances) + (covariances.shape != wanted):
+            params["covariances"] = np.full(wanted, diagonals(covariances).mean())
+        elif covariances.shape == (k, d) != wanted:
+            params["covariances"] = covariances[:, :, None] * np.eye(d)
+        params = self.model.space.read_valid(params, "the page's parameters")
+        low, high = self.sample.ranges.T
+        if (
+            not (diagonals(params["covariances"]) > 0).all()
+            or (np.abs(params["means"] - low) > 10 * (high - low)).any()
+        ):
+            raise InputError("The variances must be positive, and the means near the data.")
+        return self.model.space.impose(params) if self.rules.assignment == "kmeans" else params
+
+
+@dataclass(frozen=True)
+class Position:
+    params: Params
+    held: Params | None = None
+    """Where the responsibilities were last worked out."""
+
+    after: str = "start"
+    """Or "e", "m" or "end"."""
+
+    anchor: Params | None = None
+    since: int = 0
+    """A jump goes by the steps before it. They are taken again, from the `anchor` this many iterations back."""
+
+    @classmethod
+    def read(cls, given: Mapping[str, Any], setting: Setting) -> "Position":
+        params, held, anchor = (given[name] and setting.suited(given[name]) for name in ("params", "held", "anchor"))
+        after = settings.choice("after", given["after"], ("start", "e", "m", "end"))
+        return cls(
+            setting.suited(params),
+            held or None,
+            after,
+            anchor or None,
+            settings.whole("since", given["since"], 0, MOST_ITERATIONS),
+        )

@@ -1,0 +1,107 @@
+"""The explorer's server. It listens on loopback alone, and serves three files and two questions."""
+
+import json
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from flask import Flask, Response, abort, request
+from werkzeug.serving import BaseWSGIServer, make_server
+
+from emkit.errors import InputError
+from emkit.estimators.persistence import plain
+from emkit.explorer import starts, steps, view
+from emkit.explorer.run import Position, Rules, Setting
+from emkit.explorer.sample import Sample
+
+LARGEST_REQUEST = 32_768
+_FILES = {
+    "/": ("index.html", "text/html"),
+    "/style.css": ("style.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+    "/charts.js": ("charts.js", "text/javascript"),
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_STARTS: dict[str, Callable[[Setting], Any]] = {
+    "first": starts.first,
+    "bad": starts.bad,
+    "collapsing": starts.collapsing,
+}
+_STEPS = {"e": steps.e_step, "m": steps.m_step, "place": lambda _, position: Position(position.params)}
+
+
+def answer(sample: Sample, asked: Any) -> dict[str, Any]:
+    """The position after an action, what to draw of it, and the log-likelihood after each iteration on the way."""
+    setting, action = Setting(sample, Rules.read(asked["rules"])), asked["action"]
+    trace: list[float] = []
+    if action in _STARTS:
+        position = Position(_STARTS[action](setting))
+    elif action == "end":
+        position, trace = steps.to_the_end(setting, Position.read(asked["position"], setting))
+    else:
+        position = _STEPS[action](setting, Position.read(asked["position"], setting))
+    shown = view.described(setting, position)
+    return {"position": asdict(position), "view": shown, "trace": [shown["log_likelihood"]] if action == "m" else trace}
+
+
+def _as_json(value: Any, status: int = 200) -> Response:
+    return Response(json.dumps(plain(value), separators=(",", ":")), status, mimetype="application/json")
+
+
+def application(sample: Sample) -> Flask:
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = LARGEST_REQUEST
+
+    @app.before_request
+    def refuse_strangers() -> None:
+        """Another site can reach loopback through the user's browser, but cannot hide its name."""
+        host, origin = request.headers.get("Host"), request.headers.get("Origin")
+        own = {f"{name}:{request.environ['SERVER_PORT']}" for name in ("127.0.0.1", "localhost")}
+        if host not in own or origin not in (None, f"http://{host}"):
+            abort(403)
+
+    @app.after_request
+    def add_headers(response: Response) -> Response:
+        response.headers.update(_HEADERS)
+        return response
+
+    def own_file() -> Response:
+        name, kind = _FILES[request.path]
+        return Response(files("emkit.explorer").joinpath("static", name).read_bytes(), mimetype=kind)
+
+    for path in _FILES:
+        app.add_url_rule(path, view_func=own_file)
+
+    @app.get("/data")
+    def data() -> Response:
+        return _as_json(sample.described())
+
+    @app.post("/act")
+    def act() -> Response:
+        try:
+            asked = request.get_json()
+            with np.errstate(all="ignore"):
+                return _as_json(answer(sample, asked))
+        except InputError as refusal:  # The page's own buttons can lead here, so the browser is not told of an error.
+            return _as_json({"refusal": str(refusal)})
+        except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError):
+            return _as_json({"refusal": "The request is not one that the page makes."}, 400)
+
+    return app
+
+
+def server(sample: Sample, port: int = 0) -> BaseWSGIServer:
+    """Bound, but not yet serving. Port 0 is any free one."""
+    logging.getLogger("werkzeug").setLevel(logging.WARNING)
+    for action in ("first", "e"):  # So that the first click does not wait for a kernel.
+        start = answer(sample, {"rules": asdict(Rules()), "action": "first"})["position"]
+        answer(sample, {"rules": asdict(Rules()), "action": action, "position": plain(start)})
+    return make_server("127.0.0.1", port, application(sample), threaded=True)

@@ -1,0 +1,84 @@
+"""The numbers that the page draws for one position."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.engine.loop import Result
+from emkit.engine.stopping import StopReason
+from emkit.engine.walk import Walk
+from emkit.errors import InferenceError
+from emkit.explorer.run import Position, Setting
+from emkit.families.gaussian.moments import diagonals, matrices
+from emkit.inference.analysis import Analysis, quick_finding
+from emkit.models.bound import bound
+from emkit.presentation.histogram import outline
+
+_ALONG = np.linspace(-0.5, 2.25, 23)  # In steps. It has 0 and 1.
+
+
+def described(setting: Setting, position: Position) -> dict[str, Any]:
+    model, rows, params = setting.model, setting.sample.rows, position.params
+    view: dict[str, Any] = {
+        "log_likelihood": model.log_likelihood(params, rows),
+        "sds": np.sqrt(diagonals(params["covariances"])),
+    }
+    view |= _shapes(setting, params)
+    if position.held is not None:
+        shares = _shares(setting, position.held, rows)
+        found = bound(model, params, rows, shares)
+        view |= {"bound": found.lower_bound, "gap": max(found.divergence, 0.0)}
+        view["shares"] = _shares(setting, position.held, setting.sample.drawn).round(3)
+        view["slice"] = _slice(setting, position.held, shares, found.entropy)
+    return view | ({"ending": _ending(setting, params)} if position.after == "end" else {})
+
+
+def _shares(setting: Setting, params: Params, rows: Rows) -> Array:
+    posterior = setting.model.posterior(params, rows)
+    return posterior if setting.model.smooth else np.eye(setting.rules.k)[posterior.argmax(axis=1)]
+
+
+def _shapes(setting: Setting, params: Params) -> dict[str, Any]:
+    if len(setting.sample.columns) == 2:
+        pairs = zip(params["means"], matrices(params["covariances"]), strict=True)
+        return {"ellipses": [[outline(*pair, share) for share in (0.5, 0.95)] for pair in pairs]}
+    low, high = setting.sample.ranges[0]
+    near = params["means"] + np.sqrt(params["covariances"]) * np.linspace(-4, 4, 41)  # A spike must show too.
+    grid = np.unique(np.clip(np.r_[np.linspace(low, high, 160), near.ravel()], low, high))
+    curves = np.exp(setting.model.log_joint(params, Rows(grid[:, None]))).T
+    return {"grid": grid, "curves": curves, "total": curves.sum(axis=0)}
+
+
+def _slice(setting: Setting, held: Params, shares: Array, entropy: float) -> dict[str, Any]:
+    """The likelihood and the bound, along the plain step from where the responsibilities are held."""
+    problem, model, rows = setting.problem, setting.model, setting.sample.rows
+    start = problem.space.flatten(held)
+    step = problem.space.flatten(problem.update(problem.evaluate(held))) - start
+    lines = []
+    for along in _ALONG:
+        params = problem.space.unflatten(start + along * step)
+        if problem.space.inside(params) and diagonals(params["covariances"]).all():
+            lower_bound = np.einsum("ic,ic->", shares, model.log_joint(params, rows)) + entropy
+            lines.append([along, model.log_likelihood(params, rows), lower_bound])
+    return dict(zip(("along", "likelihood", "bound"), np.array(lines).T, strict=True))
+
+
+def _ending(setting: Setting, params: Params) -> dict[str, Any]:
+    problem, walk = setting.problem, Walk(setting.problem, params)
+    state, lengths = walk.state, [walk.step_length]
+    while len(lengths) < 30 and lengths[-1] > 1e-11:
+        walk.step()
+        lengths.append(walk.step_length)
+    result = Result(
+        state, np.array([state.objective]), StopReason.CONVERGED if lengths[0] < 1e-5 else StopReason.MAX_ITER
+    )
+    analysis = Analysis(problem, result, quick_finding(problem, result))
+    diagnosis = analysis.diagnosis
+    ending: dict[str, Any] = {"verdict": diagnosis.verdict, "reason": diagnosis.reason}
+    if diagnosis.verdict == "maximum" and problem.model.smooth and len(lengths) > 2:
+        with suppress(InferenceError):
+            ending |= {"rate": lengths[-2] / lengths[-3], "missing": analysis.information("auto").rate}
+    return ending

@@ -1,0 +1,126 @@
+"""Where pictures are drawn, and what they all share: colours, a quiet frame, and users' text shown as it is."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, ft2font
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from emkit.errors import InputError
+from emkit.presentation.text import printable
+
+# Okabe and Ito's, and then some of Tol's: each pair can be told apart with any common colour blindness.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#44AA99")
+MARKERS = "os^DvP<X>"
+INK, GREY, PALE = "#222222", "#8a8a8a", "#dcdcdc"
+MOST_IN_LEGEND = 12
+_LONGEST_LABEL = 48
+
+
+def colour(component: int) -> str:
+    """Noise, which is -1, is grey."""
+    return GREY if component < 0 else COLOURS[component % len(COLOURS)]
+
+
+def label(name: Any) -> str:
+    text = printable(str(name))
+    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+
+
+class Canvas:
+    """Gives the user's axes, or new ones: on a pyplot figure, or for a report on one that no window shows."""
+
+    def __init__(self, given: Any = None, *, hidden: bool = False) -> None:
+        self.given, self.hidden = None if given is None else np.ravel(given), hidden
+        if self.given is not None and not all(isinstance(ax, Axes) for ax in self.given):
+            raise InputError(f"ax must be Matplotlib axes, or an array of them, but is {given!r:.60}.")
+        self.used: Any = None
+
+    @property
+    def single(self) -> bool:
+        """Whether there is room for only one panel."""
+        return self.given is not None and len(self.given) == 1
+
+    def axes(self, size: tuple[float, float] = (6.4, 3.8)) -> Axes:
+        self.used = self.grid(1, 1, size)[0, 0]
+        return self.used
+
+    def grid(self, n_rows: int, n_columns: int, size: tuple[float, float]) -> Any:
+        if self.given is None:
+            from matplotlib import pyplot
+
+            figure = (Figure if self.hidden else pyplot.figure)(figsize=size, layout="constrained")
+            self.used = figure.subplots(n_rows, n_columns, squeeze=False)
+        elif len(self.given) == n_rows * n_columns:
+            self.used = self.given.reshape(n_rows, n_columns)
+        else:
+            raise InputError(f"This plot needs {n_rows} x {n_columns} axes, but ax has {len(self.given)}.")
+        return self.used
+
+    def panels(self, count: int, most_across: int, size: tuple[float, float]) -> list[Axes]:
+        """`size` is that of each."""
+        across = count if self.given is not None and len(self.given) == count else min(count, most_across)
+        down = -(-count // across)
+        axes = list(self.grid(down, across, (size[0] * across, size[1] * down)).flat)
+        for spare in axes[count:]:
+            spare.set_visible(False)
+        return axes[:count]
+
+    def finished(self) -> Any:
+        for ax in np.ravel(self.used):
+            ax.spines[["top", "right"]].set_visible(False)
+            for text in ax.findobj(Text):
+                as_written(text)
+        return self.used
+
+
+def legend(ax: Axes, entries: Sequence[tuple[Any, str]] | None = None, **placing: Any) -> None:
+    """Above the axes by default, where it hides nothing."""
+    handles, names = zip(*entries, strict=True) if entries else ax.get_legend_handles_labels()
+    if handles:
+        placing = placing or {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+        across = 1 if "bbox_to_anchor" not in placing else max(1, min(len(names), 80 // (max(map(len, names)) + 7)))
+        ax.legend(
+            handles,
+            names,
+            frameon=False,
+            fontsize="small",
+            ncols=across,
+            handlelength=1.5,
+            columnspacing=1.4,
+            **placing,
+        )
+
+
+def as_written(text: Text) -> None:
+    words = text.get_text()
+    if "\\mathdefault" not in words:  # That is how Matplotlib writes its own powers of ten.
+        text.set_parse_math(False)
+        text.set_usetex(False)
+    if not words.isascii():
+        known = text.get_fontfamily()
+        text.set_fontfamily([*known, *sorted({font for letter in words if (font := _font_with(letter))} - set(known))])
+
+
+@cache
+def _font_with(letter: str) -> str | None:
+    """An installed font for a letter, such as a Korean one, that the default font lacks."""
+    if ft2font.FT2Font(font_manager.findfont("DejaVu Sans")).get_char_index(ord(letter)):
+        return None
+    return next((name for name, font in _fonts() if font.get_char_index(ord(letter))), None)
+
+
+@cache
+def _fonts() -> list[tuple[str, Any]]:
+    plain = (
+        entry
+        for entry in font_manager.fontManager.ttflist
+        if (entry.style, entry.weight) == ("normal", 400) and "Last Resort" not in entry.name
+    )
+    files = {entry.name: entry.fname for entry in plain}
+    ranked = sorted(files, key=lambda name: ("Sans" not in name, "Mono" in name, name))
+    return [(name, ft2font.FT2Font(files[name])) for name in ranked]

@@ -1,0 +1,199 @@
+"""One column of a mixture: the data's histogram under the components."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from emkit.arrays import Array
+from emkit.presentation.histogram import bin_edges
+from emkit.presentation.plots.canvas import (
+    GREY,
+    INK,
+    MARKERS,
+    MOST_IN_LEGEND,
+    PALE,
+    Canvas,
+    as_written,
+    colour,
+    label,
+    legend,
+)
+from emkit.presentation.plots.components import Components
+
+_MOST_LEVELS, _MOST_PANELS = 30, 12
+
+
+def histogram(canvas: Canvas, view: Components, columns: list[int]) -> None:
+    """A panel for each column."""
+    if len(columns) == 1 or canvas.single:
+        legend(ax := canvas.axes(), draw_column(ax, view, columns[0]))
+        return
+    axes = canvas.panels(len(columns := columns[:_MOST_PANELS]), 3, (2.7, 2.3))
+    for ax, j in zip(axes, columns, strict=True):
+        draw_column(ax, view, j)
+    key_for_figure(axes[0], view)
+
+
+def key_for_figure(ax: Axes, view: Components) -> None:
+    shown = view.shown[:MOST_IN_LEGEND]
+    handles = [ax.plot([], [], color=colour(c), marker=MARKERS[c % len(MARKERS)], markersize=4)[0] for c in shown]
+    place: Any = "upper right" if ax.figure.get_layout_engine() is None else "outside upper center"
+    key = ax.figure.legend(
+        handles, list(map(view.caption, shown)), loc=place, ncols=min(len(shown), 4), frameon=False, fontsize="small"
+    )
+    for text in key.get_texts():
+        as_written(text)
+
+
+def draw_column(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
+    """Returns the entries for a legend."""
+    column = view.columns[j]
+    ax.set_xlabel(label(column.name))
+    if column.levels:
+        return _levels(ax, view, j)
+    counted = view.family is not None and not view.family.family_of(j).continuous
+    low, high = view.span(j)
+    if counted:
+        edges = bin_edges(low, high, 1e9 if high - low < 70 else len(view.rows or ()), 1.0)
+        grid = np.unique(np.round(np.linspace(edges[0] + 0.5, edges[-1] - 0.5, 300)))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
+        edges = _edges(view, j, low, high)
+        margin = (edges[-1] - edges[0]) / 25
+        grid = _grid(view, j, edges[0] - margin, edges[-1] + margin)
+    entries, tallest = _bars(ax, view, j, edges) if view.rows is not None else ([], np.inf)
+    ax.set_ylabel("probability" if counted else "density")
+    if view.family is None:
+        lines = [ax.axvline(view.params["means"][c, j], color=colour(c)) for c in view.shown]
+        return list(zip(lines, map(view.caption, view.shown), strict=True))[:MOST_IN_LEGEND] + entries
+    curves, dots = view.marginals(j, grid), {"marker": "o", "markersize": 3.5} if counted and len(grid) < 50 else {}
+    total = curves.sum(axis=0) + (view.noise[0] / (view.noise[2][j] - view.noise[1][j]) if view.noise else 0)
+    lines = [ax.plot(grid, curves[c], color=colour(c), linewidth=1.8, **dots)[0] for c in view.shown]
+    keys = list(zip(lines, map(view.caption, view.shown), strict=True))[:MOST_IN_LEGEND]
+    if len(lines) > 1 or view.noise:
+        keys.append((ax.plot(grid, total, color=INK, linewidth=1.1, linestyle=(0, (4, 2)))[0], "mixture"))
+    ax.set_ylim(0, 1.06 * max(min(total.max(), 3 * tallest), tallest if tallest < np.inf else 0))
+    return keys + entries
+
+
+def _grid(view: Components, j: int, low: float, high: float) -> Array:
+    """Dense around each component too, so that a narrow one is not stepped over."""
+    grid = np.linspace(low, high, 400)
+    if view.family is None or len(view.weights) > 30:
+        return grid
+    drawn = view.family.sample(view.params, np.full(len(view.weights), 25), np.random.default_rng(0))[:, j]
+    return np.unique(np.r_[grid, drawn[(drawn > low) & (drawn < high) & (drawn != 0)]])
+
+
+def _ends(view: Components, j: int) -> tuple[Array, Array, Array]:
+    """Of the cells that are not missing, with their shares."""
+    assert view.rows is not None
+    lower = np.asarray(view.rows.values[:, j], float)
+    upper, known = lower if view.rows.upper is None else view.rows.upper[:, j], ~np.isnan(lower)
+    weights = view.rows.weight_of_each[known]
+    return lower[known], upper[known], weights / (weights.sum() or 1)
+
+
+def _edges(view: Components, j: int, low: float, high: float) -> Array:
+    if view.rows is None:
+        return np.array([low, high])
+    lower, upper, _ = _ends(view, j)
+    if (upper > lower).all() and len(own := np.unique(np.r_[lower, upper])) < 200:  # They came in bins.
+        own, width = own[np.isfinite(own)], (high - low) / len(own)
+        return np.r_[
+            [own[0] - width] * np.isinf(lower).any().item(), own, [own[-1] + width] * np.isinf(upper).any().item()
+        ]
+    edges = bin_edges(
+        low, high, view.rows.n if view.rows.frequencies else len(lower), view.columns[j].step * (upper == lower).all()
+    )
+    below, above = (np.isinf(end).any() * max(2, len(edges) // 8) for end in (lower, upper))
+    width = edges[1] - edges[0]
+    edges = np.r_[edges[0] - width * np.arange(below, 0, -1), edges, edges[-1] + width * np.arange(1, above + 1)]
+    positive = view.family is not None and view.family.family_of(j).restricted
+    return np.unique(np.maximum(edges, 0)) if positive and low >= 0 else edges
+
+
+def _bars(ax: Axes, view: Components, j: int, edges: Array) -> tuple[list[tuple[Any, str]], float]:
+    lower, upper, shares = _ends(view, j)
+    widths, exact, entries = np.diff(edges), lower == upper, []
+    if (
+        view.family is not None
+        and (own := view.family.family_of(j)).continuous
+        and own.name.startswith("zero_inflated")
+    ):
+        zeros = exact & (lower == 0)
+        entries.append((ax.plot([], [], " ")[0], f"zeros, not shown ({shares[zeros].sum():.0%})"))
+        shares = shares * ~zeros
+    open_ended = np.isinf(lower) | np.isinf(upper)
+    heights = np.histogram(lower[exact], edges, weights=shares[exact])[0]
+    heights = (heights + _spread(view, j, edges, *(a[~exact & ~open_ended] for a in (lower, upper, shares)))) / widths
+    ax.stairs(heights, edges, fill=True, color=PALE, linewidth=0)
+    if open_ended.any():
+        stacked = heights + _spread(view, j, edges, lower[open_ended], upper[open_ended], shares[open_ended]) / widths
+        patch = ax.stairs(
+            stacked, edges, baseline=heights, fill=True, facecolor="none", edgecolor=GREY, hatch="////", linewidth=0
+        )
+        entries.append((patch, f"censored ({shares[open_ended].sum():.0%})"))
+        heights = stacked
+    return entries, float(heights.max())
+
+
+def _spread(view: Components, j: int, edges: Array, lower: Array, upper: Array, shares: Array) -> Array:
+    """Intervals are shared out over the bins: evenly, or if they start in many places, as the model expects."""
+    if not len(lower):
+        return np.zeros(len(edges) - 1)
+    grid = np.linspace(edges[0], edges[-1], 2000)
+    cumulative, total = grid - grid[0], grid[-1] - grid[0]
+    if view.family is not None and np.isinf(lower + upper).all() and len(np.unique(np.r_[lower, upper])) > 6:
+        cumulative = np.cumsum(view.marginals(j, grid).sum(axis=0) + 1e-300) * (grid[1] - grid[0])
+        total = max(1.0, cumulative[-1])
+    starts, stops, marks = (
+        np.interp(x, grid, cumulative, right=total) for x in (lower, upper, np.minimum(edges, grid[-1]))
+    )
+    rates = shares / np.maximum(stops - starts, 1e-9 * total)
+    return np.diff([rates @ (np.clip(mark, starts, stops) - starts) for mark in marks])
+
+
+def _levels(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
+    levels, shown = view.columns[j].levels[:_MOST_LEVELS], view.shown
+    positions, width = np.arange(len(levels)), 0.8 / len(shown)
+    chances = view.marginals(j, positions.astype(float)) / (view.weights[:, None] + 1e-300)
+    bars = [
+        ax.bar(positions - 0.4 + width * (i + 0.5), chances[c], width, color=colour(c)) for i, c in enumerate(shown)
+    ]
+    names = [label(level)[:16] for level in levels]
+    ax.set_xticks(positions, names, **{"rotation": 45, "ha": "right"} if sum(map(len, names)) > 24 else {})
+    ax.set_ylabel("probability in the component")
+    return list(zip(bars, map(view.caption, shown), strict=True))[:MOST_IN_LEGEND]
+
+
+def profiles(canvas: Canvas, view: Components, columns: list[int]) -> None:
+    """The probabilities of the categories in each class. Of two levels, only the second is shown."""
+    assert view.family is not None
+    wanted = {view.columns[j].name: view.columns[j] for j in columns}
+    lines = [
+        (name, f"{name} = {level}" if wanted[name].levels else str(name), values)
+        for name, level, values in view.family.profile(view.params)
+        if name in wanted and (level in wanted[name].levels[len(wanted[name].levels) == 2 :] or level == "probability")
+    ][:60]
+    if not lines:
+        histogram(canvas, view, columns)
+        return
+    ax, several = canvas.axes((6.4, 1.3 + 0.24 * len(lines))), len(lines) > len(wanted)
+    heights = np.arange(len(lines)) + 0.6 * several * np.cumsum([0] + [a[0] != b[0] for a, b in pairwise(lines)])
+    ax.hlines(heights, 0, 1, color=PALE, linewidth=0.7, zorder=0)
+    table, entries = np.array([line[2] for line in lines]), []
+    for c in view.shown:
+        style = {
+            "marker": MARKERS[c % len(MARKERS)],
+            "markersize": 5.5,
+            "linewidth": 0 if several else 1,
+            "clip_on": False,
+        }
+        entries.append((ax.plot(table[:, c], heights, color=colour(c), **style)[0], view.caption(c)))
+    ax.set_yticks(heights, [label(line[1]) for line in lines])
+    ax.set(xlim=(-0.02, 1.02), ylim=(heights[-1] + 0.7, -0.7), xlabel="probability in the class")
+    legend(ax, entries[:MOST_IN_LEGEND])

@@ -1,0 +1,76 @@
+"""How a fit converged, and how the candidates of a selection compare."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from emkit.arrays import Array
+from emkit.presentation.plots.canvas import COLOURS, GREY, INK, MARKERS, PALE, Canvas, colour, label, legend
+
+_MOST_COLOURED = 5
+
+
+def trace(canvas: Canvas, history: Array, objective: str) -> None:
+    """The gain of each iteration. At a steady rate these lie on a line, and fall with the square of the rate."""
+    ax, gains = canvas.axes((6.4, 3.2)), np.diff(history)
+    steps = np.flatnonzero(gains > 1e-14 * (1 + np.abs(history[1:])))
+    ax.set(xlabel="iteration", ylabel=f"gain in {objective}")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if not len(steps):
+        ax.text(0.5, 0.5, "No iteration had anything left to gain.", transform=ax.transAxes, ha="center", color=GREY)
+        return
+    line = ax.semilogy(steps + 1, gains[steps], color=COLOURS[0], marker="o" if len(steps) < 80 else "", markersize=4)[
+        0
+    ]
+    entries = [(line, f"{objective} {history[-1]:,.3f}")]
+    if len(late := steps[len(steps) // 2 :] if len(steps) > 5 else steps) > 2:
+        slope, height = np.polyfit(late, np.log(gains[late]), 1)
+        fitted = ax.plot(late + 1, np.exp(height + slope * late), color=INK, linewidth=1, linestyle=(0, (4, 2)))[0]
+        entries.append((fitted, f"rate {np.exp(slope / 2):.3g}: the share of the error that an iteration leaves"))
+    legend(ax, entries)
+
+
+def criterion(canvas: Canvas, rows: Sequence[Mapping[str, Any]], settings: list[str], name: str) -> None:
+    """`rows` come best first. There is a line for each combination of the other settings."""
+    ax, kept = canvas.axes(), [row for row in rows if not row["left_out"]]
+    along = "n_components" if "n_components" in settings else next(iter(settings), None)
+    values = [row.get(along or "", "") for row in kept]
+    numeric = all(isinstance(value, int | float | np.number) for value in values)
+    places = values if numeric else [sorted(set(map(str, values))).index(str(value)) for value in values]
+    lines: dict[str, list[tuple[float, float]]] = {}
+    for place, row in zip(places, kept, strict=True):
+        others = ", ".join(
+            str(row[other]) if other == "covariance_type" else f"{other}={row[other]}"
+            for other in settings
+            if other != along
+        )
+        lines.setdefault(others, []).append((place, row[name]))
+    entries = []
+    for rank, (others, points) in enumerate(lines.items()):
+        style: Any = {
+            "color": colour(rank),
+            "marker": MARKERS[rank % len(MARKERS)],
+            "markersize": 5,
+            "zorder": 3 - rank / 1e4,
+        }
+        style = style if rank < _MOST_COLOURED else {"color": PALE, "linewidth": 1, "zorder": 1}
+        line = ax.plot(*np.array(sorted(points)).T, linestyle="-" if numeric else "none", **style)[0]
+        entries += [(line, label(others) if rank < _MOST_COLOURED else "the others")] * (
+            bool(others) and rank <= _MOST_COLOURED
+        )
+    best = ax.plot(places[0], kept[0][name], "o", markersize=13, markerfacecolor="none", color=INK, zorder=4)[0]
+    if not numeric:
+        ax.set_xticks(range(len(set(places))), [label(value) for value in sorted(set(map(str, values)))])
+    elif all(value == int(value) for value in values):
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    shown = {"cv": "held-out deviance", "bound": "-2 x lower bound"}.get(name, name.upper())
+    ax.set(
+        xlabel="number of components" if along == "n_components" else along or "", ylabel=f"{shown} (smaller is better)"
+    )
+    # The worst candidates would squeeze the contenders into a line.
+    scores = np.array([row[name] for row in kept])
+    if len(scores) > 12 and (reach := 3 * (np.median(scores) - scores[0])) > 0 and scores.max() > scores[0] + reach:
+        ax.set_ylim(scores[0] - 0.07 * reach, scores[0] + reach)
+    legend(ax, [*entries, (best, "chosen")])

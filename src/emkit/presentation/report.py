@@ -1,0 +1,82 @@
+"""A fit as one HTML file, which needs nothing else to be read."""
+
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+from markupsafe import Markup
+
+from emkit.data.atomic import replacing
+from emkit.inference.verdict import Diagnosis
+from emkit.presentation.summary import Summary
+
+_IN_PLAIN_WORDS = {
+    "maximum": "The fit reached a proper maximum.",
+    "boundary": "The fit reached a maximum, but with some estimates at the edge of what the model allows.",
+    "not_identified": "The data cannot tell some estimates apart: other values fit them just as well.",
+    "saddle": "The fit stopped at a point that is not a maximum. Do not rely on it.",
+    "not_converged": "The fit stopped before it reached a maximum. Do not rely on it.",
+    "degenerate": "Part of the model has collapsed onto a few rows, which flatters the fit. Do not use it.",
+    None: "The fit converged and passed the quick checks. The model is too large for the full ones to be run unasked.",
+}
+
+
+class Grid(NamedTuple):
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+
+class Picture(NamedTuple):
+    axes: Any
+    caption: str
+
+
+@dataclass(frozen=True)
+class Report:
+    summary: Summary
+    diagnosis: Diagnosis | None
+    data: str
+    columns: Grid | None
+    choice: str
+    candidates: Grid | None
+    comparison: Picture | None
+    pictures: list[Picture]
+    trace: Picture
+    call: str
+    call_note: str
+    version: str
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        environment = jinja2.Environment(
+            autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        )
+        template = environment.from_string(files("emkit.presentation").joinpath("report.html").read_text("utf-8"))
+        header, *rows = self.summary.table()
+        verdict = self.diagnosis.verdict if self.diagnosis else None
+        notes = [note for note in self.summary.notes if not note.startswith("Verdict:")]
+        page = template.render(
+            **vars(self),
+            verdict=verdict,
+            plainly=_IN_PLAIN_WORDS[verdict],
+            estimates=Grid(header, rows),
+            notes=notes,
+            svg=_svg,
+        )
+        with replacing(path) as scratch:
+            scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _svg(axes: Any) -> Markup:
+    """Text stays text, which Matplotlib escapes, and which the reader's own fonts then show in any script."""
+    figure, text = (axes.flat[0] if hasattr(axes, "flat") else axes).figure, io.StringIO()
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "emkit"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure.savefig(text, format="svg", dpi=130, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return Markup(text.getvalue()[text.getvalue().index("<svg") :])
