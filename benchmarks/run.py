@@ -18,6 +18,7 @@ NAMES = [
     "experts",
     "variational",
     "topics",
+    "seeing",
     "choice_of_k",
     "intervals",
 ]

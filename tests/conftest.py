@@ -1,9 +1,12 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+os.environ["MPLBACKEND"] = "agg"
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared" / "reference"
@@ -36,3 +39,10 @@ def reference():
 @pytest.fixture
 def faithful():
     return pd.read_csv(ROOT / "examples" / "faithful.csv")
+
+
+@pytest.fixture(autouse=True)
+def _no_figures_left_open():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

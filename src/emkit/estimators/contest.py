@@ -173,6 +173,8 @@ class Contest:
         record = estimator._record
         if earlier is not None:
             record.n_passes += earlier.record.n_passes
+            if abs(record.history[0] - earlier.record.history[-1]) < 1e-6:  # It only went on from there.
+                record.history = np.r_[earlier.record.history[:-1], record.history]
         degenerate = record.finding is not None and record.finding.verdict == "degenerate"
         candidate.left_out = f"degenerate: {record.finding.reason}" if degenerate else ""
         if earlier is None or abs(earlier.record.history[-1] - record.history[-1]) > 1e-6 or not candidate.figures:

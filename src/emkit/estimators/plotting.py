@@ -82,7 +82,7 @@ def draw(canvas: Canvas, estimator: Any, X: Any, kind: str, columns: Any, given:
         _band(canvas, estimator, _observed(estimator, X, given, needed=True), columns)
     else:
         view = _components(estimator, _observed(estimator, X, given, needed=kind == "states"))
-        _OF_COMPONENTS[kind](canvas, view, _positions(view.columns, columns))
+        _OF_COMPONENTS[kind](canvas, view.on_natural_scale(), _positions(view.columns, columns))
     return canvas.finished()
 
 
@@ -133,7 +133,7 @@ def _components(estimator: Any, observed: Any) -> Components:
         fitted.layout.columns, params, np.ones(k), estimator._component_names(), rows, np.asarray, model.family
     )
     if hasattr(estimator, "filter"):
-        path = None if rows is None else model.recursions(params, rows).path()
+        path: Any = None if rows is None else model.recursions(params, rows).path()
         weights = estimator.stationary_distribution_ if path is None else np.bincount(path, minlength=k) / len(path)
         return replace(view, weights=weights, assign=lambda at: path[at])
 

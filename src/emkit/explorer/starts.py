@@ -25,7 +25,7 @@ def first(setting: Setting) -> Params:
     """Far enough off to leave something to watch."""
     values, k = setting.sample.rows.values, setting.rules.k
     means = np.quantile(values, np.linspace(0.55, 0.97, k), axis=0)
-    means[:, 1:] = means[::-1, 1:] - values[:, 1:].std(axis=0)
+    means[:, 1:] -= values[:, 1:].std(axis=0)
     return _at(setting, means, 0.6)
 
 

@@ -161,7 +161,9 @@ class Univariate(Family):
         """The variances by which collapse is judged: failing a formula, those of Gaussians that are as peaked."""
         if (moments := self.moments(**self.own(params))) is not None:
             return moments[1]
-        return np.exp(np.clip(-2 * stats.height / np.maximum(counts, 1e-300)[:, None], -600, 600)) / (2 * np.pi * np.e)
+        return np.exp(np.clip(-2 * stats.height / np.maximum(counts, 1e-300)[:, None], -600, 600)) / (
+            2 * np.pi * np.exp(1)
+        )
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         if not self.continuous:

@@ -110,10 +110,10 @@ export function drawTrace(svg, trace, ghost) {
   add(svg, "circle", { cx: x(trace.length - 1), cy: y(trace.at(-1)), r: 4, fill: INK });
 }
 
-export function drawSlice(svg, slice, stepped) {
-  if (!slice) {
+export function drawSlice(svg, slice, after) {
+  if (!slice || after === "end") {
     svg.replaceChildren();
-    add(svg, "text", { x: "50%", y: "50%", "text-anchor": "middle" }, "The first E-step will draw the bound here.");
+    add(svg, "text", { x: "50%", y: "50%", "text-anchor": "middle" }, slice ? "There is no step left to take." : "The first E-step will draw the bound here.");
     return;
   }
   const [here, there] = [0, 1].map((along) => slice.along.indexOf(along));
@@ -122,7 +122,7 @@ export function drawSlice(svg, slice, stepped) {
   bottomAxis(svg, x, y.from, "", [[0, "before"], [1, "M-step"], [2, "twice as far"]]);
   line(plot, slice.along, slice.bound, x, y, { stroke: BOUND });
   line(plot, slice.along, slice.likelihood, x, y, { stroke: INK });
-  const at = stepped && there >= 0 ? there : here, cx = x(slice.along[at]);
+  const at = after === "m" && there >= 0 ? there : here, cx = x(slice.along[at]);
   add(plot, "line", { x1: cx, x2: cx, y1: y(slice.bound[at]), y2: y(slice.likelihood[at]), stroke: INK, "stroke-dasharray": "2 3" });
   add(plot, "circle", { cx, cy: y(slice.bound[at]), r: 5.5, fill: BOUND });
   add(plot, "circle", { cx, cy: y(slice.likelihood[at]), r: 3.5, fill: INK });

@@ -7,6 +7,8 @@ const data = await (await fetch("/data")).json();
 let frames = [], ghost = [], scales, playing = false, queue = Promise.resolve(), nWaiting = 0, dragged = null;
 const current = () => frames.at(-1);
 
+const tell = (text = "") => Object.assign(byId("story"), { textContent: text, hidden: !text });
+
 function rules() {
   const assignment = document.querySelector("[name=assignment]:checked").value;
   return { k: Number(byId("k").value), assignment, accelerate: byId("accelerate").checked, guard: byId("guard").checked };
@@ -17,7 +19,7 @@ function later(action) {
   document.body.dataset.busy = ++nWaiting;
   queue = queue.then(action).catch(() => {
     playing = false;
-    byId("story").textContent = "The server does not answer. Is emkit explore still running?";
+    tell("The server does not answer. Is emkit explore still running?");
   }).finally(() => { if (!--nWaiting) delete document.body.dataset.busy; });
   return queue;
 }
@@ -25,7 +27,7 @@ function later(action) {
 async function ask(action, position) {
   const body = JSON.stringify({ action, position, rules: rules() });
   const answer = await (await fetch("/act", { method: "POST", headers: { "Content-Type": "application/json" }, body })).json();
-  if (answer.refusal) byId("story").textContent = answer.refusal;
+  if (answer.refusal) tell(answer.refusal);
   return answer.refusal ? null : answer;
 }
 
@@ -101,7 +103,6 @@ function story({ position, origin }) {
       : "E-step: each point goes wholly to its most probable component. That leaves a gap under the log-likelihood.",
     m: "M-step: each component is fitted to its share of the points, which takes the bound to its top. "
       + (position.anchor ? "A jump goes on from there, if it does no harm." : "A new gap opens above it."),
-    end: "The steps have stopped moving.",
   }[position.after];
 }
 
@@ -144,12 +145,11 @@ function draw() {
     }
   });
   drawTrace(byId("trace"), trace, ghost);
-  drawSlice(byId("slice"), view.slice, after === "m");
+  drawSlice(byId("slice"), view.slice, after);
   drawTable(frame);
   drawEnding(view.ending);
   byId("ghost-key").hidden = !ghost.length;
-  byId("story").textContent = story(frame);
-  byId("story").hidden = after === "end";
+  tell(story(frame));
   byId("iteration").textContent = trace.length - 1;
   byId("log-likelihood").textContent = figure(view.log_likelihood);
   byId("bound").textContent = figure(view.bound);

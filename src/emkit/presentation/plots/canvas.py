@@ -26,6 +26,10 @@ def colour(component: int) -> str:
     return GREY if component < 0 else COLOURS[component % len(COLOURS)]
 
 
+def column_label(name: Any) -> str:
+    return label(name) if isinstance(name, str) else f"column {name}"
+
+
 def label(name: Any) -> str:
     text = printable(str(name))
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
@@ -83,7 +87,7 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]] | None = None, **placing
     handles, names = zip(*entries, strict=True) if entries else ax.get_legend_handles_labels()
     if handles:
         placing = placing or {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-        across = 1 if "bbox_to_anchor" not in placing else max(1, min(len(names), 80 // (max(map(len, names)) + 7)))
+        across = 1 if "bbox_to_anchor" not in placing else _across(names)
         ax.legend(
             handles,
             names,
@@ -96,9 +100,13 @@ def legend(ax: Axes, entries: Sequence[tuple[Any, str]] | None = None, **placing
         )
 
 
+def _across(names: Sequence[str]) -> int:
+    return len(names) if sum(len(name) + 6 for name in names) < 92 else max(1, 84 // (max(map(len, names)) + 6))
+
+
 def as_written(text: Text) -> None:
     words = text.get_text()
-    if "\\mathdefault" not in words:  # That is how Matplotlib writes its own powers of ten.
+    if words and not words.startswith("$\\mathdefault"):  # That is how Matplotlib writes its own powers of ten.
         text.set_parse_math(False)
         text.set_usetex(False)
     if not words.isascii():

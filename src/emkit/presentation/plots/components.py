@@ -1,7 +1,7 @@
 """A model with components, as the pictures of it need it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families.family import Family
 from emkit.families.gaussian.moments import matrices
+from emkit.families.lognormal import Lognormal
 from emkit.presentation.plots.canvas import label
 
 _MOST_POINTS = 2000
@@ -40,6 +41,14 @@ class Components:
     def shown(self) -> list[int]:
         """All but those that have emptied out."""
         return np.flatnonzero(self.weights > 2e-3 * self.weights.max()).tolist()
+
+    def on_natural_scale(self) -> "Components":
+        """Lognormal components are seen best as the Gaussians of the logarithms."""
+        if not isinstance(family := self.family, Lognormal) or self.limits or self.noise:
+            return self
+        gaussian, rows = family.parts[0], self.rows and family.rows_for(0, self.rows)
+        columns = [replace(column, name=f"log({column.name})", step=0.0) for column in gaussian.columns]
+        return replace(self, columns=columns, params=family.inner(0, self.params), rows=rows, family=gaussian)
 
     def caption(self, component: int) -> str:
         name = self.names[component]

@@ -65,9 +65,9 @@ def band(
             entries.insert(
                 -1,
                 (
-                    ax.plot(curves.grid, curves.overall[1], color=INK, linewidth=1.1, linestyle=(0, (4, 2)), zorder=4)[
-                        0
-                    ],
+                    ax.plot(
+                        curves.grid, curves.overall[1], color=INK, linewidth=1.1, linestyle=(0, (4, 2)), zorder=2.5
+                    )[0],
                     "mean",
                 ),
             )

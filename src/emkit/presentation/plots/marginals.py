@@ -18,6 +18,7 @@ from emkit.presentation.plots.canvas import (
     Canvas,
     as_written,
     colour,
+    column_label,
     label,
     legend,
 )
@@ -51,7 +52,7 @@ def key_for_figure(ax: Axes, view: Components) -> None:
 def draw_column(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
     """Returns the entries for a legend."""
     column = view.columns[j]
-    ax.set_xlabel(label(column.name))
+    ax.set_xlabel(column_label(column.name))
     if column.levels:
         return _levels(ax, view, j)
     counted = view.family is not None and not view.family.family_of(j).continuous
@@ -59,7 +60,7 @@ def draw_column(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
     if counted:
         edges = bin_edges(low, high, 1e9 if high - low < 70 else len(view.rows or ()), 1.0)
         grid = np.unique(np.round(np.linspace(edges[0] + 0.5, edges[-1] - 0.5, 300)))
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     else:
         edges = _edges(view, j, low, high)
         margin = (edges[-1] - edges[0]) / 25
@@ -74,7 +75,7 @@ def draw_column(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
     lines = [ax.plot(grid, curves[c], color=colour(c), linewidth=1.8, **dots)[0] for c in view.shown]
     keys = list(zip(lines, map(view.caption, view.shown), strict=True))[:MOST_IN_LEGEND]
     if len(lines) > 1 or view.noise:
-        keys.append((ax.plot(grid, total, color=INK, linewidth=1.1, linestyle=(0, (4, 2)))[0], "mixture"))
+        keys.append((ax.plot(grid, total, color=INK, linewidth=1.1, linestyle=(0, (4, 2)), zorder=1.5)[0], "mixture"))
     ax.set_ylim(0, 1.06 * max(min(total.max(), 3 * tallest), tallest if tallest < np.inf else 0))
     return keys + entries
 
@@ -136,7 +137,7 @@ def _bars(ax: Axes, view: Components, j: int, edges: Array) -> tuple[list[tuple[
         patch = ax.stairs(
             stacked, edges, baseline=heights, fill=True, facecolor="none", edgecolor=GREY, hatch="////", linewidth=0
         )
-        entries.append((patch, f"censored ({shares[open_ended].sum():.0%})"))
+        entries.append((patch, f"censored ({100 * shares[open_ended].sum():.3g}%)"))
         heights = stacked
     return entries, float(heights.max())
 

@@ -15,10 +15,11 @@ _MOST_COLOURED = 5
 def trace(canvas: Canvas, history: Array, objective: str) -> None:
     """The gain of each iteration. At a steady rate these lie on a line, and fall with the square of the rate."""
     ax, gains = canvas.axes((6.4, 3.2)), np.diff(history)
-    steps = np.flatnonzero(gains > 1e-14 * (1 + np.abs(history[1:])))
+    steps = np.flatnonzero(gains > 1e-12 * (1 + np.abs(history[1:])))
     ax.set(xlabel="iteration", ylabel=f"gain in {objective}")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if not len(steps):
+        ax.set(xticks=[], yticks=[])
         ax.text(0.5, 0.5, "No iteration had anything left to gain.", transform=ax.transAxes, ha="center", color=GREY)
         return
     line = ax.semilogy(steps + 1, gains[steps], color=COLOURS[0], marker="o" if len(steps) < 80 else "", markersize=4)[
@@ -71,6 +72,6 @@ def criterion(canvas: Canvas, rows: Sequence[Mapping[str, Any]], settings: list[
     )
     # The worst candidates would squeeze the contenders into a line.
     scores = np.array([row[name] for row in kept])
-    if len(scores) > 12 and (reach := 3 * (np.median(scores) - scores[0])) > 0 and scores.max() > scores[0] + reach:
+    if len(scores) > 7 and (reach := 3 * (np.median(scores) - scores[0])) > 0 and scores.max() > scores[0] + reach:
         ax.set_ylim(scores[0] - 0.07 * reach, scores[0] + reach)
     legend(ax, [*entries, (best, "chosen")])

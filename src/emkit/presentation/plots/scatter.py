@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from emkit.errors import InputError
 from emkit.presentation.histogram import outline
-from emkit.presentation.plots.canvas import INK, MARKERS, MOST_IN_LEGEND, Canvas, colour, label, legend
+from emkit.presentation.plots.canvas import INK, MARKERS, MOST_IN_LEGEND, Canvas, colour, column_label, label, legend
 from emkit.presentation.plots.components import Components
 from emkit.presentation.plots.marginals import draw_column, key_for_figure
 
@@ -62,10 +62,12 @@ def _draw_pair(ax: Axes, view: Components, pair: list[int], size: float) -> list
     for c in view.shown if covariances is not None or view.family is None else ():
         centre = view.params["means"][c, pair]
         ax.plot(*centre, marker="+", color=INK, markersize=9 * size**0.5, markeredgewidth=1.3)
-        for share, width in ((0.5, 0.8), (0.95, 1.5))[size < 1 :] if covariances is not None else ():
+        if covariances is None:
+            continue
+        for share, width in ((0.5, 0.8), (0.95, 1.5))[size < 1 :]:
             ax.plot(*outline(centre, covariances[c], share).T, color=colour(c), linewidth=width * size**0.3)
     for j, name in zip(pair, "xy", strict=True):
-        ax.set(**{f"{name}label": label(view.columns[j].name)})
+        ax.set(**{f"{name}label": column_label(view.columns[j].name)})
         if levels := view.columns[j].levels[:30]:
             getattr(ax, f"set_{name}ticks")(range(len(levels)), list(map(label, levels)))
     return entries[:MOST_IN_LEGEND]

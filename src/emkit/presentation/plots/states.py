@@ -6,7 +6,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
 from emkit.arrays import Array
-from emkit.presentation.plots.canvas import INK, MOST_IN_LEGEND, Canvas, colour, label, legend
+from emkit.presentation.plots.canvas import INK, MOST_IN_LEGEND, Canvas, colour, column_label, label, legend
 from emkit.presentation.plots.components import Components
 
 _MOST_STEPS, _MOST_PANELS = 1500, 4
@@ -26,7 +26,7 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
         limits = ax.get_ylim()
         ax.imshow(blends[None], aspect="auto", extent=(-0.5, n - 0.5, *limits), alpha=0.33, interpolation="nearest")
         ax.vlines(restarts[: 60 * (len(restarts) <= 60)] - 0.5, *limits, color="white", linewidth=2.5)
-        ax.set(xlim=(-0.5, n - 0.5), ylim=limits, ylabel=label(view.columns[j].name))
+        ax.set(xlim=(-0.5, n - 0.5), ylim=limits, ylabel=column_label(view.columns[j].name))
         if levels := view.columns[j].levels[:12]:
             ax.set_yticks(range(len(levels)), list(map(label, levels)))
         ax.tick_params(labelbottom=ax is axes[-1])
