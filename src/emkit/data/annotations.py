@@ -17,7 +17,7 @@ def _one_per_row(values: Array, table: Table, setting: str) -> Array:
     return values
 
 
-def read_weights(sample_weight: Any, table: Table) -> Array | None:
+def read_weights(sample_weight: Any, table: Table, *, all_zero_allowed: bool = False) -> Array | None:
     if sample_weight is None:
         return None
     try:
@@ -32,7 +32,7 @@ def read_weights(sample_weight: Any, table: Table) -> Array | None:
         raise InputError(
             f"sample_weight must be finite and not negative, but is {weights[row]:g} in {table.place(row)}."
         )
-    if not weights.any():
+    if not (all_zero_allowed or weights.any()):
         raise InputError("Every sample_weight is zero, so there is nothing to fit.")
     return weights
 

@@ -25,9 +25,11 @@ def batch_size(n_rows: int, n_columns: int, work_per_row: float) -> int:
 
 
 def add(total: Any, term: Any) -> Any:
-    """total + term, reaching inside plain tuples and dicts. Lists are joined."""
+    """total + term, reaching inside tuples and dicts. Lists are joined."""
     if type(total) is tuple:
         return tuple(map(add, total, term))
+    if isinstance(total, tuple) and type(total).__add__ is tuple.__add__:
+        return type(total)(*map(add, total, term))
     if type(total) is dict:
         return {name: add(value, term[name]) for name, value in total.items()}
     return None if total is None else total + term

@@ -2,7 +2,8 @@
 
 import datetime
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ def as_table(X: Any, wanted: Sequence[str] | None = None, *, dates_allowed: bool
     """If X has column names, the `wanted` ones are picked by name. Large arrays of numbers are not copied."""
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
         raise InputError("A sparse matrix was passed, but this model needs dense data. Use X.toarray().")
+    if hasattr(type(X), "chunks_of"):
+        raise InputError(f"This needs rows in memory, and cannot take {X!r}.")
     if isinstance(X, Table):
         table = X if wanted is None or X.names in (None, wanted) else X.of_columns(wanted)
     elif isinstance(X, Intervals):
@@ -108,7 +111,7 @@ def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
             )
     values, levels = np.empty((len(columns[0]), len(columns)), order="F"), {}
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
-        values[:, j], own = (column.lower, None) if isinstance(column, Intervals) else _read_column(column, name)
+        values[:, j], own = (column.lower, None) if isinstance(column, Intervals) else read_column(column, name)
         if own is not None:
             levels[j] = own
     table = Table(values, _usable(names), levels=levels)
@@ -118,7 +121,7 @@ def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
     return table.with_ends(values, np.array(upper).T)
 
 
-def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
+def read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     """Numbers, or else positions among the column's different cells."""
     declared: Any = getattr(getattr(column, "dtype", None), "categories", None)
     cells = np.asarray(column, object if isinstance(column, list) or declared is not None else None)
@@ -142,6 +145,30 @@ def _read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     rank = {level: i for i, level in enumerate(declared.tolist())} if hasattr(declared, "tolist") else {}
     order = sorted(range(len(levels)), key=lambda i: (rank.get(levels[i], 0), str(levels[i])))
     return np.r_[np.argsort(order), np.nan][codes], [levels[i] for i in order]
+
+
+def stacked(tables: Sequence[Table]) -> Table:
+    """The rows of tables that have the same columns, one after another."""
+    values, levels = np.concatenate([table.values for table in tables], dtype=float), {}
+    for j in {j for table in tables for j in table.levels}:
+        own = [table.levels.get(j) for table in tables if not np.isnan(table.values[:, j]).all()]
+        if any(one is DATES for one in own) or all(one == own[0] for one in own):
+            levels[j] = DATES if any(one is DATES for one in own) else next(iter(own), None)
+        else:
+            values[:, j], levels[j] = read_column(np.concatenate([t.cells(j).astype(object) for t in tables]), j)
+    ends = np.cumsum([len(table.values) for table in tables])
+    place = partial(_place_in, [table.place for table in tables], np.r_[0, ends])
+    whole = Table(values, tables[0].names, place, levels={j: own for j, own in sorted(levels.items()) if own})
+    if all(table.upper is None for table in tables):
+        return whole
+    upper = np.concatenate([table.values if table.upper is None else table.upper for table in tables])
+    upper[:, list(levels)] = values[:, list(levels)]
+    return whole.with_ends(values, upper)
+
+
+def _place_in(places: Sequence[Callable[[int], str]], firsts: Array, row: int) -> str:
+    which = int(np.searchsorted(firsts, row, "right")) - 1
+    return places[which](row - int(firsts[which]))
 
 
 def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collection[int]) -> Any:

@@ -18,6 +18,11 @@ def _part(array: Array | None, which: Any) -> Any:
     return array.take(which, axis=0)  # Several times faster.
 
 
+def spaced_positions(n: int, size: int) -> Array:
+    """Multiples of the golden ratio fall evenly, and keep step with no period in the data."""
+    return np.arange(n) if n <= size else np.unique((np.arange(size) * 0.6180339887498949 % 1 * n).astype(int))
+
+
 @dataclass(frozen=True)
 class Rows:
     values: Array
@@ -143,8 +148,7 @@ class Rows:
         n = len(self) if present is None else len(present)
         if n <= size:
             return self if present is None else self[present]
-        # Multiples of the golden ratio fall evenly, and keep step with no period in the data.
-        chosen = np.unique((np.arange(size) * 0.6180339887498949 % 1 * n).astype(int))
+        chosen = spaced_positions(n, size)
         return self[chosen if present is None else present[chosen]]
 
     def count_distinct(self, enough: int) -> int:

@@ -144,8 +144,8 @@ class Table:
         return bool(gaps.any())
 
 
-def positions(names: Sequence[Any], wanted: Sequence[str]) -> list[int]:
+def positions(names: Sequence[Any], wanted: Sequence[str], who: str = "The model") -> list[int]:
     position = {name: j for j, name in enumerate(names)}
     if absent := [name for name in wanted if name not in position]:
-        raise InputError(f"The model needs the columns {absent}, which are not among {list(names)}.")
+        raise InputError(f"{who} needs the columns {absent}, which are not among {list(names)}.")
     return [position[name] for name in wanted]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.checkpoint import Checkpoint
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.engine.stopping import ProjectedRule, StopReason
 from emkit.engine.walk import Walk
@@ -40,6 +41,7 @@ class Settings:
     callback: Callable[[Iteration], object] | None = field(default=None, compare=False)
     own_rule: Callable[[Walk], bool] | None = None
     """A stopping rule to use in place of the projected one."""
+    checkpoint: Checkpoint | None = None
 
     def stops_on_purpose(self, reason: StopReason) -> bool:
         """Whether the caller asked for a fit that need not converge."""
@@ -81,7 +83,17 @@ def begin(problem: Problem, start: Params) -> Walk:
 
 def iterations(walk: Walk, settings: Settings) -> Steps:
     """Yield after each iteration, and return why they ended. The walk is left at its last sound state."""
-    problem, converged = walk.problem, settings.rule(walk.problem)
+    converged, checkpoint = settings.rule(walk.problem), settings.checkpoint
+    if checkpoint is None:
+        return (yield from _iterations(walk, settings, converged))
+    checkpoint.resume(walk, converged)
+    ending = yield from _iterations(walk, settings, converged)
+    checkpoint.note(walk, converged, now=True)
+    return ending
+
+
+def _iterations(walk: Walk, settings: Settings, converged: Callable[[Walk], bool]) -> Steps:
+    problem = walk.problem
     must_ascend = problem.must_ascend and settings.tol != 0
     while True:
         try:
@@ -100,6 +112,8 @@ def iterations(walk: Walk, settings: Settings) -> Steps:
         if must_ascend and fall > 1e6 * problem.rounding(before.objective):
             walk.retreat(before)
             return StopReason.OBJECTIVE_FELL, f"It fell by {fall:.3g} after iteration {walk.n_iter}."
+        if settings.checkpoint is not None:
+            settings.checkpoint.note(walk, converged)
         params, stats, log_likelihood, objective = walk.state
         yield Iteration(
             walk.n_iter,

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.generalized import raise_q
 from emkit.engine.model import Model
-from emkit.errors import InputError
+from emkit.errors import InferenceError, InputError
 from emkit.parameters import Space
 
 
@@ -28,11 +28,27 @@ class BrokenConstraintError(ValueError):
     """An M-step returned parameters that its model does not allow."""
 
 
+class Whole(Protocol):
+    """Data that are elsewhere, with a model's passes over them."""
+
+    @property
+    def n(self) -> float: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def e_step(self, params: Params) -> tuple[Any, float]: ...
+
+    def add_up(self, function: Callable[[Any], Any]) -> Any: ...
+
+
 class Problem:
-    def __init__(self, model: Model, data: Any, space: Space | None = None) -> None:
-        self.model, self.data, self.space = model, data, space or Space(model.parameters)
+    """With `whole`, every pass goes over that, and `data` is a sample of it."""
+
+    def __init__(self, model: Model, data: Any, space: Space | None = None, whole: Whole | None = None) -> None:
+        self.model, self.data, self.space, self.whole = model, data, space or Space(model.parameters), whole
         self.n_passes = 0
-        self.n = model.n_observations(data) if model.defines("n_observations") else 1.0
+        self.n = whole.n if whole else model.n_observations(data) if model.defines("n_observations") else 1.0
         self.has_prior, self.must_ascend = model.defines("log_prior"), model.ascends
         self.held_by_engine = not model.trusted and any(c.fixed is not None for c in self.space.constraints.values())
         closed_form = model.defines("m_step") or model.defines("conditional_steps")
@@ -54,6 +70,19 @@ class Problem:
     def on(self, data: Any) -> "Problem":
         return Problem(self.model, data, self.space)
 
+    @property
+    def n_rows(self) -> int:
+        return self.whole.n_rows if self.whole else len(self.data)
+
+    def total(self, function: Callable[[Any], Any]) -> Any:
+        """Of something that adds up over the rows."""
+        return self.whole.add_up(function) if self.whole else function(self.data)
+
+    def held_data(self, purpose: str) -> Any:
+        if self.whole:
+            raise InferenceError(f"{purpose} needs all the rows in memory, and these are streamed or on a device.")
+        return self.data
+
     def guarded(self, params: Params) -> Params:
         """A copy for a model that might write to what it is given."""
         return params if self.model.trusted else {name: value.copy() for name, value in params.items()}
@@ -62,7 +91,9 @@ class Problem:
         """One pass over the data."""
         self.n_passes += 1
         result: Any
-        if self.sampling is None:
+        if self.whole:
+            result = self.whole.e_step(params)
+        elif self.sampling is None:
             result = self.model.e_step(self.guarded(params), self.data)
         else:
             n_draws, seed = self.sampling

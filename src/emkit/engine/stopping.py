@@ -24,6 +24,7 @@ class StopReason(StrEnum):
     NOT_FINITE = "not_finite"
     BROKEN_CONSTRAINT = "broken_constraint"
     TOO_NOISY = "too_noisy"
+    ONLINE = "online"
 
     @property
     def explanation(self) -> str:
@@ -51,6 +52,10 @@ _WORDS = {
     ),
     StopReason.BROKEN_CONSTRAINT: ("An M-step broke a constraint.", "Run emkit.check on the model."),
     StopReason.TOO_NOISY: ("The Monte Carlo error hides the steps that are left.", "Raise tol."),
+    StopReason.ONLINE: (
+        "partial_fit sees each row once, and so comes only near to the maximum.",
+        "For a likelihood and standard errors, fit all the rows, starting from its result.",
+    ),
 }
 
 
@@ -59,7 +64,8 @@ class ProjectedRule:
 
     def __init__(self, gain: float, change: float) -> None:
         self.gain, self.change = gain, change
-        self._shortest, self._n_idle = math.inf, 0
+        self.memory = math.inf, 0.0
+        """The shortest step so far, and the number of idle iterations in a row."""
 
     @classmethod
     def default(cls, problem: Problem) -> "ProjectedRule":
@@ -76,9 +82,10 @@ class ProjectedRule:
         if gain * walk.stretch <= self.gain and walk.step_length * walk.stretch <= self.change:
             return True
         # Where only noise is left, as from a numerical M-step, neither the gains nor the steps make any progress.
-        self._n_idle = self._n_idle + 1 if gain == 0 and walk.step_length >= self._shortest else 0
-        self._shortest = min(self._shortest, walk.step_length)
-        return self._n_idle >= _PATIENCE
+        shortest, n_idle = self.memory
+        n_idle = n_idle + 1 if gain == 0 and walk.step_length >= shortest else 0
+        self.memory = min(shortest, walk.step_length), n_idle
+        return n_idle >= _PATIENCE
 
 
 class LastGainRule:

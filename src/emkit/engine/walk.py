@@ -7,7 +7,7 @@ obeys every constraint, declared or not. It is kept only if the objective has no
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Walk:
         self._recent: deque[_Step] = deque(maxlen=_MEMORY if problem.space.n_entries < 50_000 else 3)
         self._stretches: deque[float] = deque(maxlen=2 * _MEMORY)
         self._ruler: Callable[[Array], Array] | None = None
+        self._ruler_at = start
         self._travelled = self._resolution = 0.0
         self._longest_jump = 16.0  # In plain steps.
 
@@ -89,6 +90,34 @@ class Walk:
         self.state, self._ahead, self._ruler = state, None, None
         self.history.pop()
 
+    def snapshot(self) -> dict[str, Array]:
+        """All that the next steps depend on, but for the statistics."""
+        flatten, previous = self.problem.space.flatten, self.previous or self.state
+        facts = self.plain_gain, self._travelled, self._longest_jump, self.problem.n_passes
+        return {
+            "points": np.array([flatten(params) for params in (self.state.params, previous.params, self._ruler_at)]),
+            "facts": np.array(facts),
+            "has": np.array([own is not None for own in (self.previous, self._ruler, self._ahead)]),
+            "history": np.array(self.history),
+            "stretches": np.array(self._stretches),
+            "ends": np.array([step.end for step in self._recent]),
+            "changes": np.array([step.change for step in self._recent]),
+        }
+
+    def restore(self, saved: Mapping[str, Array]) -> None:
+        unflatten, (has_previous, has_ruler, has_ahead) = self.problem.space.unflatten, saved["has"]
+        now, before, ruler_at = map(unflatten, saved["points"])
+        self.state, self.history, self._ruler = self.problem.evaluate(now), saved["history"].tolist(), None
+        self.previous = State(before, None, math.nan, math.nan) if has_previous else None
+        if has_ruler:
+            self._set_ruler(ruler_at)
+        self.plain_gain, self._travelled, self._longest_jump, n_passes = saved["facts"].tolist()
+        self.problem.n_passes = int(n_passes)
+        self._stretches = deque(saved["stretches"].tolist(), self._stretches.maxlen)
+        steps = zip(saved["ends"], saved["changes"], strict=True)
+        self._recent = deque((_Step(unflatten(e), e, c, math.sqrt(c @ c)) for e, c in steps), self._recent.maxlen)
+        self._ahead = self._recent[-1] if has_ahead else None
+
     def _arrive(self, state: State, previous: State) -> None:
         self.state, self._ahead, self.plain_gain = state, None, state.objective - previous.objective
         self.previous = previous
@@ -101,12 +130,15 @@ class Walk:
         change = self._ruler(end - self.problem.space.flatten(state.params))
         return _Step(params, end, change, math.sqrt(change @ change))
 
+    def _set_ruler(self, params: Params) -> None:
+        self._ruler, self._ruler_at, self._travelled = self.problem.ruler(params), params, 0.0
+        rounding = self._ruler(np.spacing(self.problem.space.flatten(params)))
+        self._resolution = 2 * math.sqrt(rounding @ rounding)
+
     def _look_ahead(self) -> _Step:
         if self._ahead is None:
             if self._ruler is None or self._travelled > _STALE_AFTER:
-                self._ruler, self._travelled = self.problem.ruler(self.state.params), 0.0
-                rounding = self._ruler(np.spacing(self.problem.space.flatten(self.state.params)))
-                self._resolution = 2 * math.sqrt(rounding @ rounding)
+                self._set_ruler(self.state.params)
                 self._recent.clear()
             self._ahead = self._measure(self.state)
             if self._recent:  # The latest of these is the plain step that led here.

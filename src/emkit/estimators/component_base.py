@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,12 +17,13 @@ from emkit.data.schema import Source
 from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import Iteration, Result
+from emkit.engine.problem import Problem
 from emkit.engine.search import Effort
 from emkit.errors import DataWarning, InferenceError, InputError
-from emkit.estimators import covariates, settings
+from emkit.estimators import covariates, elsewhere, settings
 from emkit.estimators.component_files import describe, restore
 from emkit.estimators.component_fitting import FittedComponents
-from emkit.estimators.estimator import Estimator
+from emkit.estimators.estimator import Estimator, FilePath
 from emkit.estimators.gaussian_shapes import read_prior
 from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import require_declared, warn
@@ -178,21 +180,32 @@ class ComponentEstimator(Estimator):
             warn(note, DataWarning)
         self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
 
-    def _fit(self, observed: Observations, effort: Effort, callback: Callback | None = None) -> Self:
+    def _fit_anywhere(self, X: Any, callback: Callback | None, checkpoint: FilePath | None, **given: Any) -> Self:
+        self._fit(elsewhere.observe(self, X, given), Effort(), callback, checkpoint)
+        self._warn()
+        return self
+
+    def _fit(
+        self, observed: Observations, effort: Effort, callback: Callback | None = None, checkpoint: FilePath | None = None
+    ) -> Self:
         with serial_blas(observed.rows.values.size):
-            self._state = self._run(observed, effort, callback)
+            self._state = self._run(observed, effort, callback, checkpoint)
         vars(self).pop("_sampler", None)
         return self
 
-    def _run(self, observed: Observations, effort: Effort, callback: Callback | None) -> FittedComponents:
+    def _run(
+        self, observed: Observations, effort: Effort, callback: Callback | None, checkpoint: FilePath | None
+    ) -> FittedComponents:
         accelerate = settings.switch("accelerate", self.accelerate)
         rules = self._loop_settings(
             accelerate, callback, settings.whole("verbose_interval", getattr(self, "verbose_interval", 10), 1)
         )
-        effort, rng = self._effort(effort), settings.generator(self.random_state)
+        effort = self._effort(effort)
         fitted, rows = self._specify(observed)
+        rules, rng = self._resumable(rules, checkpoint, rows=observed.n_rows, columns=observed.table.keys)
         model, given = fitted.model, self._given_start(fitted, rows)
         if not given and not isinstance(self.start, Mapping | None):
+            observed.require_held("A start from labels")
             labels = start_labels(self.start, observed.table, model.n_components)
             labels = labels if observed.order is None else labels[observed.order]
             given = model.from_partition(rows, labels, near=model.from_partition(rows.labelled(labels), labels))
@@ -212,8 +225,9 @@ class ComponentEstimator(Estimator):
     def attach(self, X: Any, sample_weight: Any = None, *, labels: Any = None, **sequences: Any) -> Self:
         """Give a loaded or unpickled model the data of its fit again, for the inference that needs them."""
         fitted, record = self._fitted, self._record
-        observed = self._observe_again(X, sample_weight, labels, **sequences)
-        problem = fitted.problem(fitted.rows(observed.table, observed.rows))
+        given = {"sample_weight": sample_weight, "labels": labels, **sequences}
+        observed = elsewhere.observe(self, X, given, again=True)
+        problem = fitted.problem(fitted.rows(observed.table, observed.rows), observed.whole)
         state = problem.evaluate(fitted.params)
         if not np.isclose(observed.weight_unit * state.objective, record.history[-1], rtol=1e-9, atol=1e-9 * problem.n):
             raise InputError(
@@ -223,30 +237,39 @@ class ComponentEstimator(Estimator):
         record.analysis = Analysis(problem, Result(state, record.history, record.stop_reason), record.finding)
         return self
 
-    def _own_or_new_rows(self, X: Any, sample_weight: Any, **sequences: Any) -> Rows:
+    def _new_problem(self, X: Any, **given: Any) -> tuple[Problem, Observations]:
+        fitted, observed = self._fitted, elsewhere.observe(self, X, given, again=True)
+        return FittedComponents.problem(fitted, fitted.rows(observed.table, observed.rows), observed.whole), observed
+
+    def _own_or_new(self, X: Any, sample_weight: Any, **sequences: Any) -> Problem:
         if X is None:
             self._record.require_likelihood()
-            return self._record.attached().problem.data
-        observed = self._observe_again(X, sample_weight, **sequences)
+            return self._record.attached().problem
+        problem, observed = self._new_problem(X, sample_weight=sample_weight, **sequences)
         require_declared(observed.weight_type)
-        return self._fitted.rows(observed.table, observed.rows)
+        return problem
 
-    def _log_likelihood_of_new(self, rows: Rows) -> float:
-        return self._fitted.model.log_likelihood(self._fitted.params, rows)
+    def _log_likelihood(self, problem: Problem) -> float:
+        model, params = self._fitted.model, self._fitted.params
+        if problem.whole and model.smooth:  # This pass has a version for devices.
+            return problem.evaluate(params).log_likelihood
+        return problem.total(partial(model.log_likelihood, params))
+
+    def _log_likelihood_of_new(self, problem: Problem) -> float:
+        return self._log_likelihood(problem)
 
     def _totals(self, X: Any, sample_weight: Any, **sequences: Any) -> tuple[float, float]:
         """The log-likelihood and n: of X, or else of the fit's own data."""
         if self._fitted.model.variational:
             raise InferenceError(NO_LIKELIHOOD)
         if X is None and self._record.weight_type == "frequency":
-            return self._record.log_likelihood, self._record.n or 0
-        fitted, rows = self._fitted, self._own_or_new_rows(X, sample_weight, **sequences)
-        return fitted.model.log_likelihood(fitted.params, rows) if X is None else self._log_likelihood_of_new(
-            rows
-        ), rows.n
+            return self.log_likelihood_, self._record.n or 0
+        problem = self._own_or_new(X, sample_weight, **sequences)
+        return (self._log_likelihood if X is None else self._log_likelihood_of_new)(problem), problem.n
 
     def _entropy(self, X: Any, sample_weight: Any, **sequences: Any) -> float:
-        return self._fitted.model.entropy(self._fitted.params, self._own_or_new_rows(X, sample_weight, **sequences))
+        entropy = partial(self._fitted.model.entropy, self._fitted.params)
+        return self._own_or_new(X, sample_weight, **sequences).total(entropy)
 
     def aic(self, X: Any = None, sample_weight: Any = None, **sequences: Any) -> float:
         """Akaike's criterion, on X or else on the data of the fit. Smaller is better.

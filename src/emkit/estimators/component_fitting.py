@@ -1,6 +1,7 @@
 """The course of a fit with components, from the start to the cheap checks."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,8 @@ class FittedComponents(Fitted):
     def require_suitable(self, rows: Rows, table: Table) -> None:
         self.layout.require_support(self.model.family, rows, table)
 
-    def problem(self, rows: Rows) -> Problem:
-        return Problem(self.model, rows)
+    def problem(self, rows: Rows, whole: Any = None) -> Problem:
+        return Problem(self.model, rows, self.model.space, whole and whole.bound(self))
 
     def run(
         self,
@@ -64,7 +65,7 @@ class FittedComponents(Fitted):
         rng: np.random.Generator,
     ) -> None:
         """Find the parameters, and keep the record."""
-        model, problem = self.model, self.problem(rows)
+        model, problem = self.model, self.problem(rows, observed.whole)
         result = self._search(problem, rules, effort, given, rng)
         if model.reported is not None and len(result.history) > 1:
             result = replace(result, state=problem.evaluate(model.reported(result.state.params, None)))
@@ -78,12 +79,12 @@ class FittedComponents(Fitted):
             finding = finding if finding is not None and finding.rank < collinear.rank else collinear
         record = Record.of(problem, result, finding, n_passes)
         if not model.smooth:
-            record.log_likelihood = model.log_likelihood(self.params, rows)
+            record.log_likelihood = problem.total(partial(model.log_likelihood, self.params))
         unit, record.weight_type = observed.weight_unit, observed.weight_type
         record.log_likelihood, record.history, record.n = (
             unit * record.log_likelihood,
             unit * record.history,
-            unit * rows.n,
+            unit * problem.n,
         )
         record.notes = [
             f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()

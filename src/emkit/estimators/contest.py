@@ -104,7 +104,7 @@ class Contest:
     def decide(self) -> None:
         """Search thoroughly for each contender, until the best is one that has been."""
         for candidate in reversed(self.candidates):  # The earliest have not yet seen the others' partitions.
-            if candidate.fitted and len(self.observed.rows) < 20_000:
+            if candidate.fitted and self.observed.n_rows < 20_000:
                 self._fit(candidate, 0.0)
         while ranked := self._ranked():
             limit = ranked[0].figures[self.criterion] + _CONTENDING
@@ -141,16 +141,16 @@ class Contest:
                 candidate.tried.add(key)
                 smallest = np.argsort(peer.fitted.record.analysis.state.stats.counts[: k + 1])[:4]
                 hints += [partial(_partition, peer.fitted, k, dropped) for dropped in (smallest if n_spare else [None])]
-        return hints[: _MOST_HINTS if len(self.observed.rows) < 2000 else 3]
+        return hints[: _MOST_HINTS if self.observed.n_rows < 2000 else 3]
 
     def _hopeless(self, candidate: Candidate) -> Callable[[Iteration], bool] | None:
         """On large data, most of the time would go to polishing fits that are far behind."""
         ranked, history = self._ranked(), []
-        if not ranked or self.criterion == "cv" or len(self.observed.rows) < 5000:
+        if not ranked or self.criterion == "cv" or self.observed.n_rows < 5000:
             return None
         rival = min(c.figures[self.criterion] for c in ranked)
         size = candidate.estimator._specify(candidate.observed)[0].model.space.size
-        penalty = size * (2 if self.criterion == "aic" else math.log(self.observed.rows.n))
+        penalty = size * (2 if self.criterion == "aic" else math.log(self.observed.n))
 
         def stop(iteration: Iteration) -> bool:
             history.append(iteration.log_likelihood)

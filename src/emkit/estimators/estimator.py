@@ -5,8 +5,9 @@ import os
 import sys
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.containers import as_table
 from emkit.data.table import Table
+from emkit.engine.checkpoint import Checkpoint
 from emkit.engine.loop import Iteration, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
 from emkit.errors import InputError, NoFitError
@@ -23,6 +25,9 @@ from emkit.estimators.record import Record
 from emkit.families import registry
 from emkit.families.family import Family
 from emkit.parameters import Space
+
+FilePath = str | os.PathLike[str]
+_FREE_TO_CHANGE = ("max_iter", "n_jobs", "verbose", "verbose_interval", "device")
 
 
 @dataclass
@@ -37,11 +42,17 @@ class Fitted:
     """As they were at the fit."""
     record: Record | None = None
     """None for a model that was made from parameters."""
+    online: Any = field(default=None, kw_only=True)
+    """What `partial_fit` goes on from."""
 
 
 @cache
 def _setting_names(kind: type) -> list[str]:
     return list(inspect.signature(kind).parameters)
+
+
+def _described(known: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: registry.described(value) if name == "family" else value for name, value in known.items()}
 
 
 class Estimator(Inferences):
@@ -97,6 +108,17 @@ class Estimator(Inferences):
             max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None
         )
 
+    def _resumable(self, rules: Settings, path: FilePath | None, **data: Any) -> tuple[Settings, np.random.Generator]:
+        """The loop's settings, and the generator of the search. `data` are some facts that tell these from others."""
+        rng, known = settings.generator(self.random_state), self.get_params(deep=False)
+        if path is None:
+            return rules, rng
+        seed = int(self.random_state if isinstance(self.random_state, Integral) else rng.integers(2**63))
+        known = {name: value for name, value in _described(known).items() if name not in _FREE_TO_CHANGE}
+        identity = {"the model": type(self).__name__} | persistence.plain(known | data)
+        checkpoint = Checkpoint(path, identity, seed)
+        return replace(rules, checkpoint=checkpoint), np.random.default_rng(checkpoint.seed)
+
     def _generator(self, random_state: Any) -> np.random.Generator:
         """Without a seed of its own, each call goes on with the model's, and so draws afresh."""
         if random_state is None and "_sampler" not in vars(self):
@@ -138,6 +160,7 @@ class Estimator(Inferences):
         """The total over all observations at `params_`, with every constant, and without any prior."""
         if self._record.variational:
             raise NoFitError("A variational fit has a lower_bound_, and no log-likelihood.")
+        self._record.require_whole_pass()
         return self._record.log_likelihood
 
     @property
@@ -185,9 +208,7 @@ class Estimator(Inferences):
         fitted = self._fitted
         record = fitted.record and persistence.describe_record(fitted.record)
         kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__.startswith("emkit."))
-        known = {
-            name: registry.described(value) if name == "family" else value for name, value in fitted.settings.items()
-        }
+        known = _described(fitted.settings)
         persistence.write(path, {"kind": kind, "settings": known, **self._describe(), "record": record})
 
     @classmethod

@@ -14,7 +14,8 @@ from emkit.data.design.formulas import Side
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import MAX_ITER
-from emkit.engine.search import Effort
+from emkit.estimators.elsewhere import row_by_row
+from emkit.estimators.estimator import FilePath
 from emkit.errors import InputError
 from emkit.estimators import covariates, planning, responses, settings
 from emkit.estimators.any_family import AnyFamily
@@ -124,15 +125,15 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         groups: Any = None,
         labels: Any = None,
         callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """`y` is not needed if the formula names a column of X. It may be `Intervals`.
 
         `groups` (a column's name, or a value for each row) keeps each group's rows in one component.
         The other arguments are as in GaussianMixture.
         """
-        self._fit(self._observe(X, sample_weight, labels, y=y, groups=groups), Effort(), callback)
-        self._warn()
-        return self
+        given = {"sample_weight": sample_weight, "labels": labels, "y": y, "groups": groups}
+        return self._fit_anywhere(X, callback, checkpoint, **given)
 
     def _observe(self, X: Any, sample_weight: Any, labels: Any, *, y: Any = None, groups: Any = None) -> Observations:
         named = bool(columns_of(X)) and all(isinstance(name, str) for name in columns_of(X))
@@ -201,6 +202,7 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
     def _predictive(self, function: Callable[..., Array], X: Any, *more: Any) -> Array:
         return function(self._fitted.model, self._fitted.params, self._unobserved(X)[1], *more)
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         """The mean response, or for the categorical family the most probable level."""
         means = self._predictive(predictive.mean, X)
@@ -210,10 +212,12 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         levels = self._fitted.layout.columns[0].levels
         return Table(values[:, None], levels={0: list(levels)}).cells(0) if levels else values
 
+    @row_by_row
     def predict_experts(self, X: Any) -> Array:
         """Rows x components: each expert's own mean. For the categorical family, a last axis has the levels."""
         return self._predictive(predictive.expert_means, X)
 
+    @row_by_row
     def predict_quantiles(self, X: Any, probabilities: Any = (0.025, 0.5, 0.975)) -> Array:
         """Rows x probabilities: of the response given the inputs, with the parameters taken as known."""
         levels = as_numbers(probabilities, "probabilities")
@@ -221,6 +225,7 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
             raise InputError(f"probabilities must lie strictly between 0 and 1, but are {probabilities!r}.")
         return self._predictive(predictive.quantiles, X, levels.ravel()).reshape(-1, *levels.shape)
 
+    @row_by_row
     def level_probabilities(self, X: Any) -> Array:
         """Rows x `levels_`, for the categorical and bernoulli families."""
         if not self._fitted.layout.columns[0].levels:
@@ -228,14 +233,17 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         means = self._predictive(predictive.mean, X)
         return np.c_[1 - means, means] if means.ndim == 1 else means
 
+    @row_by_row
     def gate_probabilities(self, X: Any) -> Array:
         """Rows x components, from the inputs alone."""
         return self._predictive(predictive.gate_probabilities, X)
 
+    @row_by_row
     def posterior_probabilities(self, X: Any, y: Any = None, *, groups: Any = None) -> Array:
         """Rows x components, given the responses too. With a formula, this is also `predict_proba`."""
         return self._posterior(X, self._with_response(X, y), groups)
 
+    @row_by_row
     def log_density(self, X: Any, y: Any = None, *, groups: Any = None) -> Array:
         """The log of the predictive density at each response. With a formula, this is also `score_samples`."""
         return self._log_densities(X, self._with_response(X, y), groups)

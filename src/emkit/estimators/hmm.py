@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,9 @@ from emkit.data.containers import columns_of
 from emkit.data.design import Formulas
 from emkit.data.rows import Rows
 from emkit.engine.loop import MAX_ITER
+from emkit.engine.problem import Problem
+from emkit.estimators.elsewhere import observe, row_by_row
+from emkit.estimators.estimator import FilePath
 from emkit.engine.search import Effort
 from emkit.errors import InputError
 from emkit.estimators import covariates, settings
@@ -106,11 +110,13 @@ class HMM(AnyFamily):
         groups: Any = None,
         labels: Any = None,
         callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """`sample_weight` is for whole sequences, and `labels` gives the states that are known. `y` is ignored."""
-        observed = self._observe(X, sample_weight, labels, lengths=lengths, groups=groups)
-        _refuse_lengths_as_y(y, len(observed.rows))
-        self._fit(observed, Effort(), callback)
+        given = {"sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups}
+        observed = observe(self, X, given)
+        _refuse_lengths_as_y(y, observed.n_rows)
+        self._fit(observed, Effort(), callback, checkpoint)
         self._warn()
         return self
 
@@ -258,6 +264,7 @@ class HMM(AnyFamily):
             raise InputError(f"labels must be the states' numbers{others}, but one is {unknown[0]!r}.")
         return np.array([*map(names.index, given), -1])[observed.rows.labels]
 
+    @row_by_row
     def predict(
         self,
         X: Any,
@@ -278,6 +285,7 @@ class HMM(AnyFamily):
         self.fit(X, y, sample_weight, lengths=lengths, groups=groups)
         return self.predict(X, lengths=lengths, groups=groups)
 
+    @row_by_row
     def predict_proba(
         self,
         X: Any,
@@ -292,12 +300,14 @@ class HMM(AnyFamily):
         recursions, sequenced = self._recursions(X, lengths, groups, initial, labels)
         return sequenced.restored(recursions.smoothed())
 
+    @row_by_row
     def filter(self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, initial: Any = "auto") -> Array:
         """Rows x states: filtered probabilities, given each row and those before it."""
         _refuse_misplaced(misplaced)
         recursions, sequenced = self._recursions(X, lengths, groups, initial)
         return sequenced.restored(np.exp(recursions.filtered()[0]))
 
+    @row_by_row
     def score_samples(
         self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, initial: Any = "auto"
     ) -> Array:
@@ -317,13 +327,13 @@ class HMM(AnyFamily):
         initial: Any = "auto",
     ) -> float:
         """The mean log-likelihood per row."""
-        fitted, observed = self._fitted, self._observe_again(X, sample_weight, lengths=lengths, groups=groups)
-        _refuse_lengths_as_y(y, len(observed.rows))
-        rows = fitted.rows(observed.table, observed.rows)
-        return fitted.model.log_likelihood(fitted.params, rows, fitted.chain(initial)) / rows.n
+        problem, observed = self._new_problem(X, sample_weight=sample_weight, lengths=lengths, groups=groups)
+        _refuse_lengths_as_y(y, observed.n_rows)
+        return self._log_likelihood_of_new(problem, initial) / problem.n
 
-    def _log_likelihood_of_new(self, rows: Rows) -> float:
-        return self._fitted.model.log_likelihood(self._fitted.params, rows, self._fitted.chain("auto"))
+    def _log_likelihood_of_new(self, problem: Problem, initial: Any = "auto") -> float:
+        fitted = self._fitted
+        return problem.total(partial(fitted.model.log_likelihood, fitted.params, chain=fitted.chain(initial)))
 
     def online_filter(self, initial: Any = "auto") -> OnlineFilter:
         """A filter that takes one sequence as it arrives, at a constant cost for each row."""

@@ -17,7 +17,10 @@ from emkit.engine.search import Effort, search
 from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError, NoFitError
 from emkit.estimators import settings
-from emkit.estimators.estimator import Estimator, Fitted
+from emkit.estimators.estimator import Estimator, FilePath, Fitted
+from emkit.estimators.elsewhere import is_elsewhere, observe, row_by_row
+from emkit.data.streams import is_streamed
+from emkit.data.table import Table
 from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import Record
 from emkit.inference.analysis import quick_finding
@@ -32,6 +35,12 @@ _NO_ERRORS = "k-means maximises no likelihood, so it has no information or stand
 class _Fitted(Fitted):
     inertia: float = np.nan
     labels: Array | None = None
+
+    def rows(self, table: Table, annotated: Rows) -> Rows:
+        return annotated.with_cells(as_table(table, self.names).complete_numbers().values)
+
+    def problem(self, observed: Observations) -> Problem:
+        return Problem(self.model, observed.rows, self.model.space, observed.whole and observed.whole.bound(self))
 
 
 class KMeans(Estimator):
@@ -52,7 +61,8 @@ class KMeans(Estimator):
     fixed : {"means": the centres, with NaN for a free entry}
     algorithm, copy_x
         Accepted as in scikit-learn. They change nothing: both algorithms take the same steps, and X is only read.
-    random_state, n_jobs, verbose
+    random_state, n_jobs, verbose, device
+        As in GaussianMixture.
 
     Examples
     --------
@@ -77,11 +87,12 @@ class KMeans(Estimator):
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int = 0,
+        device: str | None = None,
     ) -> None:
         self.n_clusters, self.n_components, self.n_init, self.max_iter = n_clusters, n_components, n_init, max_iter
         self.tol, self.init, self.start, self.fixed = tol, init, start, fixed
         self.algorithm, self.copy_x, self.random_state, self.n_jobs = algorithm, copy_x, random_state, n_jobs
-        self.verbose = verbose
+        self.verbose, self.device = verbose, device
 
     def _model(self, d: int) -> Lloyd:
         k = self.n_clusters if self.n_components is None or self.n_clusters != 8 else self.n_components
@@ -89,20 +100,27 @@ class KMeans(Estimator):
         return Lloyd(k, d, self.fixed, settings.jobs(self.n_jobs))
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, callback: Callable[[Iteration], object] | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        callback: Callable[[Iteration], object] | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
-        """Cluster an array or a data frame. `y` is ignored."""
+        """Cluster an array, a data frame, a `scan` or a Dask collection. `y` is ignored."""
         settings.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
-        table = as_table(X).complete_numbers()
+        observed = observe(self, X, {"sample_weight": sample_weight})
+        table, rows = observed.table, observed.rows
         model = self._model(table.values.shape[1])
-        observed = Observations.read(table, sample_weight, None, model.n_components, "auto")
-        rows, k, rng = observed.rows, model.n_components, settings.generator(self.random_state)
-        if len(rows) < k:
+        if len(rows) < (k := model.n_components):
             raise InputError(f"n_samples={len(rows)} is too few for n_clusters={k}.")
+        fitted = _Fitted(model, {}, table.names, model.d, self.get_params(deep=False))
         rules = self._loop_settings(False, callback)
+        rules, rng = self._resumable(rules, checkpoint, rows=observed.n_rows, columns=table.keys)
         shift = rules.tol * _mean_variance(rows) if rules.tol else 0.0
         method = _INITS[settings.choice("init", self.init, _INITS)] if isinstance(self.init, str) else None
-        problem, given = Problem(model, rows), self._given_start(model, observed, rng)
+        problem, given = fitted.problem(observed), self._given_start(model, observed, rng)
         effort = Effort(settings.whole_or_auto("n_init", self.n_init, 1), method)
         with serial_blas(rows.values.size):
             result = search(problem, replace(rules, tol=None, own_rule=LastShiftRule(shift)), effort, given, rng)
@@ -110,26 +128,31 @@ class KMeans(Estimator):
         params = result.state.params
         if not given and self.fixed is None:
             params = {"means": params["means"][np.lexsort(params["means"].T[::-1])]}
-        labels, unit = model.nearest(params, rows), observed.weight_unit
+        labels, unit = None if observed.whole else model.nearest(params, rows), observed.weight_unit
         finding = quick_finding(problem, result)
         if (distinct := rows.count_distinct(k)) < k:
             finding = degenerate(f"The data have {distinct} different rows for {k} clusters.", "Use fewer clusters.")
         record = Record.of(problem, result, finding, problem.n_passes)
-        history = -unit * model.inertia(record.history, rows.n)
+        history = -unit * model.inertia(record.history, problem.n)
         record = replace(
             record,
             log_likelihood=np.nan,
             history=history,
-            n=unit * rows.n,
+            n=unit * problem.n,
             analysis=None,
             refusal=_NO_ERRORS,
             observed=observed,
         )
         record.diagnosis = finding or Diagnosis("maximum", "No row is nearer to another centre.")
-        inertia, known = unit * result.state.stats.inertia, self.get_params(deep=False)
-        self._state = _Fitted(model, params, table.names, model.d, known, record, inertia, labels)
+        inertia = unit * result.state.stats.inertia
+        self._state = replace(fitted, params=params, record=record, inertia=inertia, labels=labels)
+        if observed.whole and not is_streamed(X):
+            self._state.labels = self.predict(X)
         record.warn(rules.stops_on_purpose(result.stop_reason))
         return self
+
+    def _observe(self, X: Any, sample_weight: Any) -> Observations:
+        return Observations.read(as_table(X).complete_numbers(), sample_weight, None, 1, "auto")
 
     def _given_start(self, model: Lloyd, observed: Observations, rng: np.random.Generator) -> Params:
         start, rows = self.start, observed.rows
@@ -142,6 +165,7 @@ class KMeans(Estimator):
             }
         if isinstance(start, Mapping | None):
             return model.space.read_valid(start or {}, "start" if isinstance(self.init, str) else "init")
+        observed.require_held("A start from labels")
         return model.from_partition(rows, start_labels(start, observed.table, model.n_components))
 
     def _observe_again(self, X: Any, sample_weight: Any) -> Observations:
@@ -150,6 +174,7 @@ class KMeans(Estimator):
     def _new_rows(self, X: Any) -> Rows:
         return Rows(self._table(X).complete_numbers().values)
 
+    @row_by_row
     def predict(self, X: Any) -> Array:
         """Each row's nearest centre."""
         table = self._table(X).numeric()
@@ -159,8 +184,10 @@ class KMeans(Estimator):
         return labels
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        return self.fit(X, y, sample_weight).labels_
+        self.fit(X, y, sample_weight)
+        return self.predict(X) if is_streamed(X) else self.labels_
 
+    @row_by_row
     def transform(self, X: Any) -> Array:
         """The distance of each row from each centre."""
         distances = self._fitted.model.distances(self._fitted.params, self._new_rows(X))
@@ -171,6 +198,9 @@ class KMeans(Estimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia."""
+        if is_elsewhere(X):
+            observed = observe(self, X, {"sample_weight": sample_weight}, again=True)
+            return -float(self._fitted.problem(observed).evaluate(self._fitted.params).stats.inertia)
         table = self._table(X)
         rows = self._new_rows(table).weighted(read_weights(sample_weight, table))
         self._fitted.model.nearest(self._fitted.params, rows, distances := np.empty(len(rows)))
@@ -188,7 +218,7 @@ class KMeans(Estimator):
     @property
     def labels_(self) -> Array:
         if self._fitted.labels is None:
-            raise NoFitError("A saved model does not hold the labels of its data. Use predict.")
+            raise NoFitError("A saved or streamed fit does not hold the labels of its data. Use predict.")
         return self._fitted.labels
 
     @property

@@ -8,6 +8,7 @@ from emkit.data.design import Formulas
 from emkit.data.schema import read_limits
 from emkit.engine.loop import MAX_ITER
 from emkit.errors import InputError
+from emkit.estimators.elsewhere import row_by_row
 from emkit.estimators import covariates, planning
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.mixture_base import MixtureEstimator
@@ -91,6 +92,7 @@ class Mixture(AnyFamily, MixtureEstimator):
             raise InputError(f"Column {both[0]!r} is in the gate, so it cannot also have a family.")
         return formulas
 
+    @row_by_row
     def gate_probabilities(self, X: Any) -> Array:
         """Rows x components, from the gate's covariates alone."""
         return predictive.gate_probabilities(self._fitted.model, self._fitted.params, self._unobserved(X)[1])
@@ -109,7 +111,7 @@ class Mixture(AnyFamily, MixtureEstimator):
     def g_squared(self, X: Any = None, sample_weight: Any = None) -> latent_classes.GSquared:
         """The likelihood ratio of a latent class model against the full table, on X or else on the data of the fit."""
         return latent_classes.g_squared(
-            self._fitted.model, self._fitted.params, self._own_or_new_rows(X, sample_weight)
+            self._fitted.model, self._fitted.params, self._own_or_new(X, sample_weight).held_data("This check")
         )
 
     def residual_associations(self, X: Any = None, sample_weight: Any = None) -> Any:
@@ -120,7 +122,7 @@ class Mixture(AnyFamily, MixtureEstimator):
         import pandas as pd
 
         pairs = latent_classes.residual_associations(
-            self._fitted.model, self._fitted.params, self._own_or_new_rows(X, sample_weight)
+            self._fitted.model, self._fitted.params, self._own_or_new(X, sample_weight).held_data("This check")
         )
         table = pd.DataFrame(list(pairs), columns=["first", "second", "chi_squared", "dof"])
         return table.assign(residual=table.chi_squared / table.dof).sort_values(

@@ -7,9 +7,10 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.annotations import read_weights
 from emkit.data.rows import Rows
-from emkit.engine.search import Effort
 from emkit.errors import InputError
-from emkit.estimators import settings
+from emkit.estimators import online, settings
+from emkit.estimators.elsewhere import is_elsewhere, row_by_row
+from emkit.estimators.estimator import FilePath
 from emkit.estimators.component_base import Callback
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
@@ -41,16 +42,21 @@ class MixtureEstimator(MixtureCore):
         groups: Any = None,
         labels: Any = None,
         callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
-        """Fit the mixture to an array or a data frame. `y` is ignored.
+        """Fit the mixture to an array, a data frame, a `scan` or a Dask collection. `y` is ignored.
 
         `sample_weight` is a frequency, unless `weight_type` says otherwise. `labels` gives the component of
         the rows for which it is known, and -1 or a missing value for the others. `callback` is shown each
         iteration of the final run, and stops it by returning True. `groups` (a column's name, or a value for
-        each row) keeps each group's rows in one component.
+        each row) keeps each group's rows in one component. `checkpoint` is a file that keeps the progress: the same
+        call goes on from it.
         """
-        self._fit(self._observe(X, sample_weight, labels, groups=groups), Effort(), callback)
-        self._warn()
+        return self._fit_anywhere(X, callback, checkpoint, sample_weight=sample_weight, labels=labels, groups=groups)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows, by stepwise online EM. The batches should come in random order."""
+        online.partial_fit(self, X, {"sample_weight": sample_weight})
         return self
 
     def fit_predict(
@@ -58,6 +64,7 @@ class MixtureEstimator(MixtureCore):
     ) -> Array:
         return self.fit(X, y, sample_weight, groups=groups, labels=labels).predict(X, groups=groups)
 
+    @row_by_row
     def predict(self, X: Any, *, groups: Any = None) -> Array:
         """Each row's most probable component, or -1 for noise."""
         return self._with_noise_as_minus_one(self._components(X, self._table(X), groups))
@@ -67,16 +74,21 @@ class MixtureEstimator(MixtureCore):
             labels[labels == self._fitted.model.n_components] = -1
         return labels
 
+    @row_by_row
     def predict_proba(self, X: Any, *, groups: Any = None) -> Array:
         """Rows x components, with a last column for the noise if there is any."""
         return self._posterior(X, self._table(X), groups)
 
+    @row_by_row
     def score_samples(self, X: Any, *, groups: Any = None) -> Array:
         """The log-density of each row. In a group, it is that given the rows before."""
         return self._log_densities(X, self._table(X), groups)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> float:
         """The mean log-likelihood per row."""
+        if is_elsewhere(X):
+            problem = self._new_problem(X, sample_weight=sample_weight, groups=groups)[0]
+            return self._log_likelihood(problem) / problem.n
         table = self._table(X)
         return float(np.average(self._log_densities(X, table, groups), weights=read_weights(sample_weight, table)))
 

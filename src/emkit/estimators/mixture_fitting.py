@@ -53,8 +53,8 @@ class FittedMixture(FittedComponents):
                     f"changes within one, at {table.place(row)}."
                 )
 
-    def problem(self, rows: Rows) -> Problem:
-        return Problem(self.model, rows if self.model.family.continuous else counted(rows))
+    def problem(self, rows: Rows, whole: Any = None) -> Problem:
+        return super().problem(rows if self.model.family.continuous else counted(rows), whole)
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
         finding, freedom, size = super()._finding(problem, result, table), table_freedom(self.model), problem.space.size
@@ -72,6 +72,7 @@ class FittedMixture(FittedComponents):
             )
         if (
             not (self.model.family.continuous and self.model.independent)
+            or problem.whole
             or (stray := find_stray(self.model, result.state, problem.data)) is None
         ):
             return finding

@@ -34,6 +34,21 @@ class Observations:
     named: bool = True
     """False if the columns' names were made up, for formulas to go by."""
 
+    whole: Any = None
+    """If the rows are elsewhere, and these are only a sample of them."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.whole.n_rows if self.whole else len(self.rows)
+
+    @property
+    def n(self) -> float:
+        return self.whole.n if self.whole else self.rows.n
+
+    def require_held(self, purpose: str) -> None:
+        if self.whole:
+            raise InputError(f"{purpose} needs all the rows in memory, and these are streamed or on a device.")
+
     @classmethod
     def read(
         cls, table: Table, sample_weight: Any, labels: Any, k: int, weight_type: Any, *, rescale: bool = True

@@ -12,6 +12,7 @@ from emkit.engine.search import Effort
 from emkit.errors import FitError, InferenceError, InputError
 from emkit.estimators import settings
 from emkit.estimators.component_base import ComponentEstimator
+from emkit.estimators.elsewhere import observe
 from emkit.estimators.observations import Observations
 from emkit.estimators.record import require_declared
 from emkit.estimators.sequences import given_structure
@@ -46,8 +47,9 @@ def likelihood_ratio_test(
         )
     n_resamples, rng = settings.whole("n_resamples", n_resamples, 1), settings.generator(random_state)
     models = null, alternative
-    both = [model._observe(X, sample_weight, None, **given_structure(model, y, lengths, groups)) for model in models]
+    both = [observe(model, X, given_structure(model, y, sample_weight, None, lengths, groups)) for model in models]
     require_declared((observed := both[0]).weight_type)
+    observed.require_held("The bootstrap test")
 
     def compare(data: list[Observations]) -> tuple[Any, Any, float]:
         pairs = zip(models, data, strict=True)

@@ -15,7 +15,7 @@ from emkit.engine.loop import Result
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.stopping import StopReason
-from emkit.errors import FitWarning, InferenceError
+from emkit.errors import FitWarning, InferenceError, NoFitError
 from emkit.estimators.observations import Observations
 from emkit.inference.analysis import Analysis, Errors
 from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
@@ -76,6 +76,11 @@ class Record:
         if self.variational:
             raise InferenceError(NO_LIKELIHOOD)
         require_declared(self.weight_type)
+        self.require_whole_pass()
+
+    def require_whole_pass(self) -> None:
+        if self.stop_reason is StopReason.ONLINE:
+            raise NoFitError(f"{self.stop_reason.explanation} {self.stop_reason.advice}")
 
     def diagnose(self) -> Diagnosis:
         if self.diagnosis is None:
@@ -118,7 +123,7 @@ class Record:
             size = problem.space.size
             if (
                 isinstance(problem.model, PartitionedModel)
-                and size * (2 * problem.model.work_per_pass(problem.data) + 1e7 + 30 * size**2) > most_work
+                and size * (2 * problem.model.work_per_pass(problem.data) * problem.n_rows / len(problem.data) + 1e7 + 30 * size**2) > most_work
             ):
                 return (
                     f"Standard errors would take {2 * size:,} passes over the data. "

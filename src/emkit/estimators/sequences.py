@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.containers import as_table, column_of, columns_of, from_columns
+from emkit.data.containers import as_table, column_of, columns_of, stacked
 from emkit.data.table import DATES, Table
 from emkit.errors import InputError
 
@@ -170,13 +170,7 @@ def _joined(parts: Sequence[Any], wanted: Sequence[str] | None, dates_allowed: b
             raise InputError(
                 f"Sequence {number} has the columns {tables[-1].keys}, but the first has {tables[0].keys}."
             )
-    keys = tables[0].keys
-    joined = from_columns([_joined_column(tables, j) for j in range(len(keys))], keys)
-    if any(table.upper is not None for table in tables):
-        upper = np.concatenate([table.values if table.upper is None else table.upper for table in tables])
-        upper[:, list(joined.levels)] = joined.values[:, list(joined.levels)]
-        joined = joined.with_ends(joined.values, upper)
-    return joined, [len(table.values) for table in tables]
+    return replace(stacked(tables), place="row {}".format), [len(table.values) for table in tables]
 
 
 def as_column(part: Any) -> Any:
@@ -186,17 +180,12 @@ def as_column(part: Any) -> Any:
     return part[:, None] if isinstance(part, np.ndarray) else part
 
 
-def _joined_column(tables: Sequence[Table], j: int) -> Array:
-    if any(table.levels.get(j) is DATES for table in tables):
-        return np.zeros(sum(len(table.values) for table in tables), "datetime64[s]")
-    return np.concatenate([table.cells(j) for table in tables])
-
-
-def given_structure(estimator: Any, y: Any, lengths: Any, groups: Any) -> dict[str, Any]:
+def given_structure(estimator: Any, y: Any, sample_weight: Any, labels: Any, lengths: Any, groups: Any) -> dict[str, Any]:
     """As keywords for an estimator's `_observe`. Like its `fit`, it ignores a y that it does not need."""
     if lengths is not None and not hasattr(estimator, "filter"):
         raise InputError(
             f"lengths marks the sequences of an HMM; {type(estimator).__name__} takes rows as independent."
         )
     given = {"y": y if hasattr(estimator, "predict_experts") else None, "lengths": lengths, "groups": groups}
-    return {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in given.items() if value is not None}
+    return {"sample_weight": sample_weight, "labels": labels} | given

@@ -74,6 +74,11 @@ class Local(NamedTuple):
             self.origin, self.scales, *(mine + theirs for mine, theirs in zip(self[2:], other[2:], strict=True))
         )
 
+    def blended(self, old: "Local", a: float, b: float) -> "Local":
+        slope = old.slope + (old.curvature @ self.scales.between(old.origin, self.origin)[..., None])[..., 0]
+        pairs = zip((old.height, slope, old.curvature), self[2:], strict=True)
+        return Local(self.origin, self.scales, *(a * theirs + b * mine for theirs, mine in pairs))
+
     @classmethod
     def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":
         """By central differences of q, which gives a weighted sum for each entry."""

@@ -19,7 +19,7 @@ def refits(
         raise InferenceError(f"This bootstrap needs an exact e_step and the model's {needed} method.")
     settings, fits = Settings(tol=1e-5, accelerate=model.smooth), []
     for _ in range(n_resamples):
-        data = model.simulate(params, problem.data, rng) if parametric else model.resample(problem.data, rng)
+        data = model.simulate(params, held, rng) if parametric else model.resample(held, rng)
         try:
             result = finish(begin(problem.on(data), params), settings)
         except FitError:

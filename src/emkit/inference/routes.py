@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from emkit.arrays import Array
+from emkit.arrays import Array, Params
 from emkit.engine.differences import curvature
 from emkit.engine.monte_carlo import MOST_DRAWS
 from emkit.engine.partitioned import PartitionedModel
@@ -89,9 +90,7 @@ def louis(surface: Surface) -> Array:
     problem, model = surface.problem, surface.problem.model
     if isinstance(model, PartitionedModel) and model.independent_rows(problem.data):
         n_rows = max(64, _BLOCK_CELLS // (surface.size * model.n_components))
-        return surface.complete - sum(
-            _score_covariance(surface, model, *block) for block in model.blocks(problem.data, n_rows)
-        )
+        return surface.complete - _over_blocks(surface, _score_covariance, n_rows)
     if not model.defines("score_covariance"):
         lacking = (
             "does not apply where more is hidden than each row's component"
@@ -109,14 +108,35 @@ def louis(surface: Surface) -> Array:
     return surface.complete - jacobian.T @ covariance @ jacobian
 
 
-def _score_covariance(surface: Surface, model: PartitionedModel, block: Any, weights: Array | float) -> Array:
-    def log_joint(z: Array) -> Array:
-        return np.maximum(model.log_joint(surface.coordinates.params(z), block), -1e300).T
+class _Stencil:
+    """What it takes to differentiate at the fit. Unlike the surface it holds no data, and so can be sent to them."""
 
-    joint, scores = log_joint(surface.zero), _differentiate(surface, log_joint)
+    def __init__(self, surface: Surface) -> None:
+        self.model: Any = surface.problem.model
+        self.centre, self.size = surface.state.params, surface.size
+        self.pairs = [tuple(map(surface.coordinates.params, (probe, -probe))) for probe in surface.probes]
+        self.to_derivative = surface.derivative(np.eye(surface.size))
+
+    def differentiate(self, function: Callable[[Params], Array]) -> Array:
+        changes = np.array([function(ahead) - function(behind) for ahead, behind in self.pairs]) / 2
+        return np.tensordot(self.to_derivative, changes, 1)
+
+    def summed(self, function: Callable[..., Array], n_rows: int, data: Any) -> Array:
+        return np.sum([function(self, *block) for block in self.model.blocks(data, n_rows)], axis=0)
+
+
+def _over_blocks(surface: Surface, function: Callable[..., Array], n_rows: int) -> Array:
+    return surface.problem.total(partial(_Stencil(surface).summed, function, n_rows))
+
+
+def _score_covariance(stencil: _Stencil, block: Any, weights: Array | float) -> Array:
+    def log_joint(params: Params) -> Array:
+        return np.maximum(stencil.model.log_joint(params, block), -1e300).T
+
+    joint, scores = log_joint(stencil.centre), stencil.differentiate(log_joint)
     posterior = np.exp(joint - np.logaddexp.reduce(joint, axis=0))
     scores -= np.einsum("jci,ci->ji", scores, posterior)[:, None, :]
-    weighted = (scores * np.sqrt(posterior * weights)).reshape(surface.size, -1)
+    weighted = (scores * np.sqrt(posterior * weights)).reshape(stencil.size, -1)
     return weighted @ weighted.T
 
 
@@ -162,20 +182,16 @@ def _inexact_m_step(surface: Surface) -> str | None:
 
 def row_score_products(surface: Surface, power: int) -> Array:
     """The filling of the sandwich: the rows' scores' outer products, summed with their weights to a power."""
-    problem, model = surface.problem, surface.problem.model
-    if not model.defines("row_log_likelihoods"):
+    if not surface.problem.model.defines("row_log_likelihoods"):
         raise InferenceError("Sandwich errors need the model's row_log_likelihoods.")
     if not surface.size:
         return np.empty((0, 0))
+    return _over_blocks(surface, partial(_score_products, power), max(64, _BLOCK_CELLS // surface.size))
 
-    def products(block: Any, weights: Array | float) -> Array:
-        scores = _differentiate(
-            surface, lambda z: np.ravel(model.row_log_likelihoods(surface.coordinates.params(z), block))
-        )
-        return scores * weights**power @ scores.T
 
-    blocks = model.blocks(problem.data, max(64, _BLOCK_CELLS // surface.size))
-    return np.sum([products(*block) for block in blocks], axis=0)
+def _score_products(power: int, stencil: _Stencil, block: Any, weights: Array | float) -> Array:
+    scores = stencil.differentiate(lambda params: np.ravel(stencil.model.row_log_likelihoods(params, block)))
+    return scores * weights**power @ scores.T
 
 
 ROUTES = {"oakes": oakes, "louis": louis, "sem": supplemented, "hessian": hessian}

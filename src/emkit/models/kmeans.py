@@ -61,16 +61,22 @@ class Lloyd(PartitionedModel):
         add_up(fill, data, self._work_per_row, self.n_jobs)
         return result
 
-    def e_step(self, params: Params, data: Rows) -> tuple[LloydStats, float]:
+    def sums(self, params: Params, data: Rows) -> LloydStats:
         centres = Centres(params["means"])
 
         def of_batch(batch: Rows, _: slice) -> tuple[float, Array, Array]:
             return centres.lloyd(batch.numbers, NO_WEIGHTS if batch.weights is None else batch.weights)
 
-        stats = LloydStats(*add_up(of_batch, data, self._work_per_row, self.n_jobs))
+        return LloydStats(*add_up(of_batch, data, self._work_per_row, self.n_jobs))
+
+    def with_objective(self, stats: LloydStats, n: float) -> tuple[LloydStats, float]:
+        return stats, -n * self.d / 2 * math.log(stats.inertia + 1e-300)
+
+    def e_step(self, params: Params, data: Rows) -> tuple[LloydStats, float]:
+        stats = self.sums(params, data)
         if not stats.counts.all() and stats.inertia > 0:
             self._refill(params, data, stats)
-        return stats, -data.n * self.d / 2 * math.log(stats.inertia + 1e-300)
+        return self.with_objective(stats, data.n)
 
     def _refill(self, params: Params, data: Rows, stats: LloydStats) -> None:
         """Hand the rows that lie farthest from their centres to the empty clusters, as scikit-learn does."""

@@ -145,9 +145,9 @@ class VariationalMixture(Mixture):
         of_means = (self.d * np.sum(ratios - 1 - np.log(ratios)) + prior.shrinkage * distances) / 2
         return float(of_precisions + of_means + self.weights.divergence(params))
 
-    def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
-        stats, in_rows = super().e_step(params, data)
-        return stats, in_rows - self.divergence(params)
+    def log_prior(self, params: Params) -> float:
+        """The part of the bound that is no sum over the rows."""
+        return -self.divergence(params)
 
     def m_step(self, params: Params, stats: MixtureStats) -> Params:
         """The prior is a few made-up rows. Where several components or columns have one precision, they share them."""

@@ -8,12 +8,18 @@ from pathlib import Path
 import duckdb
 
 
-class Database:
-    """A connection and a scratch folder, which is removed with it."""
+class ScratchFolder:
+    """It is removed with this object."""
 
     def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="emkit-"))
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+        self.path = Path(tempfile.mkdtemp(prefix="emkit-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
+class Database:
+    def __init__(self) -> None:
+        self._scratch = ScratchFolder()
+        self.folder = self._scratch.path
         self.connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,

@@ -47,7 +47,8 @@ def search(problem: Problem, settings: Settings, effort: Effort, given: Params, 
         return finish(begin(problem, problem.space.impose(given)), settings)
     stages = [problem]
     if isinstance(model, PartitionedModel):
-        stages[:0] = map(problem.on, model.samples_for_search(problem.data, rng))
+        samples = [*model.samples_for_search(problem.data, rng), *[problem.data] * bool(problem.whole)]
+        stages[:0] = map(problem.on, samples)
         explorer: _Explorer = _PartitionExplorer(stages[0], effort, rng, on_sample=len(stages) > 1)
     elif model.defines("initial"):
         explorer = _Explorer(problem, effort, rng)
@@ -73,7 +74,7 @@ def search(problem: Problem, settings: Settings, effort: Effort, given: Params, 
     for stage in stages[1:-1]:
         race = _promoted(race, stage)
     for stage in stages[:-1]:  # A pass over a sample counts for its share of the rows.
-        problem.n_passes += math.ceil(stage.n_passes * len(stage.data) / len(problem.data))
+        problem.n_passes += math.ceil(stage.n_passes * len(stage.data) / problem.n_rows)
     return _finish_best(race, problem, settings)
 
 

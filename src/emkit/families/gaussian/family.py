@@ -114,7 +114,11 @@ class Gaussian(Family):
         peaks[: len(densities.peaks)] += densities.peaks
         return kernels.Densities(*densities[:3], peaks)
 
-    def _roots(self, params: Params) -> Array:
+    def peaks(self, params: Params) -> Array:
+        """Each component's log-density at its mean."""
+        return self._densities(params).peaks
+
+    def roots(self, params: Params) -> Array:
         """Cholesky factors, or standard deviations."""
         if params["covariances"].ndim == 2:
             return np.sqrt(params["covariances"])
@@ -122,7 +126,7 @@ class Gaussian(Family):
         return (slopes + np.eye(len(self.columns))) * np.sqrt(variances)[:, None, :]
 
     def _for_gaps(self, params: Params) -> Incomplete:
-        return Incomplete(params["means"], self._roots(params))
+        return Incomplete(params["means"], self.roots(params))
 
     def _censoring(self, params: Params, rows: Rows) -> Censoring:
         if self.structure.correlated:
@@ -211,7 +215,7 @@ class Gaussian(Family):
 
     def _conditionals(self, params: Params, values: Array, component: int) -> tuple[Array, Array]:
         own = slice(component, component + 1)
-        deviations, variances = Incomplete(params["means"][own], self._roots(params)[own]).conditionals(values)
+        deviations, variances = Incomplete(params["means"][own], self.roots(params)[own]).conditionals(values)
         return params["means"][component] + deviations, variances
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
@@ -248,7 +252,7 @@ class Gaussian(Family):
         if covariances.ndim == 2:
             per_mean, per_variance = importance[:, None] / np.sqrt(covariances), importance[:, None] / covariances
             return {"means": per_mean.__mul__, "covariances": (per_variance * 0.5**0.5).__mul__}
-        whitening = np.linalg.inv(self._roots(params))
+        whitening = np.linalg.inv(self.roots(params))
         weighted, transposed = whitening * each(importance, whitening), whitening.mT * 0.5**0.5
         return {
             "means": lambda change: weighted @ change[:, :, None],

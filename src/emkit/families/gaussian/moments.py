@@ -42,6 +42,10 @@ class Moments(NamedTuple):
     def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
         return Moments(self.centres, *(mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True)))
 
+    def blended(self, old: "Moments", a: float, b: float) -> "Moments":
+        pairs = zip(old.about(self.centres)[1:], self[1:], strict=True)
+        return Moments(self.centres, *(a * theirs + b * mine for theirs, mine in pairs))
+
     def about(self, centres: Array) -> "Moments":
         shift = centres - self.centres
         sums = self.sums - self.weights[:, None] * shift

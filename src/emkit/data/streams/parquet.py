@@ -1,0 +1,146 @@
+"""A Parquet file, read a few row groups at a time. A CSV is first copied to one, and so is parsed only once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from emkit.arrays import Array
+from emkit.data.containers import read_column
+from emkit.data.files import read_table
+from emkit.data.files.database import ScratchFolder
+from emkit.data.files.sources import is_parquet
+from emkit.data.streams.chunks import Chunk, place_from
+from emkit.data.table import Table
+from emkit.errors import InputError
+
+HEAD_ROWS = 50_000
+_LARGEST_GROUP = 1 << 24  # Cells.
+
+
+class ParquetFile:
+    decimal = "."
+
+    def __init__(self, path: Path, stored_at: Path | None = None) -> None:
+        self.path, self._stored_at = path, stored_at or path
+        try:
+            with pq.ParquetFile(self._stored_at) as file:
+                self._metadata, self.names = file.metadata, file.schema_arrow.names
+        except pa.ArrowException as error:
+            raise InputError(f"Cannot read {path}. {error}") from None
+        self._stamp = self._stamped()
+
+    def _stamped(self) -> tuple[int, int]:
+        return (status := self._stored_at.stat()).st_size, status.st_mtime_ns
+
+    def _opened(self) -> Any:
+        if self._stamped() != self._stamp:
+            raise InputError(f"{self.path} has changed since it was first read. Scan it again.")
+        return pq.ParquetFile(self._stored_at, metadata=self._metadata, pre_buffer=False)
+
+    def _own(self, name: str) -> str:
+        return name if name in self.names else next(own for own in self.names if own.casefold() == name.casefold())
+
+    def pieces(self, n_rows: int) -> Iterator[tuple[list[int], int, int]]:
+        """Runs of row groups with about this many rows: the groups, the first row, and the count."""
+        sizes = np.array([self._metadata.row_group(i).num_rows for i in range(self._metadata.num_row_groups)], int)
+        firsts = sizes.cumsum() - sizes
+        for run in np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(firsts // n_rows)) + 1):
+            yield run.tolist(), int(firsts[run[:1]].sum()), int(sizes[run].sum())
+
+    def in_small_groups(self) -> "ParquetFile":
+        """A row group is read whole, so a file with huge ones is copied first."""
+        largest = max((size for *_, size in self.pieces(1)), default=0)
+        if largest <= 1 << 20 or largest * len(self.names) <= _LARGEST_GROUP:
+            return self
+        scratch = ScratchFolder()
+        with pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file, pq.ParquetWriter(scratch.path / "rows", file.schema_arrow) as writer:
+            for batch in file.iter_batches(max(_LARGEST_GROUP // 16 // len(self.names), 1024)):
+                writer.write_batch(batch)
+        copy = ParquetFile(self.path, scratch.path / "rows")
+        vars(copy)["scratch"] = scratch
+        return copy
+
+    def _read(self, groups: list[int], stored: Sequence[str]) -> Any:
+        try:
+            with self._opened() as file:
+                return file.read_row_groups(groups, list(dict.fromkeys(stored)), use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"Cannot read {self.path}. {error}") from None
+
+    def as_written(self, groups: list[int]) -> Any:
+        """Every column, as an Arrow table."""
+        return self._read(groups, self.names)
+
+    def _stored(self, name: str, role: str = "") -> str:
+        return self._own(name)
+
+    def _place(self, first: int) -> Any:
+        return partial(place_from, first, "row {} of " + self.path.name)
+
+    def chunk(self, groups: list[int], first: int, columns: list[str], by_name: Mapping[str, str]) -> Chunk:
+        stored, roles = list(map(self._stored, columns)), {role: self._stored(name, role) for role, name in by_name.items()}
+        found = self._read(groups, [*stored, *roles.values()])
+        values, levels = np.empty((found.num_rows, len(columns)), order="F"), {}
+        for j, name in enumerate(stored):
+            if (own := _fill(values[:, j], found[name], columns[j])) is not None:
+                levels[j] = own
+        given = {role: found[name].to_numpy() for role, name in roles.items()}
+        return Chunk(Table(values, columns, self._place(first), levels=levels), given)
+
+
+def _fill(out: Array, column: Any, name: str) -> list[Any] | None:
+    """With numbers, or else with positions among the levels that are returned."""
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        np.concatenate([piece.to_numpy(zero_copy_only=False) for piece in column.chunks], out=out)
+        return None
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        coded = column.combine_chunks().dictionary_encode()
+        texts = coded.dictionary.to_pylist()
+        order = sorted(range(len(texts)), key=texts.__getitem__)
+        out[:] = np.r_[np.argsort(order), np.nan][coded.indices.fill_null(-1).to_numpy()]
+        return [texts[i] for i in order]
+    out[:], levels = read_column((column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column).to_pandas(), name)
+    return levels
+
+
+class ParsedText(ParquetFile):
+    """The copy has two columns for each of the file's: c as it was written, and n as it is read."""
+
+    def __init__(self, path: Path, layout: Mapping[str, Any], as_text: Sequence[str]) -> None:
+        head, self._scratch = read_table(path, **layout, n_rows=HEAD_ROWS), ScratchFolder()
+        head.write_parsed(self._scratch.path / "rows", {*head.categories(), *head.resolve(as_text)})
+        super().__init__(path, self._scratch.path / "rows")
+        self.names, self.decimal = head.names, head.decimal
+
+    def _stored(self, name: str, role: str = "") -> str:
+        return f"{'c' if role == 'groups' else 'n'}{self.names.index(self._own(name))}"
+
+    def _place(self, first: int) -> Any:
+        return partial(place_from, first + 1, "data row {} of " + self.path.name)
+
+    def as_written(self, groups: list[int]) -> Any:
+        return self._read(groups, [f"c{j}" for j in range(len(self.names))]).rename_columns(self.names)
+
+    def chunk(self, groups: list[int], first: int, columns: list[str], by_name: Mapping[str, str]) -> Chunk:
+        """A cell that is no number was read as infinity. It is a limit such as <0.6, or else an error."""
+        chunk = super().chunk(groups, first, columns, by_name)
+        table, odd = chunk.table, np.isinf(chunk.table.values)
+        if not odd.any():
+            return chunk
+        cells, levels = np.where(odd, 0, np.nan), {}
+        for j in np.flatnonzero(odd.any(axis=0)).tolist():
+            written = self._read(groups, [self._stored(columns[j], "groups")])[0].filter(odd[:, j]).to_pylist()
+            cells[odd[:, j], j], own = read_column([text.replace(self.decimal, ".") for text in written], columns[j])
+            levels[j] = own or []
+        limits = Table(cells, columns, table.place, levels=levels).numeric()
+        ends = (np.where(odd, end, table.values) for end in (limits.values, limits.values if limits.upper is None else limits.upper))
+        return chunk._replace(table=table.with_ends(*ends))
+
+
+def open_file(path: Path, layout: Mapping[str, Any], as_text: Sequence[str]) -> ParquetFile:
+    return ParquetFile(path).in_small_groups() if is_parquet(path) else ParsedText(path, layout, as_text)

@@ -1,0 +1,100 @@
+"""A list of things too large to hold at once, which are made when they are needed: here, or by Dask."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, Self
+
+from emkit.data.batches import add, add_in_order
+from emkit.data.threads import thread_count
+
+_FAN_IN = 64
+
+
+def _applied(function: Callable[..., Any], make: Callable[[], Any], *arguments: Any) -> Any:
+    return function(make(), *arguments)
+
+
+class Parts:
+    """Each is made anew for every use, on a few threads, and then let go."""
+
+    def __init__(self, items: Sequence[Any], most_threads: int = 1024) -> None:
+        self.items, self.most_threads = list(items), most_threads
+
+    def __iter__(self) -> Iterator[Any]:
+        return (make() for make in self.items)
+
+    def some(self, which: Sequence[int]) -> Self:
+        return type(self)([self.items[i] for i in which], self.most_threads)
+
+    def then(self, function: Callable[..., Any], *per_part: Sequence[Any]) -> Self:
+        """Lazily: function(part, and its own entry of each further argument)."""
+        return type(self)([partial(_applied, function, *own) for own in zip(self.items, *per_part, strict=True)], self.most_threads)
+
+    def kept(self) -> Self:
+        """For many passes."""
+        return self
+
+    def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
+        """In the order of the parts."""
+        tasks = [(function, make) for make in self.items]
+        return add_in_order(_applied, tasks, min(thread_count(n_jobs), self.most_threads))
+
+    def gathered(self, n_jobs: int | None = None) -> list[Any]:
+        return self.add_up(_listed, n_jobs)
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value]
+
+
+def _sum(*terms: Any) -> Any:
+    return reduce(add, terms)
+
+
+class DaskParts(Parts):
+    """The items are delayed objects. They run on the active client, or else on Dask's threads."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return (item.compute() for item in self.items)
+
+    def then(self, function: Callable[..., Any], *per_part: Sequence[Any]) -> Self:
+        from dask import delayed
+
+        task = delayed(function, pure=False, traverse=False, name=_name())
+        return type(self)([task(*(delayed(value, traverse=False) for value in own)) for own in zip(self.items, *per_part, strict=True)])
+
+    def kept(self) -> Self:
+        """On the workers, which remember how each was made, and so can make it again if one of them dies."""
+        client = _client()
+        return self if client is None else _KeptParts(client.compute(self.items))  # type: ignore[return-value]
+
+    def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
+        from dask import compute
+
+        return _sum(*compute(*self.then(function).items))
+
+
+class _KeptParts(Parts):
+    """The items are futures. A pass sends the function, with the parameters in it, and gets back the statistics."""
+
+    def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
+        client = self.items[0].client
+        sums = client.map(function, self.items, key="emkit-pass", pure=False)
+        while len(sums) > _FAN_IN:
+            sums = [client.submit(_sum, *sums[first : first + _FAN_IN], pure=False) for first in range(0, len(sums), _FAN_IN)]
+        return _sum(*client.gather(sums))
+
+
+def _name() -> str:
+    from uuid import uuid4
+
+    return f"emkit-{uuid4().hex}"
+
+
+def _client() -> Any:
+    try:
+        from distributed import default_client
+
+        return default_client()
+    except (ImportError, ValueError):
+        return None

@@ -1,0 +1,54 @@
+"""Results for a stream, written a chunk at a time."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from emkit.arrays import Array
+from emkit.data.atomic import replacing
+from emkit.data.files import read_table
+from emkit.data.files.database import ScratchFolder
+from emkit.data.files.table import made_unique
+from emkit.data.streams.scan import FileScan
+from emkit.errors import InputError
+
+
+def write_beside(X: Any, results: Iterable[Mapping[str, Array]], path: str | os.PathLike[str] | None) -> None:
+    """As Parquet if the name says so, and else as CSV. The rows of files keep all their own columns too."""
+    tables: Iterable[Any] = (pa.table(dict(own)) for own in results)
+    if isinstance(X, FileScan):
+        if path is not None and any(Path(path).exists() and Path(path).samefile(own) for own in X.paths):
+            raise InputError(f"{path} is one of the input files. Choose another name for the output.")
+        tables = _beside((file.as_written(groups) for file, groups, _, size in X.pieces(X.n_columns) if size), iter(tables))
+    if path is not None and Path(path).suffix.lower() == ".parquet":
+        with replacing(path) as scratch:
+            _write(tables, scratch)
+        return
+    _write(tables, (folder := ScratchFolder()).path / "rows.parquet")
+    decimal = X.files[0].decimal if isinstance(X, FileScan) else None
+    read_table(folder.path / "rows.parquet", decimal=decimal, n_rows=1).write_with(path, {})
+
+
+def _beside(inputs: Iterable[Any], results: Iterator[Any]) -> Iterator[Any]:
+    """The two may be cut in different places."""
+    waiting = next(results)
+    for table in inputs:
+        while len(waiting) < len(table):
+            waiting = pa.concat_tables([waiting, next(results)])
+        own, waiting = waiting.slice(0, len(table)), waiting.slice(len(table))
+        yield pa.table([*table.columns, *own.columns], made_unique(table.column_names + own.column_names))
+
+
+def _write(tables: Iterable[Any], path: Path) -> None:
+    first = next(tables := iter(tables))
+    with pq.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for table in tables:
+            try:
+                writer.write_table(table.select(first.column_names).cast(first.schema))
+            except (KeyError, pa.ArrowException) as error:
+                raise InputError(f"The files' columns differ, so their rows cannot be written as one table: {error}") from None

@@ -1,0 +1,104 @@
+"""`partial_fit` for mixtures.
+
+A poor start is never forgotten. So the first rows are kept, and fitted with the whole search each time that they have
+doubled. Only after that do the steps begin.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emkit.data.containers import stacked
+from emkit.data.rows import Rows
+from emkit.engine.search import Effort
+from emkit.engine.stepwise import blended, step_size
+from emkit.engine.stopping import StopReason
+from emkit.errors import InputError
+from emkit.estimators.observations import Observations
+from emkit.estimators.record import Record
+from emkit.inference.verdict import Diagnosis
+
+FIRST_ROWS = 20_000
+_MADE_UP_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Online:
+    stats: Any
+    """Scaled to all the rows so far."""
+
+    n_seen: float
+    n_first: float
+    kept: Any = None
+    """The rows so far, while they are few."""
+
+    n_searched: int = 0
+
+
+def record_of(earlier: Record | None, n_seen: float, objective_per_row: float, variational: bool) -> Record:
+    """Its history has the latest batch alone."""
+    reason = StopReason.ONLINE
+    finding, n_batches = Diagnosis("not_converged", reason.explanation, reason.advice), earlier.n_passes + 1 if earlier else 1
+    history = np.array([n_seen * objective_per_row])
+    return Record(np.nan, history, reason, n_batches, 1, 1, n_seen, finding, refusal=f"{reason.explanation} {reason.advice}", variational=variational)
+
+
+def partial_fit(estimator: Any, X: Any, given: dict[str, Any]) -> None:
+    if not estimator.__sklearn_is_fitted__():
+        _search(estimator, estimator._observe(X, labels=None, **given))
+        return
+    fitted, batch = estimator._fitted, estimator._observe_again(X, **given)
+    if fitted.layout.grouped:
+        raise InputError("partial_fit takes independent rows, and this model was fitted to groups.")
+    online = fitted.online
+    if online is not None and online.kept is not None:
+        kept = _together(online.kept, batch)
+        if len(kept.rows) >= min(2 * online.n_searched, FIRST_ROWS):
+            _search(estimator, kept)
+            return
+        online = replace(online, kept=kept)
+    rows = fitted.rows(batch.table, _counted(batch))
+    online = online or _resumed(fitted, rows)
+    stats, found = fitted.model.e_step(fitted.params, rows)
+    if not np.isfinite(found):
+        raise InputError("Every component gives some row of this batch a density of zero.")
+    n_seen, step = online.n_seen + rows.n, step_size(rows.n, online.n_seen, online.n_first)
+    stats = blended(online.stats, stats, (1 - step) * n_seen / online.n_seen, step * n_seen / rows.n)
+    record = record_of(fitted.record, n_seen, found / rows.n, fitted.model.variational)
+    params = fitted.model.m_step(fitted.params, stats)
+    estimator._state = replace(fitted, params=params, record=record, online=replace(online, stats=stats, n_seen=n_seen))
+
+
+def _counted(observed: Observations) -> Rows:
+    """With the weights as they were given, since each batch would be scaled differently."""
+    return observed.rows if observed.weight_unit == 1 else observed.rows.weighted(observed.rows.weight_of_each * observed.weight_unit)
+
+
+def _together(first: Observations, second: Observations) -> Observations:
+    table, both = stacked([first.table, replace(second.table, names=first.table.names)]), [_counted(first), _counted(second)]
+    weights = None if all(rows.weights is None for rows in both) else np.concatenate([rows.weight_of_each for rows in both])
+    return replace(first, table=table, rows=Rows(table.values, weights), weight_unit=1.0)
+
+
+def _search(estimator: Any, observed: Observations) -> None:
+    table = replace(observed.table, values=observed.table.values.copy())
+    observed = replace(observed, table=table, rows=replace(_counted(observed), values=table.values), weight_unit=1.0)
+    fitted = estimator._fit(observed, Effort())._fitted
+    n, stats = observed.rows.n, fitted.record.analysis.state.stats
+    blended(stats, stats, 0.5, 0.5)  # It raises now, if it is going to.
+    kept = observed if len(observed.rows) < FIRST_ROWS else None
+    fitted.online = Online(stats, n, max(n, 30 * fitted.model.space.size), kept, len(observed.rows))
+
+
+def _resumed(fitted: Any, batch: Rows) -> Online:
+    """After `fit`. A saved model has no statistics, so rows that are drawn from it stand in for its data."""
+    record, model = fitted.record, fitted.model
+    n = record.n if record is not None else float(FIRST_ROWS)
+    if record is not None and record.analysis is not None:
+        stats, size = record.analysis.state.stats, record.analysis.problem.n
+    else:
+        like = batch[np.arange(_MADE_UP_ROWS) % len(batch)].weighted(None)
+        drawn = model.sample(fitted.params, _MADE_UP_ROWS, np.random.default_rng(0), like)
+        stats, size = model.e_step(fitted.params, like.with_cells(drawn.values, gaps=False))[0], _MADE_UP_ROWS
+    return Online(blended(stats, stats, n / size, 0.0), n, n)
