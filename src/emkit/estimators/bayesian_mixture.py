@@ -22,10 +22,9 @@ from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.prior import mean_and_covariance
 from emkit.inference.verdict import NO_LIKELIHOOD
 from emkit.models.variational import Priors, VariationalMixture
-from emkit.parameters import Positive, PositiveDefinite, Real, Space
-from emkit.parameters.space import as_numbers
+from emkit.parameters import Positive, PositiveDefinite, Real, Simplex, Space
 
-_STRUCTURES = ("full", "tied", "diag", "spherical")
+STRUCTURES = ("full", "tied", "diag", "spherical")
 
 
 class BayesianGaussianMixture(GaussianMixture):
@@ -55,6 +54,8 @@ class BayesianGaussianMixture(GaussianMixture):
 
     fixed = prior = weights_init = means_init = precisions_init = n_factors = None
     noise, assignment, weight_type = False, "soft", "frequency"
+    _plain: type[GaussianMixture] = GaussianMixture
+    """The class of its marginals and conditionals."""
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class BayesianGaussianMixture(GaussianMixture):
         self.verbose, self.verbose_interval = verbose, verbose_interval
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
-        settings.choice("covariance_type", self.covariance_type, _STRUCTURES)
+        settings.choice("covariance_type", self.covariance_type, STRUCTURES)
         if observed.rows.restarts is not None:
             raise InputError("BayesianGaussianMixture takes no groups. GaussianMixture does.")
         return super()._specify(observed)
@@ -149,8 +150,16 @@ class BayesianGaussianMixture(GaussianMixture):
     ) -> Params:
         given = dict(given)
         if (weights := given.pop("weights", None)) is not None and "counts" not in given:
-            given["counts"] = fitted.layout.extras["n"] * as_numbers(weights, f"{setting}['weights']")
-        return super()._read_params(fitted, given, setting, project)
+            shares = Space({"weights": Simplex(self._k)}).read_valid({"weights": weights}, setting)["weights"]
+            given["counts"] = fitted.layout.extras["n"] * shares
+        params = super()._read_params(fitted, given, setting, project)
+        if np.any(params.get("counts", 0) < 0):
+            raise InputError(f"In {setting}, counts must be at least 0.")
+        return params
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any], columns: Sequence[str] | None = None) -> NoReturn:
+        raise InputError("A posterior comes only from a fit. Use GaussianMixture.from_params.")
 
     def _public(self, params: Params) -> Params:
         return super()._public({"weights": self._fitted.model.weights.means(params)} | params)
@@ -225,8 +234,8 @@ class BayesianGaussianMixture(GaussianMixture):
         raise InputError(NO_LIKELIHOOD)
 
     def _of_columns(self, params: Params, keys: list[Any], positions: Array) -> Any:
-        return GaussianMixture.from_params(params, [keys[j] for j in positions] if self._fitted.names else None)
+        return self._plain.from_params(params, [keys[j] for j in positions] if self._fitted.names else None)
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> FittedComponents:
-        settings.choice("covariance_type", self.covariance_type, _STRUCTURES)
+        settings.choice("covariance_type", self.covariance_type, STRUCTURES)
         return super()._restore(saved, own)

@@ -64,6 +64,7 @@ class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
 
 class BayesianGaussianMixture(bayesian_mixture.BayesianGaussianMixture, _Density):
     __doc__ = bayesian_mixture.BayesianGaussianMixture.__doc__
+    _plain = GaussianMixture
 
 
 class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):

@@ -25,8 +25,10 @@ def mean_and_covariance(rows: Rows) -> tuple[Array, Array]:
     mean = np.average(points, axis=0, weights=rows.weights)[None]
     squares = weighted_moments(points, rows.weight_of_each[None], mean, correlated=True)[2][0]
     covariance = squares / max(rows.n - 1, rows.n / 2)
-    if factorize(covariance[None], np.zeros(len(covariance)))[2]:  # Too few rows to have a volume.
-        covariance = np.diag(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1.0))
+    # There is no volume with too few rows, or with a constant column, which reg_covar keeps.
+    varies = (np.ptp(points, axis=0) > 0) & (covariance.diagonal() > 0)
+    if not varies.all() or factorize(covariance[None], np.zeros(len(covariance)))[2]:
+        covariance = np.diag(np.where(varies, covariance.diagonal(), 1.0))
     return mean[0], covariance
 
 
