@@ -27,7 +27,6 @@ from emkit.families.family import Family
 from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.models.factor_analysis import FactorModel
 from emkit.models.imputation import impute
-from emkit.parameters.space import as_numbers
 
 _QUICK = 20  # Iterations.
 
@@ -52,9 +51,12 @@ class _Fitted(FittedMixture):
         if first.converged and not given and self.model.family.noise != "isotropic":
             rules = replace(rules, callback=None)
             results += [run(self.model.spectral_start(problem.data, rng)) for _ in range(n_starts - 1)]
-        sound = [own for own in results if own.converged and not self.model.spurious(*own.state[:2], problem.data)] or [
-            first
-        ]
+        # With gaps, a few rows can make columns seem to repeat each other. Without, they do, and the verdict says so.
+        sound = [
+            own
+            for own in results
+            if own.converged and not (problem.data.gaps and self.model.spurious(*own.state[:2], problem.data))
+        ] or [first]
         best = [own for own in sound if own.state.objective > max(other.state.objective for other in sound) - 1e-5]
         return replace(best[0], n_starts=len(results), n_best=len(best))
 
@@ -63,7 +65,8 @@ class _Fitted(FittedMixture):
         d, q = len(family.columns), family.n_factors
         if q > (most := most_factors(d, family.noise)) and family.parameters["noise_variances"].fixed is None:
             finding = not_identified(
-                f"{d} columns identify at most {most} factor{'s' * (most != 1)}, and the model has {q}."
+                f"{d} {'column identifies' if d == 1 else 'columns identify'} at most {most} "
+                f"factor{'s' * (most != 1)}, and the model has {q}."
             )
             return replace(
                 finding, advice="The covariance that it implies is usable, but not its loadings. Use fewer factors."
@@ -172,10 +175,12 @@ class FactorAnalysis(MixtureCore):
         return _Fitted(params={}, names=names, n_features=n_features, settings=known, model=model, layout=layout)
 
     def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
-        if not isinstance(given, Mapping | None):
-            raise InputError(f"{setting} must be a dict with keys among {list(family.parameters)}.")
-        stacked = {name: as_numbers(value, f"{setting}[{name!r}]")[None] for name, value in (given or {}).items()}
-        return factor_shapes.internal(stacked, layout.redundancy)
+        params = factor_shapes.numbers(given, setting)
+        for name, constraint in family.parameters.items():  # Here, as users do not see the axis of the one component.
+            shape = (layout.redundancy.n_columns, *constraint.shape[2:])
+            if name in params and params[name].shape != shape:
+                raise InputError(f"{setting}[{name!r}] must have shape {shape}, but has shape {params[name].shape}.")
+        return factor_shapes.internal({name: own[None] for name, own in params.items()}, layout.redundancy, setting)
 
     def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
         start = self._internal(self.start, fitted.model.family, fitted.layout, "start")
@@ -183,7 +188,7 @@ class FactorAnalysis(MixtureCore):
             start |= self._internal(
                 {"noise_variances": self.noise_variance_init}, fitted.model.family, fitted.layout, "noise_variance_init"
             )
-        return factor_shapes.checked(fitted.model.space.read_valid(start, "start"), "start")
+        return fitted.model.space.read_valid(start, "start")
 
     def _public(self, params: Params) -> Params:
         return {

@@ -14,16 +14,19 @@ NOISE_OF_STRUCTURE = {"factor": "diagonal", "factor_tied": "shared", "ppca": "is
 _BY_COLUMN = ("means", "loadings", "noise_variances")
 
 
-def internal(given: Mapping[str, Any], redundancy: Redundancy) -> Params:
-    params = {name: as_numbers(value, name) for name, value in given.items()}
+def numbers(given: Any, setting: str) -> Params:
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"{setting} must be a dict with keys among {list(_BY_COLUMN)}.")
+    return {name: as_numbers(value, f"{setting}[{name!r}]") for name, value in (given or {}).items()}
+
+
+def internal(given: Any, redundancy: Redundancy, setting: str) -> Params:
+    params = numbers(given, setting)
     whole = [name for name in _BY_COLUMN if name in params and params[name].shape[1:2] == (redundancy.n_columns,)]
-    return params | {name: params[name][:, redundancy.kept] for name in whole}
-
-
-def checked(start: Params, setting: str) -> Params:
-    if "noise_variances" in start and not start["noise_variances"].all():
+    params |= {name: params[name][:, redundancy.kept] for name in whole}
+    if np.any(params.get("noise_variances", 1) <= 0):
         raise InputError(f"In {setting}, noise_variances must be above 0.")
-    return start
+    return params
 
 
 def shaped(values: Params, redundancy: Redundancy, fill: float = np.nan) -> Params:

@@ -129,7 +129,7 @@ class GaussianMixture(MixtureEstimator):
 
     def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
         if not isinstance(family, Gaussian):
-            return factor_shapes.internal(given or {}, layout.redundancy)
+            return factor_shapes.internal(given, layout.redundancy, setting)
         return shapes.internal(given, family, layout.redundancy, setting)
 
     def _given_start(self, fitted: FittedComponents, rows: Rows) -> Params:
@@ -156,7 +156,7 @@ class GaussianMixture(MixtureEstimator):
         self, fitted: FittedComponents, given: Mapping[str, Any], setting: str, project: bool = False
     ) -> Params:
         model, family = fitted.model, fitted.model.family
-        params = factor_shapes.checked(self._internal(given, family, fitted.layout, setting), setting)
+        params = self._internal(given, family, fitted.layout, setting)
         if "covariances" in params and isinstance(family, Gaussian):
             params["covariances"] = shapes.in_structure(params["covariances"], family, setting, project)
         return model.space.read_valid(join_noise(params, model.n_components, model.noisy, setting), setting)
