@@ -71,16 +71,33 @@ class Documents:
         return [slice(first, last) for first, last in pairwise(cuts)]
 
 
+def _is_text(X: Any) -> bool:
+    """One string, or a list or a column of them."""
+    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
+    return isinstance(X, str) or (is_column and isinstance(next(iter(X), None), str))
+
+
+def _from_sparse_frame(frame: Any, wanted: list[str] | None) -> tuple[Any, list[str] | None]:
+    names = list(frame.columns) if all(isinstance(name, str) for name in frame.columns) else None
+    if names and wanted:
+        if absent := sorted(set(wanted) - set(names)):
+            raise InputError(f"The model needs {len(absent):,} column(s) that the data lack, such as {absent[0]!r}.")
+        frame, names = frame[wanted], wanted
+    for name, kind in frame.dtypes.items():
+        if kind.fill_value != 0:
+            raise InputError(f"Sparse counts need a fill value of 0, but column {name!r} has {kind.fill_value}.")
+    return frame.sparse.to_coo(), names
+
+
 def read_counts(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str] | None]:
     """A checked CSR matrix, and the names of its terms if it has any."""
     from scipy import sparse
 
     names = None
     if hasattr(X, "sparse") and hasattr(X, "columns"):  # A sparse pandas frame.
-        X = X if wanted is None or not set(wanted) <= set(X.columns) else X[wanted]
-        names, X = list(X.columns) if all(isinstance(name, str) for name in X.columns) else None, X.sparse.to_coo()
+        X, names = _from_sparse_frame(X, wanted)
     if not sparse.issparse(X):
-        if isinstance(X, list | tuple) and X and isinstance(X[0], str):
+        if _is_text(X):
             raise InputError("A topic model takes counts, not text. Put scikit-learn's CountVectorizer before it.")
         table = as_table(X, wanted).complete_numbers()
         X, names = table.values.astype(float, copy=False), table.names

@@ -110,6 +110,8 @@ def select(
     ]
     asked = grid | ({} if criterion == "auto" else {"criterion": criterion}) | ({} if cv == 5 else {"cv": cv})
     if isinstance(estimator, TopicModel):
+        if any(given is not None for given in (labels, lengths, groups)):
+            raise InputError("A topic model takes no labels, lengths or groups.")
         return _chosen(
             *topic_contest.ranked(estimators, X, sample_weight, criterion, settings.whole("cv", cv, 2), progress), asked
         )

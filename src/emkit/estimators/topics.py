@@ -1,6 +1,6 @@
 """The topic model estimator."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.annotations import read_weights
-from emkit.data.documents import Documents, read_counts
+from emkit.data.documents import MOST_TOKENS, Documents, read_counts
 from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import MAX_ITER
@@ -40,6 +40,8 @@ class _Fitted(Fitted):
     vocabulary: list[str] | None
     n_documents: int
     mixtures: Array | None = None
+    text_column: str | None = None
+    """Of the table that the command line fitted."""
 
 
 class TopicModel(Estimator):
@@ -124,11 +126,12 @@ class TopicModel(Estimator):
         self, data: Documents, names: list[str] | None, vocabulary: list[str] | None, callback: Callback | None = None
     ) -> Self:
         model, rules = self._model(data), self._loop_settings(settings.switch("accelerate", self.accelerate), callback)
-        if not data.n:
-            raise CannotFitError("Every document is empty, so there is nothing to fit.")
+        if data.n < 1 / MOST_TOKENS:
+            raise CannotFitError(f"Every document is empty: there are {data.n:g} tokens, and so nothing to fit.")
         rules = replace(rules, own_rule=SlowGainRule(rules.tol or _SETTLED[self.method]))
         problem, effort = Problem(model, data), Effort(settings.whole_or_auto("n_init", self.n_init, 1))
-        given = Space({"topics": Simplex((model.n_components, data.n_terms))}).read_valid(self.start or {}, "start")
+        space = Space({"topics": Simplex((model.n_components, data.n_terms))})
+        given = space.read_valid({} if self.start is None else self.start, "start")
         if given:
             if (impossible := (data.term_totals > 0) & ~given["topics"].any(axis=0)).any():
                 raise InputError(f"In start, every topic gives term {impossible.argmax()} a probability of zero.")
@@ -292,8 +295,8 @@ class TopicModel(Estimator):
         return {"weights": self.weights_, "topics": self.topics_} | (priors if self._fitted.model.variational else {})
 
     def _title(self) -> str:
-        model = self._fitted.model
-        return f"{'Latent Dirichlet allocation' if model.variational else 'pLSA'}: {model.n_components} topics"
+        model, k = self._fitted.model, self._fitted.model.n_components
+        return f"{'Latent Dirichlet allocation' if model.variational else 'pLSA'}: {k} topic{'s' * (k > 1)}"
 
     def _facts(self) -> Iterator[tuple[str, str]]:
         yield from (("Documents", f"{self._fitted.n_documents:,}"), ("Terms", f"{self._fitted.n_features:,}"))
@@ -311,6 +314,7 @@ class TopicModel(Estimator):
         return {
             "names": fitted.names,
             "vocabulary": fitted.vocabulary,
+            "text_column": fitted.text_column,
             "n_documents": fitted.n_documents,
             "params": params,
         }
@@ -330,6 +334,7 @@ class TopicModel(Estimator):
         return _Fitted(
             model, params | {"terms": model.padded(terms.T)}, names, terms.shape[1], self.get_params(deep=False),
             vocabulary=vocabulary, n_documents=int(saved["n_documents"]),
+            text_column=str(saved["text_column"]) if saved.get("text_column") else None,
         )  # fmt: skip
 
 
@@ -341,10 +346,13 @@ def read_documents(X: Any, sample_weight: Any, wanted: list[str] | None = None) 
 
 def _prior(name: str, given: Any, k: int, size: int) -> Array:
     if given is None or isinstance(given, str):
-        settings.choice(f"{name}, as a word,", given or "estimate", ("estimate",))
+        settings.choice(f"{name}, as a word,", "estimate" if given is None else given, ("estimate",))
         return np.full(size, 1 / k)
     values = as_numbers(given, name)
-    if values.shape not in ((), (size,)) or not ((values >= dirichlet.WEAKEST) & (values <= dirichlet.STRONGEST)).all():
+    if values.shape not in ((), (size,)):
+        each = f", or one for each of {size} topics" * (size > 1)
+        raise InputError(f"{name} must be one number{each}, but has shape {values.shape}.")
+    if not ((values >= dirichlet.WEAKEST) & (values <= dirichlet.STRONGEST)).all():
         raise InputError(
             f"{name} must be from {dirichlet.WEAKEST:g} to {dirichlet.STRONGEST:g}, or 'estimate', but is {given!r}."
         )
@@ -355,6 +363,8 @@ def _vocabulary(given: Any, n_terms: int) -> list[str] | None:
     """From the names in order, or a fitted vectoriser's dict of their positions."""
     if given is None:
         return None
+    if isinstance(given, str | Set) or not isinstance(given, Iterable):
+        raise InputError(f"vocabulary must list the terms in order, but is of type {type(given).__name__}.")
     names = sorted(given, key=given.__getitem__) if isinstance(given, Mapping) else list(given)
     if len(names) != n_terms:
         raise InputError(f"vocabulary must name each of {n_terms:,} terms, but has {len(names):,}.")

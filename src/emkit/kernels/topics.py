@@ -109,8 +109,7 @@ def sweep(
     """Refine each document's topics from `roots`², and write its `counts` and its score.
 
     `priors` has the prior, and 1 for each topic that is no padding. Unless it is empty, `ratios` times `topics` gives
-    the
-    expected counts of the terms, and `log_weights` the sum of the documents' expected log-weights.
+    the expected counts of the terms, and `log_weights` the sum of the documents' expected log-weights.
     """
     for document in range(len(ends) - 1):
         first, n = ends[document], ends[document + 1] - ends[document]
@@ -123,7 +122,7 @@ def sweep(
         change, score = np.inf, 0.0
         for step in range(n_refinements + 1):
             size = _weigh(own, priors, variational)
-            last = step == n_refinements or change < tolerance
+            last = step == n_refinements or change < tolerance * min(size, 1.0)  # Counts may be small fractions.
             score = -_divergence(own, priors, size) if last and variational else 0.0
             _chances(terms, first, n, topics, own, cells)
             change = _recount(terms, first, n, topics, own, cells)

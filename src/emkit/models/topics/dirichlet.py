@@ -8,6 +8,11 @@ from emkit.arrays import Array
 WEAKEST, STRONGEST = 1e-4, 1e4
 
 
+def from_logs(logs: Array) -> Array:
+    """Within the limits, which an accelerating jump does not know of."""
+    return np.clip(np.exp(np.minimum(logs, 100)), WEAKEST, STRONGEST)
+
+
 def log_normaliser(prior: Array) -> float:
     return float(gammaln(prior.sum()) - gammaln(prior).sum())
 

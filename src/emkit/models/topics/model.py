@@ -26,10 +26,16 @@ from emkit.models.topics import dirichlet
 from emkit.models.topics.starts import directions
 from emkit.parameters import Real, Space
 
-SMOOTHING = 0.1, 0.01
-"""Counts added to each topic of a document, and to each term of a topic, on the way to a start."""
-
 _FOLD_IN_STEPS, _FOLD_IN_TOLERANCE = 500, 1e-4
+
+
+def smoothing_for(data: Documents) -> tuple[float, float]:
+    """Counts added to each topic of a document, and to each term of a topic, on the way to a start.
+
+    They shrink with counts that are small fractions, which they would otherwise drown.
+    """
+    unit = min(float(data.counts.sum() / max(np.count_nonzero(data.counts), 1)), 1.0)
+    return 0.1 * unit, 0.01 * unit
 
 
 class TopicStats(NamedTuple):
@@ -183,12 +189,12 @@ class Topics(PartitionedModel):
 
         Without it, documents and terms lock into whichever topics lead at first.
         """
-        smooth = Topics(self.n_components, data, SMOOTHING, self.n_jobs)
+        smooth = Topics(self.n_components, data, smoothing_for(data), self.n_jobs)
         walk = Walk(Problem(smooth, data), {name: params[name] for name in smooth.parameters})
         while walk.n_iter < 30 and walk.plain_gain > 2e-4 * data.n:
             walk.step()
         start = self.started(walk.state.stats.terms[:, : self.n_components], data)
-        documents = np.sqrt(walk.state.stats.documents + SMOOTHING[0] * self.live)
+        documents = np.sqrt(walk.state.stats.documents + smooth.smoothing[0] * self.live)
         return params | {"documents": documents, "terms": start["terms"]}
 
     def shaken(self, params: Params, data: Documents, rng: np.random.Generator) -> Params:
@@ -230,10 +236,10 @@ class LatentDirichlet(Topics):
         )
 
     def document_prior(self, params: Params) -> Array:
-        return np.exp(params["document_prior"])
+        return dirichlet.from_logs(params["document_prior"])
 
     def term_prior(self, params: Params) -> float:
-        return float(np.exp(params["term_prior"][0]))
+        return float(dirichlet.from_logs(params["term_prior"])[0])
 
     def _expected(self, roots: Array, prior: float) -> tuple[Array, float, float]:
         """exp(E log probability), minus the topics' divergence from their prior, and the mean of E log probability."""

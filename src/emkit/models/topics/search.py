@@ -13,7 +13,7 @@ from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort, search
 from emkit.engine.stopping import SlowGainRule
-from emkit.models.topics.model import SMOOTHING, Topics
+from emkit.models.topics.model import Topics, smoothing_for
 
 _SAMPLED_COUNTS, _DOCUMENTS_PER_TOPIC = 300_000, 100
 _SMALL = 3e7  # Multiplications in a pass.
@@ -30,7 +30,7 @@ def search_topics(
     lots = rng.exponential(size=len(data)) / (data.weights * np.sqrt(data.lengths) + 1e-300)
     sample = data if len(data) < 1.5 * size else data[np.sort(np.argsort(lots)[:size])]
     spare = model.n_components + max(model.n_components // 5, 3)
-    smooth = Problem(Topics(spare, sample, SMOOTHING, model.n_jobs), sample)
+    smooth = Problem(Topics(spare, sample, smoothing_for(data), model.n_jobs), sample)
     rules = Settings(max_iter=30, accelerate=False, own_rule=SlowGainRule(3e-4))
     found = search(smooth, rules, Effort(effort.n_init or 1), {}, rng)
     problem.n_passes += smooth.n_passes * len(sample) // len(data)
