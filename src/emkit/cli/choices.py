@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from emkit.errors import InputError
-from emkit.estimators import settings
+from emkit.estimators import bayesian_mixture, settings
 from emkit.estimators.factor_shapes import NOISE_OF_STRUCTURE
 from emkit.estimators.persistence import estimator_class
 from emkit.families import Binomial, StudentT, registry
@@ -57,6 +57,18 @@ def estimator(kind: str, options: dict[str, Any], family: Any) -> Any:
     return estimator_class({"mixture": "Mixture", "experts": "MixtureOfExperts", "hmm": "HMM"}[kind])(
         family=family, **own
     )
+
+
+def covariance(kind: str, options: dict[str, Any]) -> str | None:
+    """The structures to try. What "all" stands for depends on the model."""
+    given, of_factors = options.get("covariance"), NOISE_OF_STRUCTURE.keys()
+    if given is None:
+        return "factor" if "factors" in options else None
+    if given.lower() == "all" and (kind == "bayesian" or "factors" in options):
+        return ",".join(bayesian_mixture.STRUCTURES if kind == "bayesian" else of_factors)
+    if ("factors" in options) != bool(of_factors & {name.strip() for name in given.split(",")}):
+        raise InputError(f"--factors goes with --covariance {', '.join(of_factors)}, and those need it.")
+    return given
 
 
 def candidates(components: str | None, covariance: str | None, all_structures: bool) -> dict[str, Any]:

@@ -62,20 +62,20 @@ def run(request: Request, terminal: Terminal) -> None:
 
 def _of_text(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
     grid = choices.candidates(request.components or "10", None, all_structures=False)
-    source, texts = text.read_texts(request.file, request.layout, request.columns, terminal)
+    source, texts, column = text.read_texts(request.file, request.layout, request.columns, terminal)
     counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
     given = {"sample_weight": source.numbers([request.weights])[:, 0] if request.weights else None}
     estimator = estimator_class("TopicModel")(
         method=options.get("method", "lda"), random_state=request.seed, n_jobs=request.jobs
     )
-    return _Job(source, estimator, grid, counts, given, {}, {"vocabulary": vocabulary})
+    return _Job(source, estimator, grid, counts, given, {}, {"vocabulary": vocabulary, "text_column": column})
 
 
 def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
     family, formulas = choices.family(options.get("family")), (options.get("formula"), options.get("gate"))
     components = request.components or (str(len(family)) if isinstance(family, list) else choices.USUAL_K.get(kind))
     plain = (kind, family, formulas) == ("mixture", "gaussian", (None, None))
-    grid = choices.candidates(components, options.get("covariance", "factor" if "factors" in options else None), plain)
+    grid = choices.candidates(components, choices.covariance(kind, options), plain)
     source = read_table(request.file, **request.layout)
     chosen = reading.choose(
         source,

@@ -30,7 +30,9 @@ def run(
     if hasattr(model, "top_words"):
         if model._fitted.vocabulary is None:
             raise InputError(f"{path} has no vocabulary. Fit it with vocabulary=, so that it can count words.")
-        source, texts = text.read_texts(file, layout, column, terminal)
+        if group is not None:
+            raise InputError("--group is not for a topic model.")
+        source, texts, _ = text.read_texts(file, layout, column, terminal, model._fitted.text_column)
         added = outputs.predictions(model, text.counted(texts, model._fitted.vocabulary)[0], None)
     elif column is not None:
         raise InputError("--columns is for a topic model. Other models know their columns.")

@@ -1,5 +1,6 @@
 """From a file of text to the counts that a topic model takes."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,23 @@ _FEW_DOCUMENTS = 20
 
 
 def read_texts(
-    path: Path, layout: dict[str, Any], column: str | None, terminal: Terminal
-) -> tuple[TableFile, list[str]]:
-    """From a column of a table, by default the wordiest, or else from the lines of the file."""
-    if column is None and not _TABLES & {suffix.lower() for suffix in path.suffixes}:
+    path: Path, layout: dict[str, Any], column: str | None, terminal: Terminal, usual: str | None = None
+) -> tuple[TableFile, list[str], str | None]:
+    """From the lines of the file, or from a column of a table: by default the `usual` one, or else the wordiest.
+
+    The column's name comes last.
+    """
+    if column is None and Path(path.name.lower().removesuffix(".gz")).suffix not in _TABLES:
         source = read_lines(path, layout["encoding"])
         terminal.say(f"Using {source.n_rows:,} lines, each as a document.")
-        return source, source.texts(source.names[0])
-    source = read_table(path, **layout)
+        return source, source.texts(source.names[0]), None
+    source = read_table(path, **layout, prose=True)
+    column = column or (usual if usual in source.names else None)
     if not (names := source.resolve([column]) if column else source.categories()):
         raise InputError(f"{path} has no column of text. Its columns are: {', '.join(source.names)}.")
     name, texts = max(((name, source.texts(name)) for name in names), key=lambda pair: sum(map(len, pair[1])))
     terminal.say(f"Using {source.n_rows:,} rows of: {name}")
-    return source, texts
+    return source, texts, name
 
 
 def counted(
@@ -33,14 +38,14 @@ def counted(
     """Words are runs of two or more letters or digits, in lower case. Those of only one document are left out."""
     from sklearn.feature_extraction.text import CountVectorizer
 
-    ignored: Any = {None: "english", "english": "english", "none": None}.get(
-        stop_words, (stop_words or "").lower().split(",")
-    )
+    listed = (stop_words or "english").lower()
+    ignored: Any = {"english": "english", "none": None}.get(listed, re.findall(r"\w\w+", listed))
     if vocabulary is None:
         counter = CountVectorizer(stop_words=ignored, min_df=1 + (len(texts) > _FEW_DOCUMENTS))
     else:
         counter = CountVectorizer(vocabulary=vocabulary)
     try:
         return counter.fit_transform(texts), counter.get_feature_names_out().tolist()
-    except ValueError as problem:
-        raise InputError(f"There are no words to count: {problem}") from None
+    except ValueError:
+        rare = " and those of only one document" * (len(texts) > _FEW_DOCUMENTS)
+        raise InputError(f"There are no words to count, once stop words{rare} are left out.") from None

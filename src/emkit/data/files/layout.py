@@ -122,10 +122,15 @@ class Reading:
 
 
 def find_layout(
-    lines: list[str], separator: str | None, decimal: str | None, skip: int | None, header: bool | None
+    lines: list[str],
+    separator: str | None,
+    decimal: str | None,
+    skip: int | None,
+    header: bool | None,
+    prose: bool = False,
 ) -> Layout:
     """Work out whatever was left as None."""
-    candidates = [separator] if separator else [s for s in SEPARATORS if s != decimal]
+    candidates = [separator] if separator else [s for s in SEPARATORS if s != decimal and not (prose and s == " ")]
     reading = max((Reading(lines, s, skip) for s in candidates), key=lambda reading: reading.merit)
     if not reading.rows:
         raise InputError("There are no rows" + (f" after --skip {skip}." if skip else "."))

@@ -39,6 +39,7 @@ def open_cells(
     skip: int | None,
     header: bool | None,
     encoding: str | None,
+    prose: bool,
 ) -> Source:
     with path.open("rb") as file:
         signature = file.peek(8)
@@ -51,14 +52,16 @@ def open_cells(
             head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES + (skip or 0))]
             if any("\0" in line for line in head):
                 raise UnicodeError
-            layout = find_layout(head, separator, decimal, skip, header)
+            layout = find_layout(head, separator, decimal, skip, header, prose)
             _open_text(database, head, text, layout)
     return Source(layout.names, [False] * len(layout.names), layout.decimal, is_text=True)
 
 
 def open_lines(database: Database, path: Path, encoding: str | None) -> Source:
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding=encoding or "utf-8-sig") as text:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding or "utf-8-sig") as text:
         lines = [line.rstrip("\n") for line in text]
+    if not lines:
+        raise InputError("It is empty.")
     if any("\0" in line for line in lines[:HEAD_LINES]):
         raise UnicodeError
     database.connection.register("lines", {"c0": np.array(lines, object)})

@@ -30,8 +30,12 @@ def read_table(
     skip: int | None = None,
     header: bool | None = None,
     encoding: str | None = None,
+    prose: bool = False,
 ) -> "TableFile":
-    """Read delimited text, gzipped or not, or Parquet. The layout is worked out where it is not given."""
+    """Read delimited text, gzipped or not, or Parquet. The layout is worked out where it is not given.
+
+    With `prose`, cells are expected to hold sentences, and so a space is never guessed to be the separator.
+    """
     if separator is not None:
         separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
         if len(separator) != 1 or separator in '"\r\n\0':
@@ -44,7 +48,7 @@ def read_table(
         path,
         encoding,
         decimal is not None,
-        lambda db: sources.open_cells(db, Path(path), separator, decimal, skip, header, encoding),
+        lambda db: sources.open_cells(db, Path(path), separator, decimal, skip, header, encoding, prose),
     )
 
 
