@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from emkit.explorer.server import server
 
 RULES = {"k": 2, "assignment": "soft", "accelerate": False, "guard": False}
-ODD_NAMES = ["<img src=x onerror=alert(1)>", "\"it's\" $a^{$ 대기"]
+ODD_NAMES = ["<img src=x onerror=alert(1)>", '"it\'s" $a^{$ 대기']
 
 
 @contextmanager

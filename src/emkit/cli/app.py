@@ -13,7 +13,10 @@ from emkit.cli.terminal import reporting
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file, or a quoted pattern for several.")]
+Stream = Annotated[
+    bool | None, Option("--stream/--no-stream", help="Whether the rows stay on disk. [default: if they are many]")
+]
 Group = Annotated[
     str | None, Option(help="The column that says which sequence, or which subject, each row belongs to.")
 ]
@@ -117,6 +120,11 @@ def fit(
     save: Annotated[Path | None, Option(help="Save the model here, for emkit predict.")] = None,
     report: Annotated[Path | None, Option(help="Write a report here, as one HTML file.")] = None,
     labels: Annotated[Path | None, Option(help="Write the rows here, each with its component.")] = None,
+    checkpoint: Annotated[Path | None, Option(help="Keep the progress here. The same command goes on from it.")] = None,
+    stream: Stream = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Fit on the workers of this Dask scheduler.")
+    ] = None,
     separator: Separator = None,
     decimal: Decimal = None,
     skip: Skip = None,
@@ -133,7 +141,7 @@ def fit(
     with reporting() as terminal:
         from emkit.cli import fitting
 
-        outputs = as_json, save, labels, report, _as_typed(context)
+        outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)
         fitting.run(
             Request(file, layout, kind, options, components, columns, weights, criterion, seed, jobs, *outputs),
             terminal,
@@ -149,6 +157,7 @@ def predict(
     ] = None,
     column: Annotated[str | None, Option("--columns", help="For topics: the column of text.")] = None,
     group: Group = None,
+    stream: Stream = None,
     separator: Separator = None,
     decimal: Decimal = None,
     skip: Skip = None,
@@ -160,7 +169,7 @@ def predict(
     with reporting() as terminal:
         from emkit.cli import predicting
 
-        predicting.run(model, file, layout, output, group, column, terminal)
+        predicting.run(model, file, layout, output, group, column, stream, terminal)
 
 
 @app.command()

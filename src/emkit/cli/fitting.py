@@ -2,13 +2,14 @@
 
 from typing import Any, NamedTuple
 
-from emkit.cli import choices, outputs, reading, text
+from emkit.cli import choices, outputs, reading, streaming, text
 from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
-from emkit.data.files import TableFile, read_table
+from emkit.data.files import TableFile
+from emkit.data.streams import is_streamed
 from emkit.engine.loop import Iteration
-from emkit.errors import FitError
-from emkit.estimators import settings
+from emkit.errors import FitError, InputError
+from emkit.estimators import predictions, settings
 from emkit.estimators.persistence import estimator_class
 from emkit.estimators.selection import CRITERIA, Selection, select
 from emkit.families.gaussian import STRUCTURES
@@ -28,16 +29,27 @@ class _Job(NamedTuple):
 
 
 def run(request: Request, terminal: Terminal) -> None:
-    outputs.check_targets([request.file], [request.save, request.labels, request.report])
+    targets = [request.save, request.labels, request.report, request.checkpoint]
+    outputs.check_targets(streaming.paths_of(request.file), targets)
     settings.choice("--criterion", request.criterion, CRITERIA)
     kind, options = choices.checked(request.kind, request.options)
+    with streaming.cluster(request.scheduler):
+        _run(request, kind, options, terminal)
+
+
+def _run(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> None:
     job = (_of_text if kind == "topics" else _of_table)(request, kind, options, terminal)
-    model, selection = _fitted(job, request.criterion, terminal)
+    model, selection = _fitted(job, request, terminal)
     vars(model._fitted).update(job.remembered)
     if options.get("family") == "auto" and model._fitted.chosen:
         terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in model._fitted.chosen.items()])}")
     printed = (
-        outputs.as_json(model, selection, job.source.n_rows, job.left_out)
+        outputs.as_json(
+            model,
+            selection,
+            model._record.observed.n_rows if is_streamed(job.data) else job.source.n_rows,
+            job.left_out,
+        )
         if request.as_json
         else outputs.as_text(model, selection)
     )
@@ -55,12 +67,16 @@ def run(request: Request, terminal: Terminal) -> None:
         )
     if request.save is not None:
         model.save(request.save)
-    if request.labels is not None:
-        job.source.write_with(request.labels, outputs.predictions(model, job.data, job.given.get("groups")))
+    if request.labels is not None and is_streamed(job.data):
+        predictions.write(model, job.data, request.labels, job.given.get("groups"))
+    elif request.labels is not None:
+        job.source.write_with(request.labels, predictions.columns(model, job.data, job.given.get("groups")))
     terminal.result(printed)
 
 
 def _of_text(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
+    if request.stream or request.scheduler:
+        raise InputError("Topics are fitted in memory. For more text than fits there, use partial_fit in Python.")
     grid = choices.candidates(request.components or "10", None, all_structures=False)
     source, texts, column = text.read_texts(request.file, request.layout, request.columns, terminal)
     counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
@@ -76,7 +92,14 @@ def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Te
     components = request.components or (str(len(family)) if isinstance(family, list) else choices.USUAL_K.get(kind))
     plain = (kind, family, formulas) == ("mixture", "gaussian", (None, None))
     grid = choices.candidates(components, choices.covariance(kind, options), plain)
-    source = read_table(request.file, **request.layout)
+    obstacles = {
+        "--interval": "interval" in options,
+        "--criterion cv": request.criterion == "cv",
+        "An HMM without --group": kind == "hmm" and "group" not in options,
+    }
+    obstacle = next((name for name, applies in obstacles.items() if applies), None)
+    files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)
+    source = files.source
     chosen = reading.choose(
         source,
         request.columns,
@@ -88,14 +111,26 @@ def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Te
         terminal,
     )
     table = chosen.table
+    data: Any = table
+    count = (
+        f"Streaming the rows of {len(files.paths):,} file(s), with"
+        if files.streamed
+        else f"Using {source.n_rows:,} rows of"
+    )
+    terminal.say(f"{count}: {reading.listed(table.names or [])}")
     if grid.get("covariance_type") == STRUCTURES and (len(table.keys) == 1 or table.upper is not None):
         grid["covariance_type"] = ["E", "V"] if len(table.keys) == 1 else [s for s in STRUCTURES if s[2] == "I"]
-    given = {"sample_weight": chosen.frequencies} | ({} if chosen.groups is None else {"groups": chosen.groups})
+    given: dict[str, Any] = {"sample_weight": chosen.frequencies}
+    given |= {} if chosen.groups is None else {"groups": chosen.groups}
+    if files.streamed:
+        weights = request.weights and source.resolve([request.weights])[0]
+        given = {"sample_weight": weights} | ({"groups": chosen.group} if chosen.group else {})
+        data = files.scan(table, list(given.values()), on_cluster=bool(request.scheduler))
     estimator = choices.estimator(kind, options, chosen.family)._with(random_state=request.seed, n_jobs=request.jobs)
-    return _Job(source, estimator, grid, table, given, chosen.left_out, {"group": chosen.group})
+    return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group})
 
 
-def _fitted(job: _Job, criterion: str, terminal: Terminal) -> tuple[Any, Selection | None]:
+def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selection | None]:
     def iterating(iteration: Iteration) -> None:
         terminal.progress(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
 
@@ -107,6 +142,10 @@ def _fitted(job: _Job, criterion: str, terminal: Terminal) -> tuple[Any, Selecti
     terminal.progress("Searching")
     if all(len(values) == 1 for values in job.grid.values()):
         model = job.estimator._with(**{name: values[0] for name, values in job.grid.items()})
-        return model.fit(job.data, callback=iterating, **job.given), None
-    selection = select(job.estimator, job.data, criterion=criterion, progress=comparing, **job.given, **job.grid)
+        return model.fit(job.data, callback=iterating, checkpoint=request.checkpoint, **job.given), None
+    if request.checkpoint is not None:
+        raise InputError("--checkpoint keeps the progress of one fit. Give -k a single number, and one --covariance.")
+    selection = select(
+        job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
+    )
     return selection.best_estimator_, selection

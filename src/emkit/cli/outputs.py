@@ -6,10 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from emkit.arrays import Array
-from emkit.data.table import Table
 from emkit.errors import InputError
-from emkit.estimators.experts import MixtureOfExperts
 from emkit.estimators.persistence import plain
 from emkit.estimators.selection import Selection
 from emkit.presentation.text import profile_text
@@ -60,34 +57,3 @@ def as_json(model: Any, selection: Selection | None, n_rows: int, left_out: dict
         "standard_errors": model.standard_errors() if has_errors else None,
     }
     return json.dumps(plain(result | ({"candidates": selection.rows_} if selection else {})), allow_nan=False)
-
-
-def predictions(model: Any, table: Any, groups: Array | None) -> dict[str, Array]:
-    if isinstance(model, MixtureOfExperts):
-        return _of_experts(model, table, groups)
-    if hasattr(model, "top_words"):
-        return {"topic": (shares := model.transform(table)).argmax(axis=1)} | _numbered("share", shares)
-    if hasattr(model, "loadings_"):
-        return _numbered("factor", model.transform(table))
-    given = {} if groups is None else {"groups": groups}
-    columns = {"state" if hasattr(model, "transition_") else "component": model.predict(table, **given)}
-    if hasattr(model, "predict_proba"):
-        columns |= _numbered("probability", model.predict_proba(table, **given), [*range(model.n_components), "noise"])
-    return columns
-
-
-def _numbered(prefix: str, values: Array, names: Sequence[Any] = ()) -> dict[str, Array]:
-    return {f"{prefix}_{name}": own for name, own in zip(names or range(values.shape[1]), values.T, strict=False)}
-
-
-def _of_experts(model: MixtureOfExperts, table: Table, groups: Array | None) -> dict[str, Array]:
-    """The posterior is given too if the table has the response."""
-    columns, fitted = {"prediction": model.predict(table)}, model._fitted
-    if columns["prediction"].dtype == object:
-        columns["prediction"] = columns["prediction"].astype(str)
-    if fitted.model.gate is not None:
-        columns |= _numbered("gate", model.gate_probabilities(table))
-    if fitted.model.n_components > 1 and set(fitted.names) <= set(table.keys):
-        posterior = model.posterior_probabilities(table, groups=groups)
-        columns |= {"component": posterior.argmax(axis=1)} | _numbered("probability", posterior)
-    return columns

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from emkit.arrays import Array
-from emkit.cli import outputs, text
+from emkit.cli import outputs, streaming, text
 from emkit.cli.reading import read, read_groups, text_among
 from emkit.cli.terminal import Terminal
-from emkit.data.files import TableFile, read_table
+from emkit.data.files import TableFile
 from emkit.data.table import Table
 from emkit.errors import InputError
-from emkit.estimators import persistence
+from emkit.estimators import persistence, predictions
 from emkit.estimators.hmm import HMM
 from emkit.estimators.kmeans import KMeans
 
@@ -23,9 +23,10 @@ def run(
     output: Path | None,
     group: str | None,
     column: str | None,
+    stream: bool | None,
     terminal: Terminal,
 ) -> None:
-    outputs.check_targets([path, file], [output])
+    outputs.check_targets([path, *streaming.paths_of(file)], [output])
     model = persistence.load(path)
     if hasattr(model, "top_words"):
         if model._fitted.vocabulary is None:
@@ -33,13 +34,21 @@ def run(
         if group is not None:
             raise InputError("--group is not for a topic model.")
         source, texts, _ = text.read_texts(file, layout, column, terminal, model._fitted.text_column)
-        added = outputs.predictions(model, text.counted(texts, model._fitted.vocabulary)[0], None)
+        added = predictions.columns(model, text.counted(texts, model._fitted.vocabulary)[0], None)
     elif column is not None:
         raise InputError("--columns is for a topic model. Other models know their columns.")
     else:
-        source = read_table(file, **layout)
+        obstacle = "A model without column names" if model._fitted.names is None else None
+        if isinstance(model, HMM) and not (group or model._fitted.group):
+            obstacle = "An HMM without --group"
+        source = (files := streaming.Files(file, layout, stream, obstacle)).source
         table = matching_columns(model, source, group, terminal)
-        added = outputs.predictions(model, table, groups(model, source, table, group, terminal))
+        if files.streamed:
+            marked = None if groups(model, source, table, group, terminal) is None else group or model._fitted.group
+            terminal.close()
+            predictions.write(model, files.scan(table, [marked]), output, marked)
+            return
+        added = predictions.columns(model, table, groups(model, source, table, group, terminal))
     terminal.close()
     source.write_with(output, added)
 

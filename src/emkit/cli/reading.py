@@ -89,7 +89,6 @@ def choose(
         raise InputError(
             f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
         )
-    terminal.say(f"Using {source.n_rows:,} rows of: {listed(used)}")
     table = read(source, used, as_text)
     for j, levels in table.levels.items():
         if alike := _look_alike(levels):

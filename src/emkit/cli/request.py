@@ -25,5 +25,8 @@ class Request:
     save: Path | None
     labels: Path | None
     report: Path | None
+    checkpoint: Path | None
+    stream: bool | None
+    scheduler: str | None
     command: str
     """As it would be typed."""

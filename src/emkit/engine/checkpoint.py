@@ -46,12 +46,17 @@ class Checkpoint:
             known: Any = self.header["identity"] if self.header["format"] == _FORMAT else None
             changed = [name for name in identity if known.get(name) != identity[name]]
         except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile):
-            raise InputError(f"{self.path} is not a checkpoint of this emkit, and is left as it is. Choose another path.") from None
+            raise InputError(
+                f"{self.path} is not a checkpoint of this emkit, and is left as it is. Choose another path."
+            ) from None
         if changed:
             raise self._refusal(f"{changed[0]} differs")
 
     def _refusal(self, why: str) -> InputError:
-        return InputError(f"{self.path} is the checkpoint of a fit to other data, or with other settings: {why}. Delete it, or choose another path.")
+        return InputError(
+            f"{self.path} is the checkpoint of a fit to other data, or with other settings: {why}. Delete it, "
+            "or choose another path."
+        )
 
     def _write(self) -> None:
         start = time.monotonic()
@@ -63,7 +68,11 @@ class Checkpoint:
         """At the start of a run: take it to where it was, if it has been here before."""
         self._n_runs += 1
         prefix = f"{self._n_runs}."
-        if not (saved := {name.removeprefix(prefix): value for name, value in self.arrays.items() if name.startswith(prefix)}):
+        if not (
+            saved := {
+                name.removeprefix(prefix): value for name, value in self.arrays.items() if name.startswith(prefix)
+            }
+        ):
             self.note(walk, rule, now=True)
             return
         walk.restore(saved)

@@ -20,11 +20,11 @@ def blended(old: Any, new: Any, a: float, b: float) -> Any:
         return None
     if hasattr(new, "blended"):
         return new.blended(old, a, b)
-    if isinstance(new, tuple):
+    if isinstance(new, tuple) and type(new).__add__ is tuple.__add__:
         terms = [blended(mine, theirs, a, b) for mine, theirs in zip(old, new, strict=True)]
         return tuple(terms) if type(new) is tuple else type(new)(*terms)
     if isinstance(new, dict):
         return {name: blended(old[name], value, a, b) for name, value in new.items()}
     if not isinstance(new, np.ndarray | float):
-        raise InputError("partial_fit is not for factor analysers, or a family whose statistics are not arrays.")
+        raise InputError("partial_fit is not for gates, factor analysers, or a family whose statistics are not arrays.")
     return a * old + b * new

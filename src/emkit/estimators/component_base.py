@@ -186,7 +186,11 @@ class ComponentEstimator(Estimator):
         return self
 
     def _fit(
-        self, observed: Observations, effort: Effort, callback: Callback | None = None, checkpoint: FilePath | None = None
+        self,
+        observed: Observations,
+        effort: Effort,
+        callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         with serial_blas(observed.rows.values.size):
             self._state = self._run(observed, effort, callback, checkpoint)

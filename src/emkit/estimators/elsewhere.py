@@ -6,7 +6,7 @@ The model is laid out, and the search is run, on a sample in memory. Then the pa
 import copy
 import inspect
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, wraps
 from typing import Any, TypeVar
@@ -43,14 +43,15 @@ def observe(estimator: Any, X: Any, given: dict[str, Any], again: bool = False) 
         raise InputError(f"device must be None, 'cpu', 'cuda' or such as 'cuda:1', but is {device!r}.")
     read = estimator._observe_again if again else estimator._observe
     if is_on_device(X) or (device not in (None, "cpu") and not is_streamed(X)):
+        _require_device_version(estimator)
         return _observe_on_device(read, X, given, device)
     if not is_streamed(X):
         return read(X, **given)
     if device not in (None, "cpu"):
         raise InputError("Streamed data are fitted on the CPU. Leave out device=.")
-    stream = _stream(estimator, X, given, again)
-    n_columns = len(names_of(X) or ()) or (X.n_columns if hasattr(type(X), "n_columns") else X.shape[1])
-    found = survey(stream, n_columns, any(given.get(role) is not None for role in ("groups", "lengths")), settings.jobs(estimator.n_jobs))
+    stream = (new_stream if again else _first_stream)(estimator, X, given)
+    n_columns = len(names_of(X) or ()) or (X.shape[1] if hasattr(X, "shape") else X.n_columns)
+    found = survey(stream, n_columns, settings.jobs(estimator.n_jobs))
     if not found.total_weight:
         raise InputError("Every sample_weight is zero, so there is nothing to fit.")
     observed = read(found.sample.table, **dict.fromkeys(given.keys() - {"lengths"}) | dict(found.sample.given))
@@ -64,15 +65,35 @@ def observe(estimator: Any, X: Any, given: dict[str, Any], again: bool = False) 
     return replace(observed, weight_type=kind, weight_unit=unit, group=group, whole=whole)
 
 
-def _stream(estimator: Any, X: Any, given: Mapping[str, Any], fitted: bool) -> Stream:
-    names, given = names_of(X), dict(given)
-    if fitted and given.get("groups") is None and given.get("lengths") is None and getattr(estimator._fitted, "group", None) in (names or ()):
-        given["groups"] = estimator._fitted.group
-    if hasattr(estimator, "filter") and given.get("groups") is None and given.get("lengths") is None:
-        raise InputError("An HMM streams many sequences, marked by groups= or lengths=. A single one must be in memory.")
-    others = dict.fromkeys(name for name in names or () if not any(name is own or (isinstance(own, str) and name == own) for own in given.values()))
-    wanted = estimator._fitted.names if fitted else estimator._wanted(others, None) if others and hasattr(estimator, "_wanted") else None
-    return Stream.of(X, wanted if getattr(getattr(estimator, "_state", None), "named", True) or not fitted else None, given)
+def _stream(estimator: Any, X: Any, given: Mapping[str, Any], wanted: Collection[str] | None) -> Stream:
+    if hasattr(estimator, "filter") and not _has_groups(given):
+        raise InputError(
+            "An HMM streams many sequences, marked by groups= or lengths=. A single one must be in memory."
+        )
+    return Stream.of(X, wanted, given)
+
+
+def _has_groups(given: Mapping[str, Any]) -> bool:
+    return given.get("groups") is not None or given.get("lengths") is not None
+
+
+def _first_stream(estimator: Any, X: Any, given: Mapping[str, Any]) -> Stream:
+    taken = [name for name in given.values() if isinstance(name, str)]
+    others = dict.fromkeys(name for name in names_of(X) or () if name not in taken)
+    by_family = others and hasattr(estimator, "_wanted") and given.get("y") is None
+    return _stream(estimator, X, given, estimator._wanted(others, None) if by_family else None)
+
+
+def new_stream(estimator: Any, X: Any, given: Mapping[str, Any]) -> Stream:
+    """Of data for a fitted model. If they have the column that marked its groups, that marks theirs."""
+    fitted = estimator._fitted
+    if not _has_groups(given) and getattr(fitted, "group", None) in (names_of(X) or ()):
+        given = {**given, "groups": fitted.group}
+    return _stream(estimator, X, given, _names(fitted))
+
+
+def _names(fitted: Any) -> list[str] | None:
+    return fitted.names if getattr(fitted, "named", True) else None
 
 
 @dataclass(frozen=True)
@@ -89,8 +110,7 @@ class _Streamed:
         return self.stream.n_rows
 
     def bound(self, fitted: Any) -> "_StreamedPasses":
-        light = replace(fitted, record=None, settings={}, model=copy.copy(fitted.model))
-        light.model.n_jobs = 1  # The parts are what runs in parallel.
+        light = _for_parts(fitted)
         parts = self.stream.encoded(partial(_rows, light, self.unit, self.frequencies))
         return _StreamedPasses(light.model, parts, self.n, self.n_rows, fitted.model.n_jobs)
 
@@ -107,7 +127,9 @@ def _rows(fitted: Any, unit: float, frequencies: bool, chunk: Chunk) -> Rows:
         weights, restarts = sequenced.weights(weights), sequenced.restarts
     weights = read_weights(weights, table, all_zero_allowed=True)
     labels = read_labels(given["labels"], table, fitted.model.n_components, "labels")[0] if "labels" in given else None
-    return fitted.rows(table, Rows(table.values, None if weights is None else weights / unit, labels, frequencies, restarts=restarts))
+    return fitted.rows(
+        table, Rows(table.values, None if weights is None else weights / unit, labels, frequencies, restarts=restarts)
+    )
 
 
 @dataclass(frozen=True)
@@ -139,10 +161,19 @@ class _Resident:
     def bound(self, fitted: Any) -> Any:
         from emkit.models.on_device import OnDevice
 
-        kept = fitted.layout.schema.positions[fitted.layout.redundancy.kept] if hasattr(fitted, "layout") else range(fitted.n_features)
+        kept = (
+            fitted.layout.schema.positions[fitted.layout.redundancy.kept]
+            if hasattr(fitted, "layout")
+            else range(fitted.n_features)
+        )
         if list(kept) != sorted(kept):
             raise InputError("On a device, the model must take the columns in their order.")
         return OnDevice(fitted.model, self.rows, kept, self.n)
+
+
+def _require_device_version(estimator: Any) -> None:
+    if not hasattr(estimator, "device"):
+        raise InputError(f"{type(estimator).__name__} does not run on a device. GaussianMixture and KMeans do.")
 
 
 def _observe_on_device(read: Callable[..., Observations], X: Any, given: dict[str, Any], device: Any) -> Observations:
@@ -160,7 +191,10 @@ def _observe_on_device(read: Callable[..., Observations], X: Any, given: dict[st
     observed = read(Table(rows.taken(at), names), **given | {"sample_weight": None if weights is None else weights[at]})
     if weights is None:
         return replace(observed, whole=_Resident(rows, float(X.shape[0])))
-    return replace(observed, whole=_Resident(DeviceRows(X, weights / observed.weight_unit), float(weights.sum() / observed.weight_unit)))
+    return replace(
+        observed,
+        whole=_Resident(DeviceRows(X, weights / observed.weight_unit), float(weights.sum() / observed.weight_unit)),
+    )
 
 
 def row_by_row(method: Method) -> Method:
@@ -176,13 +210,17 @@ def row_by_row(method: Method) -> Method:
             return method(self, X, *positional, **keywords)
         if is_on_device(X):
             return _on_device(self, X, method.__name__)
-        asked = {name: value for name, value in signature.bind(self, X, *positional, **keywords).arguments.items() if name not in ("self", "X")}
+        asked = {
+            name: value
+            for name, value in signature.bind(self, X, *positional, **keywords).arguments.items()
+            if name not in ("self", "X")
+        }
         given = {role: asked.pop(role) for role in _ROLES if asked.get(role) is not None}
         call = partial(_called, _light(self), method.__name__, asked)
         in_groups = "groups" in signature.parameters and (hasattr(self, "filter") or self._fitted.layout.grouped)
         if is_dask(X) and not given and not in_groups:
             return dask_sources.mapped(X, partial(_of_partition, call), _no_rows(self, method.__name__, asked))
-        stream = _stream(self, X, given, True) if in_groups else Stream.of(X, self._fitted.names if getattr(self._fitted, "named", True) else None, given)
+        stream = new_stream(self, X, given) if in_groups else Stream.of(X, _names(self._fitted), given)
         if is_dask(X):
             return dask_sources.as_array(stream.parts.then(call), stream.sizes, _no_rows(self, method.__name__, asked))
         return np.concatenate(stream.parts.then(call).gathered(settings.jobs(self.n_jobs)))
@@ -190,11 +228,16 @@ def row_by_row(method: Method) -> Method:
     return anywhere  # type: ignore[return-value]
 
 
+def _for_parts(fitted: Any) -> Any:
+    """A copy that travels without the record of its fit, and leaves the threads to the parts."""
+    light = replace(fitted, record=None, online=None, model=copy.copy(fitted.model))
+    light.model.n_jobs = 1
+    return light
+
+
 def _light(estimator: Any) -> Any:
-    """A copy that works on one thread, and that travels without the record of its fit."""
     light = object.__new__(type(estimator))
-    vars(light).update(vars(estimator), n_jobs=1, _state=replace(estimator._fitted, record=None, model=copy.copy(estimator._fitted.model)))
-    light._state.model.n_jobs = 1
+    vars(light).update(vars(estimator), n_jobs=1, _state=_for_parts(estimator._fitted))
     return light
 
 
@@ -208,8 +251,12 @@ def _of_partition(call: Callable[[Chunk], Array], partition: Any) -> Array:
 
 def _no_rows(estimator: Any, name: str, asked: Mapping[str, Any]) -> Array:
     """The type and the further axes of a method's result, which Dask wants to know beforehand."""
-    model, levels = estimator._fitted.model, next(iter(getattr(estimator, "levels_", {}).values()), [])
-    k, of_levels = model.n_components, [len(levels)] * (getattr(getattr(model, "family", None), "name", "") == "categorical")
+    model = estimator._fitted.model
+    levels: list[Any] = next(iter(getattr(estimator, "levels_", {}).values()), [])
+    k, of_levels = (
+        model.n_components,
+        [len(levels)] * (getattr(getattr(model, "family", None), "name", "") == "categorical"),
+    )
     if name == "predict":
         return np.empty(0, (object if of_levels else float) if hasattr(estimator, "predict_experts") else np.int64)
     further = {
@@ -226,15 +273,7 @@ def _no_rows(estimator: Any, name: str, asked: Mapping[str, Any]) -> Array:
 def _on_device(estimator: Any, X: Any, name: str) -> Any:
     from emkit.data.streams.device import DeviceRows
 
+    _require_device_version(estimator)
     rows = DeviceRows(X)
     estimator._table(rows.taken(rows.extremes()))
-    if not hasattr(estimator, "device"):
-        raise InputError(f"{type(estimator).__name__} does not run on a device. GaussianMixture and KMeans do.")
     return _Resident(rows, 0).bound(estimator._fitted).for_each_row(estimator._fitted.params, name)
-
-
-def results_in_turn(estimator: Any, X: Any, given: Mapping[str, Any], function: Callable[..., Any]) -> Iterator[Any]:
-    """function(table, groups) for one chunk after another."""
-    layout = getattr(estimator._fitted, "layout", None)
-    for chunk in _stream(estimator, X, given, True).parts if layout and layout.grouped or hasattr(estimator, "filter") else Stream.of(X, estimator._fitted.names, {}).parts:  # noqa: RUF021
-        yield function(chunk.table, chunk.given.get("groups"))

@@ -203,6 +203,15 @@ class Estimator(Inferences):
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> Fitted:
         """The reverse of `_describe`, which checks all that it reads."""
 
+    def write_predictions(self, X: Any, path: FilePath, *, groups: Any = None) -> None:
+        """Write each row's component and probabilities as CSV or Parquet, a batch at a time.
+
+        X is a `scan`, whose own columns are written too, or a Dask collection.
+        """
+        from emkit.estimators import predictions
+
+        predictions.write(self, X, path, groups)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `emkit.load`. The file holds none of the data."""
         fitted = self._fitted
@@ -225,4 +234,5 @@ class Estimator(Inferences):
         state = dict(vars(self))
         if "_state" in state and self._state.record is not None:
             state["_state"] = replace(self._state, record=self._state.record.detached())
+            state["_state"].online = self._state.online and replace(self._state.online, kept=None)
         return state

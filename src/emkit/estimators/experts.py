@@ -14,13 +14,13 @@ from emkit.data.design.formulas import Side
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import MAX_ITER
-from emkit.estimators.elsewhere import row_by_row
-from emkit.estimators.estimator import FilePath
 from emkit.errors import InputError
 from emkit.estimators import covariates, planning, responses, settings
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.elsewhere import row_by_row
+from emkit.estimators.estimator import FilePath
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
 from emkit.families.family import Family

@@ -18,6 +18,8 @@ from emkit.errors import InputError
 from emkit.estimators import factor_shapes, settings
 from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.elsewhere import row_by_row
+from emkit.estimators.estimator import FilePath
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.mixture_fitting import FittedMixture
 from emkit.estimators.observations import Observations
@@ -46,7 +48,7 @@ class _Fitted(FittedMixture):
         results = [first := run(self.model.spectral_start(problem.data))]
         doubtful = len(first.history) > _QUICK or self.model.family.heywood_cases(first.state.params).any()
         n_starts = effort.n_init or (
-            int(np.clip(3e7 / self.model.work_per_pass(problem.data), 1, 8)) if doubtful else 1
+            int(np.clip(3e7 / self.model.work_per_pass(problem.data), 1, 8)) if doubtful and not problem.whole else 1
         )
         if first.converged and not given and self.model.family.noise != "isotropic":
             rules = replace(rules, callback=None)
@@ -133,11 +135,17 @@ class FactorAnalysis(MixtureCore):
 
     _branching = (1,)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, callback: Callback | None = None) -> Self:
-        """Fit an array or a data frame. `y` is ignored."""
-        self._fit(self._observe(X, sample_weight, None), Effort(), callback)
-        self._warn()
-        return self
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
+    ) -> Self:
+        """Fit an array, a data frame, a `scan` or a Dask collection. `y` is ignored."""
+        return self._fit_anywhere(X, callback, checkpoint, sample_weight=sample_weight, labels=None)
 
     def _annotated(self, table: Table, sample_weight: Any, labels: Any, known: Mapping[str, Any]) -> Observations:
         return super()._annotated(table, sample_weight, labels, {**known, "n_components": 1})
@@ -212,6 +220,7 @@ class FactorAnalysis(MixtureCore):
         kind = "Probabilistic PCA" if family.noise == "isotropic" else "Factor analysis"
         return f"{kind}: {family.n_factors} factor{'s' * (family.n_factors > 1)}, {family.rotation or 'principal'} axes"
 
+    @row_by_row
     def transform(self, X: Any) -> Array:
         """Rows x factors: the factors' means, given the cells that are observed."""
         return self._fitted.model.scores(self._fitted.params, self._fitted.rows(self._table(X)))
@@ -219,6 +228,7 @@ class FactorAnalysis(MixtureCore):
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         return self.fit(X, y, sample_weight).transform(X)
 
+    @row_by_row
     def score_samples(self, X: Any) -> Array:
         """The log-density of each row."""
         return self._log_densities(X, self._table(X), None)

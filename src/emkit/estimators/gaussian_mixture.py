@@ -63,6 +63,8 @@ class GaussianMixture(MixtureEstimator):
         As in scikit-learn.
     n_jobs : int or None
         Threads. None uses every core. The result does not depend on it.
+    device : None, "cpu" or "cuda"
+        With "cuda", an array in memory is copied to the GPU for the fit. A CuPy or PyTorch array is fitted where it is.
 
     Examples
     --------
@@ -98,6 +100,7 @@ class GaussianMixture(MixtureEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
         verbose_interval: int = 10,
+        device: str | None = None,
     ) -> None:
         self.n_components, self.covariance_type, self.n_factors = n_components, covariance_type, n_factors
         self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
@@ -110,7 +113,7 @@ class GaussianMixture(MixtureEstimator):
         )
         self.weights_init, self.means_init, self.precisions_init = weights_init, means_init, precisions_init
         self.warm_start, self.random_state, self.n_jobs = warm_start, random_state, n_jobs
-        self.verbose, self.verbose_interval = verbose, verbose_interval
+        self.verbose, self.verbose_interval, self.device = verbose, verbose_interval, device
 
     def _effort(self, effort: Effort) -> Effort:
         method = settings.choice("init_params", self.init_params, ("auto", *STARTS))

@@ -13,8 +13,6 @@ from emkit.data.design import Formulas
 from emkit.data.rows import Rows
 from emkit.engine.loop import MAX_ITER
 from emkit.engine.problem import Problem
-from emkit.estimators.elsewhere import observe, row_by_row
-from emkit.estimators.estimator import FilePath
 from emkit.engine.search import Effort
 from emkit.errors import InputError
 from emkit.estimators import covariates, settings
@@ -22,6 +20,8 @@ from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.chain_fitting import FittedChain, require_a_path
 from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.elsewhere import observe, row_by_row
+from emkit.estimators.estimator import FilePath
 from emkit.estimators.observations import Observations
 from emkit.estimators.online_filter import OnlineFilter
 from emkit.estimators.sequences import Sequenced, as_column, is_list_of_sequences, read_sequences, restarts_from

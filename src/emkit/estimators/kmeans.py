@@ -10,6 +10,8 @@ from emkit.arrays import Array, Params
 from emkit.data.annotations import read_weights
 from emkit.data.containers import as_table
 from emkit.data.rows import Rows
+from emkit.data.streams import is_streamed
+from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import MAX_ITER, Iteration
 from emkit.engine.problem import Problem
@@ -17,10 +19,8 @@ from emkit.engine.search import Effort, search
 from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError, NoFitError
 from emkit.estimators import settings
-from emkit.estimators.estimator import Estimator, FilePath, Fitted
 from emkit.estimators.elsewhere import is_elsewhere, observe, row_by_row
-from emkit.data.streams import is_streamed
-from emkit.data.table import Table
+from emkit.estimators.estimator import Estimator, FilePath, Fitted
 from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import Record
 from emkit.inference.analysis import quick_finding

@@ -8,9 +8,9 @@ from emkit.data.design import Formulas
 from emkit.data.schema import read_limits
 from emkit.engine.loop import MAX_ITER
 from emkit.errors import InputError
-from emkit.estimators.elsewhere import row_by_row
 from emkit.estimators import covariates, planning
 from emkit.estimators.any_family import AnyFamily
+from emkit.estimators.elsewhere import row_by_row
 from emkit.estimators.mixture_base import MixtureEstimator
 from emkit.estimators.mixture_fitting import split_noise
 from emkit.models import latent_classes, predictive

@@ -9,9 +9,9 @@ from emkit.data.annotations import read_weights
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.estimators import online, settings
+from emkit.estimators.component_base import Callback
 from emkit.estimators.elsewhere import is_elsewhere, row_by_row
 from emkit.estimators.estimator import FilePath
-from emkit.estimators.component_base import Callback
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
 from emkit.models import bound as bounds

@@ -39,9 +39,23 @@ class Online:
 def record_of(earlier: Record | None, n_seen: float, objective_per_row: float, variational: bool) -> Record:
     """Its history has the latest batch alone."""
     reason = StopReason.ONLINE
-    finding, n_batches = Diagnosis("not_converged", reason.explanation, reason.advice), earlier.n_passes + 1 if earlier else 1
+    finding, n_batches = (
+        Diagnosis("not_converged", reason.explanation, reason.advice),
+        earlier.n_passes + 1 if earlier else 1,
+    )
     history = np.array([n_seen * objective_per_row])
-    return Record(np.nan, history, reason, n_batches, 1, 1, n_seen, finding, refusal=f"{reason.explanation} {reason.advice}", variational=variational)
+    return Record(
+        np.nan,
+        history,
+        reason,
+        n_batches,
+        1,
+        1,
+        n_seen,
+        finding,
+        refusal=f"{reason.explanation} {reason.advice}",
+        variational=variational,
+    )
 
 
 def partial_fit(estimator: Any, X: Any, given: dict[str, Any]) -> None:
@@ -72,12 +86,21 @@ def partial_fit(estimator: Any, X: Any, given: dict[str, Any]) -> None:
 
 def _counted(observed: Observations) -> Rows:
     """With the weights as they were given, since each batch would be scaled differently."""
-    return observed.rows if observed.weight_unit == 1 else observed.rows.weighted(observed.rows.weight_of_each * observed.weight_unit)
+    return (
+        observed.rows
+        if observed.weight_unit == 1
+        else observed.rows.weighted(observed.rows.weight_of_each * observed.weight_unit)
+    )
 
 
 def _together(first: Observations, second: Observations) -> Observations:
-    table, both = stacked([first.table, replace(second.table, names=first.table.names)]), [_counted(first), _counted(second)]
-    weights = None if all(rows.weights is None for rows in both) else np.concatenate([rows.weight_of_each for rows in both])
+    table, both = (
+        stacked([first.table, replace(second.table, names=first.table.names)]),
+        [_counted(first), _counted(second)],
+    )
+    weights = (
+        None if all(rows.weights is None for rows in both) else np.concatenate([rows.weight_of_each for rows in both])
+    )
     return replace(first, table=table, rows=Rows(table.values, weights), weight_unit=1.0)
 
 

@@ -123,7 +123,13 @@ class Record:
             size = problem.space.size
             if (
                 isinstance(problem.model, PartitionedModel)
-                and size * (2 * problem.model.work_per_pass(problem.data) * problem.n_rows / len(problem.data) + 1e7 + 30 * size**2) > most_work
+                and size
+                * (
+                    2 * problem.model.work_per_pass(problem.data) * problem.n_rows / len(problem.data)
+                    + 1e7
+                    + 30 * size**2
+                )
+                > most_work
             ):
                 return (
                     f"Standard errors would take {2 * size:,} passes over the data. "

@@ -11,6 +11,7 @@ from emkit.errors import InputError
 from emkit.estimators import settings, topic_contest
 from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.contest import Candidate, Contest, criterion_for
+from emkit.estimators.elsewhere import observe
 from emkit.estimators.record import require_declared
 from emkit.estimators.sequences import given_structure
 from emkit.estimators.topics import TopicModel
@@ -118,17 +119,19 @@ def select(
     criterion = criterion_for(criterion, variational=hasattr(estimator, "mean_precision_prior"))
     largest = max((own for _, own in estimators), key=lambda own: own._k)
     reader: Any = estimator._with(n_components=largest.n_components)
-    structure = given_structure(reader, y, lengths, groups)
+    structure = given_structure(reader, y, sample_weight, labels, lengths, groups)
     if grid.keys() & {"formula", "gate"} or (
         "family" in grid and (hasattr(reader, "offset") or getattr(reader, "formula", None))
     ):  # Each has its own columns.
-        candidates = [Candidate(*pair, pair[1]._observe(X, sample_weight, labels, **structure)) for pair in estimators]
+        candidates = [Candidate(*pair, observe(pair[1], X, structure)) for pair in estimators]
     else:
         reader = reader._with(family="auto") if "family" in grid else reader
-        common = reader._observe(X, sample_weight, labels, **structure)
+        common = observe(reader, X, structure)
         candidates = [Candidate(*pair, common) for pair in estimators]
     observed = candidates[0].observed
     require_declared(observed.weight_type)
+    if criterion == "cv":
+        observed.require_held("Cross-validation")
     n_folds = settings.whole("cv", cv, 2, round(observed.rows.n) if criterion == "cv" else math.inf)
     contest = Contest(observed, criterion, n_folds, settings.generator(estimator.random_state))
     contest.enter(candidates, progress)

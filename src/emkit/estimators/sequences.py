@@ -8,7 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.containers import as_table, column_of, columns_of, stacked
-from emkit.data.table import DATES, Table
+from emkit.data.table import Table
 from emkit.errors import InputError
 
 
@@ -180,7 +180,9 @@ def as_column(part: Any) -> Any:
     return part[:, None] if isinstance(part, np.ndarray) else part
 
 
-def given_structure(estimator: Any, y: Any, sample_weight: Any, labels: Any, lengths: Any, groups: Any) -> dict[str, Any]:
+def given_structure(
+    estimator: Any, y: Any, sample_weight: Any, labels: Any, lengths: Any, groups: Any
+) -> dict[str, Any]:
     """As keywords for an estimator's `_observe`. Like its `fit`, it ignores a y that it does not need."""
     if lengths is not None and not hasattr(estimator, "filter"):
         raise InputError(

@@ -1,6 +1,6 @@
 """The topic model estimator."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,9 +16,9 @@ from emkit.engine.problem import Problem
 from emkit.engine.search import Effort
 from emkit.engine.stopping import SlowGainRule
 from emkit.errors import CannotFitError, DataWarning, InferenceError, InputError, NoFitError
-from emkit.estimators import settings
+from emkit.estimators import online_topics, settings
 from emkit.estimators.component_base import Callback
-from emkit.estimators.estimator import Estimator, Fitted
+from emkit.estimators.estimator import Estimator, FilePath, Fitted
 from emkit.estimators.record import Record, warn
 from emkit.inference import criteria
 from emkit.inference.analysis import stopping_finding
@@ -112,18 +112,40 @@ class TopicModel(Estimator):
         *,
         vocabulary: Any = None,
         callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """X is a sparse matrix, an array or a data frame. `vocabulary` names its columns, and `y` is ignored."""
         data, names = read_documents(X, sample_weight)
-        self._fit(data, names, _vocabulary(vocabulary, data.n_terms) or names, callback)
+        self._fit(data, names, _vocabulary(vocabulary, data.n_terms) or names, callback, checkpoint)
         self._warn()
+        return self
+
+    @property
+    def partial_fit(self) -> Callable[..., Self]:
+        """For LDA: learn from one more batch of documents, with the arguments X, y, sample_weight and vocabulary."""
+        if self.method == "plsa":
+            raise AttributeError("pLSA has parameters for every document, and so no partial_fit. Use method='lda'.")
+        return self._partial_fit
+
+    def _partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, vocabulary: Any = None) -> Self:
+        if self.__sklearn_is_fitted__():
+            data, names, known = self._new_documents(X, sample_weight), self._fitted.names, self._fitted.vocabulary
+        else:
+            data, known = read_documents(X, sample_weight)
+            names = known
+        online_topics.partial_fit(self, data, names, _vocabulary(vocabulary, data.n_terms) or known)
         return self
 
     def _warn(self) -> None:
         self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
 
     def _fit(
-        self, data: Documents, names: list[str] | None, vocabulary: list[str] | None, callback: Callback | None = None
+        self,
+        data: Documents,
+        names: list[str] | None,
+        vocabulary: list[str] | None,
+        callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         model, rules = self._model(data), self._loop_settings(settings.switch("accelerate", self.accelerate), callback)
         if data.n < 1 / MOST_TOKENS:
@@ -136,8 +158,9 @@ class TopicModel(Estimator):
             if (impossible := (data.term_totals > 0) & ~given["topics"].any(axis=0)).any():
                 raise InputError(f"In start, every topic gives term {impossible.argmax()} a probability of zero.")
             given = model.started(given["topics"].T * data.n / model.n_components, data, background=0.0)
+        rules, rng = self._resumable(rules, checkpoint, documents=len(data), terms=data.n_terms)
         with serial_blas(len(data.counts)):
-            result = search_topics(problem, rules, effort, given, settings.generator(self.random_state))
+            result = search_topics(problem, rules, effort, given, rng)
         params = result.state.params
         if not given and not np.ndim(self.doc_topic_prior):
             params = model.largest_first(params)
@@ -265,7 +288,7 @@ class TopicModel(Estimator):
     def document_topics_(self) -> Array:
         """Documents x topics, for the documents of the fit."""
         if self._fitted.mixtures is None:
-            raise NoFitError("A saved model does not hold the topics of its documents. Use transform.")
+            raise NoFitError("A saved or online fit does not hold the topics of its documents. Use transform.")
         return self._fitted.mixtures
 
     @property
@@ -281,6 +304,7 @@ class TopicModel(Estimator):
         """For LDA: on the log evidence of all the tokens."""
         if not self._record.variational:
             raise NoFitError("pLSA has an exact log_likelihood_, and needs no bound.")
+        self._record.require_whole_pass()
         return float(self._record.history[-1])
 
     @property

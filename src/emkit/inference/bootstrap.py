@@ -17,6 +17,7 @@ def refits(
     model, needed = problem.model, "simulate" if parametric else "resample"
     if not model.defines(needed) or problem.sampling:
         raise InferenceError(f"This bootstrap needs an exact e_step and the model's {needed} method.")
+    held = problem.held_data("The bootstrap")
     settings, fits = Settings(tol=1e-5, accelerate=model.smooth), []
     for _ in range(n_resamples):
         data = model.simulate(params, held, rng) if parametric else model.resample(held, rng)

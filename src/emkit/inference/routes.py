@@ -182,7 +182,11 @@ def _inexact_m_step(surface: Surface) -> str | None:
 
 def row_score_products(surface: Surface, power: int) -> Array:
     """The filling of the sandwich: the rows' scores' outer products, summed with their weights to a power."""
-    if not surface.problem.model.defines("row_log_likelihoods"):
+    problem = surface.problem
+    model: Any = problem.model
+    if model.trusted and hasattr(model, "require_units"):
+        model.require_units(problem.total(model.n_units), problem.space.size + 1)
+    if not model.defines("row_log_likelihoods"):
         raise InferenceError("Sandwich errors need the model's row_log_likelihoods.")
     if not surface.size:
         return np.empty((0, 0))

@@ -20,6 +20,7 @@ def _scratch(d: int) -> tuple[Array, Array]:
 
 class Centres:
     def __init__(self, points: Array) -> None:
+        points = np.ascontiguousarray(points)
         origin = np.sort(points, axis=0)[len(points) // 2]
         slopes = points - origin
         self._arrays = points, slopes, -np.einsum("ca,ca->c", slopes, slopes / 2 + origin)

@@ -23,7 +23,7 @@ class FactorModel(Mixture):
     def _condensed(self, data: Rows) -> Rows:
         """Two rows for each column, with the same mean and covariance, if those are far fewer."""
         n_rows, d = data.values.shape
-        if data.gaps or n_rows < 4 * d or d > _MOST_CONDENSED_COLUMNS:
+        if data.gaps or not data.n or n_rows < 4 * d or d > _MOST_CONDENSED_COLUMNS:
             return data
         if "condensed" not in data.kept:
             centres, units = np.array([(column.centre, column.spread) for column in self.family.columns]).T

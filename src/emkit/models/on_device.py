@@ -22,7 +22,9 @@ class OnDevice:
     """A model's passes over the rows. `kept` are the columns that it has."""
 
     def __init__(self, model: Any, rows: DeviceRows, kept: Any, n: float) -> None:
-        if not isinstance(model, Lloyd) and not (type(model.family) is Gaussian and model.gate is None and model.independent and not model.noisy):
+        if not isinstance(model, Lloyd) and not (
+            type(model.family) is Gaussian and model.gate is None and model.independent and not model.noisy
+        ):
             raise InputError("On a device, emkit fits k-means and Gaussian mixtures, without noise, factors or groups.")
         self.model, self.rows, self.xp, self.n, self.n_rows = model, rows, rows.xp, n, rows.X.shape[0]
         self.kept = None if len(kept) == rows.X.shape[1] else self.xp.astype(rows.put(kept), self.xp.int64)
@@ -30,12 +32,16 @@ class OnDevice:
     def _over_blocks(self, function: Callable[[Any, Any], Any]) -> list[Any]:
         k, d = self.model.n_components, self.rows.X.shape[1]
         blocks = self.rows.blocks(k + d if isinstance(self.model, Lloyd) else k * d)
-        return [function(X if self.kept is None else self.xp.take(X, self.kept, axis=1), weights) for X, weights in blocks]
+        return [
+            function(X if self.kept is None else self.xp.take(X, self.kept, axis=1), weights) for X, weights in blocks
+        ]
 
     def _gaussians(self, params: Params) -> list[Any]:
         family, roots = self.model.family, self.model.family.roots(params)
         whitening = np.linalg.inv(roots).mT if roots.ndim == 3 else 1 / roots[:, None]
-        return list(map(self.rows.put, (params["means"], whitening, family.peaks(params) + self.model.log_weights(params))))
+        return list(
+            map(self.rows.put, (params["means"], whitening, family.peaks(params) + self.model.log_weights(params)))
+        )
 
     def _centred(self, params: Params) -> list[Any]:
         return list(map(self.rows.put, (origin := params["means"].mean(axis=0), params["means"] - origin)))
@@ -44,14 +50,18 @@ class OnDevice:
         xp, model = self.xp, self.model
         if isinstance(model, Lloyd):
             origin, centres = self._centred(params)
-            inertia, counts, sums = map(to_host, reduce(add, self._over_blocks(lambda X, w: portable.lloyd(xp, X - origin, w, centres))))
+            inertia, counts, sums = map(
+                to_host, reduce(add, self._over_blocks(lambda X, w: portable.lloyd(xp, X - origin, w, centres)))
+            )
             return model.with_objective(LloydStats(float(inertia), counts, sums), self.n)
         gaussians = self._gaussians(params)
 
         def of_block(X: Any, weights: Any) -> tuple[Any, ...]:
             joint, deviations = portable.log_joint(xp, X, *gaussians)
             shares, log_densities = portable.posterior(xp, joint, model.hard)
-            return xp.sum(log_densities * weights), *portable.moments(xp, deviations, shares * weights, model.family.structure.correlated)
+            return xp.sum(log_densities * weights), *portable.moments(
+                xp, deviations, shares * weights, model.family.structure.correlated
+            )
 
         found, counts, sums, squares = map(to_host, reduce(add, self._over_blocks(of_block)))
         if squares.ndim == 3:
@@ -62,7 +72,10 @@ class OnDevice:
         """Whatever has no device version is done on the host, a block at a time."""
         if isinstance(self.model, Lloyd):
             raise InferenceError("k-means on a device has only its inertia.")
-        return reduce(add, self._over_blocks(lambda X, w: function(Rows(to_host(X), None if isinstance(w, float) else to_host(w)))))
+        return reduce(
+            add,
+            self._over_blocks(lambda X, w: function(Rows(to_host(X), None if isinstance(w, float) else to_host(w)))),
+        )
 
     def for_each_row(self, params: Params, wanted: str) -> Any:
         """The result of the estimator's method of this name, on the device."""
@@ -71,8 +84,18 @@ class OnDevice:
 
         def of_block(X: Any, _: Any) -> Any:
             if is_lloyd and wanted == "transform":
-                return xp.stack([xp.linalg.vector_norm(X - prepared[0] - prepared[1][c, :], axis=1) for c in range(self.model.n_components)], axis=1)
-            joint = portable.closeness(xp, X - prepared[0], prepared[1]) if is_lloyd else portable.log_joint(xp, X, *prepared)[0]
+                return xp.stack(
+                    [
+                        xp.linalg.vector_norm(X - prepared[0] - prepared[1][c, :], axis=1)
+                        for c in range(self.model.n_components)
+                    ],
+                    axis=1,
+                )
+            joint = (
+                portable.closeness(xp, X - prepared[0], prepared[1])
+                if is_lloyd
+                else portable.log_joint(xp, X, *prepared)[0]
+            )
             if wanted == "predict":
                 return xp.argmax(joint, axis=0)
             shares, log_densities = portable.posterior(xp, joint, hard=False)

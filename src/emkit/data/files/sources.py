@@ -31,6 +31,10 @@ class Source:
     is_text: bool
 
 
+def is_parquet(path: Path, signature: bytes) -> bool:
+    return signature.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet"
+
+
 def open_cells(
     database: Database,
     path: Path,
@@ -45,7 +49,7 @@ def open_cells(
         signature = file.peek(8)
         if signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             raise InputError("It is a workbook or a zip archive. Save the table as CSV.")
-        if signature.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet":
+        if is_parquet(path, signature):
             return _open_parquet(database, path, decimal or ".")
         stream = gzip.GzipFile(fileobj=file) if signature.startswith(b"\x1f\x8b") else file
         with io.TextIOWrapper(stream, encoding or "utf-8") as text:

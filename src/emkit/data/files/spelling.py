@@ -8,6 +8,7 @@ from emkit.errors import InputError
 
 _MISSING = "NA na N/A n/a #N/A <NA> NaN nan NAN NULL Null null None none missing Missing \\N . - ?"
 MISSING = ("", *_MISSING.split())
+LOSSY = r"\s*([0+]\d+|\d{16,})\s*"  # As a number, it would lose the zeros of 007, or a 17th digit.
 NUMBER = re.compile("[-+\u2212]?" r"(\d+([.,]\d{3})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little over one, or over a thousand.
 

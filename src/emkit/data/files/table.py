@@ -15,11 +15,12 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.files import output, roles, sources, texts
 from emkit.data.files.database import Database, literal
-from emkit.data.files.spelling import MISSING, is_number, number_sql
+from emkit.data.files.spelling import LOSSY, MISSING, is_number, number_sql
 from emkit.data.table import Table
 from emkit.errors import InputError
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
+_STREAMING_MEGABYTES = 500
 
 
 def read_table(
@@ -31,10 +32,12 @@ def read_table(
     header: bool | None = None,
     encoding: str | None = None,
     prose: bool = False,
+    n_rows: int | None = None,
 ) -> "TableFile":
     """Read delimited text, gzipped or not, or Parquet. The layout is worked out where it is not given.
 
     With `prose`, cells are expected to hold sentences, and so a space is never guessed to be the separator.
+    With `n_rows`, only the head of the file is read, though all of it can be written out again.
     """
     if separator is not None:
         separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
@@ -49,6 +52,7 @@ def read_table(
         encoding,
         decimal is not None,
         lambda db: sources.open_cells(db, Path(path), separator, decimal, skip, header, encoding, prose),
+        n_rows,
     )
 
 
@@ -62,6 +66,7 @@ def _read(
     encoding: str | None,
     decimal_stated: bool,
     opened: Callable[[Database], sources.Source],
+    n_rows: int | None = None,
 ) -> "TableFile":
     try:
         "".encode(encoding or "utf-8")
@@ -69,7 +74,7 @@ def _read(
         raise InputError(f"--encoding takes a name such as cp1252 or utf-16, not {encoding!r}.") from None
     try:
         database = Database()
-        return TableFile(Path(path), database, opened(database), decimal_stated)
+        return TableFile(Path(path), database, opened(database), decimal_stated, n_rows)
     except sources.READ_ERRORS as error:
         raise InputError(f"Cannot read {path}. {sources.explain(error, encoding)}") from error
 
@@ -77,17 +82,18 @@ def _read(
 class TableFile:
     """The columns `names` and the `n_rows` rows of a file. Made by `read_table`."""
 
-    def __init__(self, path: Path, database: Database, source: sources.Source, decimal_stated: bool) -> None:
-        self.path, self._database, self._source = path, database, source
-        self._spelling = source.decimal, decimal_stated
-        self.names = _made_unique(source.names)
+    def __init__(
+        self, path: Path, database: Database, source: sources.Source, decimal_stated: bool, n_rows: int | None
+    ) -> None:
+        self.path, self._database, self._source, self.decimal = path, database, source, source.decimal
+        self._spelling, self._all_cells = (source.decimal, decimal_stated), "cells"
+        self.names = made_unique(source.names)
         self._index = {name: j for j, name in enumerate(self.names)}
-        conversions = [
-            f"coalesce(c{j}::DOUBLE, 'NaN'::DOUBLE) AS n{j}"
-            if stored
-            else f"{number_sql(f'c{j}::VARCHAR', source.decimal, decimal_stated)} AS n{j}"
-            for j, stored in enumerate(source.stored_as_numbers)
-        ]
+        if n_rows is not None:
+            self._all_cells = "all_cells"
+            database.run(f"SET memory_limit = '{_STREAMING_MEGABYTES + len(self.names)}MB'")
+            database.run(f"ALTER VIEW cells RENAME TO all_cells; CREATE TABLE cells AS FROM all_cells LIMIT {n_rows}")
+        conversions = [f"{self._number_sql(j)} AS n{j}" for j in self._index.values()]
         # The optimizer would lift the work on odd spellings out of its branch, and do it for every cell.
         database.run("PRAGMA disable_optimizer")
         created = database.run(f"CREATE TABLE numbers AS SELECT {', '.join(conversions)} FROM cells")
@@ -95,6 +101,27 @@ class TableFile:
         database.run("PRAGMA enable_optimizer")
         if self.n_rows == 0:
             raise InputError("It has a header but no rows.")
+
+    def _number_sql(self, j: int) -> str:
+        if self._source.stored_as_numbers[j]:
+            return f"coalesce(c{j}::DOUBLE, 'NaN'::DOUBLE)"
+        return number_sql(f"c{j}::VARCHAR", *self._spelling)
+
+    def write_parsed(self, path: Path, as_text: Collection[str]) -> None:
+        """All the rows as Parquet: each column as it was written (c0, c1, ...), and as it is read (n0, n1, ...)."""
+        read = [
+            texts.text_sql(self._database, j)[0]
+            if name in as_text and np.isinf(self._column(j)).any()
+            else self._number_sql(j)
+            for name, j in self._index.items()
+        ]
+        columns = ", ".join(f"c{j}, {sql} AS n{j}" for j, sql in enumerate(read))
+        options = f"FORMAT parquet, ROW_GROUP_SIZE {max(2048, min(122_880, 1_000_000 // len(read)))}"
+        try:
+            self._database.run("PRAGMA disable_optimizer")
+            self._database.run(f"COPY (SELECT {columns} FROM all_cells) TO {literal(path)} ({options})")
+        except duckdb.Error as error:
+            raise InputError(f"Cannot read {self.path}. {sources.explain(error, None)}") from error
 
     def place(self, row_index: int) -> str:
         """Where a 0-based row is, counting from under the header and passing over empty rows."""
@@ -149,7 +176,11 @@ class TableFile:
             values[:, i] = np.where(unreadable, np.where(below, -np.inf, limit), column)
             upper[i] = np.where(unreadable, np.where(below, limit, np.inf), column)
         numbers = [i for i in range(len(names)) if i not in levels and i not in upper]
-        if self._source.is_text and self._ends_with_totals([values[:, i] for i in numbers]):
+        if (
+            self._source.is_text
+            and self._all_cells == "cells"
+            and self._ends_with_totals([values[:, i] for i in numbers])
+        ):
             place = self.place(self.n_rows - 1)
             raise InputError(f"The last row of {self.path} ({place}) holds totals, not data. Remove it.")
         ends = np.column_stack([upper.get(i, values[:, i]) for i in range(len(names))]) if upper else None
@@ -161,7 +192,7 @@ class TableFile:
             raise ValueError(f"Each extra column must have {self.n_rows} values.")
         target = None if path is None else Path(path)
         added = {f"e{i}": np.ascontiguousarray(values) for i, values in enumerate(extra.values())}
-        names, tables = _made_unique([*self.names, *extra]), "cells"
+        names, tables = made_unique([*self.names, *extra]), self._all_cells
         if added:
             self._database.connection.register("extra", added)
             tables += " POSITIONAL JOIN extra"
@@ -188,10 +219,10 @@ class TableFile:
         ]
 
     def _parquet_columns(self) -> list[str]:
-        """Text becomes numbers where nothing is lost by it, as the zeros of 007 or a 17th digit would be."""
+        """Text becomes numbers where nothing is lost by it."""
         if not self._source.is_text:
             return [f"c{j}" for j in self._index.values()]
-        lossy = r"SELECT bool_or(regexp_full_match(COLUMNS(*), '\s*([0+]\d+|\d{16,})\s*')) FROM cells"
+        lossy = f"SELECT bool_or(regexp_full_match(COLUMNS(*), '{LOSSY}')) FROM cells"
         return [
             f"c{j}" if is_lossy or np.isinf(self._column(j)).any() else f"nullif(n{j}, 'NaN'::DOUBLE)"
             for j, is_lossy in enumerate(self._database.run(lossy).fetchall()[0])
@@ -247,7 +278,7 @@ class TableFile:
         return any(self._database.run(count).fetchall() == [(1,)] for count in counts)
 
 
-def _made_unique(names: list[str]) -> list[str]:
+def made_unique(names: list[str]) -> list[str]:
     """Number the repeats of a name: x, x_2, x_3."""
     given = set(names)
     unique: dict[str, None] = {}

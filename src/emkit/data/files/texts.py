@@ -11,8 +11,8 @@ from emkit.data.files.spelling import MISSING, number_sql
 _MISSING_AMONG_WORDS = [spelling for spelling in MISSING if spelling.lower() != "none"]
 
 
-def categories(database: Database, j: int) -> tuple[Array, list[str]]:
-    """Each row's position among the column's texts, or NaN. Case counts, as in genotypes, except in yes and no."""
+def text_sql(database: Database, j: int) -> tuple[str, list[str]]:
+    """For a column's text, and its levels. Case counts, as in genotypes, except in yes and no."""
     cell, missing = f"nfc_normalize(trim(c{j}::VARCHAR, ' \t\u00a0'))", ", ".join(map(literal, _MISSING_AMONG_WORDS))
     text = f"CASE WHEN {cell} NOT IN ({missing}) THEN {cell} END"
 
@@ -23,6 +23,12 @@ def categories(database: Database, j: int) -> tuple[Array, list[str]]:
     if all(map(BOOLEAN.fullmatch, levels)) and len({level.lower() for level in levels}) == 2 < len(levels):
         text = f"lower({text})"
         levels = distinct()
+    return text, levels
+
+
+def categories(database: Database, j: int) -> tuple[Array, list[str]]:
+    """Each row's position among the column's texts, or NaN."""
+    text, levels = text_sql(database, j)
     database.run(f"CREATE OR REPLACE TYPE levels AS ENUM ({', '.join(map(literal, levels))})")
     query = f"SELECT coalesce(enum_code(({text})::levels)::DOUBLE, 'NaN'::DOUBLE) AS code FROM cells"
     return np.asarray(database.run(query).fetchnumpy()["code"]), levels

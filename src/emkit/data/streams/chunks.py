@@ -25,7 +25,9 @@ class Chunk(NamedTuple):
         table = self.table
         numbers = range(self.n_rows)[which] if isinstance(which, slice) else which
         upper = None if table.upper is None else table.upper[which]
-        taken = replace(table, values=table.values[which], upper=upper, place=partial(_place_among, table.place, numbers))
+        taken = replace(
+            table, values=table.values[which], upper=upper, place=partial(_place_among, table.place, numbers)
+        )
         return Chunk(taken, {role: values[which] for role, values in self.given.items()})
 
     def copy(self) -> "Chunk":

@@ -47,7 +47,10 @@ class DeviceRows:
         size, n = 1024 * max(_BLOCK_CELLS // cells_per_row // 1024, 1), self.X.shape[0]
         for first in range(0, n, size):
             place = slice(first, min(first + size, n))
-            yield self.xp.astype(self.X[place, :], self.xp.float64, copy=False), 1.0 if self.weights is None else self.weights[place]
+            yield (
+                self.xp.astype(self.X[place, :], self.xp.float64, copy=False),
+                1.0 if self.weights is None else self.weights[place],
+            )
 
     def extremes(self) -> Array:
         """The rows with each column's least and greatest value. It raises unless every value is finite."""
@@ -55,7 +58,10 @@ class DeviceRows:
         for block, _ in self.blocks(self.X.shape[1]):
             if not bool(xp.all(sound := xp.abs(block) <= LARGEST)):
                 row, column = np.argwhere(~to_host(sound))[0]
-                raise InputError(f"On a device the data must be finite, with no NaN, but are not in row {first + row}, column {column}.")
+                raise InputError(
+                    f"On a device the data must be finite, with no NaN, but are not in row {first + row}, "
+                    f"column {column}."
+                )
             found += [first + to_host(pick(block, axis=0)) for pick in (xp.argmin, xp.argmax)]
             first += block.shape[0]
         candidates = np.unique(found)

@@ -1,19 +1,22 @@
 """A Parquet file, read a few row groups at a time. A CSV is first copied to one, and so is parsed only once."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from emkit.arrays import Array
 from emkit.data.containers import read_column
-from emkit.data.files import read_table
+from emkit.data.files import TableFile, read_table
 from emkit.data.files.database import ScratchFolder
+from emkit.data.files.roles import TOTAL_LABEL
 from emkit.data.files.sources import is_parquet
+from emkit.data.files.spelling import LOSSY
 from emkit.data.streams.chunks import Chunk, place_from
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -26,7 +29,7 @@ class ParquetFile:
     decimal = "."
 
     def __init__(self, path: Path, stored_at: Path | None = None) -> None:
-        self.path, self._stored_at = path, stored_at or path
+        self.path, self._stored_at = path, (stored_at or path).absolute()
         try:
             with pq.ParquetFile(self._stored_at) as file:
                 self._metadata, self.names = file.metadata, file.schema_arrow.names
@@ -58,7 +61,10 @@ class ParquetFile:
         if largest <= 1 << 20 or largest * len(self.names) <= _LARGEST_GROUP:
             return self
         scratch = ScratchFolder()
-        with pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file, pq.ParquetWriter(scratch.path / "rows", file.schema_arrow) as writer:
+        with (
+            pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file,
+            pq.ParquetWriter(scratch.path / "rows", file.schema_arrow) as writer,
+        ):
             for batch in file.iter_batches(max(_LARGEST_GROUP // 16 // len(self.names), 1024)):
                 writer.write_batch(batch)
         copy = ParquetFile(self.path, scratch.path / "rows")
@@ -72,8 +78,8 @@ class ParquetFile:
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"Cannot read {self.path}. {error}") from None
 
-    def as_written(self, groups: list[int]) -> Any:
-        """Every column, as an Arrow table."""
+    def as_written(self, groups: list[int], typed: bool = False) -> Any:
+        """Every column, as an Arrow table. If it is to be `typed`, text becomes numbers where nothing is lost."""
         return self._read(groups, self.names)
 
     def _stored(self, name: str, role: str = "") -> str:
@@ -83,7 +89,10 @@ class ParquetFile:
         return partial(place_from, first, "row {} of " + self.path.name)
 
     def chunk(self, groups: list[int], first: int, columns: list[str], by_name: Mapping[str, str]) -> Chunk:
-        stored, roles = list(map(self._stored, columns)), {role: self._stored(name, role) for role, name in by_name.items()}
+        stored, roles = (
+            list(map(self._stored, columns)),
+            {role: self._stored(name, role) for role, name in by_name.items()},
+        )
         found = self._read(groups, [*stored, *roles.values()])
         values, levels = np.empty((found.num_rows, len(columns)), order="F"), {}
         for j, name in enumerate(stored):
@@ -104,18 +113,28 @@ def _fill(out: Array, column: Any, name: str) -> list[Any] | None:
         order = sorted(range(len(texts)), key=texts.__getitem__)
         out[:] = np.r_[np.argsort(order), np.nan][coded.indices.fill_null(-1).to_numpy()]
         return [texts[i] for i in order]
-    out[:], levels = read_column((column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column).to_pandas(), name)
+    out[:], levels = read_column(
+        (column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column).to_pandas(), name
+    )
     return levels
 
 
 class ParsedText(ParquetFile):
     """The copy has two columns for each of the file's: c as it was written, and n as it is read."""
 
-    def __init__(self, path: Path, layout: Mapping[str, Any], as_text: Sequence[str]) -> None:
-        head, self._scratch = read_table(path, **layout, n_rows=HEAD_ROWS), ScratchFolder()
+    def __init__(self, head: TableFile, as_text: Collection[str]) -> None:
+        self._scratch = ScratchFolder()
         head.write_parsed(self._scratch.path / "rows", {*head.categories(), *head.resolve(as_text)})
-        super().__init__(path, self._scratch.path / "rows")
+        super().__init__(head.path, self._scratch.path / "rows")
         self.names, self.decimal = head.names, head.decimal
+        self._refuse_totals()
+
+    def _refuse_totals(self) -> None:
+        """A label that other rows share is a category."""
+        for column in self.as_written([self._metadata.num_row_groups - 1]).columns:
+            label = column[-1].as_py() or ""
+            if TOTAL_LABEL.fullmatch(label.strip()) and column.to_pylist().count(label) == 1:
+                raise InputError(f"The last row of {self.path} holds totals, not data. Remove it.")
 
     def _stored(self, name: str, role: str = "") -> str:
         return f"{'c' if role == 'groups' else 'n'}{self.names.index(self._own(name))}"
@@ -123,8 +142,22 @@ class ParsedText(ParquetFile):
     def _place(self, first: int) -> Any:
         return partial(place_from, first + 1, "data row {} of " + self.path.name)
 
-    def as_written(self, groups: list[int]) -> Any:
-        return self._read(groups, [f"c{j}" for j in range(len(self.names))]).rename_columns(self.names)
+    def as_written(self, groups: list[int], typed: bool = False) -> Any:
+        stored = [f"{'n' if typed and self._all_numbers[j] else 'c'}{j}" for j in range(len(self.names))]
+        columns = zip(stored, self._read(groups, stored).columns, strict=True)
+        return pa.table(
+            [pc.if_else(pc.is_nan(own), None, own) if name[0] == "n" else own for name, own in columns], self.names
+        )
+
+    @cached_property
+    def _all_numbers(self) -> list[bool]:
+        def holds_numbers(j: int, group: int) -> bool:
+            written, read = self._read([group], [f"c{j}", f"n{j}"]).columns
+            lossy = pc.any(pc.match_substring_regex(written, f"^{LOSSY}$")).as_py()
+            return pa.types.is_floating(read.type) and not lossy and not np.isinf(read).any()
+
+        groups = range(self._metadata.num_row_groups)
+        return [all(holds_numbers(j, group) for group in groups) for j in range(len(self.names))]
 
     def chunk(self, groups: list[int], first: int, columns: list[str], by_name: Mapping[str, str]) -> Chunk:
         """A cell that is no number was read as infinity. It is a limit such as <0.6, or else an error."""
@@ -138,9 +171,19 @@ class ParsedText(ParquetFile):
             cells[odd[:, j], j], own = read_column([text.replace(self.decimal, ".") for text in written], columns[j])
             levels[j] = own or []
         limits = Table(cells, columns, table.place, levels=levels).numeric()
-        ends = (np.where(odd, end, table.values) for end in (limits.values, limits.values if limits.upper is None else limits.upper))
+        ends = (
+            np.where(odd, end, table.values)
+            for end in (limits.values, limits.values if limits.upper is None else limits.upper)
+        )
         return chunk._replace(table=table.with_ends(*ends))
 
 
-def open_file(path: Path, layout: Mapping[str, Any], as_text: Sequence[str]) -> ParquetFile:
-    return ParquetFile(path).in_small_groups() if is_parquet(path) else ParsedText(path, layout, as_text)
+def open_file(path: Path, layout: Mapping[str, Any], as_text: Collection[str], head: TableFile | None) -> ParquetFile:
+    with path.open("rb") as file:
+        if is_parquet(path, file.read(8)):
+            return ParquetFile(path).in_small_groups()
+    return ParsedText(head or read_head(path, layout), as_text)
+
+
+def read_head(path: Path, layout: Mapping[str, Any]) -> TableFile:
+    return read_table(path, **layout, n_rows=HEAD_ROWS)

@@ -28,7 +28,9 @@ class Parts:
 
     def then(self, function: Callable[..., Any], *per_part: Sequence[Any]) -> Self:
         """Lazily: function(part, and its own entry of each further argument)."""
-        return type(self)([partial(_applied, function, *own) for own in zip(self.items, *per_part, strict=True)], self.most_threads)
+        return type(self)(
+            [partial(_applied, function, *own) for own in zip(self.items, *per_part, strict=True)], self.most_threads
+        )
 
     def kept(self) -> Self:
         """For many passes."""
@@ -54,6 +56,12 @@ def _sum(*terms: Any) -> Any:
 class DaskParts(Parts):
     """The items are delayed objects. They run on the active client, or else on Dask's threads."""
 
+    @classmethod
+    def of(cls, parts: Parts) -> Self:
+        from dask import delayed
+
+        return cls([delayed(make, pure=False, traverse=False, name=_name())() for make in parts.items])
+
     def __iter__(self) -> Iterator[Any]:
         return (item.compute() for item in self.items)
 
@@ -61,7 +69,12 @@ class DaskParts(Parts):
         from dask import delayed
 
         task = delayed(function, pure=False, traverse=False, name=_name())
-        return type(self)([task(*(delayed(value, traverse=False) for value in own)) for own in zip(self.items, *per_part, strict=True)])
+        return type(self)(
+            [
+                task(*(delayed(value, traverse=False) for value in own))
+                for own in zip(self.items, *per_part, strict=True)
+            ]
+        )
 
     def kept(self) -> Self:
         """On the workers, which remember how each was made, and so can make it again if one of them dies."""
@@ -81,7 +94,10 @@ class _KeptParts(Parts):
         client = self.items[0].client
         sums = client.map(function, self.items, key="emkit-pass", pure=False)
         while len(sums) > _FAN_IN:
-            sums = [client.submit(_sum, *sums[first : first + _FAN_IN], pure=False) for first in range(0, len(sums), _FAN_IN)]
+            sums = [
+                client.submit(_sum, *sums[first : first + _FAN_IN], pure=False)
+                for first in range(0, len(sums), _FAN_IN)
+            ]
         return _sum(*client.gather(sums))
 
 

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from emkit.data.streams.chunks import Chunk, place_from
-from emkit.data.streams.parts import Parts
+from emkit.data.streams.parts import DaskParts, Parts
 from emkit.data.table import Table, positions
 from emkit.errors import InputError
 
@@ -32,9 +33,15 @@ class Scan:
 
 class _ArrayScan(Scan):
     def __init__(self, array: Any, columns: Sequence[str] | None) -> None:
-        if array.ndim != 2 or array.dtype.kind not in "fiub" or (columns is not None and len(columns) != array.shape[1]):
+        if (
+            array.ndim != 2
+            or array.dtype.kind not in "fiub"
+            or (columns is not None and len(columns) != array.shape[1])
+        ):
             named = "" if columns is None else f", for {len(columns)} columns"
-            raise InputError(f"An array to scan must be numbers, rows x columns, but is {array.dtype} of shape {array.shape}{named}.")
+            raise InputError(
+                f"An array to scan must be numbers, rows x columns, but is {array.dtype} of shape {array.shape}{named}."
+            )
         self.array, self.columns, self.n_columns = array, None if columns is None else list(columns), array.shape[1]
 
     def __repr__(self) -> str:
@@ -44,7 +51,9 @@ class _ArrayScan(Scan):
         size, n = max(CHUNK_CELLS // max(self.n_columns, 1), 1), len(self.array)
 
         def chunk(first: int) -> Chunk:
-            table = Table(np.asarray(self.array[first : first + size]), self.columns, partial(place_from, first, "row {}"))
+            table = Table(
+                np.asarray(self.array[first : first + size]), self.columns, partial(place_from, first, "row {}")
+            )
             given = {role: table.of_columns([name]).values[:, 0] for role, name in by_name.items()}
             return Chunk(table if columns is None else table.of_columns(columns), given)
 
@@ -52,9 +61,17 @@ class _ArrayScan(Scan):
         return Parts([partial(chunk, first) for first in firsts]), [min(size, n - first) for first in firsts]
 
 
+@dataclass(repr=False, eq=False)
 class FileScan(Scan):
-    def __init__(self, paths: list[Path], columns: Sequence[str] | None, layout: Mapping[str, Any], as_text: Sequence[str] = ()) -> None:
-        self.paths, self.layout, self._asked, self._as_text = paths, layout, columns, as_text
+    paths: list[Path]
+    asked: Sequence[str] | None
+    layout: Mapping[str, Any]
+    as_text: Collection[str] = ()
+    head: Any = None
+    """That of the first file, if it has been read."""
+
+    on_cluster: bool = False
+    """Whether Dask's workers are to read the rows, and keep them."""
 
     def __repr__(self) -> str:
         return f"scan({str(self.paths[0])!r}{f' and {len(self.paths) - 1} more' * (len(self.paths) > 1)})"
@@ -63,13 +80,16 @@ class FileScan(Scan):
     def files(self) -> list[Any]:
         from emkit.data.streams.parquet import open_file
 
-        return [open_file(path, self.layout, self._as_text) for path in self.paths]
+        head, self.head = self.head, None
+        return [open_file(path, self.layout, self.as_text, None if i else head) for i, path in enumerate(self.paths)]
 
     @cached_property
     def columns(self) -> list[str]:  # type: ignore[override]
-        names = self.files[0].names if self._asked is None else list(self._asked)
+        names = self.files[0].names if self.asked is None else list(self.asked)
         for file in self.files:
-            positions([name.casefold() for name in file.names], [name.casefold() for name in names], f"A scan of {file.path}")
+            positions(
+                [name.casefold() for name in file.names], [name.casefold() for name in names], f"A scan of {file.path}"
+            )
         return names
 
     @property
@@ -80,8 +100,10 @@ class FileScan(Scan):
         columns = self.columns if columns is None else columns
         pieces = self.pieces(len(columns))
         most_threads = max(2, _CELLS_IN_FLIGHT // max(max(size for *_, size in pieces) * len(columns), 1))
-        parts = Parts([partial(file.chunk, groups, first, columns, by_name) for file, groups, first, _ in pieces], most_threads)
-        return parts, [size for *_, size in pieces]
+        parts = Parts(
+            [partial(file.chunk, groups, first, columns, by_name) for file, groups, first, _ in pieces], most_threads
+        )
+        return DaskParts.of(parts) if self.on_cluster else parts, [size for *_, size in pieces]
 
     def pieces(self, n_columns: int) -> list[tuple[Any, list[int], int, int]]:
         """Each is a file, some of its row groups, its first row in the file, and its number of rows."""
@@ -96,7 +118,11 @@ def matching_files(source: Any) -> list[Path]:
         if Path(pattern).is_dir():
             found = sorted(Path(pattern).glob("**/*.parquet"), key=_in_natural_order)
         else:
-            found = [Path(pattern)] if Path(pattern).exists() else sorted(map(Path, glob.glob(str(pattern), recursive=True)), key=_in_natural_order)
+            found = (
+                [Path(pattern)]
+                if Path(pattern).exists()
+                else sorted(map(Path, glob.glob(str(pattern), recursive=True)), key=_in_natural_order)
+            )
         if not found:
             raise InputError(f"No file matches {str(pattern)!r}.")
         paths += found
@@ -134,4 +160,8 @@ def scan(
     paths = matching_files(source)
     if len(paths) == 1 and paths[0].suffix == ".npy":
         return _ArrayScan(np.load(paths[0], mmap_mode="r"), columns)
-    return FileScan(paths, columns, {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding})
+    return FileScan(
+        paths,
+        columns,
+        {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding},
+    )

@@ -26,6 +26,7 @@ def names_of(X: Any) -> list[str] | None:
 class Stream:
     parts: Parts
     sizes: list[int]
+    grouped: bool = False
 
     @classmethod
     def of(cls, X: Any, wanted: Collection[str] | None, given: Mapping[str, Any]) -> "Stream":
@@ -35,8 +36,12 @@ class Stream:
         for role, name in by_name.items():
             if name not in (names or ()):
                 raise InputError(f"{role}={name!r} names a column, but the data have {names or 'no column names'}.")
-        columns = names and [name for name in names if (name not in by_name.values() if wanted is None else name in wanted)]
-        parts, sizes = dask_sources.chunks_of(X, columns, by_name) if is_dask(X) else scan(X).chunks_of(columns, by_name)
+        columns = names and [
+            name for name in names if (name not in by_name.values() if wanted is None else name in wanted)
+        ]
+        parts, sizes = (
+            dask_sources.chunks_of(X, columns, by_name) if is_dask(X) else scan(X).chunks_of(columns, by_name)
+        )
         for role, values in given.items():
             if role not in by_name:
                 pieces = dask_sources.aligned(values, sizes, role) if is_dask(values) else _sliced(values, sizes, role)
@@ -67,8 +72,18 @@ class Stream:
                 kept.append(i), skipped.append(n_continuing), added.append([]), sizes.append(size - n_continuing)  # type: ignore[func-returns-value]
         _require_together(np.concatenate(marks))
         counts = dict(pair for own in added for pair in own)
-        heads = dict(zip(counts, self.parts.some(list(counts)).then(_head, list(counts.values())).gathered() if counts else [], strict=True))
-        return Stream(self.parts.some(kept).then(_regrouped, skipped, [[heads[i] for i, _ in own] for own in added]), sizes)
+        heads = dict(
+            zip(
+                counts,
+                self.parts.some(list(counts)).then(_head, list(counts.values())).gathered() if counts else [],
+                strict=True,
+            )
+        )
+        return Stream(
+            self.parts.some(kept).then(_regrouped, skipped, [[heads[i] for i, _ in own] for own in added]),
+            sizes,
+            grouped=True,
+        )
 
     def encoded(self, function: Callable[[Chunk], Any]) -> Parts:
         return self.parts.then(function).kept()
@@ -80,9 +95,14 @@ def _sliced(values: Any, sizes: list[int], role: str) -> list[Any]:
         if values.ndim != 1 or values.dtype.kind not in "iu" or values.min() < 1 or values.sum() != ends[-1]:
             raise InputError(f"lengths must be whole numbers that add up to the {ends[-1]:,} rows.")
         starts = values.cumsum()
-        return [(first := np.searchsorted(starts, end - size, "right"), starts[first : np.searchsorted(starts, end)]) for size, end in zip(sizes, ends, strict=True)]
+        return [
+            (first := np.searchsorted(starts, end - size, "right"), starts[first : np.searchsorted(starts, end)])
+            for size, end in zip(sizes, ends, strict=True)
+        ]
     if values.shape != (ends[-1],):
-        raise InputError(f"{role} must be a column's name, or a value for each of {ends[-1]:,} rows, but has shape {values.shape}.")
+        raise InputError(
+            f"{role} must be a column's name, or a value for each of {ends[-1]:,} rows, but has shape {values.shape}."
+        )
     return np.split(values, ends[:-1])
 
 
@@ -113,7 +133,10 @@ def _runs(chunk: Chunk) -> _Runs:
 
 def _require_together(marks: Array) -> None:
     if len(np.unique(marks)) < len(marks):
-        raise InputError("In streamed data each group's rows must follow each other, and some do not. Sort by the group.")
+        raise InputError(
+            "In streamed data each group's rows must follow each other, and some do not. Sort by the group, "
+            "or read them into memory."
+        )
 
 
 def _head(chunk: Chunk, n_rows: int) -> Chunk:

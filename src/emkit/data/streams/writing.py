@@ -20,11 +20,14 @@ from emkit.errors import InputError
 def write_beside(X: Any, results: Iterable[Mapping[str, Array]], path: str | os.PathLike[str] | None) -> None:
     """As Parquet if the name says so, and else as CSV. The rows of files keep all their own columns too."""
     tables: Iterable[Any] = (pa.table(dict(own)) for own in results)
+    typed = path is not None and Path(path).suffix.lower() == ".parquet"
     if isinstance(X, FileScan):
         if path is not None and any(Path(path).exists() and Path(path).samefile(own) for own in X.paths):
             raise InputError(f"{path} is one of the input files. Choose another name for the output.")
-        tables = _beside((file.as_written(groups) for file, groups, _, size in X.pieces(X.n_columns) if size), iter(tables))
-    if path is not None and Path(path).suffix.lower() == ".parquet":
+        tables = _beside(
+            (file.as_written(groups, typed) for file, groups, _, size in X.pieces(X.n_columns) if size), iter(tables)
+        )
+    if path is not None and typed:
         with replacing(path) as scratch:
             _write(tables, scratch)
         return
@@ -51,4 +54,6 @@ def _write(tables: Iterable[Any], path: Path) -> None:
             try:
                 writer.write_table(table.select(first.column_names).cast(first.schema))
             except (KeyError, pa.ArrowException) as error:
-                raise InputError(f"The files' columns differ, so their rows cannot be written as one table: {error}") from None
+                raise InputError(
+                    f"The files' columns differ, so their rows cannot be written as one table: {error}"
+                ) from None

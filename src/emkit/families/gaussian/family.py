@@ -208,7 +208,7 @@ class Gaussian(Family):
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         draws = rng.standard_normal((counts.sum(), len(self.columns)))
-        for own, root in zip(np.split(draws, counts.cumsum()[:-1]), self.prepared(params, self._roots), strict=True):
+        for own, root in zip(np.split(draws, counts.cumsum()[:-1]), self.prepared(params, self.roots), strict=True):
             own[:] = own @ root.T if root.ndim == 2 else own * root
         draws += params["means"].repeat(counts, axis=0)
         return draws

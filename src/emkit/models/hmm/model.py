@@ -247,24 +247,27 @@ class HiddenMarkov(PartitionedModel):
         return components.observed_like(self.sample(params, self.chain(params), restarts_of(like), rng, like), like)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
-        which, firsts = sequences.numbers(data), self._independent_sequences(data, 10)
-        return data.weighted(self.emissions.resample(firsts, rng).weight_of_each[which], frequencies=data.frequencies)
+        self.require_units(self.n_units(data), 10)
+        weights = self.emissions.resample(data[restarts_of(data)], rng).weight_of_each
+        return data.weighted(weights[sequences.numbers(data)], frequencies=data.frequencies)
 
-    def _independent_sequences(self, data: Rows, fewest: int) -> Rows:
+    def n_units(self, data: Rows) -> float:
         firsts = data[restarts_of(data)]
-        if (count := firsts.n if data.frequencies else len(firsts)) < fewest:
+        return firsts.n if data.frequencies else len(firsts)
+
+    def require_units(self, count: float, fewest: int) -> None:
+        if count < fewest:
             raise InferenceError(
                 f"This treats whole sequences as independent units, and needs at least {fewest}, but there "
                 f"are {count:g}. The default errors, or method='parametric_bootstrap', need only one."
             )
-        return firsts
 
     def row_log_likelihoods(self, params: Params, data: Rows) -> Array:
         """Of each sequence."""
         return np.bincount(sequences.numbers(data), self.recursions(params, data).predictive())
 
     def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
-        yield data, self._independent_sequences(data, self.space.size + 1).weight_of_each
+        yield data, data.weight_of_each[restarts_of(data)]
 
     def log_likelihood(self, params: Params, data: Rows, chain: Chain | None = None) -> float:
         return self.recursions(params, data, chain).log_likelihood()

@@ -273,6 +273,12 @@ class LatentDirichlet(Topics):
     def started(self, term_counts: Array, data: Documents, background: float = 0.05) -> Params:
         return super().started(term_counts, data, background) | self.priors
 
+    def of_new_documents(self, params: Params, data: Documents) -> tuple[Array, float]:
+        """Terms x topics: their expected counts. And their part of the bound."""
+        topics, tolerance = self.term_weights(params)[0], 100 * _FOLD_IN_TOLERANCE * self.n_components
+        found = self.swept(topics, self.document_prior(params), self.even(data), data, 50, tolerance, tally=True)
+        return found.ratios * topics, float(data.weights @ found.scores)
+
     def nudges(self, params: Params, stats: Any, data: Documents) -> Iterator[tuple[str, Params]]:
         """Each document's own bound has many peaks, and an even start may reach a higher one."""
         topics = self.term_weights(params)[0]

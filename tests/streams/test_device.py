@@ -1,0 +1,86 @@
+"""The array API path. array-api-strict's second device cannot be read by NumPy, just as a GPU cannot."""
+
+import array_api_strict as xp
+import numpy as np
+import pytest
+from streamed import assert_alike, frame
+
+import emkit as em
+from emkit.data.streams import device
+
+DEVICE = xp.Device("device1")
+TABLE = frame()
+X, WEIGHTS = TABLE[["u", "v", "size"]].to_numpy() + 1e5, TABLE["w"].to_numpy(float)
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(device, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr("emkit.estimators.elsewhere.sample_size", lambda n_columns: 500)
+
+
+def put(values):
+    return xp.asarray(values, device=DEVICE)
+
+
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+@pytest.mark.parametrize("structure", ["full", "tied", "diag", "spherical", "VEV"])
+def test_gaussian_steps_are_those_in_memory(structure, weights):
+    estimator = em.GaussianMixture(2, covariance_type=structure, random_state=0, max_iter=2, tol=0)
+    estimator = estimator._with(start=estimator.fit(X).params_, max_iter=6, accelerate=False)
+    expected = estimator._with().fit(X, sample_weight=weights)
+    found = estimator.fit(put(X), sample_weight=None if weights is None else put(weights))
+    assert_alike(found.params_, expected.params_)
+    np.testing.assert_allclose(found.history_, expected.history_, rtol=1e-10)
+    for name in ("predict", "predict_proba", "score_samples"):
+        assert (result := getattr(found, name)(put(X))).device == DEVICE
+        np.testing.assert_allclose(device.to_host(result), getattr(expected, name)(X), atol=1e-8)
+    assert found.score(put(X)) == pytest.approx(expected.score(X))
+
+
+def test_a_default_fit_of_float32_with_a_constant_column_and_its_errors():
+    values = np.c_[TABLE[["u", "v"]], np.ones(len(X))].astype(np.float32)
+    with pytest.warns(em.DataWarning):
+        found, expected = (em.GaussianMixture(2, random_state=0).fit(own) for own in (put(values), values))
+    assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, abs=1e-5)
+    assert_alike(found.standard_errors(), expected.standard_errors(), 1e-4)
+
+
+def test_k_means():
+    found, expected = (em.KMeans(3, start={"means": X[[0, 1500, 2900]]}).fit(own) for own in (put(X), X))
+    assert found.inertia_ == pytest.approx(expected.inertia_, rel=1e-10)
+    assert found.labels_.device == DEVICE
+    np.testing.assert_array_equal(device.to_host(found.labels_), expected.labels_)
+    np.testing.assert_allclose(device.to_host(found.transform(put(X))), expected.transform(X), atol=1e-8)
+    assert found.score(put(X)) == pytest.approx(-expected.inertia_)
+
+
+def test_only_a_sample_of_the_rows_leaves_the_device(monkeypatch):
+    sizes, original = [], device.to_host
+    for module in ("emkit.data.streams.device", "emkit.models.on_device"):
+        monkeypatch.setattr(f"{module}.to_host", lambda array: sizes.append(array.size) or original(array))
+    em.GaussianMixture(2, random_state=0).fit(put(X)).standard_errors()
+    assert sum(size for size in sizes if size > 100) < 520 * 3
+
+
+def test_device_copies_an_array_over(monkeypatch):
+    monkeypatch.setattr(device, "to_gpu", lambda values, name: put(values))
+    found, expected = (
+        em.GaussianMixture(2, random_state=0, device=own).fit(TABLE[["u", "v"]]) for own in ("cuda", None)
+    )
+    assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, abs=1e-5)
+    assert list(found.feature_names_in_) == ["u", "v"]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "values", "message"),
+    [
+        (em.GaussianMixture(2), np.where(np.arange(3000)[:, None] == 2000, np.nan, X), "row 2000, column 0"),
+        (em.GaussianMixture(2, noise=True), X, "without noise"),
+        (em.GaussianMixture(2, device="tpu"), X, "device must be"),
+        (em.HMM(2), X, "does not run on a device"),
+    ],
+)
+def test_refusals(estimator, values, message):
+    with pytest.raises(em.InputError, match=message):
+        estimator.fit(put(values))
