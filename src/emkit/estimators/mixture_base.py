@@ -5,12 +5,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.annotations import read_weights
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.estimators import online, settings
 from emkit.estimators.component_base import Callback
-from emkit.estimators.elsewhere import is_elsewhere, row_by_row
+from emkit.estimators.elsewhere import row_by_row
 from emkit.estimators.estimator import FilePath
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
@@ -86,11 +85,7 @@ class MixtureEstimator(MixtureCore):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None, *, groups: Any = None) -> float:
         """The mean log-likelihood per row."""
-        if is_elsewhere(X):
-            problem = self._new_problem(X, sample_weight=sample_weight, groups=groups)[0]
-            return self._log_likelihood(problem) / problem.n
-        table = self._table(X)
-        return float(np.average(self._log_densities(X, table, groups), weights=read_weights(sample_weight, table)))
+        return self._mean_log_density(X, sample_weight, groups)
 
     def sample(
         self, n_samples: int = 1, random_state: Any = None, *, given: Any = None, groups: Any = None

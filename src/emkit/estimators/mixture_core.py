@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.annotations import read_weights
 from emkit.data.containers import columns_of
 from emkit.data.rows import Rows
 from emkit.data.table import Table
@@ -14,6 +15,7 @@ from emkit.errors import InputError
 from emkit.estimators import covariates, settings
 from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.elsewhere import is_elsewhere
 from emkit.estimators.mixture_fitting import FittedMixture, join_noise
 from emkit.estimators.observations import Observations
 from emkit.estimators.sequences import Sequenced, group_values, grouped
@@ -98,6 +100,13 @@ class MixtureCore(ComponentEstimator):
 
     def _log_densities(self, X: Any, table: Table, groups: Any) -> Array:
         return self._evaluate(X, table, groups, lambda n, _: Outputs(log_density=np.empty(n))).log_density
+
+    def _mean_log_density(self, X: Any, sample_weight: Any, groups: Any) -> float:
+        if is_elsewhere(X):
+            problem = self._new_problem(X, sample_weight=sample_weight, groups=groups)[0]
+            return self._log_likelihood(problem) / problem.n
+        table = self._table(X)
+        return float(np.average(self._log_densities(X, table, groups), weights=read_weights(sample_weight, table)))
 
     def _drawn_for(self, X: Any, groups: Any, random_state: Any) -> Rows:
         """For the covariates and groups of X, in its order."""
