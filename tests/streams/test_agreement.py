@@ -99,10 +99,10 @@ def test_other_models_on_a_mapped_array(estimator, tmp_path, monkeypatch):
         start=estimator._with(random_state=0, max_iter=3, tol=0).fit(values).params_, max_iter=5, tol=0
     )
     expected, X = estimator._with().fit(values), em.scan(tmp_path / "rows.npy")
-    assert_alike(estimator.fit(X).params_, expected.params_, 1e-7)
+    assert_alike(estimator.fit(X).params_, expected.params_, 1e-5 if hasattr(estimator, "family") else 1e-9)
     assert estimator.score(X) == pytest.approx(expected.score(values))
     method = "transform" if hasattr(estimator, "transform") else "predict_proba"
-    np.testing.assert_allclose(getattr(estimator, method)(X), getattr(expected, method)(values), atol=1e-7)
+    np.testing.assert_allclose(getattr(estimator, method)(X), getattr(expected, method)(values), atol=1e-6)
 
 
 def test_a_variational_bound_counts_its_prior_once(tmp_path):

@@ -33,7 +33,8 @@ def test_gaussian_steps_are_those_in_memory(structure, weights):
     assert_alike(found.params_, expected.params_)
     np.testing.assert_allclose(found.history_, expected.history_, rtol=1e-10)
     for name in ("predict", "predict_proba", "score_samples"):
-        assert (result := getattr(found, name)(put(X))).device == DEVICE
+        result = getattr(found, name)(put(X))
+        assert result.device == DEVICE
         np.testing.assert_allclose(device.to_host(result), getattr(expected, name)(X), atol=1e-8)
     assert found.score(put(X)) == pytest.approx(expected.score(X))
 

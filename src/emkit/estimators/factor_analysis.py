@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.annotations import read_weights
 from emkit.data.rows import Rows
 from emkit.data.schema import Source
 from emkit.data.table import Table
@@ -235,8 +234,7 @@ class FactorAnalysis(MixtureCore):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood per row."""
-        table = self._table(X)
-        return float(np.average(self.score_samples(table), weights=read_weights(sample_weight, table)))
+        return self._mean_log_density(X, sample_weight, None)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """New rows. Without its own seed, each call gives fresh ones."""
