@@ -8,15 +8,15 @@ from inputs import clusters, shape
 from steps import estimator
 
 
-def _resident(field):
+def resident(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def peak_during(call):
     Path("/proc/self/clear_refs").write_text("5")  # Resets the high-water mark.
-    before = _resident("VmRSS")
+    before = resident("VmRSS")
     call()
-    return _resident("VmHWM") - before
+    return resident("VmHWM") - before
 
 
 def extra_memory(library, n, d, k, dtype, default):

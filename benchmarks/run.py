@@ -19,6 +19,8 @@ NAMES = [
     "variational",
     "topics",
     "seeing",
+    "streams",
+    "corners",
     "choice_of_k",
     "intervals",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.batches import add_up
 from emkit.data.repeats import factorize
 from emkit.data.rows import Rows
 from emkit.data.table import Table
@@ -62,7 +63,7 @@ class Schema:
             )
         rows = Rows(table.values, gaps=table.check_values(), upper=table.upper).of_columns(self.positions)
         values, upper = rows.values, rows.upper
-        if self._categorical:
+        if self._categorical and not self._all_codes(table, rows):
             intervals = None if upper is None else upper > values
             values = np.array(values, float, order="F")
             for j in self._categorical:
@@ -72,12 +73,29 @@ class Schema:
                         f"{table.cell(int(intervals[:, j].argmax()), self.sources[j].position)}, "
                         "which holds categories."
                     )
-                if not _are_codes(table, self.sources[j], rows.values[:, j]):
-                    values[:, j] = _codes(table, self.sources[j], values[:, j])
+                values[:, j] = _codes(table, self.sources[j], values[:, j])
             upper = None if intervals is None else np.where(intervals, rows.upper, values)  # type: ignore[arg-type]
         trials = table.values[:, self._trials_at].astype(float) if self._trials_at else None
         rows = Rows(values, gaps=rows.gaps, upper=upper, trials=trials)
         return rows if self.limits is None else self._within_limits(rows, table)
+
+    @cached_property
+    def _numbered(self) -> bool:
+        return all(list(source.levels) == list(range(len(source.levels))) != [] for source in self.sources)
+
+    def _all_codes(self, table: Table, rows: Rows) -> bool:
+        """Whether every cell is the position of its level already, as 0, 1, 2 ... often are."""
+        if not (self._numbered and rows.complete) or table.levels:
+            return False
+        sizes = np.array([len(source.levels) for source in self.sources])
+        code = np.min_scalar_type(sizes.max())
+
+        def n_unsound(batch: Rows, _: slice) -> int:
+            with np.errstate(invalid="ignore"):
+                codes = batch.values.astype(code)
+            return not ((codes == batch.values).all() and (codes.max() < sizes.min() or (codes < sizes).all()))
+
+        return not add_up(n_unsound, rows, 20 * len(sizes), 1)
 
     def _within_limits(self, rows: Rows, table: Table) -> Rows:
         assert self.limits is not None
@@ -117,16 +135,6 @@ def _cells(table: Table, position: int, column: Array) -> tuple[list[Any], Array
 
 def levels_in(table: Table, position: int) -> list[Any]:
     return _cells(table, position, np.ascontiguousarray(table.values[:, position]))[0]
-
-
-def _are_codes(table: Table, source: Source, column: Array) -> bool:
-    """Whether the cells are the positions of their levels already, as 0, 1, 2 ... often are."""
-    return (
-        source.position not in table.levels
-        and list(source.levels) == list(range(len(source.levels)))
-        and 0 <= column.min() <= column.max() < len(source.levels)
-        and (column.dtype.kind != "f" or bool((column == np.floor(column)).all()))
-    )
 
 
 def _codes(table: Table, source: Source, column: Array) -> Array:

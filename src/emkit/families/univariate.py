@@ -19,6 +19,7 @@ from emkit.families import tails
 from emkit.families.family import Collapse, Family
 from emkit.families.gaussian import Structure, degeneracy
 from emkit.families.newton import Local, Scales
+from emkit.families.tallied import Tallied
 
 IMPOSSIBLE = -1e30
 """The log-density of what cannot happen: finite, so that a share of zero cancels it."""
@@ -110,25 +111,27 @@ class Univariate(Family):
             densities[:, cells.columns, cells.rows] = np.fmax(of_kinds, IMPOSSIBLE)[:, cells.kinds]
         return densities
 
+    def _tallied(self, rows: Rows) -> Tallied | None:
+        return None if self.continuous else rows.derived("tallied", Tallied.of)
+
     def log_density(self, params: Params, rows: Rows) -> Array:
+        if tallied := self._tallied(rows):
+            return tallied.summed(self.cell_densities(params, tallied.values))
         return self.cell_densities(params, rows).sum(axis=1)
 
     def scales(self, params: Params) -> Scales:
         return Scales(self.parameters, self.units(params))
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        weights = np.ascontiguousarray(shares)[:, :, None]
-        at_origin = self.cell_densities(params, rows)
-        origin = self.own(params)
+        tallied, origin = self._tallied(rows), self.own(params)
+        weights = tallied.shares(shares) if tallied else np.ascontiguousarray(shares)[:, None]
+        cells = partial(self.cell_densities, rows=tallied.values if tallied else rows)
+        at_origin = cells(params)
 
         def rise(at: Params) -> Array:  # Differences before sums, which keeps the digits.
-            return (
-                np.zeros(self.shape)
-                if at is origin
-                else ((self.cell_densities(at, rows) - at_origin) @ weights)[..., 0]
-            )
+            return np.zeros(self.shape) if at is origin else np.vecdot(cells(at) - at_origin, weights)
 
-        return Local.measured(rise, origin, self.scales(params))._replace(height=(at_origin @ weights)[..., 0])
+        return Local.measured(rise, origin, self.scales(params))._replace(height=np.vecdot(at_origin, weights))
 
     def maximize(self, params: Params, stats: Any) -> Params:
         return stats.stepped()

@@ -1,0 +1,151 @@
+"""Every public call of every model, small and large, and how a step grows with each dimension."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from harness import best_time, duration, isolated, print_table
+from inputs import clusters
+from memory import peak_during
+
+SIZES = (700, 300_000)
+CALLS = ["fit", "predict", "predict_proba", "transform", "score", "sample", "impute", "standard_errors", "save", "load"]
+
+
+def model_and_data(name, n, d=6, k=3, levels=4):
+    import pandas as pd
+
+    import emkit as em
+
+    rng, X = np.random.default_rng(1), clusters(n, d, k, apart=7)[0]
+    if name == "gaps":
+        return em.GaussianMixture(k), np.where(rng.random(X.shape) < 0.1, np.nan, X)
+    if name == "censored":
+        return em.Mixture(k, "gamma"), em.Intervals(
+            np.exp(X[:, :2] / 3).clip(max=4), np.where(X[:, :2] / 3 > np.log(4), np.inf, np.exp(X[:, :2] / 3))
+        )
+    if name in ("categorical", "bernoulli"):
+        cuts = np.linspace(-4, 4, levels - 1) if name == "categorical" else [0]
+        return em.Mixture(k, name), np.digitize(X, cuts).astype(float)
+    if name in ("poisson", "negative_binomial", "zero_inflated_poisson"):
+        return em.Mixture(k, name), rng.poisson(np.exp(1 + X / 3)) * (
+            rng.random(X.shape) > 0.2 * name.startswith("zero")
+        )
+    if name in ("gamma", "weibull", "lognormal"):
+        return em.Mixture(k, name), np.exp(X / 3)
+    if name == "mixed":
+        table = {
+            "a": X[:, 0],
+            "b": X[:, 1],
+            "c": rng.poisson(np.exp(X[:, 2] / 3)),
+            "d": np.where(X[:, 3] > 0, "up", "down"),
+        }
+        return em.Mixture(k, "auto"), pd.DataFrame(table)
+    if name == "experts":
+        table = pd.DataFrame(X).add_prefix("x").assign(y=np.abs(X[:, 0]) + X[:, 1] + rng.normal(0, 0.5, n))
+        return em.MixtureOfExperts(2, "y ~ .", gate=True), table
+    if name == "hmm":
+        return em.HMM(k), X[np.argsort(np.arange(n) // 100 + X[:, 0] / 100)]
+    if name == "topics":
+        from scipy.sparse import csr_array
+
+        topics = rng.dirichlet(np.full(100 * d, 0.05), k)
+        return em.TopicModel(k), csr_array(rng.poisson(60 * rng.dirichlet(np.full(k, 0.2), n // 10) @ topics))
+    return {
+        "gaussian": em.GaussianMixture(k),
+        "t": em.Mixture(k, "t"),
+        "bayesian": em.BayesianGaussianMixture(k),
+        "factors": em.FactorAnalysis(2),
+        "analysers": em.GaussianMixture(k, covariance_type="factor", n_factors=1),
+        "kmeans": em.KMeans(k),
+    }[name], X
+
+
+def calls(name, n):
+    import emkit as em
+
+    def once(call):
+        start = time.perf_counter()
+        call()
+        return time.perf_counter() - start
+
+    small, some = model_and_data(name, 700)
+    small.set_params(random_state=0, n_init=1).fit(some).summary()  # Loads the code.
+    model, X = model_and_data(name, n)
+    times = {"fit": once(lambda: model.set_params(random_state=0).fit(X))}
+    if name not in ("bayesian", "kmeans", "topics") and model._record.finding is None:
+        times["standard_errors"] = once(model.summary)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        arguments = {"sample": X if name == "experts" else n // (10 if name == "topics" else 1), "save": path}
+        for call in CALLS[1:-1]:
+            if call != "standard_errors" and hasattr(model, call):
+                times[call] = best_time(lambda call=call: getattr(model, call)(arguments.get(call, X)), 0.05)[0]
+        times["load"] = best_time(lambda: em.load(path), 0.05)[0]
+    return times
+
+
+def growth(name, dimension):
+    """The time and the extra memory of five steps, at one size and at ten times that."""
+    found = []
+    for factor in (1, 10):
+        sizes = {"n": 40_000, "d": 6, "k": 3, "levels": 4}
+        model, X = model_and_data(name, **sizes | {dimension: sizes[dimension] * factor})
+        model.set_params(random_state=0, n_init=1, max_iter=5, tol=0)
+        found.append((best_time(lambda: model.fit(X), 0.2)[0], peak_during(lambda: model.fit(X))))  # noqa: B023
+    return found[1][0] / found[0][0], found[1][1]
+
+
+MODELS = [
+    "gaussian",
+    "gaps",
+    "t",
+    "poisson",
+    "negative_binomial",
+    "zero_inflated_poisson",
+    "gamma",
+    "weibull",
+    "lognormal",
+]
+MODELS += [
+    "censored",
+    "bernoulli",
+    "categorical",
+    "mixed",
+    "experts",
+    "hmm",
+    "bayesian",
+    "factors",
+    "analysers",
+    "topics",
+    "kmeans",
+]
+
+
+def every_call():
+    for n in SIZES:
+        found = ((name, isolated(calls, name, n)) for name in MODELS)
+        rows = ((name, *(duration(own[call]) if call in own else "" for call in CALLS)) for name, own in found)
+        print_table(f"{n:,} rows x 6, k = 3", ["model", *CALLS], rows)
+
+
+def at_ten_times():
+    def row(name):
+        dimensions = ["n", "d", "k", "levels"][: 3 + (name == "categorical")]
+        cells = [
+            f"{ratio:.1f}x, {peak / 1e6:.0f} MB" for ratio, peak in (isolated(growth, name, own) for own in dimensions)
+        ]
+        return name, *cells, *[""] * (4 - len(cells))
+
+    names = ["gaussian", "gaps", "poisson", "categorical", "hmm", "bayesian", "topics", "kmeans"]
+    print_table(
+        "At ten times the size: the time, and the extra memory",
+        ["model", "rows", "columns", "k", "levels"],
+        map(row, names),
+    )
+
+
+def main():
+    every_call()
+    at_ten_times()
