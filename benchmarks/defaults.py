@@ -48,6 +48,24 @@ def large(library, n, d, k, apart):
     return seconds, model.score(X) * n
 
 
+def to_the_same_likelihood(n, d, k, apart, target, patience=30):
+    """scikit-learn's time, with a tight tolerance and as many starts as it needs. None if it has not got there."""
+    from sklearn.mixture import GaussianMixture
+
+    X, _ = clusters(n, d, k, apart)
+    GaussianMixture(k).fit(X[:1000])
+    start = time.perf_counter()
+    for seed in range(1000):
+        model, gain = GaussianMixture(k, random_state=seed, warm_start=True, max_iter=5, tol=1e-7), np.inf
+        while gain > 1e-7:
+            before = getattr(model, "lower_bound_", -np.inf)
+            gain = model.fit(X).lower_bound_ - before
+            if model.lower_bound_ * n > target - 0.1:
+                return time.perf_counter() - start
+            if time.perf_counter() - start > patience:
+                return None
+
+
 def bic_tables():
     import emkit as em
 
@@ -77,14 +95,30 @@ def main():
         (ours, reached), (theirs, their_reached) = (
             isolated(large, library, *case) for library in ("emkit", "scikit-learn")
         )
-        return shape(*case[:3]), case[3], duration(ours), ratio(theirs, ours), f"{reached - their_reached:+,.1f}"
+        equally = theirs if their_reached > reached - 0.1 else isolated(to_the_same_likelihood, *case, reached)
+        longer = ratio(equally, ours) if equally else f"over {ratio(30, ours)}"
+        return (
+            shape(*case[:3]),
+            case[3],
+            duration(ours),
+            ratio(theirs, ours),
+            f"{reached - their_reached:+,.1f}",
+            longer,
+        )
 
     cases = [
         (*size, apart)
         for size in [(1_000_000, 2, 8), (200_000, 10, 10), (20_000, 5, 4), (30_000, 60, 5)]
         for apart in (4, 8, 25)
     ]
-    header = ["rows x d, k", "separation", "emkit", "scikit-learn takes", "emkit's log-likelihood is higher by"]
+    header = [
+        "rows x d, k",
+        "separation",
+        "emkit",
+        "scikit-learn's default",
+        "which ends lower by",
+        "to emkit's optimum",
+    ]
     print_table("Default fits of large data", header, map(row, cases))
     if REFERENCE.is_dir():
         print_table("Real data", ["fit", "cases", "best known reached from 9 of 10 seeds", "total time"], _real_rows())

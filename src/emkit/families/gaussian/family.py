@@ -208,9 +208,9 @@ class Gaussian(Family):
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         draws = rng.standard_normal((counts.sum(), len(self.columns)))
-        for own, root in zip(np.split(draws, counts.cumsum()[:-1]), self.prepared(params, self.roots), strict=True):
-            own[:] = own @ root.T if root.ndim == 2 else own * root
-        draws += params["means"].repeat(counts, axis=0)
+        roots = self.prepared(params, self.roots)
+        for own, root, mean in zip(np.split(draws, counts.cumsum()[:-1]), roots, params["means"], strict=True):
+            np.add(own @ root.T if root.size > len(root) else own * root.ravel(), mean, out=own)
         return draws
 
     def _conditionals(self, params: Params, values: Array, component: int) -> tuple[Array, Array]:
