@@ -2,7 +2,7 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -13,7 +13,12 @@ from emkit.cli.terminal import reporting
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-File = Annotated[Path, Argument(metavar="FILE", help="A CSV, TSV or Parquet file, or a quoted pattern for several.")]
+File = Annotated[
+    Path,
+    Argument(
+        metavar="FILE", help="A text, Parquet or xlsx file, a quoted pattern for several, or - for standard input."
+    ),
+]
 Stream = Annotated[
     bool | None, Option("--stream/--no-stream", help="Whether the rows stay on disk. [default: if they are many]")
 ]
@@ -24,7 +29,8 @@ Separator = Annotated[str | None, Option(help="What parts the columns, if not th
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', if not the one detected.")]
 Skip = Annotated[int | None, Option(help="The number of lines above the table.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
-Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8.")]
+Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8 or UTF-16.")]
+Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several have data.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -40,6 +46,11 @@ def commands(
     ] = False,
 ) -> None:
     """Fit latent-variable models by EM. Exit status: 0 fitted, 1 no usable fit, 2 bad input."""
+
+
+def _layout(context: typer.Context) -> dict[str, Any]:
+    """The flags that say how to read the file."""
+    return {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
 
 
 def _as_typed(context: typer.Context) -> str:
@@ -130,9 +141,10 @@ def fit(
     skip: Skip = None,
     header: Header = None,
     encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Fit a model to the columns of a file, or topics to its text."""
-    layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
+    layout = _layout(context)
     options = {
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
@@ -150,6 +162,7 @@ def fit(
 
 @app.command()
 def predict(
+    context: typer.Context,
     model: Annotated[Path, Argument(metavar="MODEL", help="A model saved by emkit fit --save, or from Python.")],
     file: File,
     output: Annotated[
@@ -163,9 +176,10 @@ def predict(
     skip: Skip = None,
     header: Header = None,
     encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write the rows of a file, each with its component and its probabilities."""
-    layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
+    layout = _layout(context)
     with reporting() as terminal:
         from emkit.cli import predicting
 
@@ -174,6 +188,7 @@ def predict(
 
 @app.command()
 def explore(
+    context: typer.Context,
     file: Annotated[
         Path | None, Argument(metavar="[FILE]", help="A table. [default: 200 values with two peaks]")
     ] = None,
@@ -185,9 +200,10 @@ def explore(
     skip: Skip = None,
     header: Header = None,
     encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> None:
     """Serve a page, to this machine alone, that steps through EM."""
-    layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
+    layout = _layout(context)
     with reporting() as terminal:
         from emkit.cli import exploring
 

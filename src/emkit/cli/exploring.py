@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from emkit.cli.reading import named
 from emkit.cli.terminal import Terminal
 from emkit.data.files import read_table
 from emkit.errors import InputError
@@ -29,15 +30,11 @@ def run(
 
 def _read(file: Path, layout: dict[str, Any], columns: str | None, terminal: Terminal) -> Sample:
     source = read_table(file, **layout)
-    names = (
-        source.resolve([columns] if columns in source.names else columns.split(","))
-        if columns
-        else source.measurements()[0][:2]
-    )
+    names = named(source, columns) if columns else source.measurements()[0][:2]
     if not 1 <= len(names) <= 2:
         raise InputError(
             "The explorer takes one or two columns of numbers. Name them with --columns, from: "
             f"{', '.join(source.names)}."
         )
     terminal.say(f"Using: {', '.join(names)}")
-    return Sample.of(source.table(names), file.name)
+    return Sample.of(source.table(names), source.path.name)

@@ -56,7 +56,8 @@ def _run(request: Request, kind: str, options: dict[str, Any], terminal: Termina
     if request.report is not None:  # It is worth having of a failed fit too.
         from emkit.estimators import reporting
 
-        model._record.source, model._record.unused = request.file.name, job.left_out
+        several = len(streaming.paths_of(request.file)) > 1
+        model._record.source, model._record.unused = (request.file if several else job.source.path).name, job.left_out
         reporting.write(model, request.report, None, {}, request.command)
     finding = model._record.finding
     if finding is not None and finding.verdict == "degenerate":
@@ -92,6 +93,11 @@ def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Te
     components = request.components or (str(len(family)) if isinstance(family, list) else choices.USUAL_K.get(kind))
     plain = (kind, family, formulas) == ("mixture", "gaussian", (None, None))
     grid = choices.candidates(components, choices.covariance(kind, options), plain)
+    if kind == "kmeans" and len(grid["n_components"]) > 1:
+        raise InputError(
+            f"--model kmeans has no likelihood to choose among -k {components} by. Give -k one number, "
+            "or let a mixture of round clusters choose: leave out --model and give --covariance EII."
+        )
     obstacles = {
         "--interval": "interval" in options,
         "--criterion cv": request.criterion == "cv",

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from emkit.data.files.local import STANDARD_INPUT
 from emkit.errors import InputError
 from emkit.estimators.persistence import plain
 from emkit.estimators.selection import Selection
@@ -14,12 +15,16 @@ from emkit.presentation.text import profile_text
 
 def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> None:
     """Refuse before the work, not after it, and never write over an input or another output."""
+    redirected = Path("/dev/stdin")  # Resolves to the file after a shell's <, where the system can tell.
+    inputs = [redirected if path == STANDARD_INPUT and redirected.is_file() else path for path in inputs]
     taken = {path.resolve(): "an input" for path in inputs}
     for target in filter(None, targets):
         if target.is_dir() or not target.resolve().parent.is_dir():
             raise InputError(
                 f"Cannot write {target}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}."
             )
+        if target.suffix.lower() in (".xlsx", ".xls"):
+            raise InputError(f"Cannot write {target}: workbooks are only read. Rows are written as .csv or .parquet.")
         if target.resolve() in taken:
             raise InputError(f"{target} is also {taken[target.resolve()]}. Choose another name.")
         taken[target.resolve()] = "another output"

@@ -40,61 +40,92 @@ def choose(
     terminal: Terminal,
 ) -> Chosen:
     pairs = [source.resolve(pair(text, "--interval", "lower,upper")) for text in intervals]
-    roles = dict.fromkeys(source.resolve([weights] if weights else []), "the weights")
+    joined = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}
     group = group and source.resolve([group])[0]
+    roles = dict.fromkeys(source.resolve([weights] if weights else []), "the weights")
     roles |= {group: "the groups"} if group else {}
-    joined, totals = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}, []
-    for binomial in [
-        b for own in (family.values() if isinstance(family, Mapping) else [family]) for b in binomials(own)
-    ]:
-        if isinstance(binomial.trials, str):
-            binomial.trials = source.resolve([binomial.trials])[0]
-            totals.append(binomial.trials)
+    trials = _resolve_trials(source, family)
     parsed = Formulas.parse(*formulas, _usable(source, roles) if any(formulas) else [])
     if formulas[0] is not None:
         if columns is not None or intervals or parsed.response is None:
             raise InputError(
                 "--formula names a response, as in 'y ~ x', and takes the place of --columns and --interval."
             )
-        used, reasons = parsed.response_columns, dict.fromkeys(source.names, "not in --formula")
-        may_be_text = family == "auto" or parsed.computed_response
-        as_text = set(used) if _takes_categories(family) else text_among(source, used) if may_be_text else set()
+        picked = _by_formula(source, parsed, family)
     elif isinstance(family, Mapping):
         if columns is not None:
             raise InputError("--family names the columns, so --columns is not needed.")
-        family = {
-            joined.get(name, name): own for name, own in zip(source.resolve(family), family.values(), strict=True)
-        }
-        used, reasons = list(family), dict.fromkeys(source.names, "not in --family")
-        as_text = {name for name, own in family.items() if _takes_categories(own)}
-    elif columns is not None:
-        used, reasons = (
-            source.resolve([columns] if columns in source.names else columns.split(",")),
-            dict.fromkeys(source.names, "not in --columns"),
-        )
-        as_text = set(used) if _takes_categories(family) else set(source.categories()) if family == "auto" else set()
+        family = {joined.get(n, n): own for n, own in zip(source.resolve(family), family.values(), strict=True)}
+        picked = _by_family(source, family)
     else:
-        measurements, reasons = source.measurements()
-        as_text = set(source.categories()) if family == "auto" or _takes_categories(family) else set()
-        used = [name for name in source.names if name in measurements or name in as_text]
-    spelt = dict(zip(source.resolve(terms := parsed.inputs + parsed.response_columns), terms, strict=True))
-    used = [spelt.get(name, joined.get(name, name)) for name in used]
-    used = [name for name in dict.fromkeys([*used, *joined.values(), *totals]) if name not in roles]
-    used = list(dict.fromkeys(used + parsed.inputs))
-    as_text = (as_text - set(parsed.inputs)) | text_among(source, parsed.inputs)
-    left_out = {n: reason for n, reason in (reasons | roles).items() if spelt.get(n, joined.get(n, n)) not in used}
+        picked = _by_content(source, family) if columns is None else _by_name(source, columns, family)
+
+    terms = parsed.inputs + parsed.response_columns
+    renamed = joined | dict(zip(source.resolve(terms), terms, strict=True))
+    modelled = [*(renamed.get(name, name) for name in picked.names), *joined.values(), *trials]
+    used = list(dict.fromkeys([name for name in modelled if name not in roles] + parsed.inputs))
+    left_out = {name: why for name, why in (picked.reasons | roles).items() if renamed.get(name, name) not in used}
     if left_out:
         terminal.say(f"Left out: {listed([f'{name} ({reason})' for name, reason in left_out.items()])}")
     if not used:
         raise InputError(
             f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
         )
-    table = read(source, used, as_text)
-    for j, levels in table.levels.items():
-        if alike := _look_alike(levels):
-            terminal.say(f"Column {used[j]!r} has the separate levels {alike}. If they are one, spell them alike.")
+    table = read(source, used, (picked.as_text - set(parsed.inputs)) | text_among(source, parsed.inputs))
+    _point_out_alike_levels(table, used, terminal)
     frequencies = source.numbers([weights])[:, 0] if weights else None
     return Chosen(table, left_out, frequencies, family, group, read_groups(source, group))
+
+
+class _Picked(NamedTuple):
+    names: list[str]
+    as_text: set[str]
+    reasons: dict[str, str]
+    """Why a column is left out, if it is."""
+
+
+def _by_formula(source: TableFile, parsed: Formulas, family: Any) -> _Picked:
+    names, may_be_text = parsed.response_columns, family == "auto" or parsed.computed_response
+    as_text = set(names) if _takes_categories(family) else text_among(source, names) if may_be_text else set()
+    return _Picked(names, as_text, dict.fromkeys(source.names, "not in --formula"))
+
+
+def _by_family(source: TableFile, family: Mapping[str, Any]) -> _Picked:
+    as_text = {name for name, own in family.items() if _takes_categories(own)}
+    return _Picked(list(family), as_text, dict.fromkeys(source.names, "not in --family"))
+
+
+def _by_name(source: TableFile, columns: str, family: Any) -> _Picked:
+    names = named(source, columns)
+    as_text = names if _takes_categories(family) else source.categories() if family == "auto" else []
+    return _Picked(names, set(as_text), dict.fromkeys(source.names, "not in --columns"))
+
+
+def _by_content(source: TableFile, family: Any) -> _Picked:
+    measurements, reasons = source.measurements()
+    as_text = set(source.categories()) if family == "auto" or _takes_categories(family) else set()
+    return _Picked([name for name in source.names if name in measurements or name in as_text], as_text, reasons)
+
+
+def named(source: TableFile, columns: str) -> list[str]:
+    """The columns of --columns. A single one may have a comma in its name."""
+    return source.resolve([columns] if columns in source.names else columns.split(","))
+
+
+def _resolve_trials(source: TableFile, family: Any) -> list[str]:
+    """Give the binomials' columns of trials the file's own spelling, and return those."""
+    families, names = family.values() if isinstance(family, Mapping) else [family], []
+    for binomial in (binomial for own in families for binomial in binomials(own)):
+        if isinstance(binomial.trials, str):
+            binomial.trials = source.resolve([binomial.trials])[0]
+            names.append(binomial.trials)
+    return names
+
+
+def _point_out_alike_levels(table: Table, names: list[str], terminal: Terminal) -> None:
+    for j, levels in table.levels.items():
+        if alike := _look_alike(levels):
+            terminal.say(f"Column {names[j]!r} has the separate levels {alike}. If they are one, spell them alike.")
 
 
 def _usable(source: TableFile, roles: Collection[str]) -> list[str]:

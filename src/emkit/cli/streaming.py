@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from emkit.data.files import TableFile, read_table
+from emkit.data.files import LocalFile, TableFile, read_table
+from emkit.data.files.sources import is_text
 from emkit.data.streams.scan import FileScan, matching_files
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -21,20 +22,17 @@ class Files:
         self.paths, self.layout = paths_of(file), layout
         if len(self.paths) > 1 and wanted is False:
             raise InputError(f"{file} stands for {len(self.paths)} files, and several files are always streamed.")
-        self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(self.paths[0]) if wanted is None else wanted)
+        self._first = LocalFile(self.paths[0])
+        self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(self._first) if wanted is None else wanted)
         if self.streamed and obstacle:
             raise InputError(f"{obstacle} needs one file, whose rows are in memory. It cannot be streamed.")
-        if self.streamed:
-            from emkit.data.streams.parquet import read_head
-
-            self.source: TableFile = read_head(self.paths[0], layout)
-        else:
-            self.source = read_table(self.paths[0], **layout)
+        self.source: TableFile = read_table(self._first, **layout, n_rows=_head_rows() if self.streamed else None)
 
     def scan(self, head: Table, others: Sequence[str | None], on_cluster: bool = False) -> FileScan:
         """Of the columns of `head`, read as they are there, and of some others."""
         names = [*(head.names or ()), *filter(None, others)]
-        return FileScan(self.paths, names, self.layout, [names[j] for j in head.levels], self.source, on_cluster)
+        paths = [self._first.stored_at, *self.paths[1:]]
+        return FileScan(paths, names, self.layout, [names[j] for j in head.levels], self.source, on_cluster)
 
 
 def paths_of(file: Path) -> list[Path]:
@@ -42,9 +40,16 @@ def paths_of(file: Path) -> list[Path]:
     return matching_files(file) if is_pattern or file.is_dir() else [file]
 
 
-def _is_large(path: Path) -> bool:
-    packed = path.suffix.lower() in (".parquet", ".gz")
-    return path.is_file() and path.stat().st_size > (LARGE_PACKED if packed else LARGE_TEXT)
+def _head_rows() -> int:
+    from emkit.data.streams.parquet import HEAD_ROWS  # It brings in pyarrow.
+
+    return HEAD_ROWS
+
+
+def _is_large(file: LocalFile) -> bool:
+    if not file.stored_at.is_file():
+        return False
+    return file.stored_at.stat().st_size > (LARGE_PACKED if file.is_gzipped or not is_text(file) else LARGE_TEXT)
 
 
 @contextmanager

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from emkit.cli.terminal import Terminal
-from emkit.data.files import TableFile, read_lines, read_table
+from emkit.data.files import LocalFile, TableFile, read_lines, read_table
+from emkit.data.files.sources import is_text
 from emkit.errors import InputError
 
-_TABLES = {".csv", ".tsv", ".parquet", ".xlsx"}
+_TABLES = {".csv", ".tsv"}
 _FEW_DOCUMENTS = 20
 
 
@@ -19,17 +20,25 @@ def read_texts(
 
     The column's name comes last.
     """
-    if column is None and Path(path.name.lower().removesuffix(".gz")).suffix not in _TABLES:
-        source = read_lines(path, layout["encoding"])
-        terminal.say(f"Using {source.n_rows:,} lines, each as a document.")
+    file = LocalFile(path)
+    # A pipe has no suffix to go by, so it is taken to hold what the model was fitted to.
+    if column is None and not (file.is_piped and usual) and _holds_lines(file, layout):
+        source = read_lines(file, layout["encoding"])
+        terminal.say(f"Using {source.n_rows:,} lines, each as a document. For a column of a table, give --columns.")
         return source, source.texts(source.names[0]), None
-    source = read_table(path, **layout, prose=True)
+    source = read_table(file, **layout, prose=True)
     column = column or (usual if usual in source.names else None)
     if not (names := source.resolve([column]) if column else source.categories()):
-        raise InputError(f"{path} has no column of text. Its columns are: {', '.join(source.names)}.")
+        raise InputError(f"{source.path} has no column of text. Its columns are: {', '.join(source.names)}.")
     name, texts = max(((name, source.texts(name)) for name in names), key=lambda pair: sum(map(len, pair[1])))
     terminal.say(f"Using {source.n_rows:,} rows of: {name}")
     return source, texts, name
+
+
+def _holds_lines(file: LocalFile, layout: dict[str, Any]) -> bool:
+    said_to_be_a_table = any(value is not None for name, value in layout.items() if name != "encoding")
+    suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
+    return not said_to_be_a_table and suffix not in _TABLES and is_text(file)
 
 
 def counted(

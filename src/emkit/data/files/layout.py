@@ -12,8 +12,37 @@ from typing import NamedTuple
 from emkit.data.files.spelling import decimal_mark, is_number, is_word
 from emkit.errors import InputError
 
+HEAD_LINES = 200
 ONE_COLUMN = "\x1f"  # A separator that no text holds.
 SEPARATORS = ("\t", ";", "|", ",", " ", ONE_COLUMN)  # Those least likely to be inside a cell come first.
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass
+class Stated:
+    """What the user said of a file. None is left to be worked out."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    skip: int | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    prose: bool = False
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
+            if len(self.separator) != 1 or self.separator in '"\r\n\0':
+                raise InputError(f"--separator takes one character, 'tab' or 'space', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.skip is not None and not 0 <= self.skip < 2**31:
+            raise InputError(f"--skip takes a number of lines, not {self.skip}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding takes a name such as cp1252 or utf-16, not {self.encoding!r}.") from None
 
 
 @dataclass(frozen=True)
@@ -121,16 +150,10 @@ class Reading:
         return (fractional or years) and all(float(a) < float(b) for a, b in pairwise(numbers))
 
 
-def find_layout(
-    lines: list[str],
-    separator: str | None,
-    decimal: str | None,
-    skip: int | None,
-    header: bool | None,
-    prose: bool = False,
-) -> Layout:
-    """Work out whatever was left as None."""
-    candidates = [separator] if separator else [s for s in SEPARATORS if s != decimal and not (prose and s == " ")]
+def find_layout(lines: list[str], stated: Stated) -> Layout:
+    separator, decimal, skip, header = stated.separator, stated.decimal, stated.skip, stated.header
+    unlikely = (decimal, " ") if stated.prose else (decimal,)
+    candidates = [separator] if separator else [s for s in SEPARATORS if s not in unlikely]
     reading = max((Reading(lines, s, skip) for s in candidates), key=lambda reading: reading.merit)
     if not reading.rows:
         raise InputError("There are no rows" + (f" after --skip {skip}." if skip else "."))
@@ -162,3 +185,16 @@ def _split(lines: list[str], separator: str, skip: int) -> list[Row]:
         rows.append(Row(above, skip + reader.line_num, [cell.strip() for cell in cells]))
         above = rows[-1].through
     return [row for row in rows if any(row.cells)]
+
+
+def made_unique(names: list[str]) -> list[str]:
+    """Number the repeats of a name: x, x_2, x_3."""
+    given = set(names)
+    unique: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in unique or (number > 1 and candidate in given):
+            number += 1
+            candidate = f"{name}_{number}"
+        unique[candidate] = None
+    return list(unique)

@@ -5,14 +5,78 @@ import io
 import re
 import shutil
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
+import duckdb
+import numpy as np
+
+from emkit.arrays import Array
 from emkit.data.atomic import replacing
 from emkit.data.files.database import Database, identifier, literal
-from emkit.data.files.spelling import NUMBER
+from emkit.data.files.sources import Source
+from emkit.data.files.spelling import LOSSY, NUMBER
+from emkit.errors import InputError
 
 _FORMULA = r"^(\s*[-+=@][\s\S]|[\t\r])"
 _COMMA_NUMBER = r"\s*[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows of the file `origin`, which are in the view `cells` of the database."""
+
+    database: Database
+    source: Source
+    cells: str
+    origin: Path
+
+    def write(self, path: Path | None, names: list[str], extra: list[Array]) -> None:
+        """`names` are those of the file's columns and then of the `extra` ones."""
+        added = {f"e{i}": np.ascontiguousarray(values) for i, values in enumerate(extra)}
+        tables = self.cells
+        if added:
+            self.database.connection.register("extra", added)
+            tables += " POSITIONAL JOIN extra"
+        try:
+            if path and path.exists() and self.origin.exists() and path.samefile(self.origin):
+                raise InputError(f"{path} is the input file. Choose another name for the output.")
+            if path and path.suffix.lower() == ".parquet":
+                columns = dict(zip(names, [*self._parquet_columns(), *added], strict=True))
+                write_parquet(self.database, path, columns, f"{tables} POSITIONAL JOIN numbers")
+            else:
+                own = [csv_text_sql(e, ".") if values.dtype.kind in "OU" else e for e, values in added.items()]
+                write_csv(self.database, path, dict(zip(names, [*self._csv_columns(), *own], strict=True)), tables)
+        except BrokenPipeError:
+            raise  # The reader has seen enough, which is no fault of the input.
+        except (OSError, UnicodeError, duckdb.Error) as error:
+            cause = getattr(error, "strerror", None) or str(error).removeprefix(f"Cannot write {path}: ")
+            raise InputError(f"Cannot write {path or 'the output'}: {cause}") from error
+
+    def _csv_columns(self) -> list[str]:
+        return [
+            f"c{j}" if stored else csv_text_sql(f"c{j}", self.source.decimal)
+            for j, stored in enumerate(self.source.stored_as_numbers)
+        ]
+
+    def _parquet_columns(self) -> list[str]:
+        """Text becomes numbers where nothing is lost by it."""
+        if not self.source.is_text:
+            return [f"c{j}" for j in range(len(self.source.names))]
+        lossy = self.database.run(f"SELECT bool_or(regexp_full_match(COLUMNS(*), '{LOSSY}')) FROM cells").fetchall()
+        unreadable = self.database.run("SELECT bool_or(isinf(COLUMNS(*))) FROM numbers").fetchall()
+        return [
+            f"c{j}" if any(faults) else f"nullif(n{j}, 'NaN'::DOUBLE)"
+            for j, faults in enumerate(zip(*lossy, *unreadable, strict=True))
+        ]
+
+
+def write_parsed(database: Database, path: Path, read: list[str]) -> None:
+    """Write each column of `all_cells` as Parquet, and beside it what its SQL in `read` makes of it."""
+    columns = ", ".join(f"c{j}, {sql} AS n{j}" for j, sql in enumerate(read))
+    options = f"FORMAT parquet, ROW_GROUP_SIZE {max(2048, min(122_880, 1_000_000 // len(read)))}"
+    database.run("PRAGMA disable_optimizer")
+    database.run(f"COPY (SELECT {columns} FROM all_cells) TO {literal(path)} ({options})")
 
 
 def csv_text_sql(cell: str, decimal: str) -> str:

@@ -2,22 +2,22 @@
 
 import csv
 import glob
-import gzip
 import io
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
 import duckdb
 import numpy as np
 
+from emkit.data.files import workbook
 from emkit.data.files.database import Database, literal
-from emkit.data.files.layout import Layout, find_layout
+from emkit.data.files.layout import HEAD_LINES, Layout, Stated, find_layout
+from emkit.data.files.local import LocalFile
 from emkit.errors import InputError
 
-HEAD_LINES = 200
 BLOCK_CHARACTERS = 1 << 18
 READ_ERRORS = (OSError, EOFError, zlib.error, csv.Error, UnicodeError, duckdb.Error, InputError)
 _NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
@@ -35,34 +35,33 @@ def is_parquet(path: Path, signature: bytes) -> bool:
     return signature.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet"
 
 
-def open_cells(
-    database: Database,
-    path: Path,
-    separator: str | None,
-    decimal: str | None,
-    skip: int | None,
-    header: bool | None,
-    encoding: str | None,
-    prose: bool,
-) -> Source:
-    with path.open("rb") as file:
-        signature = file.peek(8)
-        if signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise InputError("It is a workbook or a zip archive. Save the table as CSV.")
-        if is_parquet(path, signature):
-            return _open_parquet(database, path, decimal or ".")
-        stream = gzip.GzipFile(fileobj=file) if signature.startswith(b"\x1f\x8b") else file
-        with io.TextIOWrapper(stream, encoding or "utf-8") as text:
-            head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES + (skip or 0))]
-            if any("\0" in line for line in head):
-                raise UnicodeError
-            layout = find_layout(head, separator, decimal, skip, header, prose)
-            _open_text(database, head, text, layout)
+def is_text(file: LocalFile) -> bool:
+    return not (file.is_workbook or is_parquet(file.path, file.signature))
+
+
+def open_cells(database: Database, file: LocalFile, stated: Stated) -> Source:
+    if file.is_workbook:
+        sheet, decimal = workbook.sheet_as_text(file.stored_at, stated.sheet, stated.decimal)
+        return _open_delimited(database, sheet, replace(stated, separator=workbook.SEPARATOR, decimal=decimal))
+    if stated.sheet is not None:
+        raise InputError("It is not a workbook, so leave out --sheet.")
+    if is_parquet(file.path, file.signature):
+        return _open_parquet(database, file.stored_at, stated.decimal or ".")
+    with file.text(stated.encoding) as text:
+        return _open_delimited(database, text, stated)
+
+
+def _open_delimited(database: Database, text: io.TextIOBase, stated: Stated) -> Source:
+    head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES + (stated.skip or 0))]
+    if any("\0" in line for line in head):
+        raise UnicodeError
+    layout = find_layout(head, stated)
+    _open_text(database, head, text, layout)
     return Source(layout.names, [False] * len(layout.names), layout.decimal, is_text=True)
 
 
-def open_lines(database: Database, path: Path, encoding: str | None) -> Source:
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding or "utf-8-sig") as text:
+def open_lines(database: Database, file: LocalFile, stated: Stated) -> Source:
+    with file.text(stated.encoding) as text:
         lines = [line.rstrip("\n") for line in text]
     if not lines:
         raise InputError("It is empty.")

@@ -15,77 +15,64 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.files import output, roles, sources, texts
 from emkit.data.files.database import Database, literal
-from emkit.data.files.spelling import LOSSY, MISSING, is_number, number_sql
+from emkit.data.files.layout import Stated, made_unique
+from emkit.data.files.local import LocalFile
+from emkit.data.files.spelling import MISSING, is_number, number_sql
 from emkit.data.table import Table
 from emkit.errors import InputError
 
-_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
 _STREAMING_MEGABYTES = 500
 
 
 def read_table(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | LocalFile,
     *,
     separator: str | None = None,
     decimal: str | None = None,
     skip: int | None = None,
     header: bool | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     prose: bool = False,
     n_rows: int | None = None,
 ) -> "TableFile":
-    """Read delimited text, gzipped or not, or Parquet. The layout is worked out where it is not given.
+    """Read delimited text, gzipped or not, Parquet or xlsx, or "-" for standard input.
 
+    The layout is worked out where it is not given.
     With `prose`, cells are expected to hold sentences, and so a space is never guessed to be the separator.
     With `n_rows`, only the head of the file is read, though all of it can be written out again.
     """
-    if separator is not None:
-        separator = _SEPARATOR_NAMES.get(separator.lower(), separator)
-        if len(separator) != 1 or separator in '"\r\n\0':
-            raise InputError(f"--separator takes one character, 'tab' or 'space', not {separator!r}.")
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal takes '.' or ',', not {decimal!r}.")
-    if skip is not None and not 0 <= skip < 2**31:
-        raise InputError(f"--skip takes a number of lines, not {skip}.")
-    return _read(
-        path,
-        encoding,
-        decimal is not None,
-        lambda db: sources.open_cells(db, Path(path), separator, decimal, skip, header, encoding, prose),
-        n_rows,
-    )
+    stated = Stated(separator, decimal, skip, header, encoding, sheet, prose)
+    return _read(path, stated, sources.open_cells, n_rows)
 
 
-def read_lines(path: str | os.PathLike[str], encoding: str | None = None) -> "TableFile":
+def read_lines(path: str | os.PathLike[str] | LocalFile, encoding: str | None = None) -> "TableFile":
     """Read text as a table of one column, with a row for each line."""
-    return _read(path, encoding, False, lambda database: sources.open_lines(database, Path(path), encoding))
+    return _read(path, Stated(encoding=encoding), sources.open_lines, None)
 
 
 def _read(
-    path: str | os.PathLike[str],
-    encoding: str | None,
-    decimal_stated: bool,
-    opened: Callable[[Database], sources.Source],
-    n_rows: int | None = None,
+    path: str | os.PathLike[str] | LocalFile,
+    stated: Stated,
+    opener: Callable[[Database, LocalFile, Stated], sources.Source],
+    n_rows: int | None,
 ) -> "TableFile":
-    try:
-        "".encode(encoding or "utf-8")
-    except LookupError:
-        raise InputError(f"--encoding takes a name such as cp1252 or utf-16, not {encoding!r}.") from None
+    file = path if isinstance(path, LocalFile) else LocalFile(path)
     try:
         database = Database()
-        return TableFile(Path(path), database, opened(database), decimal_stated, n_rows)
+        return TableFile(file, database, opener(database, file, stated), stated.decimal is not None, n_rows)
     except sources.READ_ERRORS as error:
-        raise InputError(f"Cannot read {path}. {sources.explain(error, encoding)}") from error
+        raise InputError(f"Cannot read {file.path}. {sources.explain(error, stated.encoding)}") from error
 
 
 class TableFile:
     """The columns `names` and the `n_rows` rows of a file. Made by `read_table`."""
 
     def __init__(
-        self, path: Path, database: Database, source: sources.Source, decimal_stated: bool, n_rows: int | None
+        self, file: LocalFile, database: Database, source: sources.Source, decimal_stated: bool, n_rows: int | None
     ) -> None:
-        self.path, self._database, self._source, self.decimal = path, database, source, source.decimal
+        self._file, self._database, self._source = file, database, source
+        self.path, self.decimal = file.path, source.decimal
         self._spelling, self._all_cells = (source.decimal, decimal_stated), "cells"
         self.names = made_unique(source.names)
         self._index = {name: j for j, name in enumerate(self.names)}
@@ -115,11 +102,8 @@ class TableFile:
             else self._number_sql(j)
             for name, j in self._index.items()
         ]
-        columns = ", ".join(f"c{j}, {sql} AS n{j}" for j, sql in enumerate(read))
-        options = f"FORMAT parquet, ROW_GROUP_SIZE {max(2048, min(122_880, 1_000_000 // len(read)))}"
         try:
-            self._database.run("PRAGMA disable_optimizer")
-            self._database.run(f"COPY (SELECT {columns} FROM all_cells) TO {literal(path)} ({options})")
+            output.write_parsed(self._database, path, read)
         except duckdb.Error as error:
             raise InputError(f"Cannot read {self.path}. {sources.explain(error, None)}") from error
 
@@ -190,43 +174,8 @@ class TableFile:
         """Write every row with the `extra` columns added: as Parquet if the name says so, else as CSV."""
         if any(np.shape(values) != (self.n_rows,) for values in extra.values()):
             raise ValueError(f"Each extra column must have {self.n_rows} values.")
-        target = None if path is None else Path(path)
-        added = {f"e{i}": np.ascontiguousarray(values) for i, values in enumerate(extra.values())}
-        names, tables = made_unique([*self.names, *extra]), self._all_cells
-        if added:
-            self._database.connection.register("extra", added)
-            tables += " POSITIONAL JOIN extra"
-        try:
-            if target and target.exists() and self.path.exists() and target.samefile(self.path):
-                raise InputError(f"{path} is the input file. Choose another name for the output.")
-            if target and target.suffix.lower() == ".parquet":
-                columns = dict(zip(names, [*self._parquet_columns(), *added], strict=True))
-                output.write_parquet(self._database, target, columns, f"{tables} POSITIONAL JOIN numbers")
-            else:
-                own = [output.csv_text_sql(e, ".") if values.dtype.kind in "OU" else e for e, values in added.items()]
-                columns = dict(zip(names, [*self._csv_columns(), *own], strict=True))
-                output.write_csv(self._database, target, columns, tables)
-        except BrokenPipeError:
-            raise  # The reader has seen enough, which is no fault of the input.
-        except (OSError, UnicodeError, duckdb.Error) as error:
-            cause = getattr(error, "strerror", None) or str(error).removeprefix(f"Cannot write {path}: ")
-            raise InputError(f"Cannot write {path or 'the output'}: {cause}") from error
-
-    def _csv_columns(self) -> list[str]:
-        return [
-            f"c{j}" if stored else output.csv_text_sql(f"c{j}", self._source.decimal)
-            for j, stored in enumerate(self._source.stored_as_numbers)
-        ]
-
-    def _parquet_columns(self) -> list[str]:
-        """Text becomes numbers where nothing is lost by it."""
-        if not self._source.is_text:
-            return [f"c{j}" for j in self._index.values()]
-        lossy = f"SELECT bool_or(regexp_full_match(COLUMNS(*), '{LOSSY}')) FROM cells"
-        return [
-            f"c{j}" if is_lossy or np.isinf(self._column(j)).any() else f"nullif(n{j}, 'NaN'::DOUBLE)"
-            for j, is_lossy in enumerate(self._database.run(lossy).fetchall()[0])
-        ]
+        rows = output.Rows(self._database, self._source, self._all_cells, self._file.stored_at)
+        rows.write(None if path is None else Path(path), made_unique([*self.names, *extra]), list(extra.values()))
 
     def _column(self, j: int) -> Array:
         return np.asarray(self._database.run(f"SELECT n{j} FROM numbers").fetchnumpy()[f"n{j}"])
@@ -276,16 +225,3 @@ class TableFile:
         # A label that other rows share is a category: a total eclipse, an average mark.
         counts = (f"SELECT count(*) FROM cells WHERE trim(c{j}) = {literal(text)}" for j, text in labels.items())
         return any(self._database.run(count).fetchall() == [(1,)] for count in counts)
-
-
-def made_unique(names: list[str]) -> list[str]:
-    """Number the repeats of a name: x, x_2, x_3."""
-    given = set(names)
-    unique: dict[str, None] = {}
-    for name in names:
-        candidate, number = name, 1
-        while candidate in unique or (number > 1 and candidate in given):
-            number += 1
-            candidate = f"{name}_{number}"
-        unique[candidate] = None
-    return list(unique)
