@@ -222,5 +222,14 @@ def test_topics_from_a_pipe(form):
     assert (fit["n_rows"], fit["columns"]) == (6, ["goal", "match", "roots", "seed", "soil", "team"])
 
 
+def test_a_word_among_numbered_categories_is_pointed_out():
+    result = piped("fit - -k 1 --family grade=categorical", "grade\n1\n2\n1\noops\n2\n")
+    assert "'grade' is numbers but for 'oops'" in result.stderr
+
+
+def test_a_last_row_of_sums_is_refused_when_streaming():
+    assert "holds totals" in piped("fit - -k 1 --stream", text(NUMERIC) + ",".join(map(str, NUMERIC.sum())), 2).stderr
+
+
 def test_kmeans_takes_one_k():
     assert "Give -k one number" in piped("fit - --model kmeans -k 1-3", text(NUMERIC), 2).stderr

@@ -1,5 +1,6 @@
 """Files as people save them give the clean file's numbers, or a message that names the cause."""
 
+import datetime
 import gzip
 import subprocess
 import sys
@@ -50,6 +51,9 @@ def measured(table):
         "Old Faithful,\n,\n" + CLEAN,
         "# eruptions, waiting\n# 1985\n" + CLEAN,
         "Site,Yellowstone\nRows,3\n\n" + CLEAN,
+        CLEAN.replace("y\n", "y\n-,-\n"),
+        "x   y\n--- --\n3.6 79\n-1.8 54\n2 62\n",
+        "Who,,What,\nname,site,x,y\na,n,3.6,79\nb,s,-1.8,54\nc,n,2,62\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         "x,y\r\n3.6,79\n\n-1.8,54\r\n,\n  \n2,62",
         "x,y\n3.6,79,\n-1.8,54,\n2,62,\n",
@@ -90,6 +94,7 @@ def test_saved_forms(read, content):
         ('x,y\n"1,234.5",1 000\n', {}, [[1234.5, 1000]]),
         ("x;y\n1.234,5;1,234\n", {}, [[1234.5, 1.234]]),
         ("x,y\nNA,5\n7, n/a \n,nan\n", {}, [[NAN, 5], [7, NAN], [NAN, NAN]]),
+        ("x,y\n-,-\n7,-\n8,3\n", {}, [[NAN, NAN], [7, NAN], [8, 3]]),
         ("kind,x\ntotal,5\npartial,3\ntotal,9\n", {}, [[5], [3], [9]]),
     ],
 )
@@ -114,6 +119,7 @@ def test_values(read, content, options, expected):
         ("x,y,z\n1.5,2\n3.5,4\n", "Line 1 does not have the 2 cells"),
         ("1.5,oops\n2.5,3\n4.5,5\n", "Line 1 .*--no-header"),
         ("country,2020,2021\nPeru,15,25\nChad,35,45\n", "--header"),
+        ("red,yes\nblue,yes\nred,no\n", "Line 1 .*--no-header"),
         ("3,6\n1,8\n", "--separator , or --decimal ,"),
         ("x;y\n1.234;5\n", "1.234 has two readings.*--decimal"),
         ('x,y\n"1,234",5\n"2,345",7\n', "'x', data row 1.*'1,234'.*--decimal"),
@@ -172,6 +178,13 @@ def test_choice_of_columns(read):
         "blank": "empty",
     }
     assert read("deaths,days\n0,162\n1,267\n2,271\n").measurements() == (["deaths", "days"], {})
+
+
+@pytest.mark.parametrize("form", ["%b %d, %Y", "%B %Y", "%b-%y", "%Y%m%d", "%Y-%m-%dT%H:%M:%SZ", "%a, %d %b %Y"])
+def test_dates_are_neither_measurements_nor_categories(read, form):
+    rows = [f"{datetime.date(2024, month, 9):{form}}\t{month}.5\tMarket {month + 10}" for month in range(1, 13)]
+    table = read("\n".join(["seen\tx\tshop", *rows]))
+    assert (table.measurements()[0], table.categories()) == (["x"], ["shop"])
 
 
 def test_resolve(read):

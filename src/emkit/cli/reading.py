@@ -11,6 +11,7 @@ from emkit.cli.choices import pair
 from emkit.cli.terminal import Terminal
 from emkit.data.design import Formulas
 from emkit.data.files import TableFile
+from emkit.data.files.spelling import is_number
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators.planning import binomials
@@ -72,7 +73,7 @@ def choose(
             f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
         )
     table = read(source, used, (picked.as_text - set(parsed.inputs)) | text_among(source, parsed.inputs))
-    _point_out_alike_levels(table, used, terminal)
+    _point_out_odd_levels(table, used, terminal)
     frequencies = source.numbers([weights])[:, 0] if weights else None
     return Chosen(table, left_out, frequencies, family, group, read_groups(source, group))
 
@@ -122,10 +123,13 @@ def _resolve_trials(source: TableFile, family: Any) -> list[str]:
     return names
 
 
-def _point_out_alike_levels(table: Table, names: list[str], terminal: Terminal) -> None:
+def _point_out_odd_levels(table: Table, names: list[str], terminal: Terminal) -> None:
     for j, levels in table.levels.items():
         if alike := _look_alike(levels):
             terminal.say(f"Column {names[j]!r} has the separate levels {alike}. If they are one, spell them alike.")
+        words = [level for level in levels if not is_number(level)]
+        if len(words) == 1 and len(levels) > 2:
+            terminal.say(f"Column {names[j]!r} is numbers but for {words[0]!r}, which is taken as one more category.")
 
 
 def _usable(source: TableFile, roles: Collection[str]) -> list[str]:

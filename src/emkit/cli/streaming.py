@@ -36,6 +36,8 @@ class Files:
 
 
 def paths_of(file: Path) -> list[Path]:
+    if file.is_dir() and not any(file.glob("**/*.parquet")):
+        raise InputError(f"{file} is a folder without Parquet files. Name a file, or a quoted pattern such as '*.csv'.")
     is_pattern = not file.exists() and any(mark in str(file) for mark in "*?[")
     return matching_files(file) if is_pattern or file.is_dir() else [file]
 

@@ -97,14 +97,15 @@ class Reading:
         return self.width <= len(row.cells) and row.extent <= self.length and not padded_title
 
     def _start(self, rows: list[Row]) -> int:
-        """The first row as wide as the table, unless a header follows it after a comment or an empty line."""
+        """The first row as wide as the table, unless it is a heading over the real header."""
         fitting = [i for i, row in enumerate(rows) if self._fits(row)] or [0]
         start = fitting[0]
         for previous, i in pairwise(fitting):
             if not (rows[previous].is_comment or self.words_in(rows[previous])):
                 break  # The data have begun.
             set_apart = rows[previous].is_comment or rows[i].above > rows[previous].through
-            if set_apart and self.words_in(rows[i]) == len(self.number_columns) > 0:
+            spans_columns = "" in rows[previous].cells[1 : self.width] and all(rows[i].cells[: self.width])
+            if (set_apart or spans_columns) and self.words_in(rows[i]) == len(self.number_columns) > 0:
                 start = i
         return start
 
@@ -130,15 +131,25 @@ class Reading:
     def has_header(self) -> bool:
         first = self.rows[0]
         numbers = [cell for j, cell in enumerate(first.cells) if j in self.number_columns and is_number(cell)]
-        if not self.number_columns or first.cells == [
-            "",
-            *map(str, range(self.width - 1)),
-        ]:  # As pandas does.
+        if first.cells == ["", *map(str, range(self.width - 1))]:  # As pandas writes.
             return True
         words = self.words_in(first)
-        if (words and numbers) or self._could_name_columns(numbers):
+        if (words and numbers) or self._could_name_columns(numbers) or self._first_row_recurs():
             raise InputError(f"Line {first.above + 1} may be names or data. Say --header or --no-header.")
-        return words > 0
+        return words > 0 or not self.number_columns
+
+    def _first_row_recurs(self) -> bool:
+        """Whether, in a table of words alone, each would-be name is also a value in its column."""
+        columns = zip(*(row.cells[: self.width] for row in self.rows), strict=False)
+        return not self.number_columns and all(first in below for first, *below in columns)
+
+    @property
+    def header_is_underlined(self) -> bool:
+        """Whether the second row is dashes, as a rule or for "no unit", in a table that has no others."""
+        if self.width < 2 or len(self.rows) < 3:
+            return False
+        dashes_only = not "".join(self.rows[1].cells).strip("-")
+        return dashes_only and not any("-" in row.cells for row in self.rows[2:])
 
     def _could_name_columns(self, numbers: list[str]) -> bool:
         """Whether these are rising whole numbers unlike the data under them, such as years or wavelengths."""
@@ -172,7 +183,8 @@ def find_layout(lines: list[str], stated: Stated) -> Layout:
     given = [*first.cells, *[""] * width][:width]
     names = [(name or f"unnamed{j}") if header else f"column{j}" for j, name in enumerate(given, 1)]
     decimal = decimal or decimal_mark(cells, reading.separator)
-    return Layout(reading.separator, decimal, names, first.through if header else first.above)
+    lines_above = reading.rows[reading.header_is_underlined].through if header else first.above
+    return Layout(reading.separator, decimal, names, lines_above)
 
 
 def _split(lines: list[str], separator: str, skip: int) -> list[Row]:

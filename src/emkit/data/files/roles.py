@@ -16,7 +16,12 @@ _IDENTIFIER_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|no|nr|key")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
-_DATE = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}\b.*|\d{4}[-Q]\d\d?|\d\d?:\d\d.*|\d\d? [A-Za-z]{3,9} \d{4}")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}(\b|T\d).*|\d{4}[-Q]\d\d?|\d\d?:\d\d.*|\d\d? [a-z]{3,9} \d{4}"
+    rf"|([a-z]{{3,9}}, )?(\d\d?[- ])?{_MONTH}[- ](\d\d?,? )?(\d\d|\d{{4}})\b.*",
+    re.IGNORECASE,
+)
 BOOLEAN = re.compile(r"true|false|yes|no|t|f|y|n", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-+(]?[$€£]? ?-?\d+([,. ']\d{3})*([.,]\d+)?[-)]?( ?[%$€£]| [^\d\s]{1,5})?")
 LIMIT_SIGN = r"[<>≤≥]=?\s*"
@@ -45,9 +50,19 @@ def reason_to_leave_out(name: str, values: Array, sample: Callable[[], list[str]
         return "row numbers"
     if (_DATE_NAME.fullmatch(words) and numbers.min() > 10_000) or (words == "year" and numbers.min() > 1000):
         return "dates"
+    if _are_compact_dates(numbers):
+        return "dates"
     if any(re.fullmatch(r"0\d+", text) for text in sample()) and np.unique(numbers).size == numbers.size:
         return "identifiers"
     return None
+
+
+def _are_compact_dates(numbers: Array) -> bool:
+    """Whether all read as 20240131 does. One in 27 numbers of that size does so by chance."""
+    if numbers.size < 5 or numbers.min() < 1900_00_00 or numbers.max() > 2100_00_00:
+        return False
+    month, day = numbers // 100 % 100, numbers % 100
+    return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
 
 
 def _labels_rows(numbers: Array) -> bool:

@@ -86,6 +86,7 @@ class TableFile:
         created = database.run(f"CREATE TABLE numbers AS SELECT {', '.join(conversions)} FROM cells")
         self.n_rows: int = created.fetchall()[0][0]
         database.run("PRAGMA enable_optimizer")
+        self._has_last_row = n_rows is None or self.n_rows < n_rows
         if self.n_rows == 0:
             raise InputError("It has a header but no rows.")
 
@@ -160,11 +161,7 @@ class TableFile:
             values[:, i] = np.where(unreadable, np.where(below, -np.inf, limit), column)
             upper[i] = np.where(unreadable, np.where(below, limit, np.inf), column)
         numbers = [i for i in range(len(names)) if i not in levels and i not in upper]
-        if (
-            self._source.is_text
-            and self._all_cells == "cells"
-            and self._ends_with_totals([values[:, i] for i in numbers])
-        ):
+        if self._source.is_text and self._has_last_row and self._ends_with_totals([values[:, i] for i in numbers]):
             place = self.place(self.n_rows - 1)
             raise InputError(f"The last row of {self.path} ({place}) holds totals, not data. Remove it.")
         ends = np.column_stack([upper.get(i, values[:, i]) for i in range(len(names))]) if upper else None
