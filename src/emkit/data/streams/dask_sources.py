@@ -33,6 +33,10 @@ def names_of(X: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
+def width_of(X: Any) -> int:
+    return int(_as_rows(X).shape[1])
+
+
 def _partitions(X: Any) -> list[Any]:
     return list(np.ravel(np.asarray(X.to_delayed()))) if not is_frame(X) else X.to_delayed()
 

@@ -19,3 +19,7 @@ def is_on_device(X: Any) -> bool:
     """A tensor in main memory is not: NumPy can read it, and the compiled kernels are faster."""
     library = type(X).__module__.partition(".")[0]
     return library in ("cupy", "array_api_strict") or (library == "torch" and X.device.type != "cpu")
+
+
+def is_elsewhere(X: Any) -> bool:
+    return is_streamed(X) or is_on_device(X)

@@ -1,21 +1,20 @@
 """Any streamed X as chunks in order, each of which holds whole groups."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.streams import dask_sources
-from emkit.data.streams.chunks import Chunk, joined
+from emkit.data.streams.chunks import Chunk
+from emkit.data.streams.groups import in_whole_groups
 from emkit.data.streams.kinds import is_dask
-from emkit.data.streams.parts import Parts
+from emkit.data.streams.parts import DaskParts, Parts
 from emkit.data.streams.scan import scan
 from emkit.errors import InputError
-
-LONGEST_GROUP = 5_000_000
 
 
 def names_of(X: Any) -> list[str] | None:
@@ -26,124 +25,76 @@ def names_of(X: Any) -> list[str] | None:
 class Stream:
     parts: Parts
     sizes: list[int]
+    n_columns: int
+    """Of the source, whether or not they are read."""
+
     grouped: bool = False
 
     @classmethod
     def of(cls, X: Any, wanted: Collection[str] | None, given: Mapping[str, Any]) -> "Stream":
         """Each of the `given` roles is None, a column's name, or a value for each row. "lengths" stands for groups."""
-        given, names = {role: values for role, values in given.items() if values is not None}, names_of(X)
+        given = {role: values for role, values in given.items() if values is not None}
         by_name = {role: name for role, name in given.items() if isinstance(name, str)}
-        for role, name in by_name.items():
-            if name not in (names or ()):
-                raise InputError(f"{role}={name!r} names a column, but the data have {names or 'no column names'}.")
-        columns = names and [
-            name for name in names if (name not in by_name.values() if wanted is None else name in wanted)
-        ]
-        parts, sizes = (
-            dask_sources.chunks_of(X, columns, by_name) if is_dask(X) else scan(X).chunks_of(columns, by_name)
-        )
-        for role, values in given.items():
-            if role not in by_name:
-                pieces = dask_sources.aligned(values, sizes, role) if is_dask(values) else _sliced(values, sizes, role)
-                parts = parts.then(partial(_with_given, role), pieces, np.cumsum([0, *sizes[:-1]]).tolist())
+        columns = _chosen(names_of(X), wanted, by_name)
+        if is_dask(X):
+            (parts, sizes), n_columns = dask_sources.chunks_of(X, columns, by_name), dask_sources.width_of(X)
+        else:
+            (parts, sizes), n_columns = scan(X).chunks_of(columns, by_name), scan(X).n_columns
         if not sum(sizes):
             raise InputError("The data are empty: they have no rows.")
-        stream = cls(parts.some(np.flatnonzero(sizes).tolist()), [size for size in sizes if size])
-        return stream._in_whole_groups() if given.keys() & {"groups", "lengths"} else stream
+        for role, values in given.items():
+            if role not in by_name:
+                parts = _with_role(parts, sizes, role, values)
+        parts, sizes = parts.some(np.flatnonzero(sizes).tolist()), [size for size in sizes if size]
+        if given.keys() & {"groups", "lengths"}:
+            return cls(*in_whole_groups(parts, sizes), n_columns, grouped=True)
+        return cls(parts, sizes, n_columns)
 
     @property
     def n_rows(self) -> int:
         return sum(self.sizes)
 
-    def _in_whole_groups(self) -> "Stream":
-        """A group that runs on into the next parts is handed to the part in which it starts."""
-        runs = self.parts.then(_runs).gathered()
-        kept: list[int] = []
-        skipped, added, sizes, marks = [], [], [], []  # type: ignore[var-annotated]
-        for i, (own, size) in enumerate(zip(runs, self.sizes, strict=True)):
-            n_continuing = own.n_leading if i and own.marks[0] == runs[i - 1].marks[-1] else 0
-            marks.append(own.marks[bool(n_continuing) :])
-            if n_continuing:
-                added[-1].append((i, n_continuing))
-                sizes[-1] += n_continuing
-                if sum(count for _, count in added[-1]) > LONGEST_GROUP:
-                    raise InputError(f"A streamed group may have about {LONGEST_GROUP:,} rows, and one has more.")
-            if n_continuing < size:
-                kept.append(i), skipped.append(n_continuing), added.append([]), sizes.append(size - n_continuing)  # type: ignore[func-returns-value]
-        _require_together(np.concatenate(marks))
-        counts = dict(pair for own in added for pair in own)
-        heads = dict(
-            zip(
-                counts,
-                self.parts.some(list(counts)).then(_head, list(counts.values())).gathered() if counts else [],
-                strict=True,
-            )
-        )
-        return Stream(
-            self.parts.some(kept).then(_regrouped, skipped, [[heads[i] for i, _ in own] for own in added]),
-            sizes,
-            grouped=True,
-        )
-
     def encoded(self, function: Callable[[Chunk], Any]) -> Parts:
         return self.parts.then(function).kept()
 
 
-def _sliced(values: Any, sizes: list[int], role: str) -> list[Any]:
-    values, ends = values if isinstance(values, np.ndarray) else np.asarray(values), np.cumsum(sizes)
+def _chosen(names: list[str] | None, wanted: Collection[str] | None, by_name: Mapping[str, str]) -> list[str] | None:
+    """The `wanted` columns, or else all that have no role."""
+    for role, name in by_name.items():
+        if name not in (names or ()):
+            raise InputError(f"{role}={name!r} names a column, but the data have {names or 'no column names'}.")
+    return names and [name for name in names if (name not in by_name.values() if wanted is None else name in wanted)]
+
+
+def _with_role(parts: Parts, sizes: list[int], role: str, values: Any) -> Parts:
     if role == "lengths":
-        if values.ndim != 1 or values.dtype.kind not in "iu" or values.min() < 1 or values.sum() != ends[-1]:
-            raise InputError(f"lengths must be whole numbers that add up to the {ends[-1]:,} rows.")
-        starts = values.cumsum()
-        return [
-            (first := np.searchsorted(starts, end - size, "right"), starts[first : np.searchsorted(starts, end)])
-            for size, end in zip(sizes, ends, strict=True)
-        ]
-    if values.shape != (ends[-1],):
+        return parts.then(_with_sequences, *_sequences(np.asarray(values), sizes))
+    if is_dask(values) and isinstance(parts, DaskParts):
+        return parts.then(partial(_with_given, role), dask_sources.aligned(values, sizes, role))
+    values, n_rows = np.asarray(values), sum(sizes)
+    if role == "sample_weight" and values.ndim == 0:
+        values = np.broadcast_to(values, n_rows)
+    if values.shape != (n_rows,):
         raise InputError(
-            f"{role} must be a column's name, or a value for each of {ends[-1]:,} rows, but has shape {values.shape}."
+            f"{role} must be a column's name, or a value for each of {n_rows:,} rows, but has shape {values.shape}."
         )
-    return np.split(values, ends[:-1])
+    return parts.then(partial(_with_given, role), np.split(values, np.cumsum(sizes)[:-1]))
 
 
-def _with_given(role: str, chunk: Chunk, values: Any, first_row: int) -> Chunk:
-    if role == "lengths":
-        role, values = "groups", values[0] + np.searchsorted(values[1], first_row + np.arange(chunk.n_rows), "right")
+def _with_given(role: str, chunk: Chunk, values: Any) -> Chunk:
     return chunk.with_given({role: values})
 
 
-class _Runs(NamedTuple):
-    n_leading: int
-    """The rows of the first group."""
-
-    marks: Array
-    """A hash of each group's value, in order."""
-
-
-def _runs(chunk: Chunk) -> _Runs:
-    import pandas as pd
-
-    keys = chunk.given["groups"]
-    if (missing := pd.isna(keys)).any():
-        raise InputError(f"The group of {chunk.table.place(int(missing.argmax()))} is missing.")
-    firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-    _require_together(marks := pd.util.hash_array(keys[firsts].astype(str).astype(object)))
-    return _Runs(int(np.r_[firsts, len(keys)][1]), marks)
+def _sequences(lengths: Array, sizes: list[int]) -> tuple[list[int], list[Array]]:
+    """For each part: the number of the sequence that it begins in, and its rows at which later ones start."""
+    n_rows = sum(sizes)
+    if lengths.ndim != 1 or lengths.dtype.kind not in "iu" or lengths.sum() != n_rows or lengths.min() < 1:
+        raise InputError(f"lengths must be whole numbers that add up to the {n_rows:,} rows.")
+    starts, ends = lengths.cumsum(dtype=int), np.cumsum(sizes)
+    numbers, lasts = np.searchsorted(starts, ends - sizes, "right"), np.searchsorted(starts, ends)
+    within = [starts[number:last] - first for number, last, first in zip(numbers, lasts, ends - sizes, strict=True)]
+    return numbers.tolist(), within
 
 
-def _require_together(marks: Array) -> None:
-    if len(np.unique(marks)) < len(marks):
-        raise InputError(
-            "In streamed data each group's rows must follow each other, and some do not. Sort by the group, "
-            "or read them into memory."
-        )
-
-
-def _head(chunk: Chunk, n_rows: int) -> Chunk:
-    return chunk.take(np.arange(n_rows))
-
-
-def _regrouped(chunk: Chunk, n_skipped: int, heads: list[Chunk]) -> Chunk:
-    own = chunk.take(slice(n_skipped, None))
-    whole = joined([own, *heads])
-    return whole._replace(table=replace(whole.table, place=own.table.place))
+def _with_sequences(chunk: Chunk, first_number: int, starts: Array) -> Chunk:
+    return chunk.with_given({"groups": first_number + np.searchsorted(starts, np.arange(chunk.n_rows), "right")})

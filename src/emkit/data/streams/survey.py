@@ -31,9 +31,9 @@ def sample_size(n_columns: int) -> int:
     return int(np.clip(8_000_000 // max(n_columns, 1), 10_000, SAMPLE_ROWS))
 
 
-def survey(stream: Stream, n_columns: int, n_jobs: int | None) -> Survey:
+def survey(stream: Stream, n_jobs: int | None) -> Survey:
     """Groups are sampled in stretches, each of which then counts as a group."""
-    n, size, ends = stream.n_rows, sample_size(n_columns), np.cumsum(stream.sizes)
+    n, size, ends = stream.n_rows, sample_size(stream.n_columns), np.cumsum(stream.sizes)
     if stream.grouped and n > size:
         chosen = np.unique(np.minimum(spaced_positions(n, size // _STRETCH)[:, None] + np.arange(_STRETCH), n - 1))
     else:
