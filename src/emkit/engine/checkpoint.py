@@ -24,7 +24,7 @@ _SPARING = 20  # Times as long as a write takes, until the next.
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], identity: dict[str, Any], seed: int) -> None:
         """`identity` has what must be the same when the fit resumes, in JSON's types. The seed is for a new fit."""
-        if not isinstance(path, str | os.PathLike):
+        if not isinstance(path, str | os.PathLike) or Path(path).is_dir():
             raise InputError(f"checkpoint must be the path of a file, but is {path!r}.")
         self.path, self.header = Path(path), {"format": _FORMAT, "identity": identity, "seed": seed}
         self.arrays: dict[str, Array] = {}
@@ -68,11 +68,8 @@ class Checkpoint:
         """At the start of a run: take it to where it was, if it has been here before."""
         self._n_runs += 1
         prefix = f"{self._n_runs}."
-        if not (
-            saved := {
-                name.removeprefix(prefix): value for name, value in self.arrays.items() if name.startswith(prefix)
-            }
-        ):
+        saved = {name.removeprefix(prefix): value for name, value in self.arrays.items() if name.startswith(prefix)}
+        if not saved:
             self.note(walk, rule, now=True)
             return
         walk.restore(saved)

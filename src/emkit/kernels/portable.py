@@ -1,4 +1,7 @@
-"""The Gaussian and k-means passes in the array API, for a GPU. Each takes a block of rows, in the namespace `xp`."""
+"""The Gaussian and k-means passes in the array API, for a GPU. Each takes a block of rows, in the namespace `xp`.
+
+They avoid `.mT`, which some releases of CuPy lack.
+"""
 
 from typing import Any
 
@@ -30,7 +33,7 @@ def moments(xp: Any, deviations: Any, shares: Any, correlated: bool) -> tuple[An
     weighted, (k, n, d) = deviations * shares[:, :, None], deviations.shape
     if correlated:
         runs = (k, n // _RUN, _RUN, d) if n % _RUN == 0 else (k, 1, n, d)
-        squares = xp.sum(xp.reshape(weighted, runs).mT @ xp.reshape(deviations, runs), axis=1)
+        squares = xp.sum(xp.matrix_transpose(xp.reshape(weighted, runs)) @ xp.reshape(deviations, runs), axis=1)
     else:
         squares = xp.sum(weighted * deviations, axis=1)
     return xp.sum(shares, axis=1), xp.sum(weighted, axis=1), squares
@@ -38,7 +41,7 @@ def moments(xp: Any, deviations: Any, shares: Any, correlated: bool) -> tuple[An
 
 def closeness(xp: Any, X: Any, centres: Any) -> Any:
     """Centres x rows: minus half the squared distances, but for a term of each row. Both must be centred."""
-    return centres @ X.mT - xp.sum(centres * centres, axis=1)[:, None] / 2
+    return centres @ X.T - xp.sum(centres * centres, axis=1)[:, None] / 2
 
 
 def lloyd(xp: Any, X: Any, weights: Any, centres: Any) -> tuple[Any, Any, Any]:

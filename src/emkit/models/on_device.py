@@ -79,26 +79,29 @@ class OnDevice:
 
     def for_each_row(self, params: Params, wanted: str) -> Any:
         """The result of the estimator's method of this name, on the device."""
-        xp, is_lloyd = self.xp, isinstance(self.model, Lloyd)
-        prepared = self._centred(params) if is_lloyd else self._gaussians(params)
+        of_block = (self._by_centres if isinstance(self.model, Lloyd) else self._by_gaussians)(params, wanted)
+        return self.xp.concat(self._over_blocks(lambda X, _: of_block(X)))
 
-        def of_block(X: Any, _: Any) -> Any:
-            if is_lloyd and wanted == "transform":
-                return xp.stack(
-                    [
-                        xp.linalg.vector_norm(X - prepared[0] - prepared[1][c, :], axis=1)
-                        for c in range(self.model.n_components)
-                    ],
-                    axis=1,
-                )
-            joint = (
-                portable.closeness(xp, X - prepared[0], prepared[1])
-                if is_lloyd
-                else portable.log_joint(xp, X, *prepared)[0]
-            )
+    def _by_centres(self, params: Params, wanted: str) -> Callable[[Any], Any]:
+        xp, (origin, centres) = self.xp, self._centred(params)
+
+        def distances(X: Any) -> Any:
+            each = [xp.linalg.vector_norm(X - origin - centres[c, :], axis=1) for c in range(centres.shape[0])]
+            return xp.stack(each, axis=1)
+
+        def nearest(X: Any) -> Any:
+            return xp.argmax(portable.closeness(xp, X - origin, centres), axis=0)
+
+        return distances if wanted == "transform" else nearest
+
+    def _by_gaussians(self, params: Params, wanted: str) -> Callable[[Any], Any]:
+        xp, gaussians = self.xp, self._gaussians(params)
+
+        def of_block(X: Any) -> Any:
+            joint = portable.log_joint(xp, X, *gaussians)[0]
             if wanted == "predict":
                 return xp.argmax(joint, axis=0)
             shares, log_densities = portable.posterior(xp, joint, hard=False)
-            return shares.mT if wanted == "predict_proba" else log_densities
+            return shares.T if wanted == "predict_proba" else log_densities
 
-        return xp.concat(self._over_blocks(of_block))
+        return of_block

@@ -9,6 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.rows import spaced_positions
+from emkit.data.streams.planes import flat_directions
 from emkit.data.table import LARGEST
 from emkit.errors import InputError
 
@@ -52,8 +53,8 @@ class DeviceRows:
                 1.0 if self.weights is None else self.weights[place],
             )
 
-    def extremes(self) -> Array:
-        """The rows with each column's least and greatest value. It raises unless every value is finite."""
+    def extremes(self, directions: Array | None = None) -> Array:
+        """The rows at both ends of each column, or of each direction. It raises unless every value is finite."""
         xp, found, first = self.xp, [], 0
         for block, _ in self.blocks(self.X.shape[1]):
             if not bool(xp.all(sound := xp.abs(block) <= LARGEST)):
@@ -62,16 +63,25 @@ class DeviceRows:
                     f"On a device the data must be finite, with no NaN, but are not in row {first + row}, "
                     f"column {column}."
                 )
-            found += [first + to_host(pick(block, axis=0)) for pick in (xp.argmin, xp.argmax)]
+            heights = block if directions is None else block @ self.put(directions.T)
+            found += [first + to_host(pick(heights, axis=0)) for pick in (xp.argmin, xp.argmax)]
             first += block.shape[0]
         candidates = np.unique(found)
-        values = self.taken(candidates)
-        return candidates[np.r_[values.argmin(axis=0), values.argmax(axis=0)]]
+        heights = self.taken(candidates) if directions is None else self.taken(candidates) @ directions.T
+        return candidates[np.r_[heights.argmin(axis=0), heights.argmax(axis=0)]]
 
     def taken(self, at: Array) -> Array:
         rows = self.xp.take(self.X, self.xp.asarray(at, device=compat.device(self.X)), axis=0)
         return to_host(self.xp.astype(rows, self.xp.float64))
 
-    def sampled(self, size: int) -> Array:
-        """The positions of some rows from all over the array."""
-        return np.union1d(spaced_positions(self.X.shape[0], size), self.extremes())
+    def sampled(self, size: int, weights: Array | None) -> tuple[Array, Array]:
+        """Some rows from all over the array: their positions and values. They are collinear only if all the rows are."""
+        counting = None if weights is None else np.flatnonzero(weights)
+        spaced = spaced_positions(self.X.shape[0] if counting is None else len(counting), size)
+        at = np.union1d(spaced if counting is None else counting[spaced], self.extremes())
+        values, n_flat = self.taken(at), np.inf
+        while 0 < len(normals := flat_directions(values)) < n_flat:
+            if len(more := np.setdiff1d(self.extremes(normals), at)):
+                at, values = np.r_[at, more], np.r_[values, self.taken(more)]
+            n_flat = len(normals)
+        return at, values

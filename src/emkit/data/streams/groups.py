@@ -74,8 +74,17 @@ def _runs(chunk: Chunk) -> _Runs:
     if (missing := pd.isna(keys)).any():
         raise InputError(f"The group of {chunk.table.place(int(missing.argmax()))} is missing.")
     firsts = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
-    _require_together(marks := pd.util.hash_array(keys[firsts].astype(str).astype(object)))
+    _require_together(marks := pd.util.hash_array(_spelled(keys[firsts])))
     return _Runs(int(np.r_[firsts, len(keys)][1]), marks)
+
+
+def _spelled(keys: Array) -> Array:
+    """So that 7 in one file is the 7.0 of the next."""
+    texts = keys.astype(str).astype(object)
+    if keys.dtype.kind == "f":
+        whole = (keys == np.floor(keys)) & (np.abs(keys) < 2.0**63)
+        texts[whole] = keys[whole].astype(np.int64).astype(str)
+    return texts
 
 
 def _require_together(marks: Array) -> None:

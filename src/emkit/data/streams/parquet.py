@@ -1,9 +1,11 @@
 """A Parquet file, read a few row groups at a time. A CSV is first copied to one, and so is parsed only once."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -23,19 +25,32 @@ from emkit.errors import InputError
 
 HEAD_ROWS = 50_000
 _LARGEST_GROUP = 1 << 24  # Cells.
+_COPY = "rows"
 
 
 class ParquetFile:
     decimal = "."
 
-    def __init__(self, path: Path, stored_at: Path | None = None) -> None:
-        self.path, self._stored_at = path, (stored_at or path).absolute()
+    def __init__(self, path: Path, copy: ScratchFolder | None = None) -> None:
+        """If there is a `copy`, the rows are read from it, and it lasts as long as this object."""
+        self.path, self._copy = path, copy
+        self._stored_at = path.absolute() if copy is None else copy.path / _COPY
         try:
             with pq.ParquetFile(self._stored_at) as file:
-                self._metadata, self.names = file.metadata, file.schema_arrow.names
+                self._metadata, schema = file.metadata, file.schema_arrow
         except pa.ArrowException as error:
             raise InputError(f"Cannot read {path}. {error}") from None
+        self._keys = {name: value for name, value in self._folder_keys().items() if name not in schema.names}
+        self.names: list[str] = [*schema.names, *self._keys]
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.on_request = {*self._keys, *(name for name in index if isinstance(name, str))}
+        """The columns that a scan has only if it names them."""
         self._stamp = self._stamped()
+
+    def _folder_keys(self) -> dict[str, str | None]:
+        """Partitioned data keep some columns in the names of their folders, such as year=2020."""
+        pairs = (folder.split("=", 1) for folder in self.path.parent.parts if "=" in folder[1:])
+        return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
 
     def _stamped(self) -> tuple[int, int]:
         return (status := self._stored_at.stat()).st_size, status.st_mtime_ns
@@ -63,20 +78,23 @@ class ParquetFile:
         scratch = ScratchFolder()
         with (
             pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file,
-            pq.ParquetWriter(scratch.path / "rows", file.schema_arrow) as writer,
+            pq.ParquetWriter(scratch.path / _COPY, file.schema_arrow) as writer,
         ):
             for batch in file.iter_batches(max(_LARGEST_GROUP // 16 // len(self.names), 1024)):
                 writer.write_batch(batch)
-        copy = ParquetFile(self.path, scratch.path / "rows")
-        vars(copy)["scratch"] = scratch
-        return copy
+        return ParquetFile(self.path, scratch)
 
     def _read(self, groups: list[int], stored: Sequence[str]) -> Any:
+        inside = [name for name in dict.fromkeys(stored) if name not in self._keys]
         try:
             with self._opened() as file:
-                return file.read_row_groups(groups, list(dict.fromkeys(stored)), use_threads=False)
+                found = file.read_row_groups(groups, inside, use_threads=False)
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"Cannot read {self.path}. {error}") from None
+        for name, value in self._keys.items():
+            if name in stored:
+                found = found.append_column(name, pa.repeat(pa.scalar(value, pa.string()), found.num_rows))
+        return found
 
     def as_written(self, groups: list[int], typed: bool = False) -> Any:
         """Every column, as an Arrow table. If it is to be `typed`, text becomes numbers where nothing is lost."""
@@ -89,10 +107,8 @@ class ParquetFile:
         return partial(place_from, first, "row {} of " + self.path.name)
 
     def chunk(self, groups: list[int], first: int, columns: list[str], by_name: Mapping[str, str]) -> Chunk:
-        stored, roles = (
-            list(map(self._stored, columns)),
-            {role: self._stored(name, role) for role, name in by_name.items()},
-        )
+        stored = [self._stored(name) for name in columns]
+        roles = {role: self._stored(name, role) for role, name in by_name.items()}
         found = self._read(groups, [*stored, *roles.values()])
         values, levels = np.empty((found.num_rows, len(columns)), order="F"), {}
         for j, name in enumerate(stored):
@@ -107,6 +123,8 @@ def _fill(out: Array, column: Any, name: str) -> list[Any] | None:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         np.concatenate([piece.to_numpy(zero_copy_only=False) for piece in column.chunks], out=out)
         return None
+    if pa.types.is_nested(column.type):
+        raise InputError(f"Column {name!r} holds {column.type}, and not one value in each row. Leave it out.")
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         coded = column.combine_chunks().dictionary_encode()
         texts = coded.dictionary.to_pylist()
@@ -123,11 +141,27 @@ class ParsedText(ParquetFile):
     """The copy has two columns for each of the file's: c as it was written, and n as it is read."""
 
     def __init__(self, head: TableFile, as_text: Collection[str]) -> None:
-        self._scratch = ScratchFolder()
-        head.write_parsed(self._scratch.path / "rows", {*head.categories(), *head.resolve(as_text)})
-        super().__init__(head.path, self._scratch.path / "rows")
+        copy = ScratchFolder()
+        head.write_parsed(copy.path / _COPY, {*head.categories(), *head.resolve(as_text)})
+        super().__init__(head.path, copy)
         self.names, self.decimal = head.names, head.decimal
         self._refuse_totals()
+        self._late_texts = {f"n{j}" for j in range(len(self.names)) if self._is_late_text(j)}
+
+    def _folder_keys(self) -> dict[str, str | None]:
+        return {}
+
+    def _is_late_text(self, j: int) -> bool:
+        """Whether a column was taken for numbers because its head is empty, and then has none."""
+        n_read = 0
+        for group in range(self._metadata.num_row_groups):
+            column = self._read([group], [f"n{j}"])[0]
+            if not pa.types.is_floating(column.type) or np.isfinite(values := column.to_numpy()).any():
+                return False
+            if np.isinf(values[: max(HEAD_ROWS - n_read, 0)]).any():
+                return False
+            n_read += len(values)
+        return True
 
     def _refuse_totals(self) -> None:
         """A label that other rows share is a category."""
@@ -166,16 +200,16 @@ class ParsedText(ParquetFile):
         if not odd.any():
             return chunk
         cells, levels = np.where(odd, 0, np.nan), {}
+        texts = [j for j, name in enumerate(columns) if self._stored(name) in self._late_texts]
         for j in np.flatnonzero(odd.any(axis=0)).tolist():
             written = self._read(groups, [self._stored(columns[j], "groups")])[0].filter(odd[:, j]).to_pylist()
-            cells[odd[:, j], j], own = read_column([text.replace(self.decimal, ".") for text in written], columns[j])
+            tidied = [text.strip() if j in texts else text.replace(self.decimal, ".") for text in written]
+            cells[odd[:, j], j], own = read_column(tidied, columns[j])
             levels[j] = own or []
-        limits = Table(cells, columns, table.place, levels=levels).numeric()
-        ends = (
-            np.where(odd, end, table.values)
-            for end in (limits.values, limits.values if limits.upper is None else limits.upper)
-        )
-        return chunk._replace(table=table.with_ends(*ends))
+        read = Table(cells, columns, table.place, levels=levels).numeric(spared=texts)
+        ends = (read.values, read.values if read.upper is None else read.upper)
+        table = replace(table, levels={**table.levels, **read.levels})
+        return chunk._replace(table=table.with_ends(*(np.where(odd, end, table.values) for end in ends)))
 
 
 def open_file(path: Path, layout: Mapping[str, Any], as_text: Collection[str], head: TableFile | None) -> ParquetFile:

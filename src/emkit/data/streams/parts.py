@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from emkit.data.batches import add, add_in_order
 from emkit.data.threads import thread_count
+from emkit.errors import InferenceError
 
 _FAN_IN = 64
 
@@ -92,6 +93,10 @@ class _KeptParts(Parts):
 
     def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
         client = self.items[0].client
+        if client is None or client.status != "running":
+            raise InferenceError(
+                "The rows were on a Dask cluster whose client has been closed. Give them again, with attach(X)."
+            )
         sums = client.map(function, self.items, key="emkit-pass", pure=False)
         while len(sums) > _FAN_IN:
             sums = [

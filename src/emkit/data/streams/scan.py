@@ -85,7 +85,9 @@ class FileScan(Scan):
 
     @cached_property
     def columns(self) -> list[str]:  # type: ignore[override]
-        names = self.files[0].names if self.asked is None else list(self.asked)
+        first = self.files[0]
+        usual = [name for name in first.names if name not in first.on_request]
+        names = usual if self.asked is None else list(self.asked)
         for file in self.files:
             positions(
                 [name.casefold() for name in file.names], [name.casefold() for name in names], f"A scan of {file.path}"
@@ -115,20 +117,28 @@ def matching_files(source: Any) -> list[Path]:
     for pattern in source if isinstance(source, list | tuple) else [source]:
         if not isinstance(pattern, str | os.PathLike):
             raise InputError(f"scan takes a path, a pattern, a list of them or an array, not {pattern!r:.60}.")
-        if Path(pattern).is_dir():
-            found = sorted(Path(pattern).glob("**/*.parquet"), key=_in_natural_order)
-        else:
-            found = (
-                [Path(pattern)]
-                if Path(pattern).exists()
-                else sorted(map(Path, glob.glob(str(pattern), recursive=True)), key=_in_natural_order)
-            )
-        if not found:
-            raise InputError(f"No file matches {str(pattern)!r}.")
-        paths += found
+        paths += sorted(_matches(Path(pattern)), key=_in_natural_order)
     if not paths:
         raise InputError("scan was given an empty list of files.")
     return paths
+
+
+def _matches(pattern: Path) -> list[Path]:
+    if pattern.is_dir():
+        # Writers keep their unfinished files under such names.
+        found = [
+            path
+            for path in pattern.glob("**/*.parquet")
+            if path.is_file() and not any(part.startswith((".", "_")) for part in path.relative_to(pattern).parts)
+        ]
+        if not found:
+            raise InputError(f"The folder {pattern} has no .parquet file. For others, give a pattern such as *.csv.")
+        return found
+    if pattern.exists():
+        return [pattern]
+    if not (names := glob.glob(str(pattern), recursive=True)):
+        raise InputError(f"No file matches {str(pattern)!r}.")
+    return [path for name in names for path in _matches(Path(name))]
 
 
 def _in_natural_order(path: Path) -> list[tuple[str, int]]:
@@ -158,7 +168,9 @@ def scan(
     if isinstance(source, np.ndarray):
         return _ArrayScan(source, columns)
     paths = matching_files(source)
-    if len(paths) == 1 and paths[0].suffix == ".npy":
+    if any(path.suffix == ".npy" for path in paths):
+        if len(paths) > 1:
+            raise InputError(f"A .npy file is scanned on its own, but {len(paths)} files were given.")
         return _ArrayScan(np.load(paths[0], mmap_mode="r"), columns)
     return FileScan(
         paths,

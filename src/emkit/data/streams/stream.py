@@ -28,7 +28,8 @@ class Stream:
     n_columns: int
     """Of the source, whether or not they are read."""
 
-    grouped: bool = False
+    roles: Collection[str]
+    """What its chunks are given."""
 
     @classmethod
     def of(cls, X: Any, wanted: Collection[str] | None, given: Mapping[str, Any]) -> "Stream":
@@ -36,6 +37,7 @@ class Stream:
         given = {role: values for role, values in given.items() if values is not None}
         by_name = {role: name for role, name in given.items() if isinstance(name, str)}
         columns = _chosen(names_of(X), wanted, by_name)
+        parts: Parts
         if is_dask(X):
             (parts, sizes), n_columns = dask_sources.chunks_of(X, columns, by_name), dask_sources.width_of(X)
         else:
@@ -46,9 +48,14 @@ class Stream:
             if role not in by_name:
                 parts = _with_role(parts, sizes, role, values)
         parts, sizes = parts.some(np.flatnonzero(sizes).tolist()), [size for size in sizes if size]
-        if given.keys() & {"groups", "lengths"}:
-            return cls(*in_whole_groups(parts, sizes), n_columns, grouped=True)
-        return cls(parts, sizes, n_columns)
+        roles = {"groups" if role == "lengths" else role for role in given}
+        if "groups" in roles:
+            parts, sizes = in_whole_groups(parts, sizes)
+        return cls(parts, sizes, n_columns, roles)
+
+    @property
+    def grouped(self) -> bool:
+        return "groups" in self.roles
 
     @property
     def n_rows(self) -> int:

@@ -53,8 +53,8 @@ def observe_on_device(read: Callable[..., Observations], X: Any, given: dict[str
         X, names = to_gpu(table.values, str(device)), table.names
     rows, weights = DeviceRows(X), given.get("sample_weight")
     weights = read_weights(to_host(weights) if is_on_device(weights) else weights, Table(np.empty((X.shape[0], 0))))
-    at = rows.sampled(sample_size(X.shape[1]))
-    observed = read(Table(rows.taken(at), names), **given | {"sample_weight": None if weights is None else weights[at]})
+    at, sample = rows.sampled(sample_size(X.shape[1]), weights)
+    observed = read(Table(sample, names), **given | {"sample_weight": None if weights is None else weights[at]})
     if weights is None:
         return replace(observed, whole=_Resident(rows, float(X.shape[0])))
     return replace(

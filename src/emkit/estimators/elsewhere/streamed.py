@@ -24,8 +24,6 @@ def observe_stream(
 ) -> Observations:
     """`read` is the estimator's way with rows in memory. It gets the sample."""
     found = survey(stream, settings.jobs(estimator.n_jobs))
-    if not found.total_weight:
-        raise InputError("Every sample_weight is zero, so there is nothing to fit.")
     observed = read(found.sample.table, **dict.fromkeys(given.keys() - {"lengths"}) | dict(found.sample.given))
     if observed.label_names:
         raise InputError("For streamed data, labels must be the components' numbers, and not names.")
