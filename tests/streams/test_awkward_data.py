@@ -128,3 +128,14 @@ def test_a_column_that_was_constant_online():
     assert online(em.GaussianMixture(1), PAIRS.assign(v=PAIRS.v * (ROW > 250))[:300]).covariances_[0, 1, 1] > 0
     with pytest.raises(em.InputError, match="'v' was left out"):
         online(em.GaussianMixture(1), PAIRS.assign(v=PAIRS.v * (ROW > 1000)))
+
+
+@pytest.mark.parametrize(("kind", "first", "second"), [("parquet", None, "a"), ("parquet", 1, 1.5), ("csv", None, "a")])
+def test_predictions_beside_files_whose_other_columns_differ(kind, first, second, tmp_path):
+    for i, table in enumerate([PAIRS.assign(note=first), PAIRS.assign(extra=7, note=second)]):
+        getattr(table, f"to_{kind}")(tmp_path / f"{i}.{kind}", index=False)
+    em.KMeans(2).fit(PAIRS).write_predictions(em.scan(tmp_path / f"*.{kind}", ["u", "v"]), tmp_path / "out.parquet")
+    written = pd.read_parquet(tmp_path / "out.parquet")
+    assert list(written) == ["u", "v", "note", "extra", "component"]
+    assert written["note"].iloc[-1] == second
+    assert written["extra"].count() == len(PAIRS)

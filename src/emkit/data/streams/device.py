@@ -75,7 +75,7 @@ class DeviceRows:
         return to_host(self.xp.astype(rows, self.xp.float64))
 
     def sampled(self, size: int, weights: Array | None) -> tuple[Array, Array]:
-        """Some rows from all over the array: their positions and values. They are collinear only if all the rows are."""
+        """The positions and values of some rows from all over, which are collinear only if all the rows are."""
         counting = None if weights is None else np.flatnonzero(weights)
         spaced = spaced_positions(self.X.shape[0] if counting is None else len(counting), size)
         at = np.union1d(spaced if counting is None else counting[spaced], self.extremes())

@@ -24,9 +24,7 @@ def write_beside(X: Any, results: Iterable[Mapping[str, Array]], path: str | os.
     if isinstance(X, FileScan):
         if path is not None and any(Path(path).exists() and Path(path).samefile(own) for own in X.paths):
             raise InputError(f"{path} is one of the input files. Choose another name for the output.")
-        tables = _beside(
-            (file.as_written(groups, typed) for file, groups, _, size in X.pieces(X.n_columns) if size), iter(tables)
-        )
+        tables = _beside(_own_rows(X, typed), iter(tables))
     if path is not None and typed:
         with replacing(path) as scratch:
             _write(tables, scratch)
@@ -34,6 +32,30 @@ def write_beside(X: Any, results: Iterable[Mapping[str, Array]], path: str | os.
     _write(tables, (folder := ScratchFolder()).path / "rows.parquet")
     decimal = X.files[0].decimal if isinstance(X, FileScan) else None
     read_table(folder.path / "rows.parquet", decimal=decimal, n_rows=1).write_with(path, {})
+
+
+def _own_rows(X: FileScan, typed: bool) -> Iterator[Any]:
+    """With every column that any of the files has, in a type that holds them all."""
+    types: dict[str, Any] = {}
+    for file in X.files:
+        for field in file.as_written([], typed).schema:
+            types[field.name] = _common_type(types.get(field.name, field.type), field.type)
+    for file, groups, _, size in X.pieces(X.n_columns):
+        if size:
+            own = file.as_written(groups, typed)
+            try:
+                columns = [(own[name] if name in file.names else pa.nulls(size)).cast(types[name]) for name in types]
+            except pa.ArrowException as error:
+                raise InputError(f"The rows of {file.path} cannot be written with the others: {error}") from None
+            yield pa.table(columns, list(types))
+
+
+def _common_type(first: Any, second: Any) -> Any:
+    try:
+        both = pa.unify_schemas([pa.schema({"": own}) for own in (first, second)], promote_options="permissive")
+    except pa.ArrowException:
+        return pa.string()
+    return both.types[0]
 
 
 def _beside(inputs: Iterable[Any], results: Iterator[Any]) -> Iterator[Any]:
@@ -51,9 +73,4 @@ def _write(tables: Iterable[Any], path: Path) -> None:
     with pq.ParquetWriter(path, first.schema) as writer:
         writer.write_table(first)
         for table in tables:
-            try:
-                writer.write_table(table.select(first.column_names).cast(first.schema))
-            except (KeyError, pa.ArrowException) as error:
-                raise InputError(
-                    f"The files' columns differ, so their rows cannot be written as one table: {error}"
-                ) from None
+            writer.write_table(table.cast(first.schema))
