@@ -44,10 +44,18 @@ def test_a_limit_far_down_a_csv_is_an_interval(tmp_path):
     assert found.log_likelihood_ == pytest.approx(expected.log_likelihood_, rel=1e-10)
 
 
-def test_a_row_of_totals(tmp_path):
-    (tmp_path / "rows.csv").write_text("name,u\n" + "".join(f"n{i},{i % 17}.5\n" for i in range(500)) + "Total,9000\n")
+@pytest.mark.parametrize("last", ["Total,9000", ",4215"])
+def test_a_row_of_totals(last, tmp_path):
+    (tmp_path / "rows.csv").write_text("name,u\n" + "".join(f"n{i},{i % 17}.5\n" for i in range(500)) + last)
     with pytest.raises(em.InputError, match="holds totals"):
         em.GaussianMixture(2).fit(em.scan(tmp_path / "rows.csv", "u"))
+
+
+def test_padding_does_not_split_a_group(tmp_path):
+    table = TABLE[["signal", "who"]]
+    table.assign(who=[f"P{who}{' ' * (i % 2)}" for i, who in enumerate(table.who)]).to_csv(tmp_path / "rows.csv")
+    model = em.HMM(2, random_state=0).fit(table, groups="who")
+    assert model.score(em.scan(tmp_path / "rows.csv")) == pytest.approx(model.score(table), rel=1e-12)
 
 
 def test_a_csv_is_parsed_once(tmp_path):

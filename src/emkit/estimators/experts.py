@@ -19,7 +19,7 @@ from emkit.estimators import covariates, planning, responses, settings
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
-from emkit.estimators.elsewhere import row_by_row
+from emkit.estimators.elsewhere import is_elsewhere, row_by_row
 from emkit.estimators.estimator import FilePath
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
@@ -263,6 +263,8 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R², or for the categorical family the share of rows that are predicted right."""
+        if is_elsewhere(X):
+            raise InputError("R² needs the rows in memory. Use the mean of log_density.")
         fitted, table = self._fitted, self._with_response(X, y)
         rows, weights = fitted.rows(table), read_weights(sample_weight, table)
         responses.require_known(rows, table)

@@ -8,12 +8,12 @@ from emkit.data.files.roles import BOOLEAN, LIMIT_SIGN
 from emkit.data.files.spelling import MISSING, number_sql
 
 # Among words, these are answers, as to "Which medication?".
-_MISSING_AMONG_WORDS = [spelling for spelling in MISSING if spelling.lower() != "none"]
+MISSING_AMONG_WORDS = [spelling for spelling in MISSING if spelling.lower() != "none"]
 
 
 def text_sql(database: Database, j: int) -> tuple[str, list[str]]:
     """For a column's text, and its levels. Case counts, as in genotypes, except in yes and no."""
-    cell, missing = f"nfc_normalize(trim(c{j}::VARCHAR, ' \t\u00a0'))", ", ".join(map(literal, _MISSING_AMONG_WORDS))
+    cell, missing = f"nfc_normalize(trim(c{j}::VARCHAR, ' \t\u00a0'))", ", ".join(map(literal, MISSING_AMONG_WORDS))
     text = f"CASE WHEN {cell} NOT IN ({missing}) THEN {cell} END"
 
     def distinct() -> list[str]:

@@ -16,9 +16,10 @@ from emkit.arrays import Array
 from emkit.data.containers import read_column
 from emkit.data.files import TableFile, read_table
 from emkit.data.files.database import ScratchFolder
-from emkit.data.files.roles import TOTAL_LABEL
+from emkit.data.files.roles import TOTAL_LABEL, ends_with_sum
 from emkit.data.files.sources import is_parquet
 from emkit.data.files.spelling import LOSSY
+from emkit.data.files.texts import MISSING_AMONG_WORDS
 from emkit.data.streams.chunks import Chunk, place_from
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -103,6 +104,9 @@ class ParquetFile:
     def _stored(self, name: str, role: str = "") -> str:
         return self._own(name)
 
+    def _given(self, role: str, column: Any) -> Array:
+        return column.to_numpy()
+
     def _place(self, first: int) -> Any:
         return partial(place_from, first, "row {} of " + self.path.name)
 
@@ -114,7 +118,7 @@ class ParquetFile:
         for j, name in enumerate(stored):
             if (own := _fill(values[:, j], found[name], columns[j])) is not None:
                 levels[j] = own
-        given = {role: found[name].to_numpy() for role, name in roles.items()}
+        given = {role: self._given(role, found[name]) for role, name in roles.items()}
         return Chunk(Table(values, columns, self._place(first), levels=levels), given)
 
 
@@ -164,11 +168,28 @@ class ParsedText(ParquetFile):
         return True
 
     def _refuse_totals(self) -> None:
-        """A label that other rows share is a category."""
-        for column in self.as_written([self._metadata.num_row_groups - 1]).columns:
-            label = column[-1].as_py() or ""
-            if TOTAL_LABEL.fullmatch(label.strip()) and column.to_pylist().count(label) == 1:
-                raise InputError(f"The last row of {self.path} holds totals, not data. Remove it.")
+        if any(map(self._ends_with_total, range(len(self.names)))):
+            raise InputError(f"The last row of {self.path} holds totals, not data. Remove it.")
+
+    def _ends_with_total(self, j: int) -> bool:
+        """A label that other rows share is a category. Only a number that stands out is worth a pass."""
+        *earlier, last = range(self._metadata.num_row_groups)
+        written, read = self._read([*earlier[-1:], last], [f"c{j}", f"n{j}"]).columns
+        label = written[-1].as_py() or ""
+        if TOTAL_LABEL.fullmatch(label.strip()):
+            return bool(written.to_pylist().count(label) == 1)
+        if not pa.types.is_floating(read.type) or len(read) < 50 or np.isinf(values := read.to_numpy()).any():
+            return False
+        if not abs(values[-1]) > 2 * np.abs(np.nan_to_num(values[:-1])).max():
+            return False
+        sums = [np.nansum(self._read([group], [f"n{j}"])[0]) for group in earlier[:-1]]
+        return ends_with_sum(np.r_[sums, values])
+
+    def _given(self, role: str, column: Any) -> Array:
+        if role == "groups":
+            column = pc.utf8_trim(column, " \t\u00a0")
+            column = pc.if_else(pc.is_in(column, pa.array(MISSING_AMONG_WORDS)), None, column)
+        return column.to_numpy()
 
     def _stored(self, name: str, role: str = "") -> str:
         return f"{'c' if role == 'groups' else 'n'}{self.names.index(self._own(name))}"
