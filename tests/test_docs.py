@@ -1,4 +1,4 @@
-"""Every example in the manual and in the docstrings runs."""
+"""Every example in the manual and in the docstrings runs. Links and anchors are checked by the build of the site."""
 
 import doctest
 import re
@@ -13,6 +13,7 @@ from types import ModuleType
 import pytest
 from typer.testing import CliRunner
 
+import emkit
 from emkit.cli.app import app
 from emkit.errors import DataWarning
 
@@ -48,3 +49,13 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
 def test_doctests(name):
     failed, attempted = doctest.testmod(import_module(name))
     assert attempted > failed == 0
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"^   (?:\w+\.)?(\w+)$", (ROOT / "docs/api.rst").read_text(encoding="utf-8"), re.MULTILINE)
+    assert {*emkit.__all__, *emkit.families.__all__} <= set(listed)
+
+
+def test_the_readme_links_to_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
