@@ -7,6 +7,7 @@ import inspect
 import re
 import shutil
 from pathlib import Path
+from types import MethodDescriptorType
 from typing import Any
 
 from sphinx.application import Sphinx
@@ -54,11 +55,9 @@ def add_contents(_: Sphinx, page: str, source: list[str]) -> None:
 
 def skip_foreign(_app: Sphinx, _what: str, name: str, member: Any, *_: Any) -> bool | None:
     """Leave out what is inherited from other libraries, such as scikit-learn's metadata routing."""
-    if name.startswith("set_") and name.endswith("_request"):
-        return True
-    if inspect.isfunction(member) and not member.__module__.startswith("emkit"):
-        return True
-    return None
+    built_in = inspect.isbuiltin(member) or isinstance(member, MethodDescriptorType)
+    foreign = inspect.isfunction(member) and not member.__module__.startswith("emkit")
+    return built_in or foreign or bool(re.fullmatch(r"set_\w+_request", name)) or None
 
 
 def escape_markup(_app: Sphinx, _what: str, _name: str, _member: Any, _options: Any, lines: list[str]) -> None:
