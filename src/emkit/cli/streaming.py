@@ -64,7 +64,7 @@ def cluster(address: str | None) -> Iterator[None]:
 
         client = Client(address, timeout=10)
     except ImportError:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'emkit[dask]'") from None
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from None
     except (OSError, ValueError) as problem:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {problem}") from None
     with client:

@@ -25,7 +25,8 @@ def search_topics(
     model, data = problem.model, problem.data
     assert isinstance(model, Topics)
     if given or model.work_per_pass(data) < _SMALL:
-        return search(problem, settings, replace(effort, share=3.0), given, rng)
+        # Without priors, the local optima are many more.
+        return search(problem, settings, replace(effort, share=3.0 if model.variational else 6.0), given, rng)
     size = max(_SAMPLED_COUNTS * len(data) // len(data.counts), _DOCUMENTS_PER_TOPIC * model.n_components)
     lots = rng.exponential(size=len(data)) / (data.weights * np.sqrt(data.lengths) + 1e-300)
     sample = data if len(data) < 1.5 * size else data[np.sort(np.argsort(lots)[:size])]
