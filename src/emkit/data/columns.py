@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data import fields
 from emkit.data.rows import Rows
+from emkit.data.table import LARGEST
 from emkit.errors import InputError
 
 _EXAMINED_ROWS = 1024
@@ -34,7 +36,10 @@ class Column:
     def restored(cls, saved: Mapping[str, Any]) -> "Column":
         name = saved["name"] if isinstance(saved["name"], str) else int(saved["name"])
         centre, spread, step = (float(saved[fact]) for fact in ("centre", "spread", "step"))
-        return cls(name, centre, spread, step, bool(saved["censored"]), tuple(saved["levels"]), float(saved["trials"]))
+        trials, levels = float(saved["trials"]), tuple(fields.listed(saved["levels"], "levels"))
+        if not (abs(centre) <= LARGEST and all(0 <= size <= 2 * LARGEST for size in (spread, step, trials))):
+            raise ValueError(f"column {name!r} has a centre, spread, step or trials out of range")
+        return cls(name, centre, spread, step, bool(saved["censored"]), levels, trials)
 
     def __str__(self) -> str:
         return f"column {self.name!r}"

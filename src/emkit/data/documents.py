@@ -9,6 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.containers import as_table
+from emkit.data.schema import without_gaps
 from emkit.errors import InputError
 
 MOST_TOKENS = 1e15
@@ -93,13 +94,18 @@ def read_counts(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str]
     """A checked CSR matrix, and the names of its terms if it has any."""
     from scipy import sparse
 
+    if hasattr(type(X), "chunks_of"):
+        raise InputError(
+            f"A topic model needs its documents in memory, and cannot take {X!r}. "
+            "Use a sparse matrix, or partial_fit on a batch at a time."
+        )
     names = None
     if hasattr(X, "sparse") and hasattr(X, "columns"):  # A sparse pandas frame.
         X, names = _from_sparse_frame(X, wanted)
     if not sparse.issparse(X):
         if _is_text(X):
             raise InputError("A topic model takes counts, not text. Put scikit-learn's CountVectorizer before it.")
-        table = as_table(X, wanted).complete_numbers()
+        table = without_gaps(as_table(X, wanted), "Use 0 for a term that a document lacks.")
         X, names = table.values.astype(float, copy=False), table.names
     if X.ndim != 2 or 0 in X.shape or X.shape[1] >= 2**31 or X.dtype.kind not in "fiub":
         raise InputError(

@@ -29,6 +29,8 @@ def bounds_of(cell: Any) -> tuple[float, float]:
     """The ends of a number, of a limit such as "<0.6", or of a range such as "(1, 2]". Raises ValueError."""
     if hasattr(cell, "left") and hasattr(cell, "right"):
         return float(cell.left), float(cell.right)
+    if isinstance(cell, np.complexfloating):  # float() would drop the imaginary part.
+        raise ValueError(cell)
     if not isinstance(cell, str):
         value = np.nan if cell is None or str(cell) == "<NA>" else float(cell)
         return value, value
@@ -61,7 +63,7 @@ class Intervals:
             if np.ndim(lower) and np.ndim(upper) and np.shape(lower) != np.shape(upper):
                 raise ValueError(f"they have {np.shape(lower)} and {np.shape(upper)}")
             ends = np.broadcast_arrays(np.array(lower, float), np.array(upper, float))
-        except (TypeError, ValueError) as problem:
+        except (TypeError, ValueError, OverflowError) as problem:
             raise InputError(f"lower and upper must be numbers of the same shape: {problem}.") from None
         self.lower, self.upper = (
             np.where(np.isnan(end), side * np.inf, end) for end, side in zip(ends, (-1, 1), strict=True)
@@ -77,7 +79,10 @@ class Intervals:
     @classmethod
     def parse(cls, cells: Any) -> "Intervals":
         """From a column of numbers and texts such as "1.4", "<0.6", ">500" or "(1, 2]". An empty cell is missing."""
-        column = np.asarray(cells, dtype=object)
+        try:
+            column = np.asarray(cells, dtype=object)
+        except ValueError:
+            raise InputError("parse takes one column of cells, but got arrays of unlike shapes.") from None
         if column.ndim != 1 and column.shape[1:] != (1,):
             raise InputError(f"parse takes one column of cells, but got shape {column.shape}.")
         ends = np.empty((len(column), 2))
@@ -85,8 +90,9 @@ class Intervals:
             try:
                 ends[row] = bounds_of(cell)
             except (TypeError, ValueError, OverflowError):
+                shown = "a huge integer" if isinstance(cell, int) else f"{cell!r:.60}"
                 raise InputError(
-                    f"Row {row} holds {cell!r:.60}, which is neither a number nor a limit such as '<0.6'."
+                    f"Row {row} holds {shown}, which is neither a number nor a limit such as '<0.6'."
                 ) from None
         return cls(*ends.T)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data import fields
 from emkit.data.repeats import factorize
 from emkit.data.rows import Rows
 from emkit.data.table import Table
@@ -34,11 +35,14 @@ class Schema:
     @classmethod
     def restored(cls, saved: Mapping[str, Any], n_features: int) -> "Schema":
         sources = [
-            Source(source["position"], tuple(source["levels"]), source["trials_at"]) for source in saved["sources"]
+            Source(
+                fields.whole(source["position"], "a column", n_features),
+                tuple(fields.listed(source["levels"], "levels")),
+                None if source["trials_at"] is None else fields.whole(source["trials_at"], "a column", n_features),
+            )
+            for source in saved["sources"]
         ]
-        if not all(at in range(n_features) for source in sources for at in (source.position, source.trials_at or 0)):
-            raise ValueError("a column is out of range")
-        return cls(sources, saved["limits"] and read_limits(saved["limits"]))
+        return cls(sources, None if saved["limits"] is None else read_limits(saved["limits"]))
 
     @cached_property
     def positions(self) -> Array:
@@ -96,10 +100,21 @@ class Schema:
         return rows.with_cells(lower, upper if (upper > lower).any() else None, gaps=False)
 
 
+def without_gaps(table: Table, advice: str) -> Table:
+    """As numbers, for a model that takes neither gaps nor intervals. The `advice` follows a refusal of those."""
+    table = table.numeric()
+    try:
+        return table.complete_numbers()
+    except InputError as refusal:
+        if table.upper is None and not np.isnan(table.values).any():
+            raise
+        raise InputError(f"{refusal} {advice}") from None
+
+
 def read_limits(limits: Any) -> tuple[float, float]:
     try:
         lower, upper = (float(side * np.inf if end is None else end) for end, side in zip(limits, (-1, 1), strict=True))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         lower = upper = np.nan
     if not lower < upper:
         raise InputError(f"truncation must be (lower, upper), with None for an open end, but is {limits!r}.")

@@ -16,6 +16,7 @@ from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.gaussian_mixture import GaussianMixture
 from emkit.estimators.mixture_fitting import FittedMixture
 from emkit.estimators.observations import Observations
+from emkit.estimators.refusals import refusing
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
@@ -25,6 +26,10 @@ from emkit.models.variational import Priors, VariationalMixture
 from emkit.parameters import Positive, PositiveDefinite, Real, Simplex, Space
 
 STRUCTURES = ("full", "tied", "diag", "spherical")
+_NOTHING_FIXED = (
+    "BayesianGaussianMixture has a distribution for each parameter, so none can be fixed. "
+    "Use a strong prior, or GaussianMixture(fixed=...)."
+)
 
 
 class BayesianGaussianMixture(GaussianMixture):
@@ -57,6 +62,7 @@ class BayesianGaussianMixture(GaussianMixture):
     _plain: type[GaussianMixture] = GaussianMixture
     """The class of its marginals and conditionals."""
 
+    @refusing(fixed=_NOTHING_FIXED)
     def __init__(
         self,
         n_components: int = 1,

@@ -18,7 +18,7 @@ from emkit.models.hmm.chain import Chain, stationary
 from emkit.models.hmm.model import HiddenMarkov
 from emkit.models.hmm.recursions import Recursions
 from emkit.models.sequences import restarts_of
-from emkit.parameters.space import as_numbers
+from emkit.parameters import Simplex, Space
 
 
 @dataclass(kw_only=True)
@@ -26,8 +26,11 @@ class FittedChain(FittedComponents):
     model: HiddenMarkov
     from_one_sequence: bool = False
 
+    def run(self, rows: Rows, *arguments: Any) -> None:
+        super().run(rows, *arguments)
+        self.from_one_sequence = bool(restarts_of(rows).sum() == 1)
+
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
-        self.from_one_sequence = bool(restarts_of(problem.data).sum() == 1)
         stays = result.state.stats.moves.sum(axis=1)
         unused = np.flatnonzero((stays < 1e-3) & (self.model.parameters["transition"].free.sum(axis=1) > 1))
         finding = super()._finding(problem, result, table)
@@ -42,9 +45,7 @@ class FittedChain(FittedComponents):
     def _initial(self, given: Any) -> Array:
         model, k = self.model, self.model.n_components
         if not isinstance(given, str):
-            shares = as_numbers(given, "initial")
-            if shares.shape != (k,) or not (shares >= 0).all() or abs(shares.sum() - 1) > 1e-6:
-                raise InputError(f"initial must be {k} probabilities that add up to 1, but is {shares.tolist()}.")
+            shares = Space({"initial": Simplex(k)}).read_valid({"initial": given}, "this call")["initial"]
             return shares / shares.sum()
         choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
         if choice == "auto" and self.from_one_sequence and not model.steady:

@@ -20,7 +20,7 @@ from emkit.engine.loop import Iteration, Result
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort
 from emkit.errors import DataWarning, InferenceError, InputError
-from emkit.estimators import covariates, elsewhere, settings
+from emkit.estimators import covariates, elsewhere, limits, settings
 from emkit.estimators.component_files import describe, restore
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.estimator import Estimator, FilePath
@@ -77,6 +77,7 @@ class ComponentEstimator(Estimator):
         return None
 
     def _bound(self, layout: Layout) -> Family:
+        limits.require_family(layout.family, self._k, layout.columns)
         if layout.design is None or "experts" not in layout.design.predictors:
             return layout.family.bound(self._k, layout.columns)
         return covariates.regression(layout.family, layout.design, self._k, layout.columns, self.get_params(deep=False))
@@ -85,14 +86,16 @@ class ComponentEstimator(Estimator):
         self,
         blocks: list[tuple[Family, list[Source]]],
         observed: Observations,
-        limits: tuple[float, float] | None = None,
+        truncation: tuple[float, float] | None = None,
         formulas: Formulas | None = None,
     ) -> tuple[FittedComponents, Rows]:
         """The table has the response, even if that is computed."""
         table, k = observed.table, self._k
+        for family, sources in blocks:
+            limits.require_family(self._wrapped(family), k, sources)
         n_features = len(table.keys) - bool(formulas and formulas.computed_response)
         design, inputs = (None, None) if formulas is None else Design.learned(formulas, table, observed.rows.weights)
-        layout, rows = lay_out(blocks, observed, k, limits, settings.jobs(self.n_jobs), evaluating=self.max_iter == 0)
+        layout, rows = lay_out(blocks, observed, truncation, settings.jobs(self.n_jobs), evaluating=self.max_iter == 0)
         layout = replace(layout, design=design, grouped=rows.restarts is not None)
         if formulas is not None:
             rows = replace(rows, covariates=inputs)
@@ -140,7 +143,7 @@ class ComponentEstimator(Estimator):
         """The first lines of the profile."""
 
     def _effort(self, effort: Effort) -> Effort:
-        return replace(effort, n_init=settings.whole_or_auto("n_init", self.n_init, 1))
+        return replace(effort, n_init=settings.starts(self.n_init))
 
     @abstractmethod
     def _observe(self, X: Any, sample_weight: Any, labels: Any) -> Observations:
@@ -205,6 +208,7 @@ class ComponentEstimator(Estimator):
             accelerate, callback, settings.whole("verbose_interval", getattr(self, "verbose_interval", 10), 1)
         )
         effort = self._effort(effort)
+        limits.require_columns(observed.table.values.shape[1])
         fitted, rows = self._specify(observed)
         rules, rng = self._resumable(rules, checkpoint, rows=observed.n_rows, columns=observed.table.keys)
         model, given = fitted.model, self._given_start(fitted, rows)

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from emkit.data import fields
 from emkit.data.columns import Column
 from emkit.data.design import Design, Formulas
 from emkit.data.schema import Schema
+from emkit.data.table import LARGEST
 from emkit.errors import InputError
+from emkit.estimators import limits
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.specification import Layout
 from emkit.families import registry
@@ -43,31 +46,33 @@ def describe(fitted: FittedComponents) -> dict[str, Any]:
     }
 
 
+def _box(saved: Mapping[str, Any], d: int) -> Box:
+    lower, upper = (np.array(saved[end], float).reshape(d) for end in ("lower", "upper"))
+    if not ((lower >= -2 * LARGEST) & (lower <= upper) & (upper <= 2 * LARGEST)).all():
+        raise InputError("the box of the noise is not valid")
+    return Box(lower, upper)
+
+
 def restore(
     saved: Mapping[str, Any],
     own: Sequence[Family],
     formulas: Formulas | None,
     assemble: Callable[..., FittedComponents],
 ) -> FittedComponents:
-    columns, names = (
-        [Column.restored(column) for column in saved["columns"]],
-        saved["names"] and list(map(str, saved["names"])),
-    )
-    n_features, d = int(saved["n_features"]), len(columns)
+    columns = [Column.restored(column) for column in saved["columns"]]
+    n_features, d = fields.whole(saved["n_features"], "n_features"), len(columns)
+    limits.require_columns(n_features)
+    names = fields.names(saved["names"], n_features)
     design = None if formulas is None else Design.restored(formulas, saved["design"])
-    if formulas and not {*formulas.inputs, *formulas.response_columns} <= set(names):
+    if formulas and not {*formulas.inputs, *formulas.response_columns} <= set(names or ()):
         raise InputError("the formula has columns that the model does not")
     schema = Schema.restored(saved["schema"], n_features + bool(formulas and formulas.computed_response))
     redundancy = Redundancy.restored(saved["redundancy"], d)
     # The kernels check no bounds, so everything that indexes must agree.
     levels = [schema.sources[j].levels for j in redundancy.kept]
-    if (
-        len(names or range(n_features)) != n_features
-        or len(schema.sources) != redundancy.n_columns
-        or levels != [c.levels for c in columns]
-    ):
+    if len(schema.sources) != redundancy.n_columns or levels != [c.levels for c in columns]:
         raise InputError("names and columns differ in number")
-    box = saved["noise"] and Box(*(np.array(saved["noise"][end], float).reshape(d) for end in ("lower", "upper")))
+    box = None if saved["noise"] is None else _box(saved["noise"], d)
     layout = Layout(
         schema,
         redundancy,
@@ -78,11 +83,11 @@ def restore(
         saved.get("extras", {}),
     )
     fitted = assemble(names, n_features, layout, box)
-    fitted.group = saved["group"] and str(saved["group"])
+    fitted.group = None if saved["group"] is None else fields.text(saved["group"], "group")
     family, space = fitted.model.family, fitted.model.space
     if any(family.family_of(j).categorical != bool(column.levels) for j, column in enumerate(columns)):
         raise InputError("a column's levels do not suit its family")
     fitted.params = space.read_valid({name: saved["params"][name] for name in space.constraints}, "params")
-    fitted.label_names = saved["label_names"] and list(saved["label_names"])
+    fitted.label_names = None if saved["label_names"] is None else list(saved["label_names"])
     fitted.left_out, fitted.chosen = dict(saved["left_out"]), dict(saved["chosen"])
     return fitted

@@ -225,7 +225,8 @@ class Estimator(Inferences):
         known = dict(saved["settings"])
         estimator = cls(**known | ({"family": registry.restored(known["family"], own)} if "family" in known else {}))
         fitted = estimator._restore(saved, own)
-        fitted.record = saved["record"] and persistence.restore_record(saved["record"], fitted.model.space)
+        if saved["record"] is not None:
+            fitted.record = persistence.restore_record(saved["record"], fitted.model.space)
         estimator._state = fitted
         return estimator
 

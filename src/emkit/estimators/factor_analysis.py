@@ -14,7 +14,7 @@ from emkit.engine.loop import MAX_ITER, Result, Settings, begin, finish
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort
 from emkit.errors import InputError
-from emkit.estimators import factor_shapes, settings
+from emkit.estimators import factor_shapes, limits, settings
 from emkit.estimators.component_base import Callback
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.elsewhere import row_by_row
@@ -22,14 +22,20 @@ from emkit.estimators.estimator import FilePath
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.mixture_fitting import FittedMixture
 from emkit.estimators.observations import Observations
+from emkit.estimators.refusals import refusing
 from emkit.estimators.specification import Layout
 from emkit.families.factors.family import MOST_FACTORS, Factors, most_factors
 from emkit.families.family import Family
-from emkit.inference.verdict import Diagnosis, not_identified
+from emkit.inference.examination import ascent_from
+from emkit.inference.verdict import Diagnosis, degenerate, not_identified
 from emkit.models.factor_analysis import FactorModel
 from emkit.models.imputation import impute
 
 _QUICK = 20  # Iterations.
+_NO_COMPONENTS = (
+    "Factor analysis has no components, and so takes neither groups nor labels. "
+    "Use GaussianMixture(covariance_type='factor', n_factors=...)."
+)
 
 
 @dataclass(kw_only=True)
@@ -72,7 +78,20 @@ class _Fitted(FittedMixture):
             return replace(
                 finding, advice="The covariance that it implies is usable, but not its loadings. Use fewer factors."
             )
-        return FittedComponents._finding(self, problem, result, table)
+        if collapse := self.model.collapse(*result.state[:2], problem.data):
+            advice = "Use fewer factors, or leave out a column that repeats others."
+            return degenerate(collapse.replace("Component 0", "The model", 1), advice)
+        return self._idle_factor(problem, result) or FittedComponents._finding(self, problem, result, table)
+
+    def _idle_factor(self, problem: Problem, result: Result) -> Diagnosis | None:
+        """EM never raises the rank of the loadings, so a start of too low a rank ends at a saddle."""
+        params, family = result.state.params, self.model.family
+        loadings = params["loadings"][0] / family.units[:, None]
+        if not result.converged or np.linalg.matrix_rank(loadings, 1e-6) == family.n_factors:
+            return None
+        nudged = params | {"loadings": params["loadings"] + self.model.spectral_start(problem.data)["loadings"] / 10}
+        ascent = ascent_from(problem, result.state, "A factor has no loadings of its own.", [nudged])
+        return ascent.diagnosis() if ascent else None
 
 
 class FactorAnalysis(MixtureCore):
@@ -134,6 +153,7 @@ class FactorAnalysis(MixtureCore):
 
     _branching = (1,)
 
+    @refusing(labels=_NO_COMPONENTS, groups=_NO_COMPONENTS)
     def fit(
         self,
         X: Any,
@@ -155,7 +175,7 @@ class FactorAnalysis(MixtureCore):
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
         if observed.rows.restarts is not None or observed.rows.labels is not None:
-            raise InputError("Factor analysis has no components, and so takes neither groups nor labels.")
+            raise InputError(_NO_COMPONENTS)
         noise = settings.choice("noise", self.noise, ("diagonal", "isotropic"))
         family = Factors(
             1 if self.n_components is None else settings.whole("n_components", self.n_components, 1, MOST_FACTORS),
@@ -238,7 +258,7 @@ class FactorAnalysis(MixtureCore):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """New rows. Without its own seed, each call gives fresh ones."""
-        fitted, n_rows = self._fitted, settings.whole("n_samples", n_samples, 1)
+        fitted, n_rows = self._fitted, limits.count("n_samples", n_samples, self.n_features_in_)
         return self._as_data(fitted.model.sample(fitted.params, n_rows, self._generator(random_state)))
 
     def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:

@@ -15,7 +15,7 @@ from emkit.engine.loop import MAX_ITER
 from emkit.engine.problem import Problem
 from emkit.engine.search import Effort
 from emkit.errors import InputError
-from emkit.estimators import covariates, settings
+from emkit.estimators import covariates, limits, settings
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.chain_fitting import FittedChain, require_a_path
 from emkit.estimators.component_base import Callback
@@ -24,7 +24,14 @@ from emkit.estimators.elsewhere import observe, row_by_row
 from emkit.estimators.estimator import FilePath
 from emkit.estimators.observations import Observations
 from emkit.estimators.online_filter import OnlineFilter
-from emkit.estimators.sequences import Sequenced, as_column, is_list_of_sequences, read_sequences, restarts_from
+from emkit.estimators.sequences import (
+    Sequenced,
+    as_column,
+    is_list_of_sequences,
+    read_lengths,
+    read_sequences,
+    restarts_from,
+)
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.families.nested import Nested
@@ -364,8 +371,10 @@ class HMM(AnyFamily):
         if (given is None) != (fitted.layout.design is None):
             raise InputError("given= has the covariates to draw for. A model with a formula needs it, and no other.")
         like = None if given is None else self._unobserved(given)[1]
-        n_rows = settings.whole("n_samples", n_samples, 1) if like is None else len(like)
-        restarts = restarts_from(n_rows if lengths is None else lengths, None if like is None else n_rows)
+        n_rows = limits.count("n_samples", n_samples, fitted.n_features) if like is None else len(like)
+        if like is None and lengths is not None:
+            n_rows = limits.count("the sum of lengths", int(read_lengths(lengths).sum(dtype=float)), fitted.n_features)
+        restarts = restarts_from(n_rows if lengths is None else lengths, n_rows)
         rows = fitted.model.sample(fitted.params, fitted.chain(initial), restarts, self._generator(random_state), like)
         return self._as_data(rows), rows.labels
 
@@ -381,7 +390,8 @@ class HMM(AnyFamily):
     ) -> Array:
         """Paths x rows: states drawn from their joint distribution given the data."""
         (recursions, sequenced), rng = self._recursions(X, lengths, groups, initial), self._generator(random_state)
-        return sequenced.restored(recursions.drawn_paths(settings.whole("n_paths", n_paths, 1), rng).T).T
+        n_paths = limits.count("n_paths", n_paths, len(sequenced.restarts))
+        return sequenced.restored(recursions.drawn_paths(n_paths, rng).T).T
 
     def impute(
         self,

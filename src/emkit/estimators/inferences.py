@@ -10,7 +10,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.engine.stopping import StopReason
 from emkit.errors import FitWarning, InferenceError
-from emkit.estimators import settings
+from emkit.estimators import limits, settings
 from emkit.estimators.record import Record, warn
 from emkit.inference import criteria
 from emkit.inference.analysis import Interval, Quantity, normal_quantile
@@ -173,10 +173,11 @@ class Inferences(ABC):
     def _refits(self, method: str, n_resamples: int, random_state: Any) -> list[Params]:
         record = self._record
         record.require_likelihood()
+        n_resamples = limits.count("n_resamples", n_resamples, self._estimate[0].n_entries, 2, limits.MOST_RESAMPLES)
         record.attached().check_data_unchanged()
         if diagnosis := self._inferred_if_cheap()[0]:
             diagnosis.require_errors()
-        n_resamples, rng = settings.whole("n_resamples", n_resamples, 2), settings.generator(random_state)
+        rng = settings.generator(random_state)
         return refits(record.attached().problem, self._estimate[1], method != "bootstrap", n_resamples, rng)
 
     def _resampled_entries(self, method: str, n_resamples: int, random_state: Any) -> Params:

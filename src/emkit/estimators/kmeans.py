@@ -7,9 +7,11 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data import fields
 from emkit.data.annotations import read_weights
 from emkit.data.containers import as_table
 from emkit.data.rows import Rows
+from emkit.data.schema import without_gaps
 from emkit.data.streams import is_streamed
 from emkit.data.table import Table
 from emkit.data.threads import serial_blas
@@ -18,17 +20,20 @@ from emkit.engine.problem import Problem
 from emkit.engine.search import Effort, search
 from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError, NoFitError
-from emkit.estimators import settings
+from emkit.estimators import limits, settings
 from emkit.estimators.elsewhere import is_elsewhere, observe, row_by_row
 from emkit.estimators.estimator import Estimator, FilePath, Fitted
 from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.record import Record
+from emkit.estimators.refusals import refusing
 from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.models.kmeans import Lloyd
 
 _INITS = {"auto": None, "k-means++": "kmeans", "random": "random_from_data"}
-_NO_ERRORS = "k-means maximises no likelihood, so it has no information or standard errors."
+_LIKE_K_MEANS = "Use GaussianMixture(covariance_type='EII')"
+_NO_ERRORS = f"k-means maximises no likelihood, so it has no information or standard errors. {_LIKE_K_MEANS}."
+_NO_LABELS = f"k-means puts every row at its nearest centre, so it takes no labels. {_LIKE_K_MEANS}, or start=labels."
 
 
 @dataclass
@@ -37,7 +42,7 @@ class _Fitted(Fitted):
     labels: Array | None = None
 
     def rows(self, table: Table, annotated: Rows) -> Rows:
-        return annotated.with_cells(as_table(table, self.names).complete_numbers().values)
+        return annotated.with_cells(_complete(as_table(table, self.names)).values)
 
     def problem(self, observed: Observations) -> Problem:
         return Problem(self.model, observed.rows, self.model.space, observed.whole and observed.whole.bound(self))
@@ -95,10 +100,13 @@ class KMeans(Estimator):
         self.verbose, self.device = verbose, device
 
     def _model(self, d: int) -> Lloyd:
-        k = self.n_clusters if self.n_components is None or self.n_clusters != 8 else self.n_components
-        k = settings.whole("n_clusters", k, 1, settings.MOST_COMPONENTS)
+        name = "n_clusters" if self.n_components is None or self.n_clusters != 8 else "n_components"
+        k = settings.whole(name, getattr(self, name), 1, settings.MOST_COMPONENTS)
+        limits.require_columns(d)
+        limits.require_cells("Components x columns", k * d)
         return Lloyd(k, d, self.fixed, settings.jobs(self.n_jobs))
 
+    @refusing(labels=_NO_LABELS)
     def fit(
         self,
         X: Any,
@@ -121,7 +129,7 @@ class KMeans(Estimator):
         shift = rules.tol * _mean_variance(rows) if rules.tol else 0.0
         method = _INITS[settings.choice("init", self.init, _INITS)] if isinstance(self.init, str) else None
         problem, given = fitted.problem(observed), self._given_start(model, observed, rng)
-        effort = Effort(settings.whole_or_auto("n_init", self.n_init, 1), method)
+        effort = Effort(settings.starts(self.n_init), method)
         with serial_blas(rows.values.size):
             result = search(problem, replace(rules, tol=None, own_rule=LastShiftRule(shift)), effort, given, rng)
 
@@ -152,7 +160,7 @@ class KMeans(Estimator):
         return self
 
     def _observe(self, X: Any, sample_weight: Any) -> Observations:
-        return Observations.read(as_table(X).complete_numbers(), sample_weight, None, 1, "auto")
+        return Observations.read(_complete(as_table(X)), sample_weight, None, 1, "auto")
 
     def _given_start(self, model: Lloyd, observed: Observations, rng: np.random.Generator) -> Params:
         start, rows = self.start, observed.rows
@@ -172,7 +180,7 @@ class KMeans(Estimator):
         return Observations.read(self._table(X), sample_weight, None, 1, "frequency")
 
     def _new_rows(self, X: Any) -> Rows:
-        return Rows(self._table(X).complete_numbers().values)
+        return Rows(_complete(self._table(X)).values)
 
     @row_by_row
     def predict(self, X: Any) -> Array:
@@ -180,7 +188,7 @@ class KMeans(Estimator):
         table = self._table(X).numeric()
         labels = self._fitted.model.nearest(self._fitted.params, Rows(table.values))
         if labels is None or table.upper is not None:
-            table.complete_numbers()
+            _complete(table)
         return labels
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
@@ -237,11 +245,14 @@ class KMeans(Estimator):
         return {"settings": known, "names": fitted.names, "params": fitted.params, "inertia": fitted.inertia}
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Any]) -> _Fitted:
-        model, names = self._model(len(saved["params"]["means"][0])), saved["names"]
-        if names is not None and len(names) != model.d:
-            raise InputError("names and columns differ in number")
+        model = self._model(len(saved["params"]["means"][0]))
+        names = fields.names(saved["names"], model.d)
         params = model.space.read_valid({"means": saved["params"]["means"]}, "params")
         return _Fitted(model, params, names, model.d, self.get_params(deep=False), None, float(saved["inertia"]))
+
+
+def _complete(table: Table) -> Table:
+    return without_gaps(table, f"{_LIKE_K_MEANS}, which takes missing values.")
 
 
 def _mean_variance(rows: Rows) -> float:

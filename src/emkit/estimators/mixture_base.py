@@ -7,7 +7,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.rows import Rows
 from emkit.errors import InputError
-from emkit.estimators import online, settings
+from emkit.estimators import limits, online, settings
 from emkit.estimators.component_base import Callback
 from emkit.estimators.elsewhere import row_by_row
 from emkit.estimators.estimator import FilePath
@@ -101,7 +101,7 @@ class MixtureEstimator(MixtureCore):
             return self._as_data(drawn), drawn.labels  # type: ignore[return-value]
         fitted = self._fitted
         rng = self._generator(random_state)
-        rows = fitted.model.sample(fitted.params, settings.whole("n_samples", n_samples, 1), rng)
+        rows = fitted.model.sample(fitted.params, limits.count("n_samples", n_samples, fitted.n_features), rng)
         return self._as_data(rows), self._with_noise_as_minus_one(rows.labels)
 
     def impute(self, X: Any, *, draw: bool = False, random_state: Any = None, groups: Any = None) -> Any:

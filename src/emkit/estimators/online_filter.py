@@ -11,7 +11,7 @@ from emkit.data.intervals import Intervals
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.errors import InputError
-from emkit.estimators import settings
+from emkit.estimators import limits
 from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.chain_fitting import FittedChain
 from emkit.estimators.sequences import as_column
@@ -65,9 +65,9 @@ class OnlineFilter:
             raise InputError(
                 "A forecast needs the covariates to come. Add their rows with no response, and call impute."
             )
-        found = forecast(
-            fitted.model.family, fitted.params, np.exp(self._log_next), settings.whole("horizon", horizon, 1), level
-        )
+        per_step = fitted.model.n_components + 3 * fitted.n_features
+        horizon = limits.count("horizon", horizon, per_step, most=limits.MOST_HORIZON)
+        found = forecast(fitted.model.family, fitted.params, np.exp(self._log_next), horizon, level)
         ends = (
             fitted.layout.table_of(Rows(end), fitted.names, fitted.n_features).values
             for end in (found.lower, found.upper)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,12 +18,17 @@ from emkit.errors import FitWarning, InferenceError, InputError, NoFitError
 from emkit.estimators import settings
 from emkit.estimators.inferences import Inferences
 from emkit.estimators.record import Record, warn
+from emkit.estimators.refusals import refusing
 from emkit.inference.analysis import Analysis, quick_finding
 from emkit.inference.checking import Check, check_model
 from emkit.parameters import Constraint, Real, Space
 from emkit.parameters.space import as_numbers
 
 _MOST_EXAMINED = 20  # Parameters. Without Q, their curvature takes about 2p² passes.
+_IN_THE_DATA = (
+    "emkit does not know the rows of your own model, so it cannot apply {0}. "
+    "Use data that hold the {0}, and apply them in e_step."
+)
 
 
 class Fit(Inferences):
@@ -82,6 +87,13 @@ class Fit(Inferences):
     def _title(self) -> str:
         return f"{type(self.model).__name__}, fitted by {'variational ' * self.model.variational}EM"
 
+    def save(self, path: Any) -> NoReturn:
+        """Refused: the model is code."""
+        raise InputError(
+            "A model file holds no code, so it cannot hold a model of your own. "
+            "Use numpy.savez(path, **fit.params), and pass the values as start= to go on from them."
+        )
+
     def __repr__(self) -> str:
         name, measure = type(self.model).__name__, "lower_bound" if self.model.variational else "log_likelihood"
         return f"Fit({name}, {measure}={getattr(self, measure):.6f}, stop_reason='{self.stop_reason}')"
@@ -93,6 +105,11 @@ def _set_up(
     """The problem, and as much of a start as is known. A `complete` one is filled up from `initial`."""
     if not isinstance(model, Model):
         raise InputError(f"The model must be an instance of a subclass of emkit.Model, but is {model!r}.")
+    if hasattr(type(data), "chunks_of"):
+        raise InputError(
+            "emkit does not know the rows of your own model, so it cannot stream them from a scan. "
+            "Use the files' paths as the data, and add up the statistics over them in e_step."
+        )
     if not isinstance(start, Mapping | None):
         raise InputError(f"start must be a dict of parameters, but is a {type(start).__name__}.")
     drawn = dict(model.initial(data, rng)) if model.defines("initial") else {}
@@ -142,6 +159,7 @@ def _off_saddles(problem: Problem, result: Result, rules: Settings) -> Result:
     return result
 
 
+@refusing(sample_weight=_IN_THE_DATA.format("weights"), labels=_IN_THE_DATA.format("labels"))
 def fit(
     model: Model,
     data: Any,
@@ -170,7 +188,7 @@ def fit(
         ending = exhaust(walk.iterations(rules), callback)
         result = Result(walk.state, np.array(walk.history), *ending)
     else:
-        effort = Effort(settings.whole_or_auto("n_init", n_init, 1))
+        effort = Effort(settings.starts(n_init))
         result = _polished(problem, search(problem, rules, effort, given, rng))
         if len(given) < len(problem.space.constraints):
             result = _off_saddles(problem, result, rules)

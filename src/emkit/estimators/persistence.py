@@ -12,17 +12,20 @@ from typing import Any
 
 import numpy as np
 
+from emkit.data import fields
 from emkit.data.atomic import replacing
 from emkit.engine.stopping import StopReason
 from emkit.errors import InputError
+from emkit.estimators.observations import WEIGHT_TYPES
 from emkit.estimators.record import Record
 from emkit.families.registry import MissingFamilyError
 from emkit.inference.analysis import Errors
-from emkit.inference.verdict import Diagnosis
+from emkit.inference.verdict import VERDICTS, Diagnosis
 from emkit.parameters import Space
 
 FORMAT, VERSION = "emkit-model", 2
 LARGEST_FILE = 1 << 30
+DEEPEST = 64
 _UNSAVED = ("analysis", "observed", "selection", "source", "unused")
 KINDS = {
     "BayesianGaussianMixture": "bayesian_mixture",
@@ -73,15 +76,33 @@ def estimator_class(kind: str) -> Any:
     return getattr(import_module(f"emkit.estimators.{KINDS[kind]}"), kind)
 
 
+def _is_too_deep(document: Any) -> bool:
+    level: list[Any] = [[document]]
+    for _ in range(DEEPEST + 1):
+        contents = (own.values() if isinstance(own, dict) else own for own in level)
+        level = [item for items in contents for item in items if isinstance(item, (list, dict))]
+    return bool(level)
+
+
+def _parsed(path: str | os.PathLike[str]) -> Any:
+    try:
+        with open(path, "rb") as file:  # A pipe or a device has no size to check.
+            text = file.read() if Path(path).is_file() else file.read(LARGEST_FILE)
+        if not _is_too_deep(document := json.loads(text)):
+            return document
+    except ValueError as problem:
+        raise InputError(f"{path} is damaged, or is not an emkit model: it is not valid JSON ({problem}).") from None
+    except RecursionError:
+        pass
+    raise InputError(f"{path} is damaged: it is nested more than {DEEPEST} levels deep, which is the limit.")
+
+
 def load(
     path: str | os.PathLike[str], class_of: Callable[[str], Any] = estimator_class, families: Sequence[Any] = ()
 ) -> Any:
     if (size := Path(path).stat().st_size) > LARGEST_FILE:
         raise InputError(f"{path} has {size:,} bytes; a model file may have {LARGEST_FILE:,}.")
-    try:
-        document = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError) as problem:
-        raise InputError(f"{path} is damaged, or is not an emkit model: it is not valid JSON ({problem}).") from None
+    document = _parsed(path)
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'{path} is not an emkit model: it has no "format": "{FORMAT}".')
     version = document.get("version")
@@ -122,26 +143,39 @@ def describe_record(record: Record) -> dict[str, Any]:
     return described | {name: asdict(described[name]) for name in ("finding", "diagnosis", "errors") if described[name]}
 
 
-def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
-    finding, diagnosis = (saved[name] and Diagnosis(**saved[name]) for name in ("finding", "diagnosis"))
-    errors = saved["errors"] and Errors(
-        space.read(saved["errors"]["values"], "values"),
-        {name: marks != 0 for name, marks in space.read(saved["errors"]["on_boundary"], "on_boundary").items()},
+def _diagnosis(saved: Mapping[str, Any]) -> Diagnosis:
+    reason, advice = (fields.text(saved[name], name) for name in ("reason", "advice"))
+    return Diagnosis(fields.text(saved["verdict"], "the verdict", VERDICTS), reason, advice)
+
+
+def _errors(saved: Mapping[str, Any], space: Space) -> Errors:
+    values, marks = (
+        space.read({name: saved[part][name] for name in space.constraints}, part) for part in ("values", "on_boundary")
     )
-    n_passes, n_starts, n_best = (int(saved[name]) for name in ("n_passes", "n_starts", "n_best"))
+    if (space.flatten(values) < 1e-300).any():
+        raise InputError("a standard error is zero or negative")
+    return Errors(values, {name: own != 0 for name, own in marks.items()})
+
+
+def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
+    finding, diagnosis = (None if saved[name] is None else _diagnosis(saved[name]) for name in ("finding", "diagnosis"))
+    n_passes, n_starts, n_best = (fields.whole(saved[name], name) for name in ("n_passes", "n_starts", "n_best"))
+    history, n = np.array(saved["history"], float).ravel(), float(saved["n"])
+    if not (len(history) and 0 < n < math.inf):
+        raise InputError("the record has no history or no observations")
     return Record(
-        float(np.array(saved["log_likelihood"], float)),
-        np.array(saved["history"], float).ravel(),
+        math.nan if saved["log_likelihood"] is None else float(saved["log_likelihood"]),
+        history,
         StopReason(saved["stop_reason"]),
         n_passes,
         n_starts,
         n_best,
-        float(saved["n"]),
+        n,
         finding,
-        str(saved["weight_type"]),
-        [str(note) for note in saved["notes"]],
+        fields.text(saved["weight_type"], "weight_type", WEIGHT_TYPES),
+        fields.listed(saved["notes"], "notes", str),
         diagnosis,
-        errors,
+        None if saved["errors"] is None else _errors(saved["errors"], space),
         refusal=str(saved["refusal"]),
         why_no_errors=str(saved.get("why_no_errors", "")),
         variational=bool(saved.get("variational")),

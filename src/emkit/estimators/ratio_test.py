@@ -10,7 +10,7 @@ from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.search import Effort
 from emkit.errors import FitError, InferenceError, InputError
-from emkit.estimators import settings
+from emkit.estimators import limits, settings
 from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.elsewhere import observe
 from emkit.estimators.observations import Observations
@@ -45,7 +45,10 @@ def likelihood_ratio_test(
         raise InputError(
             "The test needs two of emkit's mixture estimators, such as GaussianMixture(1) and GaussianMixture(2)."
         )
-    n_resamples, rng = settings.whole("n_resamples", n_resamples, 1), settings.generator(random_state)
+    n_resamples, rng = (
+        settings.whole("n_resamples", n_resamples, 1, limits.MOST_RESAMPLES),
+        settings.generator(random_state),
+    )
     models = null, alternative
     both = [observe(model, X, given_structure(model, y, sample_weight, None, lengths, groups)) for model in models]
     require_declared((observed := both[0]).weight_type)

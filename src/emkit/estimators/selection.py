@@ -12,6 +12,7 @@ from emkit.estimators import settings, topic_contest
 from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.contest import Candidate, Contest, criterion_for
 from emkit.estimators.elsewhere import observe
+from emkit.estimators.kmeans import KMeans
 from emkit.estimators.record import require_declared
 from emkit.estimators.sequences import given_structure
 from emkit.estimators.topics import TopicModel
@@ -102,9 +103,7 @@ def select(
     `progress` is called with the number of candidates done and their total.
     """
     if not isinstance(estimator, ComponentEstimator | TopicModel):
-        raise InputError(
-            f"select ranks emkit's models by their likelihood, and {type(estimator).__name__} has none to offer."
-        )
+        raise InputError(_why_not_ranked(estimator))
     settings.choice("criterion", criterion, CRITERIA)
     estimators: list[tuple[dict[str, Any], Any]] = [
         (changes, estimator._with(**changes)) for changes in _combinations(grid)
@@ -139,6 +138,18 @@ def select(
         contest.try_noise(progress)
     contest.decide()
     return _chosen(contest.candidates, criterion, asked)
+
+
+def _why_not_ranked(estimator: Any) -> str:
+    if isinstance(estimator, KMeans):
+        return (
+            "select ranks models by their likelihood, and KMeans has none to offer. "
+            "Use GaussianMixture(covariance_type='EII'), which has the same round clusters."
+        )
+    return (
+        f"select varies the settings of emkit's estimators, and a {type(estimator).__name__} is not one. "
+        "Use emkit.fit on each model of your own, and compare their log_likelihood and n_parameters."
+    )
 
 
 def _chosen(candidates: list[Candidate], criterion: str, asked: dict[str, Any]) -> Selection:

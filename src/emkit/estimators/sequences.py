@@ -52,18 +52,23 @@ class Sequenced(NamedTuple):
         return weights
 
 
-def restarts_from(lengths: Any, n_rows: int | None = None) -> Array:
+def read_lengths(lengths: Any) -> Array:
     sizes = np.atleast_1d(np.asarray(lengths))
     if (
         sizes.ndim != 1
         or sizes.dtype.kind not in "iuf"
         or not len(sizes)
-        or not ((sizes >= 1) & (sizes == np.floor(sizes))).all()
+        or not ((sizes >= 1) & np.isfinite(sizes) & (sizes == np.floor(sizes))).all()
     ):
         raise InputError(f"lengths must be whole numbers of at least 1, but are {sizes[:8].tolist()}.")
-    if n_rows is not None and sizes.sum() != n_rows:
-        raise InputError(f"lengths add up to {sizes.sum():g}, but the data have {n_rows} rows.")
-    restarts = np.zeros(int(sizes.sum()), bool)
+    return sizes
+
+
+def restarts_from(lengths: Any, n_rows: int) -> Array:
+    sizes = read_lengths(lengths)
+    if (total := sizes.sum(dtype=float)) != n_rows:
+        raise InputError(f"lengths add up to {total:.15g}, but the data have {n_rows} rows.")
+    restarts = np.zeros(n_rows, bool)
     restarts[(np.cumsum(sizes) - sizes).astype(int)] = True
     return restarts
 

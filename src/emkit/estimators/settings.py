@@ -10,6 +10,7 @@ import numpy as np
 from emkit.errors import InputError
 
 MOST_COMPONENTS = 10_000
+MOST_STARTS = 1_000_000
 
 
 def is_auto(value: Any) -> bool:
@@ -28,8 +29,8 @@ def whole(name: str, value: Any, least: int, most: float = math.inf) -> int:
     return int(value)
 
 
-def whole_or_auto(name: str, value: Any, least: int) -> int | None:
-    return None if is_auto(value) else whole(f"{name}, unless 'auto',", value, least)
+def starts(n_init: Any) -> int | None:
+    return None if is_auto(n_init) else whole("n_init, unless 'auto',", n_init, 1, MOST_STARTS)
 
 
 def amount_or_auto(name: str, value: Any) -> float | None:

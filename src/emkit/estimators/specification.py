@@ -17,11 +17,7 @@ from emkit.estimators.planning import binomials
 from emkit.families.columns import Columns
 from emkit.families.counts import are_counts
 from emkit.families.family import Family
-from emkit.families.gaussian.feasibility import require_within_limits
 from emkit.families.gaussian.redundancy import Redundancy, find_redundancy
-from emkit.families.gaussian.structures import Structure
-
-MOST_CELLS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -114,7 +110,6 @@ def _annotated(rows: Rows, annotated: Rows | None) -> Rows:
 def lay_out(
     blocks: list[tuple[Family, list[Source]]],
     observed: Observations,
-    k: int,
     limits: tuple[float, float] | None,
     n_jobs: int | None,
     evaluating: bool,
@@ -122,8 +117,6 @@ def lay_out(
     """The layout, and the rows of the fit under it. If a start is only being evaluated, no column is redundant."""
     table, schema = observed.table, Schema([source for _, sources in blocks for source in sources], limits)
     families = [family for family, sources in blocks for _ in sources]
-    for family, sources in blocks:
-        _require_within_limits(family, sources, k)
     if limits is not None and not (len(families) == 1 and families[0].censorable):
         raise InputError("truncation is for one column of a continuous family.")
     rows = _annotated(schema.encode(table), observed.rows)
@@ -149,13 +142,6 @@ def lay_out(
         Columns([blocks[block][0] for block in kept], list(kept.values())) if len(kept) > 1 else blocks[owners[0]][0]
     )
     return Layout(schema, redundancy, [columns[j] for j in redundancy.kept], whole), rows.of_columns(redundancy.kept)
-
-
-def _require_within_limits(family: Any, sources: list[Source], k: int) -> None:
-    if hasattr(family, "covariance_type"):
-        require_within_limits(Structure.named(family.covariance_type), k, len(sources))
-    if (cells := k * len(sources) * max(len(source.levels) for source in sources)) > MOST_CELLS:
-        raise CannotFitError(f"Components x columns x levels is {cells:,}, and the limit is {MOST_CELLS:,}.")
 
 
 def _detailed(column: Column, source: Source, family: Any, rows: Rows, j: int, limits: Any) -> Column:

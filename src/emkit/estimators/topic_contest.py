@@ -8,7 +8,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.documents import Documents
 from emkit.errors import InputError
-from emkit.estimators import settings
+from emkit.estimators import limits, settings
 from emkit.estimators.contest import Candidate, bound_figures, criterion_for
 from emkit.estimators.topics import TopicModel, read_documents
 
@@ -50,6 +50,7 @@ def ranked(
 
 def _folds(data: Documents, n_folds: int, rng: np.random.Generator) -> Array:
     """The tokens of every document are dealt out, as those of a new one would be needed to find its topics."""
+    limits.count("cv", n_folds, len(data.counts))
     whole = np.floor(data.counts)
     folds = rng.multinomial(whole.astype(np.int64), np.full(n_folds, 1 / n_folds)).T.astype(float)
     folds[rng.integers(n_folds, size=len(whole)), np.arange(len(whole))] += data.counts - whole

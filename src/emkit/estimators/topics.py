@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data import fields
 from emkit.data.annotations import read_weights
 from emkit.data.documents import MOST_TOKENS, Documents, read_counts
 from emkit.data.table import Table
@@ -16,10 +17,11 @@ from emkit.engine.problem import Problem
 from emkit.engine.search import Effort
 from emkit.engine.stopping import SlowGainRule
 from emkit.errors import CannotFitError, DataWarning, InferenceError, InputError, NoFitError
-from emkit.estimators import online_topics, settings
+from emkit.estimators import limits, online_topics, settings
 from emkit.estimators.component_base import Callback
 from emkit.estimators.estimator import Estimator, FilePath, Fitted
 from emkit.estimators.record import Record, warn
+from emkit.estimators.refusals import refusing
 from emkit.inference import criteria
 from emkit.inference.analysis import stopping_finding
 from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
@@ -32,7 +34,16 @@ from emkit.presentation.summary import Entry, Summary
 
 MOST_TOPICS, MOST_CELLS = 2000, 200_000_000
 _SETTLED = {"plsa": 1e-6, "lda": 1e-5}  # The gain per token of an iteration.
-_NO_ERRORS = "pLSA has parameters for every document, most of them at zero, so it has no standard errors."
+_ONE_TOPIC_EACH = "Use Mixture(family='multinomial'), in which a document has one topic."
+_NO_ERRORS = (
+    "pLSA has parameters for every document, most of them at zero, so it has no standard errors. " + _ONE_TOPIC_EACH
+)
+_NO_LABELS = f"Each document is a blend of topics, so a topic model takes no labels. {_ONE_TOPIC_EACH}"
+_NOTHING_FIXED = (
+    "A topic model estimates all its topics together, so none can be fixed. "
+    "Use start= with max_iter=0 to hold them all, or transform for new documents."
+)
+_PRIORS = ("doc_topic_prior", "topic_word_prior")
 
 
 @dataclass(kw_only=True)
@@ -56,7 +67,8 @@ class TopicModel(Estimator):
         LDA's Dirichlet priors. The first may have a value for each topic, as its estimate does.
     tol : "auto" or float
         A bound on the gain of an iteration, per token.
-    start : {"topics": topics x terms probabilities}
+    start : {"topics": topics x terms probabilities}, or another model's `params_`
+        Its `weights` are the topics' shares of the tokens. Its priors count only where those are estimated.
     n_init, max_iter, accelerate, random_state, n_jobs, verbose
         As in GaussianMixture.
 
@@ -68,6 +80,7 @@ class TopicModel(Estimator):
     [['cat', 'dog'], ['elm', 'oak']]
     """
 
+    @refusing(fixed=_NOTHING_FIXED)
     def __init__(
         self,
         n_components: int = 10,
@@ -91,19 +104,35 @@ class TopicModel(Estimator):
 
     def _model(self, data: Documents) -> Topics:
         k, n_jobs = settings.whole("n_components", self.n_components, 1, MOST_TOPICS), settings.jobs(self.n_jobs)
-        if (cells := k * (len(data) + data.n_terms)) > MOST_CELLS:
-            raise CannotFitError(f"Topics x (documents + terms) is {cells:,}, and the limit is {MOST_CELLS:,}.")
+        limits.require_cells("Topics x (documents + terms)", k * (len(data) + data.n_terms), MOST_CELLS)
         if settings.choice("method", self.method, _SETTLED) == "plsa":
             if self.doc_topic_prior is not None or self.topic_word_prior is not None:
                 raise InputError("doc_topic_prior and topic_word_prior are for method='lda'; pLSA has no priors.")
             return Topics(k, data, n_jobs=n_jobs)
-        of_documents, of_terms = (
-            _prior("doc_topic_prior", self.doc_topic_prior, k, k),
-            _prior("topic_word_prior", self.topic_word_prior, k, 1),
-        )
+        of_documents, of_terms = self._first_prior("doc_topic_prior", k, k), self._first_prior("topic_word_prior", k, 1)
         estimated = isinstance(self.doc_topic_prior, str), isinstance(self.topic_word_prior, str)
         return LatentDirichlet(k, data, (of_documents, of_terms[0]), estimated, n_jobs)
 
+    def _first_prior(self, name: str, k: int, size: int) -> Array:
+        prior = _prior(name, setting := getattr(self, name), k, size)
+        if isinstance(setting, str) and isinstance(self.start, Mapping) and name in self.start:
+            return _prior(f"start[{name!r}]", self.start[name], k, size)
+        return prior
+
+    def _given_start(self, model: Topics, data: Documents) -> Params:
+        k, start = model.n_components, {} if self.start is None else self.start
+        if isinstance(start, Mapping):
+            start = {name: value for name, value in start.items() if name not in _PRIORS}
+        given = Space({"topics": Simplex((k, data.n_terms)), "weights": Simplex(k)}).read_valid(start, "start")
+        if not given:
+            return given
+        if "topics" not in given or not np.all(weights := given.get("weights", 1 / k)):
+            raise InputError("start needs topics, and any weights with them must be above 0.")
+        if (impossible := (data.term_totals > 0) & ~given["topics"].any(axis=0)).any():
+            raise InputError(f"In start, every topic gives term {impossible.argmax()} a probability of zero.")
+        return model.started(given["topics"].T * data.n * weights, data, background=0.0)
+
+    @refusing(labels=_NO_LABELS)
     def fit(
         self,
         X: Any,
@@ -151,13 +180,8 @@ class TopicModel(Estimator):
         if data.n < 1 / MOST_TOKENS:
             raise CannotFitError(f"Every document is empty: there are {data.n:g} tokens, and so nothing to fit.")
         rules = replace(rules, own_rule=SlowGainRule(rules.tol or _SETTLED[self.method]))
-        problem, effort = Problem(model, data), Effort(settings.whole_or_auto("n_init", self.n_init, 1))
-        space = Space({"topics": Simplex((model.n_components, data.n_terms))})
-        given = space.read_valid({} if self.start is None else self.start, "start")
-        if given:
-            if (impossible := (data.term_totals > 0) & ~given["topics"].any(axis=0)).any():
-                raise InputError(f"In start, every topic gives term {impossible.argmax()} a probability of zero.")
-            given = model.started(given["topics"].T * data.n / model.n_components, data, background=0.0)
+        problem, effort = Problem(model, data), Effort(settings.starts(self.n_init))
+        given = self._given_start(model, data)
         rules, rng = self._resumable(rules, checkpoint, documents=len(data), terms=data.n_terms)
         with serial_blas(len(data.counts)):
             result = search_topics(problem, rules, effort, given, rng)
@@ -251,8 +275,9 @@ class TopicModel(Estimator):
         model, params = self._fitted.model, self._fitted.params
         if not isinstance(model, LatentDirichlet):
             raise InputError("pLSA does not say where a new document's topics come from. Use method='lda'.")
-        sizes = settings.whole("n_samples", n_samples, 1), settings.whole("length", length, 1)
-        return model.sample(params, *sizes, self._generator(random_state))
+        length = limits.count("length", length, 1)
+        n_documents = limits.count("n_samples", n_samples, length + model.n_components)
+        return model.sample(params, n_documents, length, self._generator(random_state))
 
     def bic(self) -> float:
         """For pLSA, on the data of the fit, with n the number of tokens."""
@@ -357,7 +382,7 @@ class TopicModel(Estimator):
         names, vocabulary = (_vocabulary(saved[name], terms.shape[1]) for name in ("names", "vocabulary"))
         return _Fitted(
             model, params | {"terms": model.padded(terms.T)}, names, terms.shape[1], self.get_params(deep=False),
-            vocabulary=vocabulary, n_documents=int(saved["n_documents"]),
+            vocabulary=vocabulary, n_documents=fields.whole(saved["n_documents"], "n_documents"),
             text_column=str(saved["text_column"]) if saved.get("text_column") else None,
         )  # fmt: skip
 

@@ -10,7 +10,8 @@ VERDICTS = ("degenerate", "not_converged", "saddle", "not_identified", "boundary
 
 NO_LIKELIHOOD = (
     "A variational fit has a lower bound in place of a likelihood. The bound's curvature overstates what the data say, "
-    "so there are no standard errors, intervals or information criteria. Compare fits by their bounds."
+    "so there are no standard errors, intervals or information criteria. Compare fits by their bounds. "
+    "Use a model with a likelihood, such as GaussianMixture or Mixture, for errors."
 )
 
 

@@ -26,7 +26,7 @@ def as_numbers(value: Any, setting: str) -> Array:
     """A float copy of something that the user gave."""
     try:
         return np.array(value, dtype=float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError(f"{setting} must be a number or a rectangular array of numbers.") from None
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data import fields
 from emkit.data.containers import from_columns
 from emkit.data.design import expressions
 from emkit.data.design.formulas import Formulas
@@ -72,22 +73,37 @@ class Design:
     def restored(cls, formulas: Formulas, saved: Mapping[str, Any]) -> "Design":
         terms, predictors = {}, {}
         for role, side in formulas.sides.items():
-            own, levels = saved[role], {name: tuple(levels) for name, levels in saved[role]["levels"]}
+            own, levels = (
+                saved[role],
+                {name: tuple(fields.listed(own, "levels")) for name, own in saved[role]["levels"]},
+            )
             names, labels, p = list(map(str, own["names"])), list(map(str, own["labels"])), len(own["names"])
             centres, root, spreads = (np.array(own[name], float) for name in ("centres", "root", "spreads"))
             aliases = [[range(p)[j] for j in alias] for alias in own["aliases"] if alias]
             width = sum(len(other["names"]) + 1 for other in saved.values())
-            place = range(width)[own["first"]], None if own["offset_at"] is None else range(width)[own["offset_at"]]
+            first, offset_at = [
+                None if own[at] is None else fields.whole(own[at], at, width) for at in ("first", "offset_at")
+            ]
+            if first is None or (offset_at is None) == bool(side.offsets):
+                raise ValueError("the formula and its offset differ")
             if list(levels) != list(side.uses.columns) or (len(labels), *centres.shape, *spreads.shape) != (p,) * 3:
                 raise ValueError("the formula and its predictors differ")
             if root.shape != (p, p) or not (np.isfinite(root + centres + spreads).all() and root.diagonal().all()):
                 raise ValueError("the predictors' standard form is not valid")
-            terms[role] = Terms(side, levels, names, labels, _from_json(own["learned"]))
+            terms[role] = Terms(side, levels, names, labels, _learned(own["learned"]))
             predictors[role] = Predictors(
-                names, labels, side.intercept, centres, np.triu(root), spreads, aliases, *place,
+                names, labels, side.intercept, centres, np.triu(root), spreads, aliases, first, offset_at,
                 float(own["typical_offset"]),
             )  # fmt: skip
         return cls(formulas, terms, predictors)
+
+
+def _learned(saved: Mapping[str, Any]) -> dict[str, Any]:
+    for categories in saved.get("codings", {}).values():
+        fields.listed(categories, "a coding")
+    if not all(isinstance(state, dict) for state in saved.get("transforms", {}).values()):
+        raise ValueError("what a transform learned is not valid")
+    return _from_json(saved)
 
 
 def _from_json(value: Any) -> Any:

@@ -12,7 +12,7 @@ def require_within_limits(structure: Structure, k: int, d: int) -> None:
     if structure.correlated and (d > MOST_CORRELATED_COLUMNS or k * d * d > MOST_ENTRIES):
         raise CannotFitError(
             f"{k} covariance matrices of {d:,} columns have {k * d * d:,} entries. The limits are "
-            f"{MOST_CORRELATED_COLUMNS:,} columns and {MOST_ENTRIES:,} entries; covariance_type='diag' has none."
+            f"{MOST_CORRELATED_COLUMNS:,} columns and {MOST_ENTRIES:,} entries. Use covariance_type='diag'."
         )
 
 
