@@ -14,7 +14,7 @@ import emkit as em
 from emkit.data import documents, intervals, table
 from emkit.data.design import expressions, formulas
 from emkit.data.streams import stream
-from emkit.estimators import hmm, limits, persistence, planning, selection, settings, topics
+from emkit.estimators import limits, persistence, planning, selection, settings, topics
 from emkit.families.factors.family import MOST_FACTORS
 from emkit.families.gaussian import feasibility
 from emkit.families.regression.linear import MOST_COUPLED
@@ -83,7 +83,7 @@ def test_the_page_has_the_figures_of_the_code():
     text = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = [float(cell.replace(",", "")) for cell in re.findall(r"^\|[^|]*\| ([\d,e]+) \|", text, re.MULTILINE)]
     assert stated == [
-        *(settings.MOST_COMPONENTS, hmm.MOST_STATES, limits.MOST_COLUMNS, limits.MOST_VALUES),
+        *(settings.MOST_COMPONENTS, limits.MOST_STATES, limits.MOST_COLUMNS, limits.MOST_VALUES),
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
         *(limits.MOST_PROBABILITIES, topics.MOST_TOPICS, topics.MOST_CELLS),
         *(formulas.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, formulas._LONGEST),

@@ -11,8 +11,8 @@ from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators import covariates, gaussian_shapes, planning, settings
-from emkit.estimators.component_base import ComponentEstimator
 from emkit.estimators.component_fitting import FittedComponents
+from emkit.estimators.component_results import ComponentEstimator
 from emkit.estimators.mixture_fitting import join_noise
 from emkit.estimators.observations import Observations
 from emkit.estimators.sequences import names_besides

@@ -19,6 +19,7 @@ from emkit.models.hmm.model import HiddenMarkov
 from emkit.models.hmm.recursions import Recursions
 from emkit.models.sequences import restarts_of
 from emkit.parameters import Simplex, Space
+from emkit.parameters.space import as_numbers
 
 
 @dataclass(kw_only=True)
@@ -45,7 +46,9 @@ class FittedChain(FittedComponents):
     def _initial(self, given: Any) -> Array:
         model, k = self.model, self.model.n_components
         if not isinstance(given, str):
-            shares = Space({"initial": Simplex(k)}).read_valid({"initial": given}, "this call")["initial"]
+            shares = as_numbers(given, "initial")
+            if violation := Space({"initial": Simplex(k)}).violation({"initial": shares}):
+                raise InputError(f"{violation}.")
             return shares / shares.sum()
         choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
         if choice == "auto" and self.from_one_sequence and not model.steady:

@@ -7,6 +7,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.rows import Rows
+from emkit.engine.problem import Problem
 from emkit.engine.search import Effort
 from emkit.errors import FitError
 from emkit.estimators.observations import Observations
@@ -36,5 +37,6 @@ def held_out_deviance(estimator: Any, observed: Observations, n_folds: int, seed
         if fitted.model.family.measures() != estimator._fitted.model.family.measures():
             raise FitError("A column varies only in the rows that were held out.")
         chosen = np.flatnonzero(held_out)
-        total += fold._log_likelihood_of_new(fitted.rows(observed.table, rows.weighted(held_out))[chosen])
+        tested = fitted.rows(observed.table, rows.weighted(held_out))[chosen]
+        total += fold._log_likelihood_of_new(Problem(fitted.model, tested))
     return float(-2 * total)

@@ -226,7 +226,7 @@ class Estimator(Inferences):
         estimator = cls(**known | ({"family": registry.restored(known["family"], own)} if "family" in known else {}))
         fitted = estimator._restore(saved, own)
         if saved["record"] is not None:
-            fitted.record = persistence.restore_record(saved["record"], fitted.model.space)
+            fitted.record = persistence.restore_record(saved["record"], fitted.model.space, fitted.params)
         estimator._state = fitted
         return estimator
 

@@ -13,6 +13,7 @@ from emkit.families.gaussian.structures import Structure
 from emkit.families.nested import Nested
 from emkit.families.stack import Stack
 
+MOST_STATES = 1000
 MOST_COLUMNS = 10_000_000
 MOST_VALUES = 1_000_000_000
 MOST_PROBABILITIES = 50_000_000

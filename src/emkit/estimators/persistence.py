@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from emkit.arrays import Params
 from emkit.data import fields
 from emkit.data.atomic import replacing
 from emkit.engine.stopping import StopReason
@@ -148,16 +149,16 @@ def _diagnosis(saved: Mapping[str, Any]) -> Diagnosis:
     return Diagnosis(fields.text(saved["verdict"], "the verdict", VERDICTS), reason, advice)
 
 
-def _errors(saved: Mapping[str, Any], space: Space) -> Errors:
+def _errors(saved: Mapping[str, Any], space: Space, params: Params) -> Errors:
     values, marks = (
         space.read({name: saved[part][name] for name in space.constraints}, part) for part in ("values", "on_boundary")
     )
-    if (space.flatten(values) < 1e-300).any():
-        raise InputError("a standard error is zero or negative")
+    if (space.flatten(values) <= 1e-300 * np.abs(space.flatten(params))).any():
+        raise InputError("a standard error is negative, or zero beside its estimate")
     return Errors(values, {name: own != 0 for name, own in marks.items()})
 
 
-def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
+def restore_record(saved: Mapping[str, Any], space: Space, params: Params) -> Record:
     finding, diagnosis = (None if saved[name] is None else _diagnosis(saved[name]) for name in ("finding", "diagnosis"))
     n_passes, n_starts, n_best = (fields.whole(saved[name], name) for name in ("n_passes", "n_starts", "n_best"))
     history, n = np.array(saved["history"], float).ravel(), float(saved["n"])
@@ -175,7 +176,7 @@ def restore_record(saved: Mapping[str, Any], space: Space) -> Record:
         fields.text(saved["weight_type"], "weight_type", WEIGHT_TYPES),
         fields.listed(saved["notes"], "notes", str),
         diagnosis,
-        None if saved["errors"] is None else _errors(saved["errors"], space),
+        None if saved["errors"] is None else _errors(saved["errors"], space, params),
         refusal=str(saved["refusal"]),
         why_no_errors=str(saved.get("why_no_errors", "")),
         variational=bool(saved.get("variational")),

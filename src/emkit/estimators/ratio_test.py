@@ -11,7 +11,7 @@ from emkit.data.table import Table
 from emkit.engine.search import Effort
 from emkit.errors import FitError, InferenceError, InputError
 from emkit.estimators import limits, settings
-from emkit.estimators.component_base import ComponentEstimator
+from emkit.estimators.component_results import ComponentEstimator
 from emkit.estimators.elsewhere import observe
 from emkit.estimators.observations import Observations
 from emkit.estimators.record import require_declared

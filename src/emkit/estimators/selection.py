@@ -9,7 +9,7 @@ from typing import Any
 
 from emkit.errors import InputError
 from emkit.estimators import settings, topic_contest
-from emkit.estimators.component_base import ComponentEstimator
+from emkit.estimators.component_results import ComponentEstimator
 from emkit.estimators.contest import Candidate, Contest, criterion_for
 from emkit.estimators.elsewhere import observe
 from emkit.estimators.kmeans import KMeans
