@@ -12,8 +12,37 @@ from typing import NamedTuple
 from emkit.data.files.spelling import decimal_mark, is_number, is_word
 from emkit.errors import InputError
 
+HEAD_LINES = 200
 ONE_COLUMN = "\x1f"  # A separator that no text holds.
 SEPARATORS = ("\t", ";", "|", ",", " ", ONE_COLUMN)  # Those least likely to be inside a cell come first.
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass
+class Stated:
+    """What the user said of a file. None is left to be worked out."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    skip: int | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    prose: bool = False
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
+            if len(self.separator) != 1 or self.separator in '"\r\n\0':
+                raise InputError(f"--separator takes one character, 'tab' or 'space', not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal takes '.' or ',', not {self.decimal!r}.")
+        if self.skip is not None and not 0 <= self.skip < 2**31:
+            raise InputError(f"--skip takes a number of lines, not {self.skip}.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"--encoding takes a name such as cp1252 or utf-16, not {self.encoding!r}.") from None
 
 
 @dataclass(frozen=True)
@@ -68,14 +97,15 @@ class Reading:
         return self.width <= len(row.cells) and row.extent <= self.length and not padded_title
 
     def _start(self, rows: list[Row]) -> int:
-        """The first row as wide as the table, unless a header follows it after a comment or an empty line."""
+        """The first row as wide as the table, unless it is a heading over the real header."""
         fitting = [i for i, row in enumerate(rows) if self._fits(row)] or [0]
         start = fitting[0]
         for previous, i in pairwise(fitting):
             if not (rows[previous].is_comment or self.words_in(rows[previous])):
                 break  # The data have begun.
             set_apart = rows[previous].is_comment or rows[i].above > rows[previous].through
-            if set_apart and self.words_in(rows[i]) == len(self.number_columns) > 0:
+            spans_columns = "" in rows[previous].cells[1 : self.width] and all(rows[i].cells[: self.width])
+            if (set_apart or spans_columns) and self.words_in(rows[i]) == len(self.number_columns) > 0:
                 start = i
         return start
 
@@ -101,15 +131,25 @@ class Reading:
     def has_header(self) -> bool:
         first = self.rows[0]
         numbers = [cell for j, cell in enumerate(first.cells) if j in self.number_columns and is_number(cell)]
-        if not self.number_columns or first.cells == [
-            "",
-            *map(str, range(self.width - 1)),
-        ]:  # As pandas does.
+        if first.cells == ["", *map(str, range(self.width - 1))]:  # As pandas writes.
             return True
         words = self.words_in(first)
-        if (words and numbers) or self._could_name_columns(numbers):
+        if (words and numbers) or self._could_name_columns(numbers) or self._first_row_recurs():
             raise InputError(f"Line {first.above + 1} may be names or data. Say --header or --no-header.")
-        return words > 0
+        return words > 0 or not self.number_columns
+
+    def _first_row_recurs(self) -> bool:
+        """Whether, in a table of words alone, each would-be name is also a value in its column."""
+        columns = zip(*(row.cells[: self.width] for row in self.rows), strict=False)
+        return not self.number_columns and all(first in below for first, *below in columns)
+
+    @property
+    def header_is_underlined(self) -> bool:
+        """Whether the second row is dashes, as a rule or for "no unit", in a table that has no others."""
+        if self.width < 2 or len(self.rows) < 3:
+            return False
+        dashes_only = not "".join(self.rows[1].cells).strip("-")
+        return dashes_only and not any("-" in row.cells for row in self.rows[2:])
 
     def _could_name_columns(self, numbers: list[str]) -> bool:
         """Whether these are rising whole numbers unlike the data under them, such as years or wavelengths."""
@@ -121,16 +161,10 @@ class Reading:
         return (fractional or years) and all(float(a) < float(b) for a, b in pairwise(numbers))
 
 
-def find_layout(
-    lines: list[str],
-    separator: str | None,
-    decimal: str | None,
-    skip: int | None,
-    header: bool | None,
-    prose: bool = False,
-) -> Layout:
-    """Work out whatever was left as None."""
-    candidates = [separator] if separator else [s for s in SEPARATORS if s != decimal and not (prose and s == " ")]
+def find_layout(lines: list[str], stated: Stated) -> Layout:
+    separator, decimal, skip, header = stated.separator, stated.decimal, stated.skip, stated.header
+    unlikely = (decimal, " ") if stated.prose else (decimal,)
+    candidates = [separator] if separator else [s for s in SEPARATORS if s not in unlikely]
     reading = max((Reading(lines, s, skip) for s in candidates), key=lambda reading: reading.merit)
     if not reading.rows:
         raise InputError("There are no rows" + (f" after --skip {skip}." if skip else "."))
@@ -149,7 +183,8 @@ def find_layout(
     given = [*first.cells, *[""] * width][:width]
     names = [(name or f"unnamed{j}") if header else f"column{j}" for j, name in enumerate(given, 1)]
     decimal = decimal or decimal_mark(cells, reading.separator)
-    return Layout(reading.separator, decimal, names, first.through if header else first.above)
+    lines_above = reading.rows[reading.header_is_underlined].through if header else first.above
+    return Layout(reading.separator, decimal, names, lines_above)
 
 
 def _split(lines: list[str], separator: str, skip: int) -> list[Row]:
@@ -162,3 +197,16 @@ def _split(lines: list[str], separator: str, skip: int) -> list[Row]:
         rows.append(Row(above, skip + reader.line_num, [cell.strip() for cell in cells]))
         above = rows[-1].through
     return [row for row in rows if any(row.cells)]
+
+
+def made_unique(names: list[str]) -> list[str]:
+    """Number the repeats of a name: x, x_2, x_3."""
+    given = set(names)
+    unique: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in unique or (number > 1 and candidate in given):
+            number += 1
+            candidate = f"{name}_{number}"
+        unique[candidate] = None
+    return list(unique)
