@@ -13,7 +13,8 @@ from scipy import sparse
 import emkit as em
 from emkit.data import documents, intervals, table
 from emkit.data.design import expressions, formulas
-from emkit.data.streams import stream
+from emkit.data.files import workbook
+from emkit.data.streams import groups
 from emkit.estimators import limits, persistence, planning, selection, settings, topics
 from emkit.families.factors.family import MOST_FACTORS
 from emkit.families.gaussian import feasibility
@@ -87,7 +88,8 @@ def test_the_page_has_the_figures_of_the_code():
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
         *(limits.MOST_PROBABILITIES, topics.MOST_TOPICS, topics.MOST_CELLS),
         *(formulas.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, formulas._LONGEST),
-        *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, stream.LONGEST_GROUP),
+        *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
+        *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),
         *(settings.MOST_STARTS, selection.MOST_CANDIDATES, MOST_PARAMETERS),
         *(limits.MOST_RESAMPLES, limits.MOST_HORIZON, limits.MOST_RESULTS),
         *(persistence.LARGEST_FILE, persistence.DEEPEST),
