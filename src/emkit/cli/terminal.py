@@ -67,7 +67,9 @@ def reporting() -> Iterator[Terminal]:
     try:
         with (
             warnings.catch_warnings(),
-            on_compilation(lambda: terminal.say("Compiling for this machine. This happens once.")),
+            on_compilation(
+                lambda: terminal.say("Compiling for this machine. This happens once, if there is a writable cache.")
+            ),
         ):
             warnings.showwarning = lambda message, *_, **__: terminal.say(f"Warning: {message}")
             yield terminal

@@ -17,6 +17,8 @@ _PATIENCE = 25
 
 
 class StopReason(StrEnum):
+    """Why the iterations ended. Each equals its name in lower case."""
+
     CONVERGED = "converged"
     MAX_ITER = "max_iter"
     CALLBACK = "callback"

@@ -198,15 +198,18 @@ class BayesianGaussianMixture(GaussianMixture):
 
     @property
     def weight_concentration_(self) -> Any:
+        """The parameters of the weights' posterior, as in scikit-learn."""
         posterior = self._fitted.model.weights.posterior(self._fitted.params["counts"])
         return tuple(posterior.T) if posterior.ndim == 2 else posterior
 
     @property
     def mean_precision_(self) -> Array:
+        """The number of rows that each mean's posterior is worth."""
         return self._fitted.model.shrinkages(self._fitted.params)
 
     @property
     def degrees_of_freedom_(self) -> Any:
+        """Of the precisions' posterior."""
         dof = self._fitted.model.dof(self._fitted.params)
         return float(dof[0]) if self._fitted.model.tied else dof
 

@@ -139,10 +139,12 @@ class Estimator(Inferences):
 
     @property
     def params_(self) -> Params:
+        """A dict of the estimates, in the shapes that `start` and `fixed` take."""
         return self._public(self._fitted.params)
 
     @property
     def n_parameters_(self) -> int:
+        """The number of free parameters, as AIC and BIC count them."""
         return self._size
 
     @property
@@ -170,14 +172,17 @@ class Estimator(Inferences):
 
     @property
     def stop_reason_(self) -> StopReason:
+        """Why the final run ended."""
         return self._record.stop_reason
 
     @property
     def converged_(self) -> bool:
+        """Whether the iterations reached their limit. `diagnose` says what kind of point that is."""
         return self._record.stop_reason is StopReason.CONVERGED
 
     @property
     def n_iter_(self) -> int:
+        """The iterations of the final run."""
         return len(self._record.history) - 1
 
     @property

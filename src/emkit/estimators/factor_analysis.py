@@ -282,9 +282,11 @@ class FactorAnalysis(MixtureCore):
         return table.add_prefix("factor ").assign(uniqueness=params["noise_variances"][0] / variances)
 
     def get_covariance(self) -> Array:
+        """The covariance of the columns that the model implies."""
         return factor_shapes.covariances(self.params_)
 
     def get_precision(self) -> Array:
+        """The inverse of `get_covariance()`."""
         kept = factor_shapes.covariances(self._fitted.params)
         return self._fitted.layout.redundancy.placed(np.linalg.inv(kept), 0.0)[0]
 
@@ -295,10 +297,12 @@ class FactorAnalysis(MixtureCore):
 
     @property
     def components_(self) -> Array:
+        """Factors x columns: the loadings, as scikit-learn has them."""
         return self.loadings_.T
 
     @property
     def noise_variance_(self) -> Array:
+        """Each column's variance that the factors leave unexplained."""
         return self.params_["noise_variances"]
 
     @property
@@ -307,4 +311,5 @@ class FactorAnalysis(MixtureCore):
 
     @property
     def loglike_(self) -> list[float]:
+        """As in scikit-learn: the log-likelihood along the final run."""
         return self.history_[1:].tolist()

@@ -206,6 +206,7 @@ class GaussianMixture(MixtureEstimator):
 
     @property
     def means_(self) -> Array:
+        """Components x columns."""
         return self._fitted.layout.redundancy.restore(self._fitted.params["means"]).copy()
 
     @property
@@ -223,10 +224,12 @@ class GaussianMixture(MixtureEstimator):
 
     @property
     def precisions_cholesky_(self) -> Array:
+        """As in scikit-learn: U, such that U @ U.T is a precision."""
         return self._as_scikit(shapes.precision_roots(self._covariances))
 
     @property
     def precisions_(self) -> Array:
+        """The inverse covariances, shaped like `covariances_`."""
         roots = shapes.precision_roots(self._covariances)
         return self._as_scikit(roots @ roots.mT if roots.ndim == 3 else roots**2)
 
@@ -243,6 +246,7 @@ class GaussianMixture(MixtureEstimator):
 
     @property
     def lower_bound_(self) -> float:
+        """As in scikit-learn: the objective per row before the last iteration."""
         return float(self._record.history[-2:][0] / self._record.n)
 
     def _distribution(self) -> tuple[Params, list[Any]]:

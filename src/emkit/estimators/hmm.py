@@ -120,6 +120,7 @@ class HMM(ChainCore):
 
     @property
     def initial_(self) -> Array:
+        """The probabilities of the first state."""
         return self.params_["initial"]
 
     @property
@@ -129,6 +130,7 @@ class HMM(ChainCore):
 
     @property
     def stationary_distribution_(self) -> Array:
+        """The share of the steps that each state takes in the long run."""
         return stationary(self._fitted.params["transition"])
 
     @property

@@ -216,6 +216,7 @@ class KMeans(Estimator):
 
     @property
     def cluster_centers_(self) -> Array:
+        """Clusters x columns."""
         return self._fitted.params["means"].copy()
 
     @property
@@ -225,6 +226,7 @@ class KMeans(Estimator):
 
     @property
     def labels_(self) -> Array:
+        """The cluster of each row of the fit."""
         if self._fitted.labels is None:
             raise NoFitError("A saved or streamed fit does not hold the labels of its data. Use predict.")
         return self._fitted.labels

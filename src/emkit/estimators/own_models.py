@@ -43,17 +43,23 @@ class Fit(Inferences):
         self.history: Array = result.history.copy()
         """The objective at the start and after each iteration."""
         self.stop_reason: StopReason = result.stop_reason
+        """Why the final run ended."""
         self.converged: bool = result.converged
+        """Whether the iterations reached their limit."""
         self.n_iter: int = len(result.history) - 1
+        """The iterations of the final run."""
         self.n_passes: int = n_passes
         """Calls of the E-step, including those of the search."""
         self.n_parameters: int = problem.space.size
+        """The number of free parameters."""
         self.n_starts: int = result.n_starts
+        """How many starts and moves were tried."""
         self.n_best: int = result.n_best
         """How many of the `n_starts` runs reached this optimum."""
 
     @property
     def log_likelihood(self) -> float:
+        """At `params`, without any prior."""
         if self.model.variational:
             raise NoFitError("A variational fit has a lower_bound, and no log-likelihood.")
         return self._result.state.log_likelihood
@@ -69,6 +75,7 @@ class Fit(Inferences):
 
     @property
     def params(self) -> Params:
+        """A dict of the estimates."""
         return self._public(self._result.state.params)
 
     @property

@@ -30,8 +30,11 @@ class Selection:
         ranked = sorted(candidates, key=lambda c: (bool(c.left_out), c.figures.get(criterion, math.inf)))
         self.criterion = criterion
         self.best_estimator_: Any = ranked[0].estimator
+        """The chosen fit."""
         self.best_params_: dict[str, Any] = ranked[0].changes
+        """Its settings from the grid."""
         self.best_score_: float = ranked[0].figures[criterion]
+        """Its criterion."""
         self.rows_ = [
             {**c.changes, **{name: c.figures.get(name, math.nan) for name in ranked[0].figures}, "left_out": c.left_out}
             for c in ranked
@@ -56,6 +59,7 @@ class Selection:
         return [names, *cells]
 
     def to_text(self, most: int) -> str:
+        """The table of the `most` best candidates."""
         n_out = sum(bool(row["left_out"]) for row in self.rows_)
         head = f"The best of {len(self.rows_)} candidates by {self.criterion.upper()}" + f" ({n_out} left out)" * (
             n_out > 0

@@ -318,10 +318,12 @@ class TopicModel(Estimator):
 
     @property
     def doc_topic_prior_(self) -> Array:
+        """For each topic, as it was given or estimated."""
         return self._fitted.model.document_prior(self._fitted.params)
 
     @property
     def topic_word_prior_(self) -> float:
+        """As it was given or estimated."""
         return self._fitted.model.term_prior(self._fitted.params)
 
     @property

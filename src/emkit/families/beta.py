@@ -11,6 +11,8 @@ from emkit.parameters import Constraint, Positive
 
 
 class Beta(ExponentialFamily):
+    """With mean alpha / (alpha + beta)."""
+
     name, censorable = "beta", True
     support, limits = "numbers strictly between 0 and 1", (0.0, 1.0)
 

@@ -45,6 +45,8 @@ class Counts(Univariate):
 
 
 class Poisson(Counts, ExponentialFamily):
+    """With `rates` as its means."""
+
     name = "poisson"
 
     def constraints(self) -> dict[str, Constraint]:

@@ -97,6 +97,8 @@ class Exponential(Amounts, ExponentialFamily):
 
 
 class Gamma(Amounts, ExponentialFamily):
+    """With mean shape x scale."""
+
     name = "gamma"
 
     def constraints(self) -> dict[str, Constraint]:
@@ -154,6 +156,8 @@ def _inverse_digamma(y: Array) -> Array:
 
 
 class Weibull(Amounts):
+    """With survival function exp(-(x / scale) ** shape)."""
+
     name = "weibull"
 
     def constraints(self) -> dict[str, Constraint]:
