@@ -1,6 +1,7 @@
 """The explorer's server. It listens on loopback alone, and serves three files and two questions."""
 
 import json
+import gc
 import logging
 from collections.abc import Callable
 from dataclasses import asdict
@@ -104,4 +105,5 @@ def server(sample: Sample, port: int = 0) -> BaseWSGIServer:
     for action in ("first", "e"):  # So that the first click does not wait for a kernel.
         start = answer(sample, {"rules": asdict(Rules()), "action": "first"})["position"]
         answer(sample, {"rules": asdict(Rules()), "action": action, "position": plain(start)})
+    gc.freeze()  # A full collection would walk through all the libraries, and hold up a click.
     return make_server("127.0.0.1", port, application(sample), threaded=True)
