@@ -1,5 +1,6 @@
 """The whole run of the command, against a script that does the same."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -23,6 +24,8 @@ def _run(*arguments, **variables):
 
 
 def main():
+    compileall.compile_dir(HERE.parent / "src", quiet=1)  # As pip does, for emkit and for its peers.
+
     def rows():
         with tempfile.TemporaryDirectory() as folder:
             faithful, large = HERE.parent / "examples" / "faithful.csv", Path(folder, "large.csv")

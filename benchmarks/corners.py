@@ -75,7 +75,7 @@ def calls(name, n):
     model, X = model_and_data(name, n)
     times = {"fit": once(lambda: model.set_params(random_state=0).fit(X))}
     if name not in ("bayesian", "kmeans", "topics") and model._record.finding is None:
-        times["standard_errors"] = once(model.summary)
+        times["standard_errors"] = once(model.standard_errors)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
         arguments = {"sample": X if name == "experts" else n // (10 if name == "topics" else 1), "save": path}

@@ -53,3 +53,19 @@ def test_densities_counts_and_copies(structure, tmp_path):
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(em.InputError, match=message):
         em.GaussianMixture(2, covariance_type="factor", **settings).fit(marks())
+
+
+def test_few_columns_take_the_same_steps_by_way_of_the_moments(monkeypatch):
+    rng = np.random.default_rng(5)
+    X = (
+        1e4
+        + rng.normal(size=(400, 2)) @ rng.normal(size=(2, 7))
+        + rng.normal(size=(400, 7))
+        + 4 * (np.arange(400) % 2)[:, None]
+    )
+    model = em.GaussianMixture(
+        2, covariance_type="factor", n_factors=2, start=np.arange(400) % 2, max_iter=8, tol=0, accelerate=False
+    )
+    quick = model.fit(X).history_
+    monkeypatch.setattr("emkit.families.factors.family._FEW_COLUMNS", 1)
+    np.testing.assert_allclose(quick, model.fit(X).history_, rtol=1e-11)

@@ -1,5 +1,6 @@
 """The commands and their options. The work is imported only once there is some, so that --help is quick."""
 
+import gc
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
@@ -211,4 +212,9 @@ def explore(
 
 
 def main() -> None:
-    app(prog_name="emkit")
+    # Collections during the imports and at exit would take a fifth of a small fit, and find nothing.
+    gc.set_threshold(100_000)
+    try:
+        app(prog_name="emkit")
+    finally:
+        gc.freeze()

@@ -121,7 +121,8 @@ def lay_out(
         raise InputError("truncation is for one column of a continuous family.")
     rows = _annotated(schema.encode(table), observed.rows)
     columns = describe_columns(rows, [table.keys[j] for j in schema.positions])
-    columns = [_detailed(column, schema.sources[j], families[j], rows, j, limits) for j, column in enumerate(columns)]
+    counted = [own for family, sources in blocks for own in [binomials(family)] * len(sources)]
+    columns = [_detailed(column, schema.sources[j], counted[j], rows, j, limits) for j, column in enumerate(columns)]
 
     # Only a family with a location and a covariance is made singular by a column that follows from others.
     at_risk = [family.name in ("gaussian", "t") and not getattr(family, "ridge", 0) for family in families]
@@ -144,12 +145,12 @@ def lay_out(
     return Layout(schema, redundancy, [columns[j] for j in redundancy.kept], whole), rows.of_columns(redundancy.kept)
 
 
-def _detailed(column: Column, source: Source, family: Any, rows: Rows, j: int, limits: Any) -> Column:
+def _detailed(column: Column, source: Source, its_binomials: list[Any], rows: Rows, j: int, limits: Any) -> Column:
     trials = 1.0
     if source.trials_at is not None and rows.trials is not None:
         trials = float(np.nanmedian(rows.trials[:, j]))
-    elif own := binomials(family):
-        trials = float(own[0].trials or 1)
+    elif its_binomials:
+        trials = float(its_binomials[0].trials or 1)
     if (source.levels, trials, limits) == ((), 1.0, None):
         return column
     return replace(

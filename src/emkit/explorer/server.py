@@ -1,7 +1,7 @@
 """The explorer's server. It listens on loopback alone, and serves three files and two questions."""
 
-import json
 import gc
+import json
 import logging
 from collections.abc import Callable
 from dataclasses import asdict

@@ -10,8 +10,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
+from emkit.data.threads import serial_blas
 from emkit.engine.search.partitions import leading_axes
 from emkit.families.factors import Factors
+from emkit.families.factors.posterior import Posterior
 from emkit.models.mixture import Mixture, MixtureStats
 
 _MOST_CONDENSED_COLUMNS = 1500
@@ -89,8 +91,17 @@ class FactorModel(Mixture):
 
     def scores(self, params: Params, data: Rows) -> Array:
         """Rows x factors: their means given the rows."""
+        (analyser,), scores = self.family.analysers(params), np.empty((len(data), self.family.n_factors))
+        # Near the origin no digits are lost if the mean is taken off afterwards, which saves a copy of the rows.
+        direct = not data.gaps and bool((analyser.mean**2 < 1e6 * analyser.noise).all())
+        regression = analyser.for_whole_rows[1]
 
-        def of_batch(batch: Rows, _: slice) -> list[Array]:
-            return [posterior.factors for posterior in self.family.posteriors(params, batch)]
+        def fill(batch: Rows, place: slice) -> None:
+            if direct:
+                np.subtract(batch.numbers @ regression, analyser.mean @ regression, out=scores[place])
+            else:
+                scores[place] = Posterior(analyser, batch).factors
 
-        return np.concatenate(add_up(of_batch, data, self.work_per_row, self.n_jobs))
+        with serial_blas(data.values.size):
+            add_up(fill, data, 2 * data.values.shape[1] if direct else self.work_per_row, self.n_jobs)
+        return scores

@@ -14,9 +14,10 @@ from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
 from emkit.families.factors import loadings as rotations
-from emkit.families.factors.posterior import Analyser, Posterior, Sums
-from emkit.families.family import Collapse, Family
-from emkit.families.gaussian import Structure, degeneracy
+from emkit.families.factors.posterior import Analyser, Maps, Posterior, Sums
+from emkit.families.family import Collapse, Expectation, Family
+from emkit.families.gaussian import Gaussian, Structure, degeneracy
+from emkit.families.gaussian.moments import matrices
 from emkit.parameters import Constraint, Positive, Shared
 
 NOISES = ("diagonal", "shared", "isotropic")
@@ -24,6 +25,7 @@ LEAST_NOISE = 1e-6
 """Of a column's variance. A noise variance at this floor stands for zero: a Heywood case."""
 
 MOST_FACTORS = 500
+_FEW_COLUMNS = 60
 
 
 def most_factors(d: int, noise: str) -> int:
@@ -31,9 +33,9 @@ def most_factors(d: int, noise: str) -> int:
     return d - 1 if noise == "isotropic" else int(d + (1 - np.sqrt(1 + 8 * d)) / 2)
 
 
-def _times(matrices: Array, vectors: Array) -> Array:
+def _times(maps: Array, vectors: Array) -> Array:
     """Components x (columns or 1) x m x m, times components x columns x m."""
-    return vectors @ matrices[:, 0] if matrices.shape[1] == 1 else (matrices @ vectors[..., None])[..., 0]
+    return vectors @ maps[:, 0] if maps.shape[1] == 1 else (maps @ vectors[..., None])[..., 0]
 
 
 class Factors(Family):
@@ -76,7 +78,7 @@ class Factors(Family):
         # An isotropic noise may be far below the largest columns, if the factors take those up.
         spreads = np.array([column.spread or 1.0 for column in self.columns])
         floors = LEAST_NOISE * (np.array([max(spreads.min(), 1e-6 * spreads.max())]) if isotropic else spreads) ** 2
-        self.floors = np.broadcast_to(floors, d)
+        self.floors, self._gaussian = np.broadcast_to(floors, d), Gaussian("full").bound(k, self.columns[:_FEW_COLUMNS])
         noise = Positive((1 if self.noise == "shared" else k, len(floors)), floor=floors)
         return {
             "means": rotations.Unfixable((k, d)),
@@ -97,11 +99,30 @@ class Factors(Family):
     def _analysers(self, params: Params) -> list[Analyser]:
         return [Analyser(*own) for own in zip(*(params[name] for name in self.parameters), strict=True)]
 
+    def analysers(self, params: Params) -> list[Analyser]:
+        return self.prepared(params, self._analysers)
+
     def posteriors(self, params: Params, rows: Rows) -> Iterator[Posterior]:
-        return (Posterior(analyser, rows) for analyser in self.prepared(params, self._analysers))
+        return (Posterior(analyser, rows) for analyser in self.analysers(params))
 
     def log_density(self, params: Params, rows: Rows) -> Array:
         return np.array([posterior.log_densities() for posterior in self.posteriors(params, rows)])
+
+    def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        """With few columns, the Gaussian's kernel is far quicker, and all our sums follow from its moments."""
+        if not rows.complete or not 1 < len(self.columns) <= _FEW_COLUMNS:
+            return None
+        loadings, noise = params["loadings"], matrices(params["noise_variances"])
+        whole = {"means": params["means"], "covariances": loadings @ loadings.mT + noise}
+        of_gaussian = self._gaussian.expectation(whole, log_weights, hard, rows)
+        origin, maps = self._origin(params), Maps.of(self.analysers(params))
+
+        def expect(batch: Rows) -> tuple[float, Array, Any]:
+            assert of_gaussian is not None
+            log_likelihood, counts, moments = of_gaussian(batch)
+            return log_likelihood, counts, (origin, tuple(maps.sums(moments)))
+
+        return expect
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
         """The origin, and the `Sums` with the components along a first axis."""
@@ -111,10 +132,13 @@ class Factors(Family):
                 return Posterior(analyser, rows[at]).sums(own[at])
             return Posterior(analyser, rows).sums(own)
 
-        return self.gathered(params, list(map(sums, self.prepared(params, self._analysers), shares)))
+        return self.gathered(params, list(map(sums, self.analysers(params), shares)))
 
     def gathered(self, params: Params, sums: list[Sums]) -> Any:
-        return _Origin({name: params[name] for name in self.parameters}), tuple(map(np.array, zip(*sums, strict=True)))
+        return self._origin(params), tuple(map(np.array, zip(*sums, strict=True)))
+
+    def _origin(self, params: Params) -> "_Origin":
+        return _Origin({name: params[name] for name in self.parameters})
 
     def hides_more(self, rows: Rows) -> bool:
         return True

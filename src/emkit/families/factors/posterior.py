@@ -1,6 +1,6 @@
 """The factors of some rows, given their observed cells, under one factor analyser.
 
-Nothing here is columns x columns.
+Only `Maps` is columns x columns.
 """
 
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.rows import Rows
+from emkit.families.gaussian.moments import Moments
 
 
 class Sums(NamedTuple):
@@ -102,3 +103,36 @@ class Posterior:
         uncertainty = np.zeros(products.shape)
         uncertainty[:, :q, :q] = spreads
         return Sums(products, uncertainty, self.residuals.T @ weighted, shares @ self._squares, latent)
+
+
+class Maps(NamedTuple):
+    """For whole rows, u and the residuals are linear in the deviations followed by a 1. Components come first."""
+
+    to_u: Array
+    to_residuals: Array
+    uncertainty: Array
+
+    @classmethod
+    def of(cls, analysers: list[Analyser]) -> "Maps":
+        k, (d, q) = len(analysers), analysers[0].loadings.shape
+        maps = cls(np.zeros((k, d + 1, q + 1)), np.zeros((k, d + 1, d)), np.zeros((k, q + 1, q + 1)))
+        for c, analyser in enumerate(analysers):
+            maps.uncertainty[c, :q, :q], maps.to_u[c, :d, :q], _ = analyser.for_whole_rows
+            maps.to_residuals[c, :d] = np.eye(d) - maps.to_u[c, :d, :q] @ analyser.loadings.T
+        maps.to_u[:, d, q] = 1
+        return maps
+
+    def sums(self, moments: Moments) -> Sums:
+        k, d = moments.sums.shape
+        squares = np.empty((k, d + 1, d + 1))
+        squares[:, :d, :d], squares[:, d, d] = moments.squares, moments.weights
+        squares[:, d, :d] = squares[:, :d, d] = moments.sums
+        products, uncertainty = self.to_u.mT @ squares @ self.to_u, self.uncertainty * moments.weights[:, None, None]
+        residuals = self.to_residuals.mT @ squares
+        return Sums(
+            products[:, None],
+            uncertainty[:, None],
+            residuals @ self.to_u,
+            np.vecdot(residuals, self.to_residuals.mT),
+            products + uncertainty,
+        )
