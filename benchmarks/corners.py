@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -71,10 +72,10 @@ def calls(name, n):
         return time.perf_counter() - start
 
     small, some = model_and_data(name, 700)
-    small.set_params(random_state=0, n_init=1).fit(some).summary()  # Loads the code.
+    small.set_params(random_state=0).fit(some).summary()  # Loads the code.
     model, X = model_and_data(name, n)
     times = {"fit": once(lambda: model.set_params(random_state=0).fit(X))}
-    if name not in ("bayesian", "kmeans", "topics") and model._record.finding is None:
+    with suppress(em.InferenceError):  # Not every fit has them.
         times["standard_errors"] = once(model.standard_errors)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
