@@ -141,7 +141,7 @@ def from_dask(n=20_000_000):
         sizes = (f"{size / 1e3:.1f} kB" for size in (sent, received))
         return n_parts, duration(step), f"{step / threaded:.2f}x", duration(idle), *sizes, "same" if same else "DIFFERS"
 
-    header = ["partitions", "a step", "over two threads", "a step with no work", "out, per partition", "back"]
+    header = ["partitions", "a step", "over two threads", "a step with no work", "out, per task", "back"]
     print_table(f"{shape(n, D, K)} on two Dask workers", [*header, "with a worker killed"], map(row, (4, 20, 100)))
 
 

@@ -47,6 +47,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __sizeof__(self) -> int:
+        """Dask decides by this when to spill a partition, and whether it is worth moving."""
+        return sum(value.nbytes for value in vars(self).values() if isinstance(value, np.ndarray))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is kept for the next pass, whose views would each become a copy."""
+        return {name: value for name, value in vars(self).items() if name != "kept"} | {"_derived": {}}
+
     def __getitem__(self, which: slice | Array) -> "Rows":
         weights, labels, upper, trials = (_part(a, which) for a in (self.weights, self.labels, self.upper, self.trials))
         return Rows(

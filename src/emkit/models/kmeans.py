@@ -37,7 +37,7 @@ class Lloyd(PartitionedModel):
     def __init__(self, k: int, d: int, fixed: Mapping[str, Any] | None = None, n_jobs: int | None = None) -> None:
         self.n_components, self.d, self.n_jobs = k, d, n_jobs
         self.space = Space({"means": Real((k, d))}).holding(fixed)
-        self.parameters, self._work_per_row = self.space.constraints, k * (6 + d) + 30 * d + 30
+        self.parameters, self.work_per_row = self.space.constraints, k * (6 + d) + 30 * d + 30
 
     def inertia(self, objective: Array, n: float) -> Array:
         return np.exp(objective / (-n * self.d / 2)) - 1e-300
@@ -49,7 +49,7 @@ class Lloyd(PartitionedModel):
         def fill(batch: Rows, place: slice) -> float:
             return centres.nearest(batch.numbers, labels[place], distances[place])
 
-        return labels if math.isfinite(add_up(fill, data, self._work_per_row, self.n_jobs)) else None
+        return labels if math.isfinite(add_up(fill, data, self.work_per_row, self.n_jobs)) else None
 
     def distances(self, params: Params, data: Rows) -> Array:
         """Squared, rows x centres."""
@@ -58,7 +58,7 @@ class Lloyd(PartitionedModel):
         def fill(batch: Rows, place: slice) -> None:
             all_distances(batch.numbers, params["means"], result[place])
 
-        add_up(fill, data, self._work_per_row, self.n_jobs)
+        add_up(fill, data, self.work_per_row, self.n_jobs)
         return result
 
     def sums(self, params: Params, data: Rows) -> LloydStats:
@@ -67,7 +67,7 @@ class Lloyd(PartitionedModel):
         def of_batch(batch: Rows, _: slice) -> tuple[float, Array, Array]:
             return centres.lloyd(batch.numbers, NO_WEIGHTS if batch.weights is None else batch.weights)
 
-        return LloydStats(*add_up(of_batch, data, self._work_per_row, self.n_jobs))
+        return LloydStats(*add_up(of_batch, data, self.work_per_row, self.n_jobs))
 
     def with_objective(self, stats: LloydStats, n: float) -> tuple[LloydStats, float]:
         return stats, -n * self.d / 2 * math.log(stats.inertia + 1e-300)
@@ -98,7 +98,7 @@ class Lloyd(PartitionedModel):
         return data.n
 
     def work_per_pass(self, data: Rows) -> float:
-        return len(data) * self._work_per_row
+        return len(data) * self.work_per_row
 
     def features(self, data: Rows) -> tuple[Array, Array]:
         return data.numbers, data.weight_of_each

@@ -1,7 +1,9 @@
 """A list of things too large to hold at once, which are made when they are needed: here, or by Dask."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
+from itertools import pairwise
 from typing import Any, Self
 
 from emkit.data.batches import add, add_in_order
@@ -9,6 +11,8 @@ from emkit.data.threads import thread_count
 from emkit.errors import InferenceError
 
 _FAN_IN = 64
+_TASK_WORK = 8e8  # Multiplications, about 40 ms. Dask's scheduler spends about 1 ms on a task.
+_LEAST_TASKS = 10
 
 
 def _applied(function: Callable[..., Any], make: Callable[[], Any], *arguments: Any) -> Any:
@@ -33,8 +37,8 @@ class Parts:
             [partial(_applied, function, *own) for own in zip(self.items, *per_part, strict=True)], self.most_threads
         )
 
-    def kept(self) -> Self:
-        """For many passes."""
+    def kept(self, work: Sequence[float]) -> "Parts":
+        """For many passes, each with that many multiplications for each part."""
         return self
 
     def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
@@ -77,10 +81,13 @@ class DaskParts(Parts):
             ]
         )
 
-    def kept(self) -> Self:
+    def kept(self, work: Sequence[float]) -> Parts:
         """On the workers, which remember how each was made, and so can make it again if one of them dies."""
-        client = _client()
-        return self if client is None else _KeptParts(client.compute(self.items))  # type: ignore[return-value]
+        from dask import delayed
+
+        bundle, client = delayed(_bundle, pure=False, name=_name()), _client()
+        bundles = [bundle(*self.items[first:end]) for first, end in _runs(work)]
+        return _Bundles(bundles) if client is None else _KeptBundles(client.compute(bundles))
 
     def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
         from dask import compute
@@ -88,7 +95,33 @@ class DaskParts(Parts):
         return _sum(*compute(*self.then(function).items))
 
 
-class _KeptParts(Parts):
+def _runs(work: Sequence[float]) -> list[tuple[int, int]]:
+    """Neighbours that share a task. They depend on the data alone, so the sum has the same bits on any cluster."""
+    limit, firsts, load = min(sum(work) / _LEAST_TASKS, _TASK_WORK), [], math.inf
+    for i, own in enumerate(work):
+        if load + own / 2 > limit:
+            firsts.append(i)
+            load = 0
+        load += own
+    return list(pairwise([*firsts, len(work)]))
+
+
+def _bundle(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _sum_over(function: Callable[[Any], Any], bundle: Sequence[Any]) -> Any:
+    return reduce(add, map(function, bundle))
+
+
+class _Bundles(DaskParts):
+    """Each item is several parts."""
+
+    def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
+        return super().add_up(partial(_sum_over, function))
+
+
+class _KeptBundles(Parts):
     """The items are futures. A pass sends the function, with the parameters in it, and gets back the statistics."""
 
     def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
@@ -97,7 +130,7 @@ class _KeptParts(Parts):
             raise InferenceError(
                 "The rows were on a Dask cluster whose client has been closed. Give them again, with attach(X)."
             )
-        sums = client.map(function, self.items, key="emkit-pass", pure=False)
+        sums = client.map(partial(_sum_over, function), self.items, key="emkit-pass", pure=False)
         while len(sums) > _FAN_IN:
             sums = [
                 client.submit(_sum, *sums[first : first + _FAN_IN], pure=False)

@@ -61,8 +61,8 @@ class Stream:
     def n_rows(self) -> int:
         return sum(self.sizes)
 
-    def encoded(self, function: Callable[[Chunk], Any]) -> Parts:
-        return self.parts.then(function).kept()
+    def encoded(self, function: Callable[[Chunk], Any], work_per_row: float) -> Parts:
+        return self.parts.then(function).kept([work_per_row * size for size in self.sizes])
 
 
 def _chosen(names: list[str] | None, wanted: Collection[str] | None, by_name: Mapping[str, str]) -> list[str] | None:

@@ -81,7 +81,7 @@ class _Streamed:
 
     def bound(self, fitted: Any) -> "_StreamedPasses":
         light = for_parts(fitted)
-        parts = self.stream.encoded(partial(_rows, light, self.unit, self.frequencies))
+        parts = self.stream.encoded(partial(_rows, light, self.unit, self.frequencies), light.model.work_per_row)
         return _StreamedPasses(light.model, parts, self.n, self.n_rows, fitted.model.n_jobs)
 
 

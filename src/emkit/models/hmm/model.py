@@ -127,8 +127,12 @@ class HiddenMarkov(PartitionedModel):
     def n_observations(self, data: Rows) -> float:
         return data.n
 
+    @property
+    def work_per_row(self) -> float:
+        return self.family.work_per_row + self.n_components * (100 + 4 * self.n_components)
+
     def work_per_pass(self, data: Rows) -> float:
-        return len(data) * (self.family.work_per_row + self.n_components * (100 + 4 * self.n_components))
+        return len(data) * self.work_per_row
 
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         importance = np.full(self.n_components, self.n_components**-0.5)
