@@ -17,6 +17,23 @@ from emkit.families.factors.posterior import Posterior
 from emkit.models.mixture import Mixture, MixtureStats
 
 _MOST_CONDENSED_COLUMNS = 1500
+_MOST_SCORED_COLUMNS = 60
+_SCORING_STEPS = 30
+
+
+def _scored(covariance: Array, guess: Array, q: int) -> Array:
+    """The noise at which Fisher scoring settles, with the loadings at their best. If it does not soon, the guess."""
+    noise, ridge = guess, 1e-6 * np.eye(len(guess))
+    for _ in range(_SCORING_STEPS if q < len(guess) else 0):
+        scale = noise**-0.5
+        values, axes = np.linalg.eigh(covariance * scale * scale[:, None])
+        values, axes = values[:-q], axes[:, :-q]  # Those that the factors leave.
+        step = np.linalg.solve((axes @ axes.T) ** 2 + ridge, axes**2 @ (values - 1))
+        longest = np.abs(step).max()
+        noise = noise * np.exp(step / max(longest, 1))
+        if longest < 1e-9:
+            return noise
+    return guess
 
 
 class FactorModel(Mixture):
@@ -78,6 +95,8 @@ class FactorModel(Mixture):
         elif len(rows) >= 2 * d and d <= 300:
             standard = deviations / np.sqrt(variances)
             noise = variances * (1 - q / (2 * d)) / np.linalg.inv(standard.T @ standard + 1e-3 * np.eye(d)).diagonal()
+            if d <= _MOST_SCORED_COLUMNS and not data.gaps:
+                noise = _scored(deviations.T @ deviations, noise, q)
         sizes, axes = leading_axes(deviations / np.sqrt(noise), q)
         loadings = self.provisional["loadings"][0] / 10
         loadings[:, : len(sizes)] = (
