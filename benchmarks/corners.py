@@ -2,13 +2,13 @@
 
 import tempfile
 import time
+import tracemalloc
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from harness import best_time, duration, isolated, print_table
 from inputs import clusters
-from memory import peak_during
 
 SIZES = (700, 300_000)
 CALLS = ["fit", "predict", "predict_proba", "transform", "score", "sample", "impute", "standard_errors", "save", "load"]
@@ -88,45 +88,30 @@ def calls(name, n):
 
 
 def growth(name, dimension):
-    """The time and the extra memory of five steps, at one size and at ten times that."""
-    found = []
-    for factor in (1, 10):
+    """How five steps grow from one size to ten times that, in time and in the peak of what they allocate."""
+
+    def measured(factor):
         sizes = {"n": 40_000, "d": 6, "k": 3, "levels": 4}
         model, X = model_and_data(name, **sizes | {dimension: sizes[dimension] * factor})
         model.set_params(random_state=0, n_init=1, max_iter=5, tol=0)
-        found.append((best_time(lambda: model.fit(X), 0.2)[0], peak_during(lambda: model.fit(X))))  # noqa: B023
-    return found[1][0] / found[0][0], found[1][1]
+        seconds = best_time(lambda: model.fit(X), 0.2)[0]
+        tracemalloc.start()
+        model.fit(X)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return np.array([seconds, peak])
+
+    small = measured(1)
+    return (measured(10) / small).tolist()
 
 
-MODELS = [
-    "gaussian",
-    "gaps",
-    "t",
-    "poisson",
-    "negative_binomial",
-    "zero_inflated_poisson",
-    "gamma",
-    "weibull",
-    "lognormal",
-]
-MODELS += [
-    "censored",
-    "bernoulli",
-    "categorical",
-    "mixed",
-    "experts",
-    "hmm",
-    "bayesian",
-    "factors",
-    "analysers",
-    "topics",
-    "kmeans",
-]
+MODELS = """gaussian gaps t poisson negative_binomial zero_inflated_poisson gamma weibull lognormal censored bernoulli
+categorical mixed experts hmm bayesian factors analysers topics kmeans"""
 
 
 def every_call():
     for n in SIZES:
-        found = ((name, isolated(calls, name, n)) for name in MODELS)
+        found = ((name, isolated(calls, name, n)) for name in MODELS.split())
         rows = ((name, *(duration(own[call]) if call in own else "" for call in CALLS)) for name, own in found)
         print_table(f"{n:,} rows x 6, k = 3", ["model", *CALLS], rows)
 
@@ -134,14 +119,12 @@ def every_call():
 def at_ten_times():
     def row(name):
         dimensions = ["n", "d", "k", "levels"][: 3 + (name == "categorical")]
-        cells = [
-            f"{ratio:.1f}x, {peak / 1e6:.0f} MB" for ratio, peak in (isolated(growth, name, own) for own in dimensions)
-        ]
+        cells = ["{:.1f}x, {:.1f}x".format(*isolated(growth, name, own)) for own in dimensions]
         return name, *cells, *[""] * (4 - len(cells))
 
     names = ["gaussian", "gaps", "poisson", "categorical", "hmm", "bayesian", "topics", "kmeans"]
     print_table(
-        "At ten times the size: the time, and the extra memory",
+        "At ten times the size: the growth in time, and in memory",
         ["model", "rows", "columns", "k", "levels"],
         map(row, names),
     )

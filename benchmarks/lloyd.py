@@ -6,30 +6,36 @@ from inputs import clusters, shape
 N_STEPS = 10
 
 
-def fit(library, n, d, k, default):
+def fit(library, n, d, k, kind):
     if library == "emkit":
         from emkit import KMeans
     else:
         from sklearn.cluster import KMeans
-    X, means = clusters(n, d, k, apart=8 if default else 4)
-    settings = {"random_state": 0} if default else {"init": means, "n_init": 1, "tol": 0, "max_iter": N_STEPS}
+    X, means = clusters(n, d, k, apart=4 if kind == "steps" else 8)
+    steps = {"init": means, "n_init": 1, "tol": 0, "max_iter": N_STEPS}
+    settings = {"steps": steps, "one start": {"n_init": 1}, "default": {}}[kind] | {"random_state": 0}
     seconds, model = best_time(lambda: KMeans(k, **settings).fit(X))
-    return seconds if default else seconds / model.n_iter_, model.inertia_, best_time(lambda: model.predict(X), 0.3)[0]
+    seconds /= model.n_iter_ if kind == "steps" else 1
+    return seconds, model.inertia_, best_time(lambda: model.predict(X), 0.3)[0]
 
 
 def main():
     def row(case):
-        ours, theirs = (isolated(fit, library, *case, False) for library in ("emkit", "scikit-learn"))
-        require_equal(ours[1], theirs[1], "scikit-learn")
-        our_default, their_default = (isolated(fit, library, *case, True) for library in ("emkit", "scikit-learn"))
-        steps = duration(ours[0]), ratio(theirs[0], ours[0]), ratio(theirs[2], ours[2])
-        return (
-            shape(*case),
-            *steps,
-            ratio(their_default[0], our_default[0]),
-            f"{our_default[1] / their_default[1] - 1:+.2%}",
+        (ours, theirs), single, default = (
+            [isolated(fit, library, *case, kind) for library in ("emkit", "scikit-learn")]
+            for kind in ("steps", "one start", "default")
         )
+        require_equal(ours[1], theirs[1], "scikit-learn")
+        fits = (f"{ratio(peer[0], own[0])}, {own[1] / peer[1] - 1:+.2%}" for own, peer in (single, default))
+        return shape(*case), duration(ours[0]), ratio(theirs[0], ours[0]), ratio(theirs[2], ours[2]), *fits
 
-    header = ["rows x d, k", "emkit's step", "step", "predict", "default fit", "emkit's default inertia"]
+    header = [
+        "rows x d, k",
+        "emkit's step",
+        "step",
+        "predict",
+        "n_init=1, emkit's inertia",
+        "default fit, emkit's inertia",
+    ]
     cases = [(1_000_000, 2, 8), (200_000, 32, 64), (300_000, 9, 5), (20_000, 200, 20), (500, 4, 3)]
     print_table("k-means: how many times as long scikit-learn takes", header, map(row, cases))

@@ -37,8 +37,8 @@ def log_between(
 
 
 def _log_or_expansion(probability: Array, expansion: Callable[..., Array], *arguments: Array) -> Array:
-    result = np.log(probability)
-    if (far := probability < _UNDERFLOW).any():
+    result, x = np.log(probability), arguments[-1]
+    if (far := (probability < _UNDERFLOW) & (x > 0) & (x < np.inf)).any():  # At the ends it is truly zero.
         expanded = expansion(*(argument[far] for argument in np.broadcast_arrays(*arguments)))
         result[far] = np.where(np.isnan(expanded), -np.inf, expanded)
     return result

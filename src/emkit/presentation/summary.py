@@ -24,7 +24,7 @@ class Entry(NamedTuple):
         if math.isnan(self.error):
             return [self.name, f"{self.estimate:.6g}", self.mark, "", "", "", ""]
         # Enough digits to show the error, however far from zero the estimate is.
-        digits = min(max(5, 3 + int(math.log10(abs(self.estimate) / self.error + 1))), 15)
+        digits = max(5, 3 + int(math.log10(min(2e12, abs(self.estimate) / self.error + 1))))
         z = self.estimate / self.error
         test = (
             [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", f"{math.erfc(abs(z) / math.sqrt(2)):.3f}"]

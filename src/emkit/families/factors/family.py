@@ -15,7 +15,7 @@ from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
 from emkit.families.factors import loadings as rotations
 from emkit.families.factors.posterior import Analyser, Maps, Posterior, Sums
-from emkit.families.family import Collapse, Expectation, Family
+from emkit.families.family import Collapse, Evaluation, Expectation, Family
 from emkit.families.gaussian import Gaussian, Structure, degeneracy
 from emkit.families.gaussian.moments import matrices
 from emkit.parameters import Constraint, Positive, Shared
@@ -108,13 +108,23 @@ class Factors(Family):
     def log_density(self, params: Params, rows: Rows) -> Array:
         return np.array([posterior.log_densities() for posterior in self.posteriors(params, rows)])
 
-    def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
-        """With few columns, the Gaussian's kernel is far quicker, and all our sums follow from its moments."""
-        if not rows.complete or not 1 < len(self.columns) <= _FEW_COLUMNS:
-            return None
+    def _as_gaussians(self, params: Params) -> Params:
         loadings, noise = params["loadings"], matrices(params["noise_variances"])
-        whole = {"means": params["means"], "covariances": loadings @ loadings.mT + noise}
-        of_gaussian = self._gaussian.expectation(whole, log_weights, hard, rows)
+        return {"means": params["means"], "covariances": loadings @ loadings.mT + noise}
+
+    def _suits_gaussian_kernel(self, rows: Rows) -> bool:
+        """With few columns it is far quicker, and all our sums follow from its moments."""
+        return rows.complete and 1 < len(self.columns) <= _FEW_COLUMNS
+
+    def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
+        if not self._suits_gaussian_kernel(rows):
+            return None
+        return self._gaussian.evaluation(self.prepared(params, self._as_gaussians), log_weights, rows)
+
+    def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        if not self._suits_gaussian_kernel(rows):
+            return None
+        of_gaussian = self._gaussian.expectation(self._as_gaussians(params), log_weights, hard, rows)
         origin, maps = self._origin(params), Maps.of(self.analysers(params))
 
         def expect(batch: Rows) -> tuple[float, Array, Any]:
