@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run
 from numpy.testing import assert_allclose, assert_array_equal
 from regressions import FAMILIES, TRIAL, Truth, two_lines
 from scipy import special
@@ -122,3 +123,19 @@ def test_other_python_is_refused_at_fit_and_at_load(tmp_path, expression):
         with pytest.raises(em.InputError, match="not allowed"):
             em.load(path)
     assert not target.exists()
+
+
+def test_shared_terms_in_a_set(reloaded):
+    model = em.MixtureOfExperts(2, "y ~ x", shared={"x"}, **QUICK).fit(DATA)
+    assert reloaded(model).n_parameters_ == model.n_parameters_ == 6
+
+
+def test_a_formula_on_some_columns_of_an_array(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inputs = DATA[["w", "x"]]
+    model = em.MixtureOfExperts(1, "y ~ x1").fit(inputs.to_numpy(), DATA["y"].to_numpy())
+    model.report("report.html")
+    model.save("model.json")
+    inputs.to_csv("rows.csv", index=False)
+    run("predict model.json rows.csv -o out.csv")
+    assert_allclose(pd.read_csv("out.csv").iloc[:, 2], np.polyval(np.polyfit(DATA["x"], DATA["y"], 1), DATA["x"]))

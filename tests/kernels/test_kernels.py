@@ -186,3 +186,13 @@ def test_on_a_processor_with_narrow_registers(tmp_path):
     command = [sys.executable, "-c", NARROW_REGISTERS, __file__]
     done = subprocess.run(command, env=os.environ | changes, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_rounding_in_a_singular_covariance_does_not_grow(seed):
+    rng = np.random.default_rng(seed)
+    rows, noise = rng.normal(size=(6, 20)), 1e-9 * rng.normal(size=(20, 20))
+    covariance = rows.T @ rows + noise + noise.T
+    slopes, variances, floored = factorize(covariance[None], np.full(20, 1e-12))
+    assert floored
+    np.testing.assert_allclose(compose(slopes, variances)[0], covariance, atol=1e-4)

@@ -12,7 +12,7 @@ from emkit.data.containers import as_table
 from emkit.errors import InputError
 from emkit.estimators.persistence import plain
 from emkit.explorer.sample import Sample
-from emkit.explorer.server import LARGEST_REQUEST, answer
+from emkit.explorer.server import LARGEST_REQUEST, answer, server
 
 SAMPLE = Sample.built_in()
 
@@ -136,3 +136,8 @@ def test_the_command_serves_a_file_s_columns(tmp_path, faithful):
             assert (host, json.loads(ask(int(own), "/data")[1])["columns"]) == ("127.0.0.1", ["waiting"])
         finally:
             process.kill()
+
+
+def test_a_port_that_is_taken():
+    with server(SAMPLE) as first, pytest.raises(InputError, match="Choose another --port"):
+        server(SAMPLE, first.port)

@@ -7,7 +7,7 @@ import pytest
 from streamed import as_csv, as_dask, as_parquet, frame, pieces
 
 import emkit as em
-from emkit.data.streams import parquet, survey
+from emkit.data.streams import parsed_text, survey
 
 TABLE = frame()
 PAIRS, ROW, CUTS = TABLE[["u", "v"]], np.arange(len(TABLE)), [1000, 2000]
@@ -18,7 +18,7 @@ def small_sample(monkeypatch):
     monkeypatch.setattr(survey, "sample_size", lambda n_columns: 300)
     monkeypatch.setattr("emkit.estimators.elsewhere.on_device.sample_size", lambda n_columns: 300)
     monkeypatch.setattr("emkit.estimators.online.FIRST_ROWS", 600)
-    monkeypatch.setattr(parquet, "HEAD_ROWS", 100)
+    monkeypatch.setattr(parsed_text, "HEAD_ROWS", 100)
 
 
 def assert_same_fit(model, X, table, **given):
@@ -139,3 +139,13 @@ def test_predictions_beside_files_whose_other_columns_differ(kind, first, second
     assert list(written) == ["u", "v", "note", "extra", "component"]
     assert written["note"].iloc[-1] == second
     assert written["extra"].count() == len(PAIRS)
+
+
+@pytest.mark.filterwarnings("ignore::emkit.DataWarning")
+def test_row_numbers_and_the_report_of_a_sampled_stream(tmp_path, monkeypatch):
+    monkeypatch.setattr("emkit.data.streams.survey.sample_size", lambda n_columns: 100)
+    table = PAIRS.assign(id=ROW, times=2)
+    model = em.Mixture(1, "auto").fit(as_parquet(table, CUTS, tmp_path), sample_weight="times")
+    assert model.columns_left_out_ == {"id": "numbers the rows"}
+    model.report(tmp_path / "report.html")
+    assert f"{len(ROW):,} rows, with weights that add up to {2 * len(ROW):,}." in (tmp_path / "report.html").read_text()

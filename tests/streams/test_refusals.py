@@ -5,7 +5,7 @@ import pytest
 from streamed import as_csv, as_dask, as_parquet, frame
 
 import emkit as em
-from emkit.data.streams import parquet, survey
+from emkit.data.streams import parsed_text, survey
 
 TABLE = frame()
 
@@ -13,7 +13,7 @@ TABLE = frame()
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
     monkeypatch.setattr(survey, "sample_size", lambda n_columns: 300)
-    monkeypatch.setattr(parquet, "HEAD_ROWS", 100)
+    monkeypatch.setattr(parsed_text, "HEAD_ROWS", 100)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ def test_a_stray_word_far_down_a_csv_is_an_error(tmp_path):
     table = TABLE[["u", "v"]].astype(object)
     table.iloc[2500, 1] = "oops"
     table.to_csv(tmp_path / "rows.csv", index=False)
-    with pytest.raises(em.InputError, match=r"row 2501 of rows.csv of column 'v' holds 'oops'"):
+    with pytest.raises(em.InputError, match=r"row 2501 of rows.csv, column 'v': cannot read 'oops'"):
         em.GaussianMixture(2).fit(em.scan(tmp_path / "rows.csv"))
 
 

@@ -51,6 +51,10 @@ def commands(
 
 def _layout(context: typer.Context) -> dict[str, Any]:
     """The flags that say how to read the file."""
+    if context.args:
+        raise typer.BadParameter(
+            f"{context.args[0]!r} is one too many. For several files, quote a pattern: '*.csv'.", param_hint="FILE"
+        )
     return {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
 
 
@@ -71,7 +75,7 @@ def _as_typed(context: typer.Context) -> str:
     return shlex.join(words)
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def fit(
     context: typer.Context,
     file: File,
@@ -161,7 +165,7 @@ def fit(
         )
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def predict(
     context: typer.Context,
     model: Annotated[Path, Argument(metavar="MODEL", help="A model saved by emkit fit --save, or from Python.")],

@@ -106,6 +106,8 @@ def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Te
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)
     source = files.source
+    if request.columns is None:
+        files.look_past_empty_heads()
     chosen = reading.choose(
         source,
         request.columns,
@@ -131,7 +133,7 @@ def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Te
     if files.streamed:
         weights = request.weights and source.resolve([request.weights])[0]
         given = {"sample_weight": weights} | ({"groups": chosen.group} if chosen.group else {})
-        data = files.scan(table, list(given.values()), on_cluster=bool(request.scheduler))
+        data = files.scan(table, list(given.values()), chosen.as_text, on_cluster=bool(request.scheduler))
     estimator = choices.estimator(kind, options, chosen.family)._with(random_state=request.seed, n_jobs=request.jobs)
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group})
 

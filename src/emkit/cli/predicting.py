@@ -57,29 +57,26 @@ def matching_columns(model: Any, source: TableFile, group: str | None, terminal:
     """By name, or in the file's order for a model that was fitted to an array."""
     if hasattr(model, "feature_names_in_"):
         names = model.feature_names_in_.tolist()
-        as_text, design = (
-            set(getattr(model, "levels_", ())),
-            getattr(getattr(model._fitted, "layout", 0), "design", None),
+        design = getattr(getattr(model._fitted, "layout", None), "design", None)
+        levels = getattr(model, "levels_", {}) | (design.levels if design else {})
+        as_text, known_text = (
+            set(levels),
+            {name for name, own in levels.items() if all(isinstance(level, str) for level in own)},
         )
         if design is not None:
-            as_text |= {name for terms in design.terms.values() for name, levels in terms.levels.items() if levels}
-            if all(_has(source, name) for name in model._fitted.names):  # An expert's response, if it is there.
+            if all(source.has(name) for name in model._fitted.names):  # An expert's response, if it is there.
                 names = model._fitted.names
             formulas = design.formulas  # They may compare text, or compute with true and false.
             read_by_them = formulas.inputs + formulas.response_columns * formulas.computed_response
             as_text |= text_among(source, [name for name in read_by_them if name in names])
-        return read(source, names, as_text)
+        return read(source, names, as_text, known_text)
     used = [name for name in source.measurements()[0] if name not in source.resolve([group] if group else [])]
-    if len(used) != model.n_features_in_:
+    if len(used) != model.n_features_in_ and not getattr(model, "_numbers_columns", False):
         raise InputError(
             f"The model has {model.n_features_in_} columns without names, but {source.path} has {len(used)}: {used}."
         )
     terminal.say(f"The model's columns have no names. Using, in this order: {', '.join(used)}")
     return replace(source.table(used), names=None)
-
-
-def _has(source: TableFile, name: str) -> bool:
-    return name.strip().casefold() in (own.casefold() for own in source.names)
 
 
 def groups(model: Any, source: TableFile, table: Table, group: str | None, terminal: Terminal) -> Array | None:
@@ -89,7 +86,7 @@ def groups(model: Any, source: TableFile, table: Table, group: str | None, termi
             raise InputError("--group is for a hidden Markov model, or one that was fitted to groups. This is neither.")
         return None
     remembered = model._fitted.group
-    if group is not None or (remembered and _has(source, remembered)):
+    if group is not None or (remembered and source.has(remembered)):
         return read_groups(source, group or remembered)
     if not isinstance(model, HMM) and table.names == model._fitted.names:
         raise InputError(f"The model was fitted to groups of rows. Name their column in {source.path} with --group.")

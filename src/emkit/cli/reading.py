@@ -28,6 +28,8 @@ class Chosen(NamedTuple):
     """With columns in the file's own spelling."""
     group: str | None
     groups: Array | None
+    as_text: set[str]
+    """The columns that may hold any text."""
 
 
 def choose(
@@ -72,10 +74,11 @@ def choose(
         raise InputError(
             f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
         )
-    table = read(source, used, (picked.as_text - set(parsed.inputs)) | text_among(source, parsed.inputs))
+    as_text = (picked.as_text - set(parsed.inputs)) | text_among(source, parsed.inputs) | parsed.coded
+    table = read(source, used, as_text)
     _point_out_odd_levels(table, used, terminal)
     frequencies = source.numbers([weights])[:, 0] if weights else None
-    return Chosen(table, left_out, frequencies, family, group, read_groups(source, group))
+    return Chosen(table, left_out, frequencies, family, group, read_groups(source, group), as_text)
 
 
 class _Picked(NamedTuple):
@@ -162,11 +165,17 @@ def listed(names: Sequence[str], most: int = 30) -> str:
     return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
-def read(source: TableFile, names: Sequence[str], as_text: Collection[str]) -> Table:
+def _ends_of(source: TableFile, name: str) -> list[str]:
+    """The two columns of "a..b". Their own names may have such dots too, as R's do."""
+    splits = [[name[:at], name[at + len(_BETWEEN) :]] for at in range(len(name)) if name.startswith(_BETWEEN, at)]
+    return next((ends for ends in splits if all(map(source.has, ends))), splits[0])
+
+
+def read(source: TableFile, names: Sequence[str], as_text: Collection[str], known_text: Collection[str] = ()) -> Table:
     """Columns by name, where "a..b" is the intervals from column a to column b."""
-    ends = {name: name.split(_BETWEEN, 1) for name in names if _BETWEEN in name and name not in source.names}
+    ends = {name: _ends_of(source, name) for name in names if _BETWEEN in name and not source.has(name)}
     plain = [name for name in names if name not in ends]
-    table = source.table(plain, as_text)
+    table = source.table(plain, as_text, known_text=known_text)
     if not ends:
         return table
     values, levels = (

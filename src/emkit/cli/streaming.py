@@ -1,12 +1,16 @@
 """Files too large for memory: when the commands stream them, and on which cluster."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from emkit.data.files import LocalFile, TableFile, read_table
 from emkit.data.files.sources import is_text
+from emkit.data.files.table import NoRowsError
 from emkit.data.streams.scan import FileScan, matching_files
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -22,17 +26,49 @@ class Files:
         self.paths, self.layout = paths_of(file), layout
         if len(self.paths) > 1 and wanted is False:
             raise InputError(f"{file} stands for {len(self.paths)} files, and several files are always streamed.")
-        self._first = LocalFile(self.paths[0])
-        self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(self._first) if wanted is None else wanted)
+        first = LocalFile(self.paths[0])
+        self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(first) if wanted is None else wanted)
         if self.streamed and obstacle:
             raise InputError(f"{obstacle} needs one file, whose rows are in memory. It cannot be streamed.")
-        self.source: TableFile = read_table(self._first, **layout, n_rows=_head_rows() if self.streamed else None)
+        self.source = self._first_with_rows([first, *map(LocalFile, self.paths[1:])])
+        self._whole: FileScan | None = None
 
-    def scan(self, head: Table, others: Sequence[str | None], on_cluster: bool = False) -> FileScan:
+    def _first_with_rows(self, files: list[LocalFile]) -> TableFile:
+        for file in files[:-1]:
+            with suppress(NoRowsError):
+                return self._opened(file, files)
+        return self._opened(files[-1], files)
+
+    def _opened(self, file: LocalFile, files: list[LocalFile]) -> TableFile:
+        self._stored_at = [own.stored_at for own in files[files.index(file) :]] if self.streamed else []
+        return read_table(file, **self.layout, n_rows=_head_rows() if self.streamed else None)
+
+    def look_past_empty_heads(self) -> None:
+        """A measurement may begin in a later file, or far down the first."""
+        left_out = self.source.measurements()[1] if self.streamed else {}
+        for name in (name for name, reason in left_out.items() if reason == "empty"):
+            self._whole = self._whole or FileScan(self._stored_at, None, self.layout, (), self.source)
+            for file, groups, first, _ in self._whole.pieces(1):
+                if (
+                    name in file.names
+                    and not np.isnan((table := file.chunk(groups, first, [name], {}).table).values).all()
+                ):
+                    self.source.reconsider(name, table.values[:, 0], table.levels.get(0))
+                    break
+
+    def scan(
+        self, head: Table, others: Sequence[str | None], may_be_text: Collection[str] = (), on_cluster: bool = False
+    ) -> FileScan:
         """Of the columns of `head`, read as they are there, and of some others."""
         names = [*(head.names or ()), *filter(None, others)]
-        paths = [self._first.stored_at, *self.paths[1:]]
-        return FileScan(paths, names, self.layout, [names[j] for j in head.levels], self.source, on_cluster)
+        as_text = {names[j] for j in head.levels}
+        scan = FileScan(self._stored_at, names, self.layout, as_text, self.source, on_cluster)
+        if self._whole is not None and as_text <= set(self.source.categories()):
+            scan.files = self._whole.files  # They are parsed already.
+        doubtful = [name for name in scan.columns if name in may_be_text and name not in as_text]
+        if late := {name for name in doubtful if any(file.has_words(name) for file in scan.files)}:
+            return replace(scan, as_text=as_text | late, head=None)
+        return scan
 
 
 def paths_of(file: Path) -> list[Path]:
@@ -43,7 +79,7 @@ def paths_of(file: Path) -> list[Path]:
 
 
 def _head_rows() -> int:
-    from emkit.data.streams.parquet import HEAD_ROWS  # It brings in pyarrow.
+    from emkit.data.streams.parsed_text import HEAD_ROWS  # It brings in pyarrow.
 
     return HEAD_ROWS
 

@@ -1,6 +1,8 @@
 """From a file of text to the counts that a topic model takes."""
 
 import re
+import unicodedata
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from emkit.errors import InputError
 
 _TABLES = {".csv", ".tsv"}
 _FEW_DOCUMENTS = 20
+_NEGATED = "ai are ca could did do does had has have is must need should was were wo would"
 
 
 def read_texts(
@@ -41,18 +44,36 @@ def _holds_lines(file: LocalFile, layout: dict[str, Any]) -> bool:
     return not said_to_be_a_table and suffix not in _TABLES and is_text(file)
 
 
+@cache
+def _word() -> re.Pattern[str]:
+    """To Python, the vowel signs of Hindi and other marks are not letters."""
+    marks = "".join(mark for mark in map(chr, range(0x20000)) if unicodedata.category(mark)[0] == "M")
+    return re.compile(rf"\w[\w{marks}]+(?:(?<=n)'t\b)?")
+
+
+def _words(text: str) -> list[str]:
+    return _word().findall(unicodedata.normalize("NFC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+
+
 def counted(
     texts: list[str], vocabulary: list[str] | None = None, stop_words: str | None = None
 ) -> tuple[Any, list[str]]:
-    """Words are runs of two or more letters or digits, in lower case. Those of only one document are left out."""
-    from sklearn.feature_extraction.text import CountVectorizer
+    """Words are runs of two or more letters or digits, in lower case.
+
+    In a corpus of some size, those of only one document are left out.
+    """
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
     listed = (stop_words or "english").lower()
-    ignored: Any = {"english": "english", "none": None}.get(listed, re.findall(r"\w\w+", listed))
+    english = {*ENGLISH_STOP_WORDS, "ll", "ve", *(f"{verb}n't" for verb in _NEGATED.split())}
+    ignored = {"english": english, "none": set()}.get(listed, set(_words(listed)))
     if vocabulary is None:
-        counter = CountVectorizer(stop_words=ignored, min_df=1 + (len(texts) > _FEW_DOCUMENTS))
+        counter = CountVectorizer(
+            analyzer=lambda text: [word for word in _words(text) if word not in ignored],
+            min_df=1 + (len(texts) > _FEW_DOCUMENTS),
+        )
     else:
-        counter = CountVectorizer(vocabulary=vocabulary)
+        counter = CountVectorizer(analyzer=_words, vocabulary=vocabulary)
     try:
         return counter.fit_transform(texts), counter.get_feature_names_out().tolist()
     except ValueError:

@@ -2,8 +2,7 @@
 
 import datetime
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -121,7 +120,7 @@ def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
     return table.with_ends(values, np.array(upper).T)
 
 
-class _Declared(list[Any]):
+class Declared(list[Any]):
     """The levels that occur in a column of a categorical type, which knows the order of the others too."""
 
     categories: list[Any]
@@ -153,49 +152,9 @@ def read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
     order = sorted(range(len(levels)), key=lambda i: (rank.get(levels[i], 0), str(levels[i])))
     levels = [levels[i] for i in order]
     if categories:
-        levels = _Declared(levels)
+        levels = Declared(levels)
         levels.categories = categories
     return np.r_[np.argsort(order), np.nan][codes], levels
-
-
-def stacked(tables: Sequence[Table]) -> Table:
-    """The rows of tables that have the same columns, one after another."""
-    tables = [table for table in tables if len(table.values)] or tables[:1]
-    values = np.concatenate([table.values for table in tables], dtype=float)
-    levels: dict[int, list[Any] | None] = {}
-    for j in {j for table in tables for j in table.levels}:
-        own = [table.levels.get(j) for table in tables if not np.isnan(table.values[:, j]).all()]
-        if any(one is DATES for one in own):
-            levels[j] = DATES
-        elif all(one == own[0] for one in own):
-            levels[j] = own[0] if own else []
-        else:
-            cells = np.concatenate([table.cells(j).astype(object) for table in tables])
-            values[:, j], levels[j] = read_column(_as_declared(cells, own), j)
-    ends = np.cumsum([len(table.values) for table in tables])
-    place = partial(_place_in, [table.place for table in tables], np.r_[0, ends])
-    whole = Table(values, tables[0].names, place, levels={j: own for j, own in sorted(levels.items()) if own})
-    if all(table.upper is None for table in tables):
-        return whole
-    upper = np.concatenate([table.values if table.upper is None else table.upper for table in tables])
-    upper[:, list(levels)] = values[:, list(levels)]
-    return whole.with_ends(values, upper)
-
-
-def _as_declared(cells: Array, levels: Sequence[Any]) -> Any:
-    """Categorical again, if each piece was. If their categories differ, they are put in sorted order."""
-    if not all(isinstance(own, _Declared) for own in levels):
-        return cells
-    import pandas as pd
-
-    if all(own.categories == levels[0].categories for own in levels):
-        return pd.Categorical(cells, levels[0].categories)
-    return pd.Categorical(cells)
-
-
-def _place_in(places: Sequence[Callable[[int], str]], firsts: Array, row: int) -> str:
-    which = int(np.searchsorted(firsts, row, "right")) - 1
-    return places[which](row - int(firsts[which]))
 
 
 def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collection[int]) -> Any:

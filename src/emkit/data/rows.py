@@ -150,14 +150,14 @@ class Rows:
         """Each row that has any weight, once."""
         return self.weighted(None if self.weights is None else np.sign(self.weights))
 
+    def spaced_at(self, size: int) -> Array:
+        """The positions of at most `size` rows with weight, from all over the data, chosen without regard to a seed."""
+        if self.weights is None or self.weights.all():
+            return spaced_positions(len(self), size)
+        return (present := np.flatnonzero(self.weights))[spaced_positions(len(present), size)]
+
     def spaced(self, size: int) -> "Rows":
-        """At most `size` rows with weight, from all over the data, chosen without regard to a seed."""
-        present = None if self.weights is None or self.weights.all() else np.flatnonzero(self.weights)
-        n = len(self) if present is None else len(present)
-        if n <= size:
-            return self if present is None else self[present]
-        chosen = spaced_positions(n, size)
-        return self[chosen if present is None else present[chosen]]
+        return self if len(at := self.spaced_at(size)) == len(self) else self[at]
 
     def count_distinct(self, enough: int) -> int:
         """The number of different rows that have weight, or any number from `enough` up."""

@@ -67,7 +67,7 @@ class AnyFamily(ComponentEstimator):
             table = with_response(formulas, table)
             family = {formulas.response: covariates.response_family(family, table.of_columns([formulas.response]))}
         inputs = formulas.inputs if formulas else []
-        plan = planning.plan(family, table, self._k, structure, inputs)
+        plan = planning.plan(family, table, self._k, structure, inputs, observed.n_rows)
         if plan.left_out and table.names:  # New data need not have what is left out.
             table = table.of_columns([*map(str, plan.chosen), *inputs])
             plan.blocks = planning.plan(plan.chosen, table, self._k, structure).blocks

@@ -190,6 +190,7 @@ class BayesianGaussianMixture(GaussianMixture):
     @property
     def lower_bound_(self) -> float:
         """On the log evidence of all the rows, with every constant."""
+        self._record.require_whole_pass()
         return float(self._record.history[-1])
 
     @property

@@ -264,7 +264,7 @@ class FactorAnalysis(MixtureCore):
     def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
         """A copy of X with each missing value replaced by its mean given the rest of its row, or by a draw."""
         fitted, table = self._fitted, self._table(X)
-        rng = settings.generator(random_state) if settings.switch("draw", draw) else None
+        rng = self._generator(random_state) if settings.switch("draw", draw) else None
         filled = impute(
             fitted.model.family, fitted.params, fitted.rows(table), lambda at: np.ones((len(at), 1)), None, rng
         )

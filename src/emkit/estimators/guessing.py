@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from emkit.arrays import Array
 from emkit.data.schema import levels_in
 from emkit.data.table import DATES, Table
 from emkit.errors import InputError
@@ -11,13 +12,16 @@ from emkit.errors import InputError
 _MOST_CODES = 7  # As on a rating scale.
 
 
-def guess_families(table: Table) -> tuple[dict[str | int, str], dict[str | int, str]]:
-    """The families by column, and the reason for leaving out each other column."""
+def guess_families(table: Table, n_rows: int | None = None) -> tuple[dict[str | int, str], dict[str | int, str]]:
+    """The families by column, and the reason for leaving out each other column.
+
+    If the table is a sample, it has each column's extremes among `n_rows`.
+    """
     table = table.numeric(spared=[j for j in table.levels if not table.reads_as_numbers(j)])
     chosen: dict[Any, str] = {}
     left_out: dict[Any, str] = {}
     for j, name in enumerate(table.keys):
-        if reason := _reason_to_leave_out(table, j):
+        if reason := _reason_to_leave_out(table, j, n_rows or len(table.values)):
             left_out[name] = reason
         else:
             chosen[name] = _family_for(table, j)
@@ -26,7 +30,7 @@ def guess_families(table: Table) -> tuple[dict[str | int, str], dict[str | int, 
     return chosen, left_out
 
 
-def _reason_to_leave_out(table: Table, j: int) -> str | None:
+def _reason_to_leave_out(table: Table, j: int, n_rows: int) -> str | None:
     known = table.values[~np.isnan(table.values[:, j]), j]
     if table.levels.get(j) is DATES:
         return "holds dates or times"
@@ -34,9 +38,14 @@ def _reason_to_leave_out(table: Table, j: int) -> str | None:
         return "is constant"
     if j in table.levels and len(table.levels[j]) > max(len(known) / 2, 20):
         return "is text that seldom repeats, like an identifier"
-    if len(known) >= 20 and known[0] in (0, 1) and j not in table.levels and (np.diff(known) == 1).all():
-        return "numbers the rows"
-    return None
+    return "numbers the rows" if j not in table.levels and _numbers_rows(known, n_rows) else None
+
+
+def _numbers_rows(known: Array, n_rows: int) -> bool:
+    """In any order, as rows are sampled, shuffled and sorted into groups."""
+    if len(known) < 20 or known.min() not in (0, 1) or float(known.max()) - known.min() + 1 not in (len(known), n_rows):
+        return False
+    return bool((known == np.floor(known)).all()) and len(np.unique(known)) == len(known)
 
 
 def _family_for(table: Table, j: int) -> str:

@@ -293,7 +293,7 @@ class HMM(ChainCore):
     ) -> Any:
         """A copy of X with each missing value or interval replaced by its mean, or a draw, given the whole sequence."""
         fitted, (recursions, sequenced) = self._fitted, self._recursions(X, lengths, groups, initial)
-        rng = settings.generator(random_state) if settings.switch("draw", draw) else None
+        rng = self._generator(random_state) if settings.switch("draw", draw) else None
         shares = recursions.smoothed() if rng is None else np.eye(recursions.k)[recursions.drawn_paths(1, rng)[0]]
         filled = sequenced.restored(
             impute(fitted.model.family, fitted.params, recursions.data, shares.__getitem__, None, rng)

@@ -99,6 +99,10 @@ class MixtureEstimator(MixtureCore):
         if given is not None:
             drawn = self._drawn_for(given, groups, random_state)
             return self._as_data(drawn), drawn.labels  # type: ignore[return-value]
+        if groups is not None:
+            raise InputError(
+                "groups= marks the rows of given=, so pass those too. Without them, each row is its own group."
+            )
         fitted = self._fitted
         rng = self._generator(random_state)
         rows = fitted.model.sample(fitted.params, limits.count("n_samples", n_samples, fitted.n_features), rng)
@@ -112,7 +116,7 @@ class MixtureEstimator(MixtureCore):
         """
         fitted, table = self._fitted, self._table(X)
         model, rows = fitted.model, fitted.rows(table)
-        rng = settings.generator(random_state) if settings.switch("draw", draw) else None
+        rng = self._generator(random_state) if settings.switch("draw", draw) else None
         in_groups = self._posterior(X, table, groups) if fitted.layout.grouped else None
 
         def posterior(at: Array) -> Array:

@@ -106,6 +106,8 @@ class MixtureCore(ComponentEstimator):
             problem = self._new_problem(X, sample_weight=sample_weight, groups=groups)[0]
             return self._log_likelihood(problem) / problem.n
         table = self._table(X)
+        if np.ndim(sample_weight) == 1 and (sequenced := self._grouped_again(X, table, groups)):
+            sample_weight = sequenced.restored(sequenced.weights(sample_weight))
         return float(np.average(self._log_densities(X, table, groups), weights=read_weights(sample_weight, table)))
 
     def _drawn_for(self, X: Any, groups: Any, random_state: Any) -> Rows:

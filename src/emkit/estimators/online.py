@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from emkit.data.containers import as_table, stacked
+from emkit.data.containers import as_table
 from emkit.data.rows import Rows
+from emkit.data.stacking import stacked
 from emkit.engine.search import Effort
 from emkit.engine.stepwise import blended, step_size
 from emkit.engine.stopping import StopReason

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -49,8 +49,8 @@ def plain(value: Any) -> Any:
         return float(value) if math.isfinite(value) else None
     if isinstance(value, str | int | None):
         return value
-    if isinstance(value, list | tuple | range):
-        return [plain(item) for item in value]
+    if isinstance(value, list | tuple | range | Set):
+        return [plain(item) for item in (sorted(value, key=str) if isinstance(value, Set) else value)]
     if hasattr(value, "left") and hasattr(value, "right"):  # A category such as pandas.cut makes.
         return str(value)
     if hasattr(value, "__array__"):

@@ -44,11 +44,18 @@ def binomials(family: Any) -> list[Binomial]:
     return binomials(family.family) if isinstance(family, ZeroInflated) else [family] * isinstance(family, Binomial)
 
 
-def plan(setting: Any, table: Table, k: int, covariance_type: str | None, spared: Collection[str] = ()) -> Plan:
+def plan(
+    setting: Any,
+    table: Table,
+    k: int,
+    covariance_type: str | None,
+    spared: Collection[str] = (),
+    n_rows: int | None = None,
+) -> Plan:
     """The `spared` columns, such as covariates, get no family unless the setting names them."""
     if is_auto(setting):
         chosen, left_out = guess_families(
-            table.of_columns([n for n in table.names or () if n not in spared]) if spared else table
+            table.of_columns([n for n in table.names or () if n not in spared]) if spared else table, n_rows
         )
         return Plan(plan(chosen, table, k, covariance_type).blocks, left_out, chosen)
     if isinstance(setting, Mapping):

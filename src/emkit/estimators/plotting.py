@@ -9,12 +9,11 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
-from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators import settings
-from emkit.estimators.observations import Observations
-from emkit.presentation.plots import experts, marginals, progress, scatter, states, tables
-from emkit.presentation.plots.canvas import Canvas, label
+from emkit.estimators.expert_band import draw_band, usual_input
+from emkit.presentation.plots import marginals, progress, scatter, states, tables
+from emkit.presentation.plots.canvas import Canvas
 from emkit.presentation.plots.components import Components
 
 _OF_COMPONENTS: dict[str, Callable[[Canvas, Components, list[int]], None]] = {
@@ -79,7 +78,9 @@ def draw(canvas: Canvas, estimator: Any, X: Any, kind: str, columns: Any, given:
         profile = estimator.profile().iloc[_positions(_columns(estimator), columns), :-1]
         tables.loadings(canvas, profile.to_numpy(), profile.index)
     elif kind == "band":
-        _band(canvas, estimator, _observed(estimator, X, given, needed=True), columns)
+        observed, usual = _observed(estimator, X, given, needed=True), usual_input(estimator)
+        along = _positions(list(map(Column, estimator._input_names)), usual if columns is None else columns)[0]
+        draw_band(canvas, estimator, observed, along)
     else:
         view = _components(estimator, _observed(estimator, X, given, needed=kind == "states"))
         _OF_COMPONENTS[kind](canvas, view.on_natural_scale(), _positions(view.columns, columns))
@@ -145,57 +146,3 @@ def _components(estimator: Any, observed: Any) -> Components:
     weights = np.exp(model.log_weights(params)) if limits else estimator.weights_
     noise = model.noise and (float(params["weights"][-1]), model.noise.lower, model.noise.upper)
     return replace(view, weights=weights, assign=assign, limits=limits, noise=noise)
-
-
-def _band(canvas: Canvas, estimator: Any, observed: Observations, columns: Any) -> None:
-    """Along one input, with the others at their median or their commonest level."""
-    fitted, names = estimator._fitted, estimator._input_names
-    rows = fitted.rows(observed.table, observed.rows)
-    design, response = fitted.layout.design, fitted.layout.columns[0]
-    levels = {name for terms in design.terms.values() for name, own in terms.levels.items() if own}
-    usual = sorted(design.terms["experts"].levels or names, key=lambda name: name in levels)[:1]
-    if not names:
-        raise InputError("The model has no predictor to plot against. Use kind='trace'.")
-    along = _positions(list(map(Column, names)), usual if columns is None else columns)[0]
-    at = Rows(np.arange(len(rows))[:, None], rows.weights).spaced(2000).values[:, 0]
-    inputs = replace(observed.table, names=fitted.names).of_columns(names)
-    inputs = Table(inputs.values[at], names, levels=inputs.levels)
-    inputs = inputs.numeric(spared=[j for j in inputs.levels if not inputs.reads_as_numbers(j)])
-    distinct, x = [np.unique(own, return_counts=True) for own in inputs.values.T], inputs.values[:, along]
-    coded = [j in inputs.levels or name in levels for j, name in enumerate(names)]
-    typical = [
-        own[counts.argmax()] if is_coded else np.sort(inputs.values[:, j])[len(at) // 2]
-        for j, ((own, counts), is_coded) in enumerate(zip(distinct, coded, strict=True))
-    ]
-    grid = (
-        distinct[along][0]
-        if coded[along] or names[along] in estimator._trials(names)
-        else np.linspace(x.min(), x.max(), 240)
-    )
-    values = np.tile(np.array(typical, float), (len(grid), 1))
-    values[:, along] = grid
-    new, held = replace(inputs, values=values), " (other predictors at typical values)" * (len(names) > 1)
-    axis_names, ticks = (label(names[along]) + held, label(response.name)), inputs.levels.get(along, ())
-    if response.levels:
-        chances = estimator.level_probabilities(new)
-        curves = experts.Curves(grid, chances, np.ones(chances.shape), None)
-        experts.band(
-            canvas,
-            curves,
-            experts.Points(*np.empty((4, 0))),
-            list(map(str, response.levels)),
-            (axis_names[0], f"probability of {axis_names[1]}"),
-            ticks,
-        )
-        return
-    lower, upper = estimator.predict_quantiles(new, [(1 - experts.BAND) / 2, (1 + experts.BAND) / 2]).T
-    overall = np.array([lower, estimator.predict(new), upper])
-    curves = experts.Curves(grid, estimator.predict_experts(new), estimator.gate_probabilities(new), overall)
-    some, model = rows[at], fitted.model
-    joint = model.log_joint(fitted.params, some) if model.independent else model.log_joint(fitted.params, rows)[at]
-    open_ends = (
-        np.zeros(len(at)) if some.upper is None else np.isinf(some.upper[:, 0]) - 1.0 * np.isinf(some.values[:, 0])
-    )
-    points = experts.Points(x, some.points[:, 0], joint.argmax(axis=1), open_ends)
-    captions = [name if isinstance(name, str) else f"expert {name}" for name in estimator._component_names()]
-    experts.band(canvas, curves, points, captions if len(captions) > 1 else ["mean"], axis_names, ticks)

@@ -1,18 +1,18 @@
 """What goes into the report of a fit. It is imported only when one is written."""
 
-import inspect
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 import emkit
 from emkit.estimators import plotting
+from emkit.estimators.reproducing import call_of
 from emkit.presentation.plots.canvas import Canvas
 from emkit.presentation.report import Grid, Picture, Report
 
-_MOST_COLUMNS, _MOST_CANDIDATES, _MOST_SHOWN_VALUES = 100, 10, 200
+_MOST_COLUMNS, _MOST_CANDIDATES = 100, 10
 
 
 def write(
@@ -47,7 +47,7 @@ def write(
         comparison=selection and Picture(selection._draw(Canvas(hidden=True)), "The candidates that could be fitted."),
         pictures=[picture(kind)] if drawable else [],
         trace=picture("trace"),
-        call=command or _call(estimator, observed, selection),
+        call=command or call_of(estimator, observed, selection),
         call_note=""
         if seeded
         else "The fit had no seed, so another run may search differently. Set random_state to repeat it exactly.",
@@ -65,7 +65,11 @@ def _data(estimator: Any, observed: Any) -> str:
     if observed is None:
         return "The data are not kept with this fit." + (f" It had {record.n:,.10g} observations." if record.n else "")
     rows, source = observed.rows, f" from {record.source}" if record.source else ""
-    weighted = "" if rows.weights is None else f", with weights that add up to {rows.n * observed.weight_unit:,.10g}"
+    n_rows, total = observed.n_rows, (observed.whole or rows).n * observed.weight_unit
+    weighted = "" if rows.weights is None else f", with weights that add up to {total:,.10g}"
+    if observed.whole:
+        sampled = f" The table and the plots below are of a sample of {len(rows):,} of them." * (len(rows) < n_rows)
+        return f"{n_rows:,} rows{source}{weighted}.{sampled}"
     grouped = (
         ""
         if rows.restarts is None
@@ -127,56 +131,3 @@ def _candidates(selection: Any) -> Grid:
     header, *rows = selection._cells(_MOST_CANDIDATES)
     reasons = [row["left_out"] for row in selection.rows_ if row["left_out"]]
     return Grid(header, rows, f"{len(reasons):,} could not be used. For example, {reasons[0]}" if reasons else "")
-
-
-def _written(value: Any) -> str:
-    """As Python."""
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, emkit.Family):
-        return f"em.families.{value!r}".replace("family=", "family=em.families.")
-    if hasattr(value, "__array__") or isinstance(value, list):
-        cells = value if isinstance(value, list) else np.asarray(value).tolist()
-        if not isinstance(cells, list):
-            return _written(cells)
-        return "..." if len(cells) > _MOST_SHOWN_VALUES else f"[{', '.join(map(_written, cells))}]"
-    if isinstance(value, np.random.Generator | np.random.RandomState) or callable(value):
-        return "..."
-    return f'float("{value}")' if isinstance(value, float) and not np.isfinite(value) else repr(value)
-
-
-def _keywords(settings: Mapping[str, Any]) -> list[str]:
-    return [f"{name}={_written(value)}" for name, value in settings.items()]
-
-
-def _call(estimator: Any, observed: Any, selection: Any) -> str:
-    if not hasattr(estimator, "_fitted"):
-        return (
-            f"import emkit as em\n\nfit = em.fit({type(estimator.model).__name__}(), data, "
-            f"start={_written(estimator.params)})"
-        )
-    kind, fitted = type(estimator), estimator._fitted
-    defaults, grid = inspect.signature(kind).parameters, selection._asked if selection else {}
-    changed = {
-        name: value
-        for name, value in fitted.settings.items()
-        if name not in grid and _written(value) != _written(defaults[name].default)
-    }
-    arguments = ["data"]
-    if hasattr(estimator, "predict_experts") and not fitted.settings["formula"]:
-        arguments = ["X", "y"]
-    elif fitted.names and len(fitted.names) <= _MOST_COLUMNS and not getattr(estimator, "formula", None):
-        arguments = [
-            f"data[{fitted.names + [getattr(fitted, 'group', None)] * bool(getattr(fitted, 'group', None))!r}]"
-        ]
-    if observed is not None:
-        rows = observed.rows
-        arguments += ["sample_weight=weights"] * (rows.weights is not None) + ["labels=labels"] * (
-            rows.labels is not None
-        )
-        if rows.restarts is not None and rows.restarts.sum() > 1:
-            arguments.append(f"groups={fitted.group!r}" if fitted.group else "groups=groups")
-    made = f"em.{kind.__name__}({', '.join(_keywords(changed))})"
-    if selection is None:
-        return f"import emkit as em\n\nmodel = {made}.fit({', '.join(arguments)})"
-    return f"import emkit as em\n\nmodel = em.select({', '.join([made, *arguments, *_keywords(grid)])}).best_estimator_"

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.containers import as_table, column_of, columns_of, stacked
+from emkit.data.containers import as_table, column_of, columns_of
+from emkit.data.stacking import stacked
 from emkit.data.table import Table
 from emkit.errors import InputError
 

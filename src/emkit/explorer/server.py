@@ -1,8 +1,9 @@
-"""The explorer's server. It listens on loopback alone, and serves three files and two questions."""
+"""The explorer's server. It listens on loopback alone, and serves its own files and two questions."""
 
 import gc
 import json
 import logging
+import socket
 from collections.abc import Callable
 from dataclasses import asdict
 from importlib.resources import files
@@ -106,4 +107,9 @@ def server(sample: Sample, port: int = 0) -> BaseWSGIServer:
         start = answer(sample, {"rules": asdict(Rules()), "action": "first"})["position"]
         answer(sample, {"rules": asdict(Rules()), "action": action, "position": plain(start)})
     gc.freeze()  # A full collection would walk through all the libraries, and hold up a click.
-    return make_server("127.0.0.1", port, application(sample), threaded=True)
+    try:
+        bound = socket.create_server(("127.0.0.1", port))
+    except OSError as problem:
+        raise InputError(f"Cannot listen on port {port}: {problem.strerror}. Choose another --port.") from None
+    with bound:
+        return make_server("127.0.0.1", bound.getsockname()[1], application(sample), threaded=True, fd=bound.fileno())

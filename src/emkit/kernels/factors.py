@@ -1,5 +1,7 @@
 """Covariance matrices as L D L', the form in which the density uses them."""
 
+import math
+
 import numpy as np
 
 from emkit.arrays import Array
@@ -37,7 +39,12 @@ def _factorize(covariances: Array, floors: Array, slopes: Array, variances: Arra
                     explained += products[j] * slopes[c, b, j]
                 products[b] = covariances[c, a, b] - explained
                 slopes[c, a, b] = products[b] / variances[c, b]
-                left -= slopes[c, a, b] * products[b]
+                share = slopes[c, a, b] * products[b]
+                if share > left:  # Only rounding does that. Over a floored variance, it would grow without bound.
+                    shrink, floored = math.sqrt(max(left, 0.0) / share) if share > 0 else 0.0, True
+                    products[b] *= shrink
+                    slopes[c, a, b] *= shrink
+                left -= min(share, left)
             least = SINGULAR * covariances[c, a, a]
             least = floors[a] if floors[a] > least else least
             floored |= left < least

@@ -25,6 +25,11 @@ class Design:
     predictors: dict[str, Predictors]
     """By role, as the formulas' sides are. Roles with the same predictors share their covariates."""
 
+    @property
+    def levels(self) -> dict[str, tuple[Any, ...]]:
+        """Of each input that is a category."""
+        return {name: own for terms in self.terms.values() for name, own in terms.levels.items() if own}
+
     @classmethod
     def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple["Design", Array]:
         """With the table's covariates."""

@@ -56,6 +56,14 @@ class Formulas:
         return list(dict.fromkeys(name for side in self.sides.values() for name in side.columns))
 
     @property
+    def coded(self) -> set[str]:
+        """The inputs that stand only in C(...)."""
+        sides = self.sides.values()
+        return set(self.inputs).difference(
+            *(uses.as_values for side in sides for uses in (side.uses, side.offset_uses))
+        )
+
+    @property
     def computed_response(self) -> bool:
         return self.response is not None and self.response_columns != [self.response]
 
@@ -129,6 +137,10 @@ def _most_terms(node: Any, n_available: int) -> float:
         return 1.0
     symbol, sizes = node.operator.symbol, [_most_terms(operand, n_available) for operand in node.args]
     if symbol in ("**", "^"):
+        if not hasattr(base := node.args[0], "operator") and str(base) != ".":  # It would be crossed with itself.
+            raise InputError(
+                f"In a formula, {base}{symbol}{node.args[1]} is just {base}. Write I({base}**{node.args[1]})."
+            )
         return max(sizes[0], 2) ** min(float(str(node.args[1])), 20)
     if symbol in (":", "*"):
         return math.prod(sizes) + sum(sizes) * (symbol == "*")

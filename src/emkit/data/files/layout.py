@@ -175,14 +175,13 @@ def find_layout(lines: list[str], stated: Stated) -> Layout:
             f"Mend it or, if it is a title, give --skip {first.above}."
         )
     header = reading.has_header() if header is None else header
-    cells = [cell for row in reading.rows[header:] for cell in row.cells]
     pairs = reading.separator == "," and reading.length == 2 and not (header or separator or decimal)
     if pairs and all(is_number(",".join(row.cells)) for row in reading.typical):
         raise InputError(f"{','.join(first.cells)} may be two columns or one number. Say --separator , or --decimal ,")
     width = max(reading.width, first.extent)
     given = [*first.cells, *[""] * width][:width]
     names = [(name or f"unnamed{j}") if header else f"column{j}" for j, name in enumerate(given, 1)]
-    decimal = decimal or decimal_mark(cells, reading.separator)
+    decimal = decimal or decimal_mark([row.cells for row in reading.rows[header:]], reading.separator)
     lines_above = reading.rows[reading.header_is_underlined].through if header else first.above
     return Layout(reading.separator, decimal, names, lines_above)
 

@@ -1,6 +1,7 @@
 """Writing the input's rows, with results beside them, as CSV or Parquet."""
 
 import csv
+import gzip
 import io
 import re
 import shutil
@@ -92,19 +93,27 @@ def csv_text_sql(cell: str, decimal: str) -> str:
 
 def write_csv(database: Database, path: Path | None, columns: dict[str, str], tables: str) -> None:
     """Write `columns`, which maps names to SQL, to `path` or else to standard output."""
+    name = path.name.lower() if path else ""
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
     # The header is written here because DuckDB would rename one of x and X.
     header = io.StringIO()
-    names = ["'" + name if re.match(_FORMULA, name) else name for name in columns]
-    csv.writer(header, lineterminator="\n").writerow(names)
+    names = ["'" + own if re.match(_FORMULA, own) else own for own in columns]
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
     body = database.folder / "output.csv"
     select = f"SELECT {', '.join(columns.values())} FROM {tables}"
-    database.run(f"COPY ({select}) TO {literal(body)} (FORMAT csv, HEADER false)")
+    database.run(f"COPY ({select}) TO {literal(body)} (FORMAT csv, HEADER false, DELIMITER {literal(separator)})")
     with body.open(encoding="utf-8", newline="") as rows:
         if path is None:
             sys.stdout.write(header.getvalue())
             shutil.copyfileobj(rows, sys.stdout)
             return
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as out:
+        with (
+            replacing(path) as scratch,
+            scratch.open("wb") as file,
+            io.TextIOWrapper(
+                gzip.GzipFile(path.name, "wb", 6, file) if name.endswith(".gz") else file, "utf-8", newline=""
+            ) as out,
+        ):
             out.write(header.getvalue())
             shutil.copyfileobj(rows, out)
 

@@ -12,9 +12,10 @@ from emkit.data.files.spelling import is_number
 _IDENTIFIER_NAME = re.compile(
     r"(.* )?(id|uid|uuid|zip|zipcode|postcode)|unnamed ?[01]|index level \d+|row ?names?"
     r"|(id|row|case|obs|record|sample|serial|subject|patient|participant) ?(id|no|nr|num|number)"
+    r"|(user|customer|client|employee|student|person|account|order|item|product)id"
     r"|subject|patient|participant"
 )
-_COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|no|nr|key")
+_COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|key|(.* )?(no|nr)|\w+id|.* number")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 _DATE = re.compile(

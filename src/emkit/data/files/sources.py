@@ -114,7 +114,10 @@ def _single_spaced(block: str) -> str:
 def explain(error: Exception, encoding: str | None) -> str:
     """One of READ_ERRORS in a user's words."""
     if isinstance(error, UnicodeError):
-        return f"It is not {encoding or 'UTF-8'} text. If it is text, give --encoding (cp1252, utf-16, ...)."
+        return (
+            f"It is not {encoding or 'UTF-8'} text. If it is text, give --encoding (cp1252, utf-16, ...). "
+            "If it is compressed, other than by gzip, unpack it."
+        )
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}."
     if not (place := re.search(r"CSV Error on Line: (\d+)\nOriginal Line: \n*(.{0,80})", str(error))):

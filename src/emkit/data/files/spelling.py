@@ -1,14 +1,15 @@
 """How numbers and missing values are spelled. The patterns suit both Python and DuckDB."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import zip_longest
 
 from emkit.data.files.database import literal
 from emkit.errors import InputError
 
 _MISSING = "NA na N/A n/a #N/A <NA> NaN nan NAN NULL Null null None none missing Missing \\N . - ?"
 MISSING = ("", *_MISSING.split())
-LOSSY = r"\s*([0+]\d+|\d{16,})\s*"  # As a number, it would lose the zeros of 007, or a 17th digit.
+LOSSY = r"\s*([0+]\d[\d ]*|\d{16,})\s*"  # As a number, it would lose the zeros of 007, or a 17th digit.
 NUMBER = re.compile("[-+\u2212]?" r"(\d+([.,]\d{3})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little over one, or over a thousand.
 
@@ -21,11 +22,19 @@ def is_word(cell: str) -> bool:
     return cell not in MISSING and not is_number(cell)
 
 
-def decimal_mark(cells: Iterable[str], separator: str) -> str:
+def _crosses_a_thousand(column: Sequence[str]) -> bool:
+    """Such as 764, 981 and 1.830."""
+    hundreds = {cell for cell in column if re.fullmatch(r"[-+]?[1-9]\d\d", cell)}
+    return len(hundreds) > 1 and any(map(TWO_READINGS.fullmatch, column))
+
+
+def decimal_mark(rows: Sequence[Sequence[str]], separator: str) -> str:
     """The mark used by most of the numbers that have only one reading."""
-    marked = [cell for cell in cells if is_number(cell) and ("," in cell or "." in cell)]
+    marked = [cell for row in rows for cell in row if is_number(cell) and ("," in cell or "." in cell)]
     clear = [cell for cell in marked if not TWO_READINGS.fullmatch(cell)]
-    if marked and not clear and separator == ";":  # Semicolons come from places where 1.234 is 1234.
+    columns = zip_longest(*rows, fillvalue="")
+    # Semicolons come from places where 1.234 is 1234.
+    if marked and not clear and (separator == ";" or any(map(_crosses_a_thousand, columns))):
         raise InputError(f"{marked[0]} has two readings. Give the decimal mark: --decimal . or --decimal ,")
     last_marks = [(max(".,", key=cell.rfind), cell) for cell in clear]
     votes = [mark for mark, cell in last_marks if cell.count(mark) == 1]

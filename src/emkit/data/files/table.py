@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -17,7 +18,7 @@ from emkit.data.files import output, roles, sources, texts
 from emkit.data.files.database import Database, literal
 from emkit.data.files.layout import Stated, made_unique
 from emkit.data.files.local import LocalFile
-from emkit.data.files.spelling import MISSING, is_number, number_sql
+from emkit.data.files.spelling import MISSING, number_sql
 from emkit.data.table import Table
 from emkit.errors import InputError
 
@@ -62,7 +63,12 @@ def _read(
         database = Database()
         return TableFile(file, database, opener(database, file, stated), stated.decimal is not None, n_rows)
     except sources.READ_ERRORS as error:
-        raise InputError(f"Cannot read {file.path}. {sources.explain(error, stated.encoding)}") from error
+        kind = NoRowsError if isinstance(error, NoRowsError) else InputError
+        raise kind(f"Cannot read {file.path}. {sources.explain(error, stated.encoding)}") from error
+
+
+class NoRowsError(InputError):
+    pass
 
 
 class TableFile:
@@ -73,7 +79,7 @@ class TableFile:
     ) -> None:
         self._file, self._database, self._source = file, database, source
         self.path, self.decimal = file.path, source.decimal
-        self._spelling, self._all_cells = (source.decimal, decimal_stated), "cells"
+        self.spelling, self._all_cells = (source.decimal, decimal_stated), "cells"
         self.names = made_unique(source.names)
         self._index = {name: j for j, name in enumerate(self.names)}
         if n_rows is not None:
@@ -88,19 +94,17 @@ class TableFile:
         database.run("PRAGMA enable_optimizer")
         self._has_last_row = n_rows is None or self.n_rows < n_rows
         if self.n_rows == 0:
-            raise InputError("It has a header but no rows.")
+            raise NoRowsError("It has a header but no rows.")
 
     def _number_sql(self, j: int) -> str:
         if self._source.stored_as_numbers[j]:
             return f"coalesce(c{j}::DOUBLE, 'NaN'::DOUBLE)"
-        return number_sql(f"c{j}::VARCHAR", *self._spelling)
+        return number_sql(f"c{j}::VARCHAR", *self.spelling)
 
     def write_parsed(self, path: Path, as_text: Collection[str]) -> None:
         """All the rows as Parquet: each column as it was written (c0, c1, ...), and as it is read (n0, n1, ...)."""
         read = [
-            texts.text_sql(self._database, j)[0]
-            if name in as_text and np.isinf(self._column(j)).any()
-            else self._number_sql(j)
+            texts.text_sql(self._database, j)[0] if name in as_text else self._number_sql(j)
             for name, j in self._index.items()
         ]
         try:
@@ -111,6 +115,12 @@ class TableFile:
     def place(self, row_index: int) -> str:
         """Where a 0-based row is, counting from under the header and passing over empty rows."""
         return f"data row {row_index + 1}"
+
+    def has(self, name: str) -> bool:
+        return bool(self._like(name))
+
+    def _like(self, name: str) -> list[str]:
+        return [own for own in self.names if own.strip().casefold() == name.strip().casefold()]
 
     def resolve(self, names: Iterable[str]) -> list[str]:
         """The file's own spelling of each name."""
@@ -128,6 +138,11 @@ class TableFile:
             for name, j in self._index.items()
         }
 
+    def reconsider(self, name: str, values: Array, levels: list[Any] | None) -> None:
+        """Judge a column that is empty in the head by these of its later cells."""
+        values = values if levels is None else np.where(np.isnan(values), np.nan, np.inf)
+        self._reasons[name] = roles.reason_to_leave_out(name, values, lambda: list(map(str, levels or ()))[:200])
+
     def categories(self) -> list[str]:
         """The columns of text that may name categories: not dates, and not numbers with a stray word."""
         return [name for name, reason in self.measurements()[1].items() if reason in ("text", "true or false")]
@@ -144,22 +159,30 @@ class TableFile:
         """The named columns as float64, rows by columns, with NaN where a cell is missing."""
         return self.table(names, limits=False).values
 
-    def table(self, names: Sequence[str], as_text: Collection[str] = (), *, limits: bool = True) -> Table:
-        """The named columns, with cells such as <0.6 as intervals. Those in `as_text` may hold any text."""
+    def table(
+        self,
+        names: Sequence[str],
+        as_text: Collection[str] = (),
+        *,
+        known_text: Collection[str] = (),
+        limits: bool = True,
+    ) -> Table:
+        """The named columns, with cells such as <0.6 as intervals.
+
+        Those in `as_text` may hold any text. Those in `known_text` are text even if every cell reads as a number.
+        """
         values, upper, levels = np.empty((self.n_rows, len(names))), {}, {}
         for i, (name, own) in enumerate(zip(names, self.resolve(names), strict=True)):
             j = self._index[own]
             values[:, i] = column = self._column(j)
-            if not (unreadable := np.isinf(column)).any():
-                continue
-            if name in as_text:
+            unreadable = np.isinf(column)
+            if name in known_text or (name in as_text and unreadable.any()):
                 values[:, i], levels[i] = texts.categories(self._database, j)
-                continue
-            below, limit = texts.limits(self._database, j, *self._spelling)
-            if (wrong := unreadable & ~(limits & np.isfinite(limit))).any():
-                raise self._unreadable(own, int(wrong.argmax()))
-            values[:, i] = np.where(unreadable, np.where(below, -np.inf, limit), column)
-            upper[i] = np.where(unreadable, np.where(below, limit, np.inf), column)
+            elif unreadable.any():
+                low, high = texts.limits(self._database, j, *self.spelling)
+                if (wrong := unreadable & (np.isnan(low) | (not limits))).any():
+                    raise self._unreadable(own, int(wrong.argmax()))
+                values[:, i], upper[i] = np.where(unreadable, low, column), np.where(unreadable, high, column)
         numbers = [i for i in range(len(names)) if i not in levels and i not in upper]
         if self._source.is_text and self._has_last_row and self._ends_with_totals([values[:, i] for i in numbers]):
             place = self.place(self.n_rows - 1)
@@ -194,22 +217,14 @@ class TableFile:
         return [(text or "").strip() for text in row.fetchall()[0]]
 
     def _loose_match(self, name: str) -> str:
-        matches = [own for own in self.names if own.strip().casefold() == name.strip().casefold()]
-        if len(matches) != 1:
+        if len(matches := self._like(name)) != 1:
             fault = "more than one column like" if matches else "no column"
             raise InputError(f"{self.path} has {fault} {name!r}. Its columns are: {', '.join(self.names)}.")
         return matches[0]
 
     def _unreadable(self, name: str, row_index: int) -> InputError:
-        text = self._row(row_index)[self._index[name]]
-        if is_number(text) and ("," in text or "." in text):
-            advice = "Give the decimal mark (--decimal . or --decimal ,) and keep to it."
-        elif row_index < 3 and self._source.is_text:
-            advice = "Mend it or, if titles or units stand above the data, pass over them with --skip."
-        else:
-            advice = "Mend or empty the cell, or choose other --columns."
         place = f"{self.path}, column {name!r}, {self.place(row_index)}"
-        return InputError(f"{place}: cannot read {text[:60]!r} as a finite number. {advice}")
+        return texts.unreadable(place, self._row(row_index)[self._index[name]], row_index < 3 and self._source.is_text)
 
     def _ends_with_totals(self, numbers: list[Array]) -> bool:
         columns = [column for column in numbers if not np.isnan(column[-1])]

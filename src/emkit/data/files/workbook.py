@@ -33,7 +33,7 @@ def sheet_as_text(path: Path, sheet: str | None, decimal: str | None) -> tuple[i
     margin = min((next(j for j, value in enumerate(row) if value is not None) for row in filled), default=0)
     width = max(map(len, filled), default=0)
     _check_cells(len(filled) * (width - margin))
-    texts = (value.strip() for row in filled[:HEAD_LINES] for value in row if isinstance(value, str))
+    texts = [[value.strip() if isinstance(value, str) else "" for value in row] for row in filled[:HEAD_LINES]]
     decimal = decimal or decimal_mark(texts, SEPARATOR)
     text = io.StringIO(newline=None)
     csv.writer(text, delimiter=SEPARATOR, lineterminator="\n").writerows(
@@ -93,7 +93,8 @@ def _opened(path: Path, results: bool) -> Iterator[Any]:
             raise
         except Exception as error:  # openpyxl lets through whatever its parsers raise.
             raise InputError(
-                "It is not an xlsx workbook, or is damaged or locked with a password. Save the table as xlsx or CSV."
+                "It is not an xlsx workbook, or is damaged or locked with a password. Save the table as xlsx or CSV, "
+                "or unpack it if it is a zip archive."
             ) from error
 
 

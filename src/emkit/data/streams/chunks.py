@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.containers import stacked
+from emkit.data.stacking import stacked
 from emkit.data.table import Table
 from emkit.errors import InputError
 
@@ -29,10 +29,6 @@ class Chunk(NamedTuple):
             table, values=table.values[which], upper=upper, place=partial(_place_among, table.place, numbers)
         )
         return Chunk(taken, {role: values[which] for role, values in self.given.items()})
-
-    def copy(self) -> "Chunk":
-        """It no longer keeps alive the rows that it was taken from."""
-        return self.take(np.arange(self.n_rows))
 
     def with_given(self, given: Mapping[str, Any]) -> "Chunk":
         for role, values in given.items():

@@ -1,41 +1,35 @@
-"""A Parquet file, read a few row groups at a time. A CSV is first copied to one, and so is parsed only once."""
+"""A Parquet file, read a few row groups at a time."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from emkit.arrays import Array
 from emkit.data.containers import read_column
-from emkit.data.files import TableFile, read_table
 from emkit.data.files.database import ScratchFolder
-from emkit.data.files.roles import TOTAL_LABEL, ends_with_sum
-from emkit.data.files.sources import is_parquet
-from emkit.data.files.spelling import LOSSY
-from emkit.data.files.texts import MISSING_AMONG_WORDS
 from emkit.data.streams.chunks import Chunk, place_from
 from emkit.data.table import Table
 from emkit.errors import InputError
 
-HEAD_ROWS = 50_000
 _LARGEST_GROUP = 1 << 24  # Cells.
-_COPY = "rows"
+COPY = "rows"
 
 
 class ParquetFile:
     decimal = "."
+    as_text: Collection[str] = ()
+    """Of a text file: the columns that are not read as numbers."""
 
     def __init__(self, path: Path, copy: ScratchFolder | None = None) -> None:
         """If there is a `copy`, the rows are read from it, and it lasts as long as this object."""
         self.path, self._copy = path, copy
-        self._stored_at = path.absolute() if copy is None else copy.path / _COPY
+        self._stored_at = path.absolute() if copy is None else copy.path / COPY
         try:
             with pq.ParquetFile(self._stored_at) as file:
                 self._metadata, schema = file.metadata, file.schema_arrow
@@ -61,6 +55,13 @@ class ParquetFile:
             raise InputError(f"{self.path} has changed since it was first read. Scan it again.")
         return pq.ParquetFile(self._stored_at, metadata=self._metadata, pre_buffer=False)
 
+    def refuse_totals(self, columns: Sequence[str]) -> None:
+        """Only a text file may end in a row of them."""
+
+    def has_words(self, name: str) -> bool:
+        """Of a text file: whether a column has any cell that is no number."""
+        return False
+
     def _own(self, name: str) -> str:
         return name if name in self.names else next(own for own in self.names if own.casefold() == name.casefold())
 
@@ -79,7 +80,7 @@ class ParquetFile:
         scratch = ScratchFolder()
         with (
             pq.ParquetFile(self.path, buffer_size=1 << 20, pre_buffer=False) as file,
-            pq.ParquetWriter(scratch.path / _COPY, file.schema_arrow) as writer,
+            pq.ParquetWriter(scratch.path / COPY, file.schema_arrow) as writer,
         ):
             for batch in file.iter_batches(max(_LARGEST_GROUP // 16 // len(self.names), 1024)):
                 writer.write_batch(batch)
@@ -139,106 +140,3 @@ def _fill(out: Array, column: Any, name: str) -> list[Any] | None:
         (column.cast(pa.float64()) if pa.types.is_decimal(column.type) else column).to_pandas(), name
     )
     return levels
-
-
-class ParsedText(ParquetFile):
-    """The copy has two columns for each of the file's: c as it was written, and n as it is read."""
-
-    def __init__(self, head: TableFile, as_text: Collection[str]) -> None:
-        copy = ScratchFolder()
-        head.write_parsed(copy.path / _COPY, {*head.categories(), *head.resolve(as_text)})
-        super().__init__(head.path, copy)
-        self.names, self.decimal = head.names, head.decimal
-        self._refuse_totals()
-        self._late_texts = {f"n{j}" for j in range(len(self.names)) if self._is_late_text(j)}
-
-    def _folder_keys(self) -> dict[str, str | None]:
-        return {}
-
-    def _is_late_text(self, j: int) -> bool:
-        """Whether a column was taken for numbers because its head is empty, and then has none."""
-        n_read = 0
-        for group in range(self._metadata.num_row_groups):
-            column = self._read([group], [f"n{j}"])[0]
-            if not pa.types.is_floating(column.type) or np.isfinite(values := column.to_numpy()).any():
-                return False
-            if np.isinf(values[: max(HEAD_ROWS - n_read, 0)]).any():
-                return False
-            n_read += len(values)
-        return True
-
-    def _refuse_totals(self) -> None:
-        if any(map(self._ends_with_total, range(len(self.names)))):
-            raise InputError(f"The last row of {self.path} holds totals, not data. Remove it.")
-
-    def _ends_with_total(self, j: int) -> bool:
-        """A label that other rows share is a category. Only a number that stands out is worth a pass."""
-        *earlier, last = range(self._metadata.num_row_groups)
-        written, read = self._read([*earlier[-1:], last], [f"c{j}", f"n{j}"]).columns
-        label = written[-1].as_py() or ""
-        if TOTAL_LABEL.fullmatch(label.strip()):
-            return bool(written.to_pylist().count(label) == 1)
-        if not pa.types.is_floating(read.type) or len(read) < 50 or np.isinf(values := read.to_numpy()).any():
-            return False
-        if not abs(values[-1]) > 2 * np.abs(np.nan_to_num(values[:-1])).max():
-            return False
-        sums = [np.nansum(self._read([group], [f"n{j}"])[0]) for group in earlier[:-1]]
-        return ends_with_sum(np.r_[sums, values])
-
-    def _given(self, role: str, column: Any) -> Array:
-        if role == "groups":
-            column = pc.utf8_trim(column, " \t\u00a0")
-            column = pc.if_else(pc.is_in(column, pa.array(MISSING_AMONG_WORDS)), None, column)
-        return column.to_numpy()
-
-    def _stored(self, name: str, role: str = "") -> str:
-        return f"{'c' if role == 'groups' else 'n'}{self.names.index(self._own(name))}"
-
-    def _place(self, first: int) -> Any:
-        return partial(place_from, first + 1, "data row {} of " + self.path.name)
-
-    def as_written(self, groups: list[int], typed: bool = False) -> Any:
-        stored = [f"{'n' if typed and self._all_numbers[j] else 'c'}{j}" for j in range(len(self.names))]
-        columns = zip(stored, self._read(groups, stored).columns, strict=True)
-        return pa.table(
-            [pc.if_else(pc.is_nan(own), None, own) if name[0] == "n" else own for name, own in columns], self.names
-        )
-
-    @cached_property
-    def _all_numbers(self) -> list[bool]:
-        def holds_numbers(j: int, group: int) -> bool:
-            written, read = self._read([group], [f"c{j}", f"n{j}"]).columns
-            lossy = pc.any(pc.match_substring_regex(written, f"^{LOSSY}$")).as_py()
-            return pa.types.is_floating(read.type) and not lossy and not np.isinf(read).any()
-
-        groups = range(self._metadata.num_row_groups)
-        return [all(holds_numbers(j, group) for group in groups) for j in range(len(self.names))]
-
-    def chunk(self, groups: list[int], first: int, columns: list[str], by_name: Mapping[str, str]) -> Chunk:
-        """A cell that is no number was read as infinity. It is a limit such as <0.6, or else an error."""
-        chunk = super().chunk(groups, first, columns, by_name)
-        table, odd = chunk.table, np.isinf(chunk.table.values)
-        if not odd.any():
-            return chunk
-        cells, levels = np.where(odd, 0, np.nan), {}
-        texts = [j for j, name in enumerate(columns) if self._stored(name) in self._late_texts]
-        for j in np.flatnonzero(odd.any(axis=0)).tolist():
-            written = self._read(groups, [self._stored(columns[j], "groups")])[0].filter(odd[:, j]).to_pylist()
-            tidied = [text.strip() if j in texts else text.replace(self.decimal, ".") for text in written]
-            cells[odd[:, j], j], own = read_column(tidied, columns[j])
-            levels[j] = own or []
-        read = Table(cells, columns, table.place, levels=levels).numeric(spared=texts)
-        ends = (read.values, read.values if read.upper is None else read.upper)
-        table = replace(table, levels={**table.levels, **read.levels})
-        return chunk._replace(table=table.with_ends(*(np.where(odd, end, table.values) for end in ends)))
-
-
-def open_file(path: Path, layout: Mapping[str, Any], as_text: Collection[str], head: TableFile | None) -> ParquetFile:
-    with path.open("rb") as file:
-        if is_parquet(path, file.read(8)):
-            return ParquetFile(path).in_small_groups()
-    return ParsedText(head or read_head(path, layout), as_text)
-
-
-def read_head(path: Path, layout: Mapping[str, Any]) -> TableFile:
-    return read_table(path, **layout, n_rows=HEAD_ROWS)

@@ -78,10 +78,10 @@ class FileScan(Scan):
 
     @cached_property
     def files(self) -> list[Any]:
-        from emkit.data.streams.parquet import open_file
+        from emkit.data.streams.parsed_text import open_files
 
         head, self.head = self.head, None
-        return [open_file(path, self.layout, self.as_text, None if i else head) for i, path in enumerate(self.paths)]
+        return open_files(self.paths, self.layout, self.as_text, head)
 
     @cached_property
     def columns(self) -> list[str]:  # type: ignore[override]
@@ -89,9 +89,8 @@ class FileScan(Scan):
         usual = [name for name in first.names if name not in first.on_request]
         names = usual if self.asked is None else list(self.asked)
         for file in self.files:
-            positions(
-                [name.casefold() for name in file.names], [name.casefold() for name in names], f"A scan of {file.path}"
-            )
+            own = {name.casefold() for name in file.names}
+            positions(file.names, [name for name in names if name.casefold() not in own], f"A scan of {file.path}")
         return names
 
     @property
@@ -100,6 +99,8 @@ class FileScan(Scan):
 
     def chunks_of(self, columns: list[str] | None, by_name: Mapping[str, str]) -> tuple[Parts, list[int]]:
         columns = self.columns if columns is None else columns
+        for file in self.files:
+            file.refuse_totals(columns)
         pieces = self.pieces(len(columns))
         most_threads = max(2, _CELLS_IN_FLIGHT // max(max(size for *_, size in pieces) * len(columns), 1))
         parts = Parts(

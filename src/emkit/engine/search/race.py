@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from numpy.linalg import LinAlgError
+
 from emkit.arrays import Params
 from emkit.engine.escapes import handicap
 from emkit.engine.loop import Settings
@@ -54,7 +56,7 @@ class Race:
         try:
             walk = Walk(self.problem, start)
             arrived = self._advance(walk, target, hope)
-        except (BrokenConstraintError, ArithmeticError) as error:
+        except (BrokenConstraintError, ArithmeticError, LinAlgError) as error:
             self.last_error, arrived = error, False
         optimum = self._record(walk, n_reached) if arrived else None
         self.n_astray += optimum is not self.leader

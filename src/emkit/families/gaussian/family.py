@@ -53,7 +53,7 @@ class Gaussian(Family):
         if self.structure.correlated and (censored := [column for column in self.columns if column.censored]):
             raise CannotFitError(
                 f"There are intervals in {censored[0]}, so the columns cannot be correlated. "
-                "Use covariance_type='diag', or give that column a family of its own."
+                "Use covariance_type='diag' (--covariance diag), or give that column a family of its own."
             )
         if isinstance(self.prior, Mapping):
             self.prior = ConjugatePrior.from_data(self.prior, np.zeros(d), np.eye(d), k)

@@ -1,1 +1,1 @@
-"""Pictures of fitted results, drawn with Matplotlib, which is imported only here."""
+"""Pictures of fitted results, drawn with Matplotlib."""

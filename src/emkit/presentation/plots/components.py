@@ -60,7 +60,7 @@ class Components:
         """Some exact rows from all over the data, and their components."""
         if self.rows is None:
             return np.empty((0, len(self.columns))), np.empty(0, int)
-        at = Rows(np.arange(len(self.rows))[:, None], self.rows.weights).spaced(_MOST_POINTS).values[:, 0]
+        at = self.rows.spaced_at(_MOST_POINTS)
         return self.rows[at].exact().numbers, self.assign(at)
 
     def marginals(self, j: int, values: Array) -> Array:
