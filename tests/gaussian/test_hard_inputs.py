@@ -215,3 +215,12 @@ def test_a_rare_distant_cluster_in_large_data_is_found(kind, seed):
     rng = default_rng(seed)
     data = rng.permutation(np.r_[blobs(200_000, 2, 3, seed, apart=8)[0], rng.normal(300, 1, (20, 2))])
     assert np.bincount(kind(4, random_state=seed).fit(data).predict(data))[3] == 20
+
+
+@pytest.mark.filterwarnings("ignore::emkit.FitWarning")
+def test_axes_that_too_few_rows_leave_open_do_not_keep_a_fit_going():
+    wide = np.random.default_rng(1).normal(size=(200, 30))
+    labels = np.repeat(np.arange(7), [24, 31, 31, 27, 28, 28, 31])
+    model = em.GaussianMixture(7, covariance_type="EEV", start=labels, max_iter=500).fit(wide)
+    assert model.converged_
+    assert np.ptp(model.history_[-20:]) < 1e-7

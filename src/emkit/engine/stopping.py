@@ -80,12 +80,14 @@ class ProjectedRule:
             return False
         if walk.step_length == 0:
             return True
-        gain = max(abs(walk.plain_gain) - 4 * walk.problem.rounding(walk.state.objective), 0.0)
+        noise = 4 * walk.problem.rounding(walk.state.objective)
+        gain = max(abs(walk.plain_gain) - noise, 0.0)
         if gain * walk.stretch <= self.gain and walk.step_length * walk.stretch <= self.change:
             return True
         # Where only noise is left, as from a numerical M-step, neither the gains nor the steps make any progress.
         shortest, n_idle = self.memory
-        n_idle = n_idle + 1 if gain == 0 and walk.step_length >= shortest else 0
+        since_idle = walk.history[-1] - walk.history[max(walk.n_iter - int(n_idle) - 1, 0)]
+        n_idle = n_idle + 1 if (gain == 0 or abs(since_idle) < _PATIENCE * noise) and walk.step_length >= shortest else 0
         self.memory = min(shortest, walk.step_length), n_idle
         return n_idle >= _PATIENCE
 

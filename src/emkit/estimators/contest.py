@@ -25,6 +25,7 @@ _SHORT_SEARCH = 0.35
 _CONTENDING = 12.0  # On the scale of -2 log-likelihood.
 _MOST_CONTENDERS, _MOST_HINTS = 8, 20
 _STRAY_SHARE = 0.05
+_LONG_RUN = 300  # Iterations.
 
 
 @dataclass
@@ -144,16 +145,20 @@ class Contest:
         return hints[: _MOST_HINTS if self.observed.n_rows < 2000 else 3]
 
     def _hopeless(self, candidate: Candidate) -> Callable[[Iteration], bool] | None:
-        """On large data, most of the time would go to polishing fits that are far behind."""
+        """Most of the time would go to polishing fits that are far behind. On small data, only long runs are cut."""
         ranked, history = self._ranked(), []
-        if not ranked or self.criterion == "cv" or self.observed.n_rows < 5000:
+        if not ranked or self.criterion == "cv":
             return None
-        rival = min(c.figures[self.criterion] for c in ranked)
-        size = candidate.estimator._specify(candidate.observed)[0].model.space.size
-        penalty = size * (2 if self.criterion == "aic" else math.log(self.observed.n))
+        rival, small = min(c.figures[self.criterion] for c in ranked), self.observed.n_rows < 5000
+        fitted, rows = candidate.estimator._specify(candidate.observed)
+        penalty = fitted.model.space.size * (2 if self.criterion == "aic" else math.log(self.observed.n))
 
         def stop(iteration: Iteration) -> bool:
             history.append(iteration.log_likelihood)
+            if small and len(history) % _LONG_RUN:
+                return False
+            if small and fitted.model.spurious(iteration.params, iteration.stats, rows):
+                return True
             behind = penalty - 2 * history[-1] - rival - _CONTENDING
             return len(history) > 5 and behind > 0 and history[-1] - history[-6] < behind / 100
 

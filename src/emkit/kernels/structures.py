@@ -6,7 +6,8 @@ from emkit.arrays import Array
 from emkit.kernels.compiler import flag, kernel, part, reads, writes
 
 _SETTLED = 1e-13
-_MOST_ROUNDS = 200
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2.0, 200
+_TURNING_WORK = 1e5
 
 
 @part
@@ -96,7 +97,9 @@ def fit_common_axes(
     `turned` holds the observed covariances as seen along the axes, and is turned with them.
     """
     k, d = fitted.shape
-    for _ in range(_MOST_ROUNDS):
+    # In many columns a round costs more than a pass over the rows. The next M-step goes on from here.
+    affordable = max(_TURNING_WORK / (k * d**3), counts.sum() / (100 * d), _FEWEST_ROUNDS)
+    for _ in range(int(min(affordable, _MOST_ROUNDS))):
         for c in range(k):
             for a in range(d):
                 observed[c, a] = max(turned[c, a, a], 1e-300)
