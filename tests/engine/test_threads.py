@@ -10,7 +10,7 @@ from oracles import blobs
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import emkit as em
-from emkit.data.batches import add_up, batch_size
+from emkit.data.batches import add_in_order, add_up, batch_size
 from emkit.data.rows import Rows
 from emkit.data.threads import thread_count
 
@@ -79,3 +79,14 @@ def test_ctrl_c_leaves_the_estimator_unfitted_and_usable():
         model.fit(X, callback=lambda _: signal.raise_signal(signal.SIGINT))
     assert not hasattr(model, "params_")
     assert model.fit(X).converged_
+
+
+def test_helper_threads_keep_the_callers_errstate():
+    both = threading.Barrier(2, timeout=30)
+
+    def setting():
+        both.wait()
+        return [np.geterr()["divide"]]
+
+    with np.errstate(divide="ignore"):
+        assert add_in_order(setting, [(), ()], 2) == ["ignore", "ignore"]

@@ -6,6 +6,7 @@ The batches depend on the data's size alone, and so the sum has the same bits on
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
+from contextvars import copy_context
 from typing import Any, TypeVar
 
 from emkit.data.rows import Rows
@@ -59,7 +60,8 @@ class _OrderedSum:
         self.n_added, self.abandoned, self.lock = 0, False, threading.Lock()
 
     def compute(self, n_threads: int) -> Any:
-        helpers = [pool().submit(self._work) for _ in range(min(n_threads, self.n_batches) - 1)]
+        # The context holds NumPy's errstate.
+        helpers = [pool().submit(copy_context().run, self._work) for _ in range(min(n_threads, self.n_batches) - 1)]
         try:
             self._work()  # The caller works too, and so meets KeyboardInterrupt after one batch at most.
         finally:

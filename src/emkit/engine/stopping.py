@@ -87,7 +87,9 @@ class ProjectedRule:
         # Where only noise is left, as from a numerical M-step, neither the gains nor the steps make any progress.
         shortest, n_idle = self.memory
         since_idle = walk.history[-1] - walk.history[max(walk.n_iter - int(n_idle) - 1, 0)]
-        n_idle = n_idle + 1 if (gain == 0 or abs(since_idle) < _PATIENCE * noise) and walk.step_length >= shortest else 0
+        n_idle = (
+            n_idle + 1 if (gain == 0 or abs(since_idle) < _PATIENCE * noise) and walk.step_length >= shortest else 0
+        )
         self.memory = min(shortest, walk.step_length), n_idle
         return n_idle >= _PATIENCE
 

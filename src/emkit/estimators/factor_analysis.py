@@ -56,7 +56,7 @@ class _Fitted(FittedMixture):
             int(np.clip(3e7 / self.model.work_per_pass(problem.data), 1, 8)) if doubtful and not problem.whole else 1
         )
         if first.converged and not given and self.model.family.noise != "isotropic":
-            rules = replace(rules, callback=None)
+            rules = replace(rules, callback=None, max_iter=min(rules.max_iter, max(2 * len(first.history), 500)))
             results += [run(self.model.spectral_start(problem.data, rng)) for _ in range(n_starts - 1)]
         # With gaps, a few rows can make columns seem to repeat each other. Without, they do, and the verdict says so.
         sound = [

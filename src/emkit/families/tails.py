@@ -121,12 +121,14 @@ def quantiles_between(
 def log_beta(a: Array, b: Array) -> Array:
     """SciPy's loses digits as one argument grows, which would drown the differences that give a Newton step."""
     large, small = np.maximum(a, b), np.minimum(a, b)
-    if not (large > 50).any():
+    if not (far := large > 50).any():
         return special.betaln(a, b)
 
     def stirling_rest(x: Array) -> Array:
         return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
 
+    result = np.empty(np.shape(far))
+    result[~far], large, small = special.betaln(large[~far], small[~far]), large[far], small[far]
     ratio = small - (large - 0.5) * np.log1p(small / large) - small * np.log(large + small)
-    expansion = special.gammaln(small) + ratio + stirling_rest(large) - stirling_rest(large + small)
-    return np.where(large > 50, expansion, special.betaln(a, b))
+    result[far] = special.gammaln(small) + ratio + stirling_rest(large) - stirling_rest(large + small)
+    return result

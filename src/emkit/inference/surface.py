@@ -72,7 +72,10 @@ class Surface:
             inside = (
                 all(self.problem.space.inside(self.coordinates.params(z)) for z in (step, -step)) if loose else True
             )
-            return float(self._q_slope_change(step) @ step) if inside else math.inf
+            try:
+                return float(self._q_slope_change(step) @ step) if inside else math.inf
+            except np.linalg.LinAlgError:  # Inside by rounding alone.
+                return math.inf
 
         loose = not self.problem.model.trusted or any(
             c.fixed is not None for c in self.problem.space.constraints.values()
