@@ -49,12 +49,16 @@ def commands(
     """Fit latent-variable models by EM. Exit status: 0 fitted, 1 no usable fit, 2 bad input."""
 
 
-def _layout(context: typer.Context) -> dict[str, Any]:
-    """The flags that say how to read the file."""
+def _refuse_further_files(context: typer.Context) -> None:
+    """A shell turns a pattern without quotes into several."""
     if context.args:
         raise typer.BadParameter(
             f"{context.args[0]!r} is one too many. For several files, quote a pattern: '*.csv'.", param_hint="FILE"
         )
+
+
+def _layout(context: typer.Context) -> dict[str, Any]:
+    """The flags that say how to read the file."""
     return {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
 
 
@@ -149,6 +153,7 @@ def fit(
     sheet: Sheet = None,
 ) -> None:
     """Fit a model to the columns of a file, or topics to its text."""
+    _refuse_further_files(context)
     layout = _layout(context)
     options = {
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
@@ -184,6 +189,7 @@ def predict(
     sheet: Sheet = None,
 ) -> None:
     """Write the rows of a file, each with its component and its probabilities."""
+    _refuse_further_files(context)
     layout = _layout(context)
     with reporting() as terminal:
         from emkit.cli import predicting

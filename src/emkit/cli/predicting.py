@@ -59,10 +59,8 @@ def matching_columns(model: Any, source: TableFile, group: str | None, terminal:
         names = model.feature_names_in_.tolist()
         design = getattr(getattr(model._fitted, "layout", None), "design", None)
         levels = getattr(model, "levels_", {}) | (design.levels if design else {})
-        as_text, known_text = (
-            set(levels),
-            {name for name, own in levels.items() if all(isinstance(level, str) for level in own)},
-        )
+        as_text = set(levels)
+        known_text = {name for name, own in levels.items() if all(isinstance(level, str) for level in own)}
         if design is not None:
             if all(source.has(name) for name in model._fitted.names):  # An expert's response, if it is there.
                 names = model._fitted.names

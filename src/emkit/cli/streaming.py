@@ -1,7 +1,7 @@
 """Files too large for memory: when the commands stream them, and on which cluster."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -30,18 +30,17 @@ class Files:
         self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(first) if wanted is None else wanted)
         if self.streamed and obstacle:
             raise InputError(f"{obstacle} needs one file, whose rows are in memory. It cannot be streamed.")
-        self.source = self._first_with_rows([first, *map(LocalFile, self.paths[1:])])
+        later, n_rows = self.paths[1:], _head_rows() if self.streamed else None
+        while True:
+            try:
+                self.source: TableFile = read_table(first, **layout, n_rows=n_rows)
+                break
+            except NoRowsError:
+                if not later:
+                    raise
+                first = LocalFile(later.pop(0))
+        self._stored_at = [first.stored_at, *later]
         self._whole: FileScan | None = None
-
-    def _first_with_rows(self, files: list[LocalFile]) -> TableFile:
-        for file in files[:-1]:
-            with suppress(NoRowsError):
-                return self._opened(file, files)
-        return self._opened(files[-1], files)
-
-    def _opened(self, file: LocalFile, files: list[LocalFile]) -> TableFile:
-        self._stored_at = [own.stored_at for own in files[files.index(file) :]] if self.streamed else []
-        return read_table(file, **self.layout, n_rows=_head_rows() if self.streamed else None)
 
     def look_past_empty_heads(self) -> None:
         """A measurement may begin in a later file, or far down the first."""

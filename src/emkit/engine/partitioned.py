@@ -11,6 +11,8 @@ from emkit.engine.model import Model
 
 class PartitionedModel(Model, ABC):
     n_components: int
+    work_per_row: float
+    """Roughly, the multiplications that a pass spends on a row."""
 
     features_share_units: bool = False
     """Whether the model itself measures all features with one unit, as a spherical covariance does."""
@@ -34,9 +36,8 @@ class PartitionedModel(Model, ABC):
     def log_joint(self, params: Params, data: Any) -> Array:
         """Rows x components: up to a constant in each row, the log-posterior. Further columns stand for -1."""
 
-    @abstractmethod
     def work_per_pass(self, data: Any) -> float:
-        """Roughly, the multiplications in one pass."""
+        return len(data) * self.work_per_row
 
     def independent_rows(self, data: Any) -> bool:
         """Whether all that Q takes as hidden is an independent component for each row, as Louis' formula assumes."""

@@ -15,13 +15,12 @@ from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import Iteration
 from emkit.engine.search import Effort
-from emkit.errors import DataWarning, InputError
+from emkit.errors import InputError
 from emkit.estimators import covariates, elsewhere, limits, settings
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.estimators.estimator import Estimator, FilePath
 from emkit.estimators.gaussian_shapes import read_prior
 from emkit.estimators.observations import Observations, start_labels
-from emkit.estimators.record import warn
 from emkit.estimators.sequences import Sequenced, names_besides
 from emkit.estimators.specification import Layout, lay_out
 from emkit.families.family import Family
@@ -153,11 +152,6 @@ class ComponentFitter(Estimator):
     ) -> Observations:
         observed = self._annotated(sequenced.table, sequenced.weights(sample_weight), sequenced.arranged(labels), known)
         return replace(observed, rows=replace(observed.rows, restarts=sequenced.restarts), order=sequenced.order)
-
-    def _warn(self) -> None:
-        for note in self._record.notes:
-            warn(note, DataWarning)
-        self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
 
     def _fit_anywhere(self, X: Any, callback: Callback | None, checkpoint: FilePath | None, **given: Any) -> Self:
         self._fit(elsewhere.observe(self, X, given), Effort(), callback, checkpoint)

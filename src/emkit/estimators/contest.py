@@ -7,7 +7,7 @@ Those that come near the best then get the full one. So effort goes where it can
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -150,16 +150,17 @@ class Contest:
         if not ranked or self.criterion == "cv":
             return None
         rival, small = min(c.figures[self.criterion] for c in ranked), self.observed.n_rows < 5000
-        fitted, rows = candidate.estimator._specify(candidate.observed)
-        penalty = fitted.model.space.size * (2 if self.criterion == "aic" else math.log(self.observed.n))
+        per_parameter = 2 if self.criterion == "aic" else math.log(self.observed.n)
+        specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
 
         def stop(iteration: Iteration) -> bool:
             history.append(iteration.log_likelihood)
             if small and len(history) % _LONG_RUN:
                 return False
+            fitted, rows = specified()
             if small and fitted.model.spurious(iteration.params, iteration.stats, rows):
                 return True
-            behind = penalty - 2 * history[-1] - rival - _CONTENDING
+            behind = per_parameter * fitted.model.space.size - 2 * history[-1] - rival - _CONTENDING
             return len(history) > 5 and behind > 0 and history[-1] - history[-6] < behind / 100
 
         return stop

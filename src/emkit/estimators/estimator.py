@@ -18,10 +18,10 @@ from emkit.data.table import Table
 from emkit.engine.checkpoint import Checkpoint
 from emkit.engine.loop import Iteration, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
-from emkit.errors import InputError, NoFitError
+from emkit.errors import DataWarning, InputError, NoFitError
 from emkit.estimators import persistence, settings
 from emkit.estimators.inferences import Inferences
-from emkit.estimators.record import Record
+from emkit.estimators.record import Record, warn
 from emkit.families import registry
 from emkit.families.family import Family
 from emkit.parameters import Space
@@ -118,6 +118,11 @@ class Estimator(Inferences):
         identity = {"the model": type(self).__name__} | persistence.plain(known | data)
         checkpoint = Checkpoint(path, identity, seed)
         return replace(rules, checkpoint=checkpoint), np.random.default_rng(checkpoint.seed)
+
+    def _warn(self) -> None:
+        for note in self._record.notes:
+            warn(note, DataWarning)
+        self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
 
     def _generator(self, random_state: Any) -> np.random.Generator:
         """Without a seed of its own, each call goes on with the model's, and so draws afresh."""

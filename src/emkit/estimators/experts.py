@@ -177,7 +177,7 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         return not self._fitted.named and self._fitted.settings["formula"] is not None
 
     def _source(self, X: Any) -> Any:
-        already = isinstance(X, Table) and X.names == self._input_names
+        already = isinstance(X, Table) and X.names == self._input_names  # Such as the grid of a plot.
         return responses.numbered(as_table(X)) if self._numbers_columns and not already else X
 
     def _inputs(self, X: Any) -> Table:

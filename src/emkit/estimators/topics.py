@@ -165,9 +165,6 @@ class TopicModel(Estimator):
         online_topics.partial_fit(self, data, names, _vocabulary(vocabulary, data.n_terms) or known)
         return self
 
-    def _warn(self) -> None:
-        self._record.warn(self._loop_settings(False, None).stops_on_purpose(self.stop_reason_))
-
     def _fit(
         self,
         data: Documents,

@@ -97,9 +97,6 @@ class Lloyd(PartitionedModel):
     def n_observations(self, data: Rows) -> float:
         return data.n
 
-    def work_per_pass(self, data: Rows) -> float:
-        return len(data) * self.work_per_row
-
     def features(self, data: Rows) -> tuple[Array, Array]:
         return data.numbers, data.weight_of_each
 

@@ -131,9 +131,6 @@ class Mixture(PartitionedModel):
     def n_observations(self, data: Rows) -> float:
         return data.n
 
-    def work_per_pass(self, data: Rows) -> float:
-        return len(data) * self.work_per_row
-
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         importance = self.weights.importance(params)[: self.n_components]
         return self.weights.rulers(params) | self.family.rulers(params, importance)

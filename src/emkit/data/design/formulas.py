@@ -132,7 +132,7 @@ def _vet_tokens(text: str) -> None:
 
 
 def _most_terms(node: Any, n_available: int) -> float:
-    """A bound on the work of expanding a formula, which can grow exponentially."""
+    """A bound on the work of expanding a formula, which can grow exponentially. A lone term's power is refused."""
     if not hasattr(node, "operator"):
         return 1.0
     symbol, sizes = node.operator.symbol, [_most_terms(operand, n_available) for operand in node.args]

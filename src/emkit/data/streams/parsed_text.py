@@ -26,6 +26,11 @@ from emkit.errors import InputError
 HEAD_ROWS = 50_000
 
 
+def _only_numbers(read: Any) -> bool:
+    """Whether each cell of a column, as it is read, is a number or missing."""
+    return pa.types.is_floating(read.type) and not np.isinf(read).any()
+
+
 class ParsedText(ParquetFile):
     """The copy has two columns for each of the file's: c as it was written, and n as it is read."""
 
@@ -54,7 +59,7 @@ class ParsedText(ParquetFile):
 
     def has_words(self, name: str) -> bool:
         columns = (self._read([group], [self._stored(name)])[0] for group in range(self._metadata.num_row_groups))
-        return any(not pa.types.is_floating(column.type) or np.isinf(column).any() for column in columns)
+        return not all(map(_only_numbers, columns))
 
     def refuse_totals(self, columns: Sequence[str]) -> None:
         """By a label in any column, or by a sum in each of these that ends in a number."""
@@ -75,7 +80,7 @@ class ParsedText(ParquetFile):
     def _ends_with_sum(self, stored: str) -> bool | None:
         """None if it ends in no number. Only one that stands out is worth a pass."""
         read = self._read(last := self._last_groups(), [stored])[0]
-        if not pa.types.is_floating(read.type) or np.isinf(values := read.to_numpy()).any() or np.isnan(values[-1]):
+        if not _only_numbers(read) or np.isnan((values := read.to_numpy())[-1]):
             return None
         if last[0] and not abs(values[-1]) > 2 * np.abs(np.nan_to_num(values[:-1])).max():
             return False
@@ -105,7 +110,7 @@ class ParsedText(ParquetFile):
         def holds_numbers(j: int, group: int) -> bool:
             written, read = self._read([group], [f"c{j}", f"n{j}"]).columns
             lossy = pc.any(pc.match_substring_regex(written, f"^{LOSSY}$")).as_py()
-            return pa.types.is_floating(read.type) and not lossy and not np.isinf(read).any()
+            return _only_numbers(read) and not lossy
 
         groups = range(self._metadata.num_row_groups)
         return [all(holds_numbers(j, group) for group in groups) for j in range(len(self.names))]

@@ -52,6 +52,7 @@ class HiddenMarkov(PartitionedModel):
         self.space = Space({**chain, **family.parameters}).holding(fixed)
         self.parameters = self.space.constraints
         self.family = family.holding(self.parameters)
+        self.work_per_row = self.family.work_per_row + k * (100 + 4 * k)
         self.simplexes: dict[str, Any] = {name: self.parameters[name] for name in chain}
         self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step and not steady
         self.has_prior = bool(pseudocount) or self.family.has_prior
@@ -126,13 +127,6 @@ class HiddenMarkov(PartitionedModel):
 
     def n_observations(self, data: Rows) -> float:
         return data.n
-
-    @property
-    def work_per_row(self) -> float:
-        return self.family.work_per_row + self.n_components * (100 + 4 * self.n_components)
-
-    def work_per_pass(self, data: Rows) -> float:
-        return len(data) * self.work_per_row
 
     def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         importance = np.full(self.n_components, self.n_components**-0.5)
