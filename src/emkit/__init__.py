@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from emkit import families as families
     from emkit.data.intervals import Intervals as Intervals
-    from emkit.data.streams.scan import scan as scan
+    from emkit.data.out_of_core.scan import scan as scan
     from emkit.engine.model import Model as Model
     from emkit.engine.stopping import StopReason as StopReason
     from emkit.errors import DataWarning as DataWarning
@@ -44,7 +44,7 @@ __version__ = "0.1.0"
 # Each name is imported when it is first used, so that `import emkit` and `emkit --help` stay quick.
 _HOMES = {
     "data.intervals": ["Intervals"],
-    "data.streams.scan": ["scan"],
+    "data.out_of_core.scan": ["scan"],
     "families": ["Density", "Family"],
     "engine.model": ["Model"],
     "engine.stopping": ["StopReason"],

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import emkit as em
-from emkit.models.mixture import Mixture
+from emkit.models.mixture.model import Mixture
 
 CASES = [
     "faithful_waiting_E_k2",

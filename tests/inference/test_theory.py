@@ -108,7 +108,7 @@ def test_em_is_coordinate_ascent_on_the_bound(mixture):
 def test_the_score_is_the_gradient_of_q(mixture):
     rows, _ = mixture
     model = after(0, *mixture)
-    surface, coordinates = model._record.attached().surface, Coordinates(*model._estimate)
+    surface, coordinates = model._record.attached().likelihood, Coordinates(*model._estimate)
     ahead, behind = (
         np.array([log_likelihood(rows, coordinates.params(z)) for z in step * np.eye(coordinates.size)])
         for step in (1e-5, -1e-5)

@@ -12,14 +12,14 @@ from scipy import sparse
 
 import emkit as em
 from emkit.data import documents, intervals, table
-from emkit.data.design import expressions, formulas
 from emkit.data.files import workbook
-from emkit.data.streams import groups
+from emkit.data.formulas import expressions, formulas
+from emkit.data.out_of_core import groups
 from emkit.estimators import limits, persistence, planning, selection, settings, topics
 from emkit.families.factors.family import MOST_FACTORS
 from emkit.families.gaussian import feasibility
 from emkit.families.regression.linear import MOST_COUPLED
-from emkit.inference.surface import MOST_PARAMETERS
+from emkit.inference.local_likelihood import MOST_PARAMETERS
 
 HUGE = 10**12
 CODES = np.arange(10_001)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from streamed import as_csv, as_dask, as_parquet, assert_alike, frame
 
 import emkit as em
-from emkit.data.streams import survey
+from emkit.data.out_of_core import survey
 
 TABLE = frame()
 CUTS = [0, 1, 700, 700, 1900, 2950]
@@ -93,7 +93,7 @@ def test_sequences_may_be_cut_anywhere(cuts):
     ids=repr,
 )
 def test_other_models_on_a_mapped_array(estimator, tmp_path, monkeypatch):
-    monkeypatch.setattr("emkit.data.streams.scan.CHUNK_CELLS", 1000)
+    monkeypatch.setattr("emkit.data.out_of_core.scan.CHUNK_CELLS", 1000)
     np.save(tmp_path / "rows.npy", values := TABLE[["u", "v", "size", "count"]].to_numpy())
     estimator = estimator._with(
         start=estimator._with(random_state=0, max_iter=3, tol=0).fit(values).params_, max_iter=5, tol=0

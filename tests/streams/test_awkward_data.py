@@ -7,7 +7,7 @@ import pytest
 from streamed import as_csv, as_dask, as_parquet, frame, pieces
 
 import emkit as em
-from emkit.data.streams import parsed_text, survey
+from emkit.data.out_of_core import parsed_text, survey
 
 TABLE = frame()
 PAIRS, ROW, CUTS = TABLE[["u", "v"]], np.arange(len(TABLE)), [1000, 2000]
@@ -143,7 +143,7 @@ def test_predictions_beside_files_whose_other_columns_differ(kind, first, second
 
 @pytest.mark.filterwarnings("ignore::emkit.DataWarning")
 def test_row_numbers_and_the_report_of_a_sampled_stream(tmp_path, monkeypatch):
-    monkeypatch.setattr("emkit.data.streams.survey.sample_size", lambda n_columns: 100)
+    monkeypatch.setattr("emkit.data.out_of_core.survey.sample_size", lambda n_columns: 100)
     table = PAIRS.assign(id=ROW, times=2)
     model = em.Mixture(1, "auto").fit(as_parquet(table, CUTS, tmp_path), sample_weight="times")
     assert model.columns_left_out_ == {"id": "numbers the rows"}

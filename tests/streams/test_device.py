@@ -6,7 +6,7 @@ import pytest
 from streamed import assert_alike, frame
 
 import emkit as em
-from emkit.data.streams import device
+from emkit.data.out_of_core import device
 
 DEVICE = xp.Device("device1")
 TABLE = frame()
@@ -58,7 +58,7 @@ def test_k_means():
 
 def test_only_a_sample_of_the_rows_leaves_the_device(monkeypatch):
     sizes, original = [], device.to_host
-    for module in ("emkit.data.streams.device", "emkit.models.on_device"):
+    for module in ("emkit.data.out_of_core.device", "emkit.models.on_device"):
         monkeypatch.setattr(f"{module}.to_host", lambda array: sizes.append(array.size) or original(array))
     em.GaussianMixture(2, random_state=0).fit(put(X)).standard_errors()
     assert sum(size for size in sizes if size > 100) < 520 * 3

@@ -5,7 +5,7 @@ import pytest
 from streamed import as_csv, as_dask, as_parquet, frame
 
 import emkit as em
-from emkit.data.streams import parsed_text, survey
+from emkit.data.out_of_core import parsed_text, survey
 
 TABLE = frame()
 

@@ -61,7 +61,8 @@ def estimator(kind: str, options: dict[str, Any], family: Any) -> Any:
 
 def covariance(kind: str, options: dict[str, Any]) -> str | None:
     """The structures to try. What "all" stands for depends on the model."""
-    given, of_factors = options.get("covariance"), NOISE_OF_STRUCTURE.keys()
+    given = options.get("covariance")
+    of_factors = NOISE_OF_STRUCTURE.keys()
     if given is None:
         return "factor" if "factors" in options else None
     if given.lower() == "all" and (kind == "bayesian" or "factors" in options):

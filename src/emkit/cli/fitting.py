@@ -6,7 +6,7 @@ from emkit.cli import choices, outputs, reading, streaming, text
 from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
-from emkit.data.streams import is_streamed
+from emkit.data.out_of_core import is_streamed
 from emkit.engine.loop import Iteration
 from emkit.errors import FitError, InputError
 from emkit.estimators import predictions, settings
@@ -57,7 +57,8 @@ def _run(request: Request, kind: str, options: dict[str, Any], terminal: Termina
         from emkit.estimators import reporting
 
         several = len(streaming.paths_of(request.file)) > 1
-        model._record.source, model._record.unused = (request.file if several else job.source.path).name, job.left_out
+        model._record.source = (request.file if several else job.source.path).name
+        model._record.unused = job.left_out
         reporting.write(model, request.report, None, {}, request.command)
     finding = model._record.finding
     if finding is not None and finding.verdict == "degenerate":
@@ -89,7 +90,8 @@ def _of_text(request: Request, kind: str, options: dict[str, Any], terminal: Ter
 
 
 def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
-    family, formulas = choices.family(options.get("family")), (options.get("formula"), options.get("gate"))
+    family = choices.family(options.get("family"))
+    formulas = (options.get("formula"), options.get("gate"))
     components = request.components or (str(len(family)) if isinstance(family, list) else choices.USUAL_K.get(kind))
     plain = (kind, family, formulas) == ("mixture", "gaussian", (None, None))
     grid = choices.candidates(components, choices.covariance(kind, options), plain)

@@ -38,7 +38,8 @@ def as_text(model: Any, selection: Selection | None) -> str:
 
 
 def as_json(model: Any, selection: Selection | None, n_rows: int, left_out: dict[str, str]) -> str:
-    (diagnosis, has_errors), fitted = model._inferred_if_cheap(), model._fitted
+    diagnosis, has_errors = model._inferred_if_cheap()
+    fitted = model._fitted
     has_likelihood = hasattr(model, "log_likelihood_")
     result = {
         "n_components": model.n_components,

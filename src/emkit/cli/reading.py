@@ -9,9 +9,9 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.cli.choices import pair
 from emkit.cli.terminal import Terminal
-from emkit.data.design import Formulas
 from emkit.data.files import TableFile
 from emkit.data.files.spelling import is_number
+from emkit.data.formulas import Formulas
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators.planning import binomials
@@ -89,7 +89,8 @@ class _Picked(NamedTuple):
 
 
 def _by_formula(source: TableFile, parsed: Formulas, family: Any) -> _Picked:
-    names, may_be_text = parsed.response_columns, family == "auto" or parsed.computed_response
+    names = parsed.response_columns
+    may_be_text = family == "auto" or parsed.computed_response
     as_text = set(names) if _takes_categories(family) else text_among(source, names) if may_be_text else set()
     return _Picked(names, as_text, dict.fromkeys(source.names, "not in --formula"))
 
@@ -118,7 +119,8 @@ def named(source: TableFile, columns: str) -> list[str]:
 
 def _resolve_trials(source: TableFile, family: Any) -> list[str]:
     """Give the binomials' columns of trials the file's own spelling, and return those."""
-    families, names = family.values() if isinstance(family, Mapping) else [family], []
+    families = family.values() if isinstance(family, Mapping) else [family]
+    names = []
     for binomial in (binomial for own in families for binomial in binomials(own)):
         if isinstance(binomial.trials, str):
             binomial.trials = source.resolve([binomial.trials])[0]
@@ -178,18 +180,16 @@ def read(source: TableFile, names: Sequence[str], as_text: Collection[str], know
     table = source.table(plain, as_text, known_text=known_text)
     if not ends:
         return table
-    values, levels = (
-        np.empty((source.n_rows, len(names))),
-        {names.index(plain[j]): own for j, own in table.levels.items()},
-    )
-    upper, at = values.copy(), [names.index(name) for name in plain]
-    values[:, at], upper[:, at] = table.values, table.values if table.upper is None else table.upper
+    values = np.empty((source.n_rows, len(names)))
+    levels = {names.index(plain[j]): own for j, own in table.levels.items()}
+    upper = values.copy()
+    at = [names.index(name) for name in plain]
+    values[:, at] = table.values
+    upper[:, at] = table.values if table.upper is None else table.upper
     for name, own in ends.items():
         low, high = source.numbers(own).T
         if (wrong := low > high).any():
             raise InputError(f"In {source.place(int(wrong.argmax()))}, {own[0]!r} is above {own[1]!r}.")
-        values[:, names.index(name)], upper[:, names.index(name)] = (
-            np.nan_to_num(low, nan=-np.inf),
-            np.nan_to_num(high, nan=np.inf),
-        )
+        values[:, names.index(name)] = np.nan_to_num(low, nan=-np.inf)
+        upper[:, names.index(name)] = np.nan_to_num(high, nan=np.inf)
     return Table(values, list(names), source.place, levels=levels).with_ends(values, upper)

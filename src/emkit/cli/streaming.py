@@ -11,11 +11,12 @@ import numpy as np
 from emkit.data.files import LocalFile, TableFile, read_table
 from emkit.data.files.sources import is_text
 from emkit.data.files.table import NoRowsError
-from emkit.data.streams.scan import FileScan, matching_files
+from emkit.data.out_of_core.scan import FileScan, matching_files
 from emkit.data.table import Table
 from emkit.errors import InputError
 
-LARGE_TEXT, LARGE_PACKED = 500_000_000, 150_000_000  # Bytes.
+LARGE_TEXT = 500_000_000
+LARGE_PACKED = 150_000_000  # Bytes.
 
 
 class Files:
@@ -23,14 +24,16 @@ class Files:
 
     def __init__(self, file: Path, layout: dict[str, Any], wanted: bool | None, obstacle: str | None = None) -> None:
         """`obstacle` is whatever needs the rows in memory."""
-        self.paths, self.layout = paths_of(file), layout
+        self.paths = paths_of(file)
+        self.layout = layout
         if len(self.paths) > 1 and wanted is False:
             raise InputError(f"{file} stands for {len(self.paths)} files, and several files are always streamed.")
         first = LocalFile(self.paths[0])
         self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(first) if wanted is None else wanted)
         if self.streamed and obstacle:
             raise InputError(f"{obstacle} needs one file, whose rows are in memory. It cannot be streamed.")
-        later, n_rows = self.paths[1:], _head_rows() if self.streamed else None
+        later = self.paths[1:]
+        n_rows = _head_rows() if self.streamed else None
         while True:
             try:
                 self.source: TableFile = read_table(first, **layout, n_rows=n_rows)
@@ -78,7 +81,7 @@ def paths_of(file: Path) -> list[Path]:
 
 
 def _head_rows() -> int:
-    from emkit.data.streams.parsed_text import HEAD_ROWS  # It brings in pyarrow.
+    from emkit.data.out_of_core.parsed_text import HEAD_ROWS  # It brings in pyarrow.
 
     return HEAD_ROWS
 

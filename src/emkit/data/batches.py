@@ -54,10 +54,14 @@ class _OrderedSum:
     """Threads take the next batch when they are free, and a result waits until those before it are added."""
 
     def __init__(self, function: Callable[..., Any], batches: Sequence[tuple[Any, ...]]) -> None:
-        self.function, self.n_batches, self.to_do = function, len(batches), enumerate(batches)
+        self.function = function
+        self.n_batches = len(batches)
+        self.to_do = enumerate(batches)
         self.waiting: dict[int, Any] = {}
         self.total: Any = None
-        self.n_added, self.abandoned, self.lock = 0, False, threading.Lock()
+        self.n_added = 0
+        self.abandoned = False
+        self.lock = threading.Lock()
 
     def compute(self, n_threads: int) -> Any:
         # The context holds NumPy's errstate.

@@ -36,7 +36,8 @@ class Column:
     def restored(cls, saved: Mapping[str, Any]) -> "Column":
         name = saved["name"] if isinstance(saved["name"], str) else int(saved["name"])
         centre, spread, step = (float(saved[fact]) for fact in ("centre", "spread", "step"))
-        trials, levels = float(saved["trials"]), tuple(fields.listed(saved["levels"], "levels"))
+        trials = float(saved["trials"])
+        levels = tuple(fields.listed(saved["levels"], "levels"))
         if not (abs(centre) <= LARGEST and all(0 <= size <= 2 * LARGEST for size in (spread, step, trials))):
             raise ValueError(f"column {name!r} has a centre, spread, step or trials out of range")
         return cls(name, centre, spread, step, bool(saved["censored"]), levels, trials)
@@ -83,7 +84,8 @@ def _known_values(rows: Rows, sample: Rows, j: int, name: str | int) -> Array:
 def _measure(ordered: Array) -> tuple[Array, Array, Array]:
     """The centre, spread and step of each line of sorted values."""
     n = ordered.shape[1]
-    centres, ranges = ordered[:, n // 2], ordered[:, -1] - ordered[:, 0]
+    centres = ordered[:, n // 2]
+    ranges = ordered[:, -1] - ordered[:, 0]
     spreads = (ordered[:, n - 1 - n // 10] - ordered[:, n // 10]) / 2.5  # For a Gaussian, its standard deviation.
     spreads = np.where(spreads > 1e-9 * np.minimum(ranges, np.abs(centres)), spreads, ranges / 2)
     gaps = ordered[:, 1:] - ordered[:, :-1]

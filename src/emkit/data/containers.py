@@ -108,7 +108,8 @@ def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
             raise InputError(
                 f"Column {name!r} has shape {np.shape(column)}, but every column needs one value for each row."
             )
-    values, levels = np.empty((len(columns[0]), len(columns)), order="F"), {}
+    values = np.empty((len(columns[0]), len(columns)), order="F")
+    levels = {}
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
         values[:, j], own = (column.lower, None) if isinstance(column, Intervals) else read_column(column, name)
         if own is not None:

@@ -83,7 +83,8 @@ def _from_sparse_frame(frame: Any, wanted: list[str] | None) -> tuple[Any, list[
     if names and wanted:
         if absent := sorted(set(wanted) - set(names)):
             raise InputError(f"The model needs {len(absent):,} column(s) that the data lack, such as {absent[0]!r}.")
-        frame, names = frame[wanted], wanted
+        frame = frame[wanted]
+        names = wanted
     for name, kind in frame.dtypes.items():
         if kind.fill_value != 0:
             raise InputError(f"Sparse counts need a fill value of 0, but column {name!r} has {kind.fill_value}.")
@@ -106,7 +107,8 @@ def read_counts(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str]
         if _is_text(X):
             raise InputError("A topic model takes counts, not text. Put scikit-learn's CountVectorizer before it.")
         table = without_gaps(as_table(X, wanted), "Use 0 for a term that a document lacks.")
-        X, names = table.values.astype(float, copy=False), table.names
+        X = table.values.astype(float, copy=False)
+        names = table.names
     if X.ndim != 2 or 0 in X.shape or X.shape[1] >= 2**31 or X.dtype.kind not in "fiub":
         raise InputError(
             f"The counts must be real numbers, documents x terms, but have shape {X.shape} and type {X.dtype}."
@@ -116,7 +118,8 @@ def read_counts(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str]
         raise InputError("The sparse matrix has a column index that is out of range.")
     if matrix.nnz and not 0 <= matrix.data.min() <= matrix.data.max() <= MOST_TOKENS:
         at = int(((matrix.data >= 0) & (matrix.data <= MOST_TOKENS)).argmin())
-        term, value = int(matrix.indices[at]), matrix.data[at]
+        term = int(matrix.indices[at])
+        value = matrix.data[at]
         raise InputError(
             f"{'Negative values in data' if value < 0 else 'NaN, infinity or a huge number'} cannot be "
             "counts: there is "

@@ -120,7 +120,8 @@ class Intervals:
         return len(self.lower)
 
     def __getitem__(self, which: Any) -> Any:
-        lower, upper = self.lower[which], self.upper[which]
+        lower = self.lower[which]
+        upper = self.upper[which]
         return Intervals(lower, upper) if np.ndim(lower) else Cell(float(lower), float(upper))
 
     def __iter__(self) -> Iterator[Any]:

@@ -25,20 +25,22 @@ def row_codes(rows: Rows) -> tuple[int, Array]:
     """The number of different rows, and which of them each row is."""
     tables = rows.values, rows.upper, rows.trials, rows.covariates
     columns = [column for cells in tables if cells is not None for column in cells.T]
-    codes, n_codes = np.zeros(len(rows), np.int64), 1
+    codes = np.zeros(len(rows), np.int64)
+    n_codes = 1
     for column in columns + ([] if rows.labels is None else [rows.labels]):
         levels, positions = factorize(np.ascontiguousarray(column))
         if n_codes * len(levels) >= 2**53:
             distinct, codes = factorize(codes)
             n_codes = len(distinct)
-        codes, n_codes = codes * len(levels) + positions, n_codes * len(levels)
+        codes = codes * len(levels) + positions
+        n_codes = n_codes * len(levels)
     distinct, codes = factorize(codes)
     return len(distinct), codes
 
 
 def counted(rows: Rows) -> Rows:
     """Each different row once, weighted by how often it occurs, if that saves half of the rows or more."""
-    if not rows.frequencies or rows.restarts is not None:
+    if not rows.frequencies or rows.sequence_starts is not None:
         return rows
     sample = rows.spaced(_EXAMINED_ROWS)
     # With m different rows in all, a sample of s has about s² / 2m repeats.

@@ -38,7 +38,7 @@ class Rows:
     """Where this differs from `values`, the cell is known only to lie between the two."""
     trials: Array | None = None
     """For each cell of a binomial column, the number of trials."""
-    restarts: Array | None = None
+    sequence_starts: Array | None = None
     """If the rows come in sequences: which rows are the first of one."""
     covariates: Array | None = None
     """Rows x any: what linear predictors are computed from. They are conditioned on, and never missing."""
@@ -65,7 +65,7 @@ class Rows:
             self.gaps,
             upper,
             trials,
-            _part(self.restarts, which),
+            _part(self.sequence_starts, which),
             _part(self.covariates, which),
         )
 
@@ -91,7 +91,8 @@ class Rows:
     @property
     def points(self) -> Array:
         """The values, with the middle of each interval or its only finite end in its place."""
-        lower, upper = self.numbers, self.upper
+        lower = self.numbers
+        upper = self.upper
         if upper is None:
             return lower
         return np.where(np.isinf(lower), upper, lower) / 2 + np.where(np.isinf(upper), lower, upper) / 2
@@ -143,7 +144,15 @@ class Rows:
             upper = None
         gaps = self.gaps and bool(np.isnan(values).any())
         return Rows(
-            values, self.weights, self.labels, self.frequencies, gaps, upper, trials, self.restarts, self.covariates
+            values,
+            self.weights,
+            self.labels,
+            self.frequencies,
+            gaps,
+            upper,
+            trials,
+            self.sequence_starts,
+            self.covariates,
         )
 
     def unweighted(self) -> "Rows":

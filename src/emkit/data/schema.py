@@ -66,7 +66,8 @@ class Schema:
                 spared=set(table.levels) - (numeric - set(self.positions[self._categorical].tolist()))
             )
         rows = Rows(table.values, gaps=table.check_values(), upper=table.upper).of_columns(self.positions)
-        values, upper = rows.values, rows.upper
+        values = rows.values
+        upper = rows.upper
         if self._categorical and not self._all_codes(table, rows):
             intervals = None if upper is None else upper > values
             values = np.array(values, float, order="F")
@@ -111,10 +112,8 @@ class Schema:
                 f"truncation={self.limits}."
             )
         if rows.gaps:  # Even a missing value is known to lie inside.
-            lower, upper = (
-                np.where(np.isnan(lower), self.limits[0], lower),
-                np.where(np.isnan(upper), self.limits[1], upper),
-            )
+            lower = np.where(np.isnan(lower), self.limits[0], lower)
+            upper = np.where(np.isnan(upper), self.limits[1], upper)
         return rows.with_cells(lower, upper if (upper > lower).any() else None, gaps=False)
 
 
@@ -160,7 +159,8 @@ def _codes(table: Table, source: Source, column: Array) -> Array:
     alike = {level: i for i, level in enumerate(loose)} if len(set(loose)) == len(loose) else {}
     codes = [code.get(cell, alike.get(str(cell).lower())) for cell in cells]
     if None in codes:
-        at, shown = codes.index(None), list(source.levels[:10])
+        at = codes.index(None)
+        shown = list(source.levels[:10])
         raise InputError(
             f"The level {cells[at]!r} in {table.cell(int((which == at).argmax()), source.position)} is not "
             f"one of the model's: {shown}."

@@ -45,7 +45,8 @@ class Table:
         """A column as it came."""
         if j not in self.levels:
             return self.values[:, j]
-        levels, codes = self.levels[j], np.nan_to_num(self.values[:, j], nan=-1).astype(int)
+        levels = self.levels[j]
+        codes = np.nan_to_num(self.values[:, j], nan=-1).astype(int)
         plain = set(map(type, levels)) in ({int}, {float}, {bool}) and codes.min() >= 0
         return (np.array(levels) if plain else np.array([*levels, None], object))[codes]
 
@@ -53,16 +54,19 @@ class Table:
         at = positions(self.names or [], wanted)
         columns = slice(at[0], at[-1] + 1) if at and at == list(range(at[0], at[-1] + 1)) else at  # A view if it can.
         levels = {new: self.levels[old] for new, old in enumerate(at) if old in self.levels}
-        values, upper = self.values[:, columns], None if self.upper is None else self.upper[:, columns]
+        values = self.values[:, columns]
+        upper = None if self.upper is None else self.upper[:, columns]
         return Table(
             values, list(wanted), self.place, upper if upper is None or (upper > values).any() else None, levels
         )
 
     def beside(self, other: "Table") -> "Table":
         """With the other's columns after its own."""
-        width, tables = self.values.shape[1], (self, other)
+        width = self.values.shape[1]
+        tables = (self, other)
         values = np.empty((len(self.values), width + other.values.shape[1]), order="F")
-        values[:, :width], values[:, width:] = self.values, other.values
+        values[:, :width] = self.values
+        values[:, width:] = other.values
         upper = None
         if self.upper is not None or other.upper is not None:
             upper = np.hstack([table.values if table.upper is None else table.upper for table in tables])
@@ -90,7 +94,8 @@ class Table:
         """With the texts of all but the `spared` columns read as numbers, or as limits such as "<0.6"."""
         if not (columns := [j for j in self.levels if j not in spared]):
             return self
-        lower, upper = self.values.astype(float), np.array(self.values if self.upper is None else self.upper, float)
+        lower = self.values.astype(float)
+        upper = np.array(self.values if self.upper is None else self.upper, float)
         for j in columns:
             ends = np.array([*(self._bounds(j, position) for position in range(len(self.levels[j]))), (np.nan, np.nan)])
             lower[:, j], upper[:, j] = ends[np.nan_to_num(lower[:, j], nan=-1).astype(int)].T
@@ -99,7 +104,8 @@ class Table:
     def with_ends(self, lower: Array, upper: Array) -> "Table":
         """Two open ends become a missing value."""
         unknown = np.isnan(lower) | ((lower == -np.inf) & (upper == np.inf))
-        lower, upper = np.where(unknown, np.nan, lower), np.where(unknown, np.nan, upper)
+        lower = np.where(unknown, np.nan, lower)
+        upper = np.where(unknown, np.nan, upper)
         return replace(self, values=lower, upper=upper if (upper > lower).any() else None)
 
     def _bounds(self, j: int, position: int) -> tuple[float, float]:

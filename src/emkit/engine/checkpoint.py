@@ -14,7 +14,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.atomic import replacing
-from emkit.engine.walk import Walk
+from emkit.engine.run import EMRun
 from emkit.errors import InputError
 
 _FORMAT = "emkit-checkpoint-1"
@@ -26,9 +26,11 @@ class Checkpoint:
         """`identity` has what must be the same when the fit resumes, in JSON's types. The seed is for a new fit."""
         if not isinstance(path, str | os.PathLike) or Path(path).is_dir():
             raise InputError(f"checkpoint must be the path of a file, but is {path!r}.")
-        self.path, self.header = Path(path), {"format": _FORMAT, "identity": identity, "seed": seed}
+        self.path = Path(path)
+        self.header = {"format": _FORMAT, "identity": identity, "seed": seed}
         self.arrays: dict[str, Array] = {}
-        self._n_runs, self._due = 0, 0.0
+        self._n_runs = 0
+        self._due = 0.0
         if self.path.exists():
             self._read(identity)
         else:
@@ -64,22 +66,22 @@ class Checkpoint:
             np.savez(file, header=json.dumps(self.header), **self.arrays)  # type: ignore[arg-type]
         self._due = time.monotonic() + _SPARING * (time.monotonic() - start)
 
-    def resume(self, walk: Walk, rule: Any) -> None:
+    def resume(self, run: EMRun, rule: Any) -> None:
         """At the start of a run: take it to where it was, if it has been here before."""
         self._n_runs += 1
         prefix = f"{self._n_runs}."
         saved = {name.removeprefix(prefix): value for name, value in self.arrays.items() if name.startswith(prefix)}
         if not saved:
-            self.note(walk, rule, now=True)
+            self.note(run, rule, now=True)
             return
-        walk.restore(saved)
-        if not abs(walk.state.objective - walk.history[-1]) <= 50 * walk.problem.rounding(walk.history[-1]):
+        run.restore(saved)
+        if not abs(run.state.objective - run.history[-1]) <= 50 * run.problem.rounding(run.history[-1]):
             raise self._refusal("the likelihood at its parameters differs")
         if hasattr(rule, "memory"):
             rule.memory = tuple(saved["rule"].tolist())
 
-    def note(self, walk: Walk, rule: Any, now: bool = False) -> None:
+    def note(self, run: EMRun, rule: Any, now: bool = False) -> None:
         if now or time.monotonic() >= self._due:
-            snapshot = walk.snapshot() | {"rule": np.array(getattr(rule, "memory", ()))}
+            snapshot = run.snapshot() | {"rule": np.array(getattr(rule, "memory", ()))}
             self.arrays |= {f"{self._n_runs}.{name}": value for name, value in snapshot.items()}
             self._write()

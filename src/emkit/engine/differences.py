@@ -22,7 +22,8 @@ def steps_for_bend(bend_over: Function, logarithmic: Array, wanted: float) -> Ar
             if not math.isfinite(bend := abs(bend_over(step * axis))):
                 step = longest = step / 30
                 continue
-            previous, step = step, min(step * min(math.sqrt(wanted / (bend or 1e-300)), 1e3), longest)
+            previous = step
+            step = min(step * min(math.sqrt(wanted / (bend or 1e-300)), 1e3), longest)
             if 0.1 < step / previous < 10:
                 break
         return step
@@ -68,5 +69,6 @@ def curvature(function: Function, steps: Array) -> tuple[Array, Array]:
             bends[a, b] = bends[b, a] = (both - bends[a, a] - bends[b, b]) / 2
         return (ahead - behind) / (2 * lengths), bends / np.outer(lengths, lengths)
 
-    (fine_slope, fine), (coarse_slope, coarse) = central(steps / 2), central(steps)
+    fine_slope, fine = central(steps / 2)
+    coarse_slope, coarse = central(steps)
     return (4 * fine_slope - coarse_slope) / 3, (4 * fine - coarse) / 3

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.engine.climbing import climb
+from emkit.engine.bfgs import bfgs
 from emkit.engine.differences import Function, first_difference_bend, fitted_steps, slope
 from emkit.engine.model import Model
 from emkit.parameters import Coordinates, Space
@@ -33,7 +33,9 @@ class LocalQ:
     """Q plus the log-prior, and its gradient, by whichever of `q` and `gradient` the model has."""
 
     def __init__(self, model: Model, coordinates: Coordinates, stats: Any) -> None:
-        self.model, self.coordinates, self.stats = model, coordinates, stats
+        self.model = model
+        self.coordinates = coordinates
+        self.stats = stats
 
     def height(self, stats: Any) -> Function:
         return in_coordinates(
@@ -49,7 +51,8 @@ class LocalQ:
         return fitted_steps(self.height(self.stats), self.coordinates, self.bend)
 
     def slope(self, z: Array, stats: Any) -> Array:
-        model, coordinates = self.model, self.coordinates
+        model = self.model
+        coordinates = self.coordinates
         if not model.defines("gradient"):
             return slope(self.height(stats), z, self.steps)
         params = coordinates.params(z)
@@ -64,5 +67,5 @@ class LocalQ:
 def raise_q(model: Model, space: Space, params: Params, stats: Any) -> Params:
     q = LocalQ(model, Coordinates(space, params), stats)
     inverse = np.diag(q.steps**2 / q.bend)
-    z, _ = climb(q.height(stats), lambda z: q.slope(z, stats), np.zeros(len(inverse)), inverse, tol=1e-20)
+    z, _ = bfgs(q.height(stats), lambda z: q.slope(z, stats), np.zeros(len(inverse)), inverse, tol=1e-20)
     return q.coordinates.params(z)

@@ -10,8 +10,8 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.engine.checkpoint import Checkpoint
 from emkit.engine.problem import BrokenConstraintError, Problem, State
+from emkit.engine.run import EMRun
 from emkit.engine.stopping import ProjectedRule, StopReason
-from emkit.engine.walk import Walk
 from emkit.errors import FitError
 
 MAX_ITER = 10_000
@@ -39,7 +39,7 @@ class Settings:
     """A bound on the projected gain and change. None leaves it to the model, and 0 never stops."""
     accelerate: bool = True
     callback: Callable[[Iteration], object] | None = field(default=None, compare=False)
-    own_rule: Callable[[Walk], bool] | None = None
+    own_rule: Callable[[EMRun], bool] | None = None
     """A stopping rule to use in place of the projected one."""
     checkpoint: Checkpoint | None = None
 
@@ -47,7 +47,7 @@ class Settings:
         """Whether the caller asked for a fit that need not converge."""
         return reason is StopReason.CALLBACK or (reason is StopReason.MAX_ITER and 0 in (self.max_iter, self.tol))
 
-    def rule(self, problem: Problem) -> Callable[[Walk], bool]:
+    def rule(self, problem: Problem) -> Callable[[EMRun], bool]:
         if self.tol == 0:
             return lambda _: False
         if self.own_rule is not None:
@@ -72,51 +72,52 @@ class Result:
         return self.stop_reason is StopReason.CONVERGED
 
 
-def begin(problem: Problem, start: Params) -> Walk:
-    walk = Walk(problem, start)
-    if not math.isfinite(walk.state.objective):
+def begin(problem: Problem, start: Params) -> EMRun:
+    run = EMRun(problem, start)
+    if not math.isfinite(run.state.objective):
         raise FitError(
-            f"The objective at the start is {walk.state.objective}. Give a start under which all the data are possible."
+            f"The objective at the start is {run.state.objective}. Give a start under which all the data are possible."
         )
-    return walk
+    return run
 
 
-def iterations(walk: Walk, settings: Settings) -> Steps:
+def iterations(run: EMRun, settings: Settings) -> Steps:
     """Yield after each iteration, and return why they ended. The walk is left at its last sound state."""
-    converged, checkpoint = settings.rule(walk.problem), settings.checkpoint
+    converged = settings.rule(run.problem)
+    checkpoint = settings.checkpoint
     if checkpoint is None:
-        return (yield from _iterations(walk, settings, converged))
-    checkpoint.resume(walk, converged)
-    ending = yield from _iterations(walk, settings, converged)
-    checkpoint.note(walk, converged, now=True)
+        return (yield from _iterations(run, settings, converged))
+    checkpoint.resume(run, converged)
+    ending = yield from _iterations(run, settings, converged)
+    checkpoint.note(run, converged, now=True)
     return ending
 
 
-def _iterations(walk: Walk, settings: Settings, converged: Callable[[Walk], bool]) -> Steps:
-    problem = walk.problem
+def _iterations(run: EMRun, settings: Settings, converged: Callable[[EMRun], bool]) -> Steps:
+    problem = run.problem
     must_ascend = problem.must_ascend and settings.tol != 0
     while True:
         try:
-            if converged(walk):
+            if converged(run):
                 return StopReason.CONVERGED, ""
-            if walk.n_iter >= settings.max_iter:
+            if run.n_iter >= settings.max_iter:
                 return StopReason.MAX_ITER, ""
-            before = walk.state
-            walk.leap() if settings.accelerate else walk.step()
+            before = run.state
+            run.accelerated_step() if settings.accelerate else run.step()
         except BrokenConstraintError as broken:
-            return StopReason.BROKEN_CONSTRAINT, f"After iteration {walk.n_iter}, {broken}."
-        fall = before.objective - walk.state.objective
+            return StopReason.BROKEN_CONSTRAINT, f"After iteration {run.n_iter}, {broken}."
+        fall = before.objective - run.state.objective
         if not math.isfinite(fall):
-            walk.retreat(before)
+            run.retreat(before)
             return StopReason.NOT_FINITE, ""
         if must_ascend and fall > 1e6 * problem.rounding(before.objective):
-            walk.retreat(before)
-            return StopReason.OBJECTIVE_FELL, f"It fell by {fall:.3g} after iteration {walk.n_iter}."
+            run.retreat(before)
+            return StopReason.OBJECTIVE_FELL, f"It fell by {fall:.3g} after iteration {run.n_iter}."
         if settings.checkpoint is not None:
-            settings.checkpoint.note(walk, converged)
-        params, stats, log_likelihood, objective = walk.state
+            settings.checkpoint.note(run, converged)
+        params, stats, log_likelihood, objective = run.state
         yield Iteration(
-            walk.n_iter,
+            run.n_iter,
             problem.guarded(params),
             stats,
             math.nan if problem.model.variational else log_likelihood,
@@ -134,7 +135,7 @@ def exhaust(steps: Steps, callback: Callable[[Iteration], object] | None) -> tup
             return StopReason.CALLBACK, ""
 
 
-def finish(walk: Walk, settings: Settings) -> Result:
+def finish(run: EMRun, settings: Settings) -> Result:
     """Iterate to the end."""
-    ending = exhaust(iterations(walk, settings), settings.callback)
-    return Result(walk.state, np.array(walk.history), *ending)
+    ending = exhaust(iterations(run, settings), settings.callback)
+    return Result(run.state, np.array(run.history), *ending)

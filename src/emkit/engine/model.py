@@ -141,7 +141,7 @@ class Model:
         """If the M-step from `previous` may have overshot: a shorter one, to try when the objective has fallen."""
         return None
 
-    def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         """Linear maps that free a change in a parameter of its units, where the constraint's own scale will not do."""
         return {}
 

@@ -15,16 +15,21 @@ from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.engine.stopping import StopReason
 
 TOLERANCE = 5e-3
-FIRST_DRAWS, MOST_DRAWS = 10, 200_000
-_REPLICATES, _CALM_ITERATIONS = 6, 3
+FIRST_DRAWS = 10
+MOST_DRAWS = 200_000
+_REPLICATES = 6
+_CALM_ITERATIONS = 3
 
 
-class SampledWalk:
+class SampledRun:
     def __init__(self, problem: Problem, start: Params, rng: np.random.Generator) -> None:
-        self.problem, self.rng, self.n_draws = problem, rng, FIRST_DRAWS
+        self.problem = problem
+        self.rng = rng
+        self.n_draws = FIRST_DRAWS
         self.state = self._evaluate(start)
         self.history = [self.state.objective]
-        self._slowest, self._rate = rng.normal(size=len(problem.space.flatten(start))), 0.5
+        self._slowest = rng.normal(size=len(problem.space.flatten(start)))
+        self._rate = 0.5
 
     def _evaluate(self, params: Params, seed: int | None = None) -> State:
         self.problem.sampling = self.n_draws, int(self.rng.integers(2**63)) if seed is None else seed
@@ -35,7 +40,8 @@ class SampledWalk:
 
     def _update_rate(self, scale: Array) -> None:
         """One step of the power method on the EM map, with the same draws at both ends of a difference."""
-        space, seed = self.problem.space, int(self.rng.integers(2**63))
+        space = self.problem.space
+        seed = int(self.rng.integers(2**63))
         here = self._image(self._evaluate(self.state.params, seed))
         direction = self._slowest if len(self.history) > 1 else here - space.flatten(self.state.params)
         length = 0.05 / (np.abs(direction / scale).max() or 1)
@@ -48,7 +54,9 @@ class SampledWalk:
         self._slowest = direction / (np.abs(direction / scale).max() or 1)
 
     def iterations(self, settings: Settings) -> Steps:
-        space, tol, n_calm = self.problem.space, TOLERANCE if settings.tol is None else settings.tol, 0
+        space = self.problem.space
+        tol = TOLERANCE if settings.tol is None else settings.tol
+        n_calm = 0
         while len(self.history) <= settings.max_iter:
             scale = space.scale(self.state.params)
             try:

@@ -28,7 +28,7 @@ class BrokenConstraintError(ValueError):
     """An M-step returned parameters that its model does not allow."""
 
 
-class Whole(Protocol):
+class FullData(Protocol):
     """Data that are elsewhere, with a model's passes over them."""
 
     @property
@@ -45,11 +45,15 @@ class Whole(Protocol):
 class Problem:
     """With `whole`, every pass goes over that, and `data` is a sample of it."""
 
-    def __init__(self, model: Model, data: Any, space: Space | None = None, whole: Whole | None = None) -> None:
-        self.model, self.data, self.space, self.whole = model, data, space or Space(model.parameters), whole
+    def __init__(self, model: Model, data: Any, space: Space | None = None, whole: FullData | None = None) -> None:
+        self.model = model
+        self.data = data
+        self.space = space or Space(model.parameters)
+        self.whole = whole
         self.n_passes = 0
         self.n = whole.n if whole else model.n_observations(data) if model.defines("n_observations") else 1.0
-        self.has_prior, self.must_ascend = model.defines("log_prior"), model.ascends
+        self.has_prior = model.defines("log_prior")
+        self.must_ascend = model.ascends
         self.held_by_engine = not model.trusted and any(c.fixed is not None for c in self.space.constraints.values())
         closed_form = model.defines("m_step") or model.defines("conditional_steps")
         self.numerical = model.defines("q") and (self.held_by_engine or not closed_form)
@@ -138,9 +142,9 @@ class Problem:
         """The noise in the objective. Its terms may cancel, so their number counts as well as their sum."""
         return 2e-15 * (abs(objective) + self.n)
 
-    def ruler(self, params: Params) -> Callable[[Array], Array]:
+    def metric(self, params: Params) -> Callable[[Array], Array]:
         """A linear map from a change in the flattened parameters to one free of units, near `params`."""
-        special = self.model.rulers(params)
+        special = self.model.step_metric(params)
         pieces = [
             (
                 self.space.slices[name],

@@ -10,7 +10,7 @@ from enum import StrEnum
 import numpy as np
 
 from emkit.engine.problem import Problem
-from emkit.engine.walk import Walk
+from emkit.engine.run import EMRun
 
 _GAIN_LEFT = 1e-7
 _PATIENCE = 25
@@ -65,7 +65,8 @@ class ProjectedRule:
     """Converged when the projected gain and the projected change are both small."""
 
     def __init__(self, gain: float, change: float) -> None:
-        self.gain, self.change = gain, change
+        self.gain = gain
+        self.change = change
         self.memory = math.inf, 0.0
         """The shortest step so far, and the number of idle iterations in a row."""
 
@@ -75,22 +76,20 @@ class ProjectedRule:
         looser = min(max(problem.n / 1e4, 1), 100)
         return cls(_GAIN_LEFT * looser, problem.model.precision * looser)
 
-    def __call__(self, walk: Walk) -> bool:
-        if walk.n_iter == 0:
+    def __call__(self, run: EMRun) -> bool:
+        if run.n_iter == 0:
             return False
-        if walk.step_length == 0:
+        if run.step_length == 0:
             return True
-        noise = 4 * walk.problem.rounding(walk.state.objective)
-        gain = max(abs(walk.plain_gain) - noise, 0.0)
-        if gain * walk.stretch <= self.gain and walk.step_length * walk.stretch <= self.change:
+        noise = 4 * run.problem.rounding(run.state.objective)
+        gain = max(abs(run.plain_gain) - noise, 0.0)
+        if gain * run.stretch <= self.gain and run.step_length * run.stretch <= self.change:
             return True
         # Where only noise is left, as from a numerical M-step, neither the gains nor the steps make any progress.
         shortest, n_idle = self.memory
-        since_idle = walk.history[-1] - walk.history[max(walk.n_iter - int(n_idle) - 1, 0)]
-        n_idle = (
-            n_idle + 1 if (gain == 0 or abs(since_idle) < _PATIENCE * noise) and walk.step_length >= shortest else 0
-        )
-        self.memory = min(shortest, walk.step_length), n_idle
+        since_idle = run.history[-1] - run.history[max(run.n_iter - int(n_idle) - 1, 0)]
+        n_idle = n_idle + 1 if (gain == 0 or abs(since_idle) < _PATIENCE * noise) and run.step_length >= shortest else 0
+        self.memory = min(shortest, run.step_length), n_idle
         return n_idle >= _PATIENCE
 
 
@@ -100,8 +99,8 @@ class LastGainRule:
     def __init__(self, tol: float) -> None:
         self.tol = tol
 
-    def __call__(self, walk: Walk) -> bool:
-        return walk.n_iter > 1 and abs(walk.history[-2] - walk.history[-3]) < self.tol * walk.problem.n
+    def __call__(self, run: EMRun) -> bool:
+        return run.n_iter > 1 and abs(run.history[-2] - run.history[-3]) < self.tol * run.problem.n
 
 
 class SlowGainRule:
@@ -113,8 +112,8 @@ class SlowGainRule:
     def __init__(self, tol: float) -> None:
         self.tol = tol
 
-    def __call__(self, walk: Walk) -> bool:
-        return walk.n_iter >= 3 and walk.history[-1] - walk.history[-4] < 3 * self.tol * walk.problem.n
+    def __call__(self, run: EMRun) -> bool:
+        return run.n_iter >= 3 and run.history[-1] - run.history[-4] < 3 * self.tol * run.problem.n
 
 
 class LastShiftRule:
@@ -123,9 +122,9 @@ class LastShiftRule:
     def __init__(self, tol: float) -> None:
         self.tol = tol
 
-    def __call__(self, walk: Walk) -> bool:
-        if walk.previous is None:
+    def __call__(self, run: EMRun) -> bool:
+        if run.previous is None:
             return False
-        now, before = (walk.problem.space.flatten(state.params) for state in (walk.state, walk.previous))
-        unchanged = abs(walk.plain_gain) <= walk.problem.rounding(walk.state.objective)
+        now, before = (run.problem.space.flatten(state.params) for state in (run.state, run.previous))
+        unchanged = abs(run.plain_gain) <= run.problem.rounding(run.state.objective)
         return bool(np.sum((now - before) ** 2) <= self.tol + unchanged * 1e-24 * np.sum(now**2))

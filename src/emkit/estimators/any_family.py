@@ -6,7 +6,7 @@ from typing import Any
 
 from emkit.arrays import Array, Params
 from emkit.data.containers import as_table, columns_of
-from emkit.data.design.design import with_response
+from emkit.data.formulas.design import with_response
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -47,7 +47,8 @@ class AnyFamily(ComponentEstimator):
 
     def _wanted(self, X: Any, groups: Any) -> list[str] | None:
         """The columns to read, if they go by name."""
-        others, wanted = names_besides(X, groups), planning.needed_names(self.family)
+        others = names_besides(X, groups)
+        wanted = planning.needed_names(self.family)
         if (formulas := self._formulas(names := others or columns_of(X))) is None:
             return wanted or others
         wanted = formulas.response_columns + self._trials(names) if formulas.response else wanted or names
@@ -60,7 +61,9 @@ class AnyFamily(ComponentEstimator):
         structure = None if settings.is_auto(self.covariance_type) else self.covariance_type
         if structure is not None:
             Structure.named(structure)
-        table, family, formulas = observed.table, self.family, self._formulas(observed.table.names or [])
+        table = observed.table
+        family = self.family
+        formulas = self._formulas(observed.table.names or [])
         if formulas is not None and table.names is None:
             raise InputError("A formula or a gate goes by the columns' names, so X must be a data frame or a dict.")
         if formulas is not None and formulas.response is not None:
@@ -72,7 +75,8 @@ class AnyFamily(ComponentEstimator):
             table = table.of_columns([*map(str, plan.chosen), *inputs])
             plan.blocks = planning.plan(plan.chosen, table, self._k, structure).blocks
         fitted, rows = self._specified(plan.blocks, replace(observed, table=table), self._limits(), formulas)
-        fitted.left_out, fitted.chosen = plan.left_out | fitted.left_out, plan.chosen
+        fitted.left_out = plan.left_out | fitted.left_out
+        fitted.chosen = plan.chosen
         return fitted, rows
 
     def _internal(self, given: Any, family: Family, layout: Layout, setting: str) -> Params:
@@ -125,7 +129,8 @@ class AnyFamily(ComponentEstimator):
     @property
     def columns_(self) -> dict[str, list[str | int]]:
         """For each parameter but the weights, the columns or predictors that it is for, in order."""
-        family, gate = self._fitted.model.family, getattr(self._fitted.model, "gate", None)
+        family = self._fitted.model.family
+        gate = getattr(self._fitted.model, "gate", None)
         gating = {name: list(gate.predictors.names) for name in gate.parameters} if gate else {}
         return gating | {name: family.columns_of(name) for name in family.parameters}
 

@@ -22,7 +22,7 @@ from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.prior import mean_and_covariance
 from emkit.inference.verdict import NO_LIKELIHOOD
-from emkit.models.variational import Priors, VariationalMixture
+from emkit.models.bayesian.model import Priors, VariationalMixture
 from emkit.parameters import Positive, PositiveDefinite, Real, Simplex, Space
 
 STRUCTURES = ("full", "tied", "diag", "spherical")
@@ -58,7 +58,9 @@ class BayesianGaussianMixture(GaussianMixture):
     """
 
     fixed = prior = weights_init = means_init = precisions_init = n_factors = None
-    noise, assignment, weight_type = False, "soft", "frequency"
+    noise = False
+    assignment = "soft"
+    weight_type = "frequency"
     _plain: type[GaussianMixture] = GaussianMixture
     """The class of its marginals and conditionals."""
 
@@ -87,25 +89,39 @@ class BayesianGaussianMixture(GaussianMixture):
         verbose: int = 0,
         verbose_interval: int = 10,
     ) -> None:
-        self.n_components, self.covariance_type = n_components, covariance_type
+        self.n_components = n_components
+        self.covariance_type = covariance_type
         self.weight_concentration_prior_type = weight_concentration_prior_type
-        self.weight_concentration_prior, self.mean_precision_prior = weight_concentration_prior, mean_precision_prior
-        self.mean_prior, self.degrees_of_freedom_prior = mean_prior, degrees_of_freedom_prior
-        self.covariance_prior, self.n_init, self.max_iter, self.tol = covariance_prior, n_init, max_iter, tol
-        self.accelerate, self.start, self.reg_covar, self.init_params = accelerate, start, reg_covar, init_params
-        self.warm_start, self.random_state, self.n_jobs = warm_start, random_state, n_jobs
-        self.verbose, self.verbose_interval = verbose, verbose_interval
+        self.weight_concentration_prior = weight_concentration_prior
+        self.mean_precision_prior = mean_precision_prior
+        self.mean_prior = mean_prior
+        self.degrees_of_freedom_prior = degrees_of_freedom_prior
+        self.covariance_prior = covariance_prior
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.start = start
+        self.reg_covar = reg_covar
+        self.init_params = init_params
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
         settings.choice("covariance_type", self.covariance_type, STRUCTURES)
-        if observed.rows.restarts is not None:
+        if observed.rows.sequence_starts is not None:
             raise InputError("BayesianGaussianMixture takes no groups. GaussianMixture does.")
         return super()._specify(observed)
 
     def _adapted(self, layout: Layout, rows: Rows) -> Layout:
         """With the priors, for the columns that are kept."""
-        (mean, covariance), d = mean_and_covariance(rows), layout.redundancy.n_columns
-        spherical, correlated = self.covariance_type == "spherical", self.covariance_type in ("full", "tied")
+        mean, covariance = mean_and_covariance(rows)
+        d = layout.redundancy.n_columns
+        spherical = self.covariance_type == "spherical"
+        correlated = self.covariance_type in ("full", "tied")
         space = Space({
             "weight_concentration_prior": Positive(), "mean_precision_prior": Positive(), "mean_prior": Real(d),
             "degrees_of_freedom_prior": Positive(),
@@ -133,7 +149,9 @@ class BayesianGaussianMixture(GaussianMixture):
         return replace(layout, extras=asdict(priors) | {"n": rows.n})
 
     def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Any) -> FittedMixture:
-        family, d, given = self._bound(layout), len(layout.columns), layout.extras
+        family = self._bound(layout)
+        d = len(layout.columns)
+        given = layout.extras
         assert isinstance(family, Gaussian)
         priors = Priors(
             float(given["concentration"]),

@@ -8,7 +8,7 @@ import numpy as np
 
 from emkit.arrays import Params
 from emkit.data.containers import columns_of
-from emkit.data.design import Formulas
+from emkit.data.formulas import Formulas
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.estimators import covariates, limits, settings
@@ -74,7 +74,8 @@ class ChainCore(AnyFamily):
 
     def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Any = None) -> FittedChain:
         k = settings.whole("n_components", self.n_components, 1, limits.MOST_STATES)
-        family, initial = self._bound(layout), self.initial
+        family = self._bound(layout)
+        initial = self.initial
         if isinstance(initial, str):
             settings.choice("initial, as a word,", initial, ("estimated", "stationary", "uniform"))
         word = initial if isinstance(initial, str) else None

@@ -14,10 +14,10 @@ from emkit.errors import InputError
 from emkit.estimators import settings
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.inference.verdict import Diagnosis, not_identified
+from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.chain import Chain, stationary
 from emkit.models.hmm.model import HiddenMarkov
 from emkit.models.hmm.recursions import Recursions
-from emkit.models.sequences import restarts_of
 from emkit.parameters import Simplex, Space
 from emkit.parameters.space import as_numbers
 
@@ -29,7 +29,7 @@ class FittedChain(FittedComponents):
 
     def run(self, rows: Rows, *arguments: Any) -> None:
         super().run(rows, *arguments)
-        self.from_one_sequence = bool(restarts_of(rows).sum() == 1)
+        self.from_one_sequence = bool(starts_of(rows).sum() == 1)
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
         stays = result.state.stats.moves.sum(axis=1)
@@ -44,7 +44,8 @@ class FittedChain(FittedComponents):
         return Chain(self._initial(initial), np.ascontiguousarray(self.params["transition"]))
 
     def _initial(self, given: Any) -> Array:
-        model, k = self.model, self.model.n_components
+        model = self.model
+        k = self.model.n_components
         if not isinstance(given, str):
             shares = as_numbers(given, "initial")
             if violation := Space({"initial": Simplex(k)}).violation({"initial": shares}):

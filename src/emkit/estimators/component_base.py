@@ -8,13 +8,13 @@ from typing import Any, Self
 
 from emkit.arrays import Params
 from emkit.data.containers import as_table
-from emkit.data.design import Design, Formulas
+from emkit.data.formulas import Design, Formulas
 from emkit.data.rows import Rows
 from emkit.data.schema import Source
 from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import Iteration
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.errors import InputError
 from emkit.estimators import covariates, elsewhere, limits, settings
 from emkit.estimators.component_fitting import FittedComponents
@@ -24,7 +24,7 @@ from emkit.estimators.observations import Observations, start_labels
 from emkit.estimators.sequences import Sequenced, names_besides
 from emkit.estimators.specification import Layout, lay_out
 from emkit.families.family import Family
-from emkit.models.noise import Box
+from emkit.models.components.noise import Box
 
 Callback = Callable[[Iteration], object]
 
@@ -81,13 +81,14 @@ class ComponentFitter(Estimator):
         formulas: Formulas | None = None,
     ) -> tuple[FittedComponents, Rows]:
         """The table has the response, even if that is computed."""
-        table, k = observed.table, self._k
+        table = observed.table
+        k = self._k
         for family, sources in blocks:
             limits.require_family(self._wrapped(family), k, sources)
         n_features = len(table.keys) - bool(formulas and formulas.computed_response)
         design, inputs = (None, None) if formulas is None else Design.learned(formulas, table, observed.rows.weights)
         layout, rows = lay_out(blocks, observed, truncation, settings.jobs(self.n_jobs), evaluating=self.max_iter == 0)
-        layout = replace(layout, design=design, grouped=rows.restarts is not None)
+        layout = replace(layout, design=design, grouped=rows.sequence_starts is not None)
         if formulas is not None:
             rows = replace(rows, covariates=inputs)
             if formulas.response is not None:
@@ -129,8 +130,8 @@ class ComponentFitter(Estimator):
     def _noise_box(self, rows: Rows) -> Box | None:
         return None
 
-    def _effort(self, effort: Effort) -> Effort:
-        return replace(effort, n_init=settings.starts(self.n_init))
+    def _effort(self, budget: SearchBudget) -> SearchBudget:
+        return replace(budget, n_init=settings.starts(self.n_init))
 
     @abstractmethod
     def _observe(self, X: Any, sample_weight: Any, labels: Any) -> Observations:
@@ -151,43 +152,46 @@ class ComponentFitter(Estimator):
         self, sequenced: Sequenced, sample_weight: Any, labels: Any, known: Mapping[str, Any]
     ) -> Observations:
         observed = self._annotated(sequenced.table, sequenced.weights(sample_weight), sequenced.arranged(labels), known)
-        return replace(observed, rows=replace(observed.rows, restarts=sequenced.restarts), order=sequenced.order)
+        return replace(
+            observed, rows=replace(observed.rows, sequence_starts=sequenced.sequence_starts), order=sequenced.order
+        )
 
     def _fit_anywhere(self, X: Any, callback: Callback | None, checkpoint: FilePath | None, **given: Any) -> Self:
-        self._fit(elsewhere.observe(self, X, given), Effort(), callback, checkpoint)
+        self._fit(elsewhere.observe(self, X, given), SearchBudget(), callback, checkpoint)
         self._warn()
         return self
 
     def _fit(
         self,
         observed: Observations,
-        effort: Effort,
+        budget: SearchBudget,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
         with serial_blas(observed.rows.values.size):
-            self._state = self._run(observed, effort, callback, checkpoint)
+            self._state = self._run(observed, budget, callback, checkpoint)
         vars(self).pop("_sampler", None)
         return self
 
     def _run(
-        self, observed: Observations, effort: Effort, callback: Callback | None, checkpoint: FilePath | None
+        self, observed: Observations, budget: SearchBudget, callback: Callback | None, checkpoint: FilePath | None
     ) -> FittedComponents:
         accelerate = settings.switch("accelerate", self.accelerate)
         rules = self._loop_settings(
             accelerate, callback, settings.whole("verbose_interval", getattr(self, "verbose_interval", 10), 1)
         )
-        effort = self._effort(effort)
+        budget = self._effort(budget)
         limits.require_columns(observed.table.values.shape[1])
         fitted, rows = self._specify(observed)
         rules, rng = self._resumable(rules, checkpoint, rows=observed.n_rows, columns=observed.table.keys)
-        model, given = fitted.model, self._given_start(fitted, rows)
+        model = fitted.model
+        given = self._given_start(fitted, rows)
         if not given and not isinstance(self.start, Mapping | None):
             observed.require_held("A start from labels")
             labels = start_labels(self.start, observed.table, model.n_components)
             labels = labels if observed.order is None else labels[observed.order]
             given = model.from_partition(rows, labels, near=model.from_partition(rows.labelled(labels), labels))
-        fitted.run(rows, observed, given, replace(rules, accelerate=accelerate and model.smooth), effort, rng)
+        fitted.run(rows, observed, given, replace(rules, accelerate=accelerate and model.smooth), budget, rng)
         return fitted
 
     def _require_comparable(self, observed: Observations, other: FittedComponents | None) -> None:

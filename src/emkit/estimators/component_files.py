@@ -8,7 +8,7 @@ import numpy as np
 
 from emkit.data import fields
 from emkit.data.columns import Column
-from emkit.data.design import Design, Formulas
+from emkit.data.formulas import Design, Formulas
 from emkit.data.schema import Schema
 from emkit.data.table import LARGEST
 from emkit.errors import InputError
@@ -18,7 +18,7 @@ from emkit.estimators.specification import Layout
 from emkit.families import registry
 from emkit.families.family import Family
 from emkit.families.gaussian.redundancy import Redundancy
-from emkit.models.noise import Box
+from emkit.models.components.noise import Box
 
 
 def _with_plain_levels(owner: Any) -> Any:
@@ -26,7 +26,8 @@ def _with_plain_levels(owner: Any) -> Any:
 
 
 def describe(fitted: FittedComponents) -> dict[str, Any]:
-    layout, box = fitted.layout, fitted.model.noise
+    layout = fitted.layout
+    box = fitted.model.noise
     return {
         "names": fitted.names,
         "n_features": fitted.n_features,
@@ -60,7 +61,8 @@ def restore(
     assemble: Callable[..., FittedComponents],
 ) -> FittedComponents:
     columns = [Column.restored(column) for column in saved["columns"]]
-    n_features, d = fields.whole(saved["n_features"], "n_features"), len(columns)
+    n_features = fields.whole(saved["n_features"], "n_features")
+    d = len(columns)
     limits.require_columns(n_features)
     names = fields.names(saved["names"], n_features)
     design = None if formulas is None else Design.restored(formulas, saved["design"])
@@ -84,10 +86,12 @@ def restore(
     )
     fitted = assemble(names, n_features, layout, box)
     fitted.group = None if saved["group"] is None else fields.text(saved["group"], "group")
-    family, space = fitted.model.family, fitted.model.space
+    family = fitted.model.family
+    space = fitted.model.space
     if any(family.family_of(j).categorical != bool(column.levels) for j, column in enumerate(columns)):
         raise InputError("a column's levels do not suit its family")
     fitted.params = space.read_valid({name: saved["params"][name] for name in space.constraints}, "params")
     fitted.label_names = None if saved["label_names"] is None else list(saved["label_names"])
-    fitted.left_out, fitted.chosen = dict(saved["left_out"]), dict(saved["chosen"])
+    fitted.left_out = dict(saved["left_out"])
+    fitted.chosen = dict(saved["chosen"])
     return fitted

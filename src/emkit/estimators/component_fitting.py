@@ -8,12 +8,12 @@ import numpy as np
 
 from emkit.arrays import Params
 from emkit.data.containers import as_table
-from emkit.data.design.design import with_response
+from emkit.data.formulas.design import with_response
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import Result, Settings
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort, search
+from emkit.engine.search import SearchBudget, search
 from emkit.estimators import covariates
 from emkit.estimators.estimator import Fitted
 from emkit.estimators.observations import Observations
@@ -61,26 +61,31 @@ class FittedComponents(Fitted):
         observed: Observations,
         given: Params,
         rules: Settings,
-        effort: Effort,
+        budget: SearchBudget,
         rng: np.random.Generator,
     ) -> None:
         """Find the parameters, and keep the record."""
-        model, problem = self.model, self.problem(rows, observed.whole)
-        result = self._search(problem, rules, effort, given, rng)
+        model = self.model
+        problem = self.problem(rows, observed.whole)
+        result = self._search(problem, rules, budget, given, rng)
         if model.reported is not None and len(result.history) > 1:
             result = replace(result, state=problem.evaluate(model.reported(result.state.params, None)))
         if not given and rows.labels is None:
             order = model.stable_order(result.state.params)
             if (np.diff(order) != 1).any() and (ordered := model.permuted(result.state.params, order)):
                 result = replace(result, state=problem.evaluate(ordered))
-        self.params, self.label_names, n_passes = result.state.params, observed.label_names, problem.n_passes
-        design, finding = self.layout.design, self._finding(problem, result, observed.table)
+        self.params = result.state.params
+        self.label_names = observed.label_names
+        n_passes = problem.n_passes
+        design = self.layout.design
+        finding = self._finding(problem, result, observed.table)
         if design is not None and not self.settings.get("ridge") and (collinear := covariates.collinearity(design)):
             finding = finding if finding is not None and finding.rank < collinear.rank else collinear
         record = Record.of(problem, result, finding, n_passes)
         if not model.smooth:
             record.log_likelihood = problem.total(partial(model.log_likelihood, self.params))
-        unit, record.weight_type = observed.weight_unit, observed.weight_type
+        unit = observed.weight_unit
+        record.weight_type = observed.weight_type
         record.log_likelihood, record.history, record.n = (
             unit * record.log_likelihood,
             unit * record.history,
@@ -94,15 +99,16 @@ class FittedComponents(Fitted):
         table = (
             observed.table.of_columns(self.names) if self.names and self.layout.computed_response else observed.table
         )
-        self.record, record.observed = record, replace(observed, table=table)
+        self.record = record
+        record.observed = replace(observed, table=table)
 
     def _search(
-        self, problem: Problem, rules: Settings, effort: Effort, given: Params, rng: np.random.Generator
+        self, problem: Problem, rules: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         model = self.model
         if model.n_components == 1 and model.noise is None and not isinstance(model.family, Nested):
-            effort = Effort(n_init=1, method="random")
-        return search(problem, rules, effort, given, rng)
+            budget = SearchBudget(n_init=1, method="random")
+        return search(problem, rules, budget, given, rng)
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
         boundary = self.model.family.on_boundary(result.state.params)

@@ -33,19 +33,22 @@ class ComponentEstimator(ComponentFitter):
 
     def _inputs(self, X: Any) -> Table:
         """The columns of X that the model conditions on."""
-        layout, names = self._fitted.layout, self._fitted.names
+        layout = self._fitted.layout
+        names = self._fitted.names
         totals = [names[source.trials_at] for source in layout.schema.sources if names and source.trials_at is not None]
         wanted = [*(layout.design.formulas.inputs if layout.design else ()), *totals]
         return as_table(X, list(dict.fromkeys(wanted)) or None, dates_allowed=not wanted)
 
     def _unobserved(self, X: Any) -> tuple[Table, Rows]:
         """Rows with the covariates and trials of X, and no values."""
-        fitted, table = self._fitted, self._inputs(X)
+        fitted = self._fitted
+        table = self._inputs(X)
         return table, fitted.layout.unobserved(table, fitted.names)
 
     def attach(self, X: Any, sample_weight: Any = None, *, labels: Any = None, **sequences: Any) -> Self:
         """Give a loaded or unpickled model the data of its fit again, for the inference that needs them."""
-        fitted, record = self._fitted, self._record
+        fitted = self._fitted
+        record = self._record
         given = {"sample_weight": sample_weight, "labels": labels, **sequences}
         observed = elsewhere.observe(self, X, given, again=True)
         problem = fitted.problem(fitted.rows(observed.table, observed.rows), observed.whole)
@@ -59,7 +62,8 @@ class ComponentEstimator(ComponentFitter):
         return self
 
     def _new_problem(self, X: Any, **given: Any) -> tuple[Problem, Observations]:
-        fitted, observed = self._fitted, elsewhere.observe(self, X, given, again=True)
+        fitted = self._fitted
+        observed = elsewhere.observe(self, X, given, again=True)
         return FittedComponents.problem(fitted, fitted.rows(observed.table, observed.rows), observed.whole), observed
 
     def _own_or_new(self, X: Any, sample_weight: Any, **sequences: Any) -> Problem:
@@ -71,7 +75,8 @@ class ComponentEstimator(ComponentFitter):
         return problem
 
     def _log_likelihood(self, problem: Problem) -> float:
-        model, params = self._fitted.model, self._fitted.params
+        model = self._fitted.model
+        params = self._fitted.params
         if problem.whole and model.smooth:  # This pass has a version for devices.
             return problem.evaluate(params).log_likelihood
         return problem.total(partial(model.log_likelihood, params))

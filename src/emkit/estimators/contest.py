@@ -15,7 +15,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.rows import Rows
 from emkit.engine.loop import Iteration
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.errors import CannotFitError, FitError, InputError
 from emkit.estimators.cross_validation import held_out_deviance
 from emkit.estimators.observations import Observations
@@ -23,7 +23,8 @@ from emkit.inference import criteria
 
 _SHORT_SEARCH = 0.35
 _CONTENDING = 12.0  # On the scale of -2 log-likelihood.
-_MOST_CONTENDERS, _MOST_HINTS = 8, 20
+_MOST_CONTENDERS = 8
+_MOST_HINTS = 20
 _STRAY_SHARE = 0.05
 _LONG_RUN = 300  # Iterations.
 
@@ -66,7 +67,9 @@ def _partition(fitted: Any, k: int, dropped: int | None, rows: Rows) -> Array:
 
 class Contest:
     def __init__(self, observed: Observations, criterion: str, n_folds: int, rng: np.random.Generator) -> None:
-        self.observed, self.criterion, self.n_folds = observed, criterion, n_folds
+        self.observed = observed
+        self.criterion = criterion
+        self.n_folds = n_folds
         self.candidates: list[Candidate] = []
         self._fold_seed = int(rng.integers(2**63))
 
@@ -146,10 +149,12 @@ class Contest:
 
     def _hopeless(self, candidate: Candidate) -> Callable[[Iteration], bool] | None:
         """Most of the time would go to polishing fits that are far behind. On small data, only long runs are cut."""
-        ranked, history = self._ranked(), []
+        ranked = self._ranked()
+        history = []
         if not ranked or self.criterion == "cv":
             return None
-        rival, small = min(c.figures[self.criterion] for c in ranked), self.observed.n_rows < 5000
+        rival = min(c.figures[self.criterion] for c in ranked)
+        small = self.observed.n_rows < 5000
         per_parameter = 2 if self.criterion == "aic" else math.log(self.observed.n)
         specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
 
@@ -166,13 +171,14 @@ class Contest:
         return stop
 
     def _fit(self, candidate: Candidate, share: float) -> None:
-        earlier, estimator = candidate.fitted, candidate.estimator
-        effort = Effort(share=share, hints=self._hints(candidate), earlier=earlier and earlier.params)
+        earlier = candidate.fitted
+        estimator = candidate.estimator
+        budget = SearchBudget(share=share, hints=self._hints(candidate), earlier=earlier and earlier.params)
         try:
             estimator._require_comparable(
                 candidate.observed, next((c.fitted for c in self.candidates if c.fitted), None)
             )
-            estimator._fit(candidate.observed, effort, self._hopeless(candidate) if share < 1 else None)
+            estimator._fit(candidate.observed, budget, self._hopeless(candidate) if share < 1 else None)
         except (CannotFitError, FitError) as problem:
             candidate.left_out = str(problem)
             return
@@ -196,7 +202,8 @@ class Contest:
     def _figures(self, estimator: Any) -> dict[str, float]:
         if estimator._record.variational:
             return bound_figures(estimator)
-        (log_likelihood, n), entropy = estimator._totals(None, None), estimator._entropy(None, None)
+        log_likelihood, n = estimator._totals(None, None)
+        entropy = estimator._entropy(None, None)
         size = estimator.n_parameters_
         bic = criteria.bic(log_likelihood, size, n)
         figures = {"log_likelihood": log_likelihood, "n_parameters": size, "bic": bic}

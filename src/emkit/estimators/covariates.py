@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from emkit.data.columns import Column
-from emkit.data.design import Design, Formulas
-from emkit.data.design.formulas import Side
+from emkit.data.formulas import Design, Formulas
+from emkit.data.formulas.parsing import Side
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.errors import InputError

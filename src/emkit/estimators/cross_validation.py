@@ -8,7 +8,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.rows import Rows
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.errors import FitError
 from emkit.estimators.observations import Observations
 
@@ -16,8 +16,10 @@ from emkit.estimators.observations import Observations
 def _folds(rows: Rows, n_folds: int, rng: np.random.Generator) -> Array:
     """The weight of each row in each fold. A row that stands for several is shared out as they would be."""
     weights = rows.weight_of_each
-    if rows.restarts is not None:  # Whole sequences stay together.
-        return _folds(replace(rows[rows.restarts], restarts=None), n_folds, rng)[:, np.cumsum(rows.restarts) - 1]
+    if rows.sequence_starts is not None:  # Whole sequences stay together.
+        return _folds(replace(rows[rows.sequence_starts], sequence_starts=None), n_folds, rng)[
+            :, np.cumsum(rows.sequence_starts) - 1
+        ]
     if rows.frequencies and weights.max() > 1 and (weights == np.floor(weights)).all():
         return rng.multinomial(weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T.astype(float)
     return (rng.permutation(len(rows)) % n_folds == np.arange(n_folds)[:, None]) * weights
@@ -25,13 +27,19 @@ def _folds(rows: Rows, n_folds: int, rng: np.random.Generator) -> Array:
 
 def held_out_deviance(estimator: Any, observed: Observations, n_folds: int, seed: int) -> float:
     """Minus twice the log-likelihood of each fold under a fit to the others, which never sees the full fit."""
-    rows, total = observed.rows, 0.0
-    if rows.restarts is not None and rows.restarts.sum() < n_folds:  # Too few sequences: cut them into stretches.
-        rows = replace(rows, restarts=rows.restarts | (np.arange(len(rows)) % -(-len(rows) // n_folds) == 0))
+    rows = observed.rows
+    total = 0.0
+    if (
+        rows.sequence_starts is not None and rows.sequence_starts.sum() < n_folds
+    ):  # Too few sequences: cut them into stretches.
+        rows = replace(
+            rows, sequence_starts=rows.sequence_starts | (np.arange(len(rows)) % -(-len(rows) // n_folds) == 0)
+        )
     for held_out in _folds(rows, n_folds, np.random.default_rng(seed)):
         training = rows.weighted(rows.weight_of_each - held_out, frequencies=rows.frequencies)
-        fold = estimator._with()._fit(replace(observed, rows=training), Effort(share=0.25))
-        fitted, finding = fold._fitted, fold._record.finding
+        fold = estimator._with()._fit(replace(observed, rows=training), SearchBudget(share=0.25))
+        fitted = fold._fitted
+        finding = fold._record.finding
         if finding is not None and finding.verdict == "degenerate":
             raise FitError(finding.reason)
         if fitted.model.family.measures() != estimator._fitted.model.family.measures():

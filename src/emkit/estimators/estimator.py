@@ -103,14 +103,16 @@ class Estimator(Inferences):
 
         if callback is not None and not callable(callback):
             raise InputError(f"callback must be a function or None, but is {callback!r}.")
-        max_iter, tol = settings.whole("max_iter", self.max_iter, 0), settings.amount_or_auto("tol", self.tol)
+        max_iter = settings.whole("max_iter", self.max_iter, 0)
+        tol = settings.amount_or_auto("tol", self.tol)
         return Settings(
             max_iter, tol, accelerate, report if self.verbose else callback, LastGainRule(tol) if tol else None
         )
 
     def _resumable(self, rules: Settings, path: FilePath | None, **data: Any) -> tuple[Settings, np.random.Generator]:
         """The loop's settings, and the generator of the search. `data` are some facts that tell these from others."""
-        rng, known = settings.generator(self.random_state), self.get_params(deep=False)
+        rng = settings.generator(self.random_state)
+        known = self.get_params(deep=False)
         if path is None:
             return rules, rng
         seed = int(self.random_state if isinstance(self.random_state, Integral) else rng.integers(2**63))

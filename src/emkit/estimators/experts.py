@@ -9,8 +9,8 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.annotations import read_weights
 from emkit.data.containers import as_table, columns_of
-from emkit.data.design import Formulas
-from emkit.data.design.formulas import Side
+from emkit.data.formulas import Formulas
+from emkit.data.formulas.parsing import Side
 from emkit.data.rows import Rows
 from emkit.data.table import Table
 from emkit.engine.loop import MAX_ITER
@@ -24,7 +24,7 @@ from emkit.estimators.estimator import FilePath
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
 from emkit.families.family import Family
-from emkit.models import predictive
+from emkit.models.experts import predictive
 from emkit.parameters.space import as_numbers
 
 
@@ -60,7 +60,8 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
            [20., -1.]])
     """
 
-    covariance_type, prior = "auto", None
+    covariance_type = "auto"
+    prior = None
 
     def __init__(
         self,
@@ -85,11 +86,25 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components, self.formula, self.family, self.gate = n_components, formula, family, gate
-        self.shared, self.ridge, self.fit_intercept, self.offset = shared, ridge, fit_intercept, offset
-        self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
-        self.start, self.fixed, self.assignment, self.weight_type = start, fixed, assignment, weight_type
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.n_components = n_components
+        self.formula = formula
+        self.family = family
+        self.gate = gate
+        self.shared = shared
+        self.ridge = ridge
+        self.fit_intercept = fit_intercept
+        self.offset = offset
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.start = start
+        self.fixed = fixed
+        self.assignment = assignment
+        self.weight_type = weight_type
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     @property
     def _branching(self) -> tuple[int, ...]:
@@ -105,7 +120,8 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
             inputs = [name for name in names[:-1] if name not in totals]
             offset = None if self.offset is None else planning.named(self.offset, names[:-1], "offset")
             formulas = Formulas.parse(self.formula, gate, inputs := [name for name in inputs if name != offset])
-            formulas.response, formulas.response_columns = names[-1], [names[-1]]
+            formulas.response = names[-1]
+            formulas.response_columns = [names[-1]]
             if self.formula is None:
                 plain = Side.plain(inputs, settings.switch("fit_intercept", self.fit_intercept), offset)
                 formulas.sides = {"experts": plain} | formulas.sides
@@ -187,7 +203,8 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         return replace(self._matched(X, names if self._fitted.named else None, len(names)), names=names)
 
     def _with_response(self, X: Any, y: Any) -> Table:
-        names, n_inputs = self._fitted.names, len(self._input_names)
+        names = self._fitted.names
+        n_inputs = len(self._input_names)
         if y is not None:
             return responses.joined(self._inputs(X), names, y, len(names) - n_inputs)
         X = self._source(X)
@@ -266,8 +283,10 @@ class MixtureOfExperts(AnyFamily, MixtureCore):
         """R², or for the categorical family the share of rows that are predicted right."""
         if is_elsewhere(X):
             raise InputError("R² needs the rows in memory. Use the mean of log_density.")
-        fitted, table = self._fitted, self._with_response(X, y)
-        rows, weights = fitted.rows(table), read_weights(sample_weight, table)
+        fitted = self._fitted
+        table = self._with_response(X, y)
+        rows = fitted.rows(table)
+        weights = read_weights(sample_weight, table)
         responses.require_known(rows, table)
         if rows.upper is not None:
             raise InputError("R² needs exact responses, and these have intervals. Use the mean of log_density.")

@@ -12,7 +12,7 @@ from emkit.data.schema import Source
 from emkit.data.table import Table
 from emkit.engine.loop import MAX_ITER, Result, Settings, begin, finish
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.errors import InputError
 from emkit.estimators import factor_shapes, limits, settings
 from emkit.estimators.component_base import Callback
@@ -28,8 +28,8 @@ from emkit.families.factors.family import MOST_FACTORS, Factors, most_factors
 from emkit.families.family import Family
 from emkit.inference.examination import ascent_from
 from emkit.inference.verdict import Diagnosis, degenerate, not_identified
-from emkit.models.factor_analysis import FactorModel
-from emkit.models.imputation import impute
+from emkit.models.components.imputation import impute
+from emkit.models.factors.model import FactorModel
 
 _QUICK = 20  # Iterations.
 _NO_COMPONENTS = (
@@ -43,7 +43,7 @@ class _Fitted(FittedMixture):
     model: FactorModel
 
     def _search(
-        self, problem: Problem, rules: Settings, effort: Effort, given: Params, rng: np.random.Generator
+        self, problem: Problem, rules: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         """Other optima come with too many factors, and so with a slow first run or a Heywood case."""
 
@@ -52,7 +52,7 @@ class _Fitted(FittedMixture):
 
         results = [first := run(self.model.spectral_start(problem.data))]
         doubtful = len(first.history) > _QUICK or self.model.family.heywood_cases(first.state.params).any()
-        n_starts = effort.n_init or (
+        n_starts = budget.n_init or (
             int(np.clip(3e7 / self.model.work_per_pass(problem.data), 1, 8)) if doubtful and not problem.whole else 1
         )
         if first.converged and not given and self.model.family.noise != "isotropic":
@@ -69,7 +69,8 @@ class _Fitted(FittedMixture):
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
         family = self.model.family
-        d, q = len(family.columns), family.n_factors
+        d = len(family.columns)
+        q = family.n_factors
         if q > (most := most_factors(d, family.noise)) and family.parameters["noise_variances"].fixed is None:
             finding = not_identified(
                 f"{d} {'column identifies' if d == 1 else 'columns identify'} at most {most} "
@@ -85,7 +86,8 @@ class _Fitted(FittedMixture):
 
     def _idle_factor(self, problem: Problem, result: Result) -> Diagnosis | None:
         """EM never raises the rank of the loadings, so a start of too low a rank ends at a saddle."""
-        params, family = result.state.params, self.model.family
+        params = result.state.params
+        family = self.model.family
         loadings = params["loadings"][0] / family.units[:, None]
         if not result.converged or np.linalg.matrix_rank(loadings, 1e-6) == family.n_factors:
             return None
@@ -145,11 +147,23 @@ class FactorAnalysis(MixtureCore):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components, self.noise, self.rotation, self.n_init = n_components, noise, rotation, n_init
-        self.max_iter, self.tol, self.accelerate, self.start, self.fixed = max_iter, tol, accelerate, start, fixed
-        self.weight_type, self.noise_variance_init, self.copy = weight_type, noise_variance_init, copy
-        self.svd_method, self.iterated_power = svd_method, iterated_power
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.n_components = n_components
+        self.noise = noise
+        self.rotation = rotation
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.start = start
+        self.fixed = fixed
+        self.weight_type = weight_type
+        self.noise_variance_init = noise_variance_init
+        self.copy = copy
+        self.svd_method = svd_method
+        self.iterated_power = iterated_power
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     _branching = (1,)
 
@@ -171,10 +185,10 @@ class FactorAnalysis(MixtureCore):
 
     def _loop_settings(self, accelerate: bool, callback: Callback | None, interval: int = 10) -> Settings:
         rules = super()._loop_settings(accelerate, callback, interval)
-        return replace(rules, own_rule=lambda walk: walk.plain_gain < (rules.tol or 0)) if rules.tol else rules
+        return replace(rules, own_rule=lambda run: run.plain_gain < (rules.tol or 0)) if rules.tol else rules
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
-        if observed.rows.restarts is not None or observed.rows.labels is not None:
+        if observed.rows.sequence_starts is not None or observed.rows.labels is not None:
             raise InputError(_NO_COMPONENTS)
         noise = settings.choice("noise", self.noise, ("diagonal", "isotropic"))
         family = Factors(
@@ -195,7 +209,8 @@ class FactorAnalysis(MixtureCore):
         return replace(layout, family=Factors(max(most, 1), self.noise, self.rotation))
 
     def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Any) -> _Fitted:
-        family, known = self._bound(layout), self.get_params(deep=False)
+        family = self._bound(layout)
+        known = self.get_params(deep=False)
         model = FactorModel(
             family, fixed=self._internal(self.fixed, family, layout, "fixed"), n_jobs=settings.jobs(self.n_jobs)
         )
@@ -258,12 +273,14 @@ class FactorAnalysis(MixtureCore):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
         """New rows. Without its own seed, each call gives fresh ones."""
-        fitted, n_rows = self._fitted, limits.count("n_samples", n_samples, self.n_features_in_)
+        fitted = self._fitted
+        n_rows = limits.count("n_samples", n_samples, self.n_features_in_)
         return self._as_data(fitted.model.sample(fitted.params, n_rows, self._generator(random_state)))
 
     def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
         """A copy of X with each missing value replaced by its mean given the rest of its row, or by a draw."""
-        fitted, table = self._fitted, self._table(X)
+        fitted = self._fitted
+        table = self._table(X)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
         filled = impute(
             fitted.model.family, fitted.params, fitted.rows(table), lambda at: np.ones((len(at), 1)), None, rng
@@ -274,7 +291,8 @@ class FactorAnalysis(MixtureCore):
         """A pandas frame with a row for each column: its standardised loadings, and its share of noise."""
         import pandas as pd
 
-        params, family = self._fitted.params, self._fitted.model.family
+        params = self._fitted.params
+        family = self._fitted.model.family
         variances = family.variances(params)[0]
         table = pd.DataFrame(
             params["loadings"][0] / np.sqrt(variances)[:, None], [column.name for column in family.columns]

@@ -12,7 +12,7 @@ from emkit.data.containers import as_table
 from emkit.data.rows import Rows
 from emkit.data.schema import Schema, Source
 from emkit.engine.loop import MAX_ITER
-from emkit.engine.search import STARTS, Effort
+from emkit.engine.search import STARTS, SearchBudget
 from emkit.errors import InputError
 from emkit.estimators import factor_shapes, settings
 from emkit.estimators import gaussian_shapes as shapes
@@ -26,8 +26,8 @@ from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure
 from emkit.families.gaussian.moments import matrices
 from emkit.families.gaussian.redundancy import Redundancy
-from emkit.models import gaussian_distribution as distribution
-from emkit.models.pearson import moment_solutions
+from emkit.models.gaussian import distribution
+from emkit.models.gaussian.pearson import moment_solutions
 from emkit.parameters.space import as_numbers
 
 
@@ -102,22 +102,34 @@ class GaussianMixture(MixtureEstimator):
         verbose_interval: int = 10,
         device: str | None = None,
     ) -> None:
-        self.n_components, self.covariance_type, self.n_factors = n_components, covariance_type, n_factors
-        self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
-        self.start, self.fixed, self.prior, self.noise = start, fixed, prior, noise
-        self.assignment, self.weight_type, self.reg_covar, self.init_params = (
-            assignment,
-            weight_type,
-            reg_covar,
-            init_params,
-        )
-        self.weights_init, self.means_init, self.precisions_init = weights_init, means_init, precisions_init
-        self.warm_start, self.random_state, self.n_jobs = warm_start, random_state, n_jobs
-        self.verbose, self.verbose_interval, self.device = verbose, verbose_interval, device
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.n_factors = n_factors
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.start = start
+        self.fixed = fixed
+        self.prior = prior
+        self.noise = noise
+        self.assignment = assignment
+        self.weight_type = weight_type
+        self.reg_covar = reg_covar
+        self.init_params = init_params
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.precisions_init = precisions_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.verbose_interval = verbose_interval
+        self.device = device
 
-    def _effort(self, effort: Effort) -> Effort:
+    def _effort(self, budget: SearchBudget) -> SearchBudget:
         method = settings.choice("init_params", self.init_params, ("auto", *STARTS))
-        return replace(super()._effort(effort), method=None if method == "auto" else method)
+        return replace(super()._effort(budget), method=None if method == "auto" else method)
 
     def _specify(self, observed: Observations) -> tuple[FittedComponents, Rows]:
         ridge = settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
@@ -158,7 +170,8 @@ class GaussianMixture(MixtureEstimator):
     def _read_params(
         self, fitted: FittedComponents, given: Mapping[str, Any], setting: str, project: bool = False
     ) -> Params:
-        model, family = fitted.model, fitted.model.family
+        model = fitted.model
+        family = fitted.model.family
         params = self._internal(given, family, fitted.layout, setting)
         if "covariances" in params and isinstance(family, Gaussian):
             params["covariances"] = shapes.in_structure(params["covariances"], family, setting, project)
@@ -170,11 +183,13 @@ class GaussianMixture(MixtureEstimator):
         if set(params) != {"weights", "means", "covariances"}:
             raise InputError(f"params must have weights, means and covariances, but has {list(params)}.")
         k = as_numbers(params["weights"], "weights").size
-        d, model = as_numbers(params["means"], "means").size // max(k, 1), cls(k)
+        d = as_numbers(params["means"], "means").size // max(k, 1)
+        model = cls(k)
         if d == 0 or (columns is not None and len(columns) != d):
             raise InputError(f"means must have a row for each of {k} weights, and an entry for each column.")
         names = None if columns is None else list(columns)
-        schema, described = Schema([Source(j) for j in range(d)]), [Column(name) for name in names or range(d)]
+        schema = Schema([Source(j) for j in range(d)])
+        described = [Column(name) for name in names or range(d)]
         fitted = model._assemble(names, d, Layout(schema, Redundancy.none(d), described, Gaussian("full")), None)
         fitted.params = fitted.model.space.impose(model._read_params(fitted, params, "params"))
         model._state = fitted
@@ -182,17 +197,16 @@ class GaussianMixture(MixtureEstimator):
 
     def _title(self) -> str:
         fitted = self._fitted
-        k, noise = fitted.model.n_components, " and noise" * fitted.model.noisy
+        k = fitted.model.n_components
+        noise = " and noise" * fitted.model.noisy
         return f"Gaussian mixture: {k} component{'s' * (k > 1)}{noise}, {fitted.settings['covariance_type']} covariance"
 
     def _public(self, params: Params) -> Params:
         redundancy = self._fitted.layout.redundancy
         if "loadings" in params:
             return split_noise(factor_shapes.public(params, redundancy), self._fitted.model.noisy)
-        means, covariances = (
-            redundancy.restore(params["means"]),
-            redundancy.restore_covariances(params["covariances"]),
-        )
+        means = redundancy.restore(params["means"])
+        covariances = redundancy.restore_covariances(params["covariances"])
         return split_noise(
             params | {"means": means.copy(), "covariances": covariances.copy()}, self._fitted.model.noisy
         )
@@ -200,7 +214,8 @@ class GaussianMixture(MixtureEstimator):
     def _shaped(self, values: Params) -> Params:
         if "loadings" in values:
             return split_noise(factor_shapes.shaped(values, self._fitted.layout.redundancy), self._fitted.model.noisy)
-        placed, covariances = self._fitted.layout.redundancy.placed, shapes.on_diagonal(values["covariances"])
+        placed = self._fitted.layout.redundancy.placed
+        covariances = shapes.on_diagonal(values["covariances"])
         shaped = {"means": placed(values["means"], np.nan), "covariances": placed(covariances, np.nan)}
         return split_noise(values | shaped, self._fitted.model.noisy)
 
@@ -217,7 +232,8 @@ class GaussianMixture(MixtureEstimator):
     @property
     def covariances_(self) -> Array:
         """In scikit-learn's shape for its four structures, and k x d x d for the codes."""
-        covariances, name = self._covariances, self._fitted.settings["covariance_type"]
+        covariances = self._covariances
+        name = self._fitted.settings["covariance_type"]
         if name != "spherical" and self.columns_left_out_:
             covariances = self._fitted.layout.redundancy.restore_covariances(covariances)
         return shapes.as_scikit(covariances, name)
@@ -272,7 +288,8 @@ class GaussianMixture(MixtureEstimator):
         if not hasattr(given, "keys"):
             raise InputError(f"given must be a dict from columns to their values, but is {given!r}.")
         given = dict(given)
-        known, values = self._positions(given, keys), as_numbers(list(given.values()), "given")
+        known = self._positions(given, keys)
+        values = as_numbers(list(given.values()), "given")
         rest = np.delete(np.arange(len(keys)), known)
         if not len(rest) or values.ndim != 1 or not np.isfinite(values).all():
             raise InputError("given must have one finite number for each of some, but not all, of the columns.")

@@ -43,7 +43,9 @@ def internal(given: Any, family: Gaussian, redundancy: Redundancy, setting: str)
     """Some of the parameters, from `params_`' shapes or scikit-learn's."""
     if not isinstance(given, Mapping | None):
         raise InputError(f"{setting} must be a dict with keys among weights, means and covariances.")
-    params, k, d = dict(given or {}), family.n_components, redundancy.n_columns
+    params = dict(given or {})
+    k = family.n_components
+    d = redundancy.n_columns
     if "means" in params:
         means = as_numbers(params["means"], f"{setting}['means']")
         if means.shape != (k, d) and not (means.ndim == 1 and means.size == k * d and 1 in (k, d)):
@@ -66,7 +68,8 @@ def internal(given: Any, family: Gaussian, redundancy: Redundancy, setting: str)
 
 
 def _per_component(values: Array, family: Gaussian, d: int, what: str) -> Array:
-    k, correlated = family.n_components, family.structure.correlated
+    k = family.n_components
+    correlated = family.structure.correlated
     if values.shape == (k, d, d) or (values.shape == (k, d) and not correlated):
         return values
     if values.shape == (d, d) and (k == 1 or "V" not in family.structure.code):

@@ -11,7 +11,7 @@ from emkit.arrays import Array
 from emkit.data.rows import Rows
 from emkit.engine.loop import MAX_ITER
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.errors import InputError
 from emkit.estimators import limits, settings
 from emkit.estimators.chain_core import ChainCore
@@ -25,12 +25,12 @@ from emkit.estimators.sequences import (
     as_column,
     is_list_of_sequences,
     read_lengths,
-    restarts_from,
+    starts_from,
 )
+from emkit.models.components.imputation import impute
 from emkit.models.hmm.chain import stationary
 from emkit.models.hmm.forecasting import Forecast
 from emkit.models.hmm.recursions import Recursions
-from emkit.models.imputation import impute
 
 
 class HMM(ChainCore):
@@ -89,11 +89,25 @@ class HMM(ChainCore):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components, self.family, self.covariance_type = n_components, family, covariance_type
-        self.formula, self.shared, self.ridge, self.n_mix, self.initial = formula, shared, ridge, n_mix, initial
-        self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
-        self.start, self.fixed, self.prior, self.weight_type = start, fixed, prior, weight_type
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.n_components = n_components
+        self.family = family
+        self.covariance_type = covariance_type
+        self.formula = formula
+        self.shared = shared
+        self.ridge = ridge
+        self.n_mix = n_mix
+        self.initial = initial
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.start = start
+        self.fixed = fixed
+        self.prior = prior
+        self.weight_type = weight_type
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def fit(
         self,
@@ -111,7 +125,7 @@ class HMM(ChainCore):
         given = {"sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups}
         observed = observe(self, X, given)
         _refuse_lengths_as_y(y, observed.n_rows)
-        self._fit(observed, Effort(), callback, checkpoint)
+        self._fit(observed, SearchBudget(), callback, checkpoint)
         self._warn()
         return self
 
@@ -142,16 +156,20 @@ class HMM(ChainCore):
     def _recursions(
         self, X: Any, lengths: Any, groups: Any, initial: Any, labels: Any = None
     ) -> tuple[Recursions, Sequenced]:
-        fitted, sequenced = self._fitted, self._sequenced(X, lengths, groups)
+        fitted = self._fitted
+        sequenced = self._sequenced(X, lengths, groups)
         known = None if labels is None else self._known_states(sequenced, labels)
-        rows = fitted.rows(sequenced.table, Rows(sequenced.table.values, labels=known, restarts=sequenced.restarts))
+        rows = fitted.rows(
+            sequenced.table, Rows(sequenced.table.values, labels=known, sequence_starts=sequenced.sequence_starts)
+        )
         recursions = fitted.model.recursions(fitted.params, rows, fitted.chain(initial))
         require_a_path(recursions.chain, rows, sequenced.table)
         return recursions, sequenced
 
     def _known_states(self, sequenced: Sequenced, labels: Any) -> Array | None:
         observed = self._observed(sequenced, None, labels, self._fitted.settings)
-        given, names = observed.label_names, self._fitted.label_names or []
+        given = observed.label_names
+        names = self._fitted.label_names or []
         if given is None or observed.rows.labels is None:
             return observed.rows.labels
         if unknown := [name for name in given if name not in names]:
@@ -236,8 +254,9 @@ class HMM(ChainCore):
 
     def forecast(self, X: Any, horizon: int = 1, *, level: float = 0.95, initial: Any = "auto") -> Forecast:
         """For the steps after the sequence X: the states' probabilities, and each column's mean and interval."""
-        online, sequenced = self.online_filter(initial), self._sequenced(X)
-        if (count := sequenced.restarts.sum()) > 1:
+        online = self.online_filter(initial)
+        sequenced = self._sequenced(X)
+        if (count := sequenced.sequence_starts.sum()) > 1:
             raise InputError(f"forecast continues one sequence, but X holds {count}. Pass the rows of one.")
         online.update(sequenced.table)
         return online.forecast(horizon, level=level)
@@ -262,8 +281,10 @@ class HMM(ChainCore):
         n_rows = limits.count("n_samples", n_samples, fitted.n_features) if like is None else len(like)
         if like is None and lengths is not None:
             n_rows = limits.count("the sum of lengths", int(read_lengths(lengths).sum(dtype=float)), fitted.n_features)
-        restarts = restarts_from(n_rows if lengths is None else lengths, n_rows)
-        rows = fitted.model.sample(fitted.params, fitted.chain(initial), restarts, self._generator(random_state), like)
+        sequence_starts = starts_from(n_rows if lengths is None else lengths, n_rows)
+        rows = fitted.model.sample(
+            fitted.params, fitted.chain(initial), sequence_starts, self._generator(random_state), like
+        )
         return self._as_data(rows), rows.labels
 
     def sample_paths(
@@ -277,8 +298,9 @@ class HMM(ChainCore):
         initial: Any = "auto",
     ) -> Array:
         """Paths x rows: states drawn from their joint distribution given the data."""
-        (recursions, sequenced), rng = self._recursions(X, lengths, groups, initial), self._generator(random_state)
-        n_paths = limits.count("n_paths", n_paths, len(sequenced.restarts))
+        recursions, sequenced = self._recursions(X, lengths, groups, initial)
+        rng = self._generator(random_state)
+        n_paths = limits.count("n_paths", n_paths, len(sequenced.sequence_starts))
         return sequenced.restored(recursions.drawn_paths(n_paths, rng).T).T
 
     def impute(
@@ -292,14 +314,15 @@ class HMM(ChainCore):
         initial: Any = "auto",
     ) -> Any:
         """A copy of X with each missing value or interval replaced by its mean, or a draw, given the whole sequence."""
-        fitted, (recursions, sequenced) = self._fitted, self._recursions(X, lengths, groups, initial)
+        fitted = self._fitted
+        recursions, sequenced = self._recursions(X, lengths, groups, initial)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
         shares = recursions.smoothed() if rng is None else np.eye(recursions.k)[recursions.drawn_paths(1, rng)[0]]
         filled = sequenced.restored(
             impute(fitted.model.family, fitted.params, recursions.data, shares.__getitem__, None, rng)
         )
         if is_list_of_sequences(X):
-            pieces = np.split(filled, np.flatnonzero(sequenced.restarts)[1:])
+            pieces = np.split(filled, np.flatnonzero(sequenced.sequence_starts)[1:])
             return [self._filled_sequence(part, piece) for part, piece in zip(X, pieces, strict=True)]
         table = sequenced.table
         original = replace(

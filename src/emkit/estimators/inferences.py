@@ -16,7 +16,7 @@ from emkit.inference import criteria
 from emkit.inference.analysis import Interval, Quantity, normal_quantile
 from emkit.inference.bootstrap import refits
 from emkit.inference.information import Information
-from emkit.inference.routes import ROUTES
+from emkit.inference.observed_information import METHODS
 from emkit.inference.verdict import Diagnosis
 from emkit.parameters import Space
 from emkit.presentation.summary import Entry, Summary
@@ -87,7 +87,7 @@ class Inferences(ABC):
         With `of`, a function of the parameters, the result is the standard error of its value.
         Raises InferenceError if the verdict is degenerate, saddle or not_identified.
         """
-        settings.choice("method", method, ("auto", *ROUTES, "sandwich", *_BOOTSTRAPS))
+        settings.choice("method", method, ("auto", *METHODS, "sandwich", *_BOOTSTRAPS))
         if method in _BOOTSTRAPS and of is not None:
             return np.std(
                 [of(self._public(fit)) for fit in self._refits(method, n_resamples, random_state)],
@@ -121,7 +121,8 @@ class Inferences(ABC):
         """
         if of is not None:
             return self._interval_of(lambda params: of(self._public(params)), level, method, n_resamples, random_state)
-        record, (space, estimate) = self._record, self._estimate
+        record = self._record
+        space, estimate = self._estimate
         if self._interval_method(method, level) in _BOOTSTRAPS:
             draws = self._resampled_entries(method, n_resamples, random_state)
             ends = {name: _percentiles(values, level) for name, values in draws.items()}
@@ -155,7 +156,8 @@ class Inferences(ABC):
             quantity, record.covariance_root("sandwich" if method == "sandwich" else "auto")
         )
         self._warn_if_unconverged()
-        value, margin = np.asarray(quantity(self._estimate[1])), normal_quantile(level) * error
+        value = np.asarray(quantity(self._estimate[1]))
+        margin = normal_quantile(level) * error
         return Interval(value - margin, value + margin)
 
     def _shaped_intervals(self, ends: dict[str, Interval]) -> dict[str, Interval]:
@@ -181,7 +183,8 @@ class Inferences(ABC):
         return refits(record.attached().problem, self._estimate[1], method != "bootstrap", n_resamples, rng)
 
     def _resampled_entries(self, method: str, n_resamples: int, random_state: Any) -> Params:
-        fits, constraints = self._refits(method, n_resamples, random_state), self._estimate[0].constraints
+        fits = self._refits(method, n_resamples, random_state)
+        constraints = self._estimate[0].constraints
         return {name: np.where(c.free, [fit[name] for fit in fits], np.nan) for name, c in constraints.items()}
 
     def _inferred_if_cheap(self) -> tuple[Diagnosis | None, bool]:
@@ -225,7 +228,8 @@ class Inferences(ABC):
         reporting.write(self, path, X, given)
 
     def _facts(self) -> Iterator[tuple[str, str]]:
-        record, size = self._record, self._size
+        record = self._record
+        size = self._size
         if record.n is not None:
             yield "Observations", f"{record.n:,.10g}"
         yield "Parameters", f"{size:,}"
@@ -242,13 +246,16 @@ class Inferences(ABC):
             yield "Best reached by", f"{record.n_best} of {record.n_starts} runs"
 
     def _entries(self, name: str, level: float) -> Iterator[Entry]:
-        (space, params), errors = self._estimate, self._record.errors
-        constraint, value = space.constraints[name], np.asarray(params[name])
+        space, params = self._estimate
+        errors = self._record.errors
+        constraint = space.constraints[name]
+        value = np.asarray(params[name])
         unknown = np.full(constraint.shape, np.nan)
         error = unknown if errors is None else np.asarray(errors.values[name])
         on_boundary = np.asarray(np.zeros(constraint.shape, bool) if errors is None else errors.on_boundary[name])
         columns = value, error, *map(np.asarray, constraint.interval(value, normal_quantile(level) * error))
-        signed, free = constraint.signed, constraint.free
+        signed = constraint.signed
+        free = constraint.free
         for index in map(tuple, np.argwhere(constraint.distinct)):
             if (where := self._entry_label(name, tuple(map(int, index)))) is None:
                 continue

@@ -10,14 +10,14 @@ from emkit.arrays import Array, Params
 from emkit.data import fields
 from emkit.data.annotations import read_weights
 from emkit.data.containers import as_table
+from emkit.data.out_of_core import is_streamed
 from emkit.data.rows import Rows
 from emkit.data.schema import without_gaps
-from emkit.data.streams import is_streamed
 from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import MAX_ITER, Iteration
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort, search
+from emkit.engine.search import SearchBudget, search
 from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError, NoFitError
 from emkit.estimators import limits, settings
@@ -28,7 +28,7 @@ from emkit.estimators.record import Record
 from emkit.estimators.refusals import refusing
 from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis, degenerate
-from emkit.models.kmeans import Lloyd
+from emkit.models.kmeans.model import Lloyd
 
 _INITS = {"auto": None, "k-means++": "kmeans", "random": "random_from_data"}
 _LIKE_K_MEANS = "Use GaussianMixture(covariance_type='EII')"
@@ -94,10 +94,20 @@ class KMeans(Estimator):
         verbose: int = 0,
         device: str | None = None,
     ) -> None:
-        self.n_clusters, self.n_components, self.n_init, self.max_iter = n_clusters, n_components, n_init, max_iter
-        self.tol, self.init, self.start, self.fixed = tol, init, start, fixed
-        self.algorithm, self.copy_x, self.random_state, self.n_jobs = algorithm, copy_x, random_state, n_jobs
-        self.verbose, self.device = verbose, device
+        self.n_clusters = n_clusters
+        self.n_components = n_components
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.init = init
+        self.start = start
+        self.fixed = fixed
+        self.algorithm = algorithm
+        self.copy_x = copy_x
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.device = device
 
     def _model(self, d: int) -> Lloyd:
         name = "n_clusters" if self.n_components is None or self.n_clusters != 8 else "n_components"
@@ -119,7 +129,8 @@ class KMeans(Estimator):
         """Cluster an array, a data frame, a `scan` or a Dask collection. `y` is ignored."""
         settings.choice("algorithm", self.algorithm, ("lloyd", "elkan"))
         observed = observe(self, X, {"sample_weight": sample_weight})
-        table, rows = observed.table, observed.rows
+        table = observed.table
+        rows = observed.rows
         model = self._model(table.values.shape[1])
         if len(rows) < (k := model.n_components):
             raise InputError(f"n_samples={len(rows)} is too few for n_clusters={k}.")
@@ -128,15 +139,17 @@ class KMeans(Estimator):
         rules, rng = self._resumable(rules, checkpoint, rows=observed.n_rows, columns=table.keys)
         shift = rules.tol * _mean_variance(rows) if rules.tol else 0.0
         method = _INITS[settings.choice("init", self.init, _INITS)] if isinstance(self.init, str) else None
-        problem, given = fitted.problem(observed), self._given_start(model, observed, rng)
-        effort = Effort(settings.starts(self.n_init), method)
+        problem = fitted.problem(observed)
+        given = self._given_start(model, observed, rng)
+        budget = SearchBudget(settings.starts(self.n_init), method)
         with serial_blas(rows.values.size):
-            result = search(problem, replace(rules, tol=None, own_rule=LastShiftRule(shift)), effort, given, rng)
+            result = search(problem, replace(rules, tol=None, own_rule=LastShiftRule(shift)), budget, given, rng)
 
         params = result.state.params
         if not given and self.fixed is None:
             params = {"means": params["means"][np.lexsort(params["means"].T[::-1])]}
-        labels, unit = None if observed.whole else model.nearest(params, rows), observed.weight_unit
+        labels = None if observed.whole else model.nearest(params, rows)
+        unit = observed.weight_unit
         finding = quick_finding(problem, result)
         if (distinct := rows.count_distinct(k)) < k:
             finding = degenerate(f"The data have {distinct} different rows for {k} clusters.", "Use fewer clusters.")
@@ -163,7 +176,8 @@ class KMeans(Estimator):
         return Observations.read(_complete(as_table(X)), sample_weight, None, 1, "auto")
 
     def _given_start(self, model: Lloyd, observed: Observations, rng: np.random.Generator) -> Params:
-        start, rows = self.start, observed.rows
+        start = self.start
+        rows = observed.rows
         if not isinstance(self.init, str):
             if start is not None:
                 raise InputError("Give either start or init, not both.")
@@ -259,6 +273,7 @@ def _complete(table: Table) -> Table:
 
 def _mean_variance(rows: Rows) -> float:
     """Of the columns, without regard to weights, as scikit-learn has it."""
-    one, plain = Lloyd(1, rows.values.shape[1]), Rows(rows.values)
+    one = Lloyd(1, rows.values.shape[1])
+    plain = Rows(rows.values)
     start = {"means": rows[:1].numbers.copy()}
     return one.e_step(one.m_step(start, one.e_step(start, plain)[0]), plain)[0].inertia / rows.values.size

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from emkit.arrays import Array, Params
-from emkit.data.design import Formulas
+from emkit.data.formulas import Formulas
 from emkit.data.schema import read_limits
 from emkit.engine.loop import MAX_ITER
 from emkit.errors import InputError
@@ -13,7 +13,8 @@ from emkit.estimators.any_family import AnyFamily
 from emkit.estimators.elsewhere import row_by_row
 from emkit.estimators.mixture_base import MixtureEstimator
 from emkit.estimators.mixture_fitting import split_noise
-from emkit.models import latent_classes, predictive
+from emkit.models.experts import predictive
+from emkit.models.mixture import latent_classes
 
 
 class Mixture(AnyFamily, MixtureEstimator):
@@ -66,17 +67,25 @@ class Mixture(AnyFamily, MixtureEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components, self.family, self.covariance_type, self.truncation = (
-            n_components,
-            family,
-            covariance_type,
-            truncation,
-        )
-        self.gate, self.ridge = gate, ridge
-        self.n_init, self.max_iter, self.tol, self.accelerate = n_init, max_iter, tol, accelerate
-        self.start, self.fixed, self.prior, self.noise = start, fixed, prior, noise
-        self.assignment, self.weight_type = assignment, weight_type
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.n_components = n_components
+        self.family = family
+        self.covariance_type = covariance_type
+        self.truncation = truncation
+        self.gate = gate
+        self.ridge = ridge
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.start = start
+        self.fixed = fixed
+        self.prior = prior
+        self.noise = noise
+        self.assignment = assignment
+        self.weight_type = weight_type
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _limits(self) -> tuple[float, float] | None:
         return None if self.truncation is None else read_limits(self.truncation)
@@ -99,7 +108,8 @@ class Mixture(AnyFamily, MixtureEstimator):
 
     def _title(self) -> str:
         model = self._fitted.model
-        k, noise = model.n_components, " and noise" * model.noisy
+        k = model.n_components
+        noise = " and noise" * model.noisy
         return f"Mixture: {k} component{'s' * (k > 1)}{noise}; {self._family_names()}"
 
     def _public(self, params: Params) -> Params:

@@ -13,10 +13,10 @@ from emkit.estimators.elsewhere import row_by_row
 from emkit.estimators.estimator import FilePath
 from emkit.estimators.mixture_core import MixtureCore
 from emkit.estimators.observations import Observations
-from emkit.models import bound as bounds
-from emkit.models.cutoff import cutoff
-from emkit.models.imputation import impute
-from emkit.models.noise import Box
+from emkit.models.components.imputation import impute
+from emkit.models.components.noise import Box
+from emkit.models.mixture import bound as bounds
+from emkit.models.mixture.cutoff import cutoff
 from emkit.parameters.space import as_numbers
 
 
@@ -114,8 +114,10 @@ class MixtureEstimator(MixtureCore):
         The replacement is the conditional mean, or for a category the most probable level. With `draw` it is a
         random draw, which keeps the spread that means would lose. Values are taken to be missing at random.
         """
-        fitted, table = self._fitted, self._table(X)
-        model, rows = fitted.model, fitted.rows(table)
+        fitted = self._fitted
+        table = self._table(X)
+        model = fitted.model
+        rows = fitted.rows(table)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
         in_groups = self._posterior(X, table, groups) if fitted.layout.grouped else None
 
@@ -133,13 +135,12 @@ class MixtureEstimator(MixtureCore):
 
     def bound(self, X: Any, responsibilities: Any = None, sample_weight: Any = None) -> bounds.Bound:
         """The log-likelihood as EM's lower bound plus a divergence, for any responsibilities (rows x components)."""
-        fitted, rows = self._fitted, self._checked_rows(X, sample_weight)
+        fitted = self._fitted
+        rows = self._checked_rows(X, sample_weight)
         if responsibilities is None:
             responsibilities = fitted.model.posterior(fitted.params, rows)
-        shares, shape = (
-            as_numbers(responsibilities, "responsibilities"),
-            (len(rows), fitted.model.weights.size),
-        )
+        shares = as_numbers(responsibilities, "responsibilities")
+        shape = (len(rows), fitted.model.weights.size)
         if shares.shape != shape or not ((shares >= 0).all() and np.allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-6)):
             raise InputError(f"responsibilities must have shape {shape}, with rows that are at least 0 and sum to 1.")
         return bounds.bound(fitted.model, fitted.params, rows, shares / shares.sum(axis=1, keepdims=True))
@@ -157,7 +158,8 @@ class MixtureEstimator(MixtureCore):
         The interval is NaN for a model that does not hold its data.
         """
         fitted = self._fitted
-        model, last = fitted.model, fitted.model.n_components - 1
+        model = fitted.model
+        last = fitted.model.n_components - 1
         if len(model.family.columns) != 1 or not model.family.continuous or model.gate or not 0 < probability < 1:
             raise InputError(
                 "A cut-off needs a model of one continuous column without a gate, and a probability between 0 and 1."

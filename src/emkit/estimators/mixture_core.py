@@ -22,19 +22,22 @@ from emkit.estimators.sequences import Sequenced, group_values, grouped
 from emkit.estimators.specification import Layout
 from emkit.families.family import Family
 from emkit.kernels.posterior import Outputs
-from emkit.models.grouped import GroupedMixture
-from emkit.models.mixture import Mixture
-from emkit.models.noise import Box
-from emkit.models.truncated import TruncatedMixture
-from emkit.models.weights import Gate
+from emkit.models.components.noise import Box
+from emkit.models.mixture.grouped import GroupedMixture
+from emkit.models.mixture.model import Mixture
+from emkit.models.mixture.truncated import TruncatedMixture
+from emkit.models.mixture.weights import Gate
 
 
 class MixtureCore(ComponentEstimator):
     assignment: str
 
     def _assemble(self, names: list[str] | None, n_features: int, layout: Layout, box: Box | None) -> FittedMixture:
-        k, limits, known = self._k, layout.schema.limits, self.get_params(deep=False)
-        family, gate = self._bound(layout), None
+        k = self._k
+        limits = layout.schema.limits
+        known = self.get_params(deep=False)
+        family = self._bound(layout)
+        gate = None
         if layout.design is not None and "gate" in layout.design.predictors:
             gate = Gate(self._branching, layout.design.predictors["gate"], covariates.ridge(known)) if k > 1 else None
         if box is not None and (limits or not all(family.family_of(j).continuous for j in range(len(family.columns)))):
@@ -82,9 +85,10 @@ class MixtureCore(ComponentEstimator):
         return self._observed(sequenced, sample_weight, labels, self._fitted.settings)
 
     def _evaluate(self, X: Any, table: Table, groups: Any, make: Callable[[int, int], Outputs]) -> Outputs:
-        fitted, sequenced = self._fitted, self._grouped_again(X, table, groups)
+        fitted = self._fitted
+        sequenced = self._grouped_again(X, table, groups)
         table = table if sequenced is None else sequenced.table
-        rows = fitted.rows(table, sequenced and Rows(table.values, restarts=sequenced.restarts))
+        rows = fitted.rows(table, sequenced and Rows(table.values, sequence_starts=sequenced.sequence_starts))
         outputs = make(len(rows), fitted.model.weights.size)
         if not fitted.model.fill(fitted.params, rows, outputs, settings.jobs(self.n_jobs)):
             impossible = ~np.isfinite(fitted.model.log_joint(fitted.params, rows).max(axis=1))
@@ -112,9 +116,12 @@ class MixtureCore(ComponentEstimator):
 
     def _drawn_for(self, X: Any, groups: Any, random_state: Any) -> Rows:
         """For the covariates and groups of X, in its order."""
-        fitted, (table, like) = self._fitted, self._unobserved(X)
+        fitted = self._fitted
+        table, like = self._unobserved(X)
         if (sequenced := self._grouped_again(X, table, groups)) is not None:
-            like = replace(like if sequenced.order is None else like[sequenced.order], restarts=sequenced.restarts)
+            like = replace(
+                like if sequenced.order is None else like[sequenced.order], sequence_starts=sequenced.sequence_starts
+            )
         drawn = fitted.model.sample(fitted.params, len(like), self._generator(random_state), like)
         return drawn if sequenced is None or sequenced.order is None else drawn[sequenced.order.argsort()]
 
@@ -128,7 +135,8 @@ class MixtureCore(ComponentEstimator):
         return [("weight", self.weights_)]
 
     def _entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
-        names, gate = list(map(str, self._component_names())), self._fitted.model.gate
+        names = list(map(str, self._component_names()))
+        gate = self._fitted.model.gate
         if gate is not None and name in gate.parameters:
             return gate.entry_label(index, names)
         return [*names, "noise"][index[0]] if name == "weights" else super()._entry_label(name, index)

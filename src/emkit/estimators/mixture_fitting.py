@@ -15,9 +15,9 @@ from emkit.engine.problem import Problem
 from emkit.errors import InputError
 from emkit.estimators.component_fitting import FittedComponents
 from emkit.inference.verdict import Diagnosis, not_identified
-from emkit.models.latent_classes import table_freedom
-from emkit.models.mixture import Mixture
-from emkit.models.strays import find_stray
+from emkit.models.mixture.latent_classes import table_freedom
+from emkit.models.mixture.model import Mixture
+from emkit.models.mixture.strays import find_stray
 from emkit.parameters.space import as_numbers
 
 
@@ -35,11 +35,11 @@ class FittedMixture(FittedComponents):
 
     def require_suitable(self, rows: Rows, table: Table) -> None:
         super().require_suitable(rows, table)
-        if rows.restarts is None:
+        if rows.sequence_starts is None:
             return
-        heads = np.flatnonzero(rows.restarts)[which := np.cumsum(rows.restarts) - 1]
+        heads = np.flatnonzero(rows.sequence_starts)[which := np.cumsum(rows.sequence_starts) - 1]
         if rows.labels is not None:
-            known = np.maximum.reduceat(rows.labels, np.flatnonzero(rows.restarts))[which]
+            known = np.maximum.reduceat(rows.labels, np.flatnonzero(rows.sequence_starts))[which]
             if (differs := (rows.labels >= 0) & (rows.labels != known)).any():
                 raise InputError(
                     f"A group has one component, but its labels differ at {table.place(differs.argmax())}."
@@ -57,7 +57,9 @@ class FittedMixture(FittedComponents):
         return super().problem(rows if self.model.family.continuous else counted(rows), whole)
 
     def _finding(self, problem: Problem, result: Result, table: Table) -> Diagnosis | None:
-        finding, freedom, size = super()._finding(problem, result, table), table_freedom(self.model), problem.space.size
+        finding = super()._finding(problem, result, table)
+        freedom = table_freedom(self.model)
+        size = problem.space.size
         if self.model.variational or (finding is not None and finding.verdict != "degenerate"):
             return finding
         if (
@@ -76,7 +78,8 @@ class FittedMixture(FittedComponents):
             or (stray := find_stray(self.model, result.state, problem.data)) is None
         ):
             return finding
-        self.stray, row = True, table.place(stray.row)
+        self.stray = True
+        row = table.place(stray.row)
         advice = (
             "Check that row. If it is an outlier, remove it, "
             f"or use {'noise=True or ' * (not self.layout.design)}the t family."

@@ -53,10 +53,8 @@ class Observations:
     def read(
         cls, table: Table, sample_weight: Any, labels: Any, k: int, weight_type: Any, *, rescale: bool = True
     ) -> "Observations":
-        weights, kind = (
-            read_weights(sample_weight, table),
-            settings.choice("weight_type", weight_type, WEIGHT_TYPES),
-        )
+        weights = read_weights(sample_weight, table)
+        kind = settings.choice("weight_type", weight_type, WEIGHT_TYPES)
         if weights is None or (kind == "auto" and (weights == np.floor(weights)).all()):
             kind = "frequency"
         unit = 1.0

@@ -13,7 +13,7 @@ import numpy as np
 from emkit.data.containers import as_table
 from emkit.data.rows import Rows
 from emkit.data.stacking import stacked
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.engine.stepwise import blended, step_size
 from emkit.engine.stopping import StopReason
 from emkit.errors import InputError
@@ -64,7 +64,8 @@ def partial_fit(estimator: Any, X: Any, given: dict[str, Any]) -> None:
     if not estimator.__sklearn_is_fitted__():
         _search(estimator, estimator._observe(X, labels=None, **given))
         return
-    fitted, batch = estimator._fitted, estimator._observe_again(X, **given)
+    fitted = estimator._fitted
+    batch = estimator._observe_again(X, **given)
     if fitted.layout.grouped:
         raise InputError("partial_fit takes independent rows, and this model was fitted to groups.")
     online = fitted.online
@@ -86,7 +87,8 @@ def _stepped(fitted: Any, online: Online, rows: Rows) -> Any:
     stats, found = fitted.model.e_step(fitted.params, rows)
     if not np.isfinite(found):
         raise InputError("Every component gives some row of this batch a density of zero.")
-    n_seen, step = online.n_seen + rows.n, step_size(rows.n, online.n_seen, online.n_first)
+    n_seen = online.n_seen + rows.n
+    step = step_size(rows.n, online.n_seen, online.n_first)
     stats = blended(online.stats, stats, (1 - step) * n_seen / online.n_seen, step * n_seen / rows.n)
     record = record_of(fitted.record, n_seen * online.unit, found / rows.n, fitted.model.variational)
     params = fitted.model.m_step(fitted.params, stats)
@@ -95,7 +97,8 @@ def _stepped(fitted: Any, online: Online, rows: Rows) -> Any:
 
 def _suited(fitted: Any, batch: Observations) -> Rows:
     """The batch as the model sees it. A column that the model left out must still tell nothing new."""
-    rows, layout = fitted.rows(batch.table, _counted(batch)), fitted.layout
+    rows = fitted.rows(batch.table, _counted(batch))
+    layout = fitted.layout
     if not len(dropped := layout.redundancy.dropped):
         return rows
     found = layout.schema.encode(as_table(batch.table, fitted.names)).numbers[:, dropped]
@@ -120,7 +123,8 @@ def _counted(observed: Observations) -> Rows:
 
 def _together(estimator: Any, first: Observations, second: Observations) -> Observations:
     table = stacked([first.table, replace(second.table, names=first.table.names)])
-    both, weights = [_counted(first), _counted(second)], None
+    both = [_counted(first), _counted(second)]
+    weights = None
     if any(rows.weights is not None for rows in both):
         weights = np.concatenate([rows.weight_of_each for rows in both])
     return estimator._observe(replace(table, place="row {} of all the batches".format), weights, None)
@@ -131,8 +135,9 @@ def _search(estimator: Any, observed: Observations) -> None:
     observed = replace(observed, table=table, rows=replace(observed.rows, values=table.values))
     if observed.rows.weights is not None:
         observed = replace(observed, rows=observed.rows.weighted(observed.rows.weights.copy()))
-    fitted = estimator._fit(observed, Effort())._fitted
-    n, stats = observed.rows.n, fitted.record.analysis.state.stats
+    fitted = estimator._fit(observed, SearchBudget())._fitted
+    n = observed.rows.n
+    stats = fitted.record.analysis.state.stats
     blended(stats, stats, 0.5, 0.5)  # It raises now, if it is going to.
     kept = observed if len(observed.rows) < FIRST_ROWS else None
     n_first = max(n, 30 * fitted.model.space.size)
@@ -141,12 +146,15 @@ def _search(estimator: Any, observed: Observations) -> None:
 
 def _resumed(fitted: Any, batch: Rows) -> Online:
     """After `fit`. A saved model has no statistics, so rows that are drawn from it stand in for its data."""
-    record, model = fitted.record, fitted.model
+    record = fitted.record
+    model = fitted.model
     n = record.n if record is not None else float(FIRST_ROWS)
     if record is not None and record.analysis is not None:
-        stats, size = record.analysis.state.stats, record.analysis.problem.n
+        stats = record.analysis.state.stats
+        size = record.analysis.problem.n
     else:
         like = batch[np.arange(_MADE_UP_ROWS) % len(batch)].weighted(None)
         drawn = model.sample(fitted.params, _MADE_UP_ROWS, np.random.default_rng(0), like)
-        stats, size = model.e_step(fitted.params, like.with_cells(drawn.values, gaps=False))[0], _MADE_UP_ROWS
+        stats = model.e_step(fitted.params, like.with_cells(drawn.values, gaps=False))[0]
+        size = _MADE_UP_ROWS
     return Online(blended(stats, stats, n / size, 0.0), n, n)

@@ -23,7 +23,8 @@ class OnlineFilter:
     """Made by `HMM.online_filter`."""
 
     def __init__(self, model: AnyFamily, fitted: FittedChain, initial: Any) -> None:
-        self._estimator, self._fitted = model, fitted
+        self._estimator = model
+        self._fitted = fitted
         self._chain = fitted.chain(initial)
         self._log_next = self._chain.logs[0]
         self.log_likelihood = 0.0
@@ -35,7 +36,7 @@ class OnlineFilter:
         X, one_row = self._as_rows(X)
         rows = fitted.rows(self._estimator._table(X))
         recursions = fitted.model.recursions(
-            fitted.params, replace(rows, restarts=np.zeros(len(rows), bool)), chain=self._chain
+            fitted.params, replace(rows, sequence_starts=np.zeros(len(rows), bool)), chain=self._chain
         )
         filtered, predictive, self._log_next = recursions.filtered(log_next=self._log_next)
         self.log_likelihood += float(predictive.sum())
@@ -43,7 +44,8 @@ class OnlineFilter:
 
     def _as_rows(self, X: Any) -> tuple[Any, bool]:
         """X as a table, and whether it was given as a single row."""
-        names, width = self._fitted.names, self._fitted.n_features
+        names = self._fitted.names
+        width = self._fitted.n_features
         if isinstance(X, Mapping):
             if np.ndim(next(iter(X.values()), 0)):
                 return X, False

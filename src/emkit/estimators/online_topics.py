@@ -27,7 +27,8 @@ def partial_fit(estimator: Any, batch: Documents, names: list[str] | None, vocab
     if not batch.n:
         return
     counts, bound = fitted.model.of_new_documents(fitted.params, batch)
-    n_seen, step = online.n_seen + batch.n, step_size(batch.n, online.n_seen, online.n_first)
+    n_seen = online.n_seen + batch.n
+    step = step_size(batch.n, online.n_seen, online.n_first)
     counts = n_seen * ((1 - step) / online.n_seen * fitted.params["terms"] ** 2 + step / batch.n * counts)
     estimator._state = replace(
         fitted,

@@ -7,12 +7,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.engine import held
+from emkit.engine import fixed_parameters
 from emkit.engine.loop import MAX_ITER, Iteration, Result, Settings, Steps, begin, exhaust, finish, iterations
 from emkit.engine.model import Model
-from emkit.engine.monte_carlo import SampledWalk
+from emkit.engine.monte_carlo import SampledRun
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort, search
+from emkit.engine.search import SearchBudget, search
 from emkit.engine.stopping import StopReason
 from emkit.errors import FitWarning, InferenceError, InputError, NoFitError
 from emkit.estimators import settings
@@ -35,7 +35,9 @@ class Fit(Inferences):
     """The result of `emkit.fit`."""
 
     def __init__(self, problem: Problem, result: Result) -> None:
-        self.model, self._problem, self._result = problem.model, problem, result
+        self.model = problem.model
+        self._problem = problem
+        self._result = result
         n_passes = problem.n_passes
         self._kept = Record.of(problem, result, quick_finding(problem, result), n_passes)
         self.objective: float = result.state.objective
@@ -102,7 +104,8 @@ class Fit(Inferences):
         )
 
     def __repr__(self) -> str:
-        name, measure = type(self.model).__name__, "lower_bound" if self.model.variational else "log_likelihood"
+        name = type(self.model).__name__
+        measure = "lower_bound" if self.model.variational else "log_likelihood"
         return f"Fit({name}, {measure}={getattr(self, measure):.6f}, stop_reason='{self.stop_reason}')"
 
 
@@ -146,7 +149,7 @@ def _settings(max_iter: Any, tol: Any, accelerate: Any, callback: Any = None) ->
 
 
 def _polished(problem: Problem, result: Result) -> Result:
-    return held.polished(problem, result) if problem.held_by_engine and not problem.numerical else result
+    return fixed_parameters.polished(problem, result) if problem.held_by_engine and not problem.numerical else result
 
 
 def _off_saddles(problem: Problem, result: Result, rules: Settings) -> Result:
@@ -187,16 +190,17 @@ def fit(
     entry. `tol` bounds the gain and the relative change that are projected to remain. `callback` is shown
     each iteration of the final run, and stops it by returning True.
     """
-    rng, rules = settings.generator(random_state), _settings(max_iter, tol, accelerate, callback)
+    rng = settings.generator(random_state)
+    rules = _settings(max_iter, tol, accelerate, callback)
     sampled = isinstance(model, Model) and model.defines("sampled_e_step")
     problem, given = _set_up(model, data, start, fixed, rng, complete=sampled)
     if sampled:
-        walk = SampledWalk(problem, problem.space.impose(given), rng)
-        ending = exhaust(walk.iterations(rules), callback)
-        result = Result(walk.state, np.array(walk.history), *ending)
+        run = SampledRun(problem, problem.space.impose(given), rng)
+        ending = exhaust(run.iterations(rules), callback)
+        result = Result(run.state, np.array(run.history), *ending)
     else:
-        effort = Effort(settings.starts(n_init))
-        result = _polished(problem, search(problem, rules, effort, given, rng))
+        budget = SearchBudget(settings.starts(n_init))
+        result = _polished(problem, search(problem, rules, budget, given, rng))
         if len(given) < len(problem.space.constraints):
             result = _off_saddles(problem, result, rules)
     fitted = Fit(problem, result)
@@ -216,11 +220,12 @@ def iterate(
     random_state: Any = None,
 ) -> Iterator[Iteration]:
     """Yield the state after each iteration, until it converges. By default these are textbook EM steps."""
-    rng, rules = settings.generator(random_state), _settings(max_iter, tol, accelerate)
+    rng = settings.generator(random_state)
+    rules = _settings(max_iter, tol, accelerate)
     problem, given = _set_up(model, data, start, fixed, rng, complete=True)
     params = problem.space.impose(given)
     if model.defines("sampled_e_step"):
-        return _warning_at_end(SampledWalk(problem, params, rng).iterations(rules))
+        return _warning_at_end(SampledRun(problem, params, rng).iterations(rules))
     return _warning_at_end(iterations(begin(problem, params), rules))
 
 

@@ -24,7 +24,8 @@ from emkit.inference.analysis import Errors
 from emkit.inference.verdict import VERDICTS, Diagnosis
 from emkit.parameters import Space
 
-FORMAT, VERSION = "emkit-model", 2
+FORMAT = "emkit-model"
+VERSION = 2
 LARGEST_FILE = 1 << 30
 DEEPEST = 64
 _UNSAVED = ("analysis", "observed", "selection", "source", "unused")
@@ -161,7 +162,8 @@ def _errors(saved: Mapping[str, Any], space: Space, params: Params) -> Errors:
 def restore_record(saved: Mapping[str, Any], space: Space, params: Params) -> Record:
     finding, diagnosis = (None if saved[name] is None else _diagnosis(saved[name]) for name in ("finding", "diagnosis"))
     n_passes, n_starts, n_best = (fields.whole(saved[name], name) for name in ("n_passes", "n_starts", "n_best"))
-    history, n = np.array(saved["history"], float).ravel(), float(saved["n"])
+    history = np.array(saved["history"], float).ravel()
+    n = float(saved["n"])
     if not (len(history) and 0 < n < math.inf):
         raise InputError("the record has no history or no observations")
     return Record(

@@ -141,7 +141,8 @@ def _source(family: Family, table: Table, j: int) -> Source:
         raise InputError(f"The binomial components of column {table.keys[j]!r} must have the same trials.")
     if not family.categorical:
         return Source(j, trials_at=next((_trials_position(binomial, table) for binomial in binomials(family)), None))
-    levels, name = list(getattr(family, "levels", None) or levels_in(table, j)), table.keys[j]
+    levels = list(getattr(family, "levels", None) or levels_in(table, j))
+    name = table.keys[j]
     if not 0 < len(levels) <= MOST_LEVELS:
         raise InputError(
             f"Column {name!r} has {len(levels):,} different values; "

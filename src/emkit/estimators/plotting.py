@@ -46,7 +46,8 @@ def kinds_of(estimator: Any, columns: Any = None) -> list[str]:
         return ["band", "trace"]
     if hasattr(estimator, "filter") and estimator._fitted.layout.design is not None:
         return ["states", "trace"]
-    family, chosen = getattr(estimator._fitted.model, "family", None), _positions(_columns(estimator), columns)
+    family = getattr(estimator._fitted.model, "family", None)
+    chosen = _positions(_columns(estimator), columns)
     own = [] if family is None else [family.family_of(j) for j in chosen]
     if own and all(part.categorical or part.name == "multinomial" for part in own):
         usual = "profile"
@@ -78,7 +79,8 @@ def draw(canvas: Canvas, estimator: Any, X: Any, kind: str, columns: Any, given:
         profile = estimator.profile().iloc[_positions(_columns(estimator), columns), :-1]
         tables.loadings(canvas, profile.to_numpy(), profile.index)
     elif kind == "band":
-        observed, usual = _observed(estimator, X, given, needed=True), usual_input(estimator)
+        observed = _observed(estimator, X, given, needed=True)
+        usual = usual_input(estimator)
         along = _positions(list(map(Column, estimator._input_names)), usual if columns is None else columns)[0]
         draw_band(canvas, estimator, observed, along)
     else:
@@ -117,7 +119,9 @@ def _positions(columns: Any, wanted: Any) -> list[int]:
 
 def _components(estimator: Any, observed: Any) -> Components:
     fitted = estimator._fitted
-    model, params, k = fitted.model, fitted.params, fitted.model.n_components
+    model = fitted.model
+    params = fitted.params
+    k = fitted.model.n_components
     if not hasattr(fitted, "layout"):
         points = observed and Rows(observed.table.complete_numbers().values, observed.rows.weights)
         sizes = np.ones(k) if points is None else np.bincount(model.nearest(params, points), points.weights, k)

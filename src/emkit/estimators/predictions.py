@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from emkit.arrays import Array
-from emkit.data.streams import is_streamed
+from emkit.data.out_of_core import is_streamed
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators.elsewhere import new_stream
 
 
 def write(model: Any, X: Any, path: str | os.PathLike[str] | None, groups: Any = None) -> None:
-    from emkit.data.streams.writing import write_beside
+    from emkit.data.out_of_core.writing import write_beside
 
     if not is_streamed(X) or hasattr(model, "top_words"):
         raise InputError("write_predictions is for a scan or a Dask collection. For rows in memory, use predict.")
@@ -40,7 +40,8 @@ def _numbered(prefix: str, values: Array, names: Sequence[Any] = ()) -> dict[str
 
 def _of_experts(model: Any, table: Table, groups: Array | None) -> dict[str, Array]:
     """The posterior is given too if the table has the response."""
-    found, fitted = {"prediction": model.predict(table)}, model._fitted
+    found = {"prediction": model.predict(table)}
+    fitted = model._fitted
     if found["prediction"].dtype == object:
         found["prediction"] = found["prediction"].astype(str)
     if fitted.model.gate is not None:

@@ -8,7 +8,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.rows import Rows
 from emkit.data.table import Table
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.errors import FitError, InferenceError, InputError
 from emkit.estimators import limits, settings
 from emkit.estimators.component_results import ComponentEstimator
@@ -45,10 +45,8 @@ def likelihood_ratio_test(
         raise InputError(
             "The test needs two of emkit's mixture estimators, such as GaussianMixture(1) and GaussianMixture(2)."
         )
-    n_resamples, rng = (
-        settings.whole("n_resamples", n_resamples, 1, limits.MOST_RESAMPLES),
-        settings.generator(random_state),
-    )
+    n_resamples = settings.whole("n_resamples", n_resamples, 1, limits.MOST_RESAMPLES)
+    rng = settings.generator(random_state)
     models = null, alternative
     both = [observe(model, X, given_structure(model, y, sample_weight, None, lengths, groups)) for model in models]
     require_declared((observed := both[0]).weight_type)
@@ -56,7 +54,7 @@ def likelihood_ratio_test(
 
     def compare(data: list[Observations]) -> tuple[Any, Any, float]:
         pairs = zip(models, data, strict=True)
-        small, large = (model._with(random_state=rng)._fit(own, Effort(share=_SHARE)) for model, own in pairs)
+        small, large = (model._with(random_state=rng)._fit(own, SearchBudget(share=_SHARE)) for model, own in pairs)
         collapsed = (finding := large._record.finding) is not None and finding.verdict == "degenerate"
         return small, large, 0.0 if collapsed else max(2 * (large.log_likelihood_ - small.log_likelihood_), 0.0)
 
@@ -84,7 +82,7 @@ def likelihood_ratio_test(
             modelled = [fitted.names[j] for j in fitted.layout.schema.positions]
             return [replace(own, table=_with_columns(own.table, table.of_columns(modelled))) for own in both]
         own = null._annotated(table, None, None, fitted.settings)
-        return [replace(own, rows=Rows(table.values, restarts=drawn.restarts))] * 2
+        return [replace(own, rows=Rows(table.values, sequence_starts=drawn.sequence_starts))] * 2
 
     null_statistics = np.array([compare(resampled())[2] for _ in range(n_resamples)])
     return RatioTest(

@@ -62,7 +62,8 @@ class Record:
     def of(cls, problem: Problem, result: Result, finding: Diagnosis | None, n_passes: int) -> "Record":
         n = problem.n if problem.model.defines("n_observations") else None
         facts = result.history, result.stop_reason, n_passes, result.n_starts, result.n_best, n
-        variational, analysis = problem.model.variational, Analysis(problem, result, finding)
+        variational = problem.model.variational
+        analysis = Analysis(problem, result, finding)
         log_likelihood = math.nan if variational else result.state.log_likelihood
         return cls(log_likelihood, *facts, finding, analysis=analysis, variational=variational)
 
@@ -169,7 +170,10 @@ def require_declared(weight_type: str) -> None:
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warn at the line that called emkit."""
-    package, frame, level = str(Path(__file__).parents[1]), sys._getframe(), 1
+    package = str(Path(__file__).parents[1])
+    frame = sys._getframe()
+    level = 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, category, stacklevel=level)

@@ -12,13 +12,15 @@ from emkit.estimators.reproducing import call_of
 from emkit.presentation.plots.canvas import Canvas
 from emkit.presentation.report import Grid, Picture, Report
 
-_MOST_COLUMNS, _MOST_CANDIDATES = 100, 10
+_MOST_COLUMNS = 100
+_MOST_CANDIDATES = 10
 
 
 def write(
     estimator: Any, path: str | os.PathLike[str], X: Any, given: dict[str, Any], command: str | None = None
 ) -> None:
-    record, summary = estimator._record, estimator.summary()
+    record = estimator._record
+    summary = estimator.summary()
 
     def picture(kind: str) -> Picture:
         return Picture(
@@ -30,7 +32,8 @@ def write(
         if X is None or hasattr(estimator, "top_words")
         else plotting._observed(estimator, X, dict(given), True)
     )
-    kind, selection = plotting.kinds_of(estimator)[0], record.selection
+    kind = plotting.kinds_of(estimator)[0]
+    selection = record.selection
     drawable = (
         kind != "trace"
         and (observed is not None or kind not in ("band", "states"))
@@ -64,16 +67,18 @@ def _data(estimator: Any, observed: Any) -> str:
         )
     if observed is None:
         return "The data are not kept with this fit." + (f" It had {record.n:,.10g} observations." if record.n else "")
-    rows, source = observed.rows, f" from {record.source}" if record.source else ""
-    n_rows, total = observed.n_rows, (observed.whole or rows).n * observed.weight_unit
+    rows = observed.rows
+    source = f" from {record.source}" if record.source else ""
+    n_rows = observed.n_rows
+    total = (observed.whole or rows).n * observed.weight_unit
     weighted = "" if rows.weights is None else f", with weights that add up to {total:,.10g}"
     if observed.whole:
         sampled = f" The table and the plots below are of a sample of {len(rows):,} of them." * (len(rows) < n_rows)
         return f"{n_rows:,} rows{source}{weighted}.{sampled}"
     grouped = (
         ""
-        if rows.restarts is None
-        else f", in {rows.restarts.sum():,} {'sequence' if hasattr(estimator, 'filter') else 'group'}(s)"
+        if rows.sequence_starts is None
+        else f", in {rows.sequence_starts.sum():,} {'sequence' if hasattr(estimator, 'filter') else 'group'}(s)"
     )
     labelled = "" if rows.labels is None else f" The component of {np.count_nonzero(rows.labels >= 0):,} was given."
     return f"{len(rows):,} rows{source}{weighted}{grouped}.{labelled}"
@@ -82,8 +87,10 @@ def _data(estimator: Any, observed: Any) -> str:
 def _columns(estimator: Any, observed: Any) -> Grid | None:
     if observed is None:
         return None
-    table, fitted = observed.table, estimator._fitted
-    left_out, families = estimator._record.unused | getattr(fitted, "left_out", {}), getattr(estimator, "family_", {})
+    table = observed.table
+    fitted = estimator._fitted
+    left_out = estimator._record.unused | getattr(fitted, "left_out", {})
+    families = getattr(estimator, "family_", {})
     design = getattr(getattr(fitted, "layout", None), "design", None)
 
     def lines() -> Iterator[list[str]]:
@@ -91,10 +98,8 @@ def _columns(estimator: Any, observed: Any) -> Grid | None:
             if name in left_out:
                 continue
             values = np.asarray(table.values[:, j], float)
-            known, n_intervals = (
-                values[np.isfinite(values)],
-                0 if table.upper is None else np.sum(table.upper[:, j] > values),
-            )
+            known = values[np.isfinite(values)]
+            n_intervals = 0 if table.upper is None else np.sum(table.upper[:, j] > values)
             held = (
                 f"{len(table.levels[j]):,} levels"
                 if j in table.levels

@@ -8,7 +8,8 @@ import numpy as np
 
 import emkit
 
-_MOST_COLUMNS, _MOST_SHOWN_VALUES = 100, 200
+_MOST_COLUMNS = 100
+_MOST_SHOWN_VALUES = 200
 
 
 def _written(value: Any) -> str:
@@ -37,8 +38,10 @@ def call_of(estimator: Any, observed: Any, selection: Any) -> str:
             f"import emkit as em\n\nfit = em.fit({type(estimator.model).__name__}(), data, "
             f"start={_written(estimator.params)})"
         )
-    kind, fitted = type(estimator), estimator._fitted
-    defaults, grid = inspect.signature(kind).parameters, selection._asked if selection else {}
+    kind = type(estimator)
+    fitted = estimator._fitted
+    defaults = inspect.signature(kind).parameters
+    grid = selection._asked if selection else {}
     changed = {
         name: value
         for name, value in fitted.settings.items()
@@ -56,7 +59,7 @@ def call_of(estimator: Any, observed: Any, selection: Any) -> str:
         arguments += ["sample_weight=weights"] * (rows.weights is not None) + ["labels=labels"] * (
             rows.labels is not None
         )
-        if rows.restarts is not None and rows.restarts.sum() > 1:
+        if rows.sequence_starts is not None and rows.sequence_starts.sum() > 1:
             arguments.append(f"groups={fitted.group!r}" if fitted.group else "groups=groups")
     made = f"em.{kind.__name__}({', '.join(_keywords(changed))})"
     if selection is None:

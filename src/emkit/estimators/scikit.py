@@ -55,7 +55,8 @@ class KMeans(kmeans.KMeans, ClassNamePrefixFeaturesOutMixin, TransformerMixin, C
     __doc__ = kmeans.KMeans.__doc__
 
     # set_output wraps only the methods that a class has in its own right.
-    transform, fit_transform = kmeans.KMeans.transform, kmeans.KMeans.fit_transform
+    transform = kmeans.KMeans.transform
+    fit_transform = kmeans.KMeans.fit_transform
 
     @property
     def _n_features_out(self) -> int:
@@ -75,7 +76,8 @@ class _Decomposition(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
 
 class FactorAnalysis(factor_analysis.FactorAnalysis, _Decomposition):
     __doc__ = factor_analysis.FactorAnalysis.__doc__
-    transform, fit_transform = factor_analysis.FactorAnalysis.transform, factor_analysis.FactorAnalysis.fit_transform
+    transform = factor_analysis.FactorAnalysis.transform
+    fit_transform = factor_analysis.FactorAnalysis.fit_transform
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -85,7 +87,8 @@ class FactorAnalysis(factor_analysis.FactorAnalysis, _Decomposition):
 
 class TopicModel(topics.TopicModel, _Decomposition):
     __doc__ = topics.TopicModel.__doc__
-    transform, fit_transform = topics.TopicModel.transform, topics.TopicModel.fit_transform
+    transform = topics.TopicModel.transform
+    fit_transform = topics.TopicModel.fit_transform
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,7 +16,7 @@ from emkit.errors import InputError
 class Sequenced(NamedTuple):
     table: Table
     """With each sequence's rows together."""
-    restarts: Array
+    sequence_starts: Array
     order: Array | None = None
     """Where each of these rows was, if they had to be moved."""
 
@@ -37,7 +37,8 @@ class Sequenced(NamedTuple):
         """One for each row, from one for each sequence or one for each row."""
         if sample_weight is None or np.ndim(sample_weight) != 1:
             return sample_weight
-        n_sequences, which = int(self.restarts.sum()), np.cumsum(self.restarts) - 1
+        n_sequences = int(self.sequence_starts.sum())
+        which = np.cumsum(self.sequence_starts) - 1
         if len(sample_weight) not in (n_sequences, len(which)):
             raise InputError(
                 f"sample_weight must have a value for each of {n_sequences} sequences, but has {len(sample_weight)}."
@@ -45,7 +46,7 @@ class Sequenced(NamedTuple):
         if len(sample_weight) == n_sequences:
             return np.asarray(sample_weight)[which]
         weights = np.asarray(self.arranged(sample_weight))
-        if (changes := (weights[1:] != weights[:-1]) & ~self.restarts[1:]).any():
+        if (changes := (weights[1:] != weights[:-1]) & ~self.sequence_starts[1:]).any():
             raise InputError(
                 "sample_weight is for whole sequences, "
                 f"but changes within one at {self.table.place(int(changes.argmax()) + 1)}."
@@ -65,13 +66,13 @@ def read_lengths(lengths: Any) -> Array:
     return sizes
 
 
-def restarts_from(lengths: Any, n_rows: int) -> Array:
+def starts_from(lengths: Any, n_rows: int) -> Array:
     sizes = read_lengths(lengths)
     if (total := sizes.sum(dtype=float)) != n_rows:
         raise InputError(f"lengths add up to {total:.15g}, but the data have {n_rows} rows.")
-    restarts = np.zeros(n_rows, bool)
-    restarts[(np.cumsum(sizes) - sizes).astype(int)] = True
-    return restarts
+    sequence_starts = np.zeros(n_rows, bool)
+    sequence_starts[(np.cumsum(sizes) - sizes).astype(int)] = True
+    return sequence_starts
 
 
 def read_sequences(
@@ -87,7 +88,7 @@ def read_sequences(
     table = as_table(X, wanted or names_besides(X, groups), dates_allowed=dates_allowed)
     n_rows = len(table.values)
     return (
-        Sequenced(table, restarts_from(n_rows if lengths is None else lengths, n_rows))
+        Sequenced(table, starts_from(n_rows if lengths is None else lengths, n_rows))
         if keys is None
         else grouped(table, keys)
     )
@@ -127,9 +128,9 @@ def grouped(table: Table, groups: Any) -> Sequenced:
     """Sequences are taken in the order in which they first appear, and each keeps the order of its rows."""
     if np.isnan(keys := _keys(groups, len(table.values))).any():
         raise InputError(f"The group of {table.place(int(np.isnan(keys).argmax()))} is missing.")
-    restarts = np.r_[True, keys[1:] != keys[:-1]]
-    if len(np.unique(keys[restarts])) == restarts.sum():
-        return Sequenced(table, restarts)
+    sequence_starts = np.r_[True, keys[1:] != keys[:-1]]
+    if len(np.unique(keys[sequence_starts])) == sequence_starts.sum():
+        return Sequenced(table, sequence_starts)
     _, first_rows, which = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first_rows[which], kind="stable")
     upper = None if table.upper is None else table.upper[order]

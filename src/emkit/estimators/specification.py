@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from emkit.data.columns import Column, describe_columns
-from emkit.data.design import Design
-from emkit.data.design.terms import known_values
+from emkit.data.formulas import Design
+from emkit.data.formulas.terms import known_values
 from emkit.data.rows import Rows
 from emkit.data.schema import Schema, Source
 from emkit.data.table import Table
@@ -45,7 +45,8 @@ class Layout:
 
     def unobserved(self, inputs: Table, names: list[str]) -> Rows:
         """Rows with only what the model conditions on: the covariates and any trials."""
-        n_rows, sources = len(inputs.values), [self.schema.sources[j] for j in self.redundancy.kept]
+        n_rows = len(inputs.values)
+        sources = [self.schema.sources[j] for j in self.redundancy.kept]
         trials = None
         if any(source.trials_at is not None for source in sources):
             trials = np.ones((n_rows, len(sources)))
@@ -86,7 +87,8 @@ class Layout:
         self.require_censorable(family, rows, table)
         if family.restricted and (outside := family.outside_support(rows)).any():
             row, j = map(int, np.argwhere(outside)[0])
-            own, value = family.family_of(j), rows.points[row, j]
+            own = family.family_of(j)
+            value = rows.points[row, j]
             raise InputError(
                 f"The {own.name} family takes {own.support}, but there is {value:g} in {self._cell(table, row, j)}."
             )
@@ -103,7 +105,7 @@ def _annotated(rows: Rows, annotated: Rows | None) -> Rows:
         weights=annotated.weights,
         labels=annotated.labels,
         frequencies=annotated.frequencies,
-        restarts=annotated.restarts,
+        sequence_starts=annotated.sequence_starts,
     )
 
 
@@ -115,7 +117,8 @@ def lay_out(
     evaluating: bool,
 ) -> tuple[Layout, Rows]:
     """The layout, and the rows of the fit under it. If a start is only being evaluated, no column is redundant."""
-    table, schema = observed.table, Schema([source for _, sources in blocks for source in sources], limits)
+    table = observed.table
+    schema = Schema([source for _, sources in blocks for source in sources], limits)
     families = [family for family, sources in blocks for _ in sources]
     if limits is not None and not (len(families) == 1 and families[0].censorable):
         raise InputError("truncation is for one column of a continuous family.")

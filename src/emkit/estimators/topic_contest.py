@@ -25,7 +25,8 @@ def ranked(
     progress: Callable[[int, int], object] | None,
 ) -> tuple[list[Candidate], str]:
     """The fitted candidates, and the criterion that suits them."""
-    (data, names), methods = read_documents(X, sample_weight), {own.method for _, own in estimators}
+    data, names = read_documents(X, sample_weight)
+    methods = {own.method for _, own in estimators}
     criterion = "cv" if criterion == "auto" and methods != {"lda"} else criterion
     if criterion == "icl":
         raise InputError("Topic models have no ICL. Use criterion='cv'.")
@@ -59,7 +60,9 @@ def _folds(data: Documents, n_folds: int, rng: np.random.Generator) -> Array:
 
 def _held_out_deviance(estimator: TopicModel, data: Documents, held_out: Array) -> float:
     fold = estimator._with(n_init=1)._fit(data.with_counts(data.counts - held_out), None, None)
-    documents, topics, total = np.repeat(np.arange(len(data)), np.diff(data.ends)), fold.topics_.T.copy(), 0.0
+    documents = np.repeat(np.arange(len(data)), np.diff(data.ends))
+    topics = fold.topics_.T.copy()
+    total = 0.0
     for at in np.array_split(chosen := np.flatnonzero(held_out), 1 + len(chosen) // _BLOCK):
         chances = np.vecdot(fold.document_topics_[documents[at]], topics[data.terms[at]])
         logs = np.log((1 - _BACKGROUND) * chances + _BACKGROUND / data.n_terms)

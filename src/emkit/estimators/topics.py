@@ -14,7 +14,7 @@ from emkit.data.table import Table
 from emkit.data.threads import serial_blas
 from emkit.engine.loop import MAX_ITER
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort
+from emkit.engine.search import SearchBudget
 from emkit.engine.stopping import SlowGainRule
 from emkit.errors import CannotFitError, DataWarning, InferenceError, InputError, NoFitError
 from emkit.estimators import limits, online_topics, settings
@@ -32,7 +32,8 @@ from emkit.parameters import Simplex, Space
 from emkit.parameters.space import as_numbers
 from emkit.presentation.summary import Entry, Summary
 
-MOST_TOPICS, MOST_CELLS = 2000, 200_000_000
+MOST_TOPICS = 2000
+MOST_CELLS = 200_000_000
 _SETTLED = {"plsa": 1e-6, "lda": 1e-5}  # The gain per token of an iteration.
 _ONE_TOPIC_EACH = "Use Mixture(family='multinomial'), in which a document has one topic."
 _NO_ERRORS = (
@@ -97,19 +98,29 @@ class TopicModel(Estimator):
         n_jobs: int | None = None,
         verbose: int = 0,
     ) -> None:
-        self.n_components, self.method = n_components, method
-        self.doc_topic_prior, self.topic_word_prior = doc_topic_prior, topic_word_prior
-        self.n_init, self.max_iter, self.tol, self.accelerate, self.start = n_init, max_iter, tol, accelerate, start
-        self.random_state, self.n_jobs, self.verbose = random_state, n_jobs, verbose
+        self.n_components = n_components
+        self.method = method
+        self.doc_topic_prior = doc_topic_prior
+        self.topic_word_prior = topic_word_prior
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.accelerate = accelerate
+        self.start = start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
 
     def _model(self, data: Documents) -> Topics:
-        k, n_jobs = settings.whole("n_components", self.n_components, 1, MOST_TOPICS), settings.jobs(self.n_jobs)
+        k = settings.whole("n_components", self.n_components, 1, MOST_TOPICS)
+        n_jobs = settings.jobs(self.n_jobs)
         limits.require_cells("Topics x (documents + terms)", k * (len(data) + data.n_terms), MOST_CELLS)
         if settings.choice("method", self.method, _SETTLED) == "plsa":
             if self.doc_topic_prior is not None or self.topic_word_prior is not None:
                 raise InputError("doc_topic_prior and topic_word_prior are for method='lda'; pLSA has no priors.")
             return Topics(k, data, n_jobs=n_jobs)
-        of_documents, of_terms = self._first_prior("doc_topic_prior", k, k), self._first_prior("topic_word_prior", k, 1)
+        of_documents = self._first_prior("doc_topic_prior", k, k)
+        of_terms = self._first_prior("topic_word_prior", k, 1)
         estimated = isinstance(self.doc_topic_prior, str), isinstance(self.topic_word_prior, str)
         return LatentDirichlet(k, data, (of_documents, of_terms[0]), estimated, n_jobs)
 
@@ -120,7 +131,8 @@ class TopicModel(Estimator):
         return prior
 
     def _given_start(self, model: Topics, data: Documents) -> Params:
-        k, start = model.n_components, {} if self.start is None else self.start
+        k = model.n_components
+        start = {} if self.start is None else self.start
         if isinstance(start, Mapping):
             start = {name: value for name, value in start.items() if name not in _PRIORS}
         given = Space({"topics": Simplex((k, data.n_terms)), "weights": Simplex(k)}).read_valid(start, "start")
@@ -158,7 +170,9 @@ class TopicModel(Estimator):
 
     def _partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, vocabulary: Any = None) -> Self:
         if self.__sklearn_is_fitted__():
-            data, names, known = self._new_documents(X, sample_weight), self._fitted.names, self._fitted.vocabulary
+            data = self._new_documents(X, sample_weight)
+            names = self._fitted.names
+            known = self._fitted.vocabulary
         else:
             data, known = read_documents(X, sample_weight)
             names = known
@@ -173,15 +187,17 @@ class TopicModel(Estimator):
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        model, rules = self._model(data), self._loop_settings(settings.switch("accelerate", self.accelerate), callback)
+        model = self._model(data)
+        rules = self._loop_settings(settings.switch("accelerate", self.accelerate), callback)
         if data.n < 1 / MOST_TOKENS:
             raise CannotFitError(f"Every document is empty: there are {data.n:g} tokens, and so nothing to fit.")
         rules = replace(rules, own_rule=SlowGainRule(rules.tol or _SETTLED[self.method]))
-        problem, effort = Problem(model, data), Effort(settings.starts(self.n_init))
+        problem = Problem(model, data)
+        budget = SearchBudget(settings.starts(self.n_init))
         given = self._given_start(model, data)
         rules, rng = self._resumable(rules, checkpoint, documents=len(data), terms=data.n_terms)
         with serial_blas(len(data.counts)):
-            result = search_topics(problem, rules, effort, given, rng)
+            result = search_topics(problem, rules, budget, given, rng)
         params = result.state.params
         if not given and not np.ndim(self.doc_topic_prior):
             params = model.largest_first(params)
@@ -190,7 +206,8 @@ class TopicModel(Estimator):
             "maximum",
             "The steps have stopped gaining. Topic models have many local optima, and this is the best one found.",
         )
-        record.analysis, record.refusal = None, NO_LIKELIHOOD if model.variational else _NO_ERRORS
+        record.analysis = None
+        record.refusal = NO_LIKELIHOOD if model.variational else _NO_ERRORS
         kept = {name: value for name, value in params.items() if name != "documents"}
         self._state = _Fitted(
             model.without_data(), kept, names, data.n_terms, self.get_params(deep=False), record,
@@ -222,7 +239,8 @@ class TopicModel(Estimator):
 
     def transform(self, X: Any) -> Array:
         """Documents x topics: each document's shares, with the topics held. An empty one gets those of the prior."""
-        model, params = self._fitted.model, self._fitted.params
+        model = self._fitted.model
+        params = self._fitted.params
         return model.mixtures(
             model.folded_in(params, self._new_documents(X), model.term_weights(params)[0]).counts, params
         )
@@ -269,7 +287,8 @@ class TopicModel(Estimator):
 
     def sample(self, n_samples: int = 1, random_state: Any = None, *, length: int = 100) -> tuple[Any, Array]:
         """For LDA: new documents of this length as sparse counts, and their topics' shares."""
-        model, params = self._fitted.model, self._fitted.params
+        model = self._fitted.model
+        params = self._fitted.params
         if not isinstance(model, LatentDirichlet):
             raise InputError("pLSA does not say where a new document's topics come from. Use method='lda'.")
         length = limits.count("length", length, 1)
@@ -333,7 +352,8 @@ class TopicModel(Estimator):
 
     @property
     def _size(self) -> int:
-        fitted, k = self._fitted, self._fitted.model.n_components
+        fitted = self._fitted
+        k = self._fitted.model.n_components
         if fitted.model.variational:
             return k * fitted.n_features
         return k * (int(fitted.params["terms"].any(axis=1).sum()) - 1) + fitted.n_documents * (k - 1)
@@ -343,7 +363,8 @@ class TopicModel(Estimator):
         return {"weights": self.weights_, "topics": self.topics_} | (priors if self._fitted.model.variational else {})
 
     def _title(self) -> str:
-        model, k = self._fitted.model, self._fitted.model.n_components
+        model = self._fitted.model
+        k = self._fitted.model.n_components
         return f"{'Latent Dirichlet allocation' if model.variational else 'pLSA'}: {k} topic{'s' * (k > 1)}"
 
     def _facts(self) -> Iterator[tuple[str, str]]:

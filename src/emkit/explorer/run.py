@@ -14,9 +14,10 @@ from emkit.estimators import settings
 from emkit.explorer.sample import Sample
 from emkit.families import Gaussian
 from emkit.families.gaussian.moments import diagonals
-from emkit.models.mixture import Mixture
+from emkit.models.mixture.model import Mixture
 
-MOST_COMPONENTS, MOST_ITERATIONS = 6, 3000
+MOST_COMPONENTS = 6
+MOST_ITERATIONS = 3000
 ASSIGNMENTS = ("soft", "hard", "kmeans")
 
 
@@ -68,9 +69,11 @@ class Setting:
 
     def suited(self, given: Any) -> Params:
         """Parameters from the page, which may have been made under another assignment."""
-        k, d = self.rules.k, len(self.sample.columns)
+        k = self.rules.k
+        d = len(self.sample.columns)
         params = {name: np.array(given[name], float) for name in ("weights", "means", "covariances")}
-        wanted, covariances = self.model.parameters["covariances"].shape, params["covariances"]
+        wanted = self.model.parameters["covariances"].shape
+        covariances = params["covariances"]
         if self.rules.assignment == "kmeans" and np.ptp(covariances) + (covariances.shape != wanted):
             params["covariances"] = np.full(wanted, diagonals(covariances).mean())
         elif covariances.shape == (k, d) != wanted:

@@ -13,7 +13,9 @@ from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.presentation.histogram import bin_edges
 
-MOST_ROWS, _FEWEST_ROWS, _MOST_DRAWN = 20_000, 10, 1000
+MOST_ROWS = 20_000
+_FEWEST_ROWS = 10
+_MOST_DRAWN = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,8 @@ class Sample:
     @cached_property
     def ranges(self) -> Array:
         """Columns x 2."""
-        low, high = self.rows.values.min(axis=0), self.rows.values.max(axis=0)
+        low = self.rows.values.min(axis=0)
+        high = self.rows.values.max(axis=0)
         return np.c_[low, high] + np.outer(high - low, [-0.08, 0.08])
 
     def described(self) -> dict[str, Any]:

@@ -42,7 +42,8 @@ _STEPS = {"e": steps.e_step, "m": steps.m_step, "place": lambda _, position: Pos
 
 def answer(sample: Sample, asked: Any) -> dict[str, Any]:
     """The position after an action, what to draw of it, and the log-likelihood after each iteration on the way."""
-    setting, action = Setting(sample, Rules.read(asked["rules"])), asked["action"]
+    setting = Setting(sample, Rules.read(asked["rules"]))
+    action = asked["action"]
     trace: list[float] = []
     if action in _STARTS:
         position = Position(_STARTS[action](setting))
@@ -65,7 +66,8 @@ def application(sample: Sample) -> Flask:
     @app.before_request
     def refuse_strangers() -> None:
         """Another site can reach loopback through the user's browser, but cannot hide its name."""
-        host, origin = request.headers.get("Host"), request.headers.get("Origin")
+        host = request.headers.get("Host")
+        origin = request.headers.get("Origin")
         own = {f"{name}:{request.environ['SERVER_PORT']}" for name in ("127.0.0.1", "localhost")}
         if host not in own or origin not in (None, f"http://{host}"):
             abort(403)

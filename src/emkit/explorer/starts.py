@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.loop import Settings, finish
-from emkit.engine.walk import Walk
+from emkit.engine.run import EMRun
 from emkit.errors import InputError
 from emkit.explorer.run import MOST_ITERATIONS, Setting
 
@@ -15,7 +15,8 @@ _TRIES = 40
 
 def _at(setting: Setting, means: Array, widths: Array | float, weights: Array | None = None) -> Params:
     """`widths` are the standard deviations, as shares of the columns' own."""
-    k, variances = setting.rules.k, setting.sample.rows.values.var(axis=0)
+    k = setting.rules.k
+    variances = setting.sample.rows.values.var(axis=0)
     weights = np.ones(k) if weights is None else weights
     covariances = np.outer(np.broadcast_to(widths, k) ** 2, variances)
     return setting.suited({"weights": weights / weights.sum(), "means": means, "covariances": covariances})
@@ -23,7 +24,8 @@ def _at(setting: Setting, means: Array, widths: Array | float, weights: Array | 
 
 def first(setting: Setting) -> Params:
     """Far enough off to leave something to watch."""
-    values, k = setting.sample.rows.values, setting.rules.k
+    values = setting.sample.rows.values
+    k = setting.rules.k
     means = np.quantile(values, np.linspace(0.55, 0.97, k), axis=0)
     means[:, 1:] -= values[:, 1:].std(axis=0)
     return _at(setting, means, 0.6)
@@ -37,24 +39,32 @@ def collapsing(setting: Setting) -> Params:
         )
     from scipy.spatial import KDTree
 
-    values, start = setting.sample.rows.values, first(setting)
+    values = setting.sample.rows.values
+    start = first(setting)
     distinct = np.unique(values, axis=0)
     gaps = KDTree(scaled := distinct / values.std(axis=0)).query(scaled, 2)[0][:, 1]
-    means, widths, weights = start["means"].copy(), np.ones(setting.rules.k), np.ones(setting.rules.k)
+    means = start["means"].copy()
+    widths = np.ones(setting.rules.k)
+    weights = np.ones(setting.rules.k)
     means[:-1] = np.quantile(values, np.linspace(0, 1, setting.rules.k + 1)[1:-1], axis=0)
-    means[-1], widths[-1], weights[-1] = distinct[gaps.argmax()], gaps.max() / 2.5, 0.02
+    means[-1] = distinct[gaps.argmax()]
+    widths[-1] = gaps.max() / 2.5
+    weights[-1] = 0.02
     return _at(setting, means, widths, weights)
 
 
 @lru_cache(maxsize=64)
 def bad(setting: Setting) -> Params:
     """One that is seen to end lower: at a lesser maximum if one is found, or else with all components alike."""
-    problem, values, k, rng = setting.problem, setting.sample.rows.values, setting.rules.k, np.random.default_rng(0)
+    problem = setting.problem
+    values = setting.sample.rows.values
+    k = setting.rules.k
+    rng = np.random.default_rng(0)
     if k == 1:
         raise InputError("With one component, every start ends in the same place. Use two or more.")
 
     def end(start: Params, accelerate: bool, most: int) -> float:
-        result = finish(Walk(problem, start), Settings(most, 1e-4, accelerate and problem.model.smooth))
+        result = finish(EMRun(problem, start), Settings(most, 1e-4, accelerate and problem.model.smooth))
         sound = result.converged and not problem.model.spurious(*result.state[:2], problem.data)
         return result.state.objective if sound else np.nan
 

@@ -8,20 +8,22 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.engine.loop import Result
+from emkit.engine.run import EMRun
 from emkit.engine.stopping import StopReason
-from emkit.engine.walk import Walk
 from emkit.errors import InferenceError
 from emkit.explorer.run import Position, Setting
 from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.inference.analysis import Analysis, quick_finding
-from emkit.models.bound import bound
+from emkit.models.mixture.bound import bound
 from emkit.presentation.histogram import outline
 
 _ALONG = np.linspace(-0.5, 2.25, 23)  # In steps. It has 0 and 1.
 
 
 def described(setting: Setting, position: Position) -> dict[str, Any]:
-    model, rows, params = setting.model, setting.sample.rows, position.params
+    model = setting.model
+    rows = setting.sample.rows
+    params = position.params
     view: dict[str, Any] = {
         "log_likelihood": model.log_likelihood(params, rows),
         "sds": np.sqrt(diagonals(params["covariances"])),
@@ -54,7 +56,9 @@ def _shapes(setting: Setting, params: Params) -> dict[str, Any]:
 
 def _slice(setting: Setting, held: Params, shares: Array, entropy: float) -> dict[str, Any]:
     """The likelihood and the bound, along the plain step from where the responsibilities are held."""
-    problem, model, rows = setting.problem, setting.model, setting.sample.rows
+    problem = setting.problem
+    model = setting.model
+    rows = setting.sample.rows
     start = problem.space.flatten(held)
     step = problem.space.flatten(problem.update(problem.evaluate(held))) - start
     lines = []
@@ -67,11 +71,13 @@ def _slice(setting: Setting, held: Params, shares: Array, entropy: float) -> dic
 
 
 def _ending(setting: Setting, params: Params) -> dict[str, Any]:
-    problem, walk = setting.problem, Walk(setting.problem, params)
-    state, lengths = walk.state, [walk.step_length]
+    problem = setting.problem
+    run = EMRun(setting.problem, params)
+    state = run.state
+    lengths = [run.step_length]
     while len(lengths) < 30 and lengths[-1] > 1e-11:
-        walk.step()
-        lengths.append(walk.step_length)
+        run.step()
+        lengths.append(run.step_length)
     result = Result(
         state, np.array([state.objective]), StopReason.CONVERGED if lengths[0] < 1e-5 else StopReason.MAX_ITER
     )

@@ -13,8 +13,10 @@ from emkit.parameters import Constraint, Positive
 class Beta(ExponentialFamily):
     """With mean alpha / (alpha + beta)."""
 
-    name, censorable = "beta", True
-    support, limits = "numbers strictly between 0 and 1", (0.0, 1.0)
+    name = "beta"
+    censorable = True
+    support = "numbers strictly between 0 and 1"
+    limits = (0.0, 1.0)
 
     def allows(self, values: Array) -> Array:
         return (values > 0) & (values < 1)
@@ -40,12 +42,14 @@ class Beta(ExponentialFamily):
 
     def estimate(self, averages: Array, params: Params) -> Params:
         """Newton's method, from the approximation by the two geometric means. Q is concave."""
-        geometric, constraints = np.exp(averages), list(self.parameters.values())
+        geometric = np.exp(averages)
+        constraints = list(self.parameters.values())
         slack = np.maximum(1 - geometric.sum(axis=0), 0.5 / SHARPEST)
         both = np.array([c.impose(guess) for c, guess in zip(constraints, 0.5 + geometric / (2 * slack), strict=True)])
         free = np.array([c.free for c in constraints]) & (slack > 1e-7)
         for _ in range(100):
-            slope, common = free * (averages - digamma(both) + digamma(both.sum(axis=0))), zeta(2, both.sum(axis=0))
+            slope = free * (averages - digamma(both) + digamma(both.sum(axis=0)))
+            common = zeta(2, both.sum(axis=0))
             own = free / zeta(2, both)  # The Hessian is diagonal but for a term in common (Sherman and Morrison).
             step = own * (slope + (own * slope).sum(axis=0) / (1 / common - own.sum(axis=0)))
             both = np.maximum(both + step, both / 4)

@@ -92,7 +92,7 @@ class Proportions(Family):
         table = released_table(self.simplex, self.table(params), stats)
         return None if table is None else self.untable(table)
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
         scale = self.parameters["probabilities"].scale(params["probabilities"])
         return {"probabilities": (importance.reshape(-1, *[1] * (scale.ndim - 1)) / scale).__mul__}
 
@@ -103,7 +103,8 @@ class Categorical(Proportions):
     `levels` declares the categories of every column, which are otherwise those in the data, sorted.
     """
 
-    name, categorical = "categorical", True
+    name = "categorical"
+    categorical = True
 
     def __init__(self, pseudocount: float = 0.0, levels: Sequence[Any] | None = None) -> None:
         super().__init__(pseudocount)
@@ -150,7 +151,8 @@ class Categorical(Proportions):
         return lookup.tally(self._kept_lines(rows), shares, d * (n_levels + 1)).reshape(k, d, -1)[:, :, :-1]
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
-        codes, cumulative = rng.random((len(self.columns), counts.sum())), self.table(params).cumsum(axis=-1)
+        codes = rng.random((len(self.columns), counts.sum()))
+        cumulative = self.table(params).cumsum(axis=-1)
         for own, blocks in zip(np.split(codes, counts.cumsum()[:-1], axis=1), cumulative, strict=True):
             for lots, limits in zip(own, blocks, strict=True):
                 lots[:] = np.searchsorted(limits, lots * limits[-1], side="right")
@@ -170,7 +172,8 @@ class Categorical(Proportions):
         return np.round(self.table(params) @ np.arange(self._exists.shape[1]), 6)
 
     def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
-        column, level = self.columns[index[1]], index[2] if len(index) > 2 else -1
+        column = self.columns[index[1]]
+        level = index[2] if len(index) > 2 else -1
         return f"{components[index[0]]}, {column.name}={column.levels[level]}" if level < len(column.levels) else None
 
     def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
@@ -191,7 +194,8 @@ class Categorical(Proportions):
 class Bernoulli(Categorical):
     """`probabilities` (components x columns) is that of each column's second level: 1, True or "yes"."""
 
-    name, support = "bernoulli", "two different values in each column"
+    name = "bernoulli"
+    support = "two different values in each column"
 
     @cached_property
     def _exists(self) -> Array:
@@ -222,7 +226,8 @@ class Multinomial(Proportions):
     A row with gaps is taken as a draw from the categories that it does have.
     """
 
-    name, support = "multinomial", "whole numbers from 0 up"
+    name = "multinomial"
+    support = "whole numbers from 0 up"
 
     def allows(self, values: Array) -> Array:
         return are_counts(values)
@@ -274,7 +279,8 @@ class Multinomial(Proportions):
         return rng.multinomial(totals, params["probabilities"].repeat(counts, axis=0)).astype(float)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
-        totals, gaps = self._counts(rows)[1], np.isnan(rows.numbers)
+        totals = self._counts(rows)[1]
+        gaps = np.isnan(rows.numbers)
         rates = np.outer(
             (totals if rng is None else rng.gamma(totals)) / self._seen(params, rows)[component],
             params["probabilities"][component],

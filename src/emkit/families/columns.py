@@ -16,7 +16,8 @@ class Columns(Composite):
     name = "columns"
 
     def __init__(self, families: Sequence[Family], blocks: Sequence[Sequence[int]]) -> None:
-        self.families, self.blocks = families, blocks
+        self.families = families
+        self.blocks = blocks
         self.continuous = any(family.continuous for family in families)
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:

@@ -103,8 +103,10 @@ class Composite(Family):
     def shorten(self, previous: Params, params: Params) -> Params:
         return params | self.joined([part.shorten(self.inner(i, previous), own) for i, part, own in self.each(params)])
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
-        return self.joined([part.rulers(own, importance[self.components_of(i)]) for i, part, own in self.each(params)])
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        return self.joined(
+            [part.step_metric(own, importance[self.components_of(i)]) for i, part, own in self.each(params)]
+        )
 
     def features(self, rows: Rows) -> Array:
         return np.column_stack([part.features(self.rows_for(i, rows)) for i, part in enumerate(self.parts)])

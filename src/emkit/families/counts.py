@@ -70,7 +70,7 @@ class Poisson(Counts, ExponentialFamily):
     def slopes(self, sums: Array, exposures: Array, rates: Array) -> Params:
         return {"rates": sums[0] / np.maximum(rates, 1e-300) - exposures}
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Any]:
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Any]:
         return {"rates": (importance[:, None] / np.sqrt(params["rates"] + 1e-6)).__mul__}
 
     def moments(self, rates: Array) -> tuple[Array, Array]:
@@ -115,7 +115,8 @@ class Binomial(Counts, ExponentialFamily):
     support = "whole numbers from 0 up to the number of trials"
 
     def __init__(self, trials: int | str | None = None, *, trials_at: int | None = None) -> None:
-        self.trials, self.trials_at = trials, trials_at
+        self.trials = trials
+        self.trials_at = trials_at
 
     def constraints(self) -> dict[str, Constraint]:
         return {"probabilities": Probability(self.shape)}

@@ -60,9 +60,12 @@ class Density(Univariate):
             raise InputError(f"log_density must take x and the parameters {list(parameters)}: {problem}.") from None
         except ValueError:  # A compiled function may have no signature to check.
             pass
-        self._log_density, self._declared, self._given = log_density, dict(parameters), (log_cdf, log_sf, draw)
+        self._log_density = log_density
+        self._declared = dict(parameters)
+        self._given = (log_cdf, log_sf, draw)
         self.name = name or getattr(log_density, "__name__", "density")
-        self.continuous, self.censorable = not discrete, log_cdf is not None and not discrete
+        self.continuous = not discrete
+        self.censorable = log_cdf is not None and not discrete
         self.support = "values at which its log-density is finite"
         self.guesses: dict[str, Any] = {}
         self.real_units: dict[str, Any] = {}
@@ -75,7 +78,8 @@ class Density(Univariate):
 
     def with_settings(self, settings: Mapping[str, Any]) -> Family:
         family = copy.copy(self)
-        family.guesses, family.real_units = dict(settings["guesses"]), dict(settings["real_units"])
+        family.guesses = dict(settings["guesses"])
+        family.real_units = dict(settings["real_units"])
         return family
 
     def constraints(self) -> dict[str, Constraint]:
@@ -110,9 +114,11 @@ class Density(Univariate):
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         """Nothing says what a parameter means, so each tries the values of a location, a scale and a rate."""
-        probe, sample = self.bound(1, columns), rows.spaced(500)
+        probe = self.bound(1, columns)
+        sample = rows.spaced(500)
         assert isinstance(probe, Density)
-        (centres, spreads), guess = probe.typical, probe.initial()
+        centres, spreads = probe.typical
+        guess = probe.initial()
         sizes = [size**power for size in (spreads, np.abs(centres) + spreads) for power in (1, 2, -1, -2)]
         options = {
             Real: [centres, np.log(spreads), np.log(np.abs(centres) + spreads), 0 * centres],

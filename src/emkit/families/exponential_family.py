@@ -59,7 +59,8 @@ class ExponentialFamily(Univariate):
         return super().work_per_row if self.takes_newton_steps else self.n_components * (30 + 6 * len(self.columns))
 
     def log_pdf(self, x: Array, *args: Any, **params: Any) -> Array:
-        (terms, log_base), (coefficients, log_partition) = self.terms(x, None), self.natural(**params)
+        terms, log_base = self.terms(x, None)
+        coefficients, log_partition = self.natural(**params)
         return log_base - log_partition + sum(a * b for a, b in zip(coefficients, terms, strict=True))
 
     def _terms(self, rows: Rows) -> _Terms:
@@ -69,7 +70,8 @@ class ExponentialFamily(Univariate):
         log_base = np.broadcast_to(log_base, x.shape)
         if rows.gaps:
             known = ~np.isnan(x)
-            terms, log_base = [*(np.where(known, term, 0) for term in terms), known], np.where(known, log_base, 0)
+            terms = [*(np.where(known, term, 0) for term in terms), known]
+            log_base = np.where(known, log_base, 0)
         return _Terms(np.concatenate(terms, dtype=float), log_base.sum(axis=0))
 
     def _linear(self, params: Params, gaps: bool) -> tuple[Array, Array]:
@@ -86,7 +88,8 @@ class ExponentialFamily(Univariate):
     def log_density(self, params: Params, rows: Rows) -> Array:
         if rows.upper is not None:
             return super().log_density(params, rows)
-        terms, (slopes, intercepts) = rows.derived(self.name, self._terms), self._linear(params, rows.gaps)
+        terms = rows.derived(self.name, self._terms)
+        slopes, intercepts = self._linear(params, rows.gaps)
         densities = slopes * terms.values if len(terms.values) == 1 else slopes @ terms.values
         densities += intercepts[:, None]
         densities += terms.log_base

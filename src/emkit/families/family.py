@@ -108,7 +108,8 @@ class Family(ABC):
     def bound(self, n_components: int, columns: Sequence[Column]) -> "Family":
         """A copy for this many components of these columns."""
         family = copy.copy(self)
-        family.n_components, family.columns = n_components, columns
+        family.n_components = n_components
+        family.columns = columns
         family.parameters = family.constraints()
         return family
 
@@ -154,7 +155,8 @@ class Family(ABC):
 
     def prepared(self, params: Params, prepare: Callable[[Params], Prepared]) -> Prepared:
         """`prepare(params)`, kept while the same parameters are used, so that a pass does it once for all batches."""
-        values, slot = [params[name] for name in self.parameters], f"_last_{prepare.__name__}"
+        values = [params[name] for name in self.parameters]
+        slot = f"_last_{prepare.__name__}"
         last = vars(self).get(slot)
         if last is None or any(new is not old for new, old in zip(values, last[0], strict=True)):
             last = vars(self)[slot] = values, prepare(params)
@@ -198,7 +200,7 @@ class Family(ABC):
         """After a fall: `params` with every Newton step from `previous` halved."""
         return params
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
         """For parameters whose constraint does not know their scale: how to make a change free of units."""
         return {}
 
@@ -256,7 +258,8 @@ class Family(ABC):
 
     def affinity(self, params: Params, reference: Params) -> Array:
         """How well each component of `params` (columns) explains rows drawn from each of `reference`."""
-        k, n_draws = self.n_components, 64
+        k = self.n_components
+        n_draws = 64
         drawn = Rows(self.sample(reference, np.full(k, n_draws), np.random.default_rng(0)))
         return np.maximum(self.log_density(params, drawn), -1e100).reshape(k, k, n_draws).mean(axis=2).T
 
@@ -269,7 +272,8 @@ class Family(ABC):
 
     def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
         """Such as "0, waiting" for one entry of a parameter, or None if it is not worth showing."""
-        constraint, names = self.parameters[name], [str(column.name) for column in self.columns]
+        constraint = self.parameters[name]
+        names = [str(column.name) for column in self.columns]
         labels = [components[index[0]]]
         labels += [
             names[i] if n == len(names) else str(i) for i, n in zip(index[1:], constraint.shape[1:], strict=True)

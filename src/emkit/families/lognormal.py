@@ -45,10 +45,13 @@ def on_log_scale(column: Column) -> Column:
 class Lognormal(Composite):
     """Its parameters, `log_means` and `log_covariances`, are those of the logarithms."""
 
-    name, censorable, support = "lognormal", True, "numbers above 0"
+    name = "lognormal"
+    censorable = True
+    support = "numbers above 0"
 
     def __init__(self, covariance_type: str | None = None, prior: Any = None) -> None:
-        self.covariance_type, self.prior = covariance_type, prior
+        self.covariance_type = covariance_type
+        self.prior = prior
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         if prior is None:
@@ -89,7 +92,9 @@ class Lognormal(Composite):
         return np.exp(params["log_means"])
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
-        gaussian, inner, logs = self.parts[0], self.inner(0, params), _logs(rows)
+        gaussian = self.parts[0]
+        inner = self.inner(0, params)
+        logs = _logs(rows)
         assert isinstance(gaussian, Gaussian)
         return np.exp(
             gaussian.completed(inner, logs, component, rng) if rng else gaussian.log_mean_exp(inner, logs, component)

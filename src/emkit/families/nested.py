@@ -19,8 +19,10 @@ class Nested(Composite):
     name = "nested"
 
     def __init__(self, family: Family, n_mix: int) -> None:
-        self.family, self.n_mix = family, n_mix
-        self.continuous, self.support = family.continuous, family.support
+        self.family = family
+        self.n_mix = n_mix
+        self.continuous = family.continuous
+        self.support = family.support
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         return Nested(self.family.adapted(rows, columns, n_components * self.n_mix, prior), self.n_mix)
@@ -79,7 +81,8 @@ class Nested(Composite):
         return True
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Any) -> Collapse:
-        inner, outer = stats[1].ravel(), self.components_of(0)
+        inner = stats[1].ravel()
+        outer = self.components_of(0)
         found = self.parts[0].collapse(
             self.inner(0, params), stats[0], inner, lambda: inner * (count_rows() / (counts + 1e-300))[outer]
         )

@@ -20,13 +20,16 @@ class Scales:
     """The unconstrained scale of each of some parameters that have one shape. One step on it is `units` long, or 1."""
 
     def __init__(self, constraints: Mapping[str, Constraint], units: Params) -> None:
-        self.constraints, self.units = constraints, units
+        self.constraints = constraints
+        self.units = units
         self._own = {name: c.inner if isinstance(c, Shared) else c for name, c in constraints.items()}
 
     def moved(self, params: Params, steps: Mapping[str, Array | float]) -> Params:
         moved = dict(params)
         for name, step in steps.items():
-            own, value, change = self._own[name], params[name], np.asarray(step * self.units.get(name, 1.0))
+            own = self._own[name]
+            value = params[name]
+            change = np.asarray(step * self.units.get(name, 1.0))
             moved[name] = own.moved(value, change) if isinstance(own, Positive | Probability) else value + change
         return moved
 
@@ -82,7 +85,8 @@ class Local(NamedTuple):
     @classmethod
     def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":
         """By central differences of q, which gives a weighted sum for each entry."""
-        names, height = list(scales.constraints), q(origin)
+        names = list(scales.constraints)
+        height = q(origin)
 
         def both_ways(*moving: str) -> tuple[Array, Array]:
             ahead, behind = (q(scales.moved(origin, dict.fromkeys(moving, step))) for step in (nudge, -nudge))
@@ -102,11 +106,10 @@ class Local(NamedTuple):
         }
 
     def stepped(self) -> Params:
-        slope, curvature = (
-            np.nan_to_num(self.slope, posinf=0, neginf=0),
-            np.nan_to_num(self.curvature, posinf=0, neginf=0),
-        )
-        moving, own = np.ones(slope.shape, bool), np.ones(slope.shape[-1], bool)
+        slope = np.nan_to_num(self.slope, posinf=0, neginf=0)
+        curvature = np.nan_to_num(self.curvature, posinf=0, neginf=0)
+        moving = np.ones(slope.shape, bool)
+        own = np.ones(slope.shape[-1], bool)
         for a, (name, constraint) in enumerate(self.scales.constraints.items()):
             if isinstance(constraint, Shared) and constraint.axes:  # It takes a step of its own, on the total.
                 own[a] = False

@@ -22,7 +22,8 @@ SHARPEST = 1e9
 
 class Amounts(Univariate):
     censorable = True
-    support, limits = "numbers above 0", (0.0, np.inf)
+    support = "numbers above 0"
+    limits = (0.0, np.inf)
     equivariance = ("scale", "column_scales")
 
     def allows(self, values: Array) -> Array:
@@ -40,7 +41,8 @@ class Amounts(Univariate):
 class Exponential(Amounts, ExponentialFamily):
     """By its mean, which is one over its rate."""
 
-    name, support = "exponential", "numbers from 0 up"
+    name = "exponential"
+    support = "numbers from 0 up"
 
     def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
         return Univariate.bound(self, n_components, columns)  # Intervals need no Newton steps here.
@@ -72,7 +74,8 @@ class Exponential(Amounts, ExponentialFamily):
             return super().statistics(params, rows, shares)
         sums, exposures = super().statistics(params, rows.exact(), shares)
         cells = IntervalCells.of(rows)
-        means, start = params["means"][:, cells.column_of_kind], np.maximum(cells.lower, 0)
+        means = params["means"][:, cells.column_of_kind]
+        start = np.maximum(cells.lower, 0)
         length = np.minimum((cells.upper - start) / means, 700)
         counts = cells.counts(shares)
         expected = start + means * np.where(length > 1e-6, 1 - length / np.expm1(length), length / 2)

@@ -25,8 +25,10 @@ class Stack(Composite):
                 f"The components {[f.name for f in families]} are not of one kind: a density cannot be weighed against "
                 "a probability. For extra zeros, use a family such as 'zero_inflated_gamma'."
             )
-        self.families, self.places = families, places
-        self.continuous, self.categorical = families[0].continuous, families[0].categorical
+        self.families = families
+        self.places = places
+        self.continuous = families[0].continuous
+        self.categorical = families[0].categorical
         self.censorable = all(family.censorable for family in families)
         self.name = " or ".join(family.name for family in families)
         self.support = " or ".join(dict.fromkeys(family.support for family in families))

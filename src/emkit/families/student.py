@@ -42,7 +42,9 @@ def log_kernel(distances: Array, n_observed: Array | int, df: Array) -> Array:
 class StudentT(Composite):
     """`df` is a number to fix the degrees of freedom, "shared" to estimate one for all components, or "separate"."""
 
-    name, censorable, takes_newton_steps = "t", True, True
+    name = "t"
+    censorable = True
+    takes_newton_steps = True
 
     def __init__(self, df: float | str = "shared", covariance_type: str | None = None, prior: Any = None) -> None:
         if not (
@@ -51,7 +53,9 @@ class StudentT(Composite):
             else isinstance(df, int | float | np.number) and 0 < df < np.inf
         ):
             raise InputError(f"df must be 'shared', 'separate' or a positive number, but is {df!r}.")
-        self.df, self.covariance_type, self.prior = df, covariance_type, prior
+        self.df = df
+        self.covariance_type = covariance_type
+        self.prior = prior
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         gaussian = Gaussian(self.covariance_type, self.prior).adapted(rows, columns, n_components, prior)
@@ -127,14 +131,17 @@ class StudentT(Composite):
         return Scales({"df": self.parameters["df"]}, {})
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        inner, df, (sizes, which) = self.inner(0, params), params["df"], self._observed(rows)
+        inner = self.inner(0, params)
+        df = params["df"]
+        sizes, which = self._observed(rows)
         distances = self.gaussian.peaks_and_distances(inner, rows)[1]
         precisions = (df[:, None] + sizes[which]) / (df[:, None] + distances)
         moments = self.gaussian.moments(inner, rows, shares * precisions, shares)
         if self.parameters["df"].size == 0:
             return moments, None
 
-        at_origin, origin = self._log_kernels(distances, rows, df), {"df": df}
+        at_origin = self._log_kernels(distances, rows, df)
+        origin = {"df": df}
 
         def rise(at: Params) -> Array:
             return (
@@ -165,7 +172,8 @@ class StudentT(Composite):
         return False
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
-        means, df = params["means"].repeat(counts, axis=0), params["df"].repeat(counts)[:, None]
+        means = params["means"].repeat(counts, axis=0)
+        df = params["df"].repeat(counts)[:, None]
         deviations = self.gaussian.sample(self.inner(0, params) | {"means": 0 * params["means"]}, counts, rng)
         return means + deviations / np.sqrt(np.maximum(rng.chisquare(df), 1e-100) / df)
 
@@ -175,7 +183,9 @@ class StudentT(Composite):
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         if rows.upper is not None:
             return self._univariate().completed(self._by_column(params), rows, component, rng)
-        inner, df, (sizes, which) = self.inner(0, params), params["df"][component], self._observed(rows)
+        inner = self.inner(0, params)
+        df = params["df"][component]
+        sizes, which = self._observed(rows)
         centres = self.gaussian.completed(inner, rows, component, None)
         if rng is None:
             return centres
@@ -194,10 +204,13 @@ class StudentT(Composite):
 class _CensoredT(Univariate):
     """The same family for one column with intervals, which have no closed step."""
 
-    name, censorable, equivariance = "t", True, ("shift", "scale")
+    name = "t"
+    censorable = True
+    equivariance = ("shift", "scale")
 
     def __init__(self, df: float | str, covariance_type: str | None) -> None:
-        self.df, self.covariance_type = df, covariance_type
+        self.df = df
+        self.covariance_type = covariance_type
 
     def constraints(self) -> dict[str, Constraint]:
         structure = Structure.named(self.covariance_type or "full").simplified(*self.shape)

@@ -24,7 +24,8 @@ def log_between(
 ) -> Array:
     """As a difference of whichever tails are the smaller, or by the density where the interval is too short."""
     with np.errstate(all="ignore"):
-        below_upper, above_lower = log_cdf(upper), log_sf(lower)
+        below_upper = log_cdf(upper)
+        above_lower = log_sf(lower)
         if not (np.isfinite(lower) & np.isfinite(upper)).any():
             return np.minimum(below_upper, above_lower)
         from_below = below_upper < above_lower
@@ -37,7 +38,8 @@ def log_between(
 
 
 def _log_or_expansion(probability: Array, expansion: Callable[..., Array], *arguments: Array) -> Array:
-    result, x = np.log(probability), arguments[-1]
+    result = np.log(probability)
+    x = arguments[-1]
     if (far := (probability < _UNDERFLOW) & (x > 0) & (x < np.inf)).any():  # At the ends it is truly zero.
         expanded = expansion(*(argument[far] for argument in np.broadcast_arrays(*arguments)))
         result[far] = np.where(np.isnan(expanded), -np.inf, expanded)
@@ -92,13 +94,15 @@ def normal_moments_between(lower: Array, upper: Array) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         # Mirrored so that the near end is the upper one, every density can be taken relative to that end's.
         sign = np.where(lower + upper > 0, -1.0, 1.0)
-        far, near = np.minimum(sign * lower, sign * upper), np.maximum(sign * lower, sign * upper)
+        far = np.minimum(sign * lower, sign * upper)
+        near = np.maximum(sign * lower, sign * upper)
         decay = np.nan_to_num(np.exp((near - far) * (near + far) / 2))
         mills_far, mills_near = (np.sqrt(np.pi / 2) * special.erfcx(-end / np.sqrt(2)) for end in (far, near))
         at_near = 1 / (mills_near - decay * mills_far)
         mean = at_near * (decay - 1)
         square = 1 + np.nan_to_num(at_near * decay * far) - np.nan_to_num(at_near * near)
-        middle, short = (far + near) / 2, (near - far) * (1 - far) < 1e-4
+        middle = (far + near) / 2
+        short = (near - far) * (1 - far) < 1e-4
         return sign * np.where(short, middle, mean), np.where(short, middle**2, square)
 
 
@@ -114,13 +118,15 @@ def quantiles_between(
         x = origin + unit * np.sinh(middle)
         nearer_tail = log_probability(np.where(levels < 0.5, lower, x), np.where(levels < 0.5, x, upper))
         too_low = (nearer_tail < wanted) == (levels < 0.5)
-        low, high = np.where(too_low, middle, low), np.where(too_low, high, middle)
+        low = np.where(too_low, middle, low)
+        high = np.where(too_low, high, middle)
     return np.clip(origin + unit * np.sinh((low + high) / 2), lower, upper)
 
 
 def log_beta(a: Array, b: Array) -> Array:
     """SciPy's loses digits as one argument grows, which would drown the differences that give a Newton step."""
-    large, small = np.maximum(a, b), np.minimum(a, b)
+    large = np.maximum(a, b)
+    small = np.minimum(a, b)
     if not (far := large > 50).any():
         return special.betaln(a, b)
 
@@ -128,7 +134,9 @@ def log_beta(a: Array, b: Array) -> Array:
         return (1 / 12 - (1 / 360 - 1 / (1260 * x * x)) / (x * x)) / x
 
     result = np.empty(np.shape(far))
-    result[~far], large, small = special.betaln(large[~far], small[~far]), large[far], small[far]
+    result[~far] = special.betaln(large[~far], small[~far])
+    large = large[far]
+    small = small[far]
     ratio = small - (large - 0.5) * np.log1p(small / large) - small * np.log(large + small)
     result[far] = special.gammaln(small) + ratio + stirling_rest(large) - stirling_rest(large + small)
     return result

@@ -21,7 +21,8 @@ class Tallied(NamedTuple):
     @classmethod
     def of(cls, rows: Rows) -> "Tallied | None":
         """None if it would save little."""
-        (n_rows, d), plain = rows.values.shape, rows.upper is None and rows.trials is None
+        n_rows, d = rows.values.shape
+        plain = rows.upper is None and rows.trials is None
         if not plain or n_rows < 50:
             return None
         distinct, positions = factorize(rows.numbers.ravel())

@@ -95,7 +95,8 @@ class Univariate(Family):
                 x <= start, at_start, np.where(x >= end, at_end, function(np.clip(x, start, end), **params))
             )
 
-        log_cdf, log_sf = inside(self.log_cdf, -np.inf, 0), inside(self.log_sf, 0, -np.inf)
+        log_cdf = inside(self.log_cdf, -np.inf, 0)
+        log_sf = inside(self.log_sf, 0, -np.inf)
         return tails.log_between(lower, upper, log_cdf, log_sf, partial(self.log_pdf, **params))
 
     def cell_densities(self, params: Params, rows: Rows) -> Array:
@@ -123,7 +124,8 @@ class Univariate(Family):
         return Scales(self.parameters, self.units(params))
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        tallied, origin = self._tallied(rows), self.own(params)
+        tallied = self._tallied(rows)
+        origin = self.own(params)
         weights = tallied.shares(shares) if tallied else np.ascontiguousarray(shares)[:, None]
         cells = partial(self.cell_densities, rows=tallied.values if tallied else rows)
         at_origin = cells(params)
@@ -142,7 +144,7 @@ class Univariate(Family):
     def shorten(self, previous: Params, params: Params) -> Params:
         return self.scales(previous).halved(previous, params) if self.takes_newton_steps else params
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
         return {name: (1 / self.scales(params).per_step(name, params[name])).__mul__ for name in self.units(params)}
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
@@ -177,12 +179,14 @@ class Univariate(Family):
         return degeneracy.collapse(means, variances, Structure(*"VVI"), self.columns, counts, count_rows, judged)
 
     def _quantiles(self, params: Params, lower: Array, upper: Array, levels: Array) -> Array:
-        lower, upper = np.maximum(lower, self.limits[0]), np.minimum(upper, self.limits[1])
+        lower = np.maximum(lower, self.limits[0])
+        upper = np.minimum(upper, self.limits[1])
         unit = 1e-3 * min(column.spread or 1.0 for column in self.columns)
         return tails.quantiles_between(lower, upper, levels, partial(self.log_between, params), unit)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
-        filled, counts = rows.numbers.copy(), len(rows) * (np.arange(self.n_components) == component)
+        filled = rows.numbers.copy()
+        counts = len(rows) * (np.arange(self.n_components) == component)
         if (gaps := np.isnan(filled)).any():
             filled[gaps] = (
                 self.expected(params, rows, component) if rng is None else self.sample(params, counts, rng, rows)
@@ -194,10 +198,8 @@ class Univariate(Family):
                 quantiles = self._quantiles(own, cells.lower, cells.upper, _LEVELS[:, None])
                 values = np.average(quantiles, axis=0, weights=_LEVEL_WEIGHTS)[cells.kinds]
             else:
-                own, ends = (
-                    self.own(params, np.s_[component, cells.columns]),
-                    (cells.lower[cells.kinds], cells.upper[cells.kinds]),
-                )
+                own = self.own(params, np.s_[component, cells.columns])
+                ends = (cells.lower[cells.kinds], cells.upper[cells.kinds])
                 values = self._quantiles(own, *ends, rng.random(len(cells.kinds)))
             filled[cells.rows, cells.columns] = values
         return filled

@@ -47,9 +47,12 @@ class ZeroInflated(Composite):
             or len(family.kinds) > 1
         ):
             raise InputError(f"ZeroInflated takes a family of counts or amounts, such as Poisson(), not {family!r}.")
-        self.family, self.shared = family, shared
-        self.name, self.support = f"zero_inflated_{family.name}", f"0, or {family.support}"
-        self.continuous, self.censorable = family.continuous, family.censorable
+        self.family = family
+        self.shared = shared
+        self.name = f"zero_inflated_{family.name}"
+        self.support = f"0, or {family.support}"
+        self.continuous = family.continuous
+        self.censorable = family.censorable
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         return ZeroInflated(self.family.adapted(self.rows_for(0, rows), columns, n_components, prior), self.shared)
@@ -60,7 +63,8 @@ class ZeroInflated(Composite):
         return [self.family.bound(self.n_components, self.columns)]
 
     def constraints(self) -> dict[str, Constraint]:
-        k, constraints = self.n_components, super().constraints()
+        k = self.n_components
+        constraints = super().constraints()
         self.equivariance = ()
         return constraints | {"zero_probabilities": Shared(Probability((k if self.shared is False else 1, 1)), (k, 1))}
 
@@ -79,7 +83,8 @@ class ZeroInflated(Composite):
 
     def _branches(self, params: Params, rows: Rows) -> tuple[Array, Array]:
         """The log-density, and the log-probability that the cell came from the inner family."""
-        (zero, maybe_zero, observed), p = rows.derived("zeros", _zeros), params["zero_probabilities"]
+        zero, maybe_zero, observed = rows.derived("zeros", _zeros)
+        p = params["zero_probabilities"]
         ordinary = self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows)) + observed * safe_log(1 - p)
         if self.continuous:
             ordinary[:, zero] = -np.inf
@@ -100,7 +105,8 @@ class ZeroInflated(Composite):
         return True
 
     def maximize(self, params: Params, stats: Any) -> Params:
-        constraint, counts = self.parameters["zero_probabilities"], stats[1]
+        constraint = self.parameters["zero_probabilities"]
+        counts = stats[1]
         extra, ordinary = (
             counts if self.shared is False else np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
         )
@@ -110,7 +116,8 @@ class ZeroInflated(Composite):
         return super().maximize(params, stats) | {"zero_probabilities": constraint.impose(probabilities)}
 
     def gradient(self, params: Params, stats: Any) -> Params:
-        (extra, ordinary), p = stats[1], params["zero_probabilities"]
+        extra, ordinary = stats[1]
+        p = params["zero_probabilities"]
         return super().gradient(params, stats) | {
             "zero_probabilities": extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)
         }

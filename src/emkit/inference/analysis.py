@@ -13,11 +13,11 @@ from emkit.engine.escapes import escaped
 from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
 from emkit.errors import InferenceError, InputError
-from emkit.inference import routes, verdict
+from emkit.inference import observed_information, verdict
 from emkit.inference.examination import Examination, ascent_from
 from emkit.inference.information import Information
+from emkit.inference.local_likelihood import LocalLikelihood
 from emkit.inference.profile import profile_limits
-from emkit.inference.surface import Surface
 from emkit.inference.verdict import Diagnosis
 from emkit.parameters import Space
 from emkit.parameters.space import entry_name
@@ -59,7 +59,8 @@ def stopping_finding(result: Result) -> Diagnosis | None:
 
 def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
     """What is wrong with a fit, by the checks that are cheap enough for every fit."""
-    model, state = problem.model, result.state
+    model = problem.model
+    state = result.state
     if collapse := model.collapse(state.params, state.stats, problem.data):
         return verdict.degenerate(collapse, model.remedy)
     if not result.converged or (model.variational and model.trusted):
@@ -80,7 +81,10 @@ def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
 
 class Analysis:
     def __init__(self, problem: Problem, result: Result, finding: Diagnosis | None) -> None:
-        self.problem, self.result, self.finding, self.state = problem, result, finding, result.state
+        self.problem = problem
+        self.result = result
+        self.finding = finding
+        self.state = result.state
         self._observed: dict[str, Array] = {}
 
     def check_data_unchanged(self) -> None:
@@ -91,24 +95,26 @@ class Analysis:
             raise InferenceError("The data have been changed since the fit. Fit again, or pass a copy to fit.")
 
     @cached_property
-    def surface(self) -> Surface:
-        return Surface(self.problem, self.state)
+    def likelihood(self) -> LocalLikelihood:
+        return LocalLikelihood(self.problem, self.state)
 
-    def _route(self, method: str) -> str:
-        if method != "auto" and method not in routes.ROUTES:
-            raise InputError(f"method must be one of {['auto', *routes.ROUTES]}, but is {method!r}.")
-        if method in ("auto", "sem") and not self.surface.has_q:
+    def _method(self, method: str) -> str:
+        if method != "auto" and method not in observed_information.METHODS:
+            raise InputError(f"method must be one of {['auto', *observed_information.METHODS]}, but is {method!r}.")
+        if method in ("auto", "sem") and not self.likelihood.has_q:
             return "hessian"  # The EM map then supplies the complete information rather than the observed.
         return "oakes" if method == "auto" else method
 
     def observed(self, method: str = "auto") -> Array:
-        if (route := self._route(method)) not in self._observed:
+        if (method_used := self._method(method)) not in self._observed:
             self.check_data_unchanged()
-            self._observed[route] = routes.ROUTES[route](self.surface) if self.surface.size else np.empty((0, 0))
-        return self._observed[route]
+            self._observed[method_used] = (
+                observed_information.METHODS[method_used](self.likelihood) if self.likelihood.size else np.empty((0, 0))
+            )
+        return self._observed[method_used]
 
     def information(self, method: str) -> Information:
-        information = Information(self.surface, self.observed(method), self._route(method))
+        information = Information(self.likelihood, self.observed(method), self._method(method))
         if method == "sem":
             _ = information.complete  # Refuse now, if the M-step is not exact.
         return information
@@ -119,7 +125,7 @@ class Analysis:
 
     @cached_property
     def examination(self) -> Examination:
-        return Examination(self.surface, self.observed())
+        return Examination(self.likelihood, self.observed())
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
@@ -144,7 +150,7 @@ class Analysis:
         root = self.examination.covariance_root()
         if method == "sandwich":
             self.check_data_unchanged()
-            filling = root.T @ routes.row_score_products(self.surface, weight_power) @ root
+            filling = root.T @ observed_information.row_score_products(self.likelihood, weight_power) @ root
             values, axes = np.linalg.eigh(filling)
             return root @ axes * np.sqrt(np.maximum(values, 0))
         if method == "sem":
@@ -157,9 +163,10 @@ class Analysis:
         return root @ axes / np.sqrt(values)
 
     def errors(self, root: Array) -> Errors:
-        space, on_boundary = self.problem.space, self.examination.on_boundary
+        space = self.problem.space
+        on_boundary = self.examination.on_boundary
         if self.problem.model.reported is None:
-            errors = np.linalg.norm(self.surface.coordinates.jacobian() @ root, axis=1)
+            errors = np.linalg.norm(self.likelihood.coordinates.jacobian() @ root, axis=1)
         else:
             errors = self.error_of(self._reported, root)
         free = space.flatten({name: c.free for name, c in space.constraints.items()})
@@ -174,15 +181,16 @@ class Analysis:
 
     def _slopes(self, quantity: Quantity, z: Array, root: Array) -> Array:
         """The derivative of a quantity along each column of `root` (first axis)."""
-        at = self.surface.coordinates.params
+        at = self.likelihood.coordinates.params
         return np.array([np.subtract(quantity(at(z + step)), quantity(at(z - step))) / 2e-3 for step in 1e-3 * root.T])
 
     def error_of(self, quantity: Quantity, root: Array) -> Any:
         """By the delta method."""
-        return np.linalg.norm(self._slopes(quantity, self.surface.zero, root), axis=0)
+        return np.linalg.norm(self._slopes(quantity, self.likelihood.zero, root), axis=0)
 
     def profile_of(self, quantity: Quantity, level: float) -> Interval:
-        root, at = self.covariance_root("auto"), self.surface.coordinates.params
+        root = self.covariance_root("auto")
+        at = self.likelihood.coordinates.params
         to_coordinates = np.linalg.pinv(root.T, rcond=1e-300)
 
         def limits(j: int) -> tuple[float, float]:
@@ -196,20 +204,19 @@ class Analysis:
         return Interval(*(end.reshape(np.shape(errors))[()] for end in ends.T))
 
     def profile(self, level: float) -> dict[str, Interval]:
-        space, coordinates = self.problem.space, self.surface.coordinates
+        space = self.problem.space
+        coordinates = self.likelihood.coordinates
         if self.problem.model.reported is not None:
             ends = [space.unflatten(end) for end in self.profile_of(self._reported, level)]
             return {name: Interval(ends[0][name], ends[1][name]) for name in space.constraints}
-        errors, values = (
-            space.flatten(self.errors(self.covariance_root("auto")).values),
-            space.flatten(self.state.params),
-        )
+        errors = space.flatten(self.errors(self.covariance_root("auto")).values)
+        values = space.flatten(self.state.params)
         done: dict[tuple[float, ...], tuple[float, float]] = {}
 
         def limits(entry: int) -> tuple[float, float]:
             # Entries that are one and the same, by symmetry or sharing, have the same derivative.
             one_hot = space.unflatten((np.arange(len(values)) == entry).astype(float))
-            key = (values[entry], *coordinates.pullback(self.surface.zero, one_hot).tolist())
+            key = (values[entry], *coordinates.pullback(self.likelihood.zero, one_hot).tolist())
             if key not in done:
                 done[key] = self._profile(
                     lambda z: space.flatten(coordinates.params(z))[entry],
@@ -231,5 +238,5 @@ class Analysis:
         if self.problem.sampling:
             raise InferenceError("A profile likelihood needs an exact e_step.")
         return profile_limits(
-            self.surface, self.examination.covariance_root(), function, gradient, normal_quantile(level)
+            self.likelihood, self.examination.covariance_root(), function, gradient, normal_quantile(level)
         )

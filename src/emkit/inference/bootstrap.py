@@ -14,11 +14,13 @@ def refits(
     problem: Problem, params: Params, parametric: bool, n_resamples: int, rng: np.random.Generator
 ) -> list[Params]:
     """Each starts from `params`, and has its components matched to those of `params`."""
-    model, needed = problem.model, "simulate" if parametric else "resample"
+    model = problem.model
+    needed = "simulate" if parametric else "resample"
     if not model.defines(needed) or problem.sampling:
         raise InferenceError(f"This bootstrap needs an exact e_step and the model's {needed} method.")
     held = problem.held_data("The bootstrap")
-    settings, fits = Settings(tol=1e-5, accelerate=model.smooth), []
+    settings = Settings(tol=1e-5, accelerate=model.smooth)
+    fits = []
     for _ in range(n_resamples):
         data = model.simulate(params, held, rng) if parametric else model.resample(held, rng)
         try:

@@ -13,12 +13,13 @@ from emkit.engine.differences import first_difference_bend, fitted_steps, slope
 from emkit.engine.generalized import LocalQ, in_coordinates
 from emkit.engine.loop import Settings, finish
 from emkit.engine.problem import BrokenConstraintError, Problem, State
-from emkit.engine.walk import Walk
+from emkit.engine.run import EMRun
 from emkit.inference.verdict import of_a_bound
 from emkit.parameters import Coordinates
 
 _N_STEPS = 100
-_N_DRAWS, _N_REPLICATES = 1000, 20
+_N_DRAWS = 1000
+_N_REPLICATES = 20
 _ZERO_SCORE = 1e-4  # In units of one over the standard error.
 
 
@@ -120,20 +121,23 @@ def _repeatable(problem: Problem, start: Params) -> Finding | None:
 def _ascent(problem: Problem, state: State) -> Finding | None:
     model = problem.model
     for n_done in range(_N_STEPS):
-        params, slack = state.params, 1e4 * problem.rounding(state.objective)
+        params = state.params
+        slack = 1e4 * problem.rounding(state.objective)
         # Collected again, since a step may write to those it is given.
         stats = problem.evaluate(params).stats if model.defines("q") else None
         for step in problem.steps:
             name = getattr(step, "__name__", _m_step(problem))
             try:
-                before, params = params, problem.apply(step, params, state.stats)
+                before = params
+                params = problem.apply(step, params, state.stats)
             except BrokenConstraintError as broken:
                 return Finding(name, f"It breaks a constraint at step {n_done + 1}: {broken}.")
             if model.defines("q"):
                 old, new = (model.q(at, stats) + model.log_prior(at) for at in (before, params))
                 if not new >= old - slack - 1e-11 * abs(old):
                     return Finding(name, f"It does not raise Q: at step {n_done + 1}, Q falls by {old - new:.3g}.")
-        previous, state = state, problem.evaluate(params)
+        previous = state
+        state = problem.evaluate(params)
         if not state.objective >= previous.objective - slack:
             fall = (
                 f"The objective falls at step {n_done + 1}, from {previous.objective:.10g} to {state.objective:.10g}."
@@ -151,7 +155,8 @@ def _ascent(problem: Problem, state: State) -> Finding | None:
 
 
 def _sampler(problem: Problem, start: Params) -> Finding | None:
-    space, sampled = problem.space, problem.on(problem.data)
+    space = problem.space
+    sampled = problem.on(problem.data)
 
     def image(seed: int) -> Array:
         sampled.sampling = _N_DRAWS, seed
@@ -177,8 +182,10 @@ def _numerical_score(problem: Problem, coordinates: Coordinates) -> tuple[Array,
 
 
 def _fisher_identity(problem: Problem, state: State) -> Finding | None:
-    model, coordinates = problem.model, Coordinates(problem.space, state.params)
-    q, zero = LocalQ(model, coordinates, state.stats), np.zeros(coordinates.size)
+    model = problem.model
+    coordinates = Coordinates(problem.space, state.params)
+    q = LocalQ(model, coordinates, state.stats)
+    zero = np.zeros(coordinates.size)
     score, errors = _numerical_score(problem, coordinates)
 
     def mismatch(one: Array, other: Array) -> str | None:
@@ -206,7 +213,7 @@ def _limit(problem: Problem, start: Params, suspect: str) -> Finding | None:
     heedless = problem.on(problem.data)
     heedless.must_ascend = False
     with np.errstate(all="ignore"):
-        result = finish(Walk(heedless, start), Settings())
+        result = finish(EMRun(heedless, start), Settings())
     if not result.converged:
         return Finding(
             suspect,

@@ -10,9 +10,9 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.engine.loop import Settings, finish
 from emkit.engine.problem import Problem, State
-from emkit.engine.walk import Walk
-from emkit.inference import routes
-from emkit.inference.surface import Surface
+from emkit.engine.run import EMRun
+from emkit.inference import observed_information
+from emkit.inference.local_likelihood import LocalLikelihood
 from emkit.inference.verdict import Diagnosis, listing, not_identified, saddle
 from emkit.parameters.space import entry_name
 
@@ -38,7 +38,7 @@ def ascent_from(problem: Problem, state: State, sign: str, starts: Iterable[Para
         if problem.attempt(start) is None:
             continue
         with np.errstate(all="ignore"):
-            end = finish(Walk(problem, start), Settings(max_iter=60)).state
+            end = finish(EMRun(problem, start), Settings(max_iter=60)).state
         if (
             end.objective > state.objective + least
             and problem.model.collapse(end.params, end.stats, problem.data) is None
@@ -48,40 +48,48 @@ def ascent_from(problem: Problem, state: State, sign: str, starts: Iterable[Para
 
 
 class Examination:
-    def __init__(self, surface: Surface, observed: Array) -> None:
-        self.surface, self.problem, self.state = surface, surface.problem, surface.state
+    def __init__(self, likelihood: LocalLikelihood, observed: Array) -> None:
+        self.likelihood = likelihood
+        self.problem = likelihood.problem
+        self.state = likelihood.state
         self._off_limits: list[Ascent] = []
-        self.at_limit = np.array([self._runs_to_limit(j, observed) for j in range(surface.size)], bool)
+        self.at_limit = np.array([self._runs_to_limit(j, observed) for j in range(likelihood.size)], bool)
         """The coordinates that have run off to a boundary, such as the log of a vanishing variance."""
-        self.basis = surface.basis
+        self.basis = likelihood.basis
         if self.at_limit.any():
             # Beside a vanished variance, Q is no measure of what the data could tell.
-            observed = routes.hessian(surface) if surface.has_q and not surface.problem.model.trusted else observed
+            observed = (
+                observed_information.hessian(likelihood)
+                if likelihood.has_q and not likelihood.problem.model.trusted
+                else observed
+            )
             self.basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
         self.curvatures, axes = np.linalg.eigh(self.basis.T @ observed @ self.basis)
         self.directions = (self.basis @ axes).T
 
     def _rise(self, z: Array) -> float:
-        return self.surface.height(z) - self.state.objective
+        return self.likelihood.height(z) - self.state.objective
 
     def _runs_to_limit(self, j: int, observed: Array) -> bool:
         """Flat for ever in one direction, and falling at last in the other."""
-        if not self.surface.coordinates.logarithmic[j] or abs(observed[j, j]) > 1e-4 or self.problem.sampling:
+        if not self.likelihood.coordinates.logarithmic[j] or abs(observed[j, j]) > 1e-4 or self.problem.sampling:
             return False
-        steps = np.outer([2, 5, 10, 15, 20, 30, 50, 100, 300], np.eye(self.surface.size)[j])
+        steps = np.outer([2, 5, 10, 15, 20, 30, 50, 100, 300], np.eye(self.likelihood.size)[j])
         sides = [[self._rise(sign * step) for step in steps] for sign in (1, -1)]
         if (gain := np.max(sides)) > _GAIN_LEFT:
             best = np.r_[steps, -steps][np.argmax(sides)]
-            self._off_limits.append(Ascent(_STUCK, self.surface.coordinates.params(best), gain))
+            self._off_limits.append(Ascent(_STUCK, self.likelihood.coordinates.params(best), gain))
         return any(min(flat[:2]) > -1e-4 and min(other) < -1e-2 for flat, other in (sides, sides[::-1]))
 
     @cached_property
     def on_boundary(self) -> Array:
         """For each flattened entry."""
-        space, entries = self.problem.space, self.surface.coordinates.entries
+        space = self.problem.space
+        entries = self.likelihood.coordinates.entries
         marked = space.flatten(
             {
-                name: (c.on_edge(np.asarray(self.state.params[name])) | self.surface.escaped.get(name, False)) & c.free
+                name: (c.on_edge(np.asarray(self.state.params[name])) | self.likelihood.escaped.get(name, False))
+                & c.free
                 for name, c in space.constraints.items()
             }
         )
@@ -156,7 +164,7 @@ class Examination:
         return Diagnosis("maximum", "The score is zero and the likelihood curves down in every direction.")
 
     def _gain_left(self) -> float:
-        slopes = self.directions @ self.surface.score(self.surface.zero)
+        slopes = self.directions @ self.likelihood.score(self.likelihood.zero)
         return float(np.sum(slopes**2 / np.where(self.flat, 1, self.curvatures)) / 2)
 
     def _nudges(self) -> Iterable[Params]:
@@ -165,11 +173,11 @@ class Examination:
         for length in (0.3, 1.0):
             for direction in (*flat[:3], *mixed[: 2 * (len(flat) > 1)]):
                 for sign in (1, -1):
-                    yield self.surface.coordinates.params(self.surface.short(sign * length * direction, length))
+                    yield self.likelihood.coordinates.params(self.likelihood.short(sign * length * direction, length))
 
     def _moving(self) -> list[str]:
         share = np.sum(self.directions[self.flat] ** 2, axis=0) / np.sum(self.directions**2, axis=0).clip(1e-300)
-        return [name for name, part in zip(self.surface.coordinates.names, share, strict=True) if part > 1e-3]
+        return [name for name, part in zip(self.likelihood.coordinates.names, share, strict=True) if part > 1e-3]
 
     def _boundary_names(self) -> list[str]:
         space = self.problem.space

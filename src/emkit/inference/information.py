@@ -5,8 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.inference import routes
-from emkit.inference.surface import Surface
+from emkit.inference import observed_information
+from emkit.inference.local_likelihood import LocalLikelihood
 
 
 class Information:
@@ -16,11 +16,14 @@ class Information:
     curvature is part of both the observed and the complete information.
     """
 
-    def __init__(self, surface: Surface, observed: Array, method: str) -> None:
-        self._surface, self._observed, self.method = surface, observed, method
-        self.names = surface.coordinates.names
-        self._jacobian, entries = surface.coordinates.jacobian(), surface.coordinates.entries
-        own_entries = np.where(entries[:, None] < 0, np.eye(surface.size), self._jacobian[entries])
+    def __init__(self, likelihood: LocalLikelihood, observed: Array, method: str) -> None:
+        self._surface = likelihood
+        self._observed = observed
+        self.method = method
+        self.names = likelihood.coordinates.names
+        self._jacobian = likelihood.coordinates.jacobian()
+        entries = likelihood.coordinates.entries
+        own_entries = np.where(entries[:, None] < 0, np.eye(likelihood.size), self._jacobian[entries])
         units = np.abs(own_entries).max(axis=1, keepdims=True, initial=0)
         self._to_entries = np.linalg.inv(own_entries / units) / units.T
 
@@ -32,7 +35,9 @@ class Information:
         if self._surface.has_q:
             return self._surface.complete
         # With only the two steps, the EM map is all there is to tell what complete data would have said.
-        complete = self._observed @ np.linalg.inv(np.eye(len(self.names)) - routes.em_map_jacobian(self._surface))
+        complete = self._observed @ np.linalg.inv(
+            np.eye(len(self.names)) - observed_information.em_map_jacobian(self._surface)
+        )
         return (complete + complete.T) / 2
 
     @property

@@ -10,21 +10,22 @@ from collections.abc import Callable
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.engine.climbing import climb
+from emkit.engine.bfgs import bfgs
 from emkit.engine.differences import Function
-from emkit.inference.surface import Surface
+from emkit.inference.local_likelihood import LocalLikelihood
 
 _STIFFNESS = 30.0
 _FARTHEST = 1e4  # Standard errors.
 
 
 def profile_limits(
-    surface: Surface, root: Array, function: Function, gradient: Callable[[Array], Array], quantile: float
+    likelihood: LocalLikelihood, root: Array, function: Function, gradient: Callable[[Array], Array], quantile: float
 ) -> tuple[float, float]:
     """`root` spans the coordinates in standard errors; `quantile` is the normal one, such as 1.96."""
     from scipy.optimize import brentq
 
-    centre, along = function(surface.zero), root.T @ gradient(surface.zero)
+    centre = function(likelihood.zero)
+    along = root.T @ gradient(likelihood.zero)
     error = math.sqrt(along @ along)
     inverse = np.eye(len(along)) - _STIFFNESS / (1 + _STIFFNESS) * np.outer(along, along) / error**2
 
@@ -36,18 +37,18 @@ def profile_limits(
                 return (function(root @ u) - centre) / error - sign * distance
 
             def penalised(u: Array) -> float:
-                height = surface.height(root @ u)
+                height = likelihood.height(root @ u)
                 return height - _STIFFNESS * miss(u) ** 2 / 2 if math.isfinite(height) else height
 
             def slope(u: Array) -> Array:
-                return root.T @ (surface.score(root @ u) - _STIFFNESS * miss(u) * gradient(root @ u) / error)
+                return root.T @ (likelihood.score(root @ u) - _STIFFNESS * miss(u) * gradient(root @ u) / error)
 
             if distance not in solved:
                 start = solved[max(known for known in solved if known < distance)][0]
-                u, _ = climb(penalised, slope, start, inverse, tol=1e-10)
+                u, _ = bfgs(penalised, slope, start, inverse, tol=1e-10)
                 solved[distance] = (
                     u,
-                    math.sqrt(2 * max(surface.state.objective - surface.height(root @ u), 0)),
+                    math.sqrt(2 * max(likelihood.state.objective - likelihood.height(root @ u), 0)),
                 )
             return quantile - solved[distance][1]
 
@@ -55,13 +56,15 @@ def profile_limits(
             shortfall(distance)
             return function(root @ solved[distance][0])
 
-        near, far = 0.0, quantile / 2
+        near = 0.0
+        far = quantile / 2
         while shortfall(far) > 0:
             if abs(value(far) - value(near)) < 1e-6 * error:  # The function has met its own boundary.
                 return value(far)
             if far > _FARTHEST:
                 return sign * math.inf
-            near, far = far, far + max(far / 2, quantile * 0.6)
+            near = far
+            far = far + max(far / 2, quantile * 0.6)
         return value(brentq(shortfall, near, far, xtol=1e-6))
 
     return limit(-1), limit(1)

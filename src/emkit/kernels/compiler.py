@@ -36,7 +36,8 @@ class Kernel:
     """A function that is compiled, or read from the cache, when it is first called."""
 
     def __init__(self, function: Callable[..., Any], argument_types: tuple[Any, ...], fastmath: set[str]) -> None:
-        self._function, self._argument_types = function, argument_types
+        self._function = function
+        self._argument_types = argument_types
         self._options = _OPTIONS | {"fastmath": fastmath, "nogil": True, "no_cfunc_wrapper": True}
 
     @cached_property

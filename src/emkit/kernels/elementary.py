@@ -54,7 +54,8 @@ def log(x: Any) -> Any:
 @part
 def _rising(x: Any) -> tuple[Any, Any]:
     """x (x + 1) ... (x + 9), and its derivative. Ten steps up, Stirling's series has all the digits."""
-    product, derivative = x, x * 0.0 + 1.0
+    product = x
+    derivative = x * 0.0 + 1.0
     for step in range(1, 10):
         product, derivative = product * (x + step), derivative * (x + step) + product
     return product, derivative
@@ -71,7 +72,8 @@ def _polynomial(x: Any, coefficients: Any) -> Any:
 @part
 def digamma(x: Any) -> Any:
     """For 1e-300 < x < 1e30."""
-    (product, derivative), inverse = _rising(x), 1.0 / (x + 10.0)
+    product, derivative = _rising(x)
+    inverse = 1.0 / (x + 10.0)
     series = inverse * (0.5 + inverse * _polynomial(inverse * inverse, _DIGAMMA_SERIES))
     return log(x + 10.0) - series - derivative / product
 

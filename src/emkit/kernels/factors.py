@@ -18,7 +18,8 @@ def factorize(covariances: Array, floors: Array) -> tuple[Array, Array, bool]:
     a residual variance to its floor, and keep the slopes, is the exact maximum under that constraint.
     """
     covariances = np.ascontiguousarray(covariances)
-    slopes, variances = np.zeros(covariances.shape), np.empty(covariances.shape[:2])
+    slopes = np.zeros(covariances.shape)
+    variances = np.empty(covariances.shape[:2])
     return slopes, variances, _factorize(covariances, floors, slopes, variances, np.empty(len(floors)))
 
 
@@ -41,7 +42,8 @@ def _factorize(covariances: Array, floors: Array, slopes: Array, variances: Arra
                 slopes[c, a, b] = products[b] / variances[c, b]
                 share = slopes[c, a, b] * products[b]
                 if share > left:  # Only rounding does that. Over a floored variance, it would grow without bound.
-                    shrink, floored = math.sqrt(max(left, 0.0) / share) if share > 0 else 0.0, True
+                    shrink = math.sqrt(max(left, 0.0) / share) if share > 0 else 0.0
+                    floored = True
                     products[b] *= shrink
                     slopes[c, a, b] *= shrink
                 left -= min(share, left)

@@ -56,10 +56,14 @@ class _Totals:
 
     def __init__(self, centres: Array, n_counts: int, correlated: bool) -> None:
         k, d = centres.shape
-        self.d, self.correlated, self.centres, self.sparse_below = d, correlated, centres, 0.0
+        self.d = d
+        self.correlated = correlated
+        self.centres = centres
+        self.sparse_below = 0.0
         height = width = d
         if d >= _WIDE:
-            height, width = -(-d // 4) * 4, padded(d)
+            height = -(-d // 4) * 4
+            width = padded(d)
             self.centres = np.zeros((k, width))
             self.centres[:, :d] = centres
             # The measured share of non-zero responsibilities at which the two ways take the same time.
@@ -71,7 +75,8 @@ class _Totals:
         )
 
     def moments(self) -> tuple[Array, Array, Array]:
-        (counts, sums, squares), d = self.arrays, self.d
+        counts, sums, squares = self.arrays
+        d = self.d
         return counts, sums[:, :d], squares[:, :d, :d] if self.correlated else squares[:, 0, :d]
 
 
@@ -79,7 +84,8 @@ def expect(
     X: Array, weights: Array, labels: Array, densities: Densities, hard: bool
 ) -> tuple[float, tuple[Array, Array, Array]]:
     """A mixture's log-likelihood, and its counts, sums and squares about the means."""
-    k, d = len(densities.peaks), X.shape[1]
+    k = len(densities.peaks)
+    d = X.shape[1]
     totals = _Totals(densities.means, k, correlated=densities.slopes.size > 0)
     scratch = (*_density_scratch(k, d), *_moment_scratch(d))
     log_likelihood = _expect(

@@ -36,31 +36,38 @@ class Incomplete:
         log_sds = np.log(self.sds) + _LOG_ROOT_2_PI
         peaks = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1) - log_sds.sum(axis=1)
         self._shared = in_lanes(np.stack([means, 1 / self.sds, log_sds], axis=1)), in_lanes(whitening.mT @ whitening)
-        self._whitening, self._peaks = in_lanes(whitening), in_lanes(peaks)
+        self._whitening = in_lanes(whitening)
+        self._peaks = in_lanes(peaks)
 
     def densities(self, X: Array, with_distances: bool = False) -> tuple[Array, Array]:
         """The log-density of each row's observed part and, if wanted, its squared distance: components x rows."""
         width = len(self._peaks) * LANES
-        densities, distances = np.empty((len(X), width)), np.empty((len(X) * with_distances, width))
+        densities = np.empty((len(X), width))
+        distances = np.empty((len(X) * with_distances, width))
         scratch = _scratch(self.d, self.correlated)
         _densities(X, *self._shared, self._whitening, self._peaks, densities, distances, *scratch)
         return densities[:, : self.k].T, distances[:, : self.k].T
 
     def moments(self, X: Array, shares: Array, gap_shares: Array) -> tuple[Array, Array]:
         """Expected sums and squares about the means. The gaps' own covariance is weighted by `gap_shares`."""
-        n_groups, d, sds = len(self._peaks), self.d, self.sds
-        sums, squares = aligned(n_groups, d, LANES), aligned(n_groups, d if self.correlated else 1, d, LANES)
+        n_groups = len(self._peaks)
+        d = self.d
+        sds = self.sds
+        sums = aligned(n_groups, d, LANES)
+        squares = aligned(n_groups, d if self.correlated else 1, d, LANES)
         lanes = rows_of_lanes(shares)
         gap_lanes = lanes if gap_shares is shares else rows_of_lanes(gap_shares)
         _moments(X, *self._shared, lanes, gap_lanes, sums, squares, aligned(4, LANES), *_scratch(d, self.correlated))
-        sums, squares = out_of_lanes(sums, self.k), out_of_lanes(squares, self.k)
+        sums = out_of_lanes(sums, self.k)
+        squares = out_of_lanes(squares, self.k)
         if not self.correlated:
             return sums * sds, squares[:, 0] * sds**2
         return sums * sds, (squares + np.tril(squares, -1).mT) * (sds[:, :, None] * sds[:, None, :])
 
     def conditionals(self, X: Array) -> tuple[Array, Array]:
         """Under the first component: each cell's expected deviation from the mean, and its variance."""
-        deviations, variances = np.empty(X.shape), np.zeros(X.shape)
+        deviations = np.empty(X.shape)
+        variances = np.zeros(X.shape)
         _conditionals(X, *self._shared, deviations, variances, *_scratch(self.d, self.correlated))
         return deviations * self.sds[0], variances * self.sds[0] ** 2
 
@@ -73,7 +80,8 @@ def _complete(
 
     P[gaps, gaps] is left as L D L': L below the diagonal of `factor`, and 1 / D in `pivots`.
     """
-    m, d = 0, X.shape[1]
+    m = 0
+    d = X.shape[1]
     for a in range(np.uintp(d)):
         value = X[np.uintp(i), a]
         gaps[np.uintp(m)] = a
@@ -83,7 +91,8 @@ def _complete(
     if len(factor) == 0:
         return m
     for p in range(m):
-        pull, pivot = in_every_lane(0.0), lanes_at(precision, (g, gaps[p], gaps[p], 0))
+        pull = in_every_lane(0.0)
+        pivot = lanes_at(precision, (g, gaps[p], gaps[p], 0))
         for b in range(d):
             pull -= lanes_at(precision, (g, gaps[p], b, 0)) * lanes_at(z, (b, 0))
         for q in range(p):
@@ -124,13 +133,19 @@ def _distances(g: int, whitening: Array, z: Array) -> tuple[Any, Any, Any, Any]:
         e0 = e1 = e2 = e3 = in_every_lane(0.0)
         for b in range(0 if whitening.size else a, a + 1):
             w = lanes_at(whitening, (g, a, b, 0)) if whitening.size else in_every_lane(1.0)
-            e0, e1 = e0 + w * lanes_at(z, (0, b, 0)), e1 + w * lanes_at(z, (1, b, 0))
-            e2, e3 = e2 + w * lanes_at(z, (2, b, 0)), e3 + w * lanes_at(z, (3, b, 0))
-        d0, d1, d2, d3 = d0 + e0 * e0, d1 + e1 * e1, d2 + e2 * e2, d3 + e3 * e3
+            e0 = e0 + w * lanes_at(z, (0, b, 0))
+            e1 = e1 + w * lanes_at(z, (1, b, 0))
+            e2 = e2 + w * lanes_at(z, (2, b, 0))
+            e3 = e3 + w * lanes_at(z, (3, b, 0))
+        d0 = d0 + e0 * e0
+        d1 = d1 + e1 * e1
+        d2 = d2 + e2 * e2
+        d3 = d3 + e3 * e3
     return d0, d1, d2, d3
 
 
-_X, _MODEL = reads(2, strided=True), (reads(4), reads(4))
+_X = reads(2, strided=True)
+_MODEL = (reads(4), reads(4))
 _SCRATCH = (writes(1, integer), writes(3), writes(3), writes(2))
 
 
@@ -143,13 +158,15 @@ def _densities(
         for first in range(0, len(X), 4):
             for r in range(min(4, len(X) - first)):
                 m = _complete(X, first + r, g, marginals, precision, gaps, z[r], factor, pivots)
-                peak, volume = lanes_at(peaks, (g, 0)), in_every_lane(1.0)
+                peak = lanes_at(peaks, (g, 0))
+                volume = in_every_lane(1.0)
                 for p in range(m):
                     peak += lanes_at(marginals, (g, _LOG_SD, gaps[p], 0))
                     if len(factor):
                         volume *= lanes_at(pivots, (p, 0))
                         if p % 16 == 15 or p == m - 1:
-                            peak, volume = peak + 0.5 * log(volume), in_every_lane(1.0)
+                            peak = peak + 0.5 * log(volume)
+                            volume = in_every_lane(1.0)
                 store(densities, (first + r, g * LANES), peak)
             four = _distances(g, whitening, z)
             for r in range(min(4, len(X) - first)):
@@ -167,7 +184,8 @@ def _moments(
     for g in range(len(sums)):
         for first in range(0, len(X), 4):
             for r in range(4):  # Past the end, the last row repeats with no share.
-                i, real = min(first + r, len(X) - 1), 1.0 if first + r < len(X) else 0.0
+                i = min(first + r, len(X) - 1)
+                real = 1.0 if first + r < len(X) else 0.0
                 m = _complete(X, i, g, marginals, precision, gaps, z[r], factor, pivots)
                 _add_gaps(g, real * lanes_at(gap_shares, (i, g * LANES)), m, gaps, factor, pivots, squares)
                 store(four_shares, (r, 0), real * lanes_at(shares, (i, g * LANES)))
@@ -177,8 +195,10 @@ def _moments(
 @part
 def _add_rows(g: int, shares: Array, z: Array, correlated: bool, sums: Array, squares: Array) -> None:
     for a in range(z.shape[1]):
-        w0, w1 = lanes_at(shares, (0, 0)) * lanes_at(z, (0, a, 0)), lanes_at(shares, (1, 0)) * lanes_at(z, (1, a, 0))
-        w2, w3 = lanes_at(shares, (2, 0)) * lanes_at(z, (2, a, 0)), lanes_at(shares, (3, 0)) * lanes_at(z, (3, a, 0))
+        w0 = lanes_at(shares, (0, 0)) * lanes_at(z, (0, a, 0))
+        w1 = lanes_at(shares, (1, 0)) * lanes_at(z, (1, a, 0))
+        w2 = lanes_at(shares, (2, 0)) * lanes_at(z, (2, a, 0))
+        w3 = lanes_at(shares, (3, 0)) * lanes_at(z, (3, a, 0))
         store(sums, (g, a, 0), lanes_at(sums, (g, a, 0)) + w0 + w1 + w2 + w3)
         for b in range(0 if correlated else a, a + 1):
             at = (g, a if correlated else 0, b, 0)

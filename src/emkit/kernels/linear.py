@@ -18,7 +18,8 @@ def _scratch(k: int) -> tuple[Array, Array]:
 def tiled(terms: Array) -> Array:
     """From terms x rows to tiles x terms x TILE, once, so that no pass has to transpose."""
     m, n = terms.shape
-    tiles, n_whole = aligned(-(-n // TILE), m, TILE), n // TILE
+    tiles = aligned(-(-n // TILE), m, TILE)
+    n_whole = n // TILE
     tiles[:n_whole] = terms[:, : n_whole * TILE].reshape(m, n_whole, TILE).swapaxes(0, 1)
     tiles[n_whole:, :, : n % TILE] = terms[:, n_whole * TILE :]
     return tiles
@@ -28,7 +29,8 @@ def expect(
     tiles: Array, n_rows: int, weights: Array, labels: Array, hard: bool, slopes: Array, intercepts: Array
 ) -> tuple[float, Array, Array]:
     """The log-likelihood under joint densities intercepts + slopes @ terms, the counts, and each term's sums."""
-    counts, sums = np.zeros(len(slopes)), np.zeros(slopes.shape)
+    counts = np.zeros(len(slopes))
+    sums = np.zeros(slopes.shape)
     found = _expect(tiles, n_rows, weights, labels, hard, slopes, intercepts, counts, sums, *_scratch(len(slopes)))
     return found, counts, sums
 

@@ -41,7 +41,8 @@ def add_narrow_moments(
     correlated = squares.shape[1] > 1
     for c in range(len(centres)):
         for a in range(len(columns)):
-            first, second = in_every_row(0.0), in_every_row(0.0)
+            first = in_every_row(0.0)
+            second = in_every_row(0.0)
             for i in range(0, width, ROWS):
                 deviation = rows_at(columns, (a, i)) - centres[c, a]
                 product = rows_at(shares, (c, i)) * deviation
@@ -85,7 +86,8 @@ def add_wide_moments(
         if n_kept == 0:
             continue
         for b in range(0, sums.shape[1], COLUMNS):
-            first_moment, second_moment = columns_at(sums, (c, b)), in_every_column(0.0)
+            first_moment = columns_at(sums, (c, b))
+            second_moment = in_every_column(0.0)
             for i in range(n_kept):
                 first_moment += columns_at(weighted, (i, b))
                 second_moment += columns_at(weighted, (i, b)) * columns_at(deviations, (i, b))
@@ -95,8 +97,10 @@ def add_wide_moments(
                 continue
             # Four lines of the triangle at a time, so that each deviation is loaded once for four products.
             for a in range(b, squares.shape[1], 4):
-                s0, s1 = columns_at(squares, (c, a, b)), columns_at(squares, (c, a + 1, b))
-                s2, s3 = columns_at(squares, (c, a + 2, b)), columns_at(squares, (c, a + 3, b))
+                s0 = columns_at(squares, (c, a, b))
+                s1 = columns_at(squares, (c, a + 1, b))
+                s2 = columns_at(squares, (c, a + 2, b))
+                s3 = columns_at(squares, (c, a + 3, b))
                 for i in range(n_kept):
                     deviation = columns_at(deviations, (i, b))
                     s0 += weighted[i, a] * deviation

@@ -28,7 +28,9 @@ class Centres:
     def lloyd(self, X: Array, weights: Array) -> tuple[float, Array, Array]:
         """The weighted sum of squared distances, and each centre's count and sum of deviations."""
         k, d = self._arrays[0].shape
-        counts, sums, squares = np.zeros(k), np.zeros((k, d)), np.zeros((k, d))
+        counts = np.zeros(k)
+        sums = np.zeros((k, d))
+        squares = np.zeros((k, d))
         _lloyd(np.ascontiguousarray(X), weights, *self._arrays, counts, sums, squares, *_scratch(d))
         return float(squares.sum()), counts, sums
 
@@ -42,22 +44,34 @@ class Centres:
 
 @part
 def _note_best(columns: Array, width: int, slopes: Array, intercepts: Array, notes: Array) -> float:
-    last, check = len(slopes) - 1, in_every_row(0.0)
+    last = len(slopes) - 1
+    check = in_every_row(0.0)
     for i in range(0, width, ROWS):
-        top, best = in_every_row(-np.inf), in_every_row(0.0)
+        top = in_every_row(-np.inf)
+        best = in_every_row(0.0)
         # Four centres at a time, so that each value is loaded once for four. Past the end, the last repeats.
         for c0 in range(0, last + 1, 4):
-            c1, c2, c3 = min(c0 + 1, last), min(c0 + 2, last), min(c0 + 3, last)
-            s0, s1 = in_every_row(intercepts[c0]), in_every_row(intercepts[c1])
-            s2, s3 = in_every_row(intercepts[c2]), in_every_row(intercepts[c3])
+            c1 = min(c0 + 1, last)
+            c2 = min(c0 + 2, last)
+            c3 = min(c0 + 3, last)
+            s0 = in_every_row(intercepts[c0])
+            s1 = in_every_row(intercepts[c1])
+            s2 = in_every_row(intercepts[c2])
+            s3 = in_every_row(intercepts[c3])
             for a in range(len(columns)):
                 x = rows_at(columns, (a, i))
-                s0, s1 = s0 + x * slopes[c0, a], s1 + x * slopes[c1, a]
-                s2, s3 = s2 + x * slopes[c2, a], s3 + x * slopes[c3, a]
-            best, top = if_greater(s0, top, c0, best), if_greater(s0, top, s0, top)
-            best, top = if_greater(s1, top, c1, best), if_greater(s1, top, s1, top)
-            best, top = if_greater(s2, top, c2, best), if_greater(s2, top, s2, top)
-            best, top = if_greater(s3, top, c3, best), if_greater(s3, top, s3, top)
+                s0 = s0 + x * slopes[c0, a]
+                s1 = s1 + x * slopes[c1, a]
+                s2 = s2 + x * slopes[c2, a]
+                s3 = s3 + x * slopes[c3, a]
+            best = if_greater(s0, top, c0, best)
+            top = if_greater(s0, top, s0, top)
+            best = if_greater(s1, top, c1, best)
+            top = if_greater(s1, top, s1, top)
+            best = if_greater(s2, top, c2, best)
+            top = if_greater(s2, top, s2, top)
+            best = if_greater(s3, top, c3, best)
+            top = if_greater(s3, top, s3, top)
         store(notes, (BEST, i), best)
         check += top
     return total(check)
@@ -75,7 +89,8 @@ def _lloyd(
         n_rows, width = load_columns(X, first, columns)
         _note_best(columns, width, slopes, intercepts, notes)
         for i in range(np.uintp(n_rows)):
-            row, c = np.uintp(first) + i, np.uintp(notes[BEST, i])
+            row = np.uintp(first) + i
+            c = np.uintp(notes[BEST, i])
             weight = weights[row] if len(weights) else 1.0
             counts[c] += weight
             for a in range(np.uintp(X.shape[1])):
@@ -96,7 +111,8 @@ def _nearest(
         for i in range(np.uintp(n_rows)):
             labels[np.uintp(first) + i] = np.int64(notes[BEST, i])
         for i in range(np.uintp(n_rows if len(distances) else 0)):
-            c, distance = np.uintp(notes[BEST, i]), 0.0
+            c = np.uintp(notes[BEST, i])
+            distance = 0.0
             for a in range(np.uintp(len(columns))):
                 distance += (columns[a, i] - centres[c, a]) * (columns[a, i] - centres[c, a])
             distances[np.uintp(first) + i] = distance

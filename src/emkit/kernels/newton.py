@@ -14,7 +14,8 @@ def newton_steps(slopes: Array, curvatures: Array, most_gains: Array) -> Array:
     A coordinate along which the quadratic is flat, or gains nothing by a long step, stays where it is.
     One along which it curves upwards is cut loose from those before it, and moves uphill.
     """
-    steps, size = np.empty(slopes.shape), slopes.shape[1]
+    steps = np.empty(slopes.shape)
+    size = slopes.shape[1]
     _newton_steps(slopes, curvatures, most_gains, steps, np.empty((size + 3, size)))
     return steps
 
@@ -28,7 +29,8 @@ def _factor(curvature: Array, factors: Array, inverse_pivots: Array, products: A
             left = curvature[a, b]
             for j in range(np.uintp(b)):
                 left -= products[j] * factors[b, j]
-            products[b], factors[a, b] = left, left * inverse_pivots[b]
+            products[b] = left
+            factors[a, b] = left * inverse_pivots[b]
             pivot -= left * factors[a, b]
         if pivot < -1e-7 * abs(own):
             for b in range(a):
@@ -40,15 +42,19 @@ def _factor(curvature: Array, factors: Array, inverse_pivots: Array, products: A
 @kernel(reads(2, strided=True), reads(3, strided=True), reads(1), writes(2), writes(2), reorder_sums=True)
 def _newton_steps(slopes: Array, curvatures: Array, most_gains: Array, steps: Array, scratch: Array) -> None:
     size = slopes.shape[1]
-    inverse_pivots, products, pulls = scratch[size], scratch[size + 1], scratch[size + 2]
+    inverse_pivots = scratch[size]
+    products = scratch[size + 1]
+    pulls = scratch[size + 2]
     for block in range(len(slopes)):
         _factor(curvatures[block], scratch, inverse_pivots, products)
-        step, gain = steps[block], 0.0
+        step = steps[block]
+        gain = 0.0
         for a in range(size):
             pull = slopes[block, a]
             for b in range(np.uintp(a)):
                 pull -= scratch[a, b] * pulls[b]
-            pulls[a], step[a] = pull, pull * inverse_pivots[a]
+            pulls[a] = pull
+            step[a] = pull * inverse_pivots[a]
             if not pull * step[a] >= (1e-10 if abs(step[a]) > 1e-2 else 0.0):
                 step[a] = 0.0
             gain += pull * step[a] / 2

@@ -30,7 +30,8 @@ def _indicators(xp: Any, best: Any, like: Any) -> Any:
 
 
 def moments(xp: Any, deviations: Any, shares: Any, correlated: bool) -> tuple[Any, Any, Any]:
-    weighted, (k, n, d) = deviations * shares[:, :, None], deviations.shape
+    weighted = deviations * shares[:, :, None]
+    k, n, d = deviations.shape
     if correlated:
         runs = (k, n // _RUN, _RUN, d) if n % _RUN == 0 else (k, 1, n, d)
         squares = xp.sum(xp.matrix_transpose(xp.reshape(weighted, runs)) @ xp.reshape(deviations, runs), axis=1)
@@ -48,5 +49,6 @@ def lloyd(xp: Any, X: Any, weights: Any, centres: Any) -> tuple[Any, Any, Any]:
     """The inertia, the counts, and the sums of the deviations from the nearest centres."""
     near = closeness(xp, X, centres)
     best = xp.argmax(near, axis=0)
-    deviations, shares = X - xp.take(centres, best, axis=0), _indicators(xp, best, near) * weights
+    deviations = X - xp.take(centres, best, axis=0)
+    shares = _indicators(xp, best, near) * weights
     return xp.sum(xp.sum(deviations * deviations, axis=1) * weights), xp.sum(shares, axis=1), shares @ deviations

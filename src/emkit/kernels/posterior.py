@@ -19,7 +19,8 @@ UNDERFLOW = -690.0
 # What is known or found about each row, as lines of one tile.
 WEIGHT, LABEL, LOG_DENSITY, BEST = range(4)
 
-NO_WEIGHTS, NO_LABELS = np.empty(0), np.empty(0, np.int64)
+NO_WEIGHTS = np.empty(0)
+NO_LABELS = np.empty(0, np.int64)
 WEIGHTS_AND_LABELS = (reads(1, strided=True), reads(1, integer, strided=True))
 
 
@@ -61,7 +62,8 @@ def keep_labelled(joint: Array, width: int, notes: Array) -> None:
     """Rule out every other component for the rows whose LABEL is not negative."""
     for c in range(len(joint)):
         for i in range(0, width, ROWS):
-            label, value = rows_at(notes, (LABEL, i)), rows_at(joint, (c, i))
+            label = rows_at(notes, (LABEL, i))
+            value = rows_at(joint, (c, i))
             store(joint, (c, i), if_greater(label, -1.0, if_equal(label, c, value, -np.inf), value))
 
 
@@ -69,7 +71,8 @@ def keep_labelled(joint: Array, width: int, notes: Array) -> None:
 def find_best(joint: Array, width: int, notes: Array) -> None:
     """Note each row's BEST component (the first, in a tie) and its joint LOG_DENSITY."""
     for i in range(0, width, ROWS):
-        largest, best = in_every_row(-np.inf), in_every_row(0.0)
+        largest = in_every_row(-np.inf)
+        best = in_every_row(0.0)
         for c in range(len(joint)):
             value = rows_at(joint, (c, i))
             best = if_greater(value, largest, c, best)
@@ -90,7 +93,8 @@ def assign(joint: Array, width: int, notes: Array) -> None:
 def share(joint: Array, width: int, notes: Array, cutoff: float) -> None:
     """After `find_best`, share each row's WEIGHT by its posterior, and note its marginal LOG_DENSITY."""
     for i in range(0, width, ROWS):
-        largest, odds_sum = rows_at(notes, (LOG_DENSITY, i)), in_every_row(0.0)
+        largest = rows_at(notes, (LOG_DENSITY, i))
+        odds_sum = in_every_row(0.0)
         for c in range(len(joint)):
             log_odds = rows_at(joint, (c, i)) - largest
             odds = if_greater(log_odds, cutoff, exp(if_greater(log_odds, cutoff, log_odds, cutoff)), 0.0)

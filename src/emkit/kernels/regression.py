@@ -68,7 +68,10 @@ def _add_four_grams(z: Array, width: int, w: Array, top: int, grams: Array, c: i
     """The lower triangles, for four lines of weights from `top`, so that each product is made once for them."""
     for a in range(len(z)):
         for b in range(a + 1):
-            s0, s1, s2, s3 = in_every_row(0.0), in_every_row(0.0), in_every_row(0.0), in_every_row(0.0)
+            s0 = in_every_row(0.0)
+            s1 = in_every_row(0.0)
+            s2 = in_every_row(0.0)
+            s3 = in_every_row(0.0)
             for i in range(0, width, ROWS):
                 product = rows_at(z, (a, i)) * rows_at(z, (b, i))
                 s0 += product * rows_at(w, (top, i))
@@ -112,18 +115,21 @@ def _expect(
     lines: Array, constants: Array, precisions: Array, counts: Array, slopes: Array, grams: Array, spreads: Array,
     z: Array, y: Array, joint: Array, residuals: Array, bends: Array, notes: Array,
 ) -> float:  # fmt: skip
-    log_likelihood, poisson = 0.0, len(precisions) == 0
+    log_likelihood = 0.0
+    poisson = len(precisions) == 0
     for first in range(0, len(Z), TILE):
         n_rows, width = load_columns(Z, first, z)
         load_columns(responses, first, y)
         note_rows(weights, labels, first, n_rows, notes)
         for c in range(len(lines)):
             for i in range(0, width, ROWS):
-                mean, response = rows_at(y, (1, i)), rows_at(y, (0, i))
+                mean = rows_at(y, (1, i))
+                response = rows_at(y, (0, i))
                 for j in range(len(z)):
                     mean += lines[c, j] * rows_at(z, (j, i))
                 if poisson:
-                    eta, mean = mean, exp(if_greater(mean, 200.0, 200.0, if_greater(mean, -300.0, mean, -300.0)))
+                    eta = mean
+                    mean = exp(if_greater(mean, 200.0, 200.0, if_greater(mean, -300.0, mean, -300.0)))
                     store(joint, (c, i), constants[c] + response * eta - mean)
                     store(bends, (c, i), mean)
                 else:
@@ -134,7 +140,8 @@ def _expect(
         for c in range(len(lines)):
             spread = in_every_row(0.0)
             for i in range(0, width, ROWS):
-                share, residual = rows_at(joint, (c, i)), rows_at(residuals, (c, i))
+                share = rows_at(joint, (c, i))
+                residual = rows_at(residuals, (c, i))
                 bend = share * rows_at(bends, (c, i)) if poisson else share
                 spread += bend if poisson else share * residual * residual
                 store(bends, (c, i), bend)

@@ -16,14 +16,22 @@ def rotate(loadings: Array, gamma: float) -> None:
             for b in range(a):
                 sum_u = sum_v = cosine = sine = 0.0
                 for j in range(d):
-                    u, v = loadings[a, j] ** 2 - loadings[b, j] ** 2, 2 * loadings[a, j] * loadings[b, j]
-                    sum_u, sum_v, cosine, sine = sum_u + u, sum_v + v, cosine + u * u - v * v, sine + 2 * u * v
+                    u = loadings[a, j] ** 2 - loadings[b, j] ** 2
+                    v = 2 * loadings[a, j] * loadings[b, j]
+                    sum_u = sum_u + u
+                    sum_v = sum_v + v
+                    cosine = cosine + u * u - v * v
+                    sine = sine + 2 * u * v
                 sine -= 2 * gamma * sum_u * sum_v / d
                 cosine -= gamma * (sum_u * sum_u - sum_v * sum_v) / d
                 angle = math.atan2(sine, cosine) / 4 if math.hypot(sine, cosine) > 1e-12 else 0.0
-                largest, cosine, sine = max(largest, abs(angle)), math.cos(angle), math.sin(angle)
+                largest = max(largest, abs(angle))
+                cosine = math.cos(angle)
+                sine = math.sin(angle)
                 for j in range(d):
-                    x, y = loadings[a, j], loadings[b, j]
-                    loadings[a, j], loadings[b, j] = cosine * x + sine * y, cosine * y - sine * x
+                    x = loadings[a, j]
+                    y = loadings[b, j]
+                    loadings[a, j] = cosine * x + sine * y
+                    loadings[b, j] = cosine * y - sine * x
         if largest < 1e-13:
             break

@@ -6,7 +6,8 @@ from emkit.arrays import Array
 from emkit.kernels.compiler import flag, kernel, part, reads, writes
 
 _SETTLED = 1e-13
-_FEWEST_ROUNDS, _MOST_ROUNDS = 2.0, 200
+_FEWEST_ROUNDS = 2.0
+_MOST_ROUNDS = 200
 _TURNING_WORK = 1e5
 
 
@@ -69,16 +70,21 @@ def _turn_pair(counts: Array, turned: Array, fitted: Array, axes: Array, a: int,
         across += contrast * turned[c, a, b]
         count += counts[c]
     angle = math.atan2(across, along) / 2
-    cos, sin = math.cos(angle), math.sin(angle)
+    cos = math.cos(angle)
+    sin = math.sin(angle)
     for j in range(len(axes)):
         axes[j, a], axes[j, b] = cos * axes[j, a] + sin * axes[j, b], cos * axes[j, b] - sin * axes[j, a]
     for c in range(len(counts)):
         for j in range(len(axes)):
-            first, second = turned[c, j, a], turned[c, j, b]
-            turned[c, j, a], turned[c, j, b] = cos * first + sin * second, cos * second - sin * first
+            first = turned[c, j, a]
+            second = turned[c, j, b]
+            turned[c, j, a] = cos * first + sin * second
+            turned[c, j, b] = cos * second - sin * first
         for j in range(len(axes)):
-            first, second = turned[c, a, j], turned[c, b, j]
-            turned[c, a, j], turned[c, b, j] = cos * first + sin * second, cos * second - sin * first
+            first = turned[c, a, j]
+            second = turned[c, b, j]
+            turned[c, a, j] = cos * first + sin * second
+            turned[c, b, j] = cos * second - sin * first
     return abs(across * angle) / count
 
 

@@ -39,7 +39,8 @@ def per_thread(allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
     @wraps(allocate)
     def scratch(*sizes: int) -> Scratch:
         if getattr(latest, "sizes", None) != sizes:
-            latest.space, latest.sizes = allocate(*sizes), sizes
+            latest.space = allocate(*sizes)
+            latest.sizes = sizes
         return latest.space
 
     return scratch
@@ -50,7 +51,8 @@ def load_columns(X: Array, first: int, columns: Array) -> tuple[int, int]:
     """Transpose rows of X into a tile, repeating the last up to a whole vector. Return both numbers of rows."""
     n_rows = TILE if first + TILE <= len(X) else len(X) - first
     width = (n_rows + ROWS - 1) // ROWS * ROWS
-    offset, count = np.uintp(first), np.uintp(n_rows)  # Unsigned, to spare a test for negative indices.
+    offset = np.uintp(first)
+    count = np.uintp(n_rows)  # Unsigned, to spare a test for negative indices.
     for j in range(np.uintp(X.shape[1])):
         for i in range(count):
             columns[j, i] = X[offset + i, j]
@@ -93,7 +95,8 @@ def out_of_lanes(values: Array, k: int) -> Array:
 def rows_of_lanes(values: Array) -> Array:
     """From components x rows to rows x whole groups of lanes. Whatever fills up the last group is to be ignored."""
     k, n = values.shape
-    width, own = -(-k // LANES) * LANES, values.base
+    width = -(-k // LANES) * LANES
+    own = values.base
     if isinstance(own, np.ndarray) and own.shape == (n, width) and values.strides == (8, 8 * width):
         return own  # They were made that way.
     padded_values = np.zeros((n, width))

@@ -80,9 +80,11 @@ def _chances(terms: Array, first: int, n: int, topics: Array, own: Array, cells:
 @part
 def _recount(terms: Array, first: int, n: int, topics: Array, own: Array, cells: Array) -> float:
     """The document's tokens, shared out among the topics. Returns the total change."""
-    changes, offset = in_every_lane(0.0), np.uintp(first)
+    changes = in_every_lane(0.0)
+    offset = np.uintp(first)
     for c in range(0, own.shape[1], LANES):
-        even, odd = in_every_lane(0.0), in_every_lane(0.0)
+        even = in_every_lane(0.0)
+        odd = in_every_lane(0.0)
         for pair in range(np.uintp(n // 2)):
             i = pair + pair
             even += cells[_RATIO, i] * lanes_at(topics, (terms[offset + i], c))
@@ -112,14 +114,16 @@ def sweep(
     the expected counts of the terms, and `log_weights` the sum of the documents' expected log-weights.
     """
     for document in range(len(ends) - 1):
-        first, n = ends[document], ends[document + 1] - ends[document]
+        first = ends[document]
+        n = ends[document + 1] - ends[document]
         for i in range(np.uintp(n)):
             cells[_TOKENS, i] = tokens[np.uintp(first) + i]
         store(cells, (_TOKENS, n), in_every_lane(0.0))
         store(cells, (_CHANCE, n), in_every_lane(1.0))
         for c in range(0, own.shape[1], LANES):
             store(own, (_COUNT, c), lanes_at(roots, (document, c)) * lanes_at(roots, (document, c)))
-        change, score = np.inf, 0.0
+        change = np.inf
+        score = 0.0
         for step in range(n_refinements + 1):
             size = _weigh(own, priors, variational)
             last = step == n_refinements or change < tolerance * min(size, 1.0)  # Counts may be small fractions.

@@ -8,14 +8,14 @@ import numpy as np
 
 from emkit.arrays import Params
 from emkit.data.batches import add
+from emkit.data.out_of_core.device import DeviceRows, to_host
 from emkit.data.rows import Rows
-from emkit.data.streams.device import DeviceRows, to_host
 from emkit.errors import InferenceError, InputError
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import Moments
 from emkit.kernels import portable
-from emkit.models.kmeans import Lloyd, LloydStats
-from emkit.models.mixture import MixtureStats
+from emkit.models.kmeans.model import Lloyd, LloydStats
+from emkit.models.mixture.model import MixtureStats
 
 
 class OnDevice:
@@ -26,18 +26,24 @@ class OnDevice:
             type(model.family) is Gaussian and model.gate is None and model.independent and not model.noisy
         ):
             raise InputError("On a device, emkit fits k-means and Gaussian mixtures, without noise, factors or groups.")
-        self.model, self.rows, self.xp, self.n, self.n_rows = model, rows, rows.xp, n, rows.X.shape[0]
+        self.model = model
+        self.rows = rows
+        self.xp = rows.xp
+        self.n = n
+        self.n_rows = rows.X.shape[0]
         self.kept = None if len(kept) == rows.X.shape[1] else self.xp.astype(rows.put(kept), self.xp.int64)
 
     def _over_blocks(self, function: Callable[[Any, Any], Any]) -> list[Any]:
-        k, d = self.model.n_components, self.rows.X.shape[1]
+        k = self.model.n_components
+        d = self.rows.X.shape[1]
         blocks = self.rows.blocks(k + d if isinstance(self.model, Lloyd) else k * d)
         return [
             function(X if self.kept is None else self.xp.take(X, self.kept, axis=1), weights) for X, weights in blocks
         ]
 
     def _gaussians(self, params: Params) -> list[Any]:
-        family, roots = self.model.family, self.model.family.roots(params)
+        family = self.model.family
+        roots = self.model.family.roots(params)
         whitening = np.linalg.inv(roots).mT if roots.ndim == 3 else 1 / roots[:, None]
         return list(
             map(self.rows.put, (params["means"], whitening, family.peaks(params) + self.model.log_weights(params)))
@@ -47,7 +53,8 @@ class OnDevice:
         return list(map(self.rows.put, (origin := params["means"].mean(axis=0), params["means"] - origin)))
 
     def e_step(self, params: Params) -> tuple[Any, float]:
-        xp, model = self.xp, self.model
+        xp = self.xp
+        model = self.model
         if isinstance(model, Lloyd):
             origin, centres = self._centred(params)
             inertia, counts, sums = map(
@@ -83,7 +90,8 @@ class OnDevice:
         return self.xp.concat(self._over_blocks(lambda X, _: of_block(X)))
 
     def _by_centres(self, params: Params, wanted: str) -> Callable[[Any], Any]:
-        xp, (origin, centres) = self.xp, self._centred(params)
+        xp = self.xp
+        origin, centres = self._centred(params)
 
         def distances(X: Any) -> Any:
             each = [xp.linalg.vector_norm(X - origin - centres[c, :], axis=1) for c in range(centres.shape[0])]
@@ -95,7 +103,8 @@ class OnDevice:
         return distances if wanted == "transform" else nearest
 
     def _by_gaussians(self, params: Params, wanted: str) -> Callable[[Any], Any]:
-        xp, gaussians = self.xp, self._gaussians(params)
+        xp = self.xp
+        gaussians = self._gaussians(params)
 
         def of_block(X: Any) -> Any:
             joint = portable.log_joint(xp, X, *gaussians)[0]

@@ -37,19 +37,23 @@ class Directions:
 
     def __init__(self, ties: Array, to_standard: Array) -> None:
         numbers, counts = np.unique(ties[ties >= 0], return_counts=True)
-        self.joined, self.all_free = bool((counts > 1).any()), len(numbers) == ties.size
+        self.joined = bool((counts > 1).any())
+        self.all_free = len(numbers) == ties.size
         if self.joined:
             ties, to_standard = ties.reshape(1, -1), np.kron(np.eye(len(ties)), to_standard)
         n_blocks, size = ties.shape
         self.standard, self.raw = np.zeros((2, n_blocks, size, size))
-        self.live, self.entries = np.zeros((n_blocks, size), bool), np.zeros((n_blocks, size), int)
+        self.live = np.zeros((n_blocks, size), bool)
+        self.entries = np.zeros((n_blocks, size), int)
         solved: dict[bytes, tuple[Array, Array, Array]] = {}
         for block, own in enumerate(ties):
             if (pattern := (own >= 0).tobytes()) not in solved:
                 solved[pattern] = self._of_block(own, to_standard)
             firsts, standard, raw = solved[pattern]
             live = np.s_[block, ..., : len(firsts)]
-            self.standard[live], self.raw[live], self.live[live] = standard, raw, True
+            self.standard[live] = standard
+            self.raw[live] = raw
+            self.live[live] = True
             self.entries[live] = block * size + firsts
 
     def _of_block(self, ties: Array, to_standard: Array) -> tuple[Array, Array, Array]:
@@ -84,7 +88,8 @@ class Coefficients(Real):
         self, shape: tuple[int, ...], to_standard: Array, shared: Array | None = None, *, referenced: bool = False
     ) -> None:
         super().__init__(shape)
-        self.referenced, self.shared = referenced, np.zeros(shape[-1], bool) if shared is None else shared
+        self.referenced = referenced
+        self.shared = np.zeros(shape[-1], bool) if shared is None else shared
         self.to_standard = np.kron(np.eye(shape[-2]), to_standard) if referenced else to_standard
         """For one block: the coefficients of one component, or of one softmax."""
         self._units = 1 / np.abs(to_standard).max(axis=0)
@@ -140,7 +145,8 @@ class Coefficients(Real):
         return value - margin, value + margin
 
     def chart(self, value: Array) -> Chart:
-        raw, live = self.directions.raw, self.directions.live
+        raw = self.directions.raw
+        live = self.directions.live
 
         def at(z: Array) -> Array:
             padded = np.zeros(live.shape)

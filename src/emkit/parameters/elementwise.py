@@ -82,7 +82,8 @@ class Positive(Elementwise):
     ) -> None:
         """A `floor` stands for zero, and a `ceiling` for infinity, where that is a model too."""
         super().__init__(shape)
-        self.floor, self.ceiling = floor, ceiling
+        self.floor = floor
+        self.ceiling = ceiling
 
     def inside(self, value: Array) -> bool:
         return bool(np.minimum.reduce(value, axis=None) >= 0)

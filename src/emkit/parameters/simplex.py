@@ -32,7 +32,8 @@ class Simplex(Probability):
     def maximize(self, counts: Array, previous: Array) -> Array:
         """The probabilities that maximise sum(counts * log p). Where nothing was counted, `previous` decides."""
         if self.fixed is not None:
-            counts, previous = counts * self.free, (previous + 1e-300) * self.free
+            counts = counts * self.free
+            previous = (previous + 1e-300) * self.free
         totals = np.add.reduce(counts, axis=-1, keepdims=True)
         if not totals.all():
             counts = np.where(totals > 0, counts, previous)
@@ -68,7 +69,8 @@ class Simplex(Probability):
             return odds / np.maximum(odds.sum(-1, keepdims=True), 1e-300)
 
         def pullback(z: Array, gradient: Array) -> Array:
-            shares, gradient = proportions(z), np.where(moving, gradient, 0)
+            shares = proportions(z)
+            gradient = np.where(moving, gradient, 0)
             return (mass * shares * (gradient - np.sum(shares * gradient, -1, keepdims=True))).ravel()[entries]
 
         return Chart(

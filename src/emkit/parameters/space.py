@@ -78,7 +78,8 @@ class Space:
         for name, value in given.items():
             if name not in self.constraints:
                 raise InputError(f"{setting} names {name!r}, but the parameters are {list(self.constraints)}.")
-            array, shape = as_numbers(value, f"{setting}[{name!r}]"), self.constraints[name].shape
+            array = as_numbers(value, f"{setting}[{name!r}]")
+            shape = self.constraints[name].shape
             if array.squeeze().shape != tuple(length for length in shape if length != 1):
                 raise InputError(f"{setting}[{name!r}] must have shape {shape}, but has shape {array.shape}.")
             values[name] = array.reshape(shape)[()]
@@ -108,7 +109,8 @@ class Coordinates:
     """Unconstrained coordinates z for all free parameters around `origin`, which is at z = 0."""
 
     def __init__(self, space: Space, origin: Params) -> None:
-        self.space, self.origin = space, origin
+        self.space = space
+        self.origin = origin
         self.charts = {name: c.chart(np.asarray(origin[name], float)) for name, c in space.constraints.items()}
         self.slices = _slices(self.charts, (len(chart.entries) for chart in self.charts.values()))
         self.logarithmic = np.concatenate([chart.logarithmic for chart in self.charts.values()])

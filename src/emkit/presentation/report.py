@@ -75,7 +75,8 @@ class Report:
 
 def _svg(axes: Any) -> Markup:
     """Text stays text, which Matplotlib escapes, and which the reader's own fonts then show in any script."""
-    figure, text = (axes.flat[0] if hasattr(axes, "flat") else axes).figure, io.StringIO()
+    figure = (axes.flat[0] if hasattr(axes, "flat") else axes).figure
+    text = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "emkit"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(text, format="svg", dpi=130, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))

@@ -62,10 +62,8 @@ class Summary:
         return [left + right for left, right in zip(cells[:half], cells[half:], strict=False)]
 
     def __str__(self) -> str:
-        facts, (header, *body) = (
-            aligned([[*row[:2], "", *row[2:]] for row in self._fact_rows()], (0, 3)),
-            aligned(self.table()),
-        )
+        facts = aligned([[*row[:2], "", *row[2:]] for row in self._fact_rows()], (0, 3))
+        header, *body = aligned(self.table())
         width = max(map(len, [header, *body, *facts, self.title]))
         notes = [line for note in self.notes for line in textwrap.wrap(printable(note), max(width, 72))]
         return "\n".join(

@@ -14,11 +14,11 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.engine.differences import slope
 from emkit.engine.problem import Problem
-from emkit.engine.walk import Walk
+from emkit.engine.run import EMRun
 from emkit.estimators.persistence import plain
 from emkit.families.family import Family
 from emkit.inference.analysis import Analysis
-from emkit.inference.surface import Surface
+from emkit.inference.local_likelihood import LocalLikelihood
 from emkit.parameters import Coordinates
 from emkit.testing.trial import Trial
 
@@ -31,11 +31,11 @@ def _assert_same(trial: Trial, found: Params, expected: Params, claim: str) -> N
 
 
 def split_batches_equal_one_batch(trial: Trial) -> None:
-    model, rows, start = trial.model, trial.rows, trial.start
-    (stats, whole), parts = (
-        model.e_step(start, rows),
-        [model.e_step(start, rows[s]) for s in (slice(7), slice(7, None))],
-    )
+    model = trial.model
+    rows = trial.rows
+    start = trial.start
+    stats, whole = model.e_step(start, rows)
+    parts = [model.e_step(start, rows[s]) for s in (slice(7), slice(7, None))]
     assert_allclose(parts[0][1] + parts[1][1], whole, rtol=1e-10, err_msg="Log-likelihoods do not add up")
     added = type(stats)(*add(tuple(parts[0][0]), tuple(parts[1][0])))
     _assert_same(trial, model.m_step(start, added), model.m_step(start, stats), "Statistics do not add up")
@@ -54,7 +54,8 @@ def integer_weights_equal_repeated_rows(trial: Trial) -> None:
 
 def fast_pass_equals_its_parts(trial: Trial) -> None:
     """A fused E-step must agree with `log_density` and `statistics`, which other models use."""
-    family, start = trial.model.family, trial.start
+    family = trial.model.family
+    start = trial.start
     joint = family.log_density(start, trial.rows) + np.log(start["weights"])[:, None]
     marginal = np.logaddexp.reduce(joint, axis=0)
     stats, log_likelihood = trial.model.e_step(start, trial.rows)
@@ -70,8 +71,10 @@ def fast_pass_equals_its_parts(trial: Trial) -> None:
 
 def incomplete_code_equals_ordinary_code(trial: Trial) -> None:
     """Where nothing is in fact missing. And a row with nothing observed has a likelihood of 1."""
-    rows, start = trial.rows, trial.start
-    ordinary, wary = trial.problem(), trial.problem(rows.with_cells(rows.values, rows.upper, gaps=True))
+    rows = trial.rows
+    start = trial.start
+    ordinary = trial.problem()
+    wary = trial.problem(rows.with_cells(rows.values, rows.upper, gaps=True))
     states = ordinary.evaluate(start), wary.evaluate(start)
     assert_allclose(
         states[1].objective, states[0].objective, rtol=1e-10, err_msg="The code for gaps has another likelihood"
@@ -83,21 +86,21 @@ def incomplete_code_equals_ordinary_code(trial: Trial) -> None:
 
 def every_step_ascends(trial: Trial) -> None:
     problem = trial.problem()
-    walk = Walk(problem, trial.start)
+    run = EMRun(problem, trial.start)
     for n_done in range(25):
-        walk.step()
-        if not walk.plain_gain >= -1e3 * problem.rounding(walk.state.objective):
-            raise AssertionError(f"Step {n_done + 1} changes the objective by {walk.plain_gain:.3g}")
-        if broken := problem.space.violation(walk.state.params):
+        run.step()
+        if not run.plain_gain >= -1e3 * problem.rounding(run.state.objective):
+            raise AssertionError(f"Step {n_done + 1} changes the objective by {run.plain_gain:.3g}")
+        if broken := problem.space.violation(run.state.params):
             raise AssertionError(f"After step {n_done + 1}, {broken}")
 
 
 def score_equals_numerical_gradient(trial: Trial) -> None:
-    surface = Surface(trial.problem(), trial.problem().evaluate(trial.start))
-    steps = surface.value_steps / 100
-    numerical = slope(surface.height, surface.zero, steps)
+    likelihood = LocalLikelihood(trial.problem(), trial.problem().evaluate(trial.start))
+    steps = likelihood.value_steps / 100
+    numerical = slope(likelihood.height, likelihood.zero, steps)
     assert_allclose(
-        surface.score(surface.zero) * steps,
+        likelihood.score(likelihood.zero) * steps,
         numerical * steps,
         rtol=1e-4,
         atol=1e-8,
@@ -106,9 +109,12 @@ def score_equals_numerical_gradient(trial: Trial) -> None:
 
 
 def score_vanishes_at_the_fit(trial: Trial) -> None:
-    surface = Surface(trial.problem(), trial.fit(trial.truth).state)
+    likelihood = LocalLikelihood(trial.problem(), trial.fit(trial.truth).state)
     assert_allclose(
-        surface.basis.T @ surface.score(surface.zero), 0, atol=1e-3, err_msg="maximize ends where the score is not zero"
+        likelihood.basis.T @ likelihood.score(likelihood.zero),
+        0,
+        atol=1e-3,
+        err_msg="maximize ends where the score is not zero",
     )
 
 
@@ -120,11 +126,11 @@ def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
         rows = old.with_cells(old.values * scale + shift, None if old.upper is None else old.upper * scale + shift)
         model = trial.model_for(rows)
         start = model.from_partition(rows, trial.start_labels, model.from_partition(rows, trial.start_labels))
-        walk = Walk(Problem(model, rows), start)
+        run = EMRun(Problem(model, rows), start)
         for _ in range(3):
-            walk.step()
+            run.step()
         n_exact = (rows.exact().values == rows.exact().values).sum(axis=0)
-        return np.array(walk.history) + np.sum(n_exact * np.log(scale))
+        return np.array(run.history) + np.sum(n_exact * np.log(scale))
 
     maps = {
         "shift": (1.0, 1e6),
@@ -138,7 +144,8 @@ def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
 
 
 def coordinates_and_saved_parameters_round_trip(trial: Trial) -> None:
-    space, start = trial.model.space, trial.start
+    space = trial.model.space
+    start = trial.start
     coordinates = Coordinates(space, start)
     assert coordinates.size == space.size, "The number of coordinates is not the number of parameters"
     _assert_same(trial, coordinates.params(np.full(space.size, 1e-300)), start, "The coordinates' origin has moved")
@@ -149,7 +156,8 @@ def coordinates_and_saved_parameters_round_trip(trial: Trial) -> None:
 
 
 def fit_recovers_the_truth_and_the_start_does_not(trial: Trial) -> None:
-    result, space = trial.fit(), trial.model.space
+    result = trial.fit()
+    space = trial.model.space
     aligned = trial.problem().evaluate(trial.model.align(result.state.params, trial.truth))
     analysis = Analysis(trial.problem(), replace(result, state=aligned), None)
     errors = space.flatten(analysis.errors(analysis.covariance_root("auto")).values)

@@ -11,9 +11,9 @@ from emkit.data.columns import Column, describe_columns
 from emkit.data.rows import Rows
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort, search
+from emkit.engine.search import SearchBudget, search
 from emkit.families.family import Family
-from emkit.models.mixture import Mixture
+from emkit.models.mixture.model import Mixture
 
 
 class Trial:
@@ -35,7 +35,8 @@ class Trial:
         n_rows: int = 2000,
         seed: int = 0,
     ) -> None:
-        self.family, self.rng = family, np.random.default_rng(seed)
+        self.family = family
+        self.rng = np.random.default_rng(seed)
         self.columns = [Column(j) for j in range(columns)] if isinstance(columns, int) else columns
         self.k = len(truth.get("weights", next(iter(truth.values()))))
         source = Mixture(family.bound(self.k, [replace(column, censored=intervals) for column in self.columns]))
@@ -50,12 +51,14 @@ class Trial:
         self.start = self.model.from_partition(self.rows, self.start_labels)
 
     def _coarsened(self, rows: Rows, gaps: bool, intervals: bool) -> Rows:
-        lower, upper = rows.values.copy(), rows.values.copy()
+        lower = rows.values.copy()
+        upper = rows.values.copy()
         for j in range(lower.shape[1] if intervals else 0):
             edges = np.r_[-np.inf, np.quantile(lower[:, j], [0.1, 0.4, 0.5, 0.9]), np.inf]
             bins = np.searchsorted(edges, lower[:, j]) - 1
             hidden = bins % 2 == 0
-            lower[hidden, j], upper[hidden, j] = edges[bins[hidden]], edges[bins[hidden] + 1]
+            lower[hidden, j] = edges[bins[hidden]]
+            upper[hidden, j] = edges[bins[hidden] + 1]
         missing = gaps & (self.rng.random(lower.shape) < 0.1)
         lower[missing] = upper[missing] = np.nan
         return rows.with_cells(lower, upper if intervals else None, gaps=gaps)
@@ -70,5 +73,5 @@ class Trial:
 
     def fit(self, start: Params | None = None) -> Result:
         if start is None:
-            return search(self.problem(), Settings(), Effort(share=0.3), {}, self.rng)
+            return search(self.problem(), Settings(), SearchBudget(share=0.3), {}, self.rng)
         return finish(begin(self.problem(), start), Settings())

@@ -81,7 +81,8 @@ class Reading:
         self.width = max((row.extent for row in self.typical), default=0)
         self.number_columns = [j for j in range(self.width) if self._holds_numbers(j)]
         start = 0 if skip is not None else self._start(rows)
-        self.titles, self.rows = [row for row in rows[:start] if not row.is_comment], rows[start:]
+        self.titles = [row for row in rows[:start] if not row.is_comment]
+        self.rows = rows[start:]
         # R's write.table quotes its text, and gives the column of row names no name at all.
         last = self.titles[-1] if self.titles else None
         if last and len(last.cells) == self.length - 1 and not self.words_in(self.rows[0]):
@@ -162,7 +163,10 @@ class Reading:
 
 
 def find_layout(lines: list[str], stated: Stated) -> Layout:
-    separator, decimal, skip, header = stated.separator, stated.decimal, stated.skip, stated.header
+    separator = stated.separator
+    decimal = stated.decimal
+    skip = stated.skip
+    header = stated.header
     unlikely = (decimal, " ") if stated.prose else (decimal,)
     candidates = [separator] if separator else [s for s in SEPARATORS if s not in unlikely]
     reading = max((Reading(lines, s, skip) for s in candidates), key=lambda reading: reading.merit)
@@ -191,7 +195,8 @@ def _split(lines: list[str], separator: str, skip: int) -> list[Row]:
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines[skip:], delimiter=separator, skipinitialspace=True)
-    rows, above = [], skip
+    rows = []
+    above = skip
     for cells in reader:
         rows.append(Row(above, skip + reader.line_num, [cell.strip() for cell in cells]))
         above = rows[-1].through
@@ -203,7 +208,8 @@ def made_unique(names: list[str]) -> list[str]:
     given = set(names)
     unique: dict[str, None] = {}
     for name in names:
-        candidate, number = name, 1
+        candidate = name
+        number = 1
         while candidate in unique or (number > 1 and candidate in given):
             number += 1
             candidate = f"{name}_{number}"

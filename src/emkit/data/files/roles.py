@@ -62,7 +62,8 @@ def _are_compact_dates(numbers: Array) -> bool:
     """Whether all read as 20240131 does. One in 27 numbers of that size does so by chance."""
     if numbers.size < 5 or numbers.min() < 1900_00_00 or numbers.max() > 2100_00_00:
         return False
-    month, day = numbers // 100 % 100, numbers % 100
+    month = numbers // 100 % 100
+    day = numbers % 100
     return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
 
 

@@ -56,7 +56,8 @@ def number_sql(cell: str, decimal: str, stated: bool) -> str:
     def plain(text: str) -> str:
         guard = f"contains({text}, '_')"  # DuckDB would read 2024_01 as 202401.
         if decimal == ",":
-            guard, text = f"{guard} OR contains({text}, '.')", f"replace({text}, ',', '.')"
+            guard = f"{guard} OR contains({text}, '.')"
+            text = f"replace({text}, ',', '.')"
         return f"CASE WHEN NOT ({guard}) THEN TRY_CAST({text} AS DOUBLE) END"
 
     # coalesce stops at its first value, so ordinary numbers pay for the first line alone.

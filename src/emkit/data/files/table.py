@@ -77,9 +77,13 @@ class TableFile:
     def __init__(
         self, file: LocalFile, database: Database, source: sources.Source, decimal_stated: bool, n_rows: int | None
     ) -> None:
-        self._file, self._database, self._source = file, database, source
-        self.path, self.decimal = file.path, source.decimal
-        self.spelling, self._all_cells = (source.decimal, decimal_stated), "cells"
+        self._file = file
+        self._database = database
+        self._source = source
+        self.path = file.path
+        self.decimal = source.decimal
+        self.spelling = (source.decimal, decimal_stated)
+        self._all_cells = "cells"
         self.names = made_unique(source.names)
         self._index = {name: j for j, name in enumerate(self.names)}
         if n_rows is not None:
@@ -171,7 +175,9 @@ class TableFile:
 
         Those in `as_text` may hold any text. Those in `known_text` are text even if every cell reads as a number.
         """
-        values, upper, levels = np.empty((self.n_rows, len(names))), {}, {}
+        values = np.empty((self.n_rows, len(names)))
+        upper = {}
+        levels = {}
         for i, (name, own) in enumerate(zip(names, self.resolve(names), strict=True)):
             j = self._index[own]
             values[:, i] = column = self._column(j)
@@ -182,7 +188,8 @@ class TableFile:
                 low, high = texts.limits(self._database, j, *self.spelling)
                 if (wrong := unreadable & (np.isnan(low) | (not limits))).any():
                     raise self._unreadable(own, int(wrong.argmax()))
-                values[:, i], upper[i] = np.where(unreadable, low, column), np.where(unreadable, high, column)
+                values[:, i] = np.where(unreadable, low, column)
+                upper[i] = np.where(unreadable, high, column)
         numbers = [i for i in range(len(names)) if i not in levels and i not in upper]
         if self._source.is_text and self._has_last_row and self._ends_with_totals([values[:, i] for i in numbers]):
             place = self.place(self.n_rows - 1)

@@ -18,7 +18,8 @@ MISSING_AMONG_WORDS = [spelling for spelling in MISSING if spelling.lower() != "
 
 def text_sql(database: Database, j: int) -> tuple[str, list[str]]:
     """For a column's text, and its levels. Case counts, as in genotypes, except in yes and no."""
-    cell, missing = f"nfc_normalize(trim(c{j}::VARCHAR, ' \t\u00a0'))", ", ".join(map(literal, MISSING_AMONG_WORDS))
+    cell = f"nfc_normalize(trim(c{j}::VARCHAR, ' \t\u00a0'))"
+    missing = ", ".join(map(literal, MISSING_AMONG_WORDS))
     text = f"CASE WHEN {cell} NOT IN ({missing}) THEN {cell} END"
 
     def distinct() -> list[str]:
@@ -45,7 +46,8 @@ def _limits_query(cell: str, rows: str, decimal: str, stated: bool) -> str:
 
 
 def _ends(found: Any) -> tuple[Array, Array]:
-    below, limit = np.asarray(found["below"]), np.asarray(found["bound"])
+    below = np.asarray(found["below"])
+    limit = np.asarray(found["bound"])
     ends = np.where(below, -np.inf, limit), np.where(below, limit, np.inf)
     return np.where(np.isfinite(limit), ends[0], np.nan), ends[1]
 

@@ -54,7 +54,8 @@ def _spelled(value: Any, decimal: str) -> str:
 def _rows(path: Path, sheet: str | None) -> list[list[Any]]:
     with _opened(path, results=False) as book:
         title = _named(book, sheet) if sheet is not None else _only_sheet(book)
-        rows, formulas = [], []
+        rows = []
+        formulas = []
         for i, cells in enumerate(_cells(book[title])):
             rows.append([cell.value for cell in cells])
             formulas += [(i, j) for j, cell in enumerate(cells) if cell.data_type == "f"]

@@ -1,6 +1,6 @@
 """The search for the best optimum, written once for all models."""
 
 from emkit.engine.search.partitions import STARTS
-from emkit.engine.search.strategy import Effort, search
+from emkit.engine.search.strategy import SearchBudget, search
 
-__all__ = ["STARTS", "Effort", "search"]
+__all__ = ["STARTS", "SearchBudget", "search"]

@@ -20,9 +20,11 @@ class Moves:
     """The moves from one fit, given its joint log-densities (rows x components)."""
 
     def __init__(self, log_joint: Array, k: int, views: Sequence[Views], may_empty: bool = False) -> None:
-        self.k, self.views = k, views
+        self.k = k
+        self.views = views
         self.joint = np.maximum(log_joint.T, -1e30)  # They are ranked as float32.
-        weights, best = views[0].standardised.weights, self.joint.max(axis=0)
+        weights = views[0].standardised.weights
+        best = self.joint.max(axis=0)
         odds = np.exp(np.maximum(self.joint - best, -40))
         posterior = odds / odds.sum(axis=0)
         self.misfit_rank = (-best).astype(np.float32).argsort(kind="stable").argsort() / len(best)
@@ -64,7 +66,8 @@ class Moves:
     def _merge(self, freed: int, rng: np.random.Generator) -> Array:
         if rng.random() < 0.7:
             return self._assign(rng, without=freed)
-        labels, others = self._assign(rng), np.arange(self.k) != freed
+        labels = self._assign(rng)
+        others = np.arange(self.k) != freed
         labels[labels == freed] = np.where(others, self.overlap[freed] + 1e-9 * rng.random(self.k), -1).argmax()
         return labels
 

@@ -17,7 +17,8 @@ class Cloud:
     """Weighted points in one space, such as the standardised or the whitened data."""
 
     def __init__(self, points: Array, weights: Array) -> None:
-        self.points, self.weights = points, weights
+        self.points = points
+        self.weights = weights
         self._norms = np.einsum("ij,ij->i", points, points)
 
     def draw(self, rng: np.random.Generator, odds: Array | float = 1.0, size: int = 1) -> Array:
@@ -64,7 +65,8 @@ def _spread_seeds(cloud: Cloud, k: int, rng: np.random.Generator, n_tries: int) 
 def k_means(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
     labels = cloud.nearest(_spread_seeds(cloud, k, rng, 2 + int(2 * math.log(k))))
     for _ in range(6):
-        previous, labels = labels, cloud.nearest(cloud.centres(labels, k))
+        previous = labels
+        labels = cloud.nearest(cloud.centres(labels, k))
         if (labels == previous).all():
             break
     return labels

@@ -9,7 +9,7 @@ from emkit.arrays import Params
 from emkit.engine.escapes import handicap
 from emkit.engine.loop import Settings
 from emkit.engine.problem import BrokenConstraintError, Problem
-from emkit.engine.walk import Walk
+from emkit.engine.run import EMRun
 
 SAME = 0.02
 """Two runs whose objectives end this close have found the same optimum."""
@@ -19,14 +19,14 @@ _PLAIN_STEPS = 6  # Early steps are long and curved: a jump would gain nothing o
 
 @dataclass
 class Optimum:
-    walk: Walk
+    run: EMRun
     collapsed: bool
     n_reached: int = 1
     handicap: float = 0.0
 
     @property
     def objective(self) -> float:
-        return self.walk.state.objective
+        return self.run.state.objective
 
     @property
     def merit(self) -> float:
@@ -36,8 +36,10 @@ class Optimum:
 class Race:
     def __init__(self, problem: Problem, settings: Settings, settled: float = 1e-3, longest: int = 60) -> None:
         """A run ends when two iterations gain under `settled`, or after `longest` of them."""
-        self.settled, self.longest = settled + 1e-7 * problem.n, min(longest, settings.max_iter)
-        self.problem, self.settings = problem, settings
+        self.settled = settled + 1e-7 * problem.n
+        self.longest = min(longest, settings.max_iter)
+        self.problem = problem
+        self.settings = settings
         self.optima: list[Optimum] = []
         """Best first, with all that have collapsed after the others."""
         self.n_runs = self.n_astray = 0
@@ -54,41 +56,45 @@ class Race:
         before = self.leader
         target = before.merit if before else -math.inf
         try:
-            walk = Walk(self.problem, start)
-            arrived = self._advance(walk, target, hope)
+            run = EMRun(self.problem, start)
+            arrived = self._advance(run, target, hope)
         except (BrokenConstraintError, ArithmeticError, LinAlgError) as error:
-            self.last_error, arrived = error, False
-        optimum = self._record(walk, n_reached) if arrived else None
+            self.last_error = error
+            arrived = False
+        optimum = self._record(run, n_reached) if arrived else None
         self.n_astray += optimum is not self.leader
         return optimum is self.leader is not before
 
-    def _collapsed(self, walk: Walk) -> bool:
-        return self.problem.model.spurious(walk.state.params, walk.state.stats, self.problem.data)
+    def _collapsed(self, run: EMRun) -> bool:
+        return self.problem.model.spurious(run.state.params, run.state.stats, self.problem.data)
 
-    def _advance(self, walk: Walk, target: float, hope: float) -> bool:
-        history, settled = walk.history, self.settled
-        while math.isfinite(history[-1]) and walk.n_iter < self.longest:
-            walk.leap() if self.settings.accelerate and walk.n_iter >= _PLAIN_STEPS else walk.step()
-            if walk.n_iter < 3:
+    def _advance(self, run: EMRun, target: float, hope: float) -> bool:
+        history = run.history
+        settled = self.settled
+        while math.isfinite(history[-1]) and run.n_iter < self.longest:
+            run.accelerated_step() if self.settings.accelerate and run.n_iter >= _PLAIN_STEPS else run.step()
+            if run.n_iter < 3:
                 continue
-            gain, behind = history[-1] - history[-3], target - history[-1]
-            if gain < settled * (1 if walk.n_iter > _PLAIN_STEPS + 2 else 0.1):
+            gain = history[-1] - history[-3]
+            behind = target - history[-1]
+            if gain < settled * (1 if run.n_iter > _PLAIN_STEPS + 2 else 0.1):
                 break
             if behind > SAME + hope * gain:
                 return False
-            if behind < 0 and target > -math.inf and walk.n_iter % 4 == 0 and self._collapsed(walk):
+            if behind < 0 and target > -math.inf and run.n_iter % 4 == 0 and self._collapsed(run):
                 return False
         return math.isfinite(history[-1])
 
-    def _record(self, walk: Walk, n_reached: int) -> Optimum:
-        objective, same = walk.state.objective, SAME + 1e-6 * self.problem.n
+    def _record(self, run: EMRun, n_reached: int) -> Optimum:
+        objective = run.state.objective
+        same = SAME + 1e-6 * self.problem.n
         known = next((optimum for optimum in self.optima if abs(optimum.objective - objective) < same), None)
         if known is None:
-            known = Optimum(walk, self._collapsed(walk), n_reached, handicap(self.problem, walk.state))
+            known = Optimum(run, self._collapsed(run), n_reached, handicap(self.problem, run.state))
             self.optima.append(known)
         else:
             known.n_reached += n_reached
-            if objective > known.objective + same / 10 and self._collapsed(walk) == known.collapsed:
-                known.walk = walk
+            if objective > known.objective + same / 10 and self._collapsed(run) == known.collapsed:
+                known.run = run
         self.optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.merit))
         return known

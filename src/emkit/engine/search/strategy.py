@@ -13,21 +13,22 @@ from emkit.engine.escapes import handicap
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
+from emkit.engine.run import EMRun
 from emkit.engine.search.moves import Moves
 from emkit.engine.search.partitions import Views
 from emkit.engine.search.race import Optimum, Race
-from emkit.engine.walk import Walk
 from emkit.errors import FitError, InputError
 from emkit.parameters import Coordinates
 
 _WORK = 3e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
 _HOPE = 10  # A raced run ends when it is behind by this many times its latest gain.
 _CONVINCING = 16  # Runs that reach the leader.
-_LEAST_PASSES, _MOST_PASSES = 250, 5000
+_LEAST_PASSES = 250
+_MOST_PASSES = 5000
 
 
 @dataclass(frozen=True)
-class Effort:
+class SearchBudget:
     n_init: int | None = None
     """That many starts and no moves, or None to adapt to the problem."""
     method: str | None = None
@@ -40,7 +41,9 @@ class Effort:
     """An earlier fit of the same model, which is tried before them."""
 
 
-def search(problem: Problem, settings: Settings, effort: Effort, given: Params, rng: np.random.Generator) -> Result:
+def search(
+    problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+) -> Result:
     """The best fit that can be found. Whatever is `given` of the start is kept in every start."""
     model = problem.model
     if set(given) == set(problem.space.constraints):
@@ -49,27 +52,27 @@ def search(problem: Problem, settings: Settings, effort: Effort, given: Params, 
     if isinstance(model, PartitionedModel):
         samples = [*model.samples_for_search(problem.data, rng), *[problem.data] * bool(problem.whole)]
         stages[:0] = map(problem.on, samples)
-        explorer: _Explorer = _PartitionExplorer(stages[0], effort, rng, on_sample=len(stages) > 1)
+        explorer: _Explorer = _PartitionExplorer(stages[0], budget, rng, on_sample=len(stages) > 1)
     elif model.defines("initial"):
-        explorer = _Explorer(problem, effort, rng)
+        explorer = _Explorer(problem, budget, rng)
     else:
         missing = [name for name in problem.space.constraints if name not in given]
         raise InputError(
             f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one."
         )
 
-    earlier = [effort.earlier] if effort.earlier else []
-    n_known = len(earlier) + len(effort.hints)
+    earlier = [budget.earlier] if budget.earlier else []
+    n_known = len(earlier) + len(budget.hints)
     race = Race(explorer.problem, settings)
     starts = (problem.space.impose(start | given) for start in chain(earlier, explorer.starts()))
-    if effort.n_init is None:
+    if budget.n_init is None:
         for start in islice(starts, n_known):
             race.run(start, _HOPE)
-        _race_starts(race, starts, explorer.passes * effort.share, effort.share)
+        _race_starts(race, starts, explorer.passes * budget.share, budget.share)
         if not given and settings.max_iter > 10:
-            _race_moves(race, explorer, explorer.passes * effort.share, effort.share)
+            _race_moves(race, explorer, explorer.passes * budget.share, budget.share)
     else:
-        for start in islice(starts, n_known + effort.n_init):
+        for start in islice(starts, n_known + budget.n_init):
             race.run(start, hope=1e3)
     for stage in stages[1:-1]:
         race = _promoted(race, stage)
@@ -89,15 +92,17 @@ def _promoted(race: Race, larger: Problem) -> Race:
 
 
 def _carried_over(optimum: Optimum) -> Params:
-    model: Any = optimum.walk.problem.model
-    return model.carried_over(optimum.walk.state.params)
+    model: Any = optimum.run.problem.model
+    return model.carried_over(optimum.run.state.params)
 
 
 class _Explorer:
     """Where starts and moves come from. For any model: its own random starts, and random shifts."""
 
-    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator) -> None:
-        self.problem, self.effort, self.rng = problem, effort, rng
+    def __init__(self, problem: Problem, budget: SearchBudget, rng: np.random.Generator) -> None:
+        self.problem = problem
+        self.budget = budget
+        self.rng = rng
         self.passes: float = _MOST_PASSES
 
     def starts(self) -> Iterator[Params]:
@@ -111,10 +116,11 @@ class _Explorer:
 
 
 class _PartitionExplorer(_Explorer):
-    def __init__(self, problem: Problem, effort: Effort, rng: np.random.Generator, on_sample: bool) -> None:
-        super().__init__(problem, effort, rng)
+    def __init__(self, problem: Problem, budget: SearchBudget, rng: np.random.Generator, on_sample: bool) -> None:
+        super().__init__(problem, budget, rng)
         assert isinstance(problem.model, PartitionedModel)
-        self.model, self.data = problem.model, problem.data
+        self.model = problem.model
+        self.data = problem.data
         features, weights = self.model.features(self.data)
         spaces = [*self.model.other_features(self.data), features]
         self.views = [Views(own, weights, self.model.features_share_units) for own in spaces]
@@ -122,8 +128,8 @@ class _PartitionExplorer(_Explorer):
         self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
 
     def starts(self) -> Iterator[Params]:
-        hinted = (hint(self.data) for hint in self.effort.hints)
-        series = [views.partitions(self.model.n_components, self.rng, self.effort.method) for views in self.views]
+        hinted = (hint(self.data) for hint in self.budget.hints)
+        series = [views.partitions(self.model.n_components, self.rng, self.budget.method) for views in self.views]
         for labels in chain(hinted, map(next, cycle(series))):
             self.problem.n_passes += 1
             yield self.model.from_partition(self.data, labels)
@@ -158,7 +164,8 @@ def _race_starts(race: Race, starts: Iterator[Params], passes: float, share: flo
 def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) -> None:
     """Go on until many moves in a row bring nothing: the more runs have gone astray, the more are needed."""
     movers: dict[int, tuple[Optimum, Callable[[], Params]]] = {}
-    n_idle, thrift = 0, min(explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
+    n_idle = 0
+    thrift = min(explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
     while race.optima and race.problem.n_passes < passes:
         convinced = race.leader is not None and race.leader.n_reached >= share * thrift * _CONVINCING
         if n_idle >= share * (8 * thrift if convinced else min(8 + 2 * race.n_astray, 140)) and (
@@ -168,7 +175,7 @@ def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) ->
         rank = min(int(explorer.rng.geometric(0.6)), len(race.optima)) - 1
         parent = race.optima[rank if not race.optima[rank].collapsed or not race.leader else 0]
         if id(parent) not in movers:
-            movers[id(parent)] = parent, explorer.moves(parent.walk.state.params)
+            movers[id(parent)] = parent, explorer.moves(parent.run.state.params)
         n_idle = 0 if race.run(movers[id(parent)][1](), _HOPE) else n_idle + 1
 
 
@@ -178,12 +185,13 @@ def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
         cause = f" The last failure: {race.last_error}." if race.last_error else ""
         raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from race.last_error
     candidates = [optimum for optimum in race.optima if not optimum.collapsed][:8] or race.optima[:1]
-    best, best_merit = None, -math.inf
+    best = None
+    best_merit = -math.inf
     for optimum in candidates:
         if best is not None and best_merit > -math.inf and (race.problem is not problem or optimum.merit < best_merit):
             break
-        walk = optimum.walk if race.problem is problem else begin(problem, _carried_over(optimum))
-        result = _leave_saddles(finish(walk, settings), problem, settings)
+        run = optimum.run if race.problem is problem else begin(problem, _carried_over(optimum))
+        result = _leave_saddles(finish(run, settings), problem, settings)
         state = result.state
         sound = not problem.model.spurious(state.params, state.stats, problem.data)
         held_against = handicap(problem, state) if sound else math.inf
@@ -199,7 +207,7 @@ def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
 def _leave_saddles(result: Result, problem: Problem, settings: Settings) -> Result:
     if result.converged:
         for _, nudged in problem.model.nudges(result.state.params, result.state.stats, problem.data):
-            other = finish(Walk(problem, nudged), settings)
+            other = finish(EMRun(problem, nudged), settings)
             sound = problem.model.collapse(other.state.params, other.state.stats, problem.data) is None
             if sound and other.state.objective > result.state.objective + 1e-6:
                 return _leave_saddles(other, problem, settings)

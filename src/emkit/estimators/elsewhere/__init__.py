@@ -6,7 +6,7 @@ The model is laid out, and the search is run, on a sample in memory. Then the pa
 import re
 from typing import Any
 
-from emkit.data.streams import is_elsewhere, is_on_device, is_streamed
+from emkit.data.out_of_core import is_elsewhere, is_on_device, is_streamed
 from emkit.errors import InputError
 from emkit.estimators.elsewhere.on_device import observe_on_device, require_device_version
 from emkit.estimators.elsewhere.results import row_by_row

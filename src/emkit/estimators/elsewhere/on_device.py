@@ -8,8 +8,8 @@ import numpy as np
 
 from emkit.data.annotations import read_weights
 from emkit.data.containers import as_table
-from emkit.data.streams import is_on_device
-from emkit.data.streams.survey import sample_size
+from emkit.data.out_of_core import is_on_device
+from emkit.data.out_of_core.survey import sample_size
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.estimators.observations import Observations
@@ -43,15 +43,17 @@ def require_device_version(estimator: Any) -> None:
 
 
 def observe_on_device(read: Callable[..., Observations], X: Any, given: dict[str, Any], device: Any) -> Observations:
-    from emkit.data.streams.device import DeviceRows, to_gpu, to_host
+    from emkit.data.out_of_core.device import DeviceRows, to_gpu, to_host
 
     if extra := [role for role, values in given.items() if values is not None and role != "sample_weight"]:
         raise InputError(f"On a device, a fit takes no {extra[0]}.")
     names = None
     if not is_on_device(X):
         table = as_table(X).complete_numbers()
-        X, names = to_gpu(table.values, str(device)), table.names
-    rows, weights = DeviceRows(X), given.get("sample_weight")
+        X = to_gpu(table.values, str(device))
+        names = table.names
+    rows = DeviceRows(X)
+    weights = given.get("sample_weight")
     weights = read_weights(to_host(weights) if is_on_device(weights) else weights, Table(np.empty((X.shape[0], 0))))
     at, sample = rows.sampled(sample_size(X.shape[1]), weights)
     observed = read(Table(sample, names), **given | {"sample_weight": None if weights is None else weights[at]})
@@ -64,7 +66,7 @@ def observe_on_device(read: Callable[..., Observations], X: Any, given: dict[str
 
 
 def results_on_device(estimator: Any, X: Any, name: str) -> Any:
-    from emkit.data.streams.device import DeviceRows
+    from emkit.data.out_of_core.device import DeviceRows
 
     require_device_version(estimator)
     rows = DeviceRows(X)

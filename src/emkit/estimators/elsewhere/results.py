@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.streams import dask_sources, is_dask, is_elsewhere, is_on_device
-from emkit.data.streams.chunks import Chunk
-from emkit.data.streams.stream import Stream
+from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_on_device
+from emkit.data.out_of_core.chunks import Chunk
+from emkit.data.out_of_core.stream import Stream
 from emkit.estimators import settings
 from emkit.estimators.elsewhere.on_device import results_on_device
 from emkit.estimators.elsewhere.streamed import fitted_names, for_parts, new_stream
@@ -68,10 +68,8 @@ def _no_rows(estimator: Any, name: str, asked: Mapping[str, Any]) -> Array:
     """The type and the further axes of a method's result, which Dask wants to know beforehand."""
     model = estimator._fitted.model
     levels: list[Any] = next(iter(getattr(estimator, "levels_", {}).values()), [])
-    k, of_levels = (
-        model.n_components,
-        [len(levels)] * (getattr(getattr(model, "family", None), "name", "") == "categorical"),
-    )
+    k = model.n_components
+    of_levels = [len(levels)] * (getattr(getattr(model, "family", None), "name", "") == "categorical")
     if name == "predict":
         return np.empty(0, (object if of_levels else float) if hasattr(estimator, "predict_experts") else np.int64)
     further = {

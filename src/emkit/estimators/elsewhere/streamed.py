@@ -8,11 +8,11 @@ from typing import Any
 
 from emkit.arrays import Params
 from emkit.data.annotations import read_labels, read_weights
+from emkit.data.out_of_core.chunks import Chunk
+from emkit.data.out_of_core.parts import Parts
+from emkit.data.out_of_core.stream import Stream, names_of
+from emkit.data.out_of_core.survey import survey
 from emkit.data.rows import Rows
-from emkit.data.streams.chunks import Chunk
-from emkit.data.streams.parts import Parts
-from emkit.data.streams.stream import Stream, names_of
-from emkit.data.streams.survey import survey
 from emkit.errors import InputError
 from emkit.estimators import settings
 from emkit.estimators.observations import WEIGHT_TYPES, Observations
@@ -86,19 +86,29 @@ class _Streamed:
 
 
 def _rows(fitted: Any, unit: float, frequencies: bool, chunk: Chunk) -> Rows:
-    table, given = chunk.table, chunk.given
+    table = chunk.table
+    given = chunk.given
     if "y" in given:
         from emkit.estimators import responses
 
         table = responses.joined(table if fitted.named else responses.numbered(table), fitted.names, given["y"])
-    weights, restarts = given.get("sample_weight"), None
+    weights = given.get("sample_weight")
+    sequence_starts = None
     if "groups" in given:
         sequenced = grouped(table, given["groups"])
-        weights, restarts = sequenced.weights(weights), sequenced.restarts
+        weights = sequenced.weights(weights)
+        sequence_starts = sequenced.sequence_starts
     weights = read_weights(weights, table, all_zero_allowed=True)
     labels = read_labels(given["labels"], table, fitted.model.n_components, "labels")[0] if "labels" in given else None
     return fitted.rows(
-        table, Rows(table.values, None if weights is None else weights / unit, labels, frequencies, restarts=restarts)
+        table,
+        Rows(
+            table.values,
+            None if weights is None else weights / unit,
+            labels,
+            frequencies,
+            sequence_starts=sequence_starts,
+        ),
     )
 
 

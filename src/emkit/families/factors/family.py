@@ -45,7 +45,9 @@ class Factors(Family):
     `rotation` is None for principal axes, "varimax" or "quartimax".
     """
 
-    name, takes_newton_steps, rotates = "factors", True, True
+    name = "factors"
+    takes_newton_steps = True
+    rotates = True
     remedy = "Use fewer components or factors, or leave out a column that repeats others."
 
     def __init__(self, n_factors: int = 1, noise: str = "diagonal", rotation: str | None = None) -> None:
@@ -58,7 +60,9 @@ class Factors(Family):
         for setting, value, options in (("noise", noise, NOISES), ("rotation", rotation, (None, *rotations.ROTATIONS))):
             if not isinstance(value, str | None) or value not in options:
                 raise InputError(f"{setting} must be one of {list(options)}, but is {value!r}.")
-        self.n_factors, self.noise, self.rotation = int(n_factors), noise, rotation
+        self.n_factors = int(n_factors)
+        self.noise = noise
+        self.rotation = rotation
 
     @cached_property
     def units(self) -> Array:
@@ -66,7 +70,9 @@ class Factors(Family):
         return np.full_like(spreads, np.sqrt(np.mean(spreads**2))) if self.noise == "isotropic" else spreads
 
     def constraints(self) -> dict[str, Constraint]:
-        k, d, q = self.n_components, len(self.columns), self.n_factors
+        k = self.n_components
+        d = len(self.columns)
+        q = self.n_factors
         if q > d:
             raise CannotFitError(
                 f"{q} factors are more than the {d} feature(s) that vary. "
@@ -91,7 +97,8 @@ class Factors(Family):
         return self.n_components * (200 + len(self.columns) * (60 + 6 * self.n_factors))
 
     def initial(self) -> Params:
-        k, d = self.n_components, len(self.columns)
+        k = self.n_components
+        d = len(self.columns)
         pattern = np.random.default_rng(0).normal(size=(d, self.n_factors)) / np.sqrt(2 * self.n_factors)
         found = np.array([column.centre for column in self.columns]), pattern * self.units[:, None], self.units**2 / 2
         return {name: value[None].repeat(k, 0) for name, value in zip(self.parameters, found, strict=True)}
@@ -109,7 +116,8 @@ class Factors(Family):
         return np.array([posterior.log_densities() for posterior in self.posteriors(params, rows)])
 
     def _as_gaussians(self, params: Params) -> Params:
-        loadings, noise = params["loadings"], matrices(params["noise_variances"])
+        loadings = params["loadings"]
+        noise = matrices(params["noise_variances"])
         return {"means": params["means"], "covariances": loadings @ loadings.mT + noise}
 
     def _suits_gaussian_kernel(self, rows: Rows) -> bool:
@@ -125,7 +133,8 @@ class Factors(Family):
         if not self._suits_gaussian_kernel(rows):
             return None
         of_gaussian = self._gaussian.expectation(self._as_gaussians(params), log_weights, hard, rows)
-        origin, maps = self._origin(params), Maps.of(self.analysers(params))
+        origin = self._origin(params)
+        maps = Maps.of(self.analysers(params))
 
         def expect(batch: Rows) -> tuple[float, Array, Any]:
             assert of_gaussian is not None
@@ -156,17 +165,23 @@ class Factors(Family):
     @staticmethod
     def _regression(stats: Any) -> tuple[Array, Array, Array, Array]:
         """Of each column's residuals on u: the expected u u', products and squares, and the last's uncertain part."""
-        sums, loadings = Sums(*stats[1]), stats[0].params["loadings"]
+        sums = Sums(*stats[1])
+        loadings = stats[0].params["loadings"]
         lines = np.concatenate([loadings, np.zeros((*loadings.shape[:2], 1))], axis=2)
         blurred = _times(sums.uncertainty, lines)
         blur = np.vecdot(blurred, lines)
         return sums.products + sums.uncertainty, sums.residual_products - blurred, sums.residual_squares + blur, blur
 
     def maximize(self, params: Params, stats: Any) -> Params:
-        (grams, products, squares, blur), origin, q = self._regression(stats), stats[0].params, self.n_factors
-        counts, noise, tiny = grams[..., q, q] + 0 * squares, origin["noise_variances"], 1e-9 * np.eye(q + 1)
+        grams, products, squares, blur = self._regression(stats)
+        origin = stats[0].params
+        q = self.n_factors
+        counts = grams[..., q, q] + 0 * squares
+        noise = origin["noise_variances"]
+        tiny = 1e-9 * np.eye(q + 1)
         change = _times(np.linalg.inv(grams + tiny), products)
-        loadings, latent = origin["loadings"] + change[..., :q], Sums(*stats[1]).latent + tiny
+        loadings = origin["loadings"] + change[..., :q]
+        latent = Sums(*stats[1]).latent + tiny
         latent = latent / latent[:, q:, q:]
         centres = latent[:, :q, q:]
         means = origin["means"] + change[..., q] + (loadings @ centres)[..., 0]
@@ -190,15 +205,14 @@ class Factors(Family):
         }
 
     def shorten(self, previous: Params, params: Params) -> Params:
-        before, after = previous["noise_variances"], params["noise_variances"]
+        before = previous["noise_variances"]
+        after = params["noise_variances"]
         return params | {"noise_variances": before * np.sqrt(after / before)}
 
     def gradient(self, params: Params, stats: Any) -> Params:
-        (grams, products, squares, _), origin, noise = (
-            self._regression(stats),
-            stats[0].params,
-            params["noise_variances"],
-        )
+        grams, products, squares, _ = self._regression(stats)
+        origin = stats[0].params
+        noise = params["noise_variances"]
         change = np.concatenate(
             [params["loadings"] - origin["loadings"], (params["means"] - origin["means"])[..., None]], axis=2
         )
@@ -218,7 +232,7 @@ class Factors(Family):
     def variances(params: Params) -> Array:
         return np.vecdot(params["loadings"], params["loadings"]) + params["noise_variances"]
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
         variances = self.variances(params)
         per_unit = importance[:, None] / np.sqrt(variances)
         per_variance = importance[:, None] / (params["noise_variances"] + 0.1 * variances)
@@ -275,7 +289,8 @@ class Factors(Family):
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         analyser = self._analysers(params)[component]
-        posterior, noise = Posterior(analyser, rows), np.zeros(1)
+        posterior = Posterior(analyser, rows)
+        noise = np.zeros(1)
         factors = posterior.factors
         if rng is not None:
             factors = (

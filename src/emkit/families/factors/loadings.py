@@ -39,7 +39,8 @@ class Loadings(Unfixable):
         """All entries but a few, which are chosen so that holding them stops every rotation."""
         from scipy.linalg import qr
 
-        (k, d, q), moving = self.shape, np.ones(self.shape, bool)
+        k, d, q = self.shape
+        moving = np.ones(self.shape, bool)
         for c in range(k if q > 1 else 0):
             turns = np.zeros((q * (q - 1) // 2, d, q))
             for turn, (a, b) in zip(turns, combinations(range(q), 2), strict=True):

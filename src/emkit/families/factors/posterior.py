@@ -33,8 +33,12 @@ class Sums(NamedTuple):
 
 class Analyser:
     def __init__(self, mean: Array, loadings: Array, noise: Array) -> None:
-        self.mean, self.loadings, self.noise, self.q = mean, loadings, noise, loadings.shape[1]
-        self.weighted, self.log_noise = loadings / noise[:, None], np.log(2 * np.pi * noise)
+        self.mean = mean
+        self.loadings = loadings
+        self.noise = noise
+        self.q = loadings.shape[1]
+        self.weighted = loadings / noise[:, None]
+        self.log_noise = np.log(2 * np.pi * noise)
 
     @cached_property
     def for_whole_rows(self) -> tuple[Array, Array, float]:
@@ -58,7 +62,9 @@ class Analyser:
 
 class Posterior:
     def __init__(self, analyser: Analyser, rows: Rows) -> None:
-        self.analyser, self._deviations, q = analyser, rows.numbers - analyser.mean, analyser.q
+        self.analyser = analyser
+        self._deviations = rows.numbers - analyser.mean
+        q = analyser.q
         self.known = rows.derived("known", lambda rows: 1.0 - np.isnan(rows.numbers)) if rows.gaps else None
         self.log_volumes: Array | float
         if self.known is None:
@@ -87,11 +93,13 @@ class Posterior:
         ) / -2
 
     def sums(self, shares: Array) -> Sums:
-        q, u = self.analyser.q, np.c_[self.factors, np.ones(len(shares))]
+        q = self.analyser.q
+        u = np.c_[self.factors, np.ones(len(shares))]
         weighted = u * shares[:, None]
         latent = weighted.T @ u
         if self.known is None:
-            products, spreads = latent[None].copy(), self.covariances[None] * latent[q, q]
+            products = latent[None].copy()
+            spreads = self.covariances[None] * latent[q, q]
             latent[:q, :q] += spreads[0]
         else:
             each = self.covariances.reshape(len(u), -1) * shares[:, None]
@@ -114,7 +122,8 @@ class Maps(NamedTuple):
 
     @classmethod
     def of(cls, analysers: list[Analyser]) -> "Maps":
-        k, (d, q) = len(analysers), analysers[0].loadings.shape
+        k = len(analysers)
+        d, q = analysers[0].loadings.shape
         maps = cls(np.zeros((k, d + 1, q + 1)), np.zeros((k, d + 1, d)), np.zeros((k, q + 1, q + 1)))
         for c, analyser in enumerate(analysers):
             maps.uncertainty[c, :q, :q], maps.to_u[c, :d, :q], _ = analyser.for_whole_rows
@@ -125,9 +134,11 @@ class Maps(NamedTuple):
     def sums(self, moments: Moments) -> Sums:
         k, d = moments.sums.shape
         squares = np.empty((k, d + 1, d + 1))
-        squares[:, :d, :d], squares[:, d, d] = moments.squares, moments.weights
+        squares[:, :d, :d] = moments.squares
+        squares[:, d, d] = moments.weights
         squares[:, d, :d] = squares[:, :d, d] = moments.sums
-        products, uncertainty = self.to_u.mT @ squares @ self.to_u, self.uncertainty * moments.weights[:, None, None]
+        products = self.to_u.mT @ squares @ self.to_u
+        uncertainty = self.uncertainty * moments.weights[:, None, None]
         residuals = self.to_residuals.mT @ squares
         return Sums(
             products[:, None],

@@ -15,7 +15,8 @@ class Censoring:
     def __init__(self, rows: Rows, means: Array, variances: Array) -> None:
         self.cells = cells = IntervalCells.of(rows)
         self.n_rows, self.d = rows.values.shape
-        self.means, self.sds = means[:, cells.column_of_kind], np.sqrt(variances[:, cells.column_of_kind])
+        self.means = means[:, cells.column_of_kind]
+        self.sds = np.sqrt(variances[:, cells.column_of_kind])
         self.ends = (cells.lower - self.means) / self.sds, (cells.upper - self.means) / self.sds
 
     def log_probabilities(self) -> Array:
@@ -24,7 +25,8 @@ class Censoring:
         return np.array([np.bincount(self.cells.rows, own, self.n_rows) for own in of_cells])
 
     def extra_moments(self, shares: Array) -> tuple[Array, Array]:
-        counts, (mean, square) = self.cells.counts(shares), tails.normal_moments_between(*self.ends)
+        counts = self.cells.counts(shares)
+        mean, square = tails.normal_moments_between(*self.ends)
         return self.cells.by_column(counts * self.sds * mean, self.d), self.cells.by_column(
             counts * self.sds**2 * (square - 1), self.d
         )
@@ -44,6 +46,8 @@ class Censoring:
 
     def tilt(self, values: Array, component: int) -> None:
         """From the log of the mean of exp(x) for a missing cell, to that for the interval."""
-        lower, upper, sds = self.ends[0][component], self.ends[1][component], self.sds[component]
+        lower = self.ends[0][component]
+        upper = self.ends[1][component]
+        sds = self.sds[component]
         change = tails.log_normal_between(lower - sds, upper - sds) - tails.log_normal_between(lower, upper)
         values[self.cells.rows, self.cells.columns] += change[self.cells.kinds]

@@ -20,7 +20,9 @@ class Decomposed(Constraint):
     """Covariances whose volume, shape and axes are each equal (E), varying (V) or the identity (I)."""
 
     def __init__(self, code: str, k: int, d: int) -> None:
-        self.code, self.k, self.d = code, k, d
+        self.code = code
+        self.k = k
+        self.d = d
         self.plain = Positive((k, d)) if code[2] == "I" else PositiveDefinite((k, d, d))
         super().__init__(self.plain.shape)
         self.requirement = self.plain.requirement
@@ -61,7 +63,9 @@ class Decomposed(Constraint):
 
     def chart(self, value: Array) -> Chart:
         """Log-volumes, log-shapes against the last axis, and Cayley's coordinates for a turn of the axes."""
-        d, identity, below = self.d, np.eye(self.d), np.tril_indices(self.d, -1)
+        d = self.d
+        identity = np.eye(self.d)
+        below = np.tril_indices(self.d, -1)
         if self.code[2] == "V":
             axes = np.linalg.eigh(value)[1]
         else:

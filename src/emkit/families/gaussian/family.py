@@ -35,10 +35,13 @@ class Gaussian(Family):
     variance after every M-step, as scikit-learn's reg_covar is; the steps then maximise nothing.
     """
 
-    name, censorable = "gaussian", True
+    name = "gaussian"
+    censorable = True
 
     def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float = 0.0) -> None:
-        self.covariance_type, self.prior, self.ridge = covariance_type, prior, ridge
+        self.covariance_type = covariance_type
+        self.prior = prior
+        self.ridge = ridge
         self.ascends = not ridge
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
@@ -48,7 +51,8 @@ class Gaussian(Family):
         return Gaussian(self.covariance_type, ConjugatePrior.for_rows(given, rows, n_components), self.ridge)
 
     def constraints(self) -> dict[str, Constraint]:
-        k, d = self.n_components, len(self.columns)
+        k = self.n_components
+        d = len(self.columns)
         self.structure = Structure.named(self.covariance_type or "full").simplified(k, d)
         if self.structure.correlated and (censored := [column for column in self.columns if column.censored]):
             raise CannotFitError(
@@ -100,7 +104,8 @@ class Gaussian(Family):
         return {"means": centres[None].repeat(k, 0), "covariances": covariance[None].repeat(k, 0)}
 
     def _densities(self, params: Params) -> kernels.Densities:
-        slopes, variances = _NO_SLOPES, params["covariances"]
+        slopes = _NO_SLOPES
+        variances = params["covariances"]
         if variances.ndim == 3:
             slopes, variances, _ = factorize(variances, self._no_floors)
         peaks = (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / -2
@@ -184,7 +189,8 @@ class Gaussian(Family):
             counts = np.einsum("ci->c", weights)
         if rows.upper is not None:
             extra_sums, extra_squares = self._censoring(params, rows).extra_moments(shares)
-            sums, squares = sums + extra_sums, squares + extra_squares
+            sums = sums + extra_sums
+            squares = squares + extra_squares
         return Moments(means, counts, sums, squares, counts if weights is shares else np.einsum("ci->c", shares))
 
     def hides_more(self, rows: Rows) -> bool:
@@ -219,7 +225,8 @@ class Gaussian(Family):
         return params["means"][component] + deviations, variances
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
-        values, noise = rows.exact().numbers, np.zeros(1)
+        values = rows.exact().numbers
+        noise = np.zeros(1)
         if rng is not None:  # Noise, less its own regression on the observed cells, has the conditional covariance.
             noise = (
                 self.sample(params, len(rows) * (np.arange(self.n_components) == component), rng)
@@ -246,14 +253,16 @@ class Gaussian(Family):
             yield column.name, "mean", params["means"][:, j]
             yield column.name, "sd", np.sqrt(diagonals(params["covariances"])[:, j])
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
         """The Fisher metric, so that acceleration and stopping are the same under any linear map of the data."""
         covariances = params["covariances"]
         if covariances.ndim == 2:
-            per_mean, per_variance = importance[:, None] / np.sqrt(covariances), importance[:, None] / covariances
+            per_mean = importance[:, None] / np.sqrt(covariances)
+            per_variance = importance[:, None] / covariances
             return {"means": per_mean.__mul__, "covariances": (per_variance * 0.5**0.5).__mul__}
         whitening = np.linalg.inv(self.roots(params))
-        weighted, transposed = whitening * each(importance, whitening), whitening.mT * 0.5**0.5
+        weighted = whitening * each(importance, whitening)
+        transposed = whitening.mT * 0.5**0.5
         return {
             "means": lambda change: weighted @ change[:, :, None],
             "covariances": lambda change: weighted @ change @ transposed,

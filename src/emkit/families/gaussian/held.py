@@ -12,7 +12,8 @@ def held_means(observed: Array, covariances: Array, fixed: Array) -> Array:
     means = np.where(held, fixed, observed)
     if covariances.ndim == 3:
         for c in np.flatnonzero(held.any(1) & ~held.all(1)):
-            h, covariance = held[c], covariances[c]
+            h = held[c]
+            covariance = covariances[c]
             means[c, ~h] += covariance[~h][:, h] @ np.linalg.solve(covariance[h][:, h], (fixed - observed)[c, h])
     return means
 
@@ -46,7 +47,8 @@ def _by_scoring(observed: Array, covariance: Array, free: Array) -> Array:
         information = precision[a][:, a] * precision[b][:, b] + precision[a][:, b] * precision[b][:, a]
         half = np.zeros_like(covariance)
         half[a, b] = np.linalg.solve(information, (precision @ ((observed - covariance) / units) @ precision)[a, b])
-        step, limit = (half + half.T) * units, loss(covariance) + 1e-14
+        step = (half + half.T) * units
+        limit = loss(covariance) + 1e-14
         while loss(covariance + step) > limit:
             step /= 2
         covariance = covariance + step

@@ -20,7 +20,8 @@ def mean_and_covariance(rows: Rows) -> tuple[Array, Array]:
     """On which default priors are scaled."""
     points = rows.points
     if rows.gaps:  # Only a scale is wanted, so a gap can stand at its column's mean.
-        gaps, weights = np.isnan(points), rows.weight_of_each
+        gaps = np.isnan(points)
+        weights = rows.weight_of_each
         points = np.where(gaps, weights @ np.where(gaps, 0, points) / (weights @ ~gaps), points)
     mean = np.average(points, axis=0, weights=rows.weights)[None]
     squares = weighted_moments(points, rows.weight_of_each[None], mean, correlated=True)[2][0]
@@ -64,7 +65,8 @@ class ConjugatePrior:
         offset = self.mean - centres
         scale = self.scale if like.ndim == 3 else self.scale.diagonal()
         squares = scale + self.shrinkage * outer(offset, offset, like)
-        weights, counts = np.full(len(centres), self.shrinkage), np.full(len(centres), self.dof + len(self.mean) + 2)
+        weights = np.full(len(centres), self.shrinkage)
+        counts = np.full(len(centres), self.dof + len(self.mean) + 2)
         return Moments(centres, weights, self.shrinkage * offset, squares, counts)
 
     @cached_property
@@ -78,10 +80,9 @@ class ConjugatePrior:
     def log_density(self, means: Array, covariances: Array) -> float:
         *_, squares, counts = self.as_moments(means, covariances)
         if covariances.ndim == 2:
-            log_volumes, distances = np.log(covariances), squares / covariances
+            log_volumes = np.log(covariances)
+            distances = squares / covariances
         else:
-            log_volumes, distances = (
-                np.linalg.slogdet(covariances)[1],
-                diagonals(np.linalg.solve(covariances, squares)),
-            )
+            log_volumes = np.linalg.slogdet(covariances)[1]
+            distances = diagonals(np.linalg.solve(covariances, squares))
         return float(len(means) * self._log_constant - (counts[0] * log_volumes.sum() + distances.sum()) / 2)

@@ -36,7 +36,8 @@ class Redundancy:
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any], n_kept: int) -> "Redundancy":
-        kept, dropped = np.array(saved["kept"], int).reshape(n_kept), np.array(saved["dropped"], int).ravel()
+        kept = np.array(saved["kept"], int).reshape(n_kept)
+        dropped = np.array(saved["dropped"], int).ravel()
         if sorted([*kept, *dropped]) != list(range(n_kept + len(dropped))) or (np.diff(kept) < 0).any():
             raise ValueError("the kept and dropped columns do not add up")
         offsets, loadings = (np.array(saved[name], float) for name in ("offsets", "loadings"))
@@ -51,14 +52,16 @@ class Redundancy:
         if not len(self.dropped):
             return values
         restored = np.empty((len(values), self.n_columns))
-        restored[:, self.kept], restored[:, self.dropped] = values, self.offsets + values @ self.loadings.T
+        restored[:, self.kept] = values
+        restored[:, self.dropped] = self.offsets + values @ self.loadings.T
         return restored
 
     def restore_covariances(self, covariances: Array) -> Array:
         if not len(self.dropped):
             return matrices(covariances)
         mapping = np.empty((self.n_columns, len(self.kept)))
-        mapping[self.kept], mapping[self.dropped] = np.eye(len(self.kept)), self.loadings
+        mapping[self.kept] = np.eye(len(self.kept))
+        mapping[self.dropped] = self.loadings
         return mapping @ matrices(covariances) @ mapping.T
 
     def placed(self, values: Array, fill: float) -> Array:
@@ -131,7 +134,8 @@ def _holds_in_every_row(rows: Rows, j: int, offset: float, loadings: Array, spre
     used = np.flatnonzero(loadings)
 
     def n_exceptions(batch: Rows, _: slice) -> int:
-        values, own = batch.numbers[:, used], batch.numbers[:, j]
+        values = batch.numbers[:, used]
+        own = batch.numbers[:, j]
         slack = 1e-5 * spreads[j] + max(precision, 1e-13) * (np.abs(values) @ np.abs(loadings[used]) + np.abs(own))
         return int(np.sum((np.abs(offset + values @ loadings[used] - own) > slack) & (batch.weight_of_each > 0)))
 

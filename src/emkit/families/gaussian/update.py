@@ -27,7 +27,8 @@ def updated(
     means = moments.centres + shift
     observed = moments.squares / each(weights, previous) - outer(shift, shift, previous)
     if (fixed := constraints["means"].fixed) is not None:
-        averages, means = means, held_means(means, previous, fixed)
+        averages = means
+        means = held_means(means, previous, fixed)
         observed += outer(means - averages, means - averages, previous)
     counts = weights
     if moments.counts is not moments.weights:

@@ -77,8 +77,10 @@ class LocationScale(Regression):
         censored = np.flatnonzero(upper > lower)
         if self.logarithmic:  # Of these families only the exponential allows a zero.
             with np.errstate(divide="ignore"):
-                lower, upper = np.log(np.maximum(lower, (lower == upper) * 1e-300)), np.log(upper)
-        values, ends = lower - self.origin, (end[censored] - self.origin for end in (lower, upper))
+                lower = np.log(np.maximum(lower, (lower == upper) * 1e-300))
+                upper = np.log(upper)
+        values = lower - self.origin
+        ends = (end[censored] - self.origin for end in (lower, upper))
         values[censored] = 0
         return _Cells(values, -lower if self.logarithmic else 0.0, censored, *ends)
 
@@ -106,7 +108,8 @@ class LocationScale(Regression):
 
     def _of_intervals(self, ends: Sequence[Array], *shape: Any) -> list[Array]:
         """The same five derivatives for the log of a probability, in the location over the scale and in its log."""
-        log_probability, sums = self.errors.log_between(ends[0], ends[1], *shape), np.zeros((5, *ends[0].shape))
+        log_probability = self.errors.log_between(ends[0], ends[1], *shape)
+        sums = np.zeros((5, *ends[0].shape))
         for sign, end in zip((1, -1), ends, strict=True):
             z = np.where(np.isinf(end), 0, end)
             ratio = sign * np.isfinite(end) * np.exp(np.minimum(self.errors.log_pdf(z, *shape) - log_probability, 100))
@@ -122,8 +125,8 @@ class LocationScale(Regression):
         stepped = super().maximize(params, stats)
         return stepped | {"scales": np.maximum(stepped["scales"], np.minimum(self.least_scale, params["scales"]))}
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
-        return super().rulers(params, importance * self.unit / params.get("scales", self.unit))
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        return super().step_metric(params, importance * self.unit / params.get("scales", self.unit))
 
     def _unlinked(self, values: Array) -> Array:
         return np.exp(values) if self.logarithmic else values
@@ -146,7 +149,9 @@ class LocationScale(Regression):
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
         constraint: Any = self.parameters["scales"]
-        scales, step, judged = params["scales"], self.response.step, constraint.free
+        scales = params["scales"]
+        step = self.response.step
+        judged = constraint.free
         for c in np.flatnonzero(judged & (scales < 100 * self.least_scale)):
             return int(c), f"fits its {count_rows()[c]:.0f} rows exactly"
         # Rounding alone leaves residuals of 0.29 steps.
@@ -182,15 +187,21 @@ class GaussianRegression(LocationScale):
         """The general sums, with a third of the work."""
         if not rows.complete:
             return super().statistics(params, rows, shares)
-        eta, Z = self.arguments(params, rows, self.origin)[0], self.predictors.of(rows)
+        eta = self.arguments(params, rows, self.origin)[0]
+        Z = self.predictors.of(rows)
         residuals = np.subtract(self._cells(rows).values, eta, out=eta)
-        weighted, counts = shares * residuals, np.add.reduce(shares, axis=1)
+        weighted = shares * residuals
+        counts = np.add.reduce(shares, axis=1)
         return self._quadratic(params, counts, weighted @ Z, weighted_grams(Z, shares), np.vecdot(weighted, residuals))
 
     def _quadratic(self, params: Params, counts: Array, products: Array, grams: Array, squares: Array) -> Quadratic:
-        (k, p), precisions = products.shape, params["scales"] ** -2.0
-        slope, curvature, rates = np.empty((k, p + 1)), np.empty((k, p + 1, p + 1)), self.unit * precisions[:, None]
-        slope[:, :p], slope[:, p] = products * rates, squares * precisions
+        k, p = products.shape
+        precisions = params["scales"] ** -2.0
+        slope = np.empty((k, p + 1))
+        curvature = np.empty((k, p + 1, p + 1))
+        rates = self.unit * precisions[:, None]
+        slope[:, :p] = products * rates
+        slope[:, p] = squares * precisions
         curvature[:, :p, :p] = grams * (self.unit * rates[:, None])
         curvature[:, p] = curvature[:, :, p] = 2 * slope
         slope[:, p] -= counts
@@ -199,14 +210,19 @@ class GaussianRegression(LocationScale):
     def maximize(self, params: Params, stats: Quadratic) -> Params:
         if self.takes_newton_steps:
             return super().maximize(params, stats)
-        change, scales, constraint = self.linear.least_squares(stats), stats.origin["scales"], self.parameters["scales"]
-        moved, before, counts = self.linear.standard(change), stats.curvature[:, -1, -1] / 2, stats.mass
+        change = self.linear.least_squares(stats)
+        scales = stats.origin["scales"]
+        constraint = self.parameters["scales"]
+        moved = self.linear.standard(change)
+        before = stats.curvature[:, -1, -1] / 2
+        counts = stats.mass
         explained = np.vecdot(
             moved, 2 * stats.slope[:, :-1] - (stats.curvature[:, :-1, :-1] @ moved[..., None])[..., 0]
         )
         squares = np.maximum(before - explained, 1e-12 * before) * scales**2  # The difference has no more digits.
         if getattr(constraint, "axes", ()):
-            squares, counts = squares.sum(), counts.sum()
+            squares = squares.sum()
+            counts = counts.sum()
         scales = np.where(counts > 1e-250, np.sqrt(squares / (counts + 1e-300)), scales)
         scales = np.maximum(scales, self.least_scale)
         return {
@@ -220,7 +236,8 @@ class LognormalRegression(GaussianRegression):
 
 
 class StudentRegression(LocationScale):
-    errors, shape_parameter = errors.Student(), "df"
+    errors = errors.Student()
+    shape_parameter = "df"
 
     def other_constraints(self) -> dict[str, Constraint]:
         df = "shared" if "df" in self.asked.shared else vars(self.plain)["df"]
@@ -236,7 +253,8 @@ class StudentRegression(LocationScale):
 class WeibullRegression(LocationScale):
     """Its shape is one over `scales`."""
 
-    errors, logarithmic = errors.LogExponential(), True
+    errors = errors.LogExponential()
+    logarithmic = True
 
 
 class ExponentialRegression(WeibullRegression):

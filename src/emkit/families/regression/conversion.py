@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from emkit.data.design import Predictors
+from emkit.data.formulas import Predictors
 from emkit.errors import InputError
 from emkit.families.counts import Binomial
 from emkit.families.family import Family

@@ -64,7 +64,8 @@ class NegativeBinomialRegression(Regression):
     """With variance mean + mean² / size. A size at its ceiling is the Poisson."""
 
     shape_parameter = "sizes"
-    typical_eta, mean = PoissonRegression.typical_eta, PoissonRegression.mean
+    typical_eta = PoissonRegression.typical_eta
+    mean = PoissonRegression.mean
 
     def other_constraints(self) -> dict[str, Constraint]:
         return {"sizes": self.positive("sizes", counts.LARGEST_SIZE)}
@@ -82,7 +83,8 @@ class NegativeBinomialRegression(Regression):
         return ways.take(which, axis=1) + y * eta - (y + sizes) * np.log1p(_rates(eta) / sizes)
 
     def derivatives(self, eta: Array, rows: Rows, sizes: Array) -> Derivatives:
-        y, means = _counts(rows), _rates(eta)
+        y = _counts(rows)
+        means = _rates(eta)
         damping = sizes / (sizes + means)
         return [(y - means) * damping], [[(1 + y / sizes) * means * damping**2]]
 
@@ -94,8 +96,8 @@ class NegativeBinomialRegression(Regression):
 
 
 class _OfOdds(Regression):
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
-        return self.linear.ruler_of_odds(params, importance)
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        return self.linear.metric_of_odds(params, importance)
 
 
 class BinomialRegression(_OfOdds):
@@ -105,7 +107,8 @@ class BinomialRegression(_OfOdds):
         return np.array(self.columns[0].trials) if rows.trials is None else np.nan_to_num(rows.trials[:, 0])
 
     def _log_ways(self, rows: Rows) -> Array:
-        y, trials = _counts(rows), self._trials(rows)
+        y = _counts(rows)
+        trials = self._trials(rows)
         return counts.log_factorial(trials) - counts.log_factorial(y) - counts.log_factorial(trials - y)
 
     def log_pdf(self, eta: Array, rows: Rows) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.design import Predictors
+from emkit.data.formulas import Predictors
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.family import Expectation, Family
@@ -37,9 +37,14 @@ class Regression(Family):
     """The last of the other parameters, if `derivatives` leaves it to be differenced."""
 
     def __init__(self, plain: Family, predictors: Predictors, asked: Restrictions) -> None:
-        self.plain, self.predictors, self.asked = plain, predictors, asked
-        self.name, self.support = plain.name, plain.support
-        self.continuous, self.categorical, self.censorable = plain.continuous, plain.categorical, plain.censorable
+        self.plain = plain
+        self.predictors = predictors
+        self.asked = asked
+        self.name = plain.name
+        self.support = plain.support
+        self.continuous = plain.continuous
+        self.categorical = plain.categorical
+        self.censorable = plain.censorable
 
     @abstractmethod
     def log_pdf(self, eta: Array, rows: Rows, *args: Any, **others: Any) -> Array: ...
@@ -131,14 +136,16 @@ class Regression(Family):
         """The rows with some value that is allowed in each gap, and which rows have none."""
 
         def filled(rows: Rows) -> tuple[Rows, Array]:
-            gaps, value = np.isnan(rows.numbers), float(self.continuous)
+            gaps = np.isnan(rows.numbers)
+            value = float(self.continuous)
             upper = None if rows.upper is None else np.where(gaps, value, rows.upper)
             return rows.with_cells(np.where(gaps, value, rows.numbers), upper, gaps=False), ~gaps[:, 0]
 
         return rows.derived("filled", filled) if rows.gaps else (rows, None)
 
     def log_density(self, params: Params, rows: Rows) -> Array:
-        (eta, others), (filled, known) = self.arguments(params, rows, self.origin), self._observed(rows)
+        eta, others = self.arguments(params, rows, self.origin)
+        filled, known = self._observed(rows)
         with np.errstate(all="ignore"):
             densities = self.log_pdf(eta, filled, **others)
         return densities if known is None else np.where(known, densities, 0)
@@ -156,15 +163,19 @@ class Regression(Family):
         return [*slopes, (ahead - behind) / (2 * _NUDGE)], [*bends, last]
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Quadratic:
-        (eta, others), (filled, known) = self.arguments(params, rows, self.origin), self._observed(rows)
+        eta, others = self.arguments(params, rows, self.origin)
+        filled, known = self._observed(rows)
         Z = self.predictors.of(rows)
         shares = shares if known is None else shares * known
         with np.errstate(all="ignore"):
             slopes, bends = self._all_derivatives(eta, filled, others)
-        k, p = len(shares), Z.shape[1]
-        slope, curvature = np.empty((k, p + len(others))), np.empty((k, p + len(others), p + len(others)))
+        k = len(shares)
+        p = Z.shape[1]
+        slope = np.empty((k, p + len(others)))
+        curvature = np.empty((k, p + len(others), p + len(others)))
         weights = shares * bends[0][0]
-        slope[:, :p], curvature[:, :p, :p] = (shares * slopes[0]) @ Z, kernels.weighted_grams(Z, weights)
+        slope[:, :p] = (shares * slopes[0]) @ Z
+        curvature[:, :p, :p] = kernels.weighted_grams(Z, weights)
         for a in range(1, len(slopes)):
             slope[:, p + a - 1] = np.vecdot(shares, slopes[a])
             curvature[:, p + a - 1, :p] = curvature[:, :p, p + a - 1] = (shares * bends[a][0]) @ Z
@@ -187,8 +198,11 @@ class Regression(Family):
         lines = coefficients @ self.predictors.to_standard.T
 
         def prepared(batch: Rows) -> tuple[Array, Array, float]:
-            columns, (values, rest) = np.empty((2, len(batch))), responses(batch)
-            columns[0], columns[1], rest = values, self.predictors.offsets(batch), np.broadcast_to(rest, len(batch))
+            columns = np.empty((2, len(batch)))
+            values, rest = responses(batch)
+            columns[0] = values
+            columns[1] = self.predictors.offsets(batch)
+            rest = np.broadcast_to(rest, len(batch))
             return columns.T, rest, float(rest.sum())
 
         def expect(batch: Rows) -> tuple[float, Array, Quadratic]:
@@ -217,8 +231,8 @@ class Regression(Family):
     def prior_gradient(self, params: Params) -> Params:
         return self.linear.prior_gradient(params)
 
-    def rulers(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
-        return self.linear.ruler(importance)
+    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+        return self.linear.metric(importance)
 
     def escapes(self, params: Params, stats: Quadratic) -> Iterator[Escape]:
         return self.linear.escapes(stats, self._neutral())
@@ -228,14 +242,17 @@ class Regression(Family):
 
     def other_features(self, rows: Rows) -> list[Array]:
         """The rows' scores under one line for all, which point to their own lines, and then the residuals alone."""
-        Z, responses = self.predictors.of(rows), self.plain.features(rows)[:, :3]
+        Z = self.predictors.of(rows)
+        responses = self.plain.features(rows)[:, :3]
         responses = responses - responses.mean(axis=0) * self.predictors.intercept
         residuals = responses - Z @ np.linalg.lstsq(Z.T @ Z, Z.T @ responses, rcond=1e-10)[0]
         return [(residuals[:, :, None] * Z[:, None, :_MOST_FEATURED]).reshape(len(Z), -1), residuals]
 
     def affinity(self, params: Params, reference: Params) -> Array:
-        ruler = self.rulers(reference, np.ones(self.n_components))["coefficients"]
-        gaps = np.array([np.sum(ruler(own - reference["coefficients"]) ** 2, axis=1) for own in params["coefficients"]])
+        metric = self.step_metric(reference, np.ones(self.n_components))["coefficients"]
+        gaps = np.array(
+            [np.sum(metric(own - reference["coefficients"]) ** 2, axis=1) for own in params["coefficients"]]
+        )
         return -gaps.T - sum(np.log(params[name] / reference[name][:, None]) ** 2 for name in self.linear.others[:1])
 
     def expected(self, params: Params, rows: Rows) -> Array:

@@ -22,8 +22,10 @@ class InflatedRegression(Composite):
     continuous = False
 
     def __init__(self, counts: Regression, zeros: BinomialRegression) -> None:
-        self.counts, self.zeros = counts, zeros
-        self.name, self.support = f"zero_inflated_{counts.name}", counts.support
+        self.counts = counts
+        self.zeros = zeros
+        self.name = f"zero_inflated_{counts.name}"
+        self.support = counts.support
 
     def make_parts(self) -> list[Family]:
         return [part.bound(self.n_components, self.columns) for part in (self.counts, self.zeros)]
@@ -39,8 +41,10 @@ class InflatedRegression(Composite):
 
     def _branches(self, params: Params, rows: Rows) -> tuple[Array, Array, Array]:
         """The log-density, the log-odds of an extra zero, and for the zeros its probability given the count."""
-        log_odds, zero = self._log_odds(params, rows), np.flatnonzero(rows.numbers[:, 0] == 0)
-        densities, extra = self.parts[0].log_density(self.inner(0, params), rows), np.zeros(log_odds.shape)
+        log_odds = self._log_odds(params, rows)
+        zero = np.flatnonzero(rows.numbers[:, 0] == 0)
+        densities = self.parts[0].log_density(self.inner(0, params), rows)
+        extra = np.zeros(log_odds.shape)
         densities[:, zero] = np.logaddexp(densities[:, zero], log_odds[:, zero])
         extra[:, zero] = np.exp(log_odds[:, zero] - densities[:, zero])
         densities -= np.logaddexp(0, log_odds) * ~np.isnan(rows.numbers[:, 0])
@@ -50,7 +54,8 @@ class InflatedRegression(Composite):
         return self._branches(params, rows)[0]
 
     def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        (_, log_odds, extra), Z = self._branches(params, rows), self.parts[1].predictors.of(rows)
+        _, log_odds, extra = self._branches(params, rows)
+        Z = self.parts[1].predictors.of(rows)
         shares = shares * ~np.isnan(rows.numbers[:, 0])
         (slopes,), ((bends,),) = logistic_derivatives(log_odds, shares * extra, shares)
         of_zeros = Quadratic(self.inner(1, params), slopes @ Z, weighted_grams(Z, bends), bends.sum(axis=1))

@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.design import Predictors
+from emkit.data.formulas import Predictors
 from emkit.errors import CannotFitError
 from emkit.kernels.newton import newton_steps
 from emkit.parameters import Coefficients, Constraint, Escape, Shared
@@ -66,7 +66,10 @@ class Linear:
         self, constraints: Mapping[str, Constraint], predictors: Predictors, ridge: float, unit: float = 1.0
     ) -> None:
         self.name, *self.others = constraints
-        self.constraints, self.predictors, self.ridge, self.unit = constraints, predictors, ridge, unit
+        self.constraints = constraints
+        self.predictors = predictors
+        self.ridge = ridge
+        self.unit = unit
         self.coefficients = cast(Coefficients, constraints[self.name])
         self.to_standard = self.coefficients.to_standard
         self.size = len(self.to_standard)
@@ -115,7 +118,9 @@ class Linear:
     def _with_prior(self, q: Quadratic) -> tuple[Array, Array]:
         if not self.ridge:
             return q.slope, q.curvature
-        slope, curvature, own = q.slope.copy(), q.curvature.copy(), slice(self.size)
+        slope = q.slope.copy()
+        curvature = q.curvature.copy()
+        own = slice(self.size)
         slope[:, own] += self._blocks(self.prior_gradient(q.origin)[self.name]) @ self._from_standard
         curvature[:, own, own] += self._from_standard.T @ self._precision @ self._from_standard
         return slope, curvature
@@ -128,17 +133,20 @@ class Linear:
 
     def least_squares(self, q: Quadratic) -> Array:
         """The change in the coefficients alone that maximises a Q that is quadratic in them."""
-        (slope, curvature), own = self._with_prior(q), slice(self.size)
+        slope, curvature = self._with_prior(q)
+        own = slice(self.size)
         return self._step(self.coefficients.directions, slope[:, own], curvature[:, own, own], q.mass + np.inf)
 
     def stepped(self, q: Quadratic) -> Params:
-        origin, (slope, curvature) = q.origin, self._with_prior(q)
+        origin = q.origin
+        slope, curvature = self._with_prior(q)
         for a, name in enumerate(self.others, self.size):
             constraint = self.constraints[name]
             pull = slope[:, a].sum() if isinstance(constraint, Shared) and constraint.axes else slope[:, a]
             if (stuck := (origin[name] >= _ceiling(constraint)) & (pull > 0)).any():
                 moving = ~np.outer(stuck, np.arange(slope.shape[1]) == a)
-                slope, curvature = slope * moving, curvature * moving[:, None] * moving[..., None]
+                slope = slope * moving
+                curvature = curvature * moving[:, None] * moving[..., None]
         change = self._step(self._directions, slope, curvature, (np.abs(q.mass) + self.ridge) * _LONGEST_MOVE**2 / 2)
         if self.others:
             longest = np.abs(change[:, self.size :]).max(axis=None if self._directions.joined else 1, keepdims=True)
@@ -167,16 +175,17 @@ class Linear:
             name: slope[:, a] / params[name] for a, name in enumerate(self.others, self.size)
         }
 
-    def ruler(self, per_block: Array) -> dict[str, Callable[[Array], Array]]:
+    def metric(self, per_block: Array) -> dict[str, Callable[[Array], Array]]:
         return {self.name: lambda change: self.standard(change) * per_block[:, None]}
 
-    def ruler_of_odds(self, params: Params, importance: Array | float = 1.0) -> dict[str, Callable[[Array], Array]]:
+    def metric_of_odds(self, params: Params, importance: Array | float = 1.0) -> dict[str, Callable[[Array], Array]]:
         """The steeper the odds are, the fewer rows feel a change in them."""
-        return self.ruler(importance / (2 + np.linalg.norm(self.standard(params[self.name]), axis=1)))
+        return self.metric(importance / (2 + np.linalg.norm(self.standard(params[self.name]), axis=1)))
 
     def escapes(self, q: Quadratic, neutral: Array | float = 0.0) -> Iterator[Escape]:
         """Ways along which the coefficients have come far from `neutral`, and Q hardly bends."""
-        directions, own = self.coefficients.directions, slice(self.size)
+        directions = self.coefficients.directions
+        own = slice(self.size)
         curvature = self._with_prior(q)[1][:, own, own]
         places, curvatures = directions.reduced(self.standard(q.origin[self.name] - neutral), curvature)
         sizes = np.tile(np.abs(self.predictors.root).max(axis=0), directions.live.shape[1] // len(self.predictors))
@@ -190,7 +199,8 @@ class Linear:
             for count in sorted({len(flat), len(flat) // 2, int(np.sum(certainty < 1e-2)), len(flat[:1])} - {0})[::-1]:
                 ways = directions.raw[block][:, live] @ axes[:, flat[:count]]
                 change, involved = np.zeros((2, *directions.live.shape))
-                change[block], involved[block] = ways @ distances[flat[:count]], np.abs(ways).max(axis=1) * sizes
+                change[block] = ways @ distances[flat[:count]]
+                involved[block] = np.abs(ways).max(axis=1) * sizes
                 shape = self.coefficients.shape
                 plateau = certainty[flat[count - 1]] < 1e-4
                 yield Escape(self.name, change.reshape(shape), involved.reshape(shape) > 1e-3 * self.unit, plateau)

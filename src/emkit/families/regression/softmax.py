@@ -30,8 +30,10 @@ def _pairs(n: int) -> tuple[Array, Array, Array]:
 
 def quadratic(origin: Params, Z: Array, log_chances: Array, counts: Array) -> Quadratic:
     """`log_chances` and `counts` are blocks x alternatives x rows."""
-    (n_blocks, n, n_rows), p = counts.shape, Z.shape[1]
-    probabilities, (a, b, members) = chances(log_chances), _pairs(n)
+    n_blocks, n, n_rows = counts.shape
+    p = Z.shape[1]
+    probabilities = chances(log_chances)
+    a, b, members = _pairs(n)
     expected = np.add.reduce(counts, axis=1, keepdims=True) * probabilities
     slope = ((counts - expected).reshape(-1, n_rows) @ Z).reshape(n_blocks, -1)
     # As a sum over the pairs, the curvature has no 1 - p in which to lose its digits.

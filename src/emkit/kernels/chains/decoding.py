@@ -37,7 +37,8 @@ def decode(
     densities: Array, notes: Array, log_initial: Array, log_into: Array, n_rounds: int
 ) -> tuple[Array, Array, Array, bool]:
     """The path (strands x steps), the scores and the last states that entered each strand, and whether they settled."""
-    k, n_steps = len(log_initial), len(notes)
+    k = len(log_initial)
+    n_steps = len(notes)
     outputs = np.empty((STRANDS, n_steps), np.int64), np.empty((k, STRANDS)), np.empty((1, STRANDS))
     return *outputs, _decode(densities, notes, log_initial, log_into, n_rounds, *outputs, *_scratch(n_steps, k))
 
@@ -57,12 +58,15 @@ def _advance(
     k = len(log_initial)
     for t in range(first, len(notes)):
         for s in range(0, STRANDS, ROWS):
-            going_on, top = 1.0 - rows_at(notes, (t, RESTART, s)), in_every_row(-1e300)
+            going_on = 1.0 - rows_at(notes, (t, RESTART, s))
+            top = in_every_row(-1e300)
             for j in range(k):
-                best, source = in_every_row(-np.inf), in_every_row(0.0)
+                best = in_every_row(-np.inf)
+                source = in_every_row(0.0)
                 for i in range(k):
                     score = rows_at(scores, (i, s)) + going_on * log_into[j, i]
-                    source, best = if_greater(score, best, i, source), if_greater(score, best, score, best)
+                    source = if_greater(score, best, i, source)
+                    best = if_greater(score, best, score, best)
                 best = if_greater(going_on, 0.0, best, log_initial[j]) + rows_at(relative, (t, j, s))
                 store(sources, (t, j, s), source)
                 store(new, (j, s), best)
@@ -88,7 +92,8 @@ def _decode(
     densities: Array, notes: Array, log_initial: Array, log_into: Array, n_rounds: int, path: Array,
     entering: Array, last_states: Array, relative: Array, sources: Array, best: Array, scores: Array, new: Array,
 ) -> bool:  # fmt: skip
-    n_steps, states = len(notes), new[:1]
+    n_steps = len(notes)
+    states = new[:1]
     for t in range(n_steps):
         load_relative(densities, notes, t, relative, best)
     fill(entering, 0.0)
@@ -105,7 +110,8 @@ def _decode(
         for t in range((n_steps if done else min(_RUN_UP, n_steps)) - 1, -1, -1):
             for s in range(np.uintp(STRANDS)):
                 state = np.uintp(states[0, s])
-                path[s, np.uintp(t)], states[0, s] = state, sources[np.uintp(t), state, s]
+                path[s, np.uintp(t)] = state
+                states[0, s] = sources[np.uintp(t), state, s]
         if hand_on(states, last_states, -1, 0.0, 0.0) and done:
             break
     return True

@@ -26,8 +26,10 @@ from emkit.kernels.elementary import exp, log
 from emkit.kernels.tiles import aligned, per_thread
 from emkit.kernels.vectors import LANES, ROWS, if_greater, in_every_lane, in_every_row, lanes_at, rows_at, store, total
 
-_FLOOR, _MARGIN = 1e-140, 1e-110
-AGREEMENT, _CHECK_EVERY = 3e-13, 8
+_FLOOR = 1e-140
+_MARGIN = 1e-110
+AGREEMENT = 3e-13
+_CHECK_EVERY = 8
 
 
 @per_thread
@@ -45,9 +47,13 @@ def smooth(
     That is NaN if the strands did not settle, and minus infinity if the floor may have mattered.
     The thread's next call overwrites the smoothed probabilities.
     """
-    k, n_steps = len(initial), len(notes)
-    (shares, *scratch), predictive = _scratch(n_steps, k), np.empty((n_steps, STRANDS))
-    moves, firsts, entering = np.zeros((k, k)), np.zeros(k), np.empty((2, k, STRANDS))
+    k = len(initial)
+    n_steps = len(notes)
+    shares, *scratch = _scratch(n_steps, k)
+    predictive = np.empty((n_steps, STRANDS))
+    moves = np.zeros((k, k))
+    firsts = np.zeros(k)
+    entering = np.empty((2, k, STRANDS))
     chain = initial, matrix, np.ascontiguousarray(matrix.T)
     outputs = shares, predictive, moves, firsts, entering
     return *outputs, _smooth(densities, notes, *chain, n_rounds, least_share, *outputs, *scratch)
@@ -58,12 +64,16 @@ def _multiply(matrix: Array, messages: Array, s: int, result: Array) -> None:
     """result = matrix @ messages for ROWS strands: four lines at a time, of which the last may repeat."""
     last = len(matrix) - 1
     for j0 in range(0, last + 1, 4):
-        j1, j2, j3 = min(j0 + 1, last), min(j0 + 2, last), min(j0 + 3, last)
+        j1 = min(j0 + 1, last)
+        j2 = min(j0 + 2, last)
+        j3 = min(j0 + 3, last)
         m0 = m1 = m2 = m3 = in_every_row(0.0)
         for i in range(last + 1):
             message = rows_at(messages, (i, s))
-            m0, m1 = m0 + matrix[j0, i] * message, m1 + matrix[j1, i] * message
-            m2, m3 = m2 + matrix[j2, i] * message, m3 + matrix[j3, i] * message
+            m0 = m0 + matrix[j0, i] * message
+            m1 = m1 + matrix[j1, i] * message
+            m2 = m2 + matrix[j2, i] * message
+            m3 = m3 + matrix[j3, i] * message
         store(result, (j0, s), m0)
         store(result, (j1, s), m1)
         store(result, (j2, s), m2)
@@ -87,7 +97,8 @@ def _agree(new: Array, old: Array) -> bool:
     excess = in_every_row(0.0)
     for c in range(len(new)):
         for s in range(0, STRANDS, ROWS):
-            a, b = rows_at(new, (c, s)), rows_at(old, (c, s))
+            a = rows_at(new, (c, s))
+            b = rows_at(old, (c, s))
             excess += if_greater(a, b * (1 + AGREEMENT), 1.0, if_greater(b, a * (1 + AGREEMENT), 1.0, 0.0))
     return total(excess) == 0
 
@@ -185,7 +196,8 @@ def _smooth(
     shares: Array, predictive: Array, moves: Array, firsts: Array, entering: Array,
     likelihoods: Array, predicted: Array, evidence: Array, best: Array, masses: Array, message: Array, old: Array,
 ) -> float:  # fmt: skip
-    n_steps, k = len(notes), len(initial)
+    n_steps = len(notes)
+    k = len(initial)
     for t in range(n_steps):
         load_relative(densities, notes, t, likelihoods, best)
         for c in range(k):
@@ -207,18 +219,18 @@ def _smooth(
             if done == n_rounds:
                 return np.nan
 
-    log_likelihood, unsafe = in_every_row(0.0), in_every_row(0.0)
+    log_likelihood = in_every_row(0.0)
+    unsafe = in_every_row(0.0)
     for t in range(n_steps):
         for s in range(0, STRANDS, ROWS):
-            weight, restart, overlap = (
-                rows_at(notes, (t, WEIGHT, s)),
-                rows_at(notes, (t, RESTART, s)),
-                in_every_row(0.0),
-            )
+            weight = rows_at(notes, (t, WEIGHT, s))
+            restart = rows_at(notes, (t, RESTART, s))
+            overlap = in_every_row(0.0)
             for c in range(k):
                 overlap += rows_at(predicted, (t, c, s)) * rows_at(evidence, (t, c, s))
             unsafe += if_greater(overlap * rows_at(masses, (t, s)), _MARGIN, 0.0, if_greater(weight, 0.0, 1.0, 0.0))
-            per_overlap, any_restart = 1.0 / overlap, total(restart * weight) > 0
+            per_overlap = 1.0 / overlap
+            any_restart = total(restart * weight) > 0
             for c in range(k):
                 scaled = rows_at(evidence, (t, c, s)) * per_overlap
                 share = rows_at(predicted, (t, c, s)) * scaled

@@ -1,6 +1,6 @@
 """One step after another, with each state's message kept as a logarithm, so that no path is ever lost.
 
-`densities` is steps x states, and `restarts` marks the first step of each sequence.
+`densities` is steps x states, and `sequence_starts` marks the first step of each sequence.
 """
 
 import math
@@ -11,7 +11,8 @@ from emkit.arrays import Array
 from emkit.kernels.compiler import flag, integer, kernel, part, reads, writes
 
 _SAFE = 1e-200  # A sum this large has lost nothing that matters to underflow.
-_DENSITIES, _RESTARTS = reads(2, strided=True), reads(1, flag)
+_DENSITIES = reads(2, strided=True)
+_RESTARTS = reads(1, flag)
 
 
 @part
@@ -34,7 +35,8 @@ def _push(matrix: Array, log_matrix: Array, logs: Array, scaled: Array, top: flo
             found += matrix[j, i] * scaled[i]
         largest = top
         if found < _SAFE:
-            found, largest = 0.0, -1e300
+            found = 0.0
+            largest = -1e300
             for i in range(len(logs)):
                 largest = max(largest, log_matrix[j, i] + logs[i])
             for i in range(len(logs)):
@@ -44,7 +46,7 @@ def _push(matrix: Array, log_matrix: Array, logs: Array, scaled: Array, top: flo
 
 @kernel(_DENSITIES, _RESTARTS, reads(1), reads(2), reads(2), writes(2), *[writes(1)] * 3)
 def forward(
-    densities: Array, restarts: Array, log_initial: Array, into: Array, log_into: Array,
+    densities: Array, sequence_starts: Array, log_initial: Array, into: Array, log_into: Array,
     filtered: Array, predictive: Array, predicted: Array, scaled: Array,
 ) -> None:  # fmt: skip
     """Write each step's filtered log-probabilities of the states, and its log-density given the past.
@@ -57,8 +59,9 @@ def forward(
         for j in range(k):
             best = max(best, densities[t, j])
         for j in range(k):  # Less the best first, since a wild outlier's log-density would swallow the rest.
-            filtered[t, j] = (log_initial[j] if restarts[t] else predicted[j]) + (densities[t, j] - best)
-        top, mass = _scale(filtered[t], scaled), 0.0
+            filtered[t, j] = (log_initial[j] if sequence_starts[t] else predicted[j]) + (densities[t, j] - best)
+        top = _scale(filtered[t], scaled)
+        mass = 0.0
         for j in range(k):
             mass += scaled[j]
         log_mass = math.log(mass)
@@ -70,24 +73,25 @@ def forward(
 
 @kernel(_DENSITIES, _RESTARTS, reads(1, strided=True), reads(2), reads(2), writes(2), writes(2), *[writes(1)] * 5)
 def backward(
-    densities: Array, restarts: Array, weights: Array, matrix: Array, log_matrix: Array,
+    densities: Array, sequence_starts: Array, weights: Array, matrix: Array, log_matrix: Array,
     messages: Array, moves: Array, firsts: Array, future: Array, ahead: Array, scaled: Array, shares: Array,
 ) -> None:  # fmt: skip
     """Turn the `messages` of `forward` into weighted smoothed probabilities, and count the moves and first states."""
     k = len(future)
     for t in range(len(densities) - 1, -1, -1):
-        last = t == len(densities) - 1 or restarts[t + 1]
+        last = t == len(densities) - 1 or sequence_starts[t + 1]
         for i in range(k):
             future[i] = 0.0 if last else future[i]
             messages[t, i] += future[i]
         _scale(messages[t], shares)
-        mass, best = 0.0, -1e300
+        mass = 0.0
+        best = -1e300
         for i in range(k):
             mass += shares[i]
             best = max(best, densities[t, i])
         for i in range(k):
             messages[t, i] = share = shares[i] * weights[t] / mass
-            firsts[i] += share if restarts[t] else 0.0
+            firsts[i] += share if sequence_starts[t] else 0.0
             if share > 0 and not last:  # It moves on as the next step's evidence has it.
                 _add_moves(i, share, matrix, log_matrix, future[i], ahead, scaled, moves)
         for i in range(k):
@@ -113,15 +117,15 @@ def _add_moves(
 
 @kernel(_DENSITIES, _RESTARTS, reads(1), reads(2), writes(2), writes(1, integer))
 def viterbi(
-    densities: Array, restarts: Array, log_initial: Array, log_matrix: Array, scores: Array, path: Array
+    densities: Array, sequence_starts: Array, log_initial: Array, log_matrix: Array, scores: Array, path: Array
 ) -> None:
     n, k = densities.shape
     for t in range(n):
         best = top = -1e300
         for j in range(k):
             best = max(best, densities[t, j])
-            scores[t, j] = log_initial[j] if restarts[t] else -np.inf
-        for i in range(0 if restarts[t] else k):
+            scores[t, j] = log_initial[j] if sequence_starts[t] else -np.inf
+        for i in range(0 if sequence_starts[t] else k):
             before = scores[t - 1, i]
             for j in range(k):
                 scores[t, j] = max(scores[t, j], before + log_matrix[i, j])
@@ -131,16 +135,19 @@ def viterbi(
         for j in range(k):
             scores[t, j] -= top
     for t in range(n - 1, -1, -1):
-        path[t], top = 0, -np.inf
+        path[t] = 0
+        top = -np.inf
         for i in range(k):
-            score = scores[t, i] + (0.0 if t == n - 1 or restarts[t + 1] else log_matrix[i, path[t + 1]])
+            score = scores[t, i] + (0.0 if t == n - 1 or sequence_starts[t + 1] else log_matrix[i, path[t + 1]])
             if score > top:
-                path[t], top = i, score
+                path[t] = i
+                top = score
 
 
 @part
 def _pick(chances: Array, lot: float) -> int:
-    mass, chosen = 0.0, 0
+    mass = 0.0
+    chosen = 0
     for chance in chances:
         mass += chance
     left = lot * mass
@@ -151,18 +158,20 @@ def _pick(chances: Array, lot: float) -> int:
 
 
 @kernel(_RESTARTS, reads(1), reads(2), reads(1), writes(1, integer))
-def draw_chain(restarts: Array, initial: Array, matrix: Array, lots: Array, path: Array) -> None:
+def draw_chain(sequence_starts: Array, initial: Array, matrix: Array, lots: Array, path: Array) -> None:
     for t in range(len(path)):
-        path[t] = _pick(initial, lots[t]) if restarts[t] else _pick(matrix[path[t - 1]], lots[t])
+        path[t] = _pick(initial, lots[t]) if sequence_starts[t] else _pick(matrix[path[t - 1]], lots[t])
 
 
 @kernel(reads(2), _RESTARTS, reads(2), reads(1), writes(1, integer), writes(1), writes(1))
 def draw_posterior(
-    filtered: Array, restarts: Array, log_matrix: Array, lots: Array, path: Array, logs: Array, scaled: Array
+    filtered: Array, sequence_starts: Array, log_matrix: Array, lots: Array, path: Array, logs: Array, scaled: Array
 ) -> None:
     """Backwards, from the log-probabilities of `forward`."""
     for t in range(len(path) - 1, -1, -1):
         for i in range(len(logs)):
-            logs[i] = filtered[t, i] + (0.0 if t == len(path) - 1 or restarts[t + 1] else log_matrix[i, path[t + 1]])
+            logs[i] = filtered[t, i] + (
+                0.0 if t == len(path) - 1 or sequence_starts[t + 1] else log_matrix[i, path[t + 1]]
+            )
         _scale(logs, scaled)
         path[t] = _pick(scaled, lots[t])

@@ -18,20 +18,22 @@ STRANDS = 32
 
 # What is known of each step, as lines of one array.
 RESTART, WEIGHT, LABEL = range(3)
-DENSITIES, NOTES, ROUNDS = reads(2, strided=True), reads(3), integer
+DENSITIES = reads(2, strided=True)
+NOTES = reads(3)
+ROUNDS = integer
 
 
 @kernel(integer, reads(1, flag), *WEIGHTS_AND_LABELS, writes(1, integer), writes(3))
-def lay_out(start: int, restarts: Array, weights: Array, labels: Array, rows: Array, notes: Array) -> None:
+def lay_out(start: int, sequence_starts: Array, weights: Array, labels: Array, rows: Array, notes: Array) -> None:
     """Write which row is at each step of each strand, and its notes. Beyond the data, every step is a restart."""
     n_steps = len(notes)
     for t in range(np.uintp(n_steps)):
         for s in range(np.uintp(STRANDS)):
             wanted = start + np.intp(s) * n_steps + np.intp(t)
-            row = np.uintp(min(max(int(wanted), 0), len(restarts) - 1))
+            row = np.uintp(min(max(int(wanted), 0), len(sequence_starts) - 1))
             inside = np.intp(row) == wanted
             rows[t * np.uintp(STRANDS) + s] = row
-            notes[t, RESTART, s] = restarts[row] | (not inside)
+            notes[t, RESTART, s] = sequence_starts[row] | (not inside)
             notes[t, WEIGHT, s] = inside * (weights[row] if len(weights) else 1.0)
             notes[t, LABEL, s] = labels[row] if len(labels) and inside else -1
         notes[t, WEIGHT, 0] = notes[t, WEIGHT, STRANDS - 1] = 0.0
@@ -40,12 +42,14 @@ def lay_out(start: int, restarts: Array, weights: Array, labels: Array, rows: Ar
 @part
 def load_relative(densities: Array, notes: Array, t: int, relative: Array, best: Array) -> None:
     """Write step t's log-densities less their `best`, with every state but a known one ruled out."""
-    k, first = len(densities), np.uintp(t * STRANDS)
+    k = len(densities)
+    first = np.uintp(t * STRANDS)
     for c in range(np.uintp(k)):
         for s in range(np.uintp(STRANDS)):
             relative[t, c, s] = densities[c, first + s]
     for s in range(0, STRANDS, ROWS):
-        label, top = rows_at(notes, (t, LABEL, s)), in_every_row(-1e300)
+        label = rows_at(notes, (t, LABEL, s))
+        top = in_every_row(-1e300)
         for c in range(k):
             value = rows_at(relative, (t, c, s))
             value = if_greater(label, -1.0, if_equal(label, c, value, -np.inf), value)
@@ -76,7 +80,8 @@ def hand_on(leaving: Array, entering: Array, shift: int, relative: float, absolu
     settled = True
     for c in range(len(leaving)):
         for s in range(max(0, -shift), STRANDS - max(0, shift)):
-            new, old = leaving[c, s], entering[c, s + shift]
+            new = leaving[c, s]
+            old = entering[c, s + shift]
             settled &= new == old or abs(new - old) <= relative * new + absolute
             entering[c, s + shift] = new
     return settled

@@ -51,7 +51,8 @@ def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Arr
     def q(candidate: Array) -> float:
         return float(np.sum(moves * np.log(candidate + 1e-300)) + firsts @ np.log(stationary(candidate) + 1e-300))
 
-    height, damping = q(transition), 0.0
+    height = q(transition)
+    damping = 0.0
     for _ in range(20):
         pull = stationary_gradient(transition, firsts)
         candidate = constraint.maximize(
@@ -61,7 +62,8 @@ def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Arr
             damping = 4 * damping + firsts.sum()
             continue
         settled = np.abs(candidate - transition).max() < 1e-10
-        transition, height = candidate, reached
+        transition = candidate
+        height = reached
         if settled:
             break
     return transition
@@ -70,12 +72,15 @@ def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Arr
 def best_by_swaps(score: Callable[[Array], float], order: Array) -> Array:
     """An order of the states that no swap of two improves, or the best that a bounded search finds."""
     pairs = sorted(combinations(range(len(order)), 2), key=lambda pair: pair[1] - pair[0])
-    best, failures = score(order), 0
+    best = score(order)
+    failures = 0
     for a, b in islice(cycle(pairs), _MOST_SWAPS):
         swapped = order.copy()
         swapped[[a, b]] = order[[b, a]]
         if (reached := score(swapped)) > best + 1e-9 * abs(best):
-            order, best, failures = swapped, reached, 0
+            order = swapped
+            best = reached
+            failures = 0
         elif (failures := failures + 1) == len(pairs):
             break
     return order

@@ -9,7 +9,7 @@ from emkit.data.rows import Rows
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import diagonals
-from emkit.models.gaussian_distribution import quantile
+from emkit.models.gaussian.distribution import quantile
 
 _DRAWS = 200_000
 
@@ -43,8 +43,10 @@ def _gaussian_quantiles(family: Family, params: Params, states: Array, levels: A
 
 def _drawn_quantiles(family: Family, params: Params, states: Array, levels: Array) -> Array:
     """From the same seeded draws of each state for every step."""
-    k, each = states.shape[1], max(_DRAWS // max(states.shape[1] // 4, 1), 1000)
-    draws, ends = family.sample(params, np.full(k, each), np.random.default_rng(0)), []
+    k = states.shape[1]
+    each = max(_DRAWS // max(states.shape[1] // 4, 1), 1000)
+    draws = family.sample(params, np.full(k, each), np.random.default_rng(0))
+    ends = []
     for column in draws.T:
         by_state = np.sort(column.reshape(k, each))
         grid = np.unique(by_state[:, :: max(each // 20_000, 1)])

@@ -13,11 +13,11 @@ from emkit.errors import InferenceError
 from emkit.families.categories import floored_counts, released_table
 from emkit.families.family import Family
 from emkit.kernels.chains import stepwise
-from emkit.models import components, sequences
+from emkit.models.components import matching, sequences
+from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.chain import Chain, best_by_swaps, stationary, stationary_gradient, transition_under_stationarity
 from emkit.models.hmm.recursions import Recursions
-from emkit.models.mixture import Mixture
-from emkit.models.sequences import restarts_of
+from emkit.models.mixture.model import Mixture
 from emkit.parameters import Escape, Simplex, Space
 
 
@@ -34,7 +34,8 @@ class HiddenMarkov(PartitionedModel):
     A prior adds `pseudocount` to the count of every move and first state.
     """
 
-    trusted, precision = True, 1e-7
+    trusted = True
+    precision = 1e-7
     noise = None
 
     def __init__(
@@ -47,17 +48,21 @@ class HiddenMarkov(PartitionedModel):
         n_jobs: int | None = None,
     ) -> None:
         self.n_components = k = family.n_components
-        self.steady, self.pseudocount, self.n_jobs = steady, pseudocount, n_jobs
+        self.steady = steady
+        self.pseudocount = pseudocount
+        self.n_jobs = n_jobs
         chain = ({} if steady else {"initial": Simplex(k)}) | {"transition": Simplex((k, k))}
         self.space = Space({**chain, **family.parameters}).holding(fixed)
         self.parameters = self.space.constraints
         self.family = family.holding(self.parameters)
         self.work_per_row = self.family.work_per_row + k * (100 + 4 * k)
         self.simplexes: dict[str, Any] = {name: self.parameters[name] for name in chain}
-        self.ascends, self.exact_m_step = self.family.ascends, self.family.exact_m_step and not steady
+        self.ascends = self.family.ascends
+        self.exact_m_step = self.family.exact_m_step and not steady
         self.has_prior = bool(pseudocount) or self.family.has_prior
         self.reported = self.family.reported if family.rotates else None
-        self.features_share_units, self.remedy = self.family.shares_units, self.family.remedy or self.remedy
+        self.features_share_units = self.family.shares_units
+        self.remedy = self.family.remedy or self.remedy
 
     @cached_property
     def emissions(self) -> Mixture:
@@ -128,15 +133,15 @@ class HiddenMarkov(PartitionedModel):
     def n_observations(self, data: Rows) -> float:
         return data.n
 
-    def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         importance = np.full(self.n_components, self.n_components**-0.5)
         # A few first states weigh little beside all the steps.
         own = {} if self.steady else {"initial": (0.02 / self.simplexes["initial"].scale(params["initial"])).__mul__}
-        return own | self.family.rulers(params, importance)
+        return own | self.family.step_metric(params, importance)
 
     def unremarkable_boundaries(self, data: Any) -> tuple[str, ...]:
         """One sequence has one first state, so the best initial distribution is always certain of it."""
-        return ("initial",) if restarts_of(data).sum() == 1 else ()
+        return ("initial",) if starts_of(data).sum() == 1 else ()
 
     def features(self, data: Rows) -> tuple[Array, Array]:
         own = self.family.features(data)
@@ -148,7 +153,7 @@ class HiddenMarkov(PartitionedModel):
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         k = self.n_components
-        labels = labels if data.labels is None else components.agreeing_with(data.labels, labels, k)
+        labels = labels if data.labels is None else matching.agreeing_with(data.labels, labels, k)
         labels = self._in_the_order_of_the_chain(data, labels) if near is None and data.labels is None else labels
         own = self.emissions.from_partition(data.labelled(None), labels, near and near | {"weights": np.full(k, 1 / k)})
         moves = sequences.counted(data, labels, k)[1]
@@ -161,7 +166,8 @@ class HiddenMarkov(PartitionedModel):
         """A chain with fixed entries tells the states apart, so the parts of a partition are numbered to suit it."""
         if all(constraint.fixed is None for constraint in self.simplexes.values()):
             return labels
-        k, known = self.n_components, labels >= 0
+        k = self.n_components
+        known = labels >= 0
         sizes = np.maximum(np.bincount(labels[known], minlength=k), 1)
         when = np.bincount(labels[known], sequences.positions(data)[known], k) / sizes
         firsts, moves = sequences.counted(data, labels, k)
@@ -197,7 +203,7 @@ class HiddenMarkov(PartitionedModel):
         def count_rows() -> Array:
             return (stats if data.frequencies else self.e_step(params, data.unweighted())[0]).counts
 
-        found = components.collapse(self.family, params, stats.components, stats.counts, count_rows)
+        found = matching.collapse(self.family, params, stats.components, stats.counts, count_rows)
         return None if found is None else f"State {found[0]} {found[1]}."
 
     def escapes(self, params: Params, stats: ChainStats) -> Iterator[Escape]:
@@ -214,8 +220,8 @@ class HiddenMarkov(PartitionedModel):
         ):
             yield "A probability is stuck at zero.", params | moved
         if data.labels is None and self.parameters["transition"].fixed is None:
-            for a, b in components.coinciding(self.family, params, data):
-                for nudged in components.pulled_apart(self, params, data, a, b):
+            for a, b in matching.coinciding(self.family, params, data):
+                for nudged in matching.pulled_apart(self, params, data, a, b):
                     yield f"States {a} and {b} coincide.", nudged
 
     def stable_order(self, params: Params) -> Array:
@@ -226,31 +232,33 @@ class HiddenMarkov(PartitionedModel):
             own = self.family.permuted(values, order)
             return own and {name: values[name][np.ix_(*[order] * values[name].ndim)] for name in self.simplexes} | own
 
-        return components.moved_unless_fixed(self.parameters, params, moved)
+        return matching.moved_unless_fixed(self.parameters, params, moved)
 
     def align(self, params: Params, reference: Params) -> Params:
-        params = self.permuted(params, components.matching_order(self.family, params, reference)) or params
+        params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params
         return self.family.reported(params, reference)
 
     def sample(
-        self, params: Params, chain: Chain, restarts: Array, rng: np.random.Generator, like: Rows | None = None
+        self, params: Params, chain: Chain, sequence_starts: Array, rng: np.random.Generator, like: Rows | None = None
     ) -> Rows:
         """New sequences, labelled with their states."""
-        states = np.empty(len(restarts), np.int64)
-        stepwise.draw_chain(restarts, chain.initial, chain.transition, rng.random(len(states)), states)
-        return Rows(components.drawn_from(self.family, params, states, rng, like), labels=states, restarts=restarts)
+        states = np.empty(len(sequence_starts), np.int64)
+        stepwise.draw_chain(sequence_starts, chain.initial, chain.transition, rng.random(len(states)), states)
+        return Rows(
+            matching.drawn_from(self.family, params, states, rng, like), labels=states, sequence_starts=sequence_starts
+        )
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         like = sequences.repeated(data)
-        return components.observed_like(self.sample(params, self.chain(params), restarts_of(like), rng, like), like)
+        return matching.observed_like(self.sample(params, self.chain(params), starts_of(like), rng, like), like)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
         self.require_units(self.n_units(data), 10)
-        weights = self.emissions.resample(data[restarts_of(data)], rng).weight_of_each
+        weights = self.emissions.resample(data[starts_of(data)], rng).weight_of_each
         return data.weighted(weights[sequences.numbers(data)], frequencies=data.frequencies)
 
     def n_units(self, data: Rows) -> float:
-        firsts = data[restarts_of(data)]
+        firsts = data[starts_of(data)]
         return firsts.n if data.frequencies else len(firsts)
 
     def require_units(self, count: float, fewest: int) -> None:
@@ -265,7 +273,7 @@ class HiddenMarkov(PartitionedModel):
         return np.bincount(sequences.numbers(data), self.recursions(params, data).predictive())
 
     def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
-        yield data, data.weight_of_each[restarts_of(data)]
+        yield data, data.weight_of_each[starts_of(data)]
 
     def log_likelihood(self, params: Params, data: Rows, chain: Chain | None = None) -> float:
         return self.recursions(params, data, chain).log_likelihood()

@@ -18,9 +18,9 @@ from emkit.data.rows import Rows
 from emkit.kernels.chains import decoding, smoothing, stepwise
 from emkit.kernels.chains.strands import STRANDS, lay_out
 from emkit.kernels.posterior import weights_and_labels
+from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.chain import Chain
 from emkit.models.hmm.seams import Seams, Unsure
-from emkit.models.sequences import restarts_of
 
 LogDensity = Callable[[Rows], Array]
 _FEWEST_FOR_STRANDS = 400
@@ -48,9 +48,10 @@ BlockPass = Callable[[Block], tuple[Any, Array, Array]]
 """Gives a term of a sum, and the messages that entered each strand forwards and backwards."""
 
 
-def _block(data: Rows, restarts: Array, n_steps: int, first: int) -> Block:
-    at, notes = np.empty(n_steps * STRANDS, np.int64), np.empty((n_steps, 3, STRANDS))
-    lay_out(first - n_steps, restarts, *weights_and_labels(data.weights, data.labels), at, notes)
+def _block(data: Rows, sequence_starts: Array, n_steps: int, first: int) -> Block:
+    at = np.empty(n_steps * STRANDS, np.int64)
+    notes = np.empty((n_steps, 3, STRANDS))
+    lay_out(first - n_steps, sequence_starts, *weights_and_labels(data.weights, data.labels), at, notes)
     cells = Rows(data.values, gaps=data.gaps, upper=data.upper, trials=data.trials, covariates=data.covariates)
     return Block(cells[at], notes, slice(first, min(first + _INNER * n_steps, len(data))))
 
@@ -59,8 +60,11 @@ class Recursions:
     def __init__(
         self, log_density: LogDensity, chain: Chain, data: Rows, work_per_row: float, n_jobs: int | None
     ) -> None:
-        self.log_density, self.chain, self.data = log_density, chain, data
-        self.work_per_row, self.n_jobs = work_per_row, n_jobs
+        self.log_density = log_density
+        self.chain = chain
+        self.data = data
+        self.work_per_row = work_per_row
+        self.n_jobs = n_jobs
         self.k = len(chain.initial)
 
     def _strand_lengths(self) -> Iterator[int]:
@@ -79,11 +83,12 @@ class Recursions:
 
         With `keep`, the blocks stay with the data for the next pass.
         """
-        data, restarts = self.data, restarts_of(self.data)
+        data = self.data
+        sequence_starts = starts_of(self.data)
         known_length, known_blocks = data.kept.get("blocks", (0, {})) if keep else (0, {})
 
         def of_block(number: int, n_steps: int, blocks: dict[int, Block], seams: Seams) -> Any:
-            block = blocks.get(number) or _block(data, restarts, n_steps, number * _INNER * n_steps)
+            block = blocks.get(number) or _block(data, sequence_starts, n_steps, number * _INNER * n_steps)
             if keep:
                 blocks[number] = block
             value, forwards, backwards = function(block)
@@ -133,11 +138,12 @@ class Recursions:
         return fast[0] if fast else float(self.data.weight_of_each @ self.filtered()[1])
 
     def drawn_paths(self, n_paths: int, rng: np.random.Generator) -> Array:
-        filtered, paths = self.filtered()[0], np.empty((n_paths, len(self.data)), np.int64)
+        filtered = self.filtered()[0]
+        paths = np.empty((n_paths, len(self.data)), np.int64)
         for path in paths:
             stepwise.draw_posterior(
                 filtered,
-                restarts_of(self.data),
+                starts_of(self.data),
                 self.chain.logs[1],
                 rng.random(len(path)),
                 path,
@@ -166,7 +172,8 @@ class Recursions:
         return result if mixing and self._smoothed(write, 1.0, keep=False) else self.filtered()[1]
 
     def path(self) -> Array:
-        result, (log_initial, log_matrix) = np.empty(len(self.data), np.int64), self.chain.logs
+        result = np.empty(len(self.data), np.int64)
+        log_initial, log_matrix = self.chain.logs
         log_into = np.ascontiguousarray(np.maximum(log_matrix.T, -1e300))
 
         def of_block(block: Block) -> tuple[int, Array, Array]:
@@ -181,7 +188,7 @@ class Recursions:
         if self._over_blocks(of_block, rtol=0, atol=10 * decoding.AGREEMENT):
             return result
         densities = self.densities()
-        stepwise.viterbi(densities, restarts_of(self.data), log_initial, log_matrix, np.empty(densities.shape), result)
+        stepwise.viterbi(densities, starts_of(self.data), log_initial, log_matrix, np.empty(densities.shape), result)
         return result
 
     def densities(self) -> Array:
@@ -198,19 +205,22 @@ class Recursions:
 
     def filtered(self, densities: Array | None = None, log_next: Array | None = None) -> tuple[Array, Array, Array]:
         """The filtered log-probabilities, `predictive`, and the log-probabilities of the state after the last row."""
-        densities, (log_initial, log_matrix) = self.densities() if densities is None else densities, self.chain.logs
+        densities = self.densities() if densities is None else densities
+        log_initial, log_matrix = self.chain.logs
         outputs = (
             np.empty(densities.shape),
             np.empty(len(densities)),
             (log_initial if log_next is None else log_next).copy(),
         )
         into = np.ascontiguousarray(self.chain.transition.T), np.ascontiguousarray(log_matrix.T)
-        stepwise.forward(densities, restarts_of(self.data), log_initial, *into, *outputs, np.empty(self.k))
+        stepwise.forward(densities, starts_of(self.data), log_initial, *into, *outputs, np.empty(self.k))
         return outputs
 
     def _exactly(self) -> tuple[Array, Array, Array, Array]:
         messages, predictive, _ = self.filtered(densities := self.densities())
-        moves, firsts, chain = np.zeros((self.k, self.k)), np.zeros(self.k), (self.chain.transition, self.chain.logs[1])
-        rows = restarts_of(self.data), self.data.weight_of_each
+        moves = np.zeros((self.k, self.k))
+        firsts = np.zeros(self.k)
+        chain = (self.chain.transition, self.chain.logs[1])
+        rows = starts_of(self.data), self.data.weight_of_each
         stepwise.backward(densities, *rows, *chain, messages, moves, firsts, *np.zeros((4, self.k)))
         return predictive, messages, firsts, moves

@@ -5,7 +5,8 @@ from scipy.special import digamma, gammaln, zeta
 
 from emkit.arrays import Array
 
-WEAKEST, STRONGEST = 1e-4, 1e4
+WEAKEST = 1e-4
+STRONGEST = 1e4
 
 
 def from_logs(logs: Array) -> Array:
@@ -31,7 +32,8 @@ def best_prior(prior: Array, mean_logs: Array, repeats: int = 1) -> Array:
         trials = (
             np.clip(prior + step / 2**halvings, np.maximum(prior / 4, WEAKEST), STRONGEST) for halvings in range(12)
         )
-        previous, prior = prior, next((trial for trial in trials if height(trial) >= height(prior)), prior)
+        previous = prior
+        prior = next((trial for trial in trials if height(trial) >= height(prior)), prior)
         if np.abs(prior / previous - 1).max() < 1e-6:
             break
     return prior

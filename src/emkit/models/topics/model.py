@@ -18,7 +18,7 @@ from emkit.data.batches import add_in_order
 from emkit.data.documents import Documents
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
-from emkit.engine.walk import Walk
+from emkit.engine.run import EMRun
 from emkit.kernels import topics as kernels
 from emkit.kernels.tiles import aligned
 from emkit.kernels.vectors import LANES
@@ -26,7 +26,8 @@ from emkit.models.topics import dirichlet
 from emkit.models.topics.starts import directions
 from emkit.parameters import Real, Space
 
-_FOLD_IN_STEPS, _FOLD_IN_TOLERANCE = 500, 1e-4
+_FOLD_IN_STEPS = 500
+_FOLD_IN_TOLERANCE = 1e-4
 
 
 def smoothing_for(data: Documents) -> tuple[float, float]:
@@ -57,15 +58,21 @@ class Swept(NamedTuple):
 class Topics(PartitionedModel):
     """pLSA. With a `smoothing` prior for the documents and the terms, it is fitted to its posterior mode."""
 
-    trusted, smooth, features_share_units = True, False, True
+    trusted = True
+    smooth = False
+    features_share_units = True
     refinements = 0
 
     def __init__(
         self, k: int, data: Documents, smoothing: tuple[float, float] = (0, 0), n_jobs: int | None = None
     ) -> None:
-        self.n_components, self.width, self.smoothing, self.n_jobs = k, kernels.in_whole_lanes(k), smoothing, n_jobs
+        self.n_components = k
+        self.width = kernels.in_whole_lanes(k)
+        self.smoothing = smoothing
+        self.n_jobs = n_jobs
         self.parameters = {"documents": Real((len(data), self.width)), "terms": Real((data.n_terms, self.width))}
-        self.live, self._n = (np.arange(self.width) < k).astype(float), data.n
+        self.live = (np.arange(self.width) < k).astype(float)
+        self._n = data.n
         self._features: Array | None = None
 
     @property
@@ -106,14 +113,13 @@ class Topics(PartitionedModel):
     def swept(
         self, topics: Array, prior: Array, roots: Array, data: Documents, steps: int, tolerance: float, tally: bool
     ) -> Swept:
-        counts, scores = np.empty((len(data), self.width)), np.empty(len(data))
+        counts = np.empty((len(data), self.width))
+        scores = np.empty(len(data))
         priors = np.array([self.padded(prior) + (1 - self.live) * self.variational, self.live])
 
         def of_part(part: slice) -> tuple[Array, Array]:
-            ends, totals = (
-                data.ends[part.start : part.stop + 1],
-                (aligned(len(topics) * tally, self.width), aligned(1, self.width)),
-            )
+            ends = data.ends[part.start : part.stop + 1]
+            totals = (aligned(len(topics) * tally, self.width), aligned(1, self.width))
             scratch = aligned(3, self.width), aligned(3, kernels.in_whole_lanes(int(np.diff(ends).max())) + LANES)
             kernels.sweep(
                 ends, data.terms, data.counts, data.weights[part], topics, priors, roots[part],
@@ -135,7 +141,8 @@ class Topics(PartitionedModel):
         return topics, self.smoothing[1] and self.smoothing[1] * float(np.log(topics[:, : self.n_components]).sum())
 
     def e_step(self, params: Params, data: Documents) -> tuple[TopicStats, float]:
-        (topics, objective), prior = self.term_weights(params), self.document_prior(params)
+        topics, objective = self.term_weights(params)
+        prior = self.document_prior(params)
         found = self.swept(topics, prior, params["documents"], data, self.refinements, 0.0, tally=True)
         objective += float(data.weights @ found.scores)
         if self.smoothing[0]:
@@ -160,7 +167,8 @@ class Topics(PartitionedModel):
     def folded_in(self, params: Params, data: Documents, topics: Array | None = None) -> Swept:
         """Each document on its own, from an even start, with the topics held: by default, at their mean."""
         topics = self.probabilities(params) if topics is None else topics
-        prior, tolerance = self.document_prior(params), _FOLD_IN_TOLERANCE * self.n_components
+        prior = self.document_prior(params)
+        tolerance = _FOLD_IN_TOLERANCE * self.n_components
         return self.swept(topics, prior, self.even(data), data, _FOLD_IN_STEPS, tolerance, tally=False)
 
     def n_observations(self, data: Documents) -> float:
@@ -170,7 +178,7 @@ class Topics(PartitionedModel):
         cells = (len(data) + data.n_terms) * self.width
         return len(data.counts) * (60 + 4 * self.width) * (1 + self.refinements) + 300 * cells
 
-    def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
         return dict.fromkeys(("documents", "terms"), lambda change: change * self._n**-0.5)
 
     def features(self, data: Documents) -> tuple[Array, Array]:
@@ -190,18 +198,16 @@ class Topics(PartitionedModel):
         Without it, documents and terms lock into whichever topics lead at first.
         """
         smooth = Topics(self.n_components, data, smoothing_for(data), self.n_jobs)
-        walk = Walk(Problem(smooth, data), {name: params[name] for name in smooth.parameters})
-        while walk.n_iter < 30 and walk.plain_gain > 2e-4 * data.n:
-            walk.step()
-        start = self.started(walk.state.stats.terms[:, : self.n_components], data)
-        documents = np.sqrt(walk.state.stats.documents + smooth.smoothing[0] * self.live)
+        run = EMRun(Problem(smooth, data), {name: params[name] for name in smooth.parameters})
+        while run.n_iter < 30 and run.plain_gain > 2e-4 * data.n:
+            run.step()
+        start = self.started(run.state.stats.terms[:, : self.n_components], data)
+        documents = np.sqrt(run.state.stats.documents + smooth.smoothing[0] * self.live)
         return params | {"documents": documents, "terms": start["terms"]}
 
     def shaken(self, params: Params, data: Documents, rng: np.random.Generator) -> Params:
-        blur, noise = (
-            rng.uniform(0.05, 0.7),
-            rng.gamma(shape := rng.uniform(0.5, 5), 1 / shape, (data.n_terms, self.n_components)),
-        )
+        blur = rng.uniform(0.05, 0.7)
+        noise = rng.gamma(shape := rng.uniform(0.5, 5), 1 / shape, (data.n_terms, self.n_components))
         counts = params["terms"][:, : self.n_components] ** 2
         start = self.started(((1 - blur) * counts + blur * counts.mean(axis=1, keepdims=True)) * noise, data)
         return self.warmed(params | {name: start[name] for name in ("documents", "terms")}, data)
@@ -218,7 +224,8 @@ class Topics(PartitionedModel):
 class LatentDirichlet(Topics):
     """The logs of the priors are among the parameters, and stay as they start unless they are `estimated`."""
 
-    variational, refinements = True, 1
+    variational = True
+    refinements = 1
 
     def __init__(
         self,
@@ -230,10 +237,8 @@ class LatentDirichlet(Topics):
     ) -> None:
         super().__init__(k, data, n_jobs=n_jobs)
         self.parameters = {**self.parameters, "document_prior": Real(k), "term_prior": Real(1)}
-        self.priors, self.estimated = (
-            {"document_prior": np.log(priors[0]), "term_prior": np.log([priors[1]])},
-            estimated,
-        )
+        self.priors = {"document_prior": np.log(priors[0]), "term_prior": np.log([priors[1]])}
+        self.estimated = estimated
 
     def document_prior(self, params: Params) -> Array:
         return dirichlet.from_logs(params["document_prior"])
@@ -243,8 +248,10 @@ class LatentDirichlet(Topics):
 
     def _expected(self, roots: Array, prior: float) -> tuple[Array, float, float]:
         """exp(E log probability), minus the topics' divergence from their prior, and the mean of E log probability."""
-        totals, k = np.einsum("wc,wc->c", roots, roots) + prior * len(roots), self.n_components
-        weights, sums = aligned(*roots.shape), aligned(3, self.width)
+        totals = np.einsum("wc,wc->c", roots, roots) + prior * len(roots)
+        k = self.n_components
+        weights = aligned(*roots.shape)
+        sums = aligned(3, self.width)
         kernels.expected_topics(roots, prior, np.array([-digamma(totals), self.live]), weights, sums)
         constant = gammaln(prior * len(roots)) - len(roots) * gammaln(prior)
         return (
@@ -267,15 +274,16 @@ class LatentDirichlet(Topics):
             )
         return stepped
 
-    def rulers(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
-        return {**super().rulers(params), **dict.fromkeys(self.priors, lambda change: change / 10)}
+    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+        return {**super().step_metric(params), **dict.fromkeys(self.priors, lambda change: change / 10)}
 
     def started(self, term_counts: Array, data: Documents, background: float = 0.05) -> Params:
         return super().started(term_counts, data, background) | self.priors
 
     def of_new_documents(self, params: Params, data: Documents) -> tuple[Array, float]:
         """Terms x topics: their expected counts. And their part of the bound."""
-        topics, tolerance = self.term_weights(params)[0], 100 * _FOLD_IN_TOLERANCE * self.n_components
+        topics = self.term_weights(params)[0]
+        tolerance = 100 * _FOLD_IN_TOLERANCE * self.n_components
         found = self.swept(topics, self.document_prior(params), self.even(data), data, 50, tolerance, tally=True)
         return found.ratios * topics, float(data.weights @ found.scores)
 
@@ -296,7 +304,8 @@ class LatentDirichlet(Topics):
     def sample(self, params: Params, n_documents: int, length: int, rng: np.random.Generator) -> tuple[Any, Array]:
         from scipy.sparse import csr_array
 
-        shares, topics = rng.dirichlet(self.document_prior(params), n_documents), self.probabilities(params)
+        shares = rng.dirichlet(self.document_prior(params), n_documents)
+        topics = self.probabilities(params)
         counts = rng.multinomial(length, shares).T
         documents = np.concatenate([np.repeat(np.arange(n_documents), own) for own in counts])
         terms = np.concatenate([rng.choice(len(topics), own.sum(), p=topics[:, c]) for c, own in enumerate(counts)])

@@ -11,29 +11,31 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.problem import Problem
-from emkit.engine.search import Effort, search
+from emkit.engine.search import SearchBudget, search
 from emkit.engine.stopping import SlowGainRule
 from emkit.models.topics.model import Topics, smoothing_for
 
-_SAMPLED_COUNTS, _DOCUMENTS_PER_TOPIC = 300_000, 100
+_SAMPLED_COUNTS = 300_000
+_DOCUMENTS_PER_TOPIC = 100
 _SMALL = 3e7  # Multiplications in a pass.
 
 
 def search_topics(
-    problem: Problem, settings: Settings, effort: Effort, given: Params, rng: np.random.Generator
+    problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
 ) -> Result:
-    model, data = problem.model, problem.data
+    model = problem.model
+    data = problem.data
     assert isinstance(model, Topics)
     if given or model.work_per_pass(data) < _SMALL:
         # Without priors, the local optima are many more.
-        return search(problem, settings, replace(effort, share=3.0 if model.variational else 6.0), given, rng)
+        return search(problem, settings, replace(budget, share=3.0 if model.variational else 6.0), given, rng)
     size = max(_SAMPLED_COUNTS * len(data) // len(data.counts), _DOCUMENTS_PER_TOPIC * model.n_components)
     lots = rng.exponential(size=len(data)) / (data.weights * np.sqrt(data.lengths) + 1e-300)
     sample = data if len(data) < 1.5 * size else data[np.sort(np.argsort(lots)[:size])]
     spare = model.n_components + max(model.n_components // 5, 3)
     smooth = Problem(Topics(spare, sample, smoothing_for(data), model.n_jobs), sample)
     rules = Settings(max_iter=30, accelerate=False, own_rule=SlowGainRule(3e-4))
-    found = search(smooth, rules, Effort(effort.n_init or 1), {}, rng)
+    found = search(smooth, rules, SearchBudget(budget.n_init or 1), {}, rng)
     problem.n_passes += smooth.n_passes * len(sample) // len(data)
     term_counts = _merged(found.state.stats.terms[:, :spare], model.n_components) * data.n / sample.n
     start = model.warmed(model.started(term_counts, data), data)

@@ -16,7 +16,9 @@ from emkit.presentation.text import printable
 # Okabe and Ito's, and then some of Tol's: each pair can be told apart with any common colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#44AA99")
 MARKERS = "os^DvP<X>"
-INK, GREY, PALE = "#222222", "#8a8a8a", "#dcdcdc"
+INK = "#222222"
+GREY = "#8a8a8a"
+PALE = "#dcdcdc"
 MOST_IN_LEGEND = 12
 _LONGEST_LABEL = 48
 
@@ -39,7 +41,8 @@ class Canvas:
     """Gives the user's axes, or new ones: on a pyplot figure, or for a report on one that no window shows."""
 
     def __init__(self, given: Any = None, *, hidden: bool = False) -> None:
-        self.given, self.hidden = None if given is None else np.ravel(given), hidden
+        self.given = None if given is None else np.ravel(given)
+        self.hidden = hidden
         if self.given is not None and not all(isinstance(ax, Axes) for ax in self.given):
             raise InputError(f"ax must be Matplotlib axes, or an array of them, but is {given!r:.60}.")
         self.used: Any = None

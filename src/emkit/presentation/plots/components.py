@@ -46,7 +46,8 @@ class Components:
         """Lognormal components are seen best as the Gaussians of the logarithms."""
         if not isinstance(family := self.family, Lognormal) or self.limits or self.noise:
             return self
-        gaussian, rows = family.parts[0], self.rows and family.rows_for(0, self.rows)
+        gaussian = family.parts[0]
+        rows = self.rows and family.rows_for(0, self.rows)
         columns = [replace(column, name=f"log({column.name})", step=0.0) for column in gaussian.columns]
         return replace(self, columns=columns, params=family.inner(0, self.params), rows=rows, family=gaussian)
 

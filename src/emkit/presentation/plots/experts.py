@@ -39,7 +39,8 @@ def band(
     axis_names: tuple[str, str],
     levels: Sequence[Any],
 ) -> None:
-    ax, entries = canvas.axes((6.4, 4.2)), []
+    ax = canvas.axes((6.4, 4.2))
+    entries = []
     for c, name in enumerate(names):
         marker = MARKERS[c % len(MARKERS)]
         for side, shape in ((0, marker), (1, "^"), (-1, "v")):
@@ -76,7 +77,8 @@ def band(
         entries.append((ax.plot([], [], shape, color=INK, markerfacecolor="none", markersize=4)[0], "censored"))
     for c, (mean, gate) in enumerate(zip(curves.means.T, curves.gates.T, strict=True)):
         # An expert fades where the gate has little use for it.
-        ends, strength = np.c_[curves.grid, mean], np.clip(gate[1:] / gate.max() * 2, 0, 1)
+        ends = np.c_[curves.grid, mean]
+        strength = np.clip(gate[1:] / gate.max() * 2, 0, 1)
         colours = to_rgba_array(colour(c), alpha=strength)
         ax.add_collection(
             LineCollection(np.stack([ends[:-1], ends[1:]], axis=1), colors=colours, linewidths=2, zorder=3),

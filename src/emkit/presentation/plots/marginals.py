@@ -24,7 +24,8 @@ from emkit.presentation.plots.canvas import (
 )
 from emkit.presentation.plots.components import Components
 
-_MOST_LEVELS, _MOST_PANELS = 30, 12
+_MOST_LEVELS = 30
+_MOST_PANELS = 12
 
 
 def histogram(canvas: Canvas, view: Components, columns: list[int]) -> None:
@@ -70,7 +71,8 @@ def draw_column(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
     if view.family is None:
         lines = [ax.axvline(view.params["means"][c, j], color=colour(c)) for c in view.shown]
         return list(zip(lines, map(view.caption, view.shown), strict=True))[:MOST_IN_LEGEND] + entries
-    curves, dots = view.marginals(j, grid), {"marker": "o", "markersize": 3.5} if counted and len(grid) < 50 else {}
+    curves = view.marginals(j, grid)
+    dots = {"marker": "o", "markersize": 3.5} if counted and len(grid) < 50 else {}
     total = curves.sum(axis=0) + (view.noise[0] / (view.noise[2][j] - view.noise[1][j]) if view.noise else 0)
     lines = [ax.plot(grid, curves[c], color=colour(c), linewidth=1.8, **dots)[0] for c in view.shown]
     keys = list(zip(lines, map(view.caption, view.shown), strict=True))[:MOST_IN_LEGEND]
@@ -93,7 +95,8 @@ def _ends(view: Components, j: int) -> tuple[Array, Array, Array]:
     """Of the cells that are not missing, with their shares."""
     assert view.rows is not None
     lower = np.asarray(view.rows.values[:, j], float)
-    upper, known = lower if view.rows.upper is None else view.rows.upper[:, j], ~np.isnan(lower)
+    upper = lower if view.rows.upper is None else view.rows.upper[:, j]
+    known = ~np.isnan(lower)
     weights = view.rows.weight_of_each[known]
     return lower[known], upper[known], weights / (weights.sum() or 1)
 
@@ -119,7 +122,9 @@ def _edges(view: Components, j: int, low: float, high: float) -> Array:
 
 def _bars(ax: Axes, view: Components, j: int, edges: Array) -> tuple[list[tuple[Any, str]], float]:
     lower, upper, shares = _ends(view, j)
-    widths, exact, entries = np.diff(edges), lower == upper, []
+    widths = np.diff(edges)
+    exact = lower == upper
+    entries = []
     if (
         view.family is not None
         and (own := view.family.family_of(j)).continuous
@@ -147,7 +152,8 @@ def _spread(view: Components, j: int, edges: Array, lower: Array, upper: Array, 
     if not len(lower):
         return np.zeros(len(edges) - 1)
     grid = np.linspace(edges[0], edges[-1], 2000)
-    cumulative, total = grid - grid[0], grid[-1] - grid[0]
+    cumulative = grid - grid[0]
+    total = grid[-1] - grid[0]
     if view.family is not None and np.isinf(lower + upper).all() and len(np.unique(np.r_[lower, upper])) > 6:
         cumulative = np.cumsum(view.marginals(j, grid).sum(axis=0) + 1e-300) * (grid[1] - grid[0])
         total = max(1.0, cumulative[-1])
@@ -159,8 +165,10 @@ def _spread(view: Components, j: int, edges: Array, lower: Array, upper: Array, 
 
 
 def _levels(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
-    levels, shown = view.columns[j].levels[:_MOST_LEVELS], view.shown
-    positions, width = np.arange(len(levels)), 0.8 / len(shown)
+    levels = view.columns[j].levels[:_MOST_LEVELS]
+    shown = view.shown
+    positions = np.arange(len(levels))
+    width = 0.8 / len(shown)
     chances = view.marginals(j, positions.astype(float)) / (view.weights[:, None] + 1e-300)
     bars = [
         ax.bar(positions - 0.4 + width * (i + 0.5), chances[c], width, color=colour(c)) for i, c in enumerate(shown)
@@ -183,10 +191,12 @@ def profiles(canvas: Canvas, view: Components, columns: list[int]) -> None:
     if not lines:
         histogram(canvas, view, columns)
         return
-    ax, several = canvas.axes((6.4, 1.3 + 0.24 * len(lines))), len(lines) > len(wanted)
+    ax = canvas.axes((6.4, 1.3 + 0.24 * len(lines)))
+    several = len(lines) > len(wanted)
     heights = np.arange(len(lines)) + 0.6 * several * np.cumsum([0] + [a[0] != b[0] for a, b in pairwise(lines)])
     ax.hlines(heights, 0, 1, color=PALE, linewidth=0.7, zorder=0)
-    table, entries = np.array([line[2] for line in lines]), []
+    table = np.array([line[2] for line in lines])
+    entries = []
     for c in view.shown:
         style = {
             "marker": MARKERS[c % len(MARKERS)],

@@ -14,7 +14,8 @@ _MOST_COLOURED = 5
 
 def trace(canvas: Canvas, history: Array, objective: str) -> None:
     """The gain of each iteration. At a steady rate these lie on a line, and fall with the square of the rate."""
-    ax, gains = canvas.axes((6.4, 3.2)), np.diff(history)
+    ax = canvas.axes((6.4, 3.2))
+    gains = np.diff(history)
     steps = np.flatnonzero(gains > 1e-12 * (1 + np.abs(history[1:])))
     ax.set(xlabel="iteration", ylabel=f"gain in {objective}")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
@@ -35,7 +36,8 @@ def trace(canvas: Canvas, history: Array, objective: str) -> None:
 
 def criterion(canvas: Canvas, rows: Sequence[Mapping[str, Any]], settings: list[str], name: str) -> None:
     """`rows` come best first. There is a line for each combination of the other settings."""
-    ax, kept = canvas.axes(), [row for row in rows if not row["left_out"]]
+    ax = canvas.axes()
+    kept = [row for row in rows if not row["left_out"]]
     along = "n_components" if "n_components" in settings else next(iter(settings), None)
     values = [row.get(along or "", "") for row in kept]
     numeric = all(isinstance(value, int | float | np.number) for value in values)

@@ -42,7 +42,9 @@ def pairs(canvas: Canvas, view: Components, columns: list[int]) -> None:
 
 
 def _draw_pair(ax: Axes, view: Components, pair: list[int], size: float) -> list[tuple[Any, str]]:
-    (points, owners), covariances, entries = view.points, view.covariances(pair), []
+    points, owners = view.points
+    covariances = view.covariances(pair)
+    entries = []
     crowded = len(points) > 600
     for c in dict.fromkeys([*view.shown, *np.unique(owners).tolist()]):
         style: Any = {

@@ -9,28 +9,35 @@ from emkit.arrays import Array
 from emkit.presentation.plots.canvas import INK, MOST_IN_LEGEND, Canvas, colour, column_label, label, legend
 from emkit.presentation.plots.components import Components
 
-_MOST_STEPS, _MOST_PANELS = 1500, 4
+_MOST_STEPS = 1500
+_MOST_PANELS = 4
 
 
 def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
     assert view.rows is not None
-    n, columns = len(view.rows), columns[: 1 if canvas.single else _MOST_PANELS]
+    n = len(view.rows)
+    columns = columns[: 1 if canvas.single else _MOST_PANELS]
     axes = [canvas.axes((7.5, 3.2))] if len(columns) == 1 else canvas.panels(len(columns), 1, (7.5, 1.9))
     # In a long series each stretch of steps gets the blend of its states' colours, and its range of values.
     firsts = np.unique(np.linspace(0, n, _MOST_STEPS, endpoint=False).astype(int))
-    path, palette = view.assign(np.arange(n)), np.array([to_rgb(colour(c)) for c in range(len(view.weights))])
+    path = view.assign(np.arange(n))
+    palette = np.array([to_rgb(colour(c)) for c in range(len(view.weights))])
     blends = np.add.reduceat(palette[path], firsts) / np.diff(firsts, append=n)[:, None]
-    restarts = np.flatnonzero(view.rows.restarts)[1:] if view.rows.restarts is not None else np.empty(0, int)
+    sequence_starts = (
+        np.flatnonzero(view.rows.sequence_starts)[1:] if view.rows.sequence_starts is not None else np.empty(0, int)
+    )
     for ax, j in zip(axes, columns, strict=True):
-        _draw_series(ax, view.rows.of_columns(np.array([j])).points[:, 0], firsts, restarts)
+        _draw_series(ax, view.rows.of_columns(np.array([j])).points[:, 0], firsts, sequence_starts)
         limits = ax.get_ylim()
         ax.imshow(blends[None], aspect="auto", extent=(-0.5, n - 0.5, *limits), alpha=0.33, interpolation="nearest")
-        ax.vlines(restarts[: 60 * (len(restarts) <= 60)] - 0.5, *limits, color="white", linewidth=2.5)
+        ax.vlines(sequence_starts[: 60 * (len(sequence_starts) <= 60)] - 0.5, *limits, color="white", linewidth=2.5)
         ax.set(xlim=(-0.5, n - 0.5), ylim=limits, ylabel=column_label(view.columns[j].name))
         if levels := view.columns[j].levels[:12]:
             ax.set_yticks(range(len(levels)), list(map(label, levels)))
         ax.tick_params(labelbottom=ax is axes[-1])
-    axes[-1].set_xlabel("step" if not len(restarts) else f"step, through {len(restarts) + 1:,} sequences in turn")
+    axes[-1].set_xlabel(
+        "step" if not len(sequence_starts) else f"step, through {len(sequence_starts) + 1:,} sequences in turn"
+    )
     shown = view.shown[:MOST_IN_LEGEND]
     legend(
         axes[0],
@@ -41,7 +48,7 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
     )
 
 
-def _draw_series(ax: Axes, values: Array, firsts: Array, restarts: Array) -> None:
+def _draw_series(ax: Axes, values: Array, firsts: Array, sequence_starts: Array) -> None:
     if len(firsts) < len(values):
         ax.fill_between(
             firsts,
@@ -52,4 +59,9 @@ def _draw_series(ax: Axes, values: Array, firsts: Array, restarts: Array) -> Non
             linewidth=0.3,
         )
     else:
-        ax.plot(np.insert(firsts, restarts, restarts), np.insert(values, restarts, np.nan), color=INK, linewidth=0.8)
+        ax.plot(
+            np.insert(firsts, sequence_starts, sequence_starts),
+            np.insert(values, sequence_starts, np.nan),
+            color=INK,
+            linewidth=0.8,
+        )

@@ -8,7 +8,8 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.presentation.plots.canvas import COLOURS, INK, Canvas, colour, label
 
-_MOST_TOPICS, _MOST_NAMED = 20, 50
+_MOST_TOPICS = 20
+_MOST_NAMED = 50
 
 
 def top_words(canvas: Canvas, words: list[list[Any]], probabilities: Array, weights: Array) -> None:
@@ -31,7 +32,8 @@ def top_words(canvas: Canvas, words: list[list[Any]], probabilities: Array, weig
 
 
 def loadings(canvas: Canvas, standardised: Array, names: Sequence[Any]) -> None:
-    (d, q), named = standardised.shape, len(names) <= _MOST_NAMED
+    d, q = standardised.shape
+    named = len(names) <= _MOST_NAMED
     ax = canvas.axes((min(3.2 + 0.7 * q, 8), 1.2 + 0.3 * min(d, 25)))
     image = ax.imshow(standardised, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(

@@ -1,0 +1,150 @@
+"""All the linear predictors of a model, as they meet any table."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data import fields
+from emkit.data.containers import from_columns
+from emkit.data.formulas import expressions
+from emkit.data.formulas.parsing import Formulas
+from emkit.data.formulas.predictors import Predictors
+from emkit.data.formulas.terms import Terms, require_finite, with_truths
+from emkit.data.intervals import Intervals
+from emkit.data.table import Table, positions
+from emkit.errors import InputError
+
+
+@dataclass(frozen=True)
+class Design:
+    formulas: Formulas
+    terms: dict[str, Terms]
+    predictors: dict[str, Predictors]
+    """By role, as the formulas' sides are. Roles with the same predictors share their covariates."""
+
+    @property
+    def levels(self) -> dict[str, tuple[Any, ...]]:
+        """Of each input that is a category."""
+        return {name: own for terms in self.terms.values() for name, own in terms.levels.items() if own}
+
+    @classmethod
+    def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple["Design", Array]:
+        """With the table's covariates."""
+        terms = {role: Terms.for_table(side, table) for role, side in formulas.sides.items()}
+        matrices = {role: own.matrix(table) for role, own in terms.items()}
+        offsets = {role: own.offset(table) for role, own in terms.items()}
+        predictors: dict[str, Predictors] = {}
+        width = 0
+        for role, own in terms.items():
+            found = next((other for other in predictors.values() if other.names == own.names), None)
+            if found is None:
+                found = Predictors.measured(matrices[role], own.names, own.labels, own.side.intercept, weights)
+                found, width = replace(found, first=width), width + len(found)
+            found = replace(found, offset_at=None, typical_offset=0.0)
+            if (offset := offsets[role]) is not None:
+                found = replace(found, offset_at=width, typical_offset=float(np.average(offset, weights=weights)))
+                width += 1
+            predictors[role] = found
+        design = cls(formulas, terms, predictors)
+        return design, design._assembled(len(table.values), matrices.__getitem__, offsets.__getitem__)
+
+    def covariates(self, table: Table) -> Array:
+        """Rows x columns, in standard form."""
+        terms = self.terms
+        return self._assembled(len(table.values), lambda r: terms[r].matrix(table), lambda r: terms[r].offset(table))
+
+    def _assembled(self, n_rows: int, matrix_of: Any, offset_of: Any) -> Array:
+        width = max(max(own.first + len(own), 1 + (own.offset_at or 0)) for own in self.predictors.values())
+        covariates = np.empty((width, n_rows))
+        done = set()
+        for role, own in self.predictors.items():
+            if own.first not in done:
+                own.standardise(matrix_of(role), covariates[own.first : own.first + len(own)])
+                done.add(own.first)
+            if own.offset_at is not None:
+                covariates[own.offset_at] = offset_of(role)
+        return covariates.T
+
+    def described(self) -> dict[str, Any]:
+        """In numbers and names. The formulas themselves are among the model's settings."""
+        return {
+            role: {"levels": list(own.levels.items()), "learned": own.learned} | asdict(self.predictors[role])
+            for role, own in self.terms.items()
+        }
+
+    @classmethod
+    def restored(cls, formulas: Formulas, saved: Mapping[str, Any]) -> "Design":
+        terms = {}
+        predictors = {}
+        for role, side in formulas.sides.items():
+            own, levels = (
+                saved[role],
+                {name: tuple(fields.listed(own, "levels")) for name, own in saved[role]["levels"]},
+            )
+            names = list(map(str, own["names"]))
+            labels = list(map(str, own["labels"]))
+            p = len(own["names"])
+            centres, root, spreads = (np.array(own[name], float) for name in ("centres", "root", "spreads"))
+            aliases = [[range(p)[j] for j in alias] for alias in own["aliases"] if alias]
+            width = sum(len(other["names"]) + 1 for other in saved.values())
+            first, offset_at = [
+                None if own[at] is None else fields.whole(own[at], at, width) for at in ("first", "offset_at")
+            ]
+            if first is None or (offset_at is None) == bool(side.offsets):
+                raise ValueError("the formula and its offset differ")
+            if list(levels) != list(side.uses.columns) or (len(labels), *centres.shape, *spreads.shape) != (p,) * 3:
+                raise ValueError("the formula and its predictors differ")
+            if root.shape != (p, p) or not (np.isfinite(root + centres + spreads).all() and root.diagonal().all()):
+                raise ValueError("the predictors' standard form is not valid")
+            terms[role] = Terms(side, levels, names, labels, _learned(own["learned"]))
+            predictors[role] = Predictors(
+                names, labels, side.intercept, centres, np.triu(root), spreads, aliases, first, offset_at,
+                float(own["typical_offset"]),
+            )  # fmt: skip
+        return cls(formulas, terms, predictors)
+
+
+def _learned(saved: Mapping[str, Any]) -> dict[str, Any]:
+    for categories in saved.get("codings", {}).values():
+        fields.listed(categories, "a coding")
+    if not all(isinstance(state, dict) for state in saved.get("transforms", {}).values()):
+        raise ValueError("what a transform learned is not valid")
+    return _from_json(saved)
+
+
+def _from_json(value: Any) -> Any:
+    """JSON has made text of the degrees by which a polynomial keeps its constants, and lists of a spline's matrices."""
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return np.array(value, float)
+    if not isinstance(value, dict):
+        return value
+    return {int(key) if key.isdecimal() else key: _from_json(item) for key, item in value.items()}
+
+
+def with_response(formulas: Formulas, table: Table) -> Table:
+    """The table, and a last column for the response if that has to be computed."""
+    if formulas.response is None or not formulas.computed_response:
+        return table
+    names = formulas.response_columns
+    own = with_truths(table.of_columns(names))
+    own = own.numeric([j for j in own.levels if names[j] in formulas.compared and not own.reads_as_numbers(j)])
+    if own.upper is not None:
+        raise InputError(f"{formulas.response} cannot be computed from intervals. Make the response a column of them.")
+    columns = {name: own.cells(j) if j in own.levels else own.cells(j).astype(float) for j, name in enumerate(names)}
+    response = expressions.evaluate(formulas.response, columns)
+    # A comparison would take a gap for False. Only as the end of an interval does a gap say something: that it is open.
+    gaps = np.isnan(own.values).any(axis=1) & (not formulas.response.startswith("Intervals("))
+    if isinstance(response, Intervals):
+        response = Intervals(*(np.where(gaps, np.nan, end) for end in (response.lower, response.upper)))
+    else:
+        require_finite(np.where(gaps, 0, response := np.asarray(response, float)), formulas.response, table)
+        response = np.where(gaps, np.nan, response)
+    table = table.beside(from_columns([response], [formulas.response]))
+    for j in positions(table.keys, [name for name in names if name not in formulas.inputs]):
+        # An open end has served by now, and would be refused as an infinite value.
+        for cells in (table.values, table.values if table.upper is None else table.upper):
+            cells[np.isinf(cells[:, j]), j] = np.nan
+    return table

@@ -1,0 +1,213 @@
+"""The Bayesian Gaussian mixture, by variational EM.
+
+The parameters are those of the approximate posterior: `means`, `covariances` (the inverse of the expected precision),
+and the expected `counts`, from which the rest follows. Its E-step is an ordinary mixture's, with other weights.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import digamma, gammaln
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.families.gaussian import Gaussian
+from emkit.families.gaussian.moments import Moments, outer
+from emkit.families.gaussian.update import updated
+from emkit.models.components.coreset import coresets
+from emkit.models.mixture.model import Mixture, MixtureStats
+from emkit.models.mixture.weights import Weights
+from emkit.parameters import Real
+
+
+@dataclass(frozen=True)
+class Priors:
+    """precision ~ Wishart(dof, inverse of scale), and mean ~ N(mean, inverse of shrinkage * precision).
+
+    Without correlations, each precision is Gamma(dof / 2, scale / 2), and `scale` has an entry for each column.
+    """
+
+    concentration: float
+    stick_breaking: bool
+    shrinkage: float
+    mean: Array
+    dof: float
+    scale: Array
+
+
+class DirichletWeights(Weights):
+    """One Dirichlet for all the weights, or under stick-breaking a beta for each."""
+
+    def __init__(self, size: int, priors: Priors) -> None:
+        self.size = size
+        self.concentration = priors.concentration
+        self.stick_breaking = priors.stick_breaking
+        self.parameters = {"counts": Real(size)}  # A jump may take an emptying one just under zero.
+
+    def posterior(self, counts: Array) -> Array:
+        """The Dirichlets' parameters, along the last axis."""
+        counts = np.maximum(counts, 0)
+        if not self.stick_breaking:
+            return self.concentration + counts
+        return np.column_stack([1 + counts, self.concentration + np.r_[counts[:0:-1].cumsum()[::-1], 0]])
+
+    def _log_means(self, counts: Array) -> Array:
+        posterior = self.posterior(counts)
+        return digamma(posterior) - digamma(posterior.sum(axis=-1, keepdims=True))
+
+    def _from_sticks(self, logs: Array) -> Array:
+        return logs[:, 0] + np.r_[0, logs[:-1, 1].cumsum()] if self.stick_breaking else logs
+
+    def log_weights(self, params: Params) -> Array:
+        return self._from_sticks(self._log_means(params["counts"]))
+
+    def means(self, params: Params) -> Array:
+        posterior = self.posterior(params["counts"])
+        weights = np.exp(self._from_sticks(np.log(posterior / posterior.sum(axis=-1, keepdims=True))))
+        return weights / weights.sum()
+
+    def divergence(self, params: Params) -> float:
+        posterior = self.posterior(params["counts"])
+        prior = self.posterior(np.zeros(self.size))
+        constants = [np.sum(gammaln(own.sum(axis=-1))) - gammaln(own).sum() for own in (posterior, prior)]
+        return float(constants[0] - constants[1] + np.sum((posterior - prior) * self._log_means(params["counts"])))
+
+    def initial(self) -> Params:
+        return {"counts": np.ones(self.size)}
+
+    def maximize(self, params: Params, stats: Any) -> Params:
+        return {"counts": stats}
+
+    def interior(self, params: Params, stats: Any) -> Params:
+        return {}
+
+    def importance(self, params: Params) -> Array:
+        return np.sqrt(self.means(params) + 1e-9)
+
+    def step_metric(self, params: Params) -> dict[str, Callable[[Array], Array]]:
+        counts = np.maximum(params["counts"], 0) + 1
+        return {"counts": ((counts * counts.sum()) ** -0.5).__mul__}
+
+    def permuted(self, params: Params, order: Array) -> Params | None:
+        return None if self.stick_breaking else {"counts": params["counts"][order]}
+
+
+class VariationalMixture(Mixture):
+    variational = True
+    needs_every_component = False
+    precision = 1e-6
+    family: Gaussian
+    weights: DirichletWeights
+
+    def __init__(self, family: Gaussian, priors: Priors, *, tied: bool, spherical: bool, n_jobs: int | None) -> None:
+        super().__init__(family, weights=DirichletWeights(family.n_components, priors), n_jobs=n_jobs)
+        self.priors = priors
+        self.tied = tied
+        self.spherical = spherical
+        self.d = len(family.columns)
+        self.order = self.d if family.structure.correlated else 1
+        """Of each Wishart."""
+
+    def dof(self, params: Params) -> Array:
+        """Of each component's precision."""
+        counts = np.maximum(params["counts"], 0)
+        counts = np.full_like(counts, counts.sum()) if self.tied else counts
+        return self.priors.dof + counts * (self.d if self.spherical else 1)
+
+    def shrinkages(self, params: Params) -> Array:
+        return self.priors.shrinkage + np.maximum(params["counts"], 0)
+
+    def _halves(self, dof: Any) -> Array:
+        return np.subtract.outer(dof, np.arange(self.order)) / 2
+
+    def log_weights(self, params: Params) -> Array:
+        """With what the uncertainty of the means and the precisions takes off the expected log-density."""
+        dof = self.dof(params)
+        in_precision = digamma(self._halves(dof)).mean(axis=1) - np.log(dof / 2)
+        return super().log_weights(params) + self.d / 2 * (in_precision - 1 / self.shrinkages(params))
+
+    def divergence(self, params: Params) -> float:
+        """Of the approximate posterior of the parameters from their prior."""
+        prior = self.priors
+        covariances = params["covariances"]
+        dof = self.dof(params)
+        offsets = params["means"] - prior.mean
+        ratios = prior.shrinkage / self.shrinkages(params)
+        if covariances.ndim == 3:
+            roots = np.linalg.cholesky(covariances)
+            whitening = np.linalg.inv(roots)
+            prior_root = np.linalg.cholesky(prior.scale)
+            distances = np.sum((whitening @ offsets[..., None]) ** 2)
+            traces = np.sum((whitening @ prior_root) ** 2, axis=(1, 2))
+            log_volumes = 2 * np.log(roots.diagonal(axis1=1, axis2=2) / prior_root.diagonal()).sum(axis=1)
+        else:
+            distances = np.sum(offsets**2 / covariances)
+            traces = np.sum(prior.scale / covariances, axis=1)
+            log_volumes = np.log(covariances / prior.scale).sum(axis=1)
+        halves = self._halves(dof)
+        gammas = gammaln(self._halves(prior.dof)) - gammaln(halves) + (dof - prior.dof)[:, None] / 2 * digamma(halves)
+        wisharts = (
+            prior.dof * (log_volumes + self.d * np.log(dof)) + traces - self.d * dof
+        ) / 2 + self.d * gammas.mean(axis=1)
+        of_precisions = wisharts.sum() / (len(dof) if self.tied else 1) / (self.d if self.spherical else 1)
+        of_means = (self.d * np.sum(ratios - 1 - np.log(ratios)) + prior.shrinkage * distances) / 2
+        return float(of_precisions + of_means + self.weights.divergence(params))
+
+    def log_prior(self, params: Params) -> float:
+        """The part of the bound that is no sum over the rows."""
+        return -self.divergence(params)
+
+    def m_step(self, params: Params, stats: MixtureStats) -> Params:
+        """The prior is a few made-up rows. Where several components or columns have one precision, they share them."""
+        prior = self.priors
+        family = self.family
+        moments = stats.components
+        like = params["covariances"]
+        k = self.n_components
+        offsets = prior.mean - moments.centres
+        share = 1 / (k if self.tied else 1) / (self.d if self.spherical else 1)
+        squares = share * prior.scale + prior.shrinkage * outer(offsets, offsets, like)
+        if family.ridge:
+            squares += family.ridge * np.multiply.outer(
+                stats.counts, np.eye(self.d) if like.ndim == 3 else np.ones(self.d)
+            )
+        made_up = Moments(
+            moments.centres,
+            np.full(k, prior.shrinkage),
+            prior.shrinkage * offsets,
+            squares,
+            np.full(k, share * prior.dof),
+        )
+        return {"counts": stats.counts} | updated(
+            moments + made_up, like, family.structure, family.parameters, 0 * family.floors, 0.0
+        )
+
+    def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
+        if near is None and data.labels is None:  # Stick-breaking has its highest bound with the largest first.
+            sizes = np.bincount(labels + 1, data.weights, self.n_components + 1)[1:]
+            labels = np.r_[np.argsort(-sizes, kind="stable").argsort(), -1][labels]
+        return super().from_partition(data, labels, near)
+
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+        """A component that the sample cannot support never comes back, so it is larger than usual."""
+        size = max(10_000, 300 * self.n_components, 10 * self.space.size)
+        return coresets(
+            data, size, self.n_components, self.family.features, self.features_share_units, rng, self.n_jobs
+        )
+
+    def stable_order(self, params: Params) -> Array:
+        order = super().stable_order(params)
+        return order[np.argsort(params["counts"][order] < 1, kind="stable")]
+
+    def collapse(self, params: Params, stats: MixtureStats, data: Rows) -> None:
+        """The prior rules it out."""
+
+    def nudges(self, params: Params, stats: MixtureStats, data: Rows) -> Iterator[tuple[str, Params]]:
+        order = np.argsort(-np.round(params["counts"], 2), kind="stable")
+        if self.priors.stick_breaking and data.labels is None and (np.diff(order) != 1).any():
+            yield "The components are not in order of size.", {name: value[order] for name, value in params.items()}
+
+    def sample(self, params: Params, n_rows: int, rng: np.random.Generator, like: Rows | None = None) -> Rows:
+        return super().sample(params | {"weights": self.weights.means(params)}, n_rows, rng, like)

@@ -1,0 +1,88 @@
+"""The distribution of a response given its covariates, under a mixture of regressions."""
+
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.batches import add_up
+from emkit.data.rows import Rows
+from emkit.models.mixture.model import Mixture
+
+
+def _by_batches(model: Mixture, rows: Rows, function: Any) -> Array:
+    return np.concatenate(add_up(lambda batch, _: [function(batch)], rows, model.work_per_row, model.n_jobs))
+
+
+def gate_probabilities(model: Mixture, params: Params, rows: Rows) -> Array:
+    return _by_batches(model, rows, lambda batch: model.prior_probabilities(params, batch).T)
+
+
+def expert_means(model: Mixture, params: Params, rows: Rows) -> Array:
+    """Rows x components (x levels)."""
+    family: Any = model.family
+    return _by_batches(model, rows, lambda batch: np.moveaxis(family.expected(params, batch), -1, 0))
+
+
+def mean(model: Mixture, params: Params, rows: Rows) -> Array:
+    """Rows (x levels)."""
+    family: Any = model.family
+
+    def of_batch(batch: Rows) -> Array:
+        shares = model.prior_probabilities(params, batch)
+        means = family.expected(params, batch)
+        if not np.isfinite(means).all():  # Far outside its own region, an expert's mean may overflow.
+            means = np.where(shares > 0, means, 0)
+        return np.einsum("ci,c...i->i...", shares, means)
+
+    return _by_batches(model, rows, of_batch)
+
+
+def quantiles(model: Mixture, params: Params, rows: Rows, levels: Array) -> Array:
+    """Rows x levels."""
+    solve = _continuous_quantile if model.family.continuous else _least_count
+
+    def of_batch(batch: Rows) -> Array:
+        shares = model.prior_probabilities(params, batch)
+        return np.column_stack([solve(model.family, params, batch, shares, level) for level in levels])
+
+    return _by_batches(model, rows, of_batch)
+
+
+def _continuous_quantile(family: Any, params: Params, rows: Rows, shares: Array, level: float) -> Array:
+    """It lies among the components' own quantiles."""
+    from scipy.optimize.elementwise import find_root
+
+    eta, others = family.arguments(params, rows)
+    with np.errstate(over="ignore"):
+        own = np.minimum(family.quantile(level, eta, **others), 1e300)
+    relevant = shares > 1e-18
+    low = np.where(relevant, own, np.inf).min(axis=0)
+    high = np.where(relevant, own, -np.inf).max(axis=0)
+
+    def excess(y: Array, at: Array) -> Array:
+        at = at.astype(int)
+        with np.errstate(all="ignore"):
+            return np.einsum("ci,ci->i", shares[:, at], family.cdf(y, eta[:, at], rows, **others)) - level
+
+    found = find_root(
+        excess, (low, high), args=(np.arange(len(rows)),), tolerances={"fatol": 1e-13 * min(level, 1 - level)}
+    )
+    # Where one component is all, an end is the root but for rounding, and so there is no bracket.
+    return np.where(
+        found.success, found.x, np.where(np.abs(found.f_bracket[0]) < np.abs(found.f_bracket[1]), low, high)
+    )
+
+
+def _least_count(family: Any, params: Params, rows: Rows, shares: Array, level: float) -> Array:
+    """The least count at which the distribution reaches the level: by doubling, and then by halving."""
+    short = np.full(len(rows), -1.0)
+    enough = np.full(len(rows), np.inf)
+    open_rows = np.arange(len(rows))
+    while len(at := open_rows):
+        y = np.where(np.isinf(enough[at]), 2 * short[at] + 2, np.floor((short[at] + enough[at]) / 2))
+        reached = np.sum(shares[:, at] * family.distribution(params, rows[at], y), axis=0) >= level * (1 - 1e-13)
+        enough[at[reached]] = y[reached]
+        short[at[~reached]] = y[~reached]
+        open_rows = at[(enough[at] - short[at] > 1) & (short[at] < 2**52)]
+    return enough

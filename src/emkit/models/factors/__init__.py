@@ -1,0 +1,1 @@
+"""Factor analysis and probabilistic PCA."""

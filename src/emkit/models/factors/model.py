@@ -1,0 +1,134 @@
+"""One factor analyser.
+
+Complete data matter only through their mean and covariance, so many rows cost no more than few.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.batches import add_up
+from emkit.data.rows import Rows
+from emkit.data.threads import serial_blas
+from emkit.engine.search.partitions import leading_axes
+from emkit.families.factors import Factors
+from emkit.families.factors.posterior import Posterior
+from emkit.models.mixture.model import Mixture, MixtureStats
+
+_MOST_CONDENSED_COLUMNS = 1500
+_MOST_SCORED_COLUMNS = 60
+_SCORING_STEPS = 30
+
+
+def _scored(covariance: Array, guess: Array, q: int) -> Array:
+    """The noise at which Fisher scoring settles, with the loadings at their best. If it does not soon, the guess."""
+    noise = guess
+    ridge = 1e-6 * np.eye(len(guess))
+    for _ in range(_SCORING_STEPS if q < len(guess) else 0):
+        scale = noise**-0.5
+        values, axes = np.linalg.eigh(covariance * scale * scale[:, None])
+        values = values[:-q]
+        axes = axes[:, :-q]  # Those that the factors leave.
+        step = np.linalg.solve((axes @ axes.T) ** 2 + ridge, axes**2 @ (values - 1))
+        longest = np.abs(step).max()
+        noise = noise * np.exp(step / max(longest, 1))
+        if longest < 1e-9:
+            return noise
+    return guess
+
+
+class FactorModel(Mixture):
+    family: Factors
+
+    def _condensed(self, data: Rows) -> Rows:
+        """Two rows for each column, with the same mean and covariance, if those are far fewer."""
+        n_rows, d = data.values.shape
+        if data.gaps or not data.n or n_rows < 4 * d or d > _MOST_CONDENSED_COLUMNS:
+            return data
+        if "condensed" not in data.kept:
+            centres, units = np.array([(column.centre, column.spread) for column in self.family.columns]).T
+
+            def moments(batch: Rows, _: slice) -> tuple[Array, Array]:
+                deviations = batch.numbers - centres
+                weights = batch.weight_of_each
+                rooted = deviations if batch.weights is None else deviations * np.sqrt(weights)[:, None]
+                return np.ascontiguousarray(weights) @ deviations, rooted.T @ rooted
+
+            shift, squares = (own / data.n for own in add_up(moments, data, d * (d + 20), self.n_jobs))
+            variances, axes = np.linalg.eigh((squares - np.outer(shift, shift)) / np.outer(units, units))
+            root = (axes * np.sqrt(d * np.maximum(variances, 0))).T * units
+            data.kept["condensed"] = Rows(centres + shift + np.r_[root, -root], np.full(2 * d, data.n / (2 * d)))
+        return data.kept["condensed"]
+
+    def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
+        def of_batch(batch: Rows, _: slice) -> tuple[float, Any]:
+            (posterior,) = self.family.posteriors(params, batch)
+            weights = np.ascontiguousarray(batch.weight_of_each)
+            return float(weights @ posterior.log_densities()), self.family.gathered(params, [posterior.sums(weights)])
+
+        log_likelihood, stats = add_up(of_batch, self._condensed(data), self.work_per_row, self.n_jobs)
+        return MixtureStats(counts := np.array([data.n]), stats, counts), log_likelihood
+
+    def work_per_pass(self, data: Rows) -> float:
+        return len(self._condensed(data)) * self.work_per_row
+
+    def spectral_start(self, data: Rows, rng: np.random.Generator | None = None) -> Params:
+        """The best loadings for a guess at the noise: what the other columns cannot predict, or else a random share."""
+        rows = self._condensed(data).spaced(20_000)
+        q = self.family.n_factors
+        values = rows.numbers
+        weights = rows.weight_of_each / rows.n
+        known = ~np.isnan(values)
+        mean = np.where(
+            known.any(axis=0),
+            weights @ np.where(known, values, 0) / (weights @ known + 1e-300),
+            self.provisional["means"][0],
+        )
+        deviations = np.where(known, values - mean, 0) * np.sqrt(weights)[:, None]
+        variances = np.maximum(np.sum(deviations**2, axis=0), self.family.floors)
+        noise = variances / 2
+        d = len(mean)
+        if self.family.noise == "isotropic":
+            noise = np.full(
+                d,
+                max(
+                    (variances.sum() - np.sum(leading_axes(deviations, q)[0] ** 2)) / max(d - q, 1),
+                    self.family.floors[0],
+                ),
+            )
+        elif rng is not None:
+            noise = variances * rng.uniform(0.05, 0.95, d)
+        elif len(rows) >= 2 * d and d <= 300:
+            standard = deviations / np.sqrt(variances)
+            noise = variances * (1 - q / (2 * d)) / np.linalg.inv(standard.T @ standard + 1e-3 * np.eye(d)).diagonal()
+            if d <= _MOST_SCORED_COLUMNS and not data.gaps:
+                noise = _scored(deviations.T @ deviations, noise, q)
+        sizes, axes = leading_axes(deviations / np.sqrt(noise), q)
+        loadings = self.provisional["loadings"][0] / 10
+        loadings[:, : len(sizes)] = (
+            axes
+            * np.sqrt(np.maximum(sizes**2 - 1, 1e-2 if self.family.noise != "isotropic" else 1e-8))
+            * np.sqrt(noise)[:, None]
+        )
+        return self.space.impose(
+            self.provisional | {"means": mean[None], "loadings": loadings[None], "noise_variances": noise[None]}
+        )
+
+    def scores(self, params: Params, data: Rows) -> Array:
+        """Rows x factors: their means given the rows."""
+        (analyser,) = self.family.analysers(params)
+        scores = np.empty((len(data), self.family.n_factors))
+        # Near the origin no digits are lost if the mean is taken off afterwards, which saves a copy of the rows.
+        direct = not data.gaps and bool((analyser.mean**2 < 1e6 * analyser.noise).all())
+        regression = analyser.for_whole_rows[1]
+
+        def fill(batch: Rows, place: slice) -> None:
+            if direct:
+                np.subtract(batch.numbers @ regression, analyser.mean @ regression, out=scores[place])
+            else:
+                scores[place] = Posterior(analyser, batch).factors
+
+        with serial_blas(data.values.size):
+            add_up(fill, data, 2 * data.values.shape[1] if direct else self.work_per_row, self.n_jobs)
+        return scores

@@ -1,0 +1,129 @@
+"""k-means: hard assignment to Gaussians with equal weights and one spherical variance.
+
+The variance never changes an assignment, so it is no parameter here. The objective is the classification
+log-likelihood with the variance at its best, less constants: -(n d / 2) log(inertia).
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.batches import add_up
+from emkit.data.rows import Rows
+from emkit.engine.partitioned import PartitionedModel
+from emkit.kernels.gaussian import Densities, evaluate
+from emkit.kernels.nearest import Centres
+from emkit.kernels.posterior import NO_WEIGHTS, Outputs
+from emkit.models.components.coreset import coresets
+from emkit.parameters import Real, Space
+
+_UNWANTED = np.empty(0)
+
+
+class LloydStats(NamedTuple):
+    inertia: float
+    counts: Array
+    sums: Array
+    """Of the deviations from the current centres."""
+
+
+class Lloyd(PartitionedModel):
+    trusted = features_share_units = True
+    smooth = False
+
+    def __init__(self, k: int, d: int, fixed: Mapping[str, Any] | None = None, n_jobs: int | None = None) -> None:
+        self.n_components = k
+        self.d = d
+        self.n_jobs = n_jobs
+        self.space = Space({"means": Real((k, d))}).holding(fixed)
+        self.parameters = self.space.constraints
+        self.work_per_row = k * (6 + d) + 30 * d + 30
+
+    def inertia(self, objective: Array, n: float) -> Array:
+        return np.exp(objective / (-n * self.d / 2)) - 1e-300
+
+    def nearest(self, params: Params, data: Rows, distances: Array = _UNWANTED) -> Array | None:
+        """Each row's nearest centre, or None if a value is not finite. Squared `distances` are written if given."""
+        centres = Centres(params["means"])
+        labels = np.empty(len(data), np.int64)
+
+        def fill(batch: Rows, place: slice) -> float:
+            return centres.nearest(batch.numbers, labels[place], distances[place])
+
+        return labels if math.isfinite(add_up(fill, data, self.work_per_row, self.n_jobs)) else None
+
+    def distances(self, params: Params, data: Rows) -> Array:
+        """Squared, rows x centres."""
+        result = np.empty((len(data), self.n_components))
+
+        def fill(batch: Rows, place: slice) -> None:
+            all_distances(batch.numbers, params["means"], result[place])
+
+        add_up(fill, data, self.work_per_row, self.n_jobs)
+        return result
+
+    def sums(self, params: Params, data: Rows) -> LloydStats:
+        centres = Centres(params["means"])
+
+        def of_batch(batch: Rows, _: slice) -> tuple[float, Array, Array]:
+            return centres.lloyd(batch.numbers, NO_WEIGHTS if batch.weights is None else batch.weights)
+
+        return LloydStats(*add_up(of_batch, data, self.work_per_row, self.n_jobs))
+
+    def with_objective(self, stats: LloydStats, n: float) -> tuple[LloydStats, float]:
+        return stats, -n * self.d / 2 * math.log(stats.inertia + 1e-300)
+
+    def e_step(self, params: Params, data: Rows) -> tuple[LloydStats, float]:
+        stats = self.sums(params, data)
+        if not stats.counts.all() and stats.inertia > 0:
+            self._refill(params, data, stats)
+        return self.with_objective(stats, data.n)
+
+    def _refill(self, params: Params, data: Rows, stats: LloydStats) -> None:
+        """Hand the rows that lie farthest from their centres to the empty clusters, as scikit-learn does."""
+        empty = np.flatnonzero((stats.counts == 0) & self.parameters["means"].free.all(axis=1))
+        labels = self.nearest(params, data, distances := np.empty(len(data)))
+        assert labels is not None
+        farthest = np.argpartition(distances * (data.weight_of_each > 0), -len(empty))[::-1]
+        for c, row in zip(empty, farthest, strict=False):
+            weight = data.weight_of_each[row]
+            values = data[row : row + 1].numbers[0]
+            for cluster, share in ((labels[row], -weight), (c, weight)):
+                stats.counts[cluster] += share
+                stats.sums[cluster] += share * (values - params["means"][cluster])
+
+    def m_step(self, params: Params, stats: LloydStats) -> Params:
+        shift = stats.sums / np.where(stats.counts > 0, stats.counts, np.inf)[:, None]
+        return self.space.impose({"means": params["means"] + shift})  # Q treats every entry apart.
+
+    def n_observations(self, data: Rows) -> float:
+        return data.n
+
+    def features(self, data: Rows) -> tuple[Array, Array]:
+        return data.numbers, data.weight_of_each
+
+    def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
+        origin = data[:1].numbers
+        shares = (labels == np.arange(self.n_components)[:, None]) * data.weight_of_each
+        counts = shares.sum(axis=1, keepdims=True)
+        return {"means": origin + shares @ (data.numbers - origin) / np.where(counts > 0, counts, 1)}
+
+    def log_joint(self, params: Params, data: Rows) -> Array:
+        distances = self.distances(params, data)
+        return distances / (-2 * np.average(distances.min(axis=1), weights=data.weight_of_each) / self.d - 1e-300)
+
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+        size = max(3000, 100 * self.n_components)
+        return coresets(data, size, self.n_components, lambda rows: rows.numbers, True, rng, self.n_jobs)
+
+    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+        return {"means": np.asarray}
+
+
+def all_distances(X: Array, centres: Array, out: Array) -> None:
+    """A Gaussian's log-density with a precision of -2 and no constant is the squared distance."""
+    densities = Densities(centres, np.empty((0, 0, 0)), np.full(centres.shape, -2.0), np.zeros(len(centres)))
+    evaluate(X, densities, Outputs(log_joint=out))

@@ -1,0 +1,124 @@
+"""A mixture in which the rows of a group, such as one subject's, all come from one component.
+
+The groups are the rows' sequences. Results are still given for each row, and are the same throughout a group.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.batches import add_in_order, batch_size
+from emkit.data.rows import Rows
+from emkit.families.family import Evaluation
+from emkit.kernels.bayes import to_outputs, to_shares
+from emkit.kernels.posterior import Outputs, weights_and_labels
+from emkit.models.components import sequences
+from emkit.models.mixture.model import Mixture
+
+
+class _Groups:
+    def __init__(self, rows: Rows) -> None:
+        self.firsts = np.flatnonzero(sequences.starts_of(rows))
+        self.which = sequences.numbers(rows)
+        labels = None if rows.labels is None else np.maximum.reduceat(rows.labels, self.firsts)
+        self.heads = rows[self.firsts].labelled(labels)
+        """A row for each group, with its weight, its label and the gate's covariates."""
+
+    @classmethod
+    def of(cls, rows: Rows) -> "_Groups":
+        if "groups" not in rows.kept:
+            rows.kept["groups"] = cls(rows)
+        return rows.kept["groups"]
+
+    def means(self, values: Array) -> Array:
+        """For each row, those of its group."""
+        return (np.add.reduceat(values, self.firsts) / np.bincount(self.which)[:, None])[self.which]
+
+
+class GroupedMixture(Mixture):
+    independent = False
+
+    def _add_up(self, function: Any, data: Rows, n_jobs: int | None) -> Any:
+        size = batch_size(len(data), data.values.shape[1], self.work_per_row)
+        return add_in_order(function, sequences.batches(data, size), n_jobs)
+
+    def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
+        groups = _Groups.of(batch)
+        counts = np.zeros(len(log_weights))
+        shares = np.add.reduceat(self.family.log_density(params, batch), groups.firsts, axis=1)
+        heads = groups.heads
+        opened = self.weights.opened(params, heads, shares)
+        found = to_shares(shares, log_weights, *weights_and_labels(heads.weights, heads.labels), self.hard, counts)
+        of_rows = shares.take(groups.which, axis=1)
+        of_weights = self.weights.statistics(params, heads, opened, shares, counts)
+        return found, of_rows.sum(axis=1), self.family.statistics(params, batch, of_rows), of_weights
+
+    def evaluation(self, params: Params, data: Rows) -> Evaluation:
+        """A row's log-density is that given the earlier rows of its group, so that they add up."""
+        log_weights = self.log_weights(params)
+
+        def evaluate(batch: Rows, outputs: Outputs) -> float:
+            groups = _Groups.of(batch)
+            densities = self.family.log_density(params, batch)
+            priors = np.zeros((self.n_components, len(groups.firsts)))
+            self.weights.opened(params, groups.heads, priors)
+            if len(outputs.log_density):
+                so_far = sequences.running_sums(densities, batch) + priors[:, groups.which]
+                to_outputs(so_far, log_weights, Outputs(outputs.log_density))
+                outputs.log_density[1:] -= np.where(np.diff(groups.which), 0, outputs.log_density[:-1])
+            joint = np.add.reduceat(densities, groups.firsts, axis=1) + priors
+            return to_outputs(joint[:, groups.which], log_weights, outputs._replace(log_density=np.empty(0)))
+
+        return evaluate
+
+    def _known_labels(self, data: Rows) -> Array | None:
+        groups = _Groups.of(data)
+        return None if groups.heads.labels is None else groups.heads.labels[groups.which]
+
+    def row_log_likelihoods(self, params: Params, data: Rows) -> Array:
+        """Of each group."""
+        return np.logaddexp.reduce(self.log_joint(params, data)[_Groups.of(data).firsts], axis=1)
+
+    def log_likelihood(self, params: Params, data: Rows) -> float:
+        return float(_Groups.of(data).heads.weight_of_each @ self.row_log_likelihoods(params, data))
+
+    def _posterior_of_units(self, params: Params, data: Rows) -> Array:
+        return self.posterior(params, data)[_Groups.of(data).firsts]
+
+    def features(self, data: Rows) -> tuple[Array, Array]:
+        features, weights = super().features(data)
+        return _Groups.of(data).means(features), weights
+
+    def other_features(self, data: Rows) -> list[Array]:
+        return [_Groups.of(data).means(own) for own in super().other_features(data)]
+
+    def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
+        groups = _Groups.of(data)
+        return super().from_partition(
+            data.labelled(self._known_labels(data)), labels[groups.firsts][groups.which], near
+        )
+
+    def _some(self, data: Rows, size: int) -> Rows:
+        return sequences.batches(data, size)[0][0]
+
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+        size = max(6000, 100 * self.n_components * len(data) // len(_Groups.of(data).firsts), 10 * self.space.size)
+        sample = sequences.sample(data, size, self.family.features, False, rng)
+        return [] if sample is None else [sample]
+
+    def _drawn_labels(self, params: Params, like: Rows, rng: np.random.Generator) -> Array:
+        groups = _Groups.of(like)
+        return super()._drawn_labels(params, groups.heads, rng)[groups.which]
+
+    def _repeated(self, data: Rows) -> Rows:
+        return sequences.repeated(data)
+
+    def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
+        groups = _Groups.of(data)
+        weights = super().resample(groups.heads, rng).weight_of_each
+        return data.weighted(weights[groups.which], frequencies=data.frequencies)
+
+    def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
+        return ((block, _Groups.of(block).heads.weight_of_each) for block, _ in sequences.batches(data, n_rows))

@@ -1,0 +1,357 @@
+"""A finite mixture of any family, as a model for the engine."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.batches import add_up
+from emkit.data.rows import Rows
+from emkit.data.threads import serial_blas
+from emkit.engine.partitioned import PartitionedModel
+from emkit.engine.problem import Problem
+from emkit.engine.run import EMRun
+from emkit.errors import InferenceError
+from emkit.families.family import Evaluation, Family
+from emkit.families.nested import Nested
+from emkit.kernels.bayes import to_outputs, to_shares
+from emkit.kernels.posterior import Outputs, weights_and_labels
+from emkit.models.components import matching
+from emkit.models.components.coreset import coresets
+from emkit.models.components.noise import Box
+from emkit.models.mixture.weights import Gate, Weights
+from emkit.parameters import Escape, Space
+
+_MOST_NEWTON_STEPS = 12
+_STEEPEST_CARRIED = 100.0
+
+
+class MixtureStats(NamedTuple):
+    counts: Array
+    components: Any
+    weights: Any
+
+
+class Mixture(PartitionedModel):
+    """`weights` has an entry for each component of the family, and a last one for the noise, if there is any.
+
+    Other `weights`, such as a gate, take their place. Noise is uniform on a box. With `hard` assignment, each row goes
+    wholly
+    to its most probable component, and the objective is the classification log-likelihood.
+    """
+
+    trusted = True
+    precision = 1e-7
+    independent = True
+    """Whether each row has its own component."""
+
+    def __init__(
+        self,
+        family: Family,
+        *,
+        fixed: Mapping[str, Any] | None = None,
+        weights: Weights | None = None,
+        noise: Box | None = None,
+        hard: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = family.n_components
+        self.hard = hard
+        self.n_jobs = n_jobs
+        self.noise = noise
+        self.noisy = noise is not None
+        self.smooth = not hard
+        self.weights = weights or Weights(self.n_components + self.noisy)
+        self.gate = gate = weights if isinstance(weights, Gate) else None
+        self.space = Space({**self.weights.parameters, **family.parameters}).holding(fixed)
+        self.parameters = self.space.constraints
+        self.family = family.holding(self.parameters)
+        self.weights.hold(self.parameters)
+        self.ascends = self.family.ascends
+        self.exact_m_step = self.family.exact_m_step and gate is None
+        self.has_prior = self.family.has_prior or bool(gate and gate.ridge)
+        self.features_share_units = self.family.shares_units and gate is None
+        self.work_per_row = self.family.work_per_row + (gate.work_per_row if gate else 0)
+        self.takes_newton_steps = self.family.takes_newton_steps or gate is not None
+        self.remedy = self.family.remedy or self.remedy
+        self.reported = self.family.reported if family.rotates else None
+        if gate is not None:
+            # By chance alone, an infinitely sharp gate gains a few units for each coefficient that places its edge.
+            self.wanted_finite = tuple(gate.parameters)
+            self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
+
+    def log_weights(self, params: Params) -> Array:
+        log_weights = self.weights.log_weights(params)
+        if self.noise is not None:
+            log_weights[-1] += self.noise.log_density
+        return log_weights
+
+    def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
+        return add_up(function, data, self.work_per_row, n_jobs)
+
+    def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
+        log_weights = self.log_weights(params)
+        plain = self.gate is None and self.independent
+        if plain and (fused := self.family.expectation(params, log_weights, self.hard, data)):
+            log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
+            return MixtureStats(counts, stats, counts), log_likelihood
+        log_likelihood, *found = self._add_up(
+            lambda batch, _: self._expect(params, log_weights, batch), data, self.n_jobs
+        )
+        return MixtureStats(*found), log_likelihood
+
+    def _log_densities(self, params: Params, batch: Rows) -> tuple[Array, Any]:
+        """With the gate's part, and what the gate needs of that for its statistics."""
+        densities = self.family.log_density(params, batch)
+        densities = densities if self.noise is None else np.r_[densities, self.noise.log_excess(batch)[None]]
+        return densities, self.weights.opened(params, batch, densities)
+
+    def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
+        shares, opened = self._log_densities(params, batch)
+        counts = np.zeros(len(log_weights))
+        found = to_shares(shares, log_weights, *weights_and_labels(batch.weights, batch.labels), self.hard, counts)
+        of_weights = self.weights.statistics(params, batch, opened, shares, counts)
+        return found, counts, self.family.statistics(params, batch, shares[: self.n_components]), of_weights
+
+    def shorten(self, previous: Params, params: Params) -> Params | None:
+        if not self.takes_newton_steps:
+            return None
+        return params | self.family.shorten(previous, params) | self.weights.shorten(previous, params)
+
+    def independent_rows(self, data: Rows) -> bool:
+        return self.independent and not self.family.hides_more(data)
+
+    def m_step(self, params: Params, stats: MixtureStats) -> Params:
+        return self.weights.maximize(params, stats.weights) | self.family.maximize(params, stats.components)
+
+    def gradient(self, params: Params, stats: MixtureStats) -> Params:
+        return self.weights.gradient(params, stats.weights) | self.family.gradient(params, stats.components)
+
+    def log_prior(self, params: Params) -> float:
+        return self.weights.log_prior(params) + self.family.log_prior(params)
+
+    def prior_gradient(self, params: Params) -> Params:
+        return self.weights.prior_gradient(params) | self.family.prior_gradient(params)
+
+    def n_observations(self, data: Rows) -> float:
+        return data.n
+
+    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+        importance = self.weights.importance(params)[: self.n_components]
+        return self.weights.step_metric(params) | self.family.step_metric(params, importance)
+
+    def evaluation(self, params: Params, data: Rows) -> Evaluation:
+        log_weights = self.log_weights(params)
+        fused = None if self.gate else self.family.evaluation(params, log_weights, data)
+        return fused or (lambda batch, outputs: to_outputs(self._log_densities(params, batch)[0], log_weights, outputs))
+
+    def prior_probabilities(self, params: Params, data: Rows) -> Array:
+        """Components x rows: from the weights or the gate alone."""
+        logs = np.repeat(self.weights.log_weights(params)[:, None], len(data), axis=1)
+        self.weights.opened(params, data, logs)
+        return np.exp(logs, out=logs)
+
+    def fill(self, params: Params, data: Rows, outputs: Outputs, n_jobs: int | None = None) -> bool:
+        """Fill the outputs for every row. Return whether all rows have a positive density."""
+        evaluation = self.evaluation(params, data)
+
+        def of_batch(batch: Rows, place: slice) -> float:
+            return evaluation(batch, outputs if batch is data else outputs.at(place))
+
+        return math.isfinite(self._add_up(of_batch, data, n_jobs or self.n_jobs))
+
+    def _known_labels(self, data: Rows) -> Array | None:
+        return data.labels
+
+    def log_joint(self, params: Params, data: Rows) -> Array:
+        joint = np.empty((self.weights.size, len(data))).T
+        self.fill(params, data, Outputs(log_joint=joint))
+        if (labels := self._known_labels(data)) is not None:
+            known = labels[:, None]
+            joint[(known >= 0) & (known != np.arange(joint.shape[1]))] = -np.inf
+        return joint
+
+    def row_log_likelihoods(self, params: Params, data: Rows) -> Array:
+        if data.labels is not None:
+            return np.logaddexp.reduce(self.log_joint(params, data), axis=1)
+        log_density = np.empty(len(data))
+        self.fill(params, data, Outputs(log_density=log_density))
+        return log_density
+
+    def log_likelihood(self, params: Params, data: Rows) -> float:
+        return float(data.weight_of_each @ self.row_log_likelihoods(params, data))
+
+    def posterior(self, params: Params, data: Rows) -> Array:
+        joint = self.log_joint(params, data)
+        return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
+
+    def _posterior_of_units(self, params: Params, data: Rows) -> Array:
+        return self.posterior(params, data)
+
+    def entropy(self, params: Params, data: Rows) -> float:
+        """Of the rows' components given the data."""
+        entropy = 0.0
+        for block, weights in self.blocks(data, 1 + 2**20 // self.n_components):
+            shares = self._posterior_of_units(params, block)
+            entropy -= float(weights @ (shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1))
+        return entropy
+
+    def _row_features(self, data: Rows) -> Array:
+        own = self.family.features(data)
+        return own if self.gate is None else np.c_[own, self.gate.predictors.varying(data)]
+
+    def features(self, data: Rows) -> tuple[Array, Array]:
+        return self._row_features(data), data.weight_of_each
+
+    def other_features(self, data: Rows) -> list[Array]:
+        spaces = self.family.other_features(data)
+        if self.gate is not None and (inputs := self.gate.predictors.varying(data)).size:
+            spaces = [inputs, *spaces] if spaces else [self.family.features(data)]
+        return spaces
+
+    @cached_property
+    def provisional(self) -> Params:
+        return self.space.impose(self.weights.initial() | self.family.initial())
+
+    def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
+        params = near or self.provisional
+        if self.noisy:
+            labels = np.where(labels < 0, self.n_components, labels)
+        if data.labels is not None:
+            labels = matching.agreeing_with(data.labels, labels, self.n_components)
+        elif self.gate is not None and near is None:
+            labels = self.gate.arranged(labels, data)
+        if labels.min() < 0:
+            data = data.weighted(data.weight_of_each * (labels >= 0))
+        data = data.labelled(labels)
+        if isinstance(self.family, Nested) and near is None:
+            params = params | self._within_components(self.family, data)
+        if self.takes_newton_steps:  # One step is then only part of the way.
+            run = EMRun(Problem(self, data, self.space), params)
+            while run.n_iter < _MOST_NEWTON_STEPS and run.plain_gain > 1e-2 * data.n:
+                run.step()
+            params, stats = run.state[:2]
+        else:
+            stats, _ = self.e_step(params, data)
+            params = self.m_step(params, stats)
+        return params | self.family.interior(params) | self.weights.interior(params, stats.weights)
+
+    def _within_components(self, family: Nested, data: Rows) -> Params:
+        """Parts that start alike stay alike, so each component's rows are first dealt out along their longest axis."""
+        parts = Mixture(family.parts[0], n_jobs=self.n_jobs)
+        own = parts.from_partition(data.labelled(None), matching.dealt_out(family, data))
+        return family.joined([{name: value for name, value in own.items() if name != "weights"}])
+
+    def completed(self, given: Params, data: Rows) -> Params:
+        """A whole start from one that places the components: the rest comes from the rows nearest to each."""
+        if len(given) == len(self.parameters):
+            return given
+        near = self.provisional | given
+        sample = self._some(data, 100_000)
+        labels = self.log_joint(near, sample)[:, : self.n_components].argmax(axis=1)
+        return self.from_partition(sample, labels, near) | given
+
+    def _some(self, data: Rows, size: int) -> Rows:
+        return data.spaced(size)
+
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+        k = self.n_components
+        n_parameters = self.space.size
+        size = max(3000, 150 * k, min(4 * n_parameters, 30 * k * (len(self.family.columns) + 1)))
+        size = size if data.covariates is None else max(size, 30 * n_parameters)
+        return coresets(data, size, k, self._row_features, self.features_share_units, rng, self.n_jobs)
+
+    def carried_over(self, params: Params) -> Params:
+        return params if self.gate is None else params | self.gate.softened(params, _STEEPEST_CARRIED)
+
+    def escapes(self, params: Params, stats: MixtureStats) -> Iterator[Escape]:
+        yield from self.weights.escapes(stats.weights)
+        yield from self.family.escapes(params, stats.components)
+
+    def collapse(self, params: Params, stats: MixtureStats, data: Rows) -> str | None:
+        k = self.n_components
+
+        def count_rows() -> Array:
+            return (stats if data.frequencies else self.e_step(params, data.unweighted())[0]).counts[:k]
+
+        found = matching.collapse(self.family, params, stats.components, stats.counts[:k], count_rows)
+        return None if found is None else f"Component {found[0]} {found[1]}."
+
+    def spurious(self, params: Params, stats: MixtureStats, data: Rows) -> bool:
+        return not self.family.fits_exactly(params, stats.counts) and super().spurious(params, stats, data)
+
+    def nudges(self, params: Params, stats: MixtureStats, data: Rows) -> Iterator[tuple[str, Params]]:
+        if self.hard or data.labels is not None:
+            return
+        if released := self.family.released(params, stats.components):
+            yield "A probability is stuck at zero.", params | released
+        for a, b in matching.coinciding(self.family, params, data):
+            for nudged in matching.pulled_apart(self, params, data, a, b):
+                yield f"Components {a} and {b} coincide.", nudged
+
+    def stable_order(self, params: Params) -> Array:
+        return self.weights.stable_order(self.family.stable_order(params))
+
+    def permuted(self, params: Params, order: Array) -> Params | None:
+        """The components in another order, or None if that would move a fixed value or mix up unlike ones."""
+        own = matching.moved_unless_fixed(self.family.parameters, params, partial(self.family.permuted, order=order))
+        weights = self.weights.permuted(params, order)
+        return weights and own and weights | own
+
+    def align(self, params: Params, reference: Params) -> Params:
+        params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params
+        return self.family.reported(params, reference)
+
+    def _drawn_labels(self, params: Params, like: Rows, rng: np.random.Generator) -> Array:
+        limits = self.prior_probabilities(params, like).cumsum(axis=0)
+        return np.count_nonzero(limits[:-1] <= rng.random(len(like)), axis=0)
+
+    def sample(self, params: Params, n_rows: int, rng: np.random.Generator, like: Rows | None = None) -> Rows:
+        """New rows, labelled with their components. Any totals, covariates and groups are those of the rows `like`."""
+        if like is not None and (like.covariates is not None or not self.independent):
+            drawn = self._drawn_labels(params, like, rng)
+            return Rows(matching.drawn_from(self.family, params, drawn, rng, like), labels=drawn)
+        values = np.empty((n_rows, len(self.family.columns)))
+        labels = np.empty(n_rows, np.int64)
+        k = self.n_components
+        seed = int(rng.integers(2**63))
+
+        def draw(batch: Rows, place: slice) -> None:
+            own = np.random.default_rng([seed, place.start])
+            counts = own.multinomial(len(batch), params["weights"] / params["weights"].sum())
+            order = own.permutation(len(batch))
+            totals = None if like is None else like[place][np.argsort(order)[: counts[:k].sum()]]
+            grouped = self.family.sample(params, counts[:k], own, totals)
+            if self.noise is not None:
+                grouped = np.r_[grouped, self.noise.sample(counts[k], own)]
+            np.take(grouped, order, axis=0, out=values[place], mode="clip")
+            np.take(np.repeat(np.arange(len(counts)), counts), order, out=labels[place], mode="clip")
+
+        with serial_blas(values.size):
+            add_up(draw, Rows(values), 200 + 200 * values.shape[1], self.n_jobs)
+        return Rows(values, labels=labels)
+
+    def _repeated(self, data: Rows) -> Rows:
+        return (
+            data if data.weights is None else data[np.repeat(np.arange(len(data)), np.round(data.weights).astype(int))]
+        )
+
+    def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
+        if not data.frequencies:
+            raise InferenceError("The parametric bootstrap cannot make up sampling weights. Use method='bootstrap'.")
+        like = self._repeated(data)
+        return matching.observed_like(self.sample(params, len(like), rng, like), like)
+
+    def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
+        if data.frequencies:
+            return data.weighted(rng.multinomial(round(data.n), data.weight_of_each / data.n).astype(float))
+        times = np.bincount(rng.integers(len(data), size=len(data)), minlength=len(data))
+        return data.weighted(data.weight_of_each * times, frequencies=False)
+
+    def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
+        for first in range(0, len(data), n_rows):
+            block = data[first : first + n_rows]
+            yield block, block.weight_of_each

@@ -1,0 +1,59 @@
+"""Single rows that bend a mixture to themselves."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.batches import add_up
+from emkit.data.rows import Rows
+from emkit.engine.problem import State
+from emkit.kernels.posterior import Outputs
+from emkit.models.mixture.model import Mixture
+
+
+class Stray(NamedTuple):
+    row: int
+    component: int
+    alone: bool
+    """Whether the row has the component to itself. If not, it sets the component's spread."""
+
+
+def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
+    counts = state.stats.counts[: model.n_components]
+    fill = model.evaluation(state.params, data)
+
+    def first_by(key: Callable[[Array, Array], Array]) -> tuple[float, int, int]:
+        """The least key among the rows with weight, its row, and that row's component."""
+
+        def least(batch: Rows, place: slice) -> list[tuple[float, int, int]]:
+            outputs = Outputs(np.empty(len(batch)), np.empty(len(batch), np.int64))
+            fill(batch, outputs)
+            keys = key(outputs.log_density, outputs.best)
+            row = int((keys if batch.weights is None else np.where(batch.weights > 0, keys, np.inf)).argmin())
+            return [
+                (
+                    keys[row] if batch.weight_of_each[row] else np.inf,
+                    place.start + row,
+                    int(outputs.best[row]),
+                )
+            ]
+
+        return min(add_up(least, data, model.work_per_row, model.n_jobs))
+
+    smallest = int(np.where(counts > 0.5, counts, np.inf).argmin())
+    if counts[smallest] < 2.5 and model.n_components > 1:
+        key, row, _ = first_by(lambda log_density, best: np.where(best == smallest, log_density, np.inf))
+        if key < np.inf and counts[smallest] < 1.5 * data.weight_of_each[row]:
+            return Stray(row, smallest, alone=True)
+    _, row, component = first_by(lambda log_density, _: log_density)
+
+    def without() -> Params:
+        others = data.weighted(np.where(np.arange(len(data)) == row, 0.0, data.weight_of_each))
+        return model.m_step(state.params, model.e_step(state.params, others)[0])
+
+    influence = model.family.influence
+    if component < model.n_components and influence(state.params, data[row : row + 1], component, counts, without):
+        return Stray(row, component, alone=False)
+    return None
