@@ -19,7 +19,7 @@ SEQUENCES = {"lengths": [20] * 6}
 
 
 def claims():
-    text = (Path(__file__).parents[2] / "docs" / "abilities.md").read_text(encoding="utf-8")
+    text = (Path(__file__).parents[1] / "docs" / "abilities.md").read_text(encoding="utf-8")
     lines = re.search(r"^\| Model \|.*?\n\n", text, re.MULTILINE | re.DOTALL)[0].strip().splitlines()
     header, _, *rows = ([cell.strip() for cell in line.strip("|").split("|")] for line in lines)
     return [

@@ -215,5 +215,5 @@ table = read_table(sys.argv[1])
 table.write_with(sys.argv[2], {"first": table.numbers(table.measurements()[0])[:, 0]})
 assert not {"pandas", "polars", "pyarrow", "sklearn"} & set(sys.modules)
 """
-    faithful = Path(__file__).parents[2] / "examples" / "faithful.csv"
+    faithful = Path(__file__).parents[3] / "examples" / "faithful.csv"
     subprocess.run([sys.executable, "-c", script, faithful, tmp_path / "out.csv"], check=True)

@@ -81,7 +81,7 @@ def test_copies(settings, tmp_path):
 
 
 def test_a_file_from_the_first_release():
-    model = em.load(Path(__file__).parent / "saved" / "factors.json")
+    model = em.load(Path(__file__).parents[2] / "persistence" / "saved" / "factors.json")
     assert_allclose(model.transform(X), em.FactorAnalysis(2, rotation="varimax").fit(X).transform(X), atol=1e-4)
 
 

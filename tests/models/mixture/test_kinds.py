@@ -166,7 +166,7 @@ def test_saved_and_pickled_models_are_the_same(kind, tmp_path):
 
 
 def test_a_file_of_format_1_still_loads():
-    model = em.load(Path(__file__).parent / "saved" / "mixture_1.json")
+    model = em.load(Path(__file__).parents[2] / "persistence" / "saved" / "mixture_1.json")
     p, X = model.params_, {"x": [1.0], "n": [3], "kind": ["c"], "flag": [None]}
     joint = (
         p["weights"]

@@ -9,7 +9,7 @@ from scipy import special, stats
 import emkit as em
 from emkit.families import Binomial, StudentT, ZeroInflated
 
-TRIAL = Path(__file__).parents[1] / "examples" / "trial.csv"
+TRIAL = Path(__file__).parents[2] / "examples" / "trial.csv"
 LINES = np.array([[0.2, 0.6], [1.6, -0.4]])
 SCALES, WEIGHTS, GATE = np.array([0.3, 0.5]), np.array([0.4, 0.6]), np.array([[0, 0], [0.3, 1.0]])
 ZEROS = np.array([[-1.0, 0.5]] * 2)

@@ -13,7 +13,7 @@ from scipy import sparse
 import emkit as em
 from emkit.data import documents, intervals, table
 from emkit.data.files import workbook
-from emkit.data.formulas import expressions, formulas
+from emkit.data.formulas import expressions, parsing
 from emkit.data.out_of_core import groups
 from emkit.estimators import limits, persistence, planning, selection, settings, topics
 from emkit.families.factors.family import MOST_FACTORS
@@ -81,13 +81,13 @@ def test_too_many_parameters_for_errors():
 
 
 def test_the_page_has_the_figures_of_the_code():
-    text = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+    text = (Path(__file__).parents[1] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = [float(cell.replace(",", "")) for cell in re.findall(r"^\|[^|]*\| ([\d,e]+) \|", text, re.MULTILINE)]
     assert stated == [
         *(settings.MOST_COMPONENTS, limits.MOST_STATES, limits.MOST_COLUMNS, limits.MOST_VALUES),
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
         *(limits.MOST_PROBABILITIES, topics.MOST_TOPICS, topics.MOST_CELLS),
-        *(formulas.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, formulas._LONGEST),
+        *(parsing.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, parsing._LONGEST),
         *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
         *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),
         *(settings.MOST_STARTS, selection.MOST_CANDIDATES, MOST_PARAMETERS),

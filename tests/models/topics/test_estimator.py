@@ -141,7 +141,7 @@ def test_copies(method, tmp_path):
 
 
 def test_a_file_from_the_first_release():
-    model, fresh = em.load(Path(__file__).parent / "saved" / "topics.json"), topics().fit(FRAME)
+    model, fresh = em.load(Path(__file__).parents[2] / "persistence" / "saved" / "topics.json"), topics().fit(FRAME)
     assert_allclose(model.transform(FRAME), fresh.transform(FRAME), atol=0.01)
     assert model.top_words(2) == fresh.top_words(2)
 

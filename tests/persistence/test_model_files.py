@@ -11,7 +11,7 @@ import emkit as em
 from emkit.estimators.persistence import KINDS, LARGEST_FILE
 
 TESTS = Path(__file__).parents[1]
-FIXTURES = sorted(TESTS.glob("*/saved/*.json"))
+FIXTURES = sorted(TESTS.glob("persistence/saved/*.json"))
 
 
 def changed(name, changes):

@@ -102,7 +102,7 @@ def test_copies(structure, d, tmp_path):
 
 
 def test_a_file_from_the_first_release():
-    model = em.load(Path(__file__).parent / "saved" / "bayesian.json")
+    model = em.load(Path(__file__).parents[2] / "persistence" / "saved" / "bayesian.json")
     assert_allclose(model.score_samples(X), bayesian().fit(X).score_samples(X), rtol=1e-4)
 
 
