@@ -33,7 +33,7 @@ class LinkageWithPrior(LinkageWithQ):
 
 @pytest.mark.parametrize("without", [None, "q", "m_step"])
 def test_a_prior_gives_the_posterior_mode_and_its_curvature(without):
-    model = type("Variant", (LinkageWithPrior,), {without: getattr(em.Model, without)} if without else {})()
+    model = type("Variant", (LinkageWithPrior,), {without: None} if without else {})()
     mode = optimize.brentq(lambda t: 125 / (2 + t) - 57 / (1 - t) + 43 / t, 0.1, 0.9, xtol=1e-14)
     curvature = 125 / (2 + mode) ** 2 + 57 / (1 - mode) ** 2 + 43 / mode**2
     fit = em.fit(model, COUNTS, {"theta": 0.9})

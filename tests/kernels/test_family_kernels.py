@@ -8,9 +8,9 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 from emkit.kernels import bayes, linear, lookup
-from emkit.kernels.incomplete import Incomplete
+from emkit.kernels.gaussian.incomplete import Incomplete
 from emkit.kernels.posterior import NO_LABELS, NO_WEIGHTS, Outputs
-from emkit.kernels.tiles import in_lanes
+from emkit.kernels.simd.tiles import in_lanes
 
 shapes = pytest.mark.parametrize(("n", "d", "k"), [(1, 1, 1), (7, 3, 9), (129, 2, 8), (260, 5, 17), (20, 40, 2)])
 
@@ -68,7 +68,9 @@ def test_e_steps(n, d, k, kind):
     assert_allclose(np.c_[counts, sums], np.c_[shares.sum(axis=1), shares @ terms.T], atol=1e-9)
 
     table, counts = slopes @ terms, np.zeros(k)
-    assert bayes.to_shares(table, intercepts, weights, labels, hard, counts) == pytest.approx(total, rel=1e-12)
+    assert bayes.to_responsibilities(table, intercepts, weights, labels, hard, counts) == pytest.approx(
+        total, rel=1e-12
+    )
     assert_allclose(np.c_[counts, table], np.c_[shares.sum(axis=1), shares], atol=1e-9)
 
 

@@ -14,11 +14,12 @@ from oracles import quick
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, softmax
 
-from emkit.kernels import elementary, gaussian
-from emkit.kernels.factors import compose, factorize
+from emkit.kernels.gaussian import passes as gaussian
+from emkit.kernels.gaussian.ldl import compose, factorize
 from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_LABELS, NO_WEIGHTS, Outputs
-from emkit.kernels.vectors import ROWS, rows_at, store
+from emkit.kernels.simd import elementary
+from emkit.kernels.simd.vectors import ROWS, rows_at, store
 
 HEIGHTS, WIDTHS = [1, 31, 33, 129], [*range(1, 38), 130]
 both_forms = pytest.mark.parametrize("correlated", [True, False])

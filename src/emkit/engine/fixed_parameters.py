@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from emkit.engine.bfgs import bfgs
 from emkit.engine.differences import first_difference_bend, fitted_steps, slope
-from emkit.engine.generalized import in_coordinates
 from emkit.engine.loop import Result
+from emkit.engine.numerical.bfgs import bfgs
+from emkit.engine.numerical.generalized import in_coordinates
 from emkit.engine.problem import Problem
 from emkit.engine.stopping import StopReason
 from emkit.parameters import Coordinates

@@ -71,6 +71,10 @@ class Result:
     def converged(self) -> bool:
         return self.stop_reason is StopReason.CONVERGED
 
+    @property
+    def explanation(self) -> str:
+        return f"{self.stop_reason.explanation} {self.detail}".rstrip()
+
 
 def begin(problem: Problem, start: Params) -> EMRun:
     run = EMRun(problem, start)

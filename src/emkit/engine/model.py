@@ -1,151 +1,130 @@
-"""What the engine asks of a model."""
+"""What the engine asks of a model. The methods that a model may lack altogether are in `abilities`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from emkit.arrays import Array, Params
-from emkit.parameters import Constraint, Escape
+from emkit.parameters import Constraint, Escape, Metric
 
 
 class Model:
-    """A model to be fitted by EM. Subclasses write `e_step` and `m_step`; each other method adds an ability.
+    """A model to be fitted by EM. A subclass writes `e_step` and `m_step`; each other method adds an ability.
 
     `data` and `stats` may be of any type. `params` is a dict of floats and arrays.
+
+    Attributes
+    ----------
+    parameters : dict of constraints
+        The constraint on each parameter. If this is left empty, all those in the start are `Real`.
+    exact_m_step : bool or None
+        Whether `m_step` maximises Q, rather than merely raising it. None has this tested when it matters.
+    precision : float
+        How near to their limit the parameters are taken by default, relative to their scale.
+    smooth : bool
+        False if the objective is no smooth likelihood, as under hard assignment, and so has no information.
+    variational : bool
+        True if `e_step` returns a lower bound in place of the log-likelihood.
+    ascends : bool
+        False for updates that need not raise the objective, so that a fall does not stop the fit.
+    trusted : bool
+        True spares the copies and checks around each step, for a model that is known to be right.
+    wanted_finite : tuple of str
+        Parameters in which the search prefers a finite maximum to a higher supremum at infinity.
+    handicap : float
+        The log-likelihood by which it prefers that.
+    reported : function or None
+        For parameters that are identified only up to a rotation: `reported(params, reference)` picks the values to
+        show, and among ties those like the reference.
+    remedy : str
+        The advice for a fit that has collapsed.
+
+    Notes
+    -----
+    The methods below have no default. Write an E-step, an M-step, and any of the others.
+
+    e_step(params, data)
+        Return the expected statistics and the log-likelihood at `params`.
+    m_step(params, stats)
+        Return parameters that raise Q plus the log-prior. Those left out keep their values.
+    conditional_steps()
+        In place of `m_step` (ECM): return functions like it, which are applied in turn.
+    sampled_e_step(params, data, n_draws, rng)
+        In place of `e_step` (Monte Carlo EM): return statistics averaged over draws, and a log-likelihood or None.
+    q(params, stats)
+        Return the expected complete-data log-likelihood, up to a constant. With no `m_step`, emkit raises it.
+    gradient(params, stats)
+        Return the derivative of Q in each entry, as if all were free. Information then takes 2p passes.
+    prior_gradient(params)
+        Return the derivative of `log_prior`, which is otherwise taken numerically.
+    initial(data, rng)
+        Return a random start. With it, `start` may be left out, and the best of many runs is returned.
+    n_observations(data)
+        Return the n of BIC.
+    score_covariance(params, data)
+        For Louis' formula: return the covariance, given the data, of the flattened complete-data score.
+    row_log_likelihoods(params, data)
+        For sandwich errors: return the log-likelihood of each independent unit.
+    simulate(params, data, rng)
+        For the parametric bootstrap: return new data like `data`, drawn from the model.
+    resample(data, rng)
+        For the nonparametric bootstrap: return the independent units of `data`, drawn with replacement.
+    exact_log_likelihood(params, data)
+        For `emkit.check` of a variational model on small data: return what the bound must stay under.
     """
 
     parameters: Mapping[str, Constraint] = {}
-    """The constraint on each parameter. If this is left empty, all those in the start are `Real`."""
-
     exact_m_step: bool | None = None
-    """Whether `m_step` maximises Q, rather than merely raising it. None has this tested when it matters."""
-
     precision: float = 1e-9
-    """How near to their limit the parameters are taken by default, relative to their scale."""
-
     smooth: bool = True
-    """False if the objective is no smooth likelihood, as under hard assignment, and so has no information."""
-
     variational: bool = False
-    """True if `e_step` returns a lower bound in place of the log-likelihood."""
-
     ascends: bool = True
-    """False for updates that need not raise the objective, so that a fall does not stop the fit."""
-
     trusted: bool = False
-    """True spares the copies and checks around each step, for a model that is known to be right."""
-
     wanted_finite: tuple[str, ...] = ()
-    """Parameters in which the search prefers a finite maximum to a higher value at infinity, by the `handicap`."""
-
     handicap: float = 0.0
-
     reported: Callable[[Params, Params | None], Params] | None = None
-    """If many parameters are one and the same model: picks those to show, and among any ties those like a reference."""
-
     remedy: str = "Use fewer components, a simpler structure, or a prior."
-    """The advice for a fit that has collapsed."""
-
-    def e_step(self, params: Params, data: Any) -> tuple[Any, float]:
-        """Return the expected statistics and the log-likelihood at `params`."""
-        raise NotImplementedError(f"{type(self).__name__} needs an e_step.")
-
-    def m_step(self, params: Params, stats: Any) -> Params:
-        """Return parameters that raise Q (plus the log-prior). Those left out keep their values."""
-        raise NotImplementedError
-
-    def conditional_steps(self) -> Sequence[Callable[[Params, Any], Params]]:
-        """In place of `m_step` (ECM): functions like it, applied in turn, each for some of the parameters."""
-        raise NotImplementedError
-
-    def q(self, params: Params, stats: Any) -> float:
-        """The expected complete-data log-likelihood, up to a constant. With no `m_step`, emkit raises it."""
-        raise NotImplementedError
-
-    def gradient(self, params: Params, stats: Any) -> Params:
-        """The derivative of Q in each entry, as if all were free. Information then takes 2p passes."""
-        raise NotImplementedError
 
     def log_prior(self, params: Params) -> float:
         """The log-density of a prior, which makes the fit a posterior mode."""
         return 0.0
 
-    def prior_gradient(self, params: Params) -> Params:
-        """The derivative of `log_prior`, which is otherwise taken numerically."""
-        raise NotImplementedError
-
-    def initial(self, data: Any, rng: np.random.Generator) -> Params:
-        """A random start. With it, `start` may be left out and the best of many is returned."""
-        raise NotImplementedError
-
-    def sampled_e_step(
-        self, params: Params, data: Any, n_draws: int, rng: np.random.Generator
-    ) -> tuple[Any, float | None]:
-        """In place of `e_step` (Monte Carlo EM): statistics averaged over draws, and a log-likelihood or None."""
-        raise NotImplementedError
-
-    def exact_log_likelihood(self, params: Params, data: Any) -> float:
-        """For `emkit.check` of a variational model, on data small enough for it: what the bound must stay under."""
-        raise NotImplementedError
-
-    def score_covariance(self, params: Params, data: Any) -> Array:
-        """For Louis' formula: the covariance, given the data, of the complete-data `gradient`, flattened."""
-        raise NotImplementedError
-
-    def row_log_likelihoods(self, params: Params, data: Any) -> Array:
-        """For sandwich errors: the log-likelihood of each independent unit of the data."""
-        raise NotImplementedError
-
     def blocks(self, data: Any, n_rows: int) -> Iterator[tuple[Any, Array | float]]:
-        """Parts of the data of about this many units, with their weights, to bound the memory of the above."""
+        """Split the data, to bound the memory that the rows' scores take."""
         yield data, 1.0
 
-    def simulate(self, params: Params, data: Any, rng: np.random.Generator) -> Any:
-        """For the parametric bootstrap: new data like `data`, drawn from the model."""
-        raise NotImplementedError
-
-    def resample(self, data: Any, rng: np.random.Generator) -> Any:
-        """For the nonparametric bootstrap: the independent units of `data`, drawn with replacement."""
-        raise NotImplementedError
-
     def align(self, params: Params, reference: Params) -> Params:
-        """For the bootstrap: `params` with interchangeable components put in the order of `reference`."""
+        """Undo label switching, for the bootstrap."""
         return params
 
-    def n_observations(self, data: Any) -> float:
-        """The n of BIC."""
-        raise NotImplementedError
-
     def collapse(self, params: Params, stats: Any, data: Any) -> str | None:
-        """If the likelihood is high here only because something has collapsed, say what. Such a fit never wins."""
+        """Say whether the likelihood is high only because something has collapsed. Such a fit never wins."""
         return None
 
     def spurious(self, params: Params, stats: Any, data: Any) -> bool:
-        """Whether the search is to pass over this fit."""
+        """Say whether the search is to pass over this fit."""
         return self.collapse(params, stats, data) is not None
 
     def nudges(self, params: Params, stats: Any, data: Any) -> Iterator[tuple[str, Params]]:
-        """Any signs that this is no maximum, such as equal components, each with a nearby start that may do better."""
+        """Look for signs of a saddle, such as equal components."""
         return iter(())
 
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
-        """Ways in which real parameters may have run off to infinity."""
+        """Look for directions in which parameters may be diverging, as under perfect separation."""
         return iter(())
 
     def unremarkable_boundaries(self, data: Any) -> tuple[str, ...]:
-        """Parameters that end on their boundary whatever the values, which is then no reason for that verdict."""
+        """Name the parameters that end on their boundary for any such data, and so do not make that the verdict."""
         return ()
 
     def shorten(self, previous: Params, params: Params) -> Params | None:
-        """If the M-step from `previous` may have overshot: a shorter one, to try when the objective has fallen."""
+        """Halve an M-step that has overshot, as a Newton step can. It is called when the objective has fallen."""
         return None
 
-    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
-        """Linear maps that free a change in a parameter of its units, where the constraint's own scale will not do."""
+    def step_metric(self, params: Params) -> Metric:
+        """Say how to measure a step, for parameters whose constraint does not know their scale."""
         return {}
 
     def defines(self, method: str) -> bool:
-        """Whether the model has its own version of an optional method."""
-        own = getattr(self, method)
-        return getattr(own, "__func__", own) is not getattr(Model, method)
+        """Say whether the model has its own version of an optional method."""
+        own = getattr(self, method, None)
+        return own is not None and getattr(own, "__func__", own) is not getattr(Model, method, None)

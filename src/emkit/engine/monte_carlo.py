@@ -10,29 +10,34 @@ import math
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.e_steps import SampledEStep
 from emkit.engine.loop import Iteration, Settings, Steps
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.engine.stopping import StopReason
 
 TOLERANCE = 5e-3
-FIRST_DRAWS = 10
 MOST_DRAWS = 200_000
 _REPLICATES = 6
 _CALM_ITERATIONS = 3
 
 
 class SampledRun:
+    """It chooses the draws of the problem's sampled E-step, and leaves them as they were at the last state."""
+
     def __init__(self, problem: Problem, start: Params, rng: np.random.Generator) -> None:
+        assert isinstance(problem.e_step, SampledEStep)
+        self.e_step = problem.e_step
         self.problem = problem
         self.rng = rng
-        self.n_draws = FIRST_DRAWS
+        self.n_draws = self.e_step.n_draws
         self.state = self._evaluate(start)
         self.history = [self.state.objective]
         self._slowest = rng.normal(size=len(problem.space.flatten(start)))
         self._rate = 0.5
 
     def _evaluate(self, params: Params, seed: int | None = None) -> State:
-        self.problem.sampling = self.n_draws, int(self.rng.integers(2**63)) if seed is None else seed
+        self.e_step.n_draws = self.n_draws
+        self.e_step.seed = int(self.rng.integers(2**63)) if seed is None else seed
         return self.problem.evaluate(params)
 
     def _image(self, state: State) -> Array:

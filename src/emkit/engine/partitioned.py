@@ -21,6 +21,15 @@ class PartitionedModel(Model, ABC):
     """False if a component may do best by staying empty."""
 
     @abstractmethod
+    def e_step(self, params: Params, data: Any) -> tuple[Any, float]: ...
+
+    @abstractmethod
+    def m_step(self, params: Params, stats: Any) -> Params: ...
+
+    def n_observations(self, data: Any) -> float:
+        return data.n
+
+    @abstractmethod
     def features(self, data: Any) -> tuple[Array, Array]:
         """Numbers (rows x any) in which rows of one component tend to be close, and each row's weight."""
 

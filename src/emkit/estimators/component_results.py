@@ -77,7 +77,7 @@ class ComponentEstimator(ComponentFitter):
     def _log_likelihood(self, problem: Problem) -> float:
         model = self._fitted.model
         params = self._fitted.params
-        if problem.whole and model.smooth:  # This pass has a version for devices.
+        if problem.full_data and model.smooth:  # This pass has a version for devices.
             return problem.evaluate(params).log_likelihood
         return problem.total(partial(model.log_likelihood, params))
 

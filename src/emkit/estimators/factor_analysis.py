@@ -53,7 +53,9 @@ class _Fitted(FittedMixture):
         results = [first := run(self.model.spectral_start(problem.data))]
         doubtful = len(first.history) > _QUICK or self.model.family.heywood_cases(first.state.params).any()
         n_starts = budget.n_init or (
-            int(np.clip(3e7 / self.model.work_per_pass(problem.data), 1, 8)) if doubtful and not problem.whole else 1
+            int(np.clip(3e7 / self.model.work_per_pass(problem.data), 1, 8))
+            if doubtful and not problem.full_data
+            else 1
         )
         if first.converged and not given and self.model.family.noise != "isotropic":
             rules = replace(rules, callback=None, max_iter=min(rules.max_iter, max(2 * len(first.history), 500)))

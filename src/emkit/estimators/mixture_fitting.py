@@ -74,7 +74,7 @@ class FittedMixture(FittedComponents):
             )
         if (
             not (self.model.family.continuous and self.model.independent)
-            or problem.whole
+            or problem.full_data
             or (stray := find_stray(self.model, result.state, problem.data)) is None
         ):
             return finding

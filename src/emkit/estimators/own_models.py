@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine import fixed_parameters
+from emkit.engine.abilities import RandomStarts
 from emkit.engine.loop import MAX_ITER, Iteration, Result, Settings, Steps, begin, exhaust, finish, iterations
 from emkit.engine.model import Model
 from emkit.engine.monte_carlo import SampledRun
@@ -23,6 +24,7 @@ from emkit.inference.analysis import Analysis, quick_finding
 from emkit.inference.checking import Check, check_model
 from emkit.parameters import Constraint, Real, Space
 from emkit.parameters.space import as_numbers
+from emkit.protocols import supports
 
 _MOST_EXAMINED = 20  # Parameters. Without Q, their curvature takes about 2p² passes.
 _IN_THE_DATA = (
@@ -122,7 +124,7 @@ def _set_up(
         )
     if not isinstance(start, Mapping | None):
         raise InputError(f"start must be a dict of parameters, but is a {type(start).__name__}.")
-    drawn = dict(model.initial(data, rng)) if model.defines("initial") else {}
+    drawn = dict(model.initial(data, rng)) if supports(model, RandomStarts) else {}
     example = drawn | dict(fixed if isinstance(fixed, Mapping) else {}) | dict(start or {})
     constraints = {}
     for name, constraint in (model.parameters or dict.fromkeys(example, Real())).items():

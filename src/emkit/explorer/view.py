@@ -30,15 +30,15 @@ def described(setting: Setting, position: Position) -> dict[str, Any]:
     }
     view |= _shapes(setting, params)
     if position.held is not None:
-        shares = _shares(setting, position.held, rows)
-        found = bound(model, params, rows, shares)
+        responsibilities = _responsibilities(setting, position.held, rows)
+        found = bound(model, params, rows, responsibilities)
         view |= {"bound": found.lower_bound, "gap": max(found.divergence, 0.0)}
-        view["shares"] = _shares(setting, position.held, setting.sample.drawn).round(3)
-        view["slice"] = _slice(setting, position.held, shares, found.entropy)
+        view["shares"] = _responsibilities(setting, position.held, setting.sample.drawn).round(3)
+        view["slice"] = _slice(setting, position.held, responsibilities, found.entropy)
     return view | ({"ending": _ending(setting, params)} if position.after == "end" else {})
 
 
-def _shares(setting: Setting, params: Params, rows: Rows) -> Array:
+def _responsibilities(setting: Setting, params: Params, rows: Rows) -> Array:
     posterior = setting.model.posterior(params, rows)
     return posterior if setting.model.smooth else np.eye(setting.rules.k)[posterior.argmax(axis=1)]
 
@@ -54,7 +54,7 @@ def _shapes(setting: Setting, params: Params) -> dict[str, Any]:
     return {"grid": grid, "curves": curves, "total": curves.sum(axis=0)}
 
 
-def _slice(setting: Setting, held: Params, shares: Array, entropy: float) -> dict[str, Any]:
+def _slice(setting: Setting, held: Params, responsibilities: Array, entropy: float) -> dict[str, Any]:
     """The likelihood and the bound, along the plain step from where the responsibilities are held."""
     problem = setting.problem
     model = setting.model
@@ -65,7 +65,7 @@ def _slice(setting: Setting, held: Params, shares: Array, entropy: float) -> dic
     for along in _ALONG:
         params = problem.space.unflatten(start + along * step)
         if problem.space.inside(params) and diagonals(params["covariances"]).all():
-            lower_bound = np.einsum("ic,ic->", shares, model.log_joint(params, rows)) + entropy
+            lower_bound = np.einsum("ic,ic->", responsibilities, model.log_joint(params, rows)) + entropy
             lines.append([along, model.log_likelihood(params, rows), lower_bound])
     return dict(zip(("along", "likelihood", "bound"), np.array(lines).T, strict=True))
 

@@ -1,17 +1,17 @@
 """Densities and their weighted updates, each written once for all components at a time."""
 
-from emkit.families.beta import Beta
 from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
-from emkit.families.density import Density
-from emkit.families.exponential_family import ExponentialFamily
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.lognormal import Lognormal
-from emkit.families.positive import Exponential, Gamma, Weibull
 from emkit.families.student import StudentT
-from emkit.families.univariate import Univariate
+from emkit.families.univariate.beta import Beta
+from emkit.families.univariate.density import Density
+from emkit.families.univariate.exponential_family import ExponentialFamily
+from emkit.families.univariate.family import Univariate
+from emkit.families.univariate.positive import Exponential, Gamma, Weibull
 from emkit.families.zero_inflated import ZeroInflated
 
 __all__ = [

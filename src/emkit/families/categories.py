@@ -1,6 +1,6 @@
 """Categories under any coding, one per cell, and counts of categories, one per column."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,12 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.counts import are_counts, log_factorial
-from emkit.families.exponential_family import safe_log
+from emkit.families.defaults import Profile
 from emkit.families.family import Family
+from emkit.families.univariate.exponential_family import safe_log
 from emkit.kernels import lookup
-from emkit.kernels.tiles import in_lanes
-from emkit.parameters import Constraint, Probability, Simplex
+from emkit.kernels.simd.tiles import in_lanes
+from emkit.parameters import Constraint, Metric, Probability, Simplex
 
 _LEAST_SHARE = 1e-13  # Of the counts, for any level: enough to show whether the likelihood wants more there.
 _FEATURED_LEVELS = 12
@@ -32,7 +33,7 @@ def released_table(simplex: Simplex, table: Array, counts: Array, to: float = 1e
 
 
 class Proportions(Family):
-    """Probabilities that are estimated as shares of counts, to each of which a prior adds `pseudocount`."""
+    """Probabilities that are estimated as proportions of counts, to each of which a prior adds `pseudocount`."""
 
     continuous = False
 
@@ -92,7 +93,7 @@ class Proportions(Family):
         table = released_table(self.simplex, self.table(params), stats)
         return None if table is None else self.untable(table)
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         scale = self.parameters["probabilities"].scale(params["probabilities"])
         return {"probabilities": (importance.reshape(-1, *[1] * (scale.ndim - 1)) / scale).__mul__}
 
@@ -146,9 +147,9 @@ class Categorical(Proportions):
     def log_density(self, params: Params, rows: Rows) -> Array:
         return lookup.look_up(self._kept_lines(rows), self.prepared(params, self._log_table), self.n_components)
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Array:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Array:
         k, d, n_levels = self.simplex.shape
-        return lookup.tally(self._kept_lines(rows), shares, d * (n_levels + 1)).reshape(k, d, -1)[:, :, :-1]
+        return lookup.tally(self._kept_lines(rows), responsibilities, d * (n_levels + 1)).reshape(k, d, -1)[:, :, :-1]
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         codes = rng.random((len(self.columns), counts.sum()))
@@ -176,17 +177,17 @@ class Categorical(Proportions):
         level = index[2] if len(index) > 2 else -1
         return f"{components[index[0]]}, {column.name}={column.levels[level]}" if level < len(column.levels) else None
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         for j, column in enumerate(self.columns):
             for position, level in enumerate(column.levels):
                 yield column.name, level, self.table(params)[:, j, position]
 
-    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
+    def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
         """Categories have no mean: a gap gets its most probable level, or a draw."""
         filled = rows.numbers.copy()
         for j, column in enumerate(filled.T):
             gaps = np.flatnonzero(np.isnan(column))
-            chances = shares[:, gaps].T @ self.table(params)[:, j]
+            chances = responsibilities[:, gaps].T @ self.table(params)[:, j]
             column[gaps] = (chances if rng is None else chances / rng.exponential(size=chances.shape)).argmax(axis=1)
         return filled
 
@@ -259,12 +260,12 @@ class Multinomial(Proportions):
         densities = safe_log(params["probabilities"]) @ counts.T + log_ways
         return densities - totals * np.log(self._seen(params, rows)) if rows.gaps else densities
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Array:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Array:
         counts, totals, _ = rows.derived(self.name, self._counts)
         if not rows.gaps:
-            return shares @ counts
-        return shares @ counts + params["probabilities"] * (
-            shares * totals / self._seen(params, rows) @ np.isnan(rows.numbers)
+            return responsibilities @ counts
+        return responsibilities @ counts + params["probabilities"] * (
+            responsibilities * totals / self._seen(params, rows) @ np.isnan(rows.numbers)
         )
 
     def hides_more(self, rows: Rows) -> bool:
@@ -287,7 +288,7 @@ class Multinomial(Proportions):
         )
         return np.where(gaps, rates if rng is None else rng.poisson(rates), rows.numbers)
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         return ((column.name, "probability", params["probabilities"][:, j]) for j, column in enumerate(self.columns))
 
     def measures(self) -> list[str]:

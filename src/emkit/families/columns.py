@@ -64,8 +64,11 @@ class Columns(Composite):
             [part.sample(own, counts, rng, like and self.rows_for(i, like)) for i, part, own in self.each(params)]
         )
 
-    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
+    def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
         blocks = [(part, own, self.rows_for(i, rows)) for i, part, own in self.each(params)]
         return self._side_by_side(
-            [cells.numbers if cells.complete else part.impute(own, cells, shares, rng) for part, own, cells in blocks]
+            [
+                cells.numbers if cells.complete else part.impute(own, cells, responsibilities, rng)
+                for part, own, cells in blocks
+            ]
         )

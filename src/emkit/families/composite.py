@@ -8,8 +8,12 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
-from emkit.families.family import Collapse, Family
-from emkit.parameters import Constraint, Escape
+from emkit.families import abilities
+from emkit.families.abilities import Collapse, Refit, RowCounts
+from emkit.families.defaults import Profile
+from emkit.families.family import Family
+from emkit.parameters import Constraint, Escape, Metric
+from emkit.protocols import Ability, supports
 
 
 class Composite(Family):
@@ -52,6 +56,14 @@ class Composite(Family):
     def each(self, params: Params) -> Iterator[tuple[int, Family, Params]]:
         return ((i, part, self.inner(i, params)) for i, part in enumerate(self.parts))
 
+    def each_with(self, ability: Callable[..., Ability], params: Params) -> Iterator[tuple[int, Ability, Params]]:
+        """As `each`, for the parts that have an ability."""
+        return ((i, part, self.inner(i, params)) for i, part in enumerate(self.parts) if supports(part, ability))
+
+    def renamed(self, by_part: Mapping[int, Params]) -> Params:
+        """As `joined`, for some of the parts."""
+        return self.joined([by_part.get(i, {}) for i in range(len(self.parts))])
+
     def holding(self, constraints: Mapping[str, Constraint]) -> Self:
         family = super().holding(constraints)
         family.parts = [part.holding(self.inner(i, constraints)) for i, part in enumerate(self.parts)]
@@ -76,8 +88,10 @@ class Composite(Family):
     def initial(self) -> Params:
         return self.joined([part.initial() for part in self.parts])
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        return tuple(part.statistics(own, self.rows_for(i, rows), shares) for i, part, own in self.each(params))
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
+        return tuple(
+            part.statistics(own, self.rows_for(i, rows), responsibilities) for i, part, own in self.each(params)
+        )
 
     def maximize(self, params: Params, stats: Any) -> Params:
         return self.joined([part.maximize(own, stats[i]) for i, part, own in self.each(params)])
@@ -89,24 +103,24 @@ class Composite(Family):
         return sum(part.log_prior(own) for _, part, own in self.each(params))
 
     def prior_gradient(self, params: Params) -> Params:
-        return super().prior_gradient(params) | self.joined(
-            [part.prior_gradient(own) for _, part, own in self.each(params)]
-        )
+        of_parts = [part.prior_gradient(own) for _, part, own in self.each(params)]
+        return super().prior_gradient(params) | self.joined(of_parts)
 
     def interior(self, params: Params) -> Params:
         return params | self.joined([part.interior(own) for _, part, own in self.each(params)])
 
     def released(self, params: Params, stats: Any) -> Params | None:
-        moved = self.joined([part.released(own, stats[i]) or {} for i, part, own in self.each(params)])
+        parts = self.each_with(abilities.StickyBoundary, params)
+        moved = self.renamed({i: part.released(own, stats[i]) or {} for i, part, own in parts})
         return params | moved if moved else None
 
     def shorten(self, previous: Params, params: Params) -> Params:
-        return params | self.joined([part.shorten(self.inner(i, previous), own) for i, part, own in self.each(params)])
+        parts = self.each_with(abilities.NewtonSteps, params)
+        return params | self.renamed({i: part.shorten(self.inner(i, previous), own) for i, part, own in parts})
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
-        return self.joined(
-            [part.step_metric(own, importance[self.components_of(i)]) for i, part, own in self.each(params)]
-        )
+    def step_metric(self, params: Params, importance: Array) -> Metric:
+        metrics = [part.step_metric(own, importance[self.components_of(i)]) for i, part, own in self.each(params)]
+        return self.joined(metrics)
 
     def features(self, rows: Rows) -> Array:
         return np.column_stack([part.features(self.rows_for(i, rows)) for i, part in enumerate(self.parts)])
@@ -114,40 +128,37 @@ class Composite(Family):
     def hides_more(self, rows: Rows) -> bool:
         return any(part.hides_more(self.rows_for(i, rows)) for i, part in enumerate(self.parts))
 
-    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
-        for i, part, own in self.each(params):
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
+        for i, part, own in self.each_with(abilities.Degeneracy, params):
             at = self.components_of(i)
             if found := part.collapse(own, stats[i], counts[at], lambda at=at: count_rows()[at]):  # type: ignore[misc]
                 return int(at[found[0]]), found[1]
         return None
 
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
-        for i, part, own in self.each(params):
+        for i, part, own in self.each_with(abilities.Separation, params):
             yield from (way._replace(name=self._names[i][way.name]) for way in part.escapes(own, stats[i]))
 
-    def influence(
-        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
-    ) -> bool:
-        def in_part(i: int, part: Family, own: Params) -> bool:
+    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
+        def in_part(i: int, part: abilities.Influence, own: Params) -> bool:
             at = self.components_of(i).tolist()
             return component in at and part.influence(
                 own, self.rows_for(i, row), at.index(component), counts[at], lambda: self.inner(i, without())
             )
 
-        return any(in_part(*each) for each in self.each(params))
+        return any(in_part(*each) for each in self.each_with(abilities.Influence, params))
 
     def reported(self, params: Params, reference: Params | None = None) -> Params:
-        return params | self.joined(
-            [part.reported(own, reference and self.inner(i, reference)) for i, part, own in self.each(params)]
-        )
+        parts = self.each_with(abilities.Rotation, params)
+        rotated = {i: part.reported(own, reference and self.inner(i, reference)) for i, part, own in parts}
+        return params | self.renamed(rotated)
 
     def location(self, params: Params) -> Array:
         return np.column_stack([part.location(own) for _, part, own in self.each(params)])
 
     def _home(self, name: str) -> tuple[int, str] | None:
-        return next(
-            ((i, own) for i, names in enumerate(self._names) for own, outer in names.items() if outer == name), None
-        )
+        """The part that a parameter belongs to, and its name there."""
+        return {outer: (i, own) for i, names in enumerate(self._names) for own, outer in names.items()}.get(name)
 
     def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
         if (home := self._home(name)) is None:
@@ -158,7 +169,7 @@ class Composite(Family):
         home = self._home(name)
         return super().columns_of(name) if home is None else self.parts[home[0]].columns_of(home[1])
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         for i, part, own in self.each(params):
             for column, shown, values in part.profile(own):
                 line = np.full(self.n_components, np.nan)

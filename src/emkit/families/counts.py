@@ -1,6 +1,5 @@
 """Poisson, negative binomial and binomial counts."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,10 @@ from scipy.special import gammaln, xlog1py
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
-from emkit.families.exponential_family import ExponentialFamily, safe_log
+from emkit.families.defaults import Profile
 from emkit.families.tails import log_beta
-from emkit.families.univariate import Univariate
+from emkit.families.univariate.exponential_family import ExponentialFamily, safe_log
+from emkit.families.univariate.family import Univariate
 from emkit.parameters import Constraint, Positive, Probability
 
 LARGEST_SIZE = 1e5
@@ -164,5 +164,5 @@ class Binomial(Counts, ExponentialFamily):
     def expected(self, params: Params, rows: Rows, component: int) -> Array:
         return np.broadcast_to(self._trials(rows) * params["probabilities"][component], rows.values.shape)
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         return ((column.name, "probability", params["probabilities"][:, j]) for j, column in enumerate(self.columns))

@@ -1,6 +1,6 @@
 """The lognormal: a Gaussian of the logarithms."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families.composite import Composite
+from emkit.families.defaults import Profile
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import diagonals
@@ -100,7 +101,7 @@ class Lognormal(Composite):
             gaussian.completed(inner, logs, component, rng) if rng else gaussian.log_mean_exp(inner, logs, component)
         )
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         for j, column in enumerate(self.columns):
             yield column.name, "median", np.exp(params["log_means"][:, j])
             yield column.name, "sd of log", np.sqrt(diagonals(params["log_covariances"])[:, j])

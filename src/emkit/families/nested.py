@@ -1,6 +1,6 @@
 """A mixture as a family: each component is itself a mixture of a few, as for the states of an HMM."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,12 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
+from emkit.families.abilities import Collapse, Degeneracy, RowCounts
 from emkit.families.composite import Composite
-from emkit.families.family import Collapse, Family
+from emkit.families.defaults import Profile
+from emkit.families.family import Family
 from emkit.parameters import Constraint, Simplex
+from emkit.protocols import supports
 
 
 class Nested(Composite):
@@ -61,11 +64,11 @@ class Nested(Composite):
     def log_density(self, params: Params, rows: Rows) -> Array:
         return self._posterior(params, rows)[0]
 
-    def _inner_shares(self, params: Params, rows: Rows, shares: Array) -> Array:
-        return (shares[:, None] * self._posterior(params, rows)[1]).reshape(-1, len(rows))
+    def _within(self, params: Params, rows: Rows, responsibilities: Array) -> Array:
+        return (responsibilities[:, None] * self._posterior(params, rows)[1]).reshape(-1, len(rows))
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        inner = self._inner_shares(params, rows, shares)
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
+        inner = self._within(params, rows, responsibilities)
         return *super().statistics(params, rows, inner), inner.sum(axis=1).reshape(-1, self.n_mix)
 
     def maximize(self, params: Params, stats: Any) -> Params:
@@ -80,7 +83,9 @@ class Nested(Composite):
     def hides_more(self, rows: Rows) -> bool:
         return True
 
-    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Any) -> Collapse:
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
+        if not supports(self.parts[0], Degeneracy):
+            return None
         inner = stats[1].ravel()
         outer = self.components_of(0)
         found = self.parts[0].collapse(
@@ -94,8 +99,8 @@ class Nested(Composite):
         order = np.lexsort([rng.random(counts.sum()), np.repeat(np.arange(len(counts)), counts)])
         return self.parts[0].sample(self.inner(0, params), inner, rng, like and like[np.argsort(order)])[order]
 
-    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
-        inner = self._inner_shares(params, rows, shares)
+    def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
+        inner = self._within(params, rows, responsibilities)
         if rng is not None:
             inner = np.eye(len(inner))[(inner / rng.exponential(size=inner.shape)).argmax(axis=0)].T
         return self.parts[0].impute(self.inner(0, params), rows, inner, rng)
@@ -121,7 +126,7 @@ class Nested(Composite):
             else self.parts[0].entry_label(name, index, labels)
         )
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         for column, shown, values in self.parts[0].profile(self.inner(0, params)):
             for j in range(self.n_mix):
                 yield column, f"{shown} of part {j}", values[j :: self.n_mix]

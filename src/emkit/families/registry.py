@@ -5,7 +5,6 @@ from dataclasses import asdict, is_dataclass
 from typing import Any
 
 from emkit.errors import InputError
-from emkit.families.beta import Beta
 from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.columns import Columns
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
@@ -14,9 +13,10 @@ from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.lognormal import Lognormal
 from emkit.families.nested import Nested
-from emkit.families.positive import Exponential, Gamma, Weibull
 from emkit.families.stack import Stack
 from emkit.families.student import StudentT
+from emkit.families.univariate.beta import Beta
+from emkit.families.univariate.positive import Exponential, Gamma, Weibull
 from emkit.families.zero_inflated import ZeroInflated
 
 _CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors)

@@ -10,8 +10,8 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.composite import Composite
-from emkit.families.family import Family
-from emkit.families.univariate import IMPOSSIBLE
+from emkit.families.family import Family, imputer
+from emkit.families.univariate.family import IMPOSSIBLE
 
 
 class Stack(Composite):
@@ -76,9 +76,9 @@ class Stack(Composite):
             densities[self.components_of(i)] = found
         return densities
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         return tuple(
-            part.statistics(own, self.rows_for(i, rows), shares[self.components_of(i)])
+            part.statistics(own, self.rows_for(i, rows), responsibilities[self.components_of(i)])
             for i, part, own in self.each(params)
         )
 
@@ -98,7 +98,7 @@ class Stack(Composite):
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         i, position = self._owner(component)
-        return self.parts[i].completed(self.inner(i, params), rows, position, rng)
+        return imputer(self.parts[i]).completed(self.inner(i, params), rows, position, rng)
 
     def estimates(self, component: int) -> bool:
         i, position = self._owner(component)

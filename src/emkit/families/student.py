@@ -4,7 +4,7 @@ Given that variable's mean, the step for the means and scale matrices is the Gau
 freedom would crawl under the same treatment, so they take a Newton step on the t density itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import tails
+from emkit.families.abilities import Refit
 from emkit.families.composite import Composite
+from emkit.families.defaults import Profile
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure
 from emkit.families.gaussian.moments import diagonals
-from emkit.families.newton import Local, Scales
-from emkit.families.univariate import Univariate
+from emkit.families.univariate.family import Univariate
+from emkit.families.univariate.newton import Local, Scales
 from emkit.parameters import Constraint, Positive, Real, Shared
 
 MOST_DF = 1e4
@@ -61,7 +63,7 @@ class StudentT(Composite):
         gaussian = Gaussian(self.covariance_type, self.prior).adapted(rows, columns, n_components, prior)
         return StudentT(self.df, **{name: gaussian.settings()[name] for name in ("covariance_type", "prior")})
 
-    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
+    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:  # type: ignore[override]
         if any(column.censored for column in columns):
             if len(columns) > 1 or self.prior:
                 raise InputError(
@@ -118,7 +120,7 @@ class StudentT(Composite):
         peaks, distances = self.gaussian.peaks_and_distances(self.inner(0, params), rows)
         return peaks + self._log_kernels(distances, rows, params["df"])
 
-    def _univariate(self) -> Family:
+    def _univariate(self) -> Univariate:
         if len(self.columns) > 1:
             raise InputError("A t over several columns cannot be evaluated on intervals.")
         return _CensoredT(self.df, self.covariance_type).bound(self.n_components, self.columns)
@@ -130,13 +132,13 @@ class StudentT(Composite):
     def _scales(self) -> Scales:
         return Scales({"df": self.parameters["df"]}, {})
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         inner = self.inner(0, params)
         df = params["df"]
         sizes, which = self._observed(rows)
         distances = self.gaussian.peaks_and_distances(inner, rows)[1]
         precisions = (df[:, None] + sizes[which]) / (df[:, None] + distances)
-        moments = self.gaussian.moments(inner, rows, shares * precisions, shares)
+        moments = self.gaussian.moments(inner, rows, responsibilities * precisions, responsibilities)
         if self.parameters["df"].size == 0:
             return moments, None
 
@@ -147,7 +149,7 @@ class StudentT(Composite):
             return (
                 0 * df
                 if at is origin
-                else np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]) - at_origin, shares)
+                else np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]) - at_origin, responsibilities)
             )
 
         return moments, Local.measured(rise, origin, self._scales(), nudge=3e-4)
@@ -166,9 +168,7 @@ class StudentT(Composite):
     def shorten(self, previous: Params, params: Params) -> Params:
         return self._scales().halved(previous, params)
 
-    def influence(
-        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
-    ) -> bool:
+    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
         return False
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
@@ -176,9 +176,6 @@ class StudentT(Composite):
         df = params["df"].repeat(counts)[:, None]
         deviations = self.gaussian.sample(self.inner(0, params) | {"means": 0 * params["means"]}, counts, rng)
         return means + deviations / np.sqrt(np.maximum(rng.chisquare(df), 1e-100) / df)
-
-    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
-        return Family.impute(self, params, rows, shares, rng)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         if rows.upper is not None:
@@ -194,7 +191,7 @@ class StudentT(Composite):
         )
         return centres + (self.gaussian.completed(inner, rows, component, rng) - centres) / np.sqrt(precisions)[:, None]
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         for j, column in enumerate(self.columns):
             yield column.name, "centre", params["means"][:, j]
             yield column.name, "scale", np.sqrt(diagonals(params["scale_matrices"])[:, j])

@@ -1,6 +1,6 @@
 """Extra zeros in one column."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,11 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
+from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.composite import Composite
-from emkit.families.exponential_family import safe_log
-from emkit.families.family import Collapse, Family
+from emkit.families.defaults import Profile
+from emkit.families.family import Family, imputer
+from emkit.families.univariate.exponential_family import safe_log
 from emkit.parameters import Constraint, Probability, Shared
 
 
@@ -95,8 +97,8 @@ class ZeroInflated(Composite):
     def log_density(self, params: Params, rows: Rows) -> Array:
         return self._branches(params, rows)[0]
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
-        observed = shares * rows.derived("zeros", _zeros)[2]
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
+        observed = responsibilities * rows.derived("zeros", _zeros)[2]
         ordinary = observed * np.exp(self._branches(params, rows)[1])
         counts = np.array([(observed - ordinary).sum(axis=1), ordinary.sum(axis=1)])[:, :, None]
         return *super().statistics(params, rows, ordinary), counts
@@ -122,7 +124,7 @@ class ZeroInflated(Composite):
             "zero_probabilities": extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)
         }
 
-    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         ordinary = stats[1][1, :, 0]
         return super().collapse(params, stats, ordinary, lambda: count_rows() * ordinary / np.maximum(counts, 1e-300))
 
@@ -133,10 +135,10 @@ class ZeroInflated(Composite):
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
         ordinary = np.exp(self._branches(params, rows)[1][component])
         ordinary = np.where(_zeros(rows)[2], ordinary, 1 - params["zero_probabilities"][component])[:, None]
-        values = self.parts[0].completed(self.inner(0, params), self.rows_for(0, rows), component, rng)
+        values = imputer(self.parts[0]).completed(self.inner(0, params), self.rows_for(0, rows), component, rng)
         return values * (ordinary if rng is None else rng.random(ordinary.shape) < ordinary)
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         yield self.columns[0].name, "extra zeros", params["zero_probabilities"][:, 0]
         yield from super().profile(params)
 

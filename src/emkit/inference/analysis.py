@@ -53,8 +53,7 @@ class Errors:
 
 
 def stopping_finding(result: Result) -> Diagnosis | None:
-    reason = f"{result.stop_reason.explanation} {result.detail}".rstrip()
-    return None if result.converged else Diagnosis("not_converged", reason, result.stop_reason.advice)
+    return None if result.converged else Diagnosis("not_converged", result.explanation, result.stop_reason.advice)
 
 
 def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
@@ -89,7 +88,7 @@ class Analysis:
 
     def check_data_unchanged(self) -> None:
         objective = self.problem.evaluate(self.state.params).objective
-        if not self.problem.sampling and not abs(objective - self.state.objective) <= 1e4 * self.problem.rounding(
+        if not self.problem.sampled and not abs(objective - self.state.objective) <= 1e4 * self.problem.rounding(
             objective
         ):
             raise InferenceError("The data have been changed since the fit. Fit again, or pass a copy to fit.")
@@ -106,12 +105,12 @@ class Analysis:
         return "oakes" if method == "auto" else method
 
     def observed(self, method: str = "auto") -> Array:
-        if (method_used := self._method(method)) not in self._observed:
+        if (route := self._method(method)) not in self._observed:
             self.check_data_unchanged()
-            self._observed[method_used] = (
-                observed_information.METHODS[method_used](self.likelihood) if self.likelihood.size else np.empty((0, 0))
+            self._observed[route] = (
+                observed_information.METHODS[route](self.likelihood) if self.likelihood.size else np.empty((0, 0))
             )
-        return self._observed[method_used]
+        return self._observed[route]
 
     def information(self, method: str) -> Information:
         information = Information(self.likelihood, self.observed(method), self._method(method))
@@ -235,7 +234,7 @@ class Analysis:
     def _profile(
         self, function: Callable[[Array], float], gradient: Callable[[Array], Array], level: float
     ) -> tuple[float, float]:
-        if self.problem.sampling:
+        if self.problem.sampled:
             raise InferenceError("A profile likelihood needs an exact e_step.")
         return profile_limits(
             self.likelihood, self.examination.covariance_root(), function, gradient, normal_quantile(level)

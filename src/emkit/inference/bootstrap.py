@@ -1,13 +1,16 @@
 """Fits to resampled or simulated data."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
 from emkit.arrays import Params
+from emkit.engine.abilities import Resampling, Simulation
 from emkit.engine.loop import Settings, begin, finish
 from emkit.engine.problem import Problem
 from emkit.errors import FitError, FitWarning, InferenceError
+from emkit.protocols import supports
 
 
 def refits(
@@ -15,14 +18,18 @@ def refits(
 ) -> list[Params]:
     """Each starts from `params`, and has its components matched to those of `params`."""
     model = problem.model
-    needed = "simulate" if parametric else "resample"
-    if not model.defines(needed) or problem.sampling:
+    if parametric:
+        draw = partial(model.simulate, params) if supports(model, Simulation) else None
+    else:
+        draw = partial(model.resample) if supports(model, Resampling) else None
+    if draw is None or problem.sampled:
+        needed = "simulate" if parametric else "resample"
         raise InferenceError(f"This bootstrap needs an exact e_step and the model's {needed} method.")
     held = problem.held_data("The bootstrap")
     settings = Settings(tol=1e-5, accelerate=model.smooth)
     fits = []
     for _ in range(n_resamples):
-        data = model.simulate(params, held, rng) if parametric else model.resample(held, rng)
+        data = draw(held, rng)
         try:
             result = finish(begin(problem.on(data), params), settings)
         except FitError:

@@ -9,18 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.abilities import ExactLikelihood, Gradient, Maximization, PriorGradient, QFunction, SampledExpectation
 from emkit.engine.differences import first_difference_bend, fitted_steps, slope
-from emkit.engine.generalized import LocalQ, in_coordinates
+from emkit.engine.e_steps import SampledEStep, exact_e_step
 from emkit.engine.loop import Settings, finish
+from emkit.engine.numerical.generalized import LocalQ, has_q, in_coordinates
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.engine.run import EMRun
 from emkit.inference.verdict import of_a_bound
 from emkit.parameters import Coordinates
+from emkit.protocols import supports
 
 _N_STEPS = 100
 _N_DRAWS = 1000
 _N_REPLICATES = 20
 _ZERO_SCORE = 1e-4  # In units of one over the standard error.
+_E_STEP_WRONG = "so the statistics or the log-likelihood are wrong."
+_Q_WOULD_TELL = "or the E-step is wrong; a q method would tell which."
 
 
 class Finding(NamedTuple):
@@ -54,6 +59,7 @@ class Check:
 
 def check_model(problem: Problem, start: Params) -> Check:
     model = problem.model
+    problem = problem.on(problem.data, exact_e_step(model))
     if finding := _repeatable(problem, start):
         return Check([finding], [])
     ascent = _ascent(problem, problem.evaluate(start))
@@ -61,39 +67,34 @@ def check_model(problem: Problem, start: Params) -> Check:
         "the E-step is finite and repeatable, and leaves the data alone": None,
         "every step keeps the constraints and raises the objective": ascent,
     }
-    if model.defines("q") or model.defines("gradient"):
+    if has_q(model):
         checks["the gradient of Q is the score"] = _fisher_identity(problem, problem.evaluate(start))
-    if model.defines("sampled_e_step"):
-        checks["the sampled E-step agrees with the exact one"] = None if ascent else _sampler(problem, start)
+    if supports(model, SampledExpectation):
+        checks["the sampled E-step agrees with the exact one"] = None if ascent else _sampler(model, problem, start)
     checks["the score is zero at the limit"] = _limit(problem, start, ascent.step if ascent else _m_step(problem))
-    findings = [f for f in checks.values() if f]
-    passed = [claim for claim, f in checks.items() if not f]
     if model.variational:
-        findings = [Finding(step, of_a_bound(message)) for step, message in findings]
-        if model.defines("exact_log_likelihood"):
-            findings += (excess := _under_the_likelihood(problem, start))
-            passed += ["the bound stays under the exact log-likelihood"] * (not excess)
-    return Check(findings, passed)
+        checks = {claim: f and Finding(f.step, of_a_bound(f.message)) for claim, f in checks.items()}
+        if supports(model, ExactLikelihood):
+            checks["the bound stays under the exact log-likelihood"] = _under_the_likelihood(model, problem, start)
+    return Check([f for f in checks.values() if f], [claim for claim, f in checks.items() if not f])
 
 
-def _under_the_likelihood(problem: Problem, start: Params) -> list[Finding]:
+def _under_the_likelihood(model: ExactLikelihood, problem: Problem, start: Params) -> Finding | None:
     state = problem.evaluate(start)
     for n_done in range(_N_STEPS // 4):
-        exact = problem.model.exact_log_likelihood(problem.guarded(state.params), problem.data)
+        exact = model.exact_log_likelihood(problem.guarded(state.params), problem.data)
         if (excess := state.log_likelihood - exact) > 1e-8 * (1 + abs(exact)):
-            return [
-                Finding("e_step", f"After {n_done} steps its bound is {excess:.3g} above the exact log-likelihood.")
-            ]
+            return Finding("e_step", f"After {n_done} steps its bound is {excess:.3g} above the exact log-likelihood.")
         try:
             state = problem.evaluate(problem.update(state))
         except BrokenConstraintError:
             break
-    return []
+    return None
 
 
 def _m_step(problem: Problem) -> str:
     """The method that the M-step comes from."""
-    return "q" if problem.numerical else "m_step" if problem.model.defines("m_step") else "conditional_steps"
+    return "q" if problem.numerical else "m_step" if supports(problem.model, Maximization) else "conditional_steps"
 
 
 def _fingerprint(data: Any) -> bytes | None:
@@ -110,11 +111,8 @@ def _repeatable(problem: Problem, start: Params) -> Finding | None:
     if not math.isfinite(first):
         return Finding("e_step", f"The objective at the start is {first}.")
     if abs(problem.evaluate(start).objective - first) > 1e3 * problem.rounding(first):
-        return Finding(
-            "e_step",
-            "Two calls at the same parameters differ. It changes the data, "
-            "or it draws random numbers and should be a sampled_e_step.",
-        )
+        causes = "It changes the data, or it draws random numbers and should be a sampled_e_step."
+        return Finding("e_step", f"Two calls at the same parameters differ. {causes}")
     return None
 
 
@@ -124,7 +122,7 @@ def _ascent(problem: Problem, state: State) -> Finding | None:
         params = state.params
         slack = 1e4 * problem.rounding(state.objective)
         # Collected again, since a step may write to those it is given.
-        stats = problem.evaluate(params).stats if model.defines("q") else None
+        stats = problem.evaluate(params).stats if supports(model, QFunction) else None
         for step in problem.steps:
             name = getattr(step, "__name__", _m_step(problem))
             try:
@@ -132,34 +130,25 @@ def _ascent(problem: Problem, state: State) -> Finding | None:
                 params = problem.apply(step, params, state.stats)
             except BrokenConstraintError as broken:
                 return Finding(name, f"It breaks a constraint at step {n_done + 1}: {broken}.")
-            if model.defines("q"):
+            if supports(model, QFunction):
                 old, new = (model.q(at, stats) + model.log_prior(at) for at in (before, params))
                 if not new >= old - slack - 1e-11 * abs(old):
                     return Finding(name, f"It does not raise Q: at step {n_done + 1}, Q falls by {old - new:.3g}.")
-        previous = state
+        before_step = state.objective
         state = problem.evaluate(params)
-        if not state.objective >= previous.objective - slack:
-            fall = (
-                f"The objective falls at step {n_done + 1}, from {previous.objective:.10g} to {state.objective:.10g}."
-            )
-            if model.defines("q"):
-                return Finding(
-                    "e_step",
-                    f"{fall} The M-step raised Q, so the statistics or the log-likelihood are wrong.",
-                )
-            return Finding(
-                _m_step(problem),
-                f"{fall} Either it does not raise Q, or the E-step is wrong; a q method would tell which.",
-            )
+        if not state.objective >= before_step - slack:
+            fall = f"The objective falls at step {n_done + 1}, from {before_step:.10g} to {state.objective:.10g}."
+            if supports(model, QFunction):
+                return Finding("e_step", f"{fall} The M-step raised Q, {_E_STEP_WRONG}")
+            return Finding(_m_step(problem), f"{fall} Either it does not raise Q, {_Q_WOULD_TELL}")
     return None
 
 
-def _sampler(problem: Problem, start: Params) -> Finding | None:
+def _sampler(model: SampledExpectation, problem: Problem, start: Params) -> Finding | None:
     space = problem.space
-    sampled = problem.on(problem.data)
 
     def image(seed: int) -> Array:
-        sampled.sampling = _N_DRAWS, seed
+        sampled = problem.on(problem.data, SampledEStep(model, _N_DRAWS, seed))
         return space.flatten(sampled.update(sampled.evaluate(start)))
 
     exact = space.flatten(problem.update(problem.evaluate(start)))
@@ -192,19 +181,16 @@ def _fisher_identity(problem: Problem, state: State) -> Finding | None:
         excess = np.abs(one - other) * errors - 1e-4 * (1 + np.abs(other) * errors)
         return coordinates.names[int(excess.argmax())] if not (excess <= 0).all() else None
 
-    if model.defines("prior_gradient"):
+    if supports(model, PriorGradient):
         of_prior = slope(in_coordinates(model.log_prior, coordinates), zero, coordinates.rounded(1e-4 * errors))
         if name := mismatch(coordinates.pullback(zero, model.prior_gradient(state.params)), of_prior):
             return Finding("prior_gradient", f"In {name} it is not the derivative of log_prior.")
-    of_q = slope(q.height(state.stats), zero, q.steps) if model.defines("q") else None
-    if of_q is not None and model.defines("gradient") and (name := mismatch(q.slope(zero, state.stats), of_q)):
+    of_q = slope(q.height(state.stats), zero, q.steps) if supports(model, QFunction) else None
+    if of_q is not None and supports(model, Gradient) and (name := mismatch(q.slope(zero, state.stats), of_q)):
         return Finding("gradient", f"In {name} it is not the derivative of q.")
     if name := mismatch(q.slope(zero, state.stats), score):
-        return Finding(
-            "e_step",
-            f"In {name}, the slope of Q is not that of the log-likelihood. "
-            "The statistics or the log-likelihood are wrong, or else Q is.",
-        )
+        causes = "The statistics or the log-likelihood are wrong, or else Q is."
+        return Finding("e_step", f"In {name}, the slope of Q is not that of the log-likelihood. {causes}")
     return None
 
 
@@ -215,26 +201,17 @@ def _limit(problem: Problem, start: Params, suspect: str) -> Finding | None:
     with np.errstate(all="ignore"):
         result = finish(EMRun(heedless, start), Settings())
     if not result.converged:
-        return Finding(
-            suspect,
-            f"The iterations reach no limit. {result.stop_reason.explanation} {result.detail}".rstrip(),
-        )
+        return Finding(suspect, f"The iterations reach no limit. {result.explanation}")
     coordinates = Coordinates(problem.space, result.state.params)
     score, errors = _numerical_score(problem, coordinates)
-    if not (np.abs(score * errors) < _ZERO_SCORE).all():
-        worst = int(np.abs(score * errors).argmax())
-        found = f"At the limit the score in {coordinates.names[worst]} is not zero, so the limit is no maximum."
-        if problem.model.defines("q") or problem.model.defines("gradient"):
-            stats = problem.evaluate(result.state.params).stats
-            in_q = LocalQ(problem.model, coordinates, stats).slope(np.zeros(coordinates.size), stats)
-            if (np.abs(in_q * errors) < _ZERO_SCORE).all():
-                return Finding(
-                    "e_step",
-                    f"{found} The M-step does maximise Q, so the statistics or the log-likelihood are wrong.",
-                )
-            return Finding(suspect, f"{found} The M-step does not maximise Q.")
-        return Finding(
-            suspect,
-            f"{found} Either the M-step does not maximise Q, or the E-step is wrong; a q method would tell which.",
-        )
-    return None
+    if (np.abs(score * errors) < _ZERO_SCORE).all():
+        return None
+    worst = int(np.abs(score * errors).argmax())
+    found = f"At the limit the score in {coordinates.names[worst]} is not zero, so the limit is no maximum."
+    if not has_q(problem.model):
+        return Finding(suspect, f"{found} Either the M-step does not maximise Q, {_Q_WOULD_TELL}")
+    stats = problem.evaluate(result.state.params).stats
+    in_q = LocalQ(problem.model, coordinates, stats).slope(np.zeros(coordinates.size), stats)
+    if (np.abs(in_q * errors) < _ZERO_SCORE).all():
+        return Finding("e_step", f"{found} The M-step does maximise Q, {_E_STEP_WRONG}")
+    return Finding(suspect, f"{found} The M-step does not maximise Q.")

@@ -72,7 +72,7 @@ class Examination:
 
     def _runs_to_limit(self, j: int, observed: Array) -> bool:
         """Flat for ever in one direction, and falling at last in the other."""
-        if not self.likelihood.coordinates.logarithmic[j] or abs(observed[j, j]) > 1e-4 or self.problem.sampling:
+        if not self.likelihood.coordinates.logarithmic[j] or abs(observed[j, j]) > 1e-4 or self.problem.sampled:
             return False
         steps = np.outer([2, 5, 10, 15, 20, 30, 50, 100, 300], np.eye(self.likelihood.size)[j])
         sides = [[self._rise(sign * step) for step in steps] for sign in (1, -1)]
@@ -99,7 +99,7 @@ class Examination:
     @cached_property
     def flat(self) -> Array:
         """Which directions the likelihood does not curve down in."""
-        least = 0.01 if self.problem.sampling else 1e-6
+        least = 0.01 if self.problem.sampled else 1e-6
         return np.array(
             [c < least and not self._curves_down(c, d) for c, d in zip(self.curvatures, self.directions, strict=True)],
             bool,
@@ -107,7 +107,7 @@ class Examination:
 
     def _curves_down(self, curvature: float, direction: Array) -> bool:
         """A slight curvature is real if one standard error away, the likelihood has fallen as it predicts."""
-        if curvature <= 0 or self.problem.sampling:
+        if curvature <= 0 or self.problem.sampled:
             return False
         return all(0.2 < -self._rise(sign * direction / math.sqrt(curvature)) < 1.2 for sign in (1, -1))
 
@@ -130,7 +130,7 @@ class Examination:
     @cached_property
     def ascent(self) -> Ascent | None:
         """A way up from here, off a boundary or along a direction that does not curve down."""
-        if self.problem.sampling:
+        if self.problem.sampled:
             return None
         if stuck := next(iter(self._off_limits), None) or next(self._off_edges(), None):
             return stuck
@@ -138,7 +138,7 @@ class Examination:
         return ascent_from(self.problem, self.state, sign, self._nudges()) if self.flat.any() else None
 
     def diagnosis(self) -> Diagnosis:
-        if not self.problem.sampling and (left := self._gain_left()) > _GAIN_LEFT:
+        if not self.problem.sampled and (left := self._gain_left()) > _GAIN_LEFT:
             reason = (
                 "The iterations stopped, but the score is not zero: "
                 f"about {left:.2g} of log-likelihood is left to gain."
@@ -153,7 +153,7 @@ class Examination:
             return self.ascent.diagnosis()
         if self.flat.any():
             n_flat = int(self.flat.sum())
-            flat = "flat, as far as Monte Carlo draws can tell," if self.problem.sampling else "flat"
+            flat = "flat, as far as Monte Carlo draws can tell," if self.problem.sampled else "flat"
             return not_identified(
                 f"The likelihood is {flat} in {n_flat} of {len(self.flat)} directions, "
                 f"along which {listing(self._moving())} can change."

@@ -17,7 +17,7 @@ class Information:
     """
 
     def __init__(self, likelihood: LocalLikelihood, observed: Array, method: str) -> None:
-        self._surface = likelihood
+        self._likelihood = likelihood
         self._observed = observed
         self.method = method
         self.names = likelihood.coordinates.names
@@ -32,11 +32,11 @@ class Information:
 
     @cached_property
     def _complete(self) -> Array:
-        if self._surface.has_q:
-            return self._surface.complete
+        if self._likelihood.has_q:
+            return self._likelihood.complete
         # With only the two steps, the EM map is all there is to tell what complete data would have said.
         complete = self._observed @ np.linalg.inv(
-            np.eye(len(self.names)) - observed_information.em_map_jacobian(self._surface)
+            np.eye(len(self.names)) - observed_information.em_map_jacobian(self._likelihood)
         )
         return (complete + complete.T) / 2
 
@@ -57,19 +57,19 @@ class Information:
     @property
     def rate(self) -> float:
         """The largest fraction of missing information, by which exact EM's error shrinks at each step."""
-        basis = self._surface.basis
+        basis = self._likelihood.basis
         known = np.linalg.solve(basis.T @ self._complete @ basis, basis.T @ self._observed @ basis)
         return float(1 - np.linalg.eigvals(known).real.min(initial=1))
 
     @property
     def fraction_missing(self) -> Params:
         """For each entry, the share of its variance that complete data would remove."""
-        along = self._jacobian @ self._surface.basis
+        along = self._jacobian @ self._likelihood.basis
         complete, observed = (
             np.sum(
-                along.T * np.linalg.solve(self._surface.basis.T @ matrix @ self._surface.basis, along.T),
+                along.T * np.linalg.solve(self._likelihood.basis.T @ matrix @ self._likelihood.basis, along.T),
                 axis=0,
             )
             for matrix in (self._complete, self._observed)
         )
-        return self._surface.problem.space.unflatten(1 - complete / np.where(observed > 0, observed, np.nan))
+        return self._likelihood.problem.space.unflatten(1 - complete / np.where(observed > 0, observed, np.nan))

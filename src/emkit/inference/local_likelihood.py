@@ -6,12 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.engine.abilities import Gradient
 from emkit.engine.differences import fitted_steps, longest_log_step, slope, steps_for_bend
+from emkit.engine.e_steps import EStep
 from emkit.engine.escapes import escaped
-from emkit.engine.generalized import LocalQ, in_coordinates
+from emkit.engine.numerical.generalized import LocalQ, has_q, in_coordinates
 from emkit.engine.problem import Problem, State
 from emkit.errors import InferenceError
 from emkit.parameters import Coordinates
+from emkit.protocols import supports
 
 MOST_PARAMETERS = 3000
 
@@ -34,25 +37,26 @@ class LocalLikelihood:
         """The entries that have run off to infinity. They are held where they are."""
         held = {name: np.where(marked, state.params[name], np.nan) for name, marked in self.escaped.items()}
         self.coordinates = Coordinates(problem.space.holding(held), state.params)
-        self.size, self.zero = self.coordinates.size, np.zeros(self.coordinates.size)
+        self.size = self.coordinates.size
+        self.zero = np.zeros(self.size)
         self.height = in_coordinates(lambda params: problem.evaluate(params).objective, self.coordinates)
         self.q = LocalQ(problem.model, self.coordinates, state.stats)
-        self.has_q = problem.model.defines("q") or problem.model.defines("gradient")
+        self.has_q = has_q(problem.model)
         # Differences span a bend of this size: small for an exact gradient, large to rise above noise.
-        self.bend = 0.1 if problem.sampling else 1e-6 if problem.model.defines("gradient") else 1e-5
+        self.bend = 0.1 if problem.sampled else 1e-6 if supports(problem.model, Gradient) else 1e-5
 
-    def state_at(self, z: Array) -> State:
-        state = self.problem.attempt(self.coordinates.params(z))
+    def state_at(self, z: Array, e_step: EStep | None = None) -> State:
+        state = self.problem.attempt(self.coordinates.params(z), e_step)
         if state is None:
             raise InferenceError(
                 "The model cannot be evaluated just beside the fit. Is a constraint missing from `parameters`?"
             )
         return state
 
-    def score(self, z: Array) -> Array:
+    def score(self, z: Array, e_step: EStep | None = None) -> Array:
         """The gradient of the objective: that of Q, with the statistics collected at z (Fisher)."""
         if self.has_q:
-            return self.q.slope(z, self.state_at(z).stats if z.any() else self.state.stats)
+            return self.q.slope(z, self.state_at(z, e_step).stats if z.any() else self.state.stats)
         return slope(self.height, z, self.value_steps / 300)
 
     @cached_property
@@ -70,17 +74,14 @@ class LocalLikelihood:
     @cached_property
     def _q_steps(self) -> Array:
         def bend_over(step: Array) -> float:
-            inside = (
-                all(self.problem.space.inside(self.coordinates.params(z)) for z in (step, -step)) if loose else True
-            )
+            inside = not loose or all(space.inside(self.coordinates.params(z)) for z in (step, -step))
             try:
                 return float(self._q_slope_change(step) @ step) if inside else math.inf
             except np.linalg.LinAlgError:  # Inside by rounding alone.
                 return math.inf
 
-        loose = not self.problem.model.trusted or any(
-            c.fixed is not None for c in self.problem.space.constraints.values()
-        )
+        space = self.problem.space
+        loose = not self.problem.model.trusted or any(c.fixed is not None for c in space.constraints.values())
         with np.errstate(all="ignore"):
             return steps_for_bend(bend_over, self.coordinates.logarithmic, min(self.bend, 1e-5))
 

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.abilities import ClusteredUnits, RowLikelihoods, ScoreCovariance
 from emkit.engine.differences import curvature
+from emkit.engine.e_steps import EStep, SampledEStep
 from emkit.engine.monte_carlo import MOST_DRAWS
 from emkit.engine.partitioned import PartitionedModel
 from emkit.errors import InferenceError
 from emkit.inference.local_likelihood import LocalLikelihood
+from emkit.protocols import supports
 
 _BLOCK_CELLS = 4_000_000
 _REPLICATES = 8
@@ -20,9 +24,9 @@ _NOISE_WANTED = 0.01
 _NOISE_ALLOWED = 0.1
 
 
-def _needs_q(likelihood: LocalLikelihood, method_used: str) -> None:
+def _needs_q(likelihood: LocalLikelihood, route: str) -> None:
     if not likelihood.has_q:
-        raise InferenceError(f"{method_used} needs the model's q or gradient.")
+        raise InferenceError(f"{route} needs the model's q or gradient.")
 
 
 def _differentiate(likelihood: LocalLikelihood, function: Callable[[Array], Array]) -> Array:
@@ -37,7 +41,7 @@ def _symmetric(matrix: Array) -> Array:
 
 def hessian(likelihood: LocalLikelihood) -> Array:
     """Second differences of the log-likelihood. It needs only the E-step, and about 2p² passes."""
-    if likelihood.problem.sampling:
+    if likelihood.problem.sampled:
         raise InferenceError("Under a Monte Carlo E-step, information needs the model's q or gradient.")
     information = -curvature(likelihood.height, likelihood.value_steps)[1]
     if not np.isfinite(information).all():
@@ -51,32 +55,23 @@ def oakes(likelihood: LocalLikelihood) -> Array:
     """First differences of the score, in 2p passes."""
     _needs_q(likelihood, "Oakes' route")
 
-    def estimate() -> Array:
-        return -_symmetric(_differentiate(likelihood, likelihood.score))
+    def estimate(e_step: EStep) -> Array:
+        return -_symmetric(_differentiate(likelihood, partial(likelihood.score, e_step=e_step)))
 
-    return _averaged(likelihood, estimate) if likelihood.problem.sampling else estimate()
+    e_step = likelihood.problem.e_step
+    return _averaged(likelihood, estimate, e_step) if isinstance(e_step, SampledEStep) else estimate(e_step)
 
 
-def _averaged(likelihood: LocalLikelihood, estimate: Callable[[], Array]) -> Array:
+def _averaged(likelihood: LocalLikelihood, estimate: Callable[[EStep], Array], as_fitted: SampledEStep) -> Array:
     """The mean of independent Monte Carlo estimates, with enough draws to know each curvature to about 1%.
 
     Common random numbers do not quieten the differences of a discrete sampler, so the noise is measured.
     """
-    problem = likelihood.problem
-    as_fitted = likelihood.problem.sampling
-    assert as_fitted is not None
-    n_draws = as_fitted[0]
-    rng = np.random.default_rng(as_fitted[1])
-
-    def replicate() -> Array:
-        problem.sampling = n_draws, int(rng.integers(2**63))
-        try:
-            return estimate()
-        finally:
-            problem.sampling = as_fitted
-
+    n_draws = as_fitted.n_draws
+    rng = np.random.default_rng(as_fitted.seed)
     while True:
-        replicates = np.array([replicate() for _ in range(_REPLICATES)])
+        seeds = [int(rng.integers(2**63)) for _ in range(_REPLICATES)]
+        replicates = np.array([estimate(replace(as_fitted, n_draws=n_draws, seed=seed)) for seed in seeds])
         scaled = likelihood.basis.T @ replicates @ likelihood.basis
         curvatures, axes = np.linalg.eigh(scaled.mean(axis=0))
         spread = np.diagonal(axes.T @ scaled @ axes, axis1=1, axis2=2).std(axis=0, ddof=1)
@@ -96,12 +91,10 @@ def louis(likelihood: LocalLikelihood) -> Array:
     if isinstance(model, PartitionedModel) and model.independent_rows(problem.data):
         n_rows = max(64, _BLOCK_CELLS // (likelihood.size * model.n_components))
         return likelihood.complete - _over_blocks(likelihood, _score_covariance, n_rows)
-    if not model.defines("score_covariance"):
-        lacking = (
-            "does not apply where more is hidden than each row's component"
-            if model.trusted
-            else "needs the model's score_covariance"
-        )
+    if not supports(model, ScoreCovariance):
+        lacking = "needs the model's score_covariance"
+        if model.trusted:
+            lacking = "does not apply where more is hidden than each row's component"
         raise InferenceError(f"Louis' formula {lacking}. The default route gives the same information.")
     jacobian = likelihood.coordinates.jacobian()
     covariance = np.atleast_2d(model.score_covariance(likelihood.state.params, problem.data))
@@ -114,7 +107,7 @@ def louis(likelihood: LocalLikelihood) -> Array:
 
 
 class _Stencil:
-    """What it takes to differentiate at the fit. Unlike the surface it holds no data, and so can be sent to them."""
+    """The points of central differences around the fit. It holds no data, and so can be sent to where they are."""
 
     def __init__(self, likelihood: LocalLikelihood) -> None:
         self.model: Any = likelihood.problem.model
@@ -173,7 +166,7 @@ def em_map_jacobian(likelihood: LocalLikelihood) -> Array:
 def _inexact_m_step(likelihood: LocalLikelihood) -> str | None:
     problem = likelihood.problem
     model = likelihood.problem.model
-    if problem.numerical or problem.sampling:
+    if problem.numerical or problem.sampled:
         return "this model's steps are numerical"
     if problem.held_by_engine:
         return "this model's knows nothing of the fixed values"
@@ -193,10 +186,10 @@ def _inexact_m_step(likelihood: LocalLikelihood) -> str | None:
 def row_score_products(likelihood: LocalLikelihood, power: int) -> Array:
     """The filling of the sandwich: the rows' scores' outer products, summed with their weights to a power."""
     problem = likelihood.problem
-    model: Any = problem.model
-    if model.trusted and hasattr(model, "require_units"):
+    model = problem.model
+    if supports(model, ClusteredUnits):
         model.require_units(problem.total(model.n_units), problem.space.size + 1)
-    if not model.defines("row_log_likelihoods"):
+    if not supports(model, RowLikelihoods):
         raise InferenceError("Sandwich errors need the model's row_log_likelihoods.")
     if not likelihood.size:
         return np.empty((0, 0))

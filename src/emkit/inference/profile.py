@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.engine.bfgs import bfgs
 from emkit.engine.differences import Function
+from emkit.engine.numerical.bfgs import bfgs
 from emkit.inference.local_likelihood import LocalLikelihood
 
 _STIFFNESS = 30.0

@@ -1,36 +1,32 @@
 """A mixture's E-step from log-densities that any family has worked out for a batch."""
 
 from emkit.arrays import Array
+from emkit.kernels import posterior
 from emkit.kernels.compiler import flag, kernel, part, reads, writes
 from emkit.kernels.moments import add_counts
-from emkit.kernels.posterior import (
-    NO_LABELS,
-    NO_WEIGHTS,
-    OUTPUTS,
-    WEIGHTS_AND_LABELS,
-    Outputs,
-    note_rows,
-    responsibilities,
-    write_outputs,
-)
-from emkit.kernels.tiles import TILE, load_columns, per_thread, tile, unload_columns
-from emkit.kernels.vectors import ROWS, rows_at, store
+from emkit.kernels.posterior import OUTPUTS, WEIGHTS_AND_LABELS, Outputs, bayes_rule, note_rows, write_outputs
+from emkit.kernels.simd.tiles import TILE, load_columns, tile_and_notes, unload_columns
+from emkit.kernels.simd.vectors import ROWS, rows_at, store
 
 
-@per_thread
-def _scratch(k: int) -> tuple[Array, Array]:
-    return tile(k), tile(4)
-
-
-def to_shares(
+def to_responsibilities(
     log_densities: Array, log_weights: Array, weights: Array, labels: Array, hard: bool, counts: Array
 ) -> float:
     """Turn log-densities (components x rows) into weighted responsibilities in place. Return the log-likelihood."""
-    return _to_shares(log_densities.T, log_weights, weights, labels, hard, counts, *_scratch(len(counts)))
+    return _to_responsibilities(
+        log_densities.T, log_weights, weights, labels, hard, counts, *tile_and_notes(len(counts))
+    )
 
 
 def to_outputs(log_densities: Array, log_weights: Array, outputs: Outputs) -> float:
-    return _to_outputs(log_densities.T, log_weights, NO_WEIGHTS, NO_LABELS, *outputs, *_scratch(len(log_weights)))
+    return _to_outputs(
+        log_densities.T,
+        log_weights,
+        posterior.NO_WEIGHTS,
+        posterior.NO_LABELS,
+        *outputs,
+        *tile_and_notes(len(log_weights)),
+    )
 
 
 @part
@@ -43,7 +39,7 @@ def _load_joint(log_densities: Array, first: int, log_weights: Array, joint: Arr
 
 
 @kernel(writes(2, strided=True), reads(1), *WEIGHTS_AND_LABELS, flag, writes(1), writes(2), writes(2))
-def _to_shares(
+def _to_responsibilities(
     table: Array, log_weights: Array, weights: Array, labels: Array, hard: bool,
     counts: Array, joint: Array, notes: Array,
 ) -> float:  # fmt: skip
@@ -51,7 +47,7 @@ def _to_shares(
     for first in range(0, len(table), TILE):
         n_rows, width = _load_joint(table, first, log_weights, joint)
         note_rows(weights, labels, first, n_rows, notes)
-        log_likelihood += responsibilities(joint, width, notes, len(labels) > 0, hard)
+        log_likelihood += bayes_rule(joint, width, notes, len(labels) > 0, hard)
         add_counts(joint, width, counts)
         unload_columns(joint, first, n_rows, table)
     return log_likelihood

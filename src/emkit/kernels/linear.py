@@ -5,14 +5,9 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.kernels.compiler import flag, integer, kernel, reads, writes
 from emkit.kernels.moments import add_counts
-from emkit.kernels.posterior import WEIGHTS_AND_LABELS, note_rows, responsibilities
-from emkit.kernels.tiles import TILE, aligned, per_thread, tile
-from emkit.kernels.vectors import ROWS, in_every_row, rows_at, store, total
-
-
-@per_thread
-def _scratch(k: int) -> tuple[Array, Array]:
-    return tile(k), tile(4)
+from emkit.kernels.posterior import WEIGHTS_AND_LABELS, bayes_rule, note_rows
+from emkit.kernels.simd.tiles import TILE, aligned, tile_and_notes
+from emkit.kernels.simd.vectors import ROWS, in_every_row, rows_at, store, total
 
 
 def tiled(terms: Array) -> Array:
@@ -31,7 +26,7 @@ def expect(
     """The log-likelihood under joint densities intercepts + slopes @ terms, the counts, and each term's sums."""
     counts = np.zeros(len(slopes))
     sums = np.zeros(slopes.shape)
-    found = _expect(tiles, n_rows, weights, labels, hard, slopes, intercepts, counts, sums, *_scratch(len(slopes)))
+    found = _expect(tiles, n_rows, weights, labels, hard, slopes, intercepts, counts, sums, *tile_and_notes(len(sums)))
     return found, counts, sums
 
 
@@ -49,7 +44,7 @@ def _expect(
                 for j in range(slopes.shape[1]):
                     value += slopes[c, j] * rows_at(tiles, (t, j, i))
                 store(joint, (c, i), value)
-        log_likelihood += responsibilities(joint, TILE, notes, len(labels) > 0, hard)
+        log_likelihood += bayes_rule(joint, TILE, notes, len(labels) > 0, hard)
         add_counts(joint, TILE, counts)
         for c in range(len(slopes)):
             for j in range(slopes.shape[1]):

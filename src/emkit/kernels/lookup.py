@@ -5,8 +5,8 @@ from numba import types
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import kernel, reads, writes
-from emkit.kernels.tiles import aligned, out_of_lanes, rows_of_lanes
-from emkit.kernels.vectors import LANES, in_every_lane, lanes_at, store
+from emkit.kernels.simd.tiles import aligned, out_of_lanes, rows_of_lanes
+from emkit.kernels.simd.vectors import LANES, in_every_lane, lanes_at, store
 
 LINE = np.uint32
 """The type of a cell's line number."""
@@ -19,11 +19,11 @@ def look_up(lines: Array, table: Array, k: int) -> Array:
     return sums[:, :k].T
 
 
-def tally(lines: Array, shares: Array, n_lines: int) -> Array:
-    """Components x lines: the shares (components x rows) of the cells that pick each line."""
-    table = aligned(-(-len(shares) // LANES), n_lines, LANES)
-    _tally(lines, rows_of_lanes(shares), table)
-    return out_of_lanes(table, len(shares))
+def tally(lines: Array, resp: Array, n_lines: int) -> Array:
+    """Components x lines: the responsibilities (components x rows) of the cells that pick each line."""
+    table = aligned(-(-len(resp) // LANES), n_lines, LANES)
+    _tally(lines, rows_of_lanes(resp), table)
+    return out_of_lanes(table, len(resp))
 
 
 @kernel(reads(2, types.uint32), reads(3), writes(2))
@@ -37,10 +37,10 @@ def _look_up(lines: Array, table: Array, sums: Array) -> None:
 
 
 @kernel(reads(2, types.uint32), reads(2), writes(3))
-def _tally(lines: Array, shares: Array, table: Array) -> None:
+def _tally(lines: Array, resp: Array, table: Array) -> None:
     for group in range(len(table)):
         for i in range(np.uintp(len(lines))):
-            share = lanes_at(shares, (i, group * LANES))
+            responsibility = lanes_at(resp, (i, group * LANES))
             for j in range(np.uintp(lines.shape[1])):
                 line = (group, lines[i, j], 0)
-                store(table, line, lanes_at(table, line) + share)
+                store(table, line, lanes_at(table, line) + responsibility)

@@ -5,7 +5,7 @@
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import part
-from emkit.kernels.vectors import (
+from emkit.kernels.simd.vectors import (
     COLUMNS,
     ROWS,
     columns_at,
@@ -21,21 +21,21 @@ from emkit.kernels.vectors import (
 
 
 @part
-def add_counts(shares: Array, width: int, counts: Array) -> int:
-    """Add up each component's shares, and return how many shares are not zero."""
+def add_counts(resp: Array, width: int, counts: Array) -> int:
+    """Add up each component's responsibilities, and return how many responsibilities are not zero."""
     n_positive = 0
-    for c in range(len(shares)):
+    for c in range(len(resp)):
         count = in_every_row(0.0)
         for i in range(0, width, ROWS):
-            count += rows_at(shares, (c, i))
-            n_positive += count_bits(positive_mask(rows_at(shares, (c, i))))
+            count += rows_at(resp, (c, i))
+            n_positive += count_bits(positive_mask(rows_at(resp, (c, i))))
         counts[c] += total(count)
     return n_positive
 
 
 @part
 def add_narrow_moments(
-    columns: Array, width: int, shares: Array, centres: Array, weighted: Array, sums: Array, squares: Array
+    columns: Array, width: int, resp: Array, centres: Array, weighted: Array, sums: Array, squares: Array
 ) -> None:
     """For few columns: vectors run along the rows."""
     correlated = squares.shape[1] > 1
@@ -45,7 +45,7 @@ def add_narrow_moments(
             second = in_every_row(0.0)
             for i in range(0, width, ROWS):
                 deviation = rows_at(columns, (a, i)) - centres[c, a]
-                product = rows_at(shares, (c, i)) * deviation
+                product = rows_at(resp, (c, i)) * deviation
                 if correlated:
                     store(weighted, (0, i), product)
                 first += product
@@ -63,25 +63,25 @@ def add_narrow_moments(
 def add_wide_moments(
     rows: Array,
     width: int,
-    shares: Array,
+    resp: Array,
     centres: Array,
     deviations: Array,
     weighted: Array,
     sums: Array,
     squares: Array,
 ) -> None:
-    """For many columns, padded: vectors run along the columns, and rows with no share are skipped."""
+    """For many columns, padded: vectors run along the columns, and rows with no responsibility are skipped."""
     for c in range(len(centres)):
         n_kept = 0
         for first in range(0, width, ROWS):
-            remaining = positive_mask(rows_at(shares, (c, first)))
+            remaining = positive_mask(rows_at(resp, (c, first)))
             while remaining:
                 i = first + lowest_bit(remaining)
                 remaining &= remaining - 1
                 for b in range(0, sums.shape[1], COLUMNS):
                     deviation = columns_at(rows, (i, b)) - columns_at(centres, (c, b))
                     store(deviations, (n_kept, b), deviation)
-                    store(weighted, (n_kept, b), shares[c, i] * deviation)
+                    store(weighted, (n_kept, b), resp[c, i] * deviation)
                 n_kept += 1
         if n_kept == 0:
             continue

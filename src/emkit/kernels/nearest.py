@@ -9,13 +9,8 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.kernels.compiler import integer, kernel, part, reads, writes
 from emkit.kernels.posterior import BEST
-from emkit.kernels.tiles import TILE, load_columns, per_thread, tile
-from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
-
-
-@per_thread
-def _scratch(d: int) -> tuple[Array, Array]:
-    return tile(d), tile(4)
+from emkit.kernels.simd.tiles import TILE, load_columns, tile_and_notes
+from emkit.kernels.simd.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
 
 
 class Centres:
@@ -31,7 +26,7 @@ class Centres:
         counts = np.zeros(k)
         sums = np.zeros((k, d))
         squares = np.zeros((k, d))
-        _lloyd(np.ascontiguousarray(X), weights, *self._arrays, counts, sums, squares, *_scratch(d))
+        _lloyd(np.ascontiguousarray(X), weights, *self._arrays, counts, sums, squares, *tile_and_notes(d))
         return float(squares.sum()), counts, sums
 
     def nearest(self, X: Array, labels: Array, distances: Array) -> float:
@@ -39,7 +34,7 @@ class Centres:
 
         The result is finite only if all of X is.
         """
-        return _nearest(X, *self._arrays, labels, distances, *_scratch(X.shape[1]))
+        return _nearest(X, *self._arrays, labels, distances, *tile_and_notes(X.shape[1]))
 
 
 @part

@@ -29,15 +29,15 @@ def _indicators(xp: Any, best: Any, like: Any) -> Any:
     return xp.astype(best == xp.arange(like.shape[0], device=like.device)[:, None], like.dtype)
 
 
-def moments(xp: Any, deviations: Any, shares: Any, correlated: bool) -> tuple[Any, Any, Any]:
-    weighted = deviations * shares[:, :, None]
+def moments(xp: Any, deviations: Any, resp: Any, correlated: bool) -> tuple[Any, Any, Any]:
+    weighted = deviations * resp[:, :, None]
     k, n, d = deviations.shape
     if correlated:
         runs = (k, n // _RUN, _RUN, d) if n % _RUN == 0 else (k, 1, n, d)
         squares = xp.sum(xp.matrix_transpose(xp.reshape(weighted, runs)) @ xp.reshape(deviations, runs), axis=1)
     else:
         squares = xp.sum(weighted * deviations, axis=1)
-    return xp.sum(shares, axis=1), xp.sum(weighted, axis=1), squares
+    return xp.sum(resp, axis=1), xp.sum(weighted, axis=1), squares
 
 
 def closeness(xp: Any, X: Any, centres: Any) -> Any:
@@ -50,5 +50,5 @@ def lloyd(xp: Any, X: Any, weights: Any, centres: Any) -> tuple[Any, Any, Any]:
     near = closeness(xp, X, centres)
     best = xp.argmax(near, axis=0)
     deviations = X - xp.take(centres, best, axis=0)
-    shares = _indicators(xp, best, near) * weights
-    return xp.sum(xp.sum(deviations * deviations, axis=1) * weights), xp.sum(shares, axis=1), shares @ deviations
+    resp = _indicators(xp, best, near) * weights
+    return xp.sum(xp.sum(deviations * deviations, axis=1) * weights), xp.sum(resp, axis=1), resp @ deviations

@@ -6,9 +6,9 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import integer, part, reads, writes
-from emkit.kernels.elementary import exp, log
-from emkit.kernels.tiles import TILE, unload_columns
-from emkit.kernels.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store, total
+from emkit.kernels.simd.elementary import exp, log
+from emkit.kernels.simd.tiles import TILE, unload_columns
+from emkit.kernels.simd.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store, total
 
 NEGLIGIBLE = -40.0
 """A log-odds against the best component that cannot change a sum. Such rows are skipped in a fit."""
@@ -90,8 +90,8 @@ def assign(joint: Array, width: int, notes: Array) -> None:
 
 
 @part
-def share(joint: Array, width: int, notes: Array, cutoff: float) -> None:
-    """After `find_best`, share each row's WEIGHT by its posterior, and note its marginal LOG_DENSITY."""
+def normalise(joint: Array, width: int, notes: Array, cutoff: float) -> None:
+    """After `find_best`, write each row's WEIGHT times its posterior, and note its marginal LOG_DENSITY."""
     for i in range(0, width, ROWS):
         largest = rows_at(notes, (LOG_DENSITY, i))
         odds_sum = in_every_row(0.0)
@@ -115,7 +115,7 @@ def weighted_log_density(width: int, notes: Array) -> float:
 
 
 @part
-def responsibilities(joint: Array, width: int, notes: Array, labelled: bool, hard: bool) -> float:
+def bayes_rule(joint: Array, width: int, notes: Array, labelled: bool, hard: bool) -> float:
     """The E-step of a mixture: turn `joint` into weighted responsibilities, and return the log-likelihood."""
     if labelled:
         keep_labelled(joint, width, notes)
@@ -123,28 +123,21 @@ def responsibilities(joint: Array, width: int, notes: Array, labelled: bool, har
     if hard:
         assign(joint, width, notes)
     else:
-        share(joint, width, notes, NEGLIGIBLE)
+        normalise(joint, width, notes, NEGLIGIBLE)
     return weighted_log_density(width, notes)
 
 
 @part
 def write_outputs(
-    joint: Array,
-    first: int,
-    n_rows: int,
-    width: int,
-    notes: Array,
-    log_density: Array,
-    best: Array,
-    probabilities: Array,
-    log_joint: Array,
-) -> float:
+    joint: Array, first: int, n_rows: int, width: int, notes: Array,
+    log_density: Array, best: Array, probabilities: Array, log_joint: Array,
+) -> float:  # fmt: skip
     """Fill the `Outputs` for one tile. The result is finite only if every row has a positive density."""
     if len(log_joint):
         unload_columns(joint, first, n_rows, log_joint)
     find_best(joint, width, notes)
     if len(log_density) or len(probabilities):
-        share(joint, width, notes, UNDERFLOW)
+        normalise(joint, width, notes, UNDERFLOW)
     offset = np.uintp(first)
     for i in range(np.uintp(n_rows if len(best) else 0)):
         best[offset + i] = np.int64(notes[BEST, i])

@@ -4,11 +4,11 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import flag, kernel, part, reads, writes
-from emkit.kernels.elementary import exp
 from emkit.kernels.moments import add_counts
-from emkit.kernels.posterior import WEIGHTS_AND_LABELS, note_rows, responsibilities
-from emkit.kernels.tiles import TILE, load_columns, per_thread, tile
-from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
+from emkit.kernels.posterior import WEIGHTS_AND_LABELS, bayes_rule, note_rows
+from emkit.kernels.simd.elementary import exp
+from emkit.kernels.simd.tiles import TILE, load_columns, per_thread, tile
+from emkit.kernels.simd.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
 
 WIDE = 64
 """From this many predictors, BLAS is faster."""
@@ -54,7 +54,7 @@ def expect(
 ) -> tuple[float, Array, Array, Array, Array]:
     """A mixture's E-step. `responses` has each row's response and offset. Without `precisions`, they are Poisson.
 
-    Returns the log-likelihood and the counts. Then, weighted by the shares: Z' times the residuals, the Gram matrices,
+    Returns the log-likelihood and the counts. Then, weighted by the posterior: Z' times the residuals, the Grams,
     and the squared residuals. For the Poisson, the Gram matrices are weighted by the means too, and the last is theirs.
     """
     k, p = lines.shape
@@ -135,17 +135,17 @@ def _expect(
                 else:
                     store(joint, (c, i), constants[c] - precisions[c] / 2 * (response - mean) * (response - mean))
                 store(residuals, (c, i), response - mean)
-        log_likelihood += responsibilities(joint, width, notes, len(labels) > 0, hard)
+        log_likelihood += bayes_rule(joint, width, notes, len(labels) > 0, hard)
         add_counts(joint, width, counts)
         for c in range(len(lines)):
             spread = in_every_row(0.0)
             for i in range(0, width, ROWS):
-                share = rows_at(joint, (c, i))
+                responsibility = rows_at(joint, (c, i))
                 residual = rows_at(residuals, (c, i))
-                bend = share * rows_at(bends, (c, i)) if poisson else share
-                spread += bend if poisson else share * residual * residual
+                bend = responsibility * rows_at(bends, (c, i)) if poisson else responsibility
+                spread += bend if poisson else responsibility * residual * residual
                 store(bends, (c, i), bend)
-                store(residuals, (c, i), share * residual)
+                store(residuals, (c, i), responsibility * residual)
             spreads[c] += total(spread)
             for j in range(len(z)):
                 slopes[c, j] += _sum_of_products(residuals, c, z, j, width)

@@ -7,8 +7,8 @@ from numba import types
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import flag, integer, kernel, part, reads, real, writes
-from emkit.kernels.elementary import digamma, exp, log, log_gamma
-from emkit.kernels.vectors import LANES, if_greater, in_every_lane, lanes_at, store, total
+from emkit.kernels.simd.elementary import digamma, exp, log, log_gamma
+from emkit.kernels.simd.vectors import LANES, if_greater, in_every_lane, lanes_at, store, total
 
 TERM = np.uint32
 _LEAST_LOG = -340.0  # The product of two weights stays a normal number.

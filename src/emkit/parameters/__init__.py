@@ -5,7 +5,7 @@ chain rule, and the scale on which its intervals are symmetric.
 """
 
 from emkit.parameters.coefficients import Coefficients, Escape
-from emkit.parameters.constraint import Chart, Constraint
+from emkit.parameters.constraint import Chart, Constraint, Metric
 from emkit.parameters.elementwise import Positive, Probability, Real
 from emkit.parameters.matrices import PositiveDefinite
 from emkit.parameters.shared import Shared
@@ -18,6 +18,7 @@ __all__ = [
     "Constraint",
     "Coordinates",
     "Escape",
+    "Metric",
     "Positive",
     "PositiveDefinite",
     "Probability",

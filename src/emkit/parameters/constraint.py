@@ -13,6 +13,9 @@ from emkit.arrays import Array
 EDGE = 1e-6
 """A probability this near to 0 or 1 is on the boundary."""
 
+Metric = dict[str, Callable[[Array], Array]]
+"""By parameter, a linear map that frees a change in it of its units."""
+
 
 @dataclass(frozen=True)
 class Chart:
@@ -38,6 +41,10 @@ class Constraint(ABC):
     """The set in which a parameter lies. Without a `shape`, it takes that of the starting value."""
 
     requirement = "be finite"
+    axes: tuple[int, ...] = ()
+    """Those along which all entries are one shared value."""
+    ceiling = np.inf
+    """A value that stands for infinity."""
 
     def __init__(self, shape: int | tuple[int, ...] | None = None) -> None:
         self._shape = None if shape is None else tuple(int(length) for length in np.atleast_1d(shape))

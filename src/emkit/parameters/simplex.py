@@ -69,9 +69,11 @@ class Simplex(Probability):
             return odds / np.maximum(odds.sum(-1, keepdims=True), 1e-300)
 
         def pullback(z: Array, gradient: Array) -> Array:
-            shares = proportions(z)
+            probabilities = proportions(z)
             gradient = np.where(moving, gradient, 0)
-            return (mass * shares * (gradient - np.sum(shares * gradient, -1, keepdims=True))).ravel()[entries]
+            return (mass * probabilities * (gradient - np.sum(probabilities * gradient, -1, keepdims=True))).ravel()[
+                entries
+            ]
 
         return Chart(
             entries,

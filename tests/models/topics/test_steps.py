@@ -12,8 +12,8 @@ from scipy import special, stats
 
 import emkit as em
 from emkit.data.documents import Documents
-from emkit.kernels.elementary import digamma, log_gamma
-from emkit.kernels.vectors import LANES, lanes_at, store
+from emkit.kernels.simd.elementary import digamma, log_gamma
+from emkit.kernels.simd.vectors import LANES, lanes_at, store
 from emkit.models.topics.dirichlet import best_prior
 from emkit.models.topics.model import LatentDirichlet, Topics
 

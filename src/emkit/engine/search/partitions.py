@@ -34,8 +34,8 @@ class Cloud:
         return self.distances(centres).argmin(axis=0)
 
     def centres(self, labels: Array, k: int) -> Array:
-        shares = (labels == np.arange(k)[:, None]) * self.weights
-        return shares @ self.points / (shares.sum(axis=1, keepdims=True) + 1e-300)
+        memberships = (labels == np.arange(k)[:, None]) * self.weights
+        return memberships @ self.points / (memberships.sum(axis=1, keepdims=True) + 1e-300)
 
 
 def leading_axes(matrix: Any, n_axes: int) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.abilities import RandomStarts
 from emkit.engine.escapes import handicap
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
@@ -19,6 +20,7 @@ from emkit.engine.search.partitions import Views
 from emkit.engine.search.race import Optimum, Race
 from emkit.errors import FitError, InputError
 from emkit.parameters import Coordinates
+from emkit.protocols import supports
 
 _WORK = 3e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
 _HOPE = 10  # A raced run ends when it is behind by this many times its latest gain.
@@ -50,10 +52,10 @@ def search(
         return finish(begin(problem, problem.space.impose(given)), settings)
     stages = [problem]
     if isinstance(model, PartitionedModel):
-        samples = [*model.samples_for_search(problem.data, rng), *[problem.data] * bool(problem.whole)]
+        samples = [*model.samples_for_search(problem.data, rng), *([problem.data] if problem.full_data else [])]
         stages[:0] = map(problem.on, samples)
         explorer: _Explorer = _PartitionExplorer(stages[0], budget, rng, on_sample=len(stages) > 1)
-    elif model.defines("initial"):
+    elif supports(model, RandomStarts):
         explorer = _Explorer(problem, budget, rng)
     else:
         missing = [name for name in problem.space.constraints if name not in given]
@@ -106,6 +108,7 @@ class _Explorer:
         self.passes: float = _MOST_PASSES
 
     def starts(self) -> Iterator[Params]:
+        assert supports(self.problem.model, RandomStarts)
         while True:
             start = self.problem.model.initial(self.problem.data, self.rng)
             yield self.problem.space.read_valid(start, "the result of initial")

@@ -4,7 +4,7 @@ Plain EM crawls here, so its step is helped twice. The factors' own mean and cov
 back in (parameter expansion). And a small noise variance, which EM hardly moves, takes a longer step.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +13,14 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
+from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCounts
+from emkit.families.defaults import Profile
 from emkit.families.factors import loadings as rotations
 from emkit.families.factors.posterior import Analyser, Maps, Posterior, Sums
-from emkit.families.family import Collapse, Evaluation, Expectation, Family
+from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure, degeneracy
 from emkit.families.gaussian.moments import matrices
-from emkit.parameters import Constraint, Positive, Shared
+from emkit.parameters import Constraint, Metric, Positive, Shared
 
 NOISES = ("diagonal", "shared", "isotropic")
 LEAST_NOISE = 1e-6
@@ -143,15 +145,15 @@ class Factors(Family):
 
         return expect
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         """The origin, and the `Sums` with the components along a first axis."""
 
         def sums(analyser: Analyser, own: Array) -> Sums:
-            if 0 < len(at := np.flatnonzero(own)) < len(own) / 2:  # In many columns, most rows have no share at all.
+            if 0 < len(at := np.flatnonzero(own)) < len(own) / 2:  # In many columns, most responsibilities are 0.
                 return Posterior(analyser, rows[at]).sums(own[at])
             return Posterior(analyser, rows).sums(own)
 
-        return self.gathered(params, list(map(sums, self.analysers(params), shares)))
+        return self.gathered(params, list(map(sums, self.analysers(params), responsibilities)))
 
     def gathered(self, params: Params, sums: list[Sums]) -> Any:
         return self._origin(params), tuple(map(np.array, zip(*sums, strict=True)))
@@ -232,7 +234,7 @@ class Factors(Family):
     def variances(params: Params) -> Array:
         return np.vecdot(params["loadings"], params["loadings"]) + params["noise_variances"]
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         variances = self.variances(params)
         per_unit = importance[:, None] / np.sqrt(variances)
         per_variance = importance[:, None] / (params["noise_variances"] + 0.1 * variances)
@@ -250,7 +252,7 @@ class Factors(Family):
         names = [repr(self.columns[j].name) for j in np.flatnonzero(self.heywood_cases(params).any(axis=0)).tolist()]
         return f"The noise variance of {', '.join(names[:6])} is zero (a Heywood case)." if names else None
 
-    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         for c, exact in enumerate(self.heywood_cases(params)):
             # Columns without noise are sound while they are independent. If not, the likelihood has no bound.
             lines = (params["loadings"][c] / self.units[:, None])[exact]
@@ -307,7 +309,7 @@ class Factors(Family):
             return super().entry_label(name, index, components)
         return f"{components[index[0]]}, {self.columns[index[1]].name}, {index[2]}"
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         deviations = np.sqrt(self.variances(params))
         for j, column in enumerate(self.columns):
             yield column.name, "mean", params["means"][:, j]

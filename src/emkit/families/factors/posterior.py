@@ -92,17 +92,17 @@ class Posterior:
             self._squares @ (1 / self.analyser.noise) + np.vecdot(self.factors, self.factors) + self.log_volumes
         ) / -2
 
-    def sums(self, shares: Array) -> Sums:
+    def sums(self, responsibilities: Array) -> Sums:
         q = self.analyser.q
-        u = np.c_[self.factors, np.ones(len(shares))]
-        weighted = u * shares[:, None]
+        u = np.c_[self.factors, np.ones(len(responsibilities))]
+        weighted = u * responsibilities[:, None]
         latent = weighted.T @ u
         if self.known is None:
             products = latent[None].copy()
             spreads = self.covariances[None] * latent[q, q]
             latent[:q, :q] += spreads[0]
         else:
-            each = self.covariances.reshape(len(u), -1) * shares[:, None]
+            each = self.covariances.reshape(len(u), -1) * responsibilities[:, None]
             products = (self.known.T @ (weighted[:, :, None] * u[:, None]).reshape(len(u), -1)).reshape(
                 -1, q + 1, q + 1
             )
@@ -110,7 +110,7 @@ class Posterior:
             latent[:q, :q] += each.sum(axis=0).reshape(q, q)
         uncertainty = np.zeros(products.shape)
         uncertainty[:, :q, :q] = spreads
-        return Sums(products, uncertainty, self.residuals.T @ weighted, shares @ self._squares, latent)
+        return Sums(products, uncertainty, self.residuals.T @ weighted, responsibilities @ self._squares, latent)
 
 
 class Maps(NamedTuple):

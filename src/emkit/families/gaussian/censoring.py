@@ -24,8 +24,8 @@ class Censoring:
         of_cells = np.maximum(tails.log_normal_between(*self.ends), -1e300)[:, self.cells.kinds]
         return np.array([np.bincount(self.cells.rows, own, self.n_rows) for own in of_cells])
 
-    def extra_moments(self, shares: Array) -> tuple[Array, Array]:
-        counts = self.cells.counts(shares)
+    def extra_moments(self, responsibilities: Array) -> tuple[Array, Array]:
+        counts = self.cells.counts(responsibilities)
         mean, square = tails.normal_moments_between(*self.ends)
         return self.cells.by_column(counts * self.sds * mean, self.d), self.cells.by_column(
             counts * self.sds**2 * (square - 1), self.d

@@ -6,9 +6,10 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.columns import Column
+from emkit.families.abilities import RowCounts
 from emkit.families.gaussian.moments import diagonals, each, matrices, outer
 from emkit.families.gaussian.structures import Structure
-from emkit.kernels.factors import SINGULAR, factorize
+from emkit.kernels.gaussian.ldl import SINGULAR, factorize
 
 FINEST = (2 * np.pi) ** -0.5
 """The least standard deviation, in rounding steps. Under it, a density claims more than all of a step's mass."""
@@ -23,13 +24,13 @@ def collapse(
     structure: Structure,
     columns: Sequence[Column],
     counts: Array,
-    count_rows: Callable[[], Array],
+    count_rows: RowCounts,
     judged: Array,
 ) -> tuple[int, str] | None:
     """The first of the `judged` components that has collapsed, and how."""
-    shares = (counts + 1e-250) / (counts + 1e-250).sum()
-    offsets = means - shares @ means
-    overall = (each(shares, covariances) * (covariances + outer(offsets, offsets, covariances))).sum(0)[None]
+    proportions = (counts + 1e-250) / (counts + 1e-250).sum()
+    offsets = means - proportions @ means
+    overall = (each(proportions, covariances) * (covariances + outer(offsets, offsets, covariances))).sum(0)[None]
     return _below_rounding(covariances, structure, columns, judged, overall) or _narrow_beside_others(
         covariances, structure, counts, count_rows, judged
     )
@@ -90,7 +91,7 @@ def _below_rounding(
 
 
 def _narrow_beside_others(
-    covariances: Array, structure: Structure, counts: Array, count_rows: Callable[[], Array], judged: Array
+    covariances: Array, structure: Structure, counts: Array, count_rows: RowCounts, judged: Array
 ) -> tuple[int, str] | None:
     """Only what a component estimates on its own is judged: what is shared rests on all the rows."""
     k, d = covariances.shape[:2]
@@ -111,7 +112,7 @@ def _narrow_beside_others(
 
 
 def narrow_on_few_rows(
-    ratios: Array, count_rows: Callable[[], Array], fewest: int, judged: Array, where: str = ""
+    ratios: Array, count_rows: RowCounts, fewest: int, judged: Array, where: str = ""
 ) -> tuple[int, str] | None:
     """`ratios` has each component's variance over the others'. It takes the `fewest` rows to estimate one."""
     if not (judged & (ratios < NARROW[0][1])).any():

@@ -1,6 +1,6 @@
 """The multivariate Gaussian as a family."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,9 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
-from emkit.families.family import Collapse, Evaluation, Expectation, Family
+from emkit.families.abilities import Collapse, Evaluation, Expectation, Refit, RowCounts
+from emkit.families.defaults import Profile
+from emkit.families.family import Family
 from emkit.families.gaussian import degeneracy
 from emkit.families.gaussian.censoring import Censoring
 from emkit.families.gaussian.feasibility import require_enough_rows
@@ -18,11 +20,11 @@ from emkit.families.gaussian.moments import Moments, diagonals, each
 from emkit.families.gaussian.prior import ConjugatePrior
 from emkit.families.gaussian.structures import Structure
 from emkit.families.gaussian.update import updated
-from emkit.kernels import gaussian as kernels
-from emkit.kernels.factors import factorize
-from emkit.kernels.incomplete import Incomplete
+from emkit.kernels.gaussian import passes as kernels
+from emkit.kernels.gaussian.incomplete import Incomplete
+from emkit.kernels.gaussian.ldl import factorize
 from emkit.kernels.posterior import Outputs, weights_and_labels
-from emkit.parameters import Constraint, Real
+from emkit.parameters import Constraint, Metric, Real
 
 _LOG_2_PI = float(np.log(2 * np.pi))
 _NO_SLOPES = np.empty((0, 0, 0))
@@ -176,22 +178,30 @@ class Gaussian(Family):
         own = self.prepared(params, self._densities)
         return own.peaks[:, None], self._joint(own._replace(precisions=-2 * own.precisions, peaks=0 * own.peaks), rows)
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Moments:
-        return self.moments(params, rows, shares, shares)
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Moments:
+        return self.moments(params, rows, responsibilities, responsibilities)
 
-    def moments(self, params: Params, rows: Rows, weights: Array, shares: Array) -> Moments:
-        """The rows count for `shares`, but have these `weights` in the sums: the two differ for a t."""
+    def moments(self, params: Params, rows: Rows, weights: Array, responsibilities: Array) -> Moments:
+        """The rows count for `responsibilities`, but have these `weights` in the sums: the two differ for a t."""
         means = np.ascontiguousarray(params["means"])
         if rows.complete:
             counts, sums, squares = kernels.weighted_moments(rows.numbers, weights, means, self.structure.correlated)
         else:
-            sums, squares = self.prepared(params, self._for_gaps).moments(rows.exact().numbers, weights, shares)
+            sums, squares = self.prepared(params, self._for_gaps).moments(
+                rows.exact().numbers, weights, responsibilities
+            )
             counts = np.einsum("ci->c", weights)
         if rows.upper is not None:
-            extra_sums, extra_squares = self._censoring(params, rows).extra_moments(shares)
+            extra_sums, extra_squares = self._censoring(params, rows).extra_moments(responsibilities)
             sums = sums + extra_sums
             squares = squares + extra_squares
-        return Moments(means, counts, sums, squares, counts if weights is shares else np.einsum("ci->c", shares))
+        return Moments(
+            means,
+            counts,
+            sums,
+            squares,
+            counts if weights is responsibilities else np.einsum("ci->c", responsibilities),
+        )
 
     def hides_more(self, rows: Rows) -> bool:
         return not rows.complete
@@ -248,12 +258,12 @@ class Gaussian(Family):
     def location(self, params: Params) -> Array:
         return np.c_[params["means"], diagonals(params["covariances"])]
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         for j, column in enumerate(self.columns):
             yield column.name, "mean", params["means"][:, j]
             yield column.name, "sd", np.sqrt(diagonals(params["covariances"])[:, j])
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         """The Fisher metric, so that acceleration and stopping are the same under any linear map of the data."""
         covariances = params["covariances"]
         if covariances.ndim == 2:
@@ -268,15 +278,13 @@ class Gaussian(Family):
             "covariances": lambda change: weighted @ change @ transposed,
         }
 
-    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
         return degeneracy.collapse(
             params["means"], params["covariances"], self.structure, self.columns, counts, count_rows, judged
         )
 
-    def influence(
-        self, params: Params, row: Rows, component: int, counts: Array, without: Callable[[], Params]
-    ) -> bool:
+    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
         def distance(at: Params) -> float:
             return float(self.peaks_and_distances(at, row.exact())[1][component, 0])
 

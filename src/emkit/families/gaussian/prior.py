@@ -11,8 +11,8 @@ from emkit.arrays import Array
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.gaussian.moments import Moments, diagonals, outer
-from emkit.kernels.factors import factorize
-from emkit.kernels.gaussian import weighted_moments
+from emkit.kernels.gaussian.ldl import factorize
+from emkit.kernels.gaussian.passes import weighted_moments
 from emkit.parameters import Positive, PositiveDefinite, Real, Space
 
 

@@ -15,7 +15,7 @@ from emkit.data.batches import add_up
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families.gaussian.moments import matrices
-from emkit.kernels.factors import factorize
+from emkit.kernels.gaussian.ldl import factorize
 
 _MOST_COLUMNS = 1000  # Beyond this, only constant columns are looked for.
 

@@ -13,7 +13,7 @@ from emkit.arrays import Array
 from emkit.errors import InputError
 from emkit.families.gaussian.decomposed import Decomposed, shared_axes
 from emkit.families.gaussian.moments import diagonals, each
-from emkit.kernels.structures import fit_common_axes, fit_variances
+from emkit.kernels.gaussian.structures import fit_common_axes, fit_variances
 from emkit.parameters import Constraint, Positive, PositiveDefinite, Shared
 
 STRUCTURES = (

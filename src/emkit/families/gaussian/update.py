@@ -8,7 +8,7 @@ from emkit.arrays import Array, Params
 from emkit.families.gaussian.held import held_covariances, held_means
 from emkit.families.gaussian.moments import Moments, each, outer
 from emkit.families.gaussian.structures import Structure
-from emkit.kernels.factors import compose, factorize
+from emkit.kernels.gaussian.ldl import compose, factorize
 from emkit.parameters import Constraint
 
 _EMPTY = 1e-250  # A count that cannot be divided by.

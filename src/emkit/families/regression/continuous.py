@@ -1,8 +1,8 @@
 """A response, or its logarithm, that is the linear predictor plus a scale times an error. It may be censored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,14 +10,14 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families import lognormal
-from emkit.families.family import Collapse, Expectation, Family
+from emkit.families.abilities import Collapse, Expectation, RowCounts
 from emkit.families.gaussian import degeneracy
 from emkit.families.regression import errors
 from emkit.families.regression.family import Derivatives, Regression
 from emkit.families.regression.linear import Quadratic
 from emkit.families.student import df_constraint
 from emkit.kernels.regression import weighted_grams
-from emkit.parameters import Constraint
+from emkit.parameters import Constraint, Metric
 
 
 class _Cells(NamedTuple):
@@ -118,14 +118,14 @@ class LocationScale(Regression):
         along, out = sums[:2]
         return [along, out, along * along - sums[2], along * (out + 1) - sums[3], out * (out + 1) - sums[4]]
 
-    def mass(self, shares: Array, weights: Array, others: Params) -> Array:
-        return np.add.reduce(shares, axis=1)  # A move is then measured in the component's own scale.
+    def mass(self, responsibilities: Array, weights: Array, others: Params) -> Array:
+        return np.add.reduce(responsibilities, axis=1)  # A move is then measured in the component's own scale.
 
     def maximize(self, params: Params, stats: Quadratic) -> Params:
         stepped = super().maximize(params, stats)
         return stepped | {"scales": np.maximum(stepped["scales"], np.minimum(self.least_scale, params["scales"]))}
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         return super().step_metric(params, importance * self.unit / params.get("scales", self.unit))
 
     def _unlinked(self, values: Array) -> Array:
@@ -147,7 +147,7 @@ class LocationScale(Regression):
     def fits_exactly(self, params: Params, counts: Array) -> bool:
         return bool((params["scales"] < 100 * self.least_scale).all() and counts.min() > 2.5 * len(self.predictors))
 
-    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         constraint: Any = self.parameters["scales"]
         scales = params["scales"]
         step = self.response.step
@@ -169,7 +169,7 @@ class GaussianRegression(LocationScale):
 
     errors = errors.Normal()
 
-    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
+    def bound(self, n_components: int, columns: Sequence[Column]) -> Self:
         family = super().bound(n_components, columns)
         family.takes_newton_steps = columns[0].censored
         return family
@@ -183,16 +183,18 @@ class GaussianRegression(LocationScale):
         found = self._fused(params, hard, terms, lambda batch: self._cells(batch)[:2], partial(self._quadratic, params))
         return found if rows.complete else None
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Quadratic:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Quadratic:
         """The general sums, with a third of the work."""
         if not rows.complete:
-            return super().statistics(params, rows, shares)
+            return super().statistics(params, rows, responsibilities)
         eta = self.arguments(params, rows, self.origin)[0]
         Z = self.predictors.of(rows)
         residuals = np.subtract(self._cells(rows).values, eta, out=eta)
-        weighted = shares * residuals
-        counts = np.add.reduce(shares, axis=1)
-        return self._quadratic(params, counts, weighted @ Z, weighted_grams(Z, shares), np.vecdot(weighted, residuals))
+        weighted = responsibilities * residuals
+        counts = np.add.reduce(responsibilities, axis=1)
+        return self._quadratic(
+            params, counts, weighted @ Z, weighted_grams(Z, responsibilities), np.vecdot(weighted, residuals)
+        )
 
     def _quadratic(self, params: Params, counts: Array, products: Array, grams: Array, squares: Array) -> Quadratic:
         k, p = products.shape

@@ -1,6 +1,5 @@
 """Regressions for counts, with a log link, and for successes and categories, with a logit link."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,11 @@ from emkit.data.repeats import factorize
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import counts
-from emkit.families.family import Expectation
+from emkit.families.abilities import Expectation
 from emkit.families.regression import softmax
 from emkit.families.regression.family import Derivatives, Regression
 from emkit.families.regression.linear import Quadratic, coefficients_for
-from emkit.parameters import Constraint
+from emkit.parameters import Constraint, Metric
 
 
 def _counts(rows: Rows) -> Array:
@@ -96,7 +95,7 @@ class NegativeBinomialRegression(Regression):
 
 
 class _OfOdds(Regression):
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         return self.linear.metric_of_odds(params, importance)
 
 
@@ -155,23 +154,20 @@ class CategoricalRegression(_OfOdds):
     def log_pdf(self, eta: Array, rows: Rows) -> Array:
         return np.take_along_axis(softmax.log_softmax(eta), _counts(rows).astype(int)[None, None], axis=1)[:, 0]
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Quadratic:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Quadratic:
         log_chances = softmax.log_softmax(self.arguments(params, rows)[0])
         origin = {"coefficients": params["coefficients"]}
         return softmax.quadratic(
-            origin, self.predictors.of(rows), log_chances, shares[:, None] * self._indicators(rows)
+            origin, self.predictors.of(rows), log_chances, responsibilities[:, None] * self._indicators(rows)
         )
 
     def mean(self, eta: Array, rows: Rows) -> Array:
         """Components x levels x rows: each level's probability."""
         return np.exp(softmax.log_softmax(eta))
 
-    def cdf(self, y: Array, eta: Array, rows: Rows) -> Array:
-        raise InputError("Categories have no order, and so no quantiles. Use level_probabilities.")
-
     def draw(self, rng: np.random.Generator, eta: Array, rows: Rows) -> Array:
         return (eta + rng.gumbel(size=eta.shape)).argmax(axis=0)
 
-    def impute(self, params: Params, rows: Rows, shares: Array, rng: np.random.Generator | None) -> Array:
-        chances = np.einsum("ci,cli->il", shares, self.expected(params, rows))
+    def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
+        chances = np.einsum("ci,cli->il", responsibilities, self.expected(params, rows))
         return (chances if rng is None else chances / rng.exponential(size=chances.shape)).argmax(axis=1)[:, None] * 1.0

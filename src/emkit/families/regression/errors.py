@@ -29,9 +29,9 @@ class Errors(ABC):
     @abstractmethod
     def quantile(self, levels: Array, *shape: Any) -> Array: ...
 
+    @abstractmethod
     def log_mean_exp(self, scales: Array) -> Array:
         """The log of the mean of exp(scale * error)."""
-        raise NotImplementedError
 
     def log_between(self, lower: Array, upper: Array, *shape: Any) -> Array:
         cdf, sf, pdf = (lambda z, f=f: f(z, *shape) for f in (self.log_cdf, self.log_sf, self.log_pdf))
@@ -69,6 +69,9 @@ class Student(Errors):
 
     def quantile(self, levels: Array, *shape: Any) -> Array:
         return special.stdtrit(*shape, levels)
+
+    def log_mean_exp(self, scales: Array) -> Array:
+        return np.full_like(scales, np.inf)
 
 
 class LogExponential(Errors):

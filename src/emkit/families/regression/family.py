@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from emkit.arrays import Array, Params
 from emkit.data.formulas import Predictors
 from emkit.data.rows import Rows
 from emkit.errors import InputError
-from emkit.families.family import Expectation, Family
+from emkit.families.abilities import Expectation
+from emkit.families.defaults import Profile
+from emkit.families.family import Family
 from emkit.families.regression.linear import Linear, Quadratic, Restrictions, coefficients_for
 from emkit.kernels import regression as kernels
 from emkit.kernels.posterior import weights_and_labels
-from emkit.parameters import Constraint, Escape, Positive, Shared
+from emkit.parameters import Constraint, Escape, Metric, Positive, Shared
+from emkit.protocols import supports
 
 Derivatives = tuple[list[Array], list[list[Array]]]
 """Of each row's log-density: the slopes, and the lower triangle of minus the Hessian.
@@ -23,6 +26,10 @@ They are in the linear predictor over `unit`, and then in the logs of the other 
 """
 _NUDGE = 3e-4
 _MOST_FEATURED = 40
+
+
+class OrderedResponse(Protocol):
+    def cdf(self, y: Array, eta: Array, rows: Rows, *args: Any, **others: Any) -> Array: ...
 
 
 class Regression(Family):
@@ -35,6 +42,8 @@ class Regression(Family):
     remedy = "Use fewer components or predictors, or shared=['scales']."
     shape_parameter: str | None = None
     """The last of the other parameters, if `derivatives` leaves it to be differenced."""
+    derivatives: Callable[..., Derivatives]
+    """It takes the arguments of `log_pdf`. A subclass that writes its own `statistics` needs none."""
 
     def __init__(self, plain: Family, predictors: Predictors, asked: Restrictions) -> None:
         self.plain = plain
@@ -49,14 +58,8 @@ class Regression(Family):
     @abstractmethod
     def log_pdf(self, eta: Array, rows: Rows, *args: Any, **others: Any) -> Array: ...
 
-    def derivatives(self, eta: Array, rows: Rows, *args: Any, **others: Any) -> Derivatives:
-        raise NotImplementedError
-
     @abstractmethod
     def mean(self, eta: Array, rows: Rows, *args: Any, **others: Any) -> Array: ...
-
-    @abstractmethod
-    def cdf(self, y: Array, eta: Array, rows: Rows, *args: Any, **others: Any) -> Array: ...
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, eta: Array, rows: Rows, *args: Any, **others: Any) -> Array: ...
@@ -162,27 +165,29 @@ class Regression(Family):
         last = [(back - forth) / (2 * _NUDGE) for forth, back in pairs] + [(2 * here - ahead - behind) / _NUDGE**2]
         return [*slopes, (ahead - behind) / (2 * _NUDGE)], [*bends, last]
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Quadratic:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Quadratic:
         eta, others = self.arguments(params, rows, self.origin)
         filled, known = self._observed(rows)
         Z = self.predictors.of(rows)
-        shares = shares if known is None else shares * known
+        responsibilities = responsibilities if known is None else responsibilities * known
         with np.errstate(all="ignore"):
             slopes, bends = self._all_derivatives(eta, filled, others)
-        k = len(shares)
+        k = len(responsibilities)
         p = Z.shape[1]
         slope = np.empty((k, p + len(others)))
         curvature = np.empty((k, p + len(others), p + len(others)))
-        weights = shares * bends[0][0]
-        slope[:, :p] = (shares * slopes[0]) @ Z
+        weights = responsibilities * bends[0][0]
+        slope[:, :p] = (responsibilities * slopes[0]) @ Z
         curvature[:, :p, :p] = kernels.weighted_grams(Z, weights)
         for a in range(1, len(slopes)):
-            slope[:, p + a - 1] = np.vecdot(shares, slopes[a])
-            curvature[:, p + a - 1, :p] = curvature[:, :p, p + a - 1] = (shares * bends[a][0]) @ Z
+            slope[:, p + a - 1] = np.vecdot(responsibilities, slopes[a])
+            curvature[:, p + a - 1, :p] = curvature[:, :p, p + a - 1] = (responsibilities * bends[a][0]) @ Z
             for b in range(1, a + 1):
-                curvature[:, p + a - 1, p + b - 1] = curvature[:, p + b - 1, p + a - 1] = np.vecdot(shares, bends[a][b])
+                curvature[:, p + a - 1, p + b - 1] = curvature[:, p + b - 1, p + a - 1] = np.vecdot(
+                    responsibilities, bends[a][b]
+                )
         origin = {name: params[name] for name in self.parameters}
-        return Quadratic(origin, slope, curvature, self.mass(shares, weights, others))
+        return Quadratic(origin, slope, curvature, self.mass(responsibilities, weights, others))
 
     def _fused(
         self,
@@ -213,7 +218,7 @@ class Regression(Family):
 
         return expect if len(self.predictors) < kernels.WIDE else None
 
-    def mass(self, shares: Array, weights: Array, others: Params) -> Array:
+    def mass(self, responsibilities: Array, weights: Array, others: Params) -> Array:
         return np.add.reduce(weights, axis=1)
 
     def maximize(self, params: Params, stats: Quadratic) -> Params:
@@ -231,7 +236,7 @@ class Regression(Family):
     def prior_gradient(self, params: Params) -> Params:
         return self.linear.prior_gradient(params)
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         return self.linear.metric(importance)
 
     def escapes(self, params: Params, stats: Quadratic) -> Iterator[Escape]:
@@ -263,6 +268,8 @@ class Regression(Family):
 
     def distribution(self, params: Params, rows: Rows, y: Array) -> Array:
         """Components x rows: the probability of a response up to y."""
+        if not supports(self, OrderedResponse):
+            raise InputError("Categories have no order, and so no quantiles. Use level_probabilities.")
         eta, others = self.arguments(params, rows)
         with np.errstate(all="ignore"):
             return self.cdf(y, eta, rows, **others)
@@ -292,7 +299,7 @@ class Regression(Family):
     def columns_of(self, name: str) -> list[str | int]:
         return list(self.predictors.names) if name == "coefficients" else super().columns_of(name)
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         response = self.columns[0]
         for index in np.ndindex(params["coefficients"].shape[1:]):
             shown = ", ".join([*(str(response.levels[i]) for i in index[:-1]), self.predictors.names[index[-1]]])

@@ -1,6 +1,6 @@
 """Counts with extra zeros, whose probability is a logistic regression of its own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.families.composite import Composite
+from emkit.families.defaults import Profile
 from emkit.families.family import Family
 from emkit.families.regression.discrete import BinomialRegression, logistic_derivatives
 from emkit.families.regression.family import Regression
@@ -53,13 +54,13 @@ class InflatedRegression(Composite):
     def log_density(self, params: Params, rows: Rows) -> Array:
         return self._branches(params, rows)[0]
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         _, log_odds, extra = self._branches(params, rows)
         Z = self.parts[1].predictors.of(rows)
-        shares = shares * ~np.isnan(rows.numbers[:, 0])
-        (slopes,), ((bends,),) = logistic_derivatives(log_odds, shares * extra, shares)
+        responsibilities = responsibilities * ~np.isnan(rows.numbers[:, 0])
+        (slopes,), ((bends,),) = logistic_derivatives(log_odds, responsibilities * extra, responsibilities)
         of_zeros = Quadratic(self.inner(1, params), slopes @ Z, weighted_grams(Z, bends), bends.sum(axis=1))
-        return self.parts[0].statistics(self.inner(0, params), rows, shares * (1 - extra)), of_zeros
+        return self.parts[0].statistics(self.inner(0, params), rows, responsibilities * (1 - extra)), of_zeros
 
     def hides_more(self, rows: Rows) -> bool:
         return True
@@ -95,9 +96,10 @@ class InflatedRegression(Composite):
 
     completed: Callable[..., Array] = Regression.completed
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         for i, part, own in self.each(params):
-            yield from ((name, "extra zeros, " * i + shown, values) for name, shown, values in part.profile(own))
+            prefix = "extra zeros, " if i else ""
+            yield from ((name, f"{prefix}{shown}", values) for name, shown, values in part.profile(own))
 
     def measures(self) -> list[str]:
         return self.parts[0].measures()

@@ -3,7 +3,7 @@
 It is written once, for experts, extra zeros and gates. They differ in the slope and curvature that they collect.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -13,7 +13,7 @@ from emkit.arrays import Array, Params
 from emkit.data.formulas import Predictors
 from emkit.errors import CannotFitError
 from emkit.kernels.newton import newton_steps
-from emkit.parameters import Coefficients, Constraint, Escape, Shared
+from emkit.parameters import Coefficients, Constraint, Escape, Metric, Shared
 from emkit.parameters.coefficients import Directions
 
 MOST_COUPLED = 3000
@@ -175,10 +175,10 @@ class Linear:
             name: slope[:, a] / params[name] for a, name in enumerate(self.others, self.size)
         }
 
-    def metric(self, per_block: Array) -> dict[str, Callable[[Array], Array]]:
+    def metric(self, per_block: Array) -> Metric:
         return {self.name: lambda change: self.standard(change) * per_block[:, None]}
 
-    def metric_of_odds(self, params: Params, importance: Array | float = 1.0) -> dict[str, Callable[[Array], Array]]:
+    def metric_of_odds(self, params: Params, importance: Array | float = 1.0) -> Metric:
         """The steeper the odds are, the fewer rows feel a change in them."""
         return self.metric(importance / (2 + np.linalg.norm(self.standard(params[self.name]), axis=1)))
 

@@ -15,8 +15,8 @@ from emkit.kernels.chains.strands import (
     load_relative,
 )
 from emkit.kernels.compiler import integer, kernel, part, reads, writes
-from emkit.kernels.tiles import aligned, per_thread
-from emkit.kernels.vectors import ROWS, if_greater, in_every_row, rows_at, store
+from emkit.kernels.simd.tiles import aligned, per_thread
+from emkit.kernels.simd.vectors import ROWS, if_greater, in_every_row, rows_at, store
 
 AGREEMENT = 1e-10
 _RUN_UP = 64  # The first run is only over the steps next to the neighbour.

@@ -22,9 +22,19 @@ from emkit.kernels.chains.strands import (
     load_relative,
 )
 from emkit.kernels.compiler import kernel, part, reads, real, writes
-from emkit.kernels.elementary import exp, log
-from emkit.kernels.tiles import aligned, per_thread
-from emkit.kernels.vectors import LANES, ROWS, if_greater, in_every_lane, in_every_row, lanes_at, rows_at, store, total
+from emkit.kernels.simd.elementary import exp, log
+from emkit.kernels.simd.tiles import aligned, per_thread
+from emkit.kernels.simd.vectors import (
+    LANES,
+    ROWS,
+    if_greater,
+    in_every_lane,
+    in_every_row,
+    lanes_at,
+    rows_at,
+    store,
+    total,
+)
 
 _FLOOR = 1e-140
 _MARGIN = 1e-110
@@ -39,7 +49,7 @@ def _scratch(n_steps: int, k: int) -> tuple[Array, ...]:
 
 
 def smooth(
-    densities: Array, notes: Array, initial: Array, matrix: Array, n_rounds: int, least_share: float
+    densities: Array, notes: Array, initial: Array, matrix: Array, n_rounds: int, negligible: float
 ) -> tuple[Array, ...]:
     """Returns, in order: the weighted smoothed probabilities, each step's log-density given the past, the counts
     of moves and of first states, the messages that entered each strand from either side, and the log-likelihood.
@@ -49,14 +59,14 @@ def smooth(
     """
     k = len(initial)
     n_steps = len(notes)
-    shares, *scratch = _scratch(n_steps, k)
+    resp, *scratch = _scratch(n_steps, k)
     predictive = np.empty((n_steps, STRANDS))
     moves = np.zeros((k, k))
     firsts = np.zeros(k)
     entering = np.empty((2, k, STRANDS))
     chain = initial, matrix, np.ascontiguousarray(matrix.T)
-    outputs = shares, predictive, moves, firsts, entering
-    return *outputs, _smooth(densities, notes, *chain, n_rounds, least_share, *outputs, *scratch)
+    outputs = resp, predictive, moves, firsts, entering
+    return *outputs, _smooth(densities, notes, *chain, n_rounds, negligible, *outputs, *scratch)
 
 
 @part
@@ -192,8 +202,8 @@ def _count_moves(filtered: Array, evidence: Array, n_steps: int, moves: Array) -
     *[writes(2)] * 3, writes(1), *[writes(3)] * 4, *[writes(2)] * 4,
 )  # fmt: skip
 def _smooth(
-    densities: Array, notes: Array, initial: Array, matrix: Array, into: Array, n_rounds: int, least_share: float,
-    shares: Array, predictive: Array, moves: Array, firsts: Array, entering: Array,
+    densities: Array, notes: Array, initial: Array, matrix: Array, into: Array, n_rounds: int, negligible: float,
+    resp: Array, predictive: Array, moves: Array, firsts: Array, entering: Array,
     likelihoods: Array, predicted: Array, evidence: Array, best: Array, masses: Array, message: Array, old: Array,
 ) -> float:  # fmt: skip
     n_steps = len(notes)
@@ -233,12 +243,12 @@ def _smooth(
             any_restart = total(restart * weight) > 0
             for c in range(k):
                 scaled = rows_at(evidence, (t, c, s)) * per_overlap
-                share = rows_at(predicted, (t, c, s)) * scaled
-                share = if_greater(share, least_share, share * weight, 0.0)
-                store(shares, (c, t * STRANDS + s), share)
+                responsibility = rows_at(predicted, (t, c, s)) * scaled
+                responsibility = if_greater(responsibility, negligible, responsibility * weight, 0.0)
+                store(resp, (c, t * STRANDS + s), responsibility)
                 store(evidence, (t, c, s), if_greater(restart, 0.0, 0.0, scaled * weight))
                 if any_restart:
-                    firsts[c] += total(share * restart)
+                    firsts[c] += total(responsibility * restart)
             own = rows_at(best, (t, s)) + log(_weigh(predicted[t], likelihoods[t], s, likelihoods[t]))
             store(predictive, (t, s), own)
             log_likelihood += weight * own

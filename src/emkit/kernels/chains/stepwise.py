@@ -74,7 +74,7 @@ def forward(
 @kernel(_DENSITIES, _RESTARTS, reads(1, strided=True), reads(2), reads(2), writes(2), writes(2), *[writes(1)] * 5)
 def backward(
     densities: Array, sequence_starts: Array, weights: Array, matrix: Array, log_matrix: Array,
-    messages: Array, moves: Array, firsts: Array, future: Array, ahead: Array, scaled: Array, shares: Array,
+    messages: Array, moves: Array, firsts: Array, future: Array, ahead: Array, scaled: Array, resp: Array,
 ) -> None:  # fmt: skip
     """Turn the `messages` of `forward` into weighted smoothed probabilities, and count the moves and first states."""
     k = len(future)
@@ -83,17 +83,17 @@ def backward(
         for i in range(k):
             future[i] = 0.0 if last else future[i]
             messages[t, i] += future[i]
-        _scale(messages[t], shares)
+        _scale(messages[t], resp)
         mass = 0.0
         best = -1e300
         for i in range(k):
-            mass += shares[i]
+            mass += resp[i]
             best = max(best, densities[t, i])
         for i in range(k):
-            messages[t, i] = share = shares[i] * weights[t] / mass
-            firsts[i] += share if sequence_starts[t] else 0.0
-            if share > 0 and not last:  # It moves on as the next step's evidence has it.
-                _add_moves(i, share, matrix, log_matrix, future[i], ahead, scaled, moves)
+            messages[t, i] = gamma = resp[i] * weights[t] / mass
+            firsts[i] += gamma if sequence_starts[t] else 0.0
+            if gamma > 0 and not last:  # It moves on as the next step's evidence has it.
+                _add_moves(i, gamma, matrix, log_matrix, future[i], ahead, scaled, moves)
         for i in range(k):
             ahead[i] = future[i] + (densities[t, i] - best)
         top = _scale(ahead, scaled)
@@ -104,15 +104,15 @@ def backward(
 
 @part
 def _add_moves(
-    i: int, share: float, matrix: Array, log_matrix: Array, log_mass: float, ahead: Array, scaled: Array, moves: Array
+    i: int, gamma: float, matrix: Array, log_matrix: Array, log_mass: float, ahead: Array, scaled: Array, moves: Array
 ) -> None:
     if log_mass > -400:
-        share *= math.exp(-log_mass)
+        gamma *= math.exp(-log_mass)
         for j in range(len(ahead)):
-            moves[i, j] += share * matrix[i, j] * scaled[j]
+            moves[i, j] += gamma * matrix[i, j] * scaled[j]
     else:
         for j in range(len(ahead)):
-            moves[i, j] += share * math.exp(log_matrix[i, j] + ahead[j] - log_mass)
+            moves[i, j] += gamma * math.exp(log_matrix[i, j] + ahead[j] - log_mass)
 
 
 @kernel(_DENSITIES, _RESTARTS, reads(1), reads(2), writes(2), writes(1, integer))

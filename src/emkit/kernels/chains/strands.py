@@ -12,7 +12,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.kernels.compiler import flag, integer, kernel, part, reads, writes
 from emkit.kernels.posterior import WEIGHTS_AND_LABELS
-from emkit.kernels.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store
+from emkit.kernels.simd.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store
 
 STRANDS = 32
 

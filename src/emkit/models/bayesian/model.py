@@ -4,7 +4,7 @@ The parameters are those of the approximate posterior: `means`, `covariances` (t
 and the expected `counts`, from which the rest follows. Its E-step is an ordinary mixture's, with other weights.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from emkit.families.gaussian.update import updated
 from emkit.models.components.coreset import coresets
 from emkit.models.mixture.model import Mixture, MixtureStats
 from emkit.models.mixture.weights import Weights
-from emkit.parameters import Real
+from emkit.parameters import Metric, Real
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class DirichletWeights(Weights):
     def importance(self, params: Params) -> Array:
         return np.sqrt(self.means(params) + 1e-9)
 
-    def step_metric(self, params: Params) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Metric:
         counts = np.maximum(params["counts"], 0) + 1
         return {"counts": ((counts * counts.sum()) ** -0.5).__mul__}
 
@@ -201,7 +201,7 @@ class VariationalMixture(Mixture):
         order = super().stable_order(params)
         return order[np.argsort(params["counts"][order] < 1, kind="stable")]
 
-    def collapse(self, params: Params, stats: MixtureStats, data: Rows) -> None:
+    def collapse(self, params: Params, stats: object, data: Rows) -> None:
         """The prior rules it out."""
 
     def nudges(self, params: Params, stats: MixtureStats, data: Rows) -> Iterator[tuple[str, Params]]:

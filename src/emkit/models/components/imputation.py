@@ -28,11 +28,13 @@ def impute(
     size = 1 + _BLOCK_CELLS // (k + filled.shape[1])
     for first in range(0, len(incomplete), size):
         rows = data[at := incomplete[first : first + size]]
-        shares = posterior(at)
+        responsibilities = posterior(at)
         if rng is not None:
-            shares = np.eye(shares.shape[1])[(shares / rng.exponential(size=shares.shape)).argmax(axis=1)]
-        values = family.impute(params, rows, shares[:, :k].T, rng)
+            responsibilities = np.eye(responsibilities.shape[1])[
+                (responsibilities / rng.exponential(size=responsibilities.shape)).argmax(axis=1)
+            ]
+        values = family.impute(params, rows, responsibilities[:, :k].T, rng)
         if noise is not None:
-            values += shares[:, k:] * noise.completed(rows, rng)
+            values += responsibilities[:, k:] * noise.completed(rows, rng)
         filled[at] = np.where(unknown[at], values, filled[at])
     return filled

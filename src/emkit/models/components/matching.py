@@ -11,9 +11,11 @@ from emkit.data.rows import Rows
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.search.partitions import Views
 from emkit.errors import InferenceError
-from emkit.families.family import Collapse, Family
+from emkit.families.abilities import Collapse, Degeneracy, RowCounts, Similarity
+from emkit.families.family import Family
 from emkit.families.nested import Nested
 from emkit.parameters import Constraint
+from emkit.protocols import supports
 
 
 def _best_pairing(affinity: Array) -> Array:
@@ -32,7 +34,11 @@ def agreeing_with(known: Array, labels: Array, k: int) -> Array:
 
 def matching_order(family: Family, params: Params, reference: Params) -> Array:
     """For each component of `reference`, the one of `params` that is most like it."""
-    return _best_pairing(family.affinity(params, reference))
+    if supports(family, Similarity):
+        return _best_pairing(family.affinity(params, reference))
+    k = family.n_components
+    drawn = Rows(family.sample(reference, np.full(k, 64), np.random.default_rng(0)))
+    return _best_pairing(np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, -1).mean(axis=2).T)
 
 
 def coinciding(family: Family, params: Params, data: Rows) -> Iterator[tuple[int, int]]:
@@ -74,11 +80,11 @@ def dealt_out(family: Nested, data: Rows) -> Array:
     return np.maximum(parts, -1)
 
 
-def collapse(family: Family, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+def collapse(family: Family, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
     for component in np.flatnonzero(counts < 1e-9 * counts.sum()).tolist():
         if family.estimates(component):
             return component, "holds no rows"
-    return family.collapse(params, stats, counts, count_rows)
+    return family.collapse(params, stats, counts, count_rows) if supports(family, Degeneracy) else None
 
 
 def moved_unless_fixed(

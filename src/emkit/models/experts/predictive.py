@@ -29,11 +29,11 @@ def mean(model: Mixture, params: Params, rows: Rows) -> Array:
     family: Any = model.family
 
     def of_batch(batch: Rows) -> Array:
-        shares = model.prior_probabilities(params, batch)
+        gates = model.prior_probabilities(params, batch)
         means = family.expected(params, batch)
         if not np.isfinite(means).all():  # Far outside its own region, an expert's mean may overflow.
-            means = np.where(shares > 0, means, 0)
-        return np.einsum("ci,c...i->i...", shares, means)
+            means = np.where(gates > 0, means, 0)
+        return np.einsum("ci,c...i->i...", gates, means)
 
     return _by_batches(model, rows, of_batch)
 
@@ -43,27 +43,27 @@ def quantiles(model: Mixture, params: Params, rows: Rows, levels: Array) -> Arra
     solve = _continuous_quantile if model.family.continuous else _least_count
 
     def of_batch(batch: Rows) -> Array:
-        shares = model.prior_probabilities(params, batch)
-        return np.column_stack([solve(model.family, params, batch, shares, level) for level in levels])
+        gates = model.prior_probabilities(params, batch)
+        return np.column_stack([solve(model.family, params, batch, gates, level) for level in levels])
 
     return _by_batches(model, rows, of_batch)
 
 
-def _continuous_quantile(family: Any, params: Params, rows: Rows, shares: Array, level: float) -> Array:
+def _continuous_quantile(family: Any, params: Params, rows: Rows, gates: Array, level: float) -> Array:
     """It lies among the components' own quantiles."""
     from scipy.optimize.elementwise import find_root
 
     eta, others = family.arguments(params, rows)
     with np.errstate(over="ignore"):
         own = np.minimum(family.quantile(level, eta, **others), 1e300)
-    relevant = shares > 1e-18
+    relevant = gates > 1e-18
     low = np.where(relevant, own, np.inf).min(axis=0)
     high = np.where(relevant, own, -np.inf).max(axis=0)
 
     def excess(y: Array, at: Array) -> Array:
         at = at.astype(int)
         with np.errstate(all="ignore"):
-            return np.einsum("ci,ci->i", shares[:, at], family.cdf(y, eta[:, at], rows, **others)) - level
+            return np.einsum("ci,ci->i", gates[:, at], family.cdf(y, eta[:, at], rows, **others)) - level
 
     found = find_root(
         excess, (low, high), args=(np.arange(len(rows)),), tolerances={"fatol": 1e-13 * min(level, 1 - level)}
@@ -74,14 +74,14 @@ def _continuous_quantile(family: Any, params: Params, rows: Rows, shares: Array,
     )
 
 
-def _least_count(family: Any, params: Params, rows: Rows, shares: Array, level: float) -> Array:
+def _least_count(family: Any, params: Params, rows: Rows, gates: Array, level: float) -> Array:
     """The least count at which the distribution reaches the level: by doubling, and then by halving."""
     short = np.full(len(rows), -1.0)
     enough = np.full(len(rows), np.inf)
     open_rows = np.arange(len(rows))
     while len(at := open_rows):
         y = np.where(np.isinf(enough[at]), 2 * short[at] + 2, np.floor((short[at] + enough[at]) / 2))
-        reached = np.sum(shares[:, at] * family.distribution(params, rows[at], y), axis=0) >= level * (1 - 1e-13)
+        reached = np.sum(gates[:, at] * family.distribution(params, rows[at], y), axis=0) >= level * (1 - 1e-13)
         enough[at[reached]] = y[reached]
         short[at[~reached]] = y[~reached]
         open_rows = at[(enough[at] - short[at] > 1) & (short[at] < 2**52)]

@@ -21,21 +21,21 @@ def moment_solutions(x: Array, weights: Array) -> list[Params]:
         raise FitError("No mixture of two Gaussians with different means has the first five moments of these data.")
 
     def log_likelihood(solution: tuple[Array, Array, Array]) -> float:
-        shares, means, variances = solution
+        mixing, means, variances = solution
         return float(
             weights
             @ np.logaddexp.reduce(
-                np.log(shares / np.sqrt(variances)) - (z[:, None] - means) ** 2 / variances / 2, axis=1
+                np.log(mixing / np.sqrt(variances)) - (z[:, None] - means) ** 2 / variances / 2, axis=1
             )
         )
 
     return [
         {
-            "weights": shares,
+            "weights": mixing,
             "means": (mean + sd * means)[:, None],
             "covariances": (sd**2 * variances)[:, None, None],
         }
-        for shares, means, variances in sorted(solutions, key=log_likelihood, reverse=True)
+        for mixing, means, variances in sorted(solutions, key=log_likelihood, reverse=True)
     ]
 
 
@@ -57,7 +57,7 @@ def _solution(product: float, m3: float, m4: float, m5: float) -> tuple[Array, A
         p * (2 * p**3 + 3 * k4 * p + 4 * m3**2) or np.nan
     )
     means = (total + np.array([-1, 1]) * np.sqrt(total**2 - 4 * p)) / 2
-    shares = np.array([means[1], -means[0]]) / (means[1] - means[0])
+    mixing = np.array([means[1], -means[0]]) / (means[1] - means[0])
     variances = 1 + p - (m3 / p + total) / 3 * means
-    fourth = shares @ (means**4 + 6 * means**2 * variances + 3 * variances**2)
-    return (shares, means, variances) if (variances > 0).all() and abs(fourth - m4) < 1e-6 * m4 else None
+    fourth = mixing @ (means**4 + 6 * means**2 * variances + 3 * variances**2)
+    return (mixing, means, variances) if (variances > 0).all() and abs(fourth - m4) < 1e-6 * m4 else None

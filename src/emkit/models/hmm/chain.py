@@ -31,18 +31,20 @@ def stationary(transition: Array) -> Array:
     for last in range(k - 1, 0, -1):
         reduced[:last, last] /= reduced[last, :last].sum()
         reduced[:last, :last] += np.outer(reduced[:last, last], reduced[last, :last])
-    shares = np.ones(k)
+    distribution = np.ones(k)
     for j in range(1, k):
-        shares[j] = shares[:j] @ reduced[:j, j]
-        shares[: j + 1] /= shares[: j + 1].sum()
-    return shares
+        distribution[j] = distribution[:j] @ reduced[:j, j]
+        distribution[: j + 1] /= distribution[: j + 1].sum()
+    return distribution
 
 
 def stationary_gradient(transition: Array, firsts: Array) -> Array:
     """Of sum(firsts * log stationary) in the transition matrix, up to a constant in each row (Schweitzer)."""
-    shares = stationary(transition)
-    fundamental = np.eye(len(shares)) - transition + shares
-    return np.outer(shares, np.linalg.lstsq(fundamental, firsts / np.maximum(shares, 1e-300), rcond=None)[0])
+    distribution = stationary(transition)
+    fundamental = np.eye(len(distribution)) - transition + distribution
+    return np.outer(
+        distribution, np.linalg.lstsq(fundamental, firsts / np.maximum(distribution, 1e-300), rcond=None)[0]
+    )
 
 
 def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Array, transition: Array) -> Array:

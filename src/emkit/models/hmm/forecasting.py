@@ -50,6 +50,6 @@ def _drawn_quantiles(family: Family, params: Params, states: Array, levels: Arra
     for column in draws.T:
         by_state = np.sort(column.reshape(k, each))
         grid = np.unique(by_state[:, :: max(each // 20_000, 1)])
-        shares = np.array([np.searchsorted(own, grid, side="right") for own in by_state]) / each
-        ends.append([grid[np.minimum(np.searchsorted(weights @ shares, levels), len(grid) - 1)] for weights in states])
+        cdfs = np.array([np.searchsorted(own, grid, side="right") for own in by_state]) / each
+        ends.append([grid[np.minimum(np.searchsorted(weights @ cdfs, levels), len(grid) - 1)] for weights in states])
     return np.stack(ends, axis=-1)

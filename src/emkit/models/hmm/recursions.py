@@ -107,29 +107,31 @@ class Recursions:
         return None
 
     def _smoothed(
-        self, use: Callable[[Block, Array, Array], Any], least_share: float, keep: bool
+        self, use: Callable[[Block, Array, Array], Any], negligible: float, keep: bool
     ) -> tuple[float, Array, Array, Any] | None:
         """The log-likelihood, the first states, the moves and the sum of `use`, unless the fast way is unsafe."""
         chain = self.chain
 
         def of_block(block: Block) -> tuple[Any, Array, Array]:
-            shares, predictive, moves, firsts, entering, log_likelihood = smoothing.smooth(
-                self.log_density(block.rows), block.notes, chain.initial, chain.transition, block.n_rounds, least_share
+            responsibilities, predictive, moves, firsts, entering, log_likelihood = smoothing.smooth(
+                self.log_density(block.rows), block.notes, chain.initial, chain.transition, block.n_rounds, negligible
             )
             if not math.isfinite(log_likelihood):
                 raise Unsure
-            total = log_likelihood, firsts, moves * chain.transition, use(block, shares, predictive)
+            total = log_likelihood, firsts, moves * chain.transition, use(block, responsibilities, predictive)
             return total, entering[0], entering[1]
 
         return self._over_blocks(of_block, 10 * smoothing.AGREEMENT, 0, keep)
 
     def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
-        """The log-likelihood, the expected first states and moves, and the `statistics` of the rows' shares."""
-        if fast := self._smoothed(lambda block, shares, _: statistics(block.rows, shares), 1e-18, keep=True):
+        """The log-likelihood, the expected first states and moves, and the `statistics` of the posterior."""
+        if fast := self._smoothed(
+            lambda block, responsibilities, _: statistics(block.rows, responsibilities), 1e-18, keep=True
+        ):
             return fast
-        predictive, shares, firsts, moves = self._exactly()
+        predictive, responsibilities, firsts, moves = self._exactly()
         stats = add_up(
-            lambda batch, place: statistics(batch, shares[place].T), self.data, self.work_per_row, self.n_jobs
+            lambda batch, place: statistics(batch, responsibilities[place].T), self.data, self.work_per_row, self.n_jobs
         )
         return float(self.data.weight_of_each @ predictive), firsts, moves, stats
 
@@ -155,8 +157,8 @@ class Recursions:
         """Rows x states, times the weights."""
         result = np.empty((len(self.data), self.k))
 
-        def write(block: Block, shares: Array, _: Array) -> None:
-            result[block.place] = block.in_time_order(shares.reshape(self.k, -1, STRANDS))
+        def write(block: Block, responsibilities: Array, _: Array) -> None:
+            result[block.place] = block.in_time_order(responsibilities.reshape(self.k, -1, STRANDS))
 
         return result if self._smoothed(write, 1e-100, keep=False) else self._exactly()[1]
 

@@ -5,7 +5,7 @@ log-likelihood with the variance at its best, less constants: -(n d / 2) log(ine
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,11 +14,11 @@ from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.engine.partitioned import PartitionedModel
-from emkit.kernels.gaussian import Densities, evaluate
+from emkit.kernels.gaussian.passes import Densities, evaluate
 from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
 from emkit.models.components.coreset import coresets
-from emkit.parameters import Real, Space
+from emkit.parameters import Metric, Real, Space
 
 _UNWANTED = np.empty(0)
 
@@ -99,17 +99,14 @@ class Lloyd(PartitionedModel):
         shift = stats.sums / np.where(stats.counts > 0, stats.counts, np.inf)[:, None]
         return self.space.impose({"means": params["means"] + shift})  # Q treats every entry apart.
 
-    def n_observations(self, data: Rows) -> float:
-        return data.n
-
     def features(self, data: Rows) -> tuple[Array, Array]:
         return data.numbers, data.weight_of_each
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         origin = data[:1].numbers
-        shares = (labels == np.arange(self.n_components)[:, None]) * data.weight_of_each
-        counts = shares.sum(axis=1, keepdims=True)
-        return {"means": origin + shares @ (data.numbers - origin) / np.where(counts > 0, counts, 1)}
+        memberships = (labels == np.arange(self.n_components)[:, None]) * data.weight_of_each
+        counts = memberships.sum(axis=1, keepdims=True)
+        return {"means": origin + memberships @ (data.numbers - origin) / np.where(counts > 0, counts, 1)}
 
     def log_joint(self, params: Params, data: Rows) -> Array:
         distances = self.distances(params, data)
@@ -119,7 +116,7 @@ class Lloyd(PartitionedModel):
         size = max(3000, 100 * self.n_components)
         return coresets(data, size, self.n_components, lambda rows: rows.numbers, True, rng, self.n_jobs)
 
-    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Metric:
         return {"means": np.asarray}
 
 

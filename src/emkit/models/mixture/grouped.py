@@ -11,8 +11,8 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.batches import add_in_order, batch_size
 from emkit.data.rows import Rows
-from emkit.families.family import Evaluation
-from emkit.kernels.bayes import to_outputs, to_shares
+from emkit.families.abilities import Evaluation
+from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import sequences
 from emkit.models.mixture.model import Mixture
@@ -47,12 +47,14 @@ class GroupedMixture(Mixture):
     def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
         groups = _Groups.of(batch)
         counts = np.zeros(len(log_weights))
-        shares = np.add.reduceat(self.family.log_density(params, batch), groups.firsts, axis=1)
+        responsibilities = np.add.reduceat(self.family.log_density(params, batch), groups.firsts, axis=1)
         heads = groups.heads
-        opened = self.weights.opened(params, heads, shares)
-        found = to_shares(shares, log_weights, *weights_and_labels(heads.weights, heads.labels), self.hard, counts)
-        of_rows = shares.take(groups.which, axis=1)
-        of_weights = self.weights.statistics(params, heads, opened, shares, counts)
+        log_gates = self.weights.add_log_gates(params, heads, responsibilities)
+        found = to_responsibilities(
+            responsibilities, log_weights, *weights_and_labels(heads.weights, heads.labels), self.hard, counts
+        )
+        of_rows = responsibilities.take(groups.which, axis=1)
+        of_weights = self.weights.statistics(params, heads, log_gates, responsibilities, counts)
         return found, of_rows.sum(axis=1), self.family.statistics(params, batch, of_rows), of_weights
 
     def evaluation(self, params: Params, data: Rows) -> Evaluation:
@@ -63,7 +65,7 @@ class GroupedMixture(Mixture):
             groups = _Groups.of(batch)
             densities = self.family.log_density(params, batch)
             priors = np.zeros((self.n_components, len(groups.firsts)))
-            self.weights.opened(params, groups.heads, priors)
+            self.weights.add_log_gates(params, groups.heads, priors)
             if len(outputs.log_density):
                 so_far = sequences.running_sums(densities, batch) + priors[:, groups.which]
                 to_outputs(so_far, log_weights, Outputs(outputs.log_density))

@@ -44,8 +44,8 @@ def g_squared(model: Mixture, params: Params, data: Rows) -> GSquared:
 def residual_associations(model: Mixture, params: Params, data: Rows) -> Iterator[tuple[object, object, float, int]]:
     """For each pair of categorical columns: Pearson's chi-squared of their table against the model's, and its dof."""
     columns = model.family.columns
-    shares = model.prior_probabilities(params, data)[: model.n_components]
-    weights = np.average(shares, axis=1, weights=data.weights)
+    priors = model.prior_probabilities(params, data)[: model.n_components]
+    weights = np.average(priors, axis=1, weights=data.weights)
     lines: dict[object, list[Array]] = {}
     for name, _, probabilities in model.family.profile(params):
         lines.setdefault(name, []).append(probabilities)

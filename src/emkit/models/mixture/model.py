@@ -11,19 +11,21 @@ from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.data.threads import serial_blas
-from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
 from emkit.errors import InferenceError
-from emkit.families.family import Evaluation, Family
+from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
+from emkit.families.family import Family
 from emkit.families.nested import Nested
-from emkit.kernels.bayes import to_outputs, to_shares
+from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import matching
+from emkit.models.components.base import ComponentModel
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box
 from emkit.models.mixture.weights import Gate, Weights
-from emkit.parameters import Escape, Space
+from emkit.parameters import Escape, Metric
+from emkit.protocols import supports
 
 _MOST_NEWTON_STEPS = 12
 _STEEPEST_CARRIED = 100.0
@@ -35,16 +37,13 @@ class MixtureStats(NamedTuple):
     weights: Any
 
 
-class Mixture(PartitionedModel):
+class Mixture(ComponentModel):
     """`weights` has an entry for each component of the family, and a last one for the noise, if there is any.
 
     Other `weights`, such as a gate, take their place. Noise is uniform on a box. With `hard` assignment, each row goes
-    wholly
-    to its most probable component, and the objective is the classification log-likelihood.
+    wholly to its most probable component, and the objective is the classification log-likelihood.
     """
 
-    trusted = True
-    precision = 1e-7
     independent = True
     """Whether each row has its own component."""
 
@@ -58,27 +57,17 @@ class Mixture(PartitionedModel):
         hard: bool = False,
         n_jobs: int | None = None,
     ) -> None:
-        self.n_components = family.n_components
         self.hard = hard
-        self.n_jobs = n_jobs
         self.noise = noise
         self.noisy = noise is not None
         self.smooth = not hard
-        self.weights = weights or Weights(self.n_components + self.noisy)
+        self.weights = weights or Weights(family.n_components + self.noisy)
         self.gate = gate = weights if isinstance(weights, Gate) else None
-        self.space = Space({**self.weights.parameters, **family.parameters}).holding(fixed)
-        self.parameters = self.space.constraints
-        self.family = family.holding(self.parameters)
-        self.weights.hold(self.parameters)
-        self.ascends = self.family.ascends
-        self.exact_m_step = self.family.exact_m_step and gate is None
-        self.has_prior = self.family.has_prior or bool(gate and gate.ridge)
-        self.features_share_units = self.family.shares_units and gate is None
-        self.work_per_row = self.family.work_per_row + (gate.work_per_row if gate else 0)
-        self.takes_newton_steps = self.family.takes_newton_steps or gate is not None
-        self.remedy = self.family.remedy or self.remedy
-        self.reported = self.family.reported if family.rotates else None
+        super().__init__(family, self.weights, fixed, n_jobs)
+        plain = gate is None and self.independent
+        self._fused = self.family if plain and supports(self.family, FusedEStep) else None
         if gate is not None:
+            self.features_share_units = False
             # By chance alone, an infinitely sharp gate gains a few units for each coefficient that places its edge.
             self.wanted_finite = tuple(gate.parameters)
             self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
@@ -94,12 +83,11 @@ class Mixture(PartitionedModel):
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
         log_weights = self.log_weights(params)
-        plain = self.gate is None and self.independent
-        if plain and (fused := self.family.expectation(params, log_weights, self.hard, data)):
+        if self._fused and (fused := self._fused.expectation(params, log_weights, self.hard, data)):
             log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
             return MixtureStats(counts, stats, counts), log_likelihood
         log_likelihood, *found = self._add_up(
-            lambda batch, _: self._expect(params, log_weights, batch), data, self.n_jobs
+            lambda rows, _: self._expect(params, log_weights, rows), data, self.n_jobs
         )
         return MixtureStats(*found), log_likelihood
 
@@ -107,19 +95,16 @@ class Mixture(PartitionedModel):
         """With the gate's part, and what the gate needs of that for its statistics."""
         densities = self.family.log_density(params, batch)
         densities = densities if self.noise is None else np.r_[densities, self.noise.log_excess(batch)[None]]
-        return densities, self.weights.opened(params, batch, densities)
+        return densities, self.weights.add_log_gates(params, batch, densities)
 
     def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
-        shares, opened = self._log_densities(params, batch)
+        responsibilities, log_gates = self._log_densities(params, batch)
         counts = np.zeros(len(log_weights))
-        found = to_shares(shares, log_weights, *weights_and_labels(batch.weights, batch.labels), self.hard, counts)
-        of_weights = self.weights.statistics(params, batch, opened, shares, counts)
-        return found, counts, self.family.statistics(params, batch, shares[: self.n_components]), of_weights
-
-    def shorten(self, previous: Params, params: Params) -> Params | None:
-        if not self.takes_newton_steps:
-            return None
-        return params | self.family.shorten(previous, params) | self.weights.shorten(previous, params)
+        found = to_responsibilities(
+            responsibilities, log_weights, *weights_and_labels(batch.weights, batch.labels), self.hard, counts
+        )
+        of_weights = self.weights.statistics(params, batch, log_gates, responsibilities, counts)
+        return found, counts, self.family.statistics(params, batch, responsibilities[: self.n_components]), of_weights
 
     def independent_rows(self, data: Rows) -> bool:
         return self.independent and not self.family.hides_more(data)
@@ -130,28 +115,20 @@ class Mixture(PartitionedModel):
     def gradient(self, params: Params, stats: MixtureStats) -> Params:
         return self.weights.gradient(params, stats.weights) | self.family.gradient(params, stats.components)
 
-    def log_prior(self, params: Params) -> float:
-        return self.weights.log_prior(params) + self.family.log_prior(params)
-
-    def prior_gradient(self, params: Params) -> Params:
-        return self.weights.prior_gradient(params) | self.family.prior_gradient(params)
-
-    def n_observations(self, data: Rows) -> float:
-        return data.n
-
-    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Metric:
         importance = self.weights.importance(params)[: self.n_components]
         return self.weights.step_metric(params) | self.family.step_metric(params, importance)
 
     def evaluation(self, params: Params, data: Rows) -> Evaluation:
         log_weights = self.log_weights(params)
-        fused = None if self.gate else self.family.evaluation(params, log_weights, data)
+        family = self.family
+        fused = not self.gate and supports(family, FusedPosterior) and family.evaluation(params, log_weights, data)
         return fused or (lambda batch, outputs: to_outputs(self._log_densities(params, batch)[0], log_weights, outputs))
 
     def prior_probabilities(self, params: Params, data: Rows) -> Array:
         """Components x rows: from the weights or the gate alone."""
         logs = np.repeat(self.weights.log_weights(params)[:, None], len(data), axis=1)
-        self.weights.opened(params, data, logs)
+        self.weights.add_log_gates(params, data, logs)
         return np.exp(logs, out=logs)
 
     def fill(self, params: Params, data: Rows, outputs: Outputs, n_jobs: int | None = None) -> bool:
@@ -195,8 +172,8 @@ class Mixture(PartitionedModel):
         """Of the rows' components given the data."""
         entropy = 0.0
         for block, weights in self.blocks(data, 1 + 2**20 // self.n_components):
-            shares = self._posterior_of_units(params, block)
-            entropy -= float(weights @ (shares * np.log(np.maximum(shares, 1e-300))).sum(axis=1))
+            responsibilities = self._posterior_of_units(params, block)
+            entropy -= float(weights @ (responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(axis=1))
         return entropy
 
     def _row_features(self, data: Rows) -> Array:
@@ -267,43 +244,28 @@ class Mixture(PartitionedModel):
     def carried_over(self, params: Params) -> Params:
         return params if self.gate is None else params | self.gate.softened(params, _STEEPEST_CARRIED)
 
-    def escapes(self, params: Params, stats: MixtureStats) -> Iterator[Escape]:
+    def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
         yield from self.weights.escapes(stats.weights)
-        yield from self.family.escapes(params, stats.components)
-
-    def collapse(self, params: Params, stats: MixtureStats, data: Rows) -> str | None:
-        k = self.n_components
-
-        def count_rows() -> Array:
-            return (stats if data.frequencies else self.e_step(params, data.unweighted())[0]).counts[:k]
-
-        found = matching.collapse(self.family, params, stats.components, stats.counts[:k], count_rows)
-        return None if found is None else f"Component {found[0]} {found[1]}."
+        yield from super().escapes(params, stats)
 
     def spurious(self, params: Params, stats: MixtureStats, data: Rows) -> bool:
-        return not self.family.fits_exactly(params, stats.counts) and super().spurious(params, stats, data)
+        exact = supports(self.family, ExactFit) and self.family.fits_exactly(params, stats.counts)
+        return not exact and super().spurious(params, stats, data)
 
     def nudges(self, params: Params, stats: MixtureStats, data: Rows) -> Iterator[tuple[str, Params]]:
         if self.hard or data.labels is not None:
             return
-        if released := self.family.released(params, stats.components):
+        if released := self._released(params, stats):
             yield "A probability is stuck at zero.", params | released
-        for a, b in matching.coinciding(self.family, params, data):
-            for nudged in matching.pulled_apart(self, params, data, a, b):
-                yield f"Components {a} and {b} coincide.", nudged
+        yield from self._splits(params, data)
 
     def stable_order(self, params: Params) -> Array:
         return self.weights.stable_order(self.family.stable_order(params))
 
     def permuted(self, params: Params, order: Array) -> Params | None:
-        """The components in another order, or None if that would move a fixed value or mix up unlike ones."""
         own = matching.moved_unless_fixed(self.family.parameters, params, partial(self.family.permuted, order=order))
         weights = self.weights.permuted(params, order)
         return weights and own and weights | own
-
-    def align(self, params: Params, reference: Params) -> Params:
-        params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params
-        return self.family.reported(params, reference)
 
     def _drawn_labels(self, params: Params, like: Rows, rng: np.random.Generator) -> Array:
         limits = self.prior_probabilities(params, like).cumsum(axis=0)

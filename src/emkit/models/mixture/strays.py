@@ -9,8 +9,10 @@ from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
 from emkit.engine.problem import State
+from emkit.families.abilities import Influence
 from emkit.kernels.posterior import Outputs
 from emkit.models.mixture.model import Mixture
+from emkit.protocols import supports
 
 
 class Stray(NamedTuple):
@@ -47,6 +49,8 @@ def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
         key, row, _ = first_by(lambda log_density, best: np.where(best == smallest, log_density, np.inf))
         if key < np.inf and counts[smallest] < 1.5 * data.weight_of_each[row]:
             return Stray(row, smallest, alone=True)
+    if not supports(model.family, Influence):
+        return None
     _, row, component = first_by(lambda log_density, _: log_density)
 
     def without() -> Params:

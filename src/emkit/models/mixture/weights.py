@@ -12,20 +12,18 @@ from emkit.data.rows import Rows
 from emkit.engine.search.partitions import Cloud
 from emkit.families.regression import softmax
 from emkit.families.regression.linear import Linear, Restrictions, coefficients_for
-from emkit.parameters import Constraint, Escape, Simplex
+from emkit.models.components.base import LatentDistribution
+from emkit.parameters import Constraint, Escape, Metric, Simplex
 
 _LEAST_WEIGHT = 1e-300
 
 
-class Weights:
+class Weights(LatentDistribution):
     """The same for every row. Its statistics are the components' counts."""
 
     def __init__(self, size: int) -> None:
         self.size = size
         self.parameters: Mapping[str, Any] = {"weights": Simplex(size)}
-
-    def hold(self, constraints: Mapping[str, Constraint]) -> None:
-        self.parameters = {name: constraints[name] for name in self.parameters}
 
     def initial(self) -> Params:
         return {"weights": np.ones(self.size)}
@@ -34,10 +32,13 @@ class Weights:
         """The part that is the same for every row."""
         return np.log(np.maximum(params["weights"], _LEAST_WEIGHT))
 
-    def opened(self, params: Params, rows: Rows, log_densities: Array) -> Any:
-        """Add the other part to the densities (components x rows). The result is for `statistics`."""
+    def add_log_gates(self, params: Params, rows: Rows, log_densities: Array) -> list[Array]:
+        """Add the part that depends on the row to the densities (components x rows). The result is for `statistics`."""
+        return []
 
-    def statistics(self, params: Params, rows: Rows, opened: Any, shares: Array, counts: Array) -> Any:
+    def statistics(
+        self, params: Params, rows: Rows, log_gates: list[Array], responsibilities: Array, counts: Array
+    ) -> Any:
         return counts
 
     def maximize(self, params: Params, stats: Any) -> Params:
@@ -46,15 +47,6 @@ class Weights:
     def gradient(self, params: Params, stats: Any) -> Params:
         return {"weights": stats / np.maximum(params["weights"], _LEAST_WEIGHT)}
 
-    def shorten(self, previous: Params, params: Params) -> Params:
-        return {}
-
-    def log_prior(self, params: Params) -> float:
-        return 0.0
-
-    def prior_gradient(self, params: Params) -> Params:
-        return {"weights": np.zeros(self.size)}
-
     def interior(self, params: Params, stats: Any) -> Params:
         """A weight of zero could never grow."""
         return {} if stats.all() else self.maximize(params, np.where(stats > 0, stats, 0.02 * stats.mean()))
@@ -62,7 +54,7 @@ class Weights:
     def importance(self, params: Params) -> Array:
         return np.sqrt(params["weights"] + 1e-9)
 
-    def step_metric(self, params: Params) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Metric:
         return {}
 
     def escapes(self, stats: Any) -> Iterator[Escape]:
@@ -88,16 +80,21 @@ class Gate(Weights):
     in front for the branch taken above, and so on. The first branch of every node has zeros.
     """
 
+    exact_m_step = False
+    takes_newton_steps = True
+
     def __init__(self, branching: tuple[int, ...], predictors: Predictors, ridge: float = 0.0) -> None:
         self.branching = branching
         self.predictors = predictors
         self.ridge = ridge
         self.size = math.prod(branching)
+        self.has_prior = bool(ridge)
+        p = len(predictors)
+        self.work_per_row = float(np.cumprod(branching) @ (150 + 4 * p + (np.array(branching) - 1) * (20 + p * p / 4)))
+        names = ["gating_coefficients", *(f"gating_coefficients_{depth}" for depth in range(2, len(branching) + 1))]
         self.parameters = self._unheld = {
-            "gating_coefficients" + f"_{depth}" * (depth > 1): coefficients_for(
-                predictors, branching[:depth], Restrictions(ridge=ridge), referenced=True
-            )
-            for depth in range(1, len(branching) + 1)
+            name: coefficients_for(predictors, branching[:depth], Restrictions(ridge=ridge), referenced=True)
+            for depth, name in enumerate(names, 1)
         }
         self.hold(self.parameters)
 
@@ -105,37 +102,32 @@ class Gate(Weights):
         super().hold(constraints)
         self.levels = [Linear({name: own}, self.predictors, self.ridge) for name, own in self.parameters.items()]
 
-    @property
-    def work_per_row(self) -> float:
-        p = len(self.predictors)
-        n_nodes = np.cumprod(self.branching)
-        return float(n_nodes @ (150 + 4 * p + (np.array(self.branching) - 1) * (20 + p * p / 4)))
-
     def initial(self) -> Params:
         return {name: np.zeros(constraint.shape) for name, constraint in self.parameters.items()}
 
     def log_weights(self, params: Params) -> Array:
         return np.zeros(self.size)
 
-    def opened(self, params: Params, rows: Rows, log_densities: Array) -> list[Array]:
+    def add_log_gates(self, params: Params, rows: Rows, log_densities: Array) -> list[Array]:
         """For each level, nodes x branches x rows: the log-probabilities of the branches."""
         levels = []
         for name, n_branches in zip(self.parameters, self.branching, strict=True):
             odds = self.predictors.linear(params[name], rows).reshape(-1, n_branches, len(rows))
             levels.append(softmax.log_softmax(odds))
             per_branch = odds.reshape(-1, len(rows))
-            log_densities += (
-                per_branch if len(per_branch) == self.size else per_branch.repeat(self.size // len(per_branch), 0)
-            )
+            n_leaves = self.size // len(per_branch)
+            log_densities += per_branch if n_leaves == 1 else per_branch.repeat(n_leaves, 0)
         return levels
 
-    def statistics(self, params: Params, rows: Rows, opened: Any, shares: Array, counts: Array) -> Any:
+    def statistics(
+        self, params: Params, rows: Rows, log_gates: list[Array], responsibilities: Array, counts: Array
+    ) -> Any:
         Z = self.predictors.of(rows)
         found = []
-        for name, log_chances in reversed(list(zip(self.parameters, opened, strict=True))):
-            shares = shares.reshape(log_chances.shape)
-            found.append(softmax.quadratic({name: params[name]}, Z, log_chances, shares))
-            shares = shares.sum(axis=1) if len(shares) > 1 else shares
+        for name, log_chances in reversed(list(zip(self.parameters, log_gates, strict=True))):
+            responsibilities = responsibilities.reshape(log_chances.shape)
+            found.append(softmax.quadratic({name: params[name]}, Z, log_chances, responsibilities))
+            responsibilities = responsibilities.sum(axis=1) if len(responsibilities) > 1 else responsibilities
         return tuple(found[::-1])
 
     def _joined(self, of_level: Callable[[Linear, Any], Mapping[str, Any]], stats: Any = None) -> dict[str, Any]:
@@ -167,7 +159,7 @@ class Gate(Weights):
     def importance(self, params: Params) -> Array:
         return np.full(self.size, self.size**-0.5)
 
-    def step_metric(self, params: Params) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Metric:
         return self._joined(lambda level, _: level.metric_of_odds(params))
 
     def escapes(self, stats: Any) -> Iterator[Escape]:

@@ -7,7 +7,7 @@ from where the last one ended, and no bound ever falls.
 """
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -20,11 +20,11 @@ from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
 from emkit.kernels import topics as kernels
-from emkit.kernels.tiles import aligned
-from emkit.kernels.vectors import LANES
+from emkit.kernels.simd.tiles import aligned
+from emkit.kernels.simd.vectors import LANES
 from emkit.models.topics import dirichlet
 from emkit.models.topics.starts import directions
-from emkit.parameters import Real, Space
+from emkit.parameters import Metric, Real, Space
 
 _FOLD_IN_STEPS = 500
 _FOLD_IN_TOLERANCE = 1e-4
@@ -171,14 +171,11 @@ class Topics(PartitionedModel):
         tolerance = _FOLD_IN_TOLERANCE * self.n_components
         return self.swept(topics, prior, self.even(data), data, _FOLD_IN_STEPS, tolerance, tally=False)
 
-    def n_observations(self, data: Documents) -> float:
-        return data.n
-
     def work_per_pass(self, data: Documents) -> float:
         cells = (len(data) + data.n_terms) * self.width
         return len(data.counts) * (60 + 4 * self.width) * (1 + self.refinements) + 300 * cells
 
-    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Metric:
         return dict.fromkeys(("documents", "terms"), lambda change: change * self._n**-0.5)
 
     def features(self, data: Documents) -> tuple[Array, Array]:
@@ -274,7 +271,7 @@ class LatentDirichlet(Topics):
             )
         return stepped
 
-    def step_metric(self, params: Params) -> Mapping[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params) -> Metric:
         return {**super().step_metric(params), **dict.fromkeys(self.priors, lambda change: change / 10)}
 
     def started(self, term_counts: Array, data: Documents, background: float = 0.05) -> Params:
@@ -304,9 +301,11 @@ class LatentDirichlet(Topics):
     def sample(self, params: Params, n_documents: int, length: int, rng: np.random.Generator) -> tuple[Any, Array]:
         from scipy.sparse import csr_array
 
-        shares = rng.dirichlet(self.document_prior(params), n_documents)
+        proportions = rng.dirichlet(self.document_prior(params), n_documents)
         topics = self.probabilities(params)
-        counts = rng.multinomial(length, shares).T
+        counts = rng.multinomial(length, proportions).T
         documents = np.concatenate([np.repeat(np.arange(n_documents), own) for own in counts])
         terms = np.concatenate([rng.choice(len(topics), own.sum(), p=topics[:, c]) for c, own in enumerate(counts)])
-        return csr_array((np.ones(len(terms), np.int64), (documents, terms)), shape=(n_documents, len(topics))), shares
+        return csr_array(
+            (np.ones(len(terms), np.int64), (documents, terms)), shape=(n_documents, len(topics))
+        ), proportions

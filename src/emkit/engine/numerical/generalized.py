@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.engine.bfgs import bfgs
+from emkit.engine.abilities import Gradient, PriorGradient, QFunction
 from emkit.engine.differences import Function, first_difference_bend, fitted_steps, slope
 from emkit.engine.model import Model
+from emkit.engine.numerical.bfgs import bfgs
 from emkit.parameters import Coordinates, Space
+from emkit.protocols import supports
 
 
 def in_coordinates(function: Callable[[Params], float], coordinates: Coordinates) -> Function:
@@ -38,9 +40,9 @@ class LocalQ:
         self.stats = stats
 
     def height(self, stats: Any) -> Function:
-        return in_coordinates(
-            lambda params: self.model.q(params, stats) + self.model.log_prior(params), self.coordinates
-        )
+        model = self.model
+        assert supports(model, QFunction)
+        return in_coordinates(lambda params: model.q(params, stats) + model.log_prior(params), self.coordinates)
 
     @cached_property
     def bend(self) -> float:
@@ -53,18 +55,24 @@ class LocalQ:
     def slope(self, z: Array, stats: Any) -> Array:
         model = self.model
         coordinates = self.coordinates
-        if not model.defines("gradient"):
+        if not supports(model, Gradient):
             return slope(self.height(stats), z, self.steps)
         params = coordinates.params(z)
         result = coordinates.pullback(z, model.gradient(params, stats))
-        if model.defines("prior_gradient"):
+        if supports(model, PriorGradient):
             return result + coordinates.pullback(z, model.prior_gradient(params))
         if model.defines("log_prior"):
             return result + slope(in_coordinates(model.log_prior, coordinates), z, np.full(len(z), 1e-5))
         return result
 
 
+def has_q(model: Model) -> bool:
+    """Whether the gradient of Q can be had, in closed form or by differences."""
+    return supports(model, QFunction) or supports(model, Gradient)
+
+
 def raise_q(model: Model, space: Space, params: Params, stats: Any) -> Params:
+    """The M-step of generalised EM, by BFGS."""
     q = LocalQ(model, Coordinates(space, params), stats)
     inverse = np.diag(q.steps**2 / q.bend)
     z, _ = bfgs(q.height(stats), lambda z: q.slope(z, stats), np.zeros(len(inverse)), inverse, tol=1e-20)

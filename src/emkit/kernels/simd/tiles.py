@@ -10,7 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import part
-from emkit.kernels.vectors import COLUMNS, LANES, ROWS
+from emkit.kernels.simd.vectors import COLUMNS, LANES, ROWS
 
 TILE = 128
 Scratch = TypeVar("Scratch")
@@ -44,6 +44,12 @@ def per_thread(allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
         return latest.space
 
     return scratch
+
+
+@per_thread
+def tile_and_notes(height: int) -> tuple[Array, Array]:
+    """The scratch space of most kernels: a tile, and room for what is noted of each of its rows."""
+    return tile(height), tile(4)
 
 
 @part

@@ -2,15 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
-from emkit.families.family import Expectation, Family
-from emkit.families.univariate import Univariate
+from emkit.families.abilities import Expectation
+from emkit.families.univariate.family import Univariate
 from emkit.kernels import linear
 from emkit.kernels.posterior import weights_and_labels
 
@@ -49,7 +49,7 @@ class ExponentialFamily(Univariate):
     def slopes(self, sums: Array, exposures: Array, *args: Any, **params: Any) -> Params:
         """The gradient of Q."""
 
-    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
+    def bound(self, n_components: int, columns: Sequence[Column]) -> Self:
         family = super().bound(n_components, columns)
         family.takes_newton_steps = any(column.censored for column in columns)
         return family
@@ -95,10 +95,12 @@ class ExponentialFamily(Univariate):
         densities += terms.log_base
         return densities
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         if self.takes_newton_steps:
-            return super().statistics(params, rows, shares)
-        return self._split(shares @ rows.derived(self.name, self._terms).values.T, shares.sum(axis=1), rows.gaps)
+            return super().statistics(params, rows, responsibilities)
+        return self._split(
+            responsibilities @ rows.derived(self.name, self._terms).values.T, responsibilities.sum(axis=1), rows.gaps
+        )
 
     def _tiles(self, rows: Rows) -> tuple[Array, Array, float]:
         terms = self._terms(rows)

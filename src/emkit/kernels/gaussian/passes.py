@@ -5,21 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.kernels import posterior
 from emkit.kernels.compiler import flag, kernel, part, reads, real, writes
-from emkit.kernels.density import correlated_density, independent_density
+from emkit.kernels.gaussian.density import correlated_density, independent_density
 from emkit.kernels.moments import add_counts, add_narrow_moments, add_wide_moments
-from emkit.kernels.posterior import (
-    NO_LABELS,
-    NO_WEIGHTS,
-    OUTPUTS,
-    WEIGHTS_AND_LABELS,
-    Outputs,
-    note_rows,
-    responsibilities,
-    write_outputs,
-)
-from emkit.kernels.tiles import TILE, aligned, load_columns, load_rows, padded, per_thread, tile
-from emkit.kernels.vectors import ROWS, in_every_row, store
+from emkit.kernels.posterior import OUTPUTS, WEIGHTS_AND_LABELS, Outputs, bayes_rule, note_rows, write_outputs
+from emkit.kernels.simd.tiles import TILE, aligned, load_columns, load_rows, padded, per_thread, tile
+from emkit.kernels.simd.vectors import ROWS, in_every_row, store
 
 _WIDE = 8  # From this many columns, moments may be faster along the columns than along the rows.
 
@@ -97,16 +89,16 @@ def expect(
 def evaluate(X: Array, densities: Densities, outputs: Outputs) -> float:
     """Fill `outputs`. The result is finite only if every row has a positive density."""
     scratch = _density_scratch(len(densities.peaks), X.shape[1])
-    return _evaluate(X, NO_WEIGHTS, NO_LABELS, *densities, *outputs, *scratch)
+    return _evaluate(X, posterior.NO_WEIGHTS, posterior.NO_LABELS, *densities, *outputs, *scratch)
 
 
-def weighted_moments(X: Array, shares: Array, centres: Array, correlated: bool) -> tuple[Array, Array, Array]:
-    """Counts, sums and squares about `centres`, for shares (components x rows) from any model."""
+def weighted_moments(X: Array, resp: Array, centres: Array, correlated: bool) -> tuple[Array, Array, Array]:
+    """Counts, sums and squares about `centres`, for responsibilities (components x rows) from any model."""
     k, d = centres.shape
     totals = _Totals(centres, k, correlated)
-    columns, _, tile_of_shares, _ = _density_scratch(k, d)
-    scratch = (columns, tile_of_shares, *_moment_scratch(d))
-    _weighted_moments(X, shares.T, totals.centres, totals.sparse_below, *totals.arrays, *scratch)
+    columns, _, tile_of_resp, _ = _density_scratch(k, d)
+    scratch = (columns, tile_of_resp, *_moment_scratch(d))
+    _weighted_moments(X, resp.T, totals.centres, totals.sparse_below, *totals.arrays, *scratch)
     return totals.moments()
 
 
@@ -132,14 +124,14 @@ def _log_joint(
 
 @part
 def _add_moments(
-    X: Array, first: int, n_rows: int, width: int, columns: Array, shares: Array, centres: Array, sparse_below: float,
+    X: Array, first: int, n_rows: int, width: int, columns: Array, resp: Array, centres: Array, sparse_below: float,
     counts: Array, sums: Array, squares: Array, rows: Array, deviations: Array, weighted: Array,
 ) -> None:  # fmt: skip
-    if add_counts(shares, width, counts) < sparse_below * width * len(shares):
+    if add_counts(resp, width, counts) < sparse_below * width * len(resp):
         load_rows(X, first, n_rows, rows)
-        add_wide_moments(rows, width, shares, centres, deviations, weighted, sums, squares)
+        add_wide_moments(rows, width, resp, centres, deviations, weighted, sums, squares)
     else:
-        add_narrow_moments(columns, width, shares, centres, weighted, sums, squares)
+        add_narrow_moments(columns, width, resp, centres, weighted, sums, squares)
     if first + n_rows == len(X):
         for c in range(len(squares)):
             for a in range(squares.shape[1]):
@@ -159,7 +151,7 @@ def _expect(
         n_rows, width = load_columns(X, first, columns)
         note_rows(weights, labels, first, n_rows, notes)
         _log_joint(columns, width, means, slopes, precisions, peaks, residuals, joint)
-        log_likelihood += responsibilities(joint, width, notes, len(labels) > 0, hard)
+        log_likelihood += bayes_rule(joint, width, notes, len(labels) > 0, hard)
         _add_moments(
             X, first, n_rows, width, columns, joint, centres, sparse_below,
             counts, sums, squares, rows, deviations, weighted,
@@ -185,16 +177,16 @@ def _evaluate(
 
 @kernel(_X, _X, reads(2), real, *_TOTALS, *[writes(2)] * 5)
 def _weighted_moments(
-    X: Array, all_shares: Array, centres: Array, sparse_below: float, counts: Array, sums: Array, squares: Array,
-    columns: Array, shares: Array, rows: Array, deviations: Array, weighted: Array,
+    X: Array, all_resp: Array, centres: Array, sparse_below: float, counts: Array, sums: Array, squares: Array,
+    columns: Array, resp: Array, rows: Array, deviations: Array, weighted: Array,
 ) -> None:  # fmt: skip
     for first in range(0, len(X), TILE):
         n_rows, width = load_columns(X, first, columns)
-        load_columns(all_shares, first, shares)
-        for c in range(len(shares)):
+        load_columns(all_resp, first, resp)
+        for c in range(len(resp)):
             for i in range(n_rows, width):
-                shares[c, i] = 0.0
+                resp[c, i] = 0.0
         _add_moments(
-            X, first, n_rows, width, columns, shares, centres, sparse_below,
+            X, first, n_rows, width, columns, resp, centres, sparse_below,
             counts, sums, squares, rows, deviations, weighted,
         )  # fmt: skip

@@ -1,7 +1,7 @@
 """Exponential, gamma and Weibull: waiting times and other positive amounts."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import digamma, gammaln, xlogy, zeta
@@ -11,9 +11,8 @@ from emkit.data.columns import Column
 from emkit.data.interval_cells import IntervalCells
 from emkit.data.rows import Rows
 from emkit.families import tails
-from emkit.families.exponential_family import ExponentialFamily
-from emkit.families.family import Family
-from emkit.families.univariate import Univariate
+from emkit.families.univariate.exponential_family import ExponentialFamily
+from emkit.families.univariate.family import Univariate
 from emkit.parameters import Constraint, Positive
 
 SHARPEST = 1e9
@@ -44,7 +43,7 @@ class Exponential(Amounts, ExponentialFamily):
     name = "exponential"
     support = "numbers from 0 up"
 
-    def bound(self, n_components: int, columns: Sequence[Column]) -> Family:
+    def bound(self, n_components: int, columns: Sequence[Column]) -> Self:
         return Univariate.bound(self, n_components, columns)  # Intervals need no Newton steps here.
 
     def allows(self, values: Array) -> Array:
@@ -68,16 +67,16 @@ class Exponential(Amounts, ExponentialFamily):
     def log_sf(self, x: Array, means: Array) -> Array:
         return -x / means
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         """An interval counts as its expected value. The past is forgotten: that is its start, plus up to a mean."""
         if rows.upper is None:
-            return super().statistics(params, rows, shares)
-        sums, exposures = super().statistics(params, rows.exact(), shares)
+            return super().statistics(params, rows, responsibilities)
+        sums, exposures = super().statistics(params, rows.exact(), responsibilities)
         cells = IntervalCells.of(rows)
         means = params["means"][:, cells.column_of_kind]
         start = np.maximum(cells.lower, 0)
         length = np.minimum((cells.upper - start) / means, 700)
-        counts = cells.counts(shares)
+        counts = cells.counts(responsibilities)
         expected = start + means * np.where(length > 1e-6, 1 - length / np.expm1(length), length / 2)
         return sums + cells.by_column(counts * expected, len(self.columns)), exposures + cells.by_column(
             counts, len(self.columns)

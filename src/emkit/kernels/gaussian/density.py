@@ -6,7 +6,7 @@ and the variance left over. The density is then a product of univariate ones, an
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import part
-from emkit.kernels.vectors import ROWS, in_every_row, rows_at, store
+from emkit.kernels.simd.vectors import ROWS, in_every_row, rows_at, store
 
 
 @part

@@ -12,9 +12,9 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import integer, kernel, part, reads, writes
-from emkit.kernels.elementary import log
-from emkit.kernels.tiles import aligned, in_lanes, out_of_lanes, per_thread, rows_of_lanes
-from emkit.kernels.vectors import LANES, if_equal, if_greater, in_every_lane, lanes_at, store
+from emkit.kernels.simd.elementary import log
+from emkit.kernels.simd.tiles import aligned, in_lanes, out_of_lanes, per_thread, rows_of_lanes
+from emkit.kernels.simd.vectors import LANES, if_equal, if_greater, in_every_lane, lanes_at, store
 
 _MEAN, _PER_SD, _LOG_SD = range(3)
 _LOG_ROOT_2_PI = float(np.log(2 * np.pi) / 2)
@@ -30,7 +30,8 @@ class Incomplete:
     """Components made ready for rows with gaps. `roots` are Cholesky factors, or standard deviations (k x d)."""
 
     def __init__(self, means: Array, roots: Array) -> None:
-        self.k, self.d, self.correlated = *means.shape, roots.ndim == 3
+        self.k, self.d = means.shape
+        self.correlated = roots.ndim == 3
         self.sds = np.linalg.norm(roots, axis=2) if self.correlated else roots
         whitening = np.linalg.inv(roots / self.sds[:, :, None]) if self.correlated else np.empty((self.k, 0, 0))
         log_sds = np.log(self.sds) + _LOG_ROOT_2_PI
@@ -48,15 +49,15 @@ class Incomplete:
         _densities(X, *self._shared, self._whitening, self._peaks, densities, distances, *scratch)
         return densities[:, : self.k].T, distances[:, : self.k].T
 
-    def moments(self, X: Array, shares: Array, gap_shares: Array) -> tuple[Array, Array]:
-        """Expected sums and squares about the means. The gaps' own covariance is weighted by `gap_shares`."""
+    def moments(self, X: Array, resp: Array, gap_resp: Array) -> tuple[Array, Array]:
+        """Expected sums and squares about the means. The gaps' own covariance is weighted by `gap_resp`."""
         n_groups = len(self._peaks)
         d = self.d
         sds = self.sds
         sums = aligned(n_groups, d, LANES)
         squares = aligned(n_groups, d if self.correlated else 1, d, LANES)
-        lanes = rows_of_lanes(shares)
-        gap_lanes = lanes if gap_shares is shares else rows_of_lanes(gap_shares)
+        lanes = rows_of_lanes(resp)
+        gap_lanes = lanes if gap_resp is resp else rows_of_lanes(gap_resp)
         _moments(X, *self._shared, lanes, gap_lanes, sums, squares, aligned(4, LANES), *_scratch(d, self.correlated))
         sums = out_of_lanes(sums, self.k)
         squares = out_of_lanes(squares, self.k)
@@ -178,27 +179,27 @@ def _densities(
 
 @kernel(_X, *_MODEL, reads(2), reads(2), writes(3), writes(4), writes(2), *_SCRATCH)
 def _moments(
-    X: Array, marginals: Array, precision: Array, shares: Array, gap_shares: Array,
-    sums: Array, squares: Array, four_shares: Array, gaps: Array, z: Array, factor: Array, pivots: Array,
+    X: Array, marginals: Array, precision: Array, resp: Array, gap_resp: Array,
+    sums: Array, squares: Array, four_resp: Array, gaps: Array, z: Array, factor: Array, pivots: Array,
 ) -> None:  # fmt: skip
     for g in range(len(sums)):
         for first in range(0, len(X), 4):
-            for r in range(4):  # Past the end, the last row repeats with no share.
+            for r in range(4):  # Past the end, the last row repeats with no weight.
                 i = min(first + r, len(X) - 1)
                 real = 1.0 if first + r < len(X) else 0.0
                 m = _complete(X, i, g, marginals, precision, gaps, z[r], factor, pivots)
-                _add_gaps(g, real * lanes_at(gap_shares, (i, g * LANES)), m, gaps, factor, pivots, squares)
-                store(four_shares, (r, 0), real * lanes_at(shares, (i, g * LANES)))
-            _add_rows(g, four_shares, z, len(factor) > 0, sums, squares)
+                _add_gaps(g, real * lanes_at(gap_resp, (i, g * LANES)), m, gaps, factor, pivots, squares)
+                store(four_resp, (r, 0), real * lanes_at(resp, (i, g * LANES)))
+            _add_rows(g, four_resp, z, len(factor) > 0, sums, squares)
 
 
 @part
-def _add_rows(g: int, shares: Array, z: Array, correlated: bool, sums: Array, squares: Array) -> None:
+def _add_rows(g: int, resp: Array, z: Array, correlated: bool, sums: Array, squares: Array) -> None:
     for a in range(z.shape[1]):
-        w0 = lanes_at(shares, (0, 0)) * lanes_at(z, (0, a, 0))
-        w1 = lanes_at(shares, (1, 0)) * lanes_at(z, (1, a, 0))
-        w2 = lanes_at(shares, (2, 0)) * lanes_at(z, (2, a, 0))
-        w3 = lanes_at(shares, (3, 0)) * lanes_at(z, (3, a, 0))
+        w0 = lanes_at(resp, (0, 0)) * lanes_at(z, (0, a, 0))
+        w1 = lanes_at(resp, (1, 0)) * lanes_at(z, (1, a, 0))
+        w2 = lanes_at(resp, (2, 0)) * lanes_at(z, (2, a, 0))
+        w3 = lanes_at(resp, (3, 0)) * lanes_at(z, (3, a, 0))
         store(sums, (g, a, 0), lanes_at(sums, (g, a, 0)) + w0 + w1 + w2 + w3)
         for b in range(0 if correlated else a, a + 1):
             at = (g, a if correlated else 0, b, 0)
@@ -207,16 +208,16 @@ def _add_rows(g: int, shares: Array, z: Array, correlated: bool, sums: Array, sq
 
 
 @part
-def _add_gaps(g: int, share: Any, m: int, gaps: Array, factor: Array, pivots: Array, squares: Array) -> None:
+def _add_gaps(g: int, resp: Any, m: int, gaps: Array, factor: Array, pivots: Array, squares: Array) -> None:
     if len(factor) == 0:
         for p in range(m):
-            store(squares, (g, 0, gaps[p], 0), lanes_at(squares, (g, 0, gaps[p], 0)) + share)
+            store(squares, (g, 0, gaps[p], 0), lanes_at(squares, (g, 0, gaps[p], 0)) + resp)
         return
     _invert(m, factor, pivots)
     for p in range(m):
         for q in range(p + 1):
             entry = (g, gaps[p], gaps[q], 0)
-            store(squares, entry, lanes_at(squares, entry) + share * lanes_at(factor, (q, p, 0)))
+            store(squares, entry, lanes_at(squares, entry) + resp * lanes_at(factor, (q, p, 0)))
 
 
 @kernel(_X, *_MODEL, writes(2), writes(2), *_SCRATCH)

@@ -12,7 +12,7 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.family import Family
-from emkit.families.univariate import IMPOSSIBLE, Univariate
+from emkit.families.univariate.family import IMPOSSIBLE, Univariate
 from emkit.parameters import Constraint, Positive, Probability, Real
 
 
@@ -116,7 +116,6 @@ class Density(Univariate):
         """Nothing says what a parameter means, so each tries the values of a location, a scale and a rate."""
         probe = self.bound(1, columns)
         sample = rows.spaced(500)
-        assert isinstance(probe, Density)
         centres, spreads = probe.typical
         guess = probe.initial()
         sizes = [size**power for size in (spreads, np.abs(centres) + spreads) for power in (1, 2, -1, -2)]

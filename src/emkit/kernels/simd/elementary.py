@@ -7,14 +7,8 @@ import math
 from typing import Any
 
 from emkit.kernels.compiler import part
-from emkit.kernels.vectors import (
-    exponent_bits,
-    fraction_bits,
-    if_greater,
-    into_exponent,
-    with_exponent_of_2_52,
-    with_exponent_of_one,
-)
+from emkit.kernels.simd import vectors
+from emkit.kernels.simd.vectors import if_greater
 
 # log 2 in two parts, the first so short that its product with any exponent is exact.
 _LOG_2_HIGH = float.fromhex("0x1.62e42fee00000p-1")
@@ -36,14 +30,14 @@ def exp(x: Any) -> Any:
     shifted = x * _LOG2_E + _ROUNDER
     power_of_2 = shifted - _ROUNDER
     rest = x - power_of_2 * _LOG_2_HIGH - power_of_2 * _LOG_2_LOW
-    return _polynomial(rest, _EXP_SERIES) * into_exponent(shifted)
+    return _polynomial(rest, _EXP_SERIES) * vectors.into_exponent(shifted)
 
 
 @part
 def log(x: Any) -> Any:
     """For positive, normal x, by log m = 2 atanh((m - 1) / (m + 1)) with m near 1."""
-    power_of_2 = with_exponent_of_2_52(exponent_bits(x)) - (2.0**52 + 1023)
-    mantissa = with_exponent_of_one(fraction_bits(x))
+    power_of_2 = vectors.with_exponent_of_2_52(vectors.exponent_bits(x)) - (2.0**52 + 1023)
+    mantissa = vectors.with_exponent_of_one(vectors.fraction_bits(x))
     power_of_2 = if_greater(mantissa, _SQRT_2, power_of_2 + 1.0, power_of_2)
     mantissa = if_greater(mantissa, _SQRT_2, mantissa * 0.5, mantissa)
     ratio = (mantissa - 1.0) / (mantissa + 1.0)
@@ -57,7 +51,8 @@ def _rising(x: Any) -> tuple[Any, Any]:
     product = x
     derivative = x * 0.0 + 1.0
     for step in range(1, 10):
-        product, derivative = product * (x + step), derivative * (x + step) + product
+        derivative = derivative * (x + step) + product
+        product = product * (x + step)
     return product, derivative
 
 

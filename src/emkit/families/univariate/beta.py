@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import betaln, digamma, zeta
 
 from emkit.arrays import Array, Params
-from emkit.families.exponential_family import ExponentialFamily
-from emkit.families.positive import SHARPEST
 from emkit.families.tails import log_beta_cdf
+from emkit.families.univariate.exponential_family import ExponentialFamily
+from emkit.families.univariate.positive import SHARPEST
 from emkit.parameters import Constraint, Positive
 
 

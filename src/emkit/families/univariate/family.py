@@ -5,7 +5,7 @@ intervals, Newton steps, imputation and the test for collapse.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,13 +16,16 @@ from emkit.data.interval_cells import IntervalCells
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import tails
-from emkit.families.family import Collapse, Family
+from emkit.families.abilities import Collapse, RowCounts
+from emkit.families.defaults import Profile
+from emkit.families.family import Family
 from emkit.families.gaussian import Structure, degeneracy
-from emkit.families.newton import Local, Scales
-from emkit.families.tallied import Tallied
+from emkit.families.univariate.newton import Local, Scales
+from emkit.families.univariate.tallied import Tallied
+from emkit.parameters import Metric
 
 IMPOSSIBLE = -1e30
-"""The log-density of what cannot happen: finite, so that a share of zero cancels it."""
+"""The log-density of what cannot happen: finite, so that a responsibility of zero cancels it."""
 
 # Tanh-sinh quadrature over (0, 1), which copes with a quantile function's infinite ends.
 _T = np.linspace(-3, 3, 25)
@@ -35,13 +38,10 @@ class Univariate(Family):
 
     takes_newton_steps = True
     limits: tuple[float, float] = (-np.inf, np.inf)
-    """The ends of the support, to which intervals are cut down."""
+    log_cdf: Callable[..., Array]
 
     @abstractmethod
     def log_pdf(self, x: Array, *args: Any, **params: Any) -> Array: ...
-
-    def log_cdf(self, x: Array, *args: Any, **params: Any) -> Array:
-        raise NotImplementedError
 
     def log_sf(self, x: Array, *args: Any, **params: Any) -> Array:
         return tails.log_one_minus_exp(self.log_cdf(x, **params))
@@ -123,10 +123,12 @@ class Univariate(Family):
     def scales(self, params: Params) -> Scales:
         return Scales(self.parameters, self.units(params))
 
-    def statistics(self, params: Params, rows: Rows, shares: Array) -> Any:
+    def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         tallied = self._tallied(rows)
         origin = self.own(params)
-        weights = tallied.shares(shares) if tallied else np.ascontiguousarray(shares)[:, None]
+        weights = (
+            tallied.responsibilities(responsibilities) if tallied else np.ascontiguousarray(responsibilities)[:, None]
+        )
         cells = partial(self.cell_densities, rows=tallied.values if tallied else rows)
         at_origin = cells(params)
 
@@ -144,7 +146,7 @@ class Univariate(Family):
     def shorten(self, previous: Params, params: Params) -> Params:
         return self.scales(previous).halved(previous, params) if self.takes_newton_steps else params
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Callable[[Array], Array]]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         return {name: (1 / self.scales(params).per_step(name, params[name])).__mul__ for name in self.units(params)}
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
@@ -154,7 +156,7 @@ class Univariate(Family):
         moments = self.moments(**self.own(params))
         return super().location(params) if moments is None else moments[0]
 
-    def profile(self, params: Params) -> Iterator[tuple[Any, Any, Array]]:
+    def profile(self, params: Params) -> Profile:
         if (moments := self.moments(**self.own(params))) is None:
             yield from super().profile(params)
             return
@@ -170,7 +172,7 @@ class Univariate(Family):
             2 * np.pi * np.exp(1)
         )
 
-    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: Callable[[], Array]) -> Collapse:
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         if not self.continuous:
             return None
         variances = np.clip(self.widths(params, stats, counts), 1e-300, 1e300)

@@ -73,7 +73,9 @@ def _turn_pair(counts: Array, turned: Array, fitted: Array, axes: Array, a: int,
     cos = math.cos(angle)
     sin = math.sin(angle)
     for j in range(len(axes)):
-        axes[j, a], axes[j, b] = cos * axes[j, a] + sin * axes[j, b], cos * axes[j, b] - sin * axes[j, a]
+        first = axes[j, a]
+        axes[j, a] = cos * first + sin * axes[j, b]
+        axes[j, b] = cos * axes[j, b] - sin * first
     for c in range(len(counts)):
         for j in range(len(axes)):
             first = turned[c, j, a]

@@ -8,7 +8,7 @@ from emkit.arrays import Array
 from emkit.data.repeats import factorize
 from emkit.data.rows import Rows
 from emkit.kernels import lookup
-from emkit.kernels.tiles import in_lanes
+from emkit.kernels.simd.tiles import in_lanes
 
 
 class Tallied(NamedTuple):
@@ -35,7 +35,7 @@ class Tallied(NamedTuple):
         """Components x rows, from components x columns x values."""
         return lookup.look_up(self.lines, in_lanes(table.reshape(len(table), -1)), len(table))
 
-    def shares(self, of_rows: Array) -> Array:
+    def responsibilities(self, of_rows: Array) -> Array:
         """Components x columns x values, from components x rows."""
         n_values, d = self.values.values.shape
         return lookup.tally(self.lines, of_rows, d * n_values).reshape(len(of_rows), d, n_values)

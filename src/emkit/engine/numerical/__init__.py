@@ -1,0 +1,1 @@
+"""Numerical maximisation, for models without a closed M-step."""

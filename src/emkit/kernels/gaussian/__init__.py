@@ -1,0 +1,1 @@
+"""Kernels for the multivariate Gaussian: densities, moments, gaps and covariance structures."""

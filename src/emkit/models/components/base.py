@@ -1,0 +1,112 @@
+"""A model of components from one family, with a distribution of the hidden component of each row."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.engine.partitioned import PartitionedModel
+from emkit.families.abilities import NewtonSteps, Rotation, Separation, StickyBoundary
+from emkit.families.family import Family
+from emkit.models.components import matching
+from emkit.parameters import Constraint, Escape, Space
+from emkit.protocols import supports
+
+
+class LatentDistribution:
+    """The part of a model that says which component a row comes from: a mixture's weights, or a Markov chain."""
+
+    parameters: Mapping[str, Constraint]
+    exact_m_step = True
+    takes_newton_steps = False
+    has_prior = False
+    work_per_row = 0.0
+
+    def hold(self, constraints: Mapping[str, Constraint]) -> None:
+        """Take on the model's constraints, which have the user's fixed values."""
+        self.parameters = {name: constraints[name] for name in self.parameters}
+
+    def log_prior(self, params: Params) -> float:
+        return 0.0
+
+    def prior_gradient(self, params: Params) -> Params:
+        return {name: 0 * params[name] for name in self.parameters}
+
+    def shorten(self, previous: Params, params: Params) -> Params:
+        return {}
+
+
+class ComponentStats(Protocol):
+    @property
+    def counts(self) -> Array: ...
+
+    @property
+    def components(self) -> Any: ...
+
+
+class ComponentModel(PartitionedModel):
+    trusted = True
+    precision = 1e-7
+    noun = "Component"
+
+    def __init__(
+        self, family: Family, latent: LatentDistribution, fixed: Mapping[str, Any] | None, n_jobs: int | None
+    ) -> None:
+        self.n_components = family.n_components
+        self.n_jobs = n_jobs
+        self.space = Space({**latent.parameters, **family.parameters}).holding(fixed)
+        self.parameters = self.space.constraints
+        self.family = family = family.holding(self.parameters)
+        self.latent = latent
+        latent.hold(self.parameters)
+        self.ascends = family.ascends
+        self.exact_m_step = family.exact_m_step and latent.exact_m_step
+        self.takes_newton_steps = family.takes_newton_steps or latent.takes_newton_steps
+        self.has_prior = family.has_prior or latent.has_prior
+        self.work_per_row = family.work_per_row + latent.work_per_row
+        self.features_share_units = family.shares_units
+        self.remedy = family.remedy or self.remedy
+        self.reported = family.reported if family.rotates and supports(family, Rotation) else None
+
+    @abstractmethod
+    def permuted(self, params: Params, order: Array) -> Params | None:
+        """The components in another order, or None if that would move a fixed value or mix up unlike ones."""
+
+    def log_prior(self, params: Params) -> float:
+        return self.latent.log_prior(params) + self.family.log_prior(params)
+
+    def prior_gradient(self, params: Params) -> Params:
+        return self.latent.prior_gradient(params) | self.family.prior_gradient(params)
+
+    def shorten(self, previous: Params, params: Params) -> Params | None:
+        if not self.takes_newton_steps:
+            return None
+        of_family = self.family.shorten(previous, params) if supports(self.family, NewtonSteps) else {}
+        return params | of_family | self.latent.shorten(previous, params)
+
+    def escapes(self, params: Params, stats: ComponentStats) -> Iterator[Escape]:
+        return self.family.escapes(params, stats.components) if supports(self.family, Separation) else iter(())
+
+    def collapse(self, params: Params, stats: ComponentStats, data: Rows) -> str | None:
+        k = self.n_components
+
+        def count_rows() -> Array:
+            return (stats if data.frequencies else self.e_step(params, data.unweighted())[0]).counts[:k]
+
+        found = matching.collapse(self.family, params, stats.components, stats.counts[:k], count_rows)
+        return None if found is None else f"{self.noun} {found[0]} {found[1]}."
+
+    def align(self, params: Params, reference: Params) -> Params:
+        params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params
+        return self.reported(params, reference) if self.reported else params
+
+    def _released(self, params: Params, stats: ComponentStats) -> Params:
+        """New values for the family's parameters that are stuck on a boundary."""
+        return (supports(self.family, StickyBoundary) and self.family.released(params, stats.components)) or {}
+
+    def _splits(self, params: Params, data: Rows) -> Iterator[tuple[str, Params]]:
+        """Starts in which components that coincide are pulled apart."""
+        for a, b in matching.coinciding(self.family, params, data):
+            for start in matching.pulled_apart(self, params, data, a, b):
+                yield f"{self.noun}s {a} and {b} coincide.", start
