@@ -182,7 +182,7 @@ def variant(**methods):
         (variant(parameters={"theta": em.PositiveDefinite()}), {"theta": 1}, "positive definite"),
         (variant(e_step=lambda *_: 1.0), {"theta": 0.5}, "must return a pair"),
         (variant(m_step=lambda *_: None), {"theta": 0.5}, "must be a dict"),
-        (variant(m_step=em.Model.m_step), {"theta": 0.5}, "needs an m_step"),
+        (variant(m_step=None), {"theta": 0.5}, "needs an m_step"),
     ],
 )
 def test_slips_are_explained(model, start, words):

@@ -44,7 +44,7 @@ def test_a_prior_gives_the_posterior_mode_and_its_curvature(without):
 
 
 class PoissonsByQ(TwoPoissons):
-    m_step = em.Model.m_step
+    m_step = None
 
 
 def test_generalised_em_from_q_alone():
@@ -131,7 +131,7 @@ def test_an_inexact_m_step_leaves_the_default_information_right():
 
 
 class SampledLinkage(LinkageWithQ):
-    e_step = em.Model.e_step
+    e_step = None
 
     def sampled_e_step(self, params, counts, n_draws, rng):
         hidden = rng.binomial(counts[0], params["theta"] / (2 + params["theta"]), n_draws).mean()
@@ -139,7 +139,7 @@ class SampledLinkage(LinkageWithQ):
 
 
 class SampledExponential(CensoredExponential):
-    e_step = em.Model.e_step
+    e_step = None
 
     def sampled_e_step(self, params, data, n_draws, rng):
         times = data["events"] + data["censored"]

@@ -43,7 +43,7 @@ class HalfInDenominator(TwoPoissons):
 
 
 class HalfInDenominatorWithoutQ(HalfInDenominator):
-    q = em.Model.q
+    q = None
 
 
 class UnnormalisedWeights(TwoPoissons):
