@@ -1,8 +1,8 @@
 """What is done with a fitted Gaussian mixture."""
 
 import numpy as np
-from harness import best_time, isolated, print_table, ratio, require_equal
-from inputs import clusters, shape
+from harness import Table, best_time, isolated, ratio, require_equal
+from inputs import clusters, shape_label
 from steps import SHAPES, estimator
 
 
@@ -20,12 +20,12 @@ def time_calls(library, n, d, k, structure):
     return {name: (seconds, float(np.square(result).sum())) for name, (seconds, result) in timed.items()}
 
 
-def main():
-    def row(case):
-        ours, theirs = (isolated(time_calls, library, *case) for library in ("emkit", "scikit-learn"))
-        for name in ours.keys() - {"sample"}:
-            require_equal(ours[name][1], theirs[name][1], name)
-        return shape(*case), *(ratio(theirs[name][0], ours[name][0]) for name in ours)
+def row(*case):
+    ours, theirs = (isolated(time_calls, library, *case) for library in ("emkit", "scikit-learn"))
+    for name in ours.keys() - {"sample"}:
+        require_equal(ours[name][1], theirs[name][1], name)
+    return [ratio(theirs[name][0], ours[name][0]) for name in ours]
 
-    header = ["rows x d, k", "predict", "predict_proba", "score_samples", "one row", "sample"]
-    print_table("Calls on a fitted model: how many times as long scikit-learn takes", header, map(row, SHAPES))
+
+HEADER = ["rows x d, k", "predict", "predict_proba", "score_samples", "one row", "sample"]
+TABLES = [Table("calls", HEADER, SHAPES, row, shape_label)]

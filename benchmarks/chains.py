@@ -1,7 +1,7 @@
 """Hidden Markov models: plain EM steps from one start, Viterbi, smoothing, a default fit, and memory."""
 
 import numpy as np
-from harness import PEER_PYTHON, best_time, duration, isolated, print_table, ratio, require_equal
+from harness import PEER_PYTHON, Table, best_time, duration, isolated, ratio, require_equal
 from memory import peak_during
 
 N_STEPS, N_SYMBOLS = 10, 8
@@ -112,31 +112,40 @@ def extra_memory():
     return peak_during(lambda: HMM(8, random_state=0).fit(X))
 
 
-def main():
-    def row(family, n, k, n_sequences):
-        ours = isolated(emkit, family, n, k, n_sequences)
-        peers = {
-            peer.__name__: isolated(peer, family, n, k, n_sequences, python=PEER_PYTHON) for peer in (hmmlearn, dynamax)
-        }
-        for name, theirs in peers.items():
-            if theirs:
-                require_equal(ours[0], theirs[0], name, 1e-8 if name == "hmmlearn" else 1e-3)
-        fastest = [min((theirs[i] for theirs in peers.values() if theirs), default=None) for i in (1, 2, 3)]
-        return family, f"{n_sequences:,} x {n // n_sequences:,}, {k}", duration(ours[1]), *map(ratio, fastest, ours[1:])
+def step_row(*case):
+    ours = isolated(emkit, *case)
+    peers = {peer.__name__: isolated(peer, *case, python=PEER_PYTHON) for peer in (hmmlearn, dynamax)}
+    for name, theirs in peers.items():
+        if theirs:
+            require_equal(ours[0], theirs[0], name, 1e-8 if name == "hmmlearn" else 1e-3)
+    fastest = [min((theirs[i] for theirs in peers.values() if theirs), default=None) for i in (1, 2, 3)]
+    return duration(ours[1]), *map(ratio, fastest, ours[1:])
 
-    header = ["emissions", "sequences x steps, states", "emkit's step", "step", "Viterbi", "smoothing"]
-    rows = (row(family, *size) for family in ("gaussian", "categorical") for size in SHAPES)
-    print_table("HMMs: how many times as long the faster of hmmlearn and dynamax takes", header, rows)
-    ours, theirs = isolated(default_fit, "emkit"), isolated(default_fit, "hmmlearn", python=PEER_PYTHON)
-    gain, memory = f"{ours[1] - theirs[1]:+,.1f}" if theirs else "-", f"{isolated(extra_memory) / 1e6:,.0f} MB"
-    header = [
-        "emkit",
-        "hmmlearn (n_iter=100) takes",
-        "emkit's log-likelihood is higher by",
-        "extra memory for 10,000,000 steps, 8 states",
-    ]
-    print_table(
-        "A default fit of 100,000 steps with 4 states",
-        header,
-        [(duration(ours[0]), ratio(theirs and theirs[0], ours[0]), gain, memory)],
-    )
+
+def default_row():
+    ours = isolated(default_fit, "emkit")
+    theirs = isolated(default_fit, "hmmlearn", python=PEER_PYTHON)
+    gain = f"{ours[1] - theirs[1]:+,.1f}" if theirs else "-"
+    return duration(ours[0]), ratio(theirs and theirs[0], ours[0]), gain, f"{isolated(extra_memory) / 1e6:,.0f} MB"
+
+
+TABLES = [
+    Table(
+        "hmm-steps",
+        ["emissions", "sequences x steps, states", "emkit's step", "step", "Viterbi", "smoothing"],
+        [(family, *size) for family in ("gaussian", "categorical") for size in SHAPES],
+        step_row,
+        lambda family, n, k, n_sequences: [family, f"{n_sequences:,} x {n // n_sequences:,}, {k}"],
+    ),
+    Table(
+        "hmm-default-fit",
+        [
+            "emkit",
+            "hmmlearn (n_iter=100) takes",
+            "emkit's log-likelihood is higher by",
+            "extra memory for 10,000,000 steps, 8 states",
+        ],
+        [()],
+        default_row,
+    ),
+]

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import in_r, isolated, print_table
+from harness import Table, in_r, isolated
 
 N_SIMULATIONS, COUNTS = 100, range(1, 8)
 STRUCTURES = ["spherical", "diag", "tied", "full"]
@@ -51,21 +51,21 @@ def mclust(seed, _):
     with tempfile.TemporaryDirectory() as folder:
         np.savetxt(path := Path(folder, "rows"), simulation(seed)[0])
         chosen = in_r("mclust", f"cat(Mclust(read.table(a[1]), G = 1:{COUNTS[-1]}, verbose = FALSE)$G)", path)
-    return chosen and chosen[0]
+    return chosen[0]
 
 
-def choices(library, all_structures, first):
-    return [globals()[library](seed, all_structures) for seed in range(first, first + 20)]
+def choices(library, n_structures, first):
+    choose = {"emkit": emkit, "scikit-learn": scikit_learn, "mclust": mclust}[library]
+    return [choose(seed, n_structures > len(STRUCTURES)) for seed in range(first, first + 20)]
 
 
-def main():
-    truth = np.array([simulation(seed)[1] for seed in range(N_SIMULATIONS)])
+def row(library, n_structures):
+    batches = [isolated(choices, library, n_structures, first) for first in range(0, N_SIMULATIONS, 20)]
+    if None in batches:
+        return "-", "-", "-"
+    errors = np.concatenate(batches) - [simulation(seed)[1] for seed in range(N_SIMULATIONS)]
+    return np.sum(errors == 0), np.sum(errors < 0), np.sum(errors > 0)
 
-    def row(library, all_structures):
-        chosen = [k for first in range(0, N_SIMULATIONS, 20) for k in isolated(choices, library, all_structures, first)]
-        counts = ["-"] * 3 if None in chosen else [np.sum(np.sign(chosen - truth) == sign) for sign in (0, -1, 1)]
-        return library.replace("_", "-"), 14 if all_structures else 4, *counts
 
-    runs = [("emkit", True), ("mclust", True), ("emkit", False), ("scikit_learn", False)]
-    header = ["library", "structures", "true k", "too few", "too many"]
-    print_table(f"BIC's choice in {N_SIMULATIONS} simulations", header, (row(*run) for run in runs))
+CASES = [("emkit", 14), ("mclust", 14), ("emkit", 4), ("scikit-learn", 4)]
+TABLES = [Table("choice-of-k", ["library", "structures", "true k", "too few", "too many"], CASES, row)]

@@ -8,9 +8,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import ENVIRONMENT, HERE, best_time, duration, print_table
+from harness import ENVIRONMENT, HERE, Table, best_time, duration
 from inputs import clusters
 
+FIRST_RUN = "Old Faithful, first run, with compilation"
+LARGE = "1,000,000 x 4, k = 5"
 SCRIPT = """
 import sys, pandas, sklearn.mixture
 frame = pandas.read_csv(sys.argv[1])
@@ -23,18 +25,23 @@ def _run(*arguments, **variables):
     subprocess.run([sys.executable, *map(str, arguments)], env=ENVIRONMENT | variables, capture_output=True, check=True)
 
 
-def main():
+def row(name):
     compileall.compile_dir(HERE.parent / "src", quiet=1)  # As pip does, for emkit and for its peers.
-
-    def rows():
-        with tempfile.TemporaryDirectory() as folder:
-            faithful, large = HERE.parent / "examples" / "faithful.csv", Path(folder, "large.csv")
-            np.savetxt(large, clusters(1_000_000, 4, 5, apart=8)[0], "%.6f", ",", header="a,b,c,d", comments="")
+    with tempfile.TemporaryDirectory() as folder:
+        path = HERE.parent / "examples" / "faithful.csv"
+        k = 2
+        if name == FIRST_RUN:
             start = time.perf_counter()
-            _run("-m", "emkit", "fit", faithful, "-k", 2, NUMBA_CACHE_DIR=folder)
-            yield "Old Faithful, first run, with compilation", duration(time.perf_counter() - start), "-"
-            for name, path, k in [("Old Faithful", faithful, 2), ("1,000,000 x 4, k = 5", large, 5)]:
-                commands = [("-m", "emkit", "fit", path, "-k", k), ("-c", SCRIPT, path, k)]
-                yield name, *(duration(best_time(lambda command=command: _run(*command), 4)[0]) for command in commands)
+            _run("-m", "emkit", "fit", path, "-k", k, NUMBA_CACHE_DIR=folder)
+            return duration(time.perf_counter() - start), "-"
+        if name == LARGE:
+            path = Path(folder, "large.csv")
+            k = 5
+            np.savetxt(path, clusters(1_000_000, 4, k, apart=8)[0], "%.6f", ",", header="a,b,c,d", comments="")
+        ours, _ = best_time(lambda: _run("-m", "emkit", "fit", path, "-k", k), 4)
+        theirs, _ = best_time(lambda: _run("-c", SCRIPT, path, k), 4)
+        return duration(ours), duration(theirs)
 
-    print_table("The command line", ["file", "emkit fit", "a script with pandas and scikit-learn"], rows())
+
+HEADER = ["file", "emkit fit", "a script with pandas and scikit-learn"]
+TABLES = [Table("command-line", HEADER, [(FIRST_RUN,), ("Old Faithful",), (LARGE,)], row)]

@@ -4,10 +4,11 @@ import tempfile
 import time
 import tracemalloc
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import best_time, duration, isolated, print_table
+from harness import Table, best_time, duration, isolated
 from inputs import clusters
 
 SIZES = (700, 300_000)
@@ -109,27 +110,23 @@ MODELS = """gaussian gaps t poisson negative_binomial zero_inflated_poisson gamm
 categorical mixed experts hmm bayesian factors analysers topics kmeans"""
 
 
-def every_call():
-    for n in SIZES:
-        found = ((name, isolated(calls, name, n)) for name in MODELS.split())
-        rows = ((name, *(duration(own[call]) if call in own else "" for call in CALLS)) for name, own in found)
-        print_table(f"{n:,} rows x 6, k = 3", ["model", *CALLS], rows)
+def calls_row(name, n):
+    times = isolated(calls, name, n)
+    return [duration(times[call]) if call in times else "" for call in CALLS]
 
 
-def at_ten_times():
-    def row(name):
-        dimensions = ["n", "d", "k", "levels"][: 3 + (name == "categorical")]
-        cells = ["{:.1f}x, {:.1f}x".format(*isolated(growth, name, own)) for own in dimensions]
-        return name, *cells, *[""] * (4 - len(cells))
+def growth_row(name):
+    def cell(dimension):
+        return "{:.1f}x, {:.1f}x".format(*isolated(growth, name, dimension))
 
-    names = ["gaussian", "gaps", "poisson", "categorical", "hmm", "bayesian", "topics", "kmeans"]
-    print_table(
-        "At ten times the size: the growth in time, and in memory",
-        ["model", "rows", "columns", "k", "levels"],
-        map(row, names),
-    )
+    return cell("n"), cell("d"), cell("k"), cell("levels") if name == "categorical" else ""
 
 
-def main():
-    every_call()
-    at_ten_times()
+GROWING = ["gaussian", "gaps", "poisson", "categorical", "hmm", "bayesian", "topics", "kmeans"]
+TABLES = [
+    *(
+        Table(f"calls-{n}", ["model", *CALLS], [(name,) for name in MODELS.split()], partial(calls_row, n=n))
+        for n in SIZES
+    ),
+    Table("growth", ["model", "rows", "columns", "k", "levels"], [(name,) for name in GROWING], growth_row),
+]

@@ -4,7 +4,7 @@ import json
 import time
 
 import numpy as np
-from harness import HERE, best_time, duration, isolated, print_table, ratio
+from harness import HERE, NotInstalledError, Table, best_time, duration, isolated, ratio
 from inputs import clusters, shape
 
 REFERENCE = HERE.parents[1] / "shared" / "reference"
@@ -14,6 +14,8 @@ SCIKIT_NAMES = {"VVV": "full", "V": "full", "EEE": "tied", "E": "tied", "VVI": "
 def _cases(kind):
     import pandas as pd
 
+    if not REFERENCE.is_dir():
+        raise NotInstalledError("../shared/reference")
     for case in json.loads((REFERENCE / "cases.json").read_text()):
         if case["model"]["type"] == kind:
             yield case, pd.read_csv(REFERENCE / case["data"])[case["columns"]].to_numpy()
@@ -27,18 +29,19 @@ def _mixture(library, k, **settings):
     return GaussianMixture(k, **settings)
 
 
-def real_data(library):
-    """For each case that the library can fit: the mean time, and the shortfall from the best known, for ten seeds."""
-    results, thorough = {}, {"n_init": 10, "tol": 1e-6, "max_iter": 1000} if library != "emkit" else {}
+def real_data(library, every_structure):
+    """For each case, or each that scikit-learn can fit: the mean time and the shortfalls from the best, of 10 seeds."""
+    results = []
+    thorough = {"n_init": 10, "tol": 1e-6, "max_iter": 1000} if library != "emkit" else {}
     for case, X in _cases("gaussian_mixture"):
         code = case["model"]["covariance"]
-        if "peer_default_log_likelihood" in case and (library == "emkit" or code in SCIKIT_NAMES):
+        if "peer_default_log_likelihood" in case and (every_structure or code in SCIKIT_NAMES):
             settings = {"covariance_type": SCIKIT_NAMES.get(code, code), **thorough}
             _mixture(library, case["model"]["k"], **settings).fit(X)
             start = time.perf_counter()
             fits = [_mixture(library, case["model"]["k"], random_state=seed, **settings).fit(X) for seed in range(10)]
             seconds, best = (time.perf_counter() - start) / 10, case.get("best_of_many_starts", case)["log_likelihood"]
-            results[case["id"]] = seconds, [best - fit.score(X) * len(X) for fit in fits]
+            results.append((seconds, [best - fit.score(X) * len(X) for fit in fits]))
     return results
 
 
@@ -66,62 +69,53 @@ def to_the_same_likelihood(n, d, k, apart, target, patience=30):
                 return None
 
 
-def bic_tables():
+def bic_table(name):
     import emkit as em
 
-    results = []
-    for case, X in _cases("bic_table"):
-        grid = {"n_components": case["model"]["k"], "covariance_type": case["model"]["covariance"]}
-        seconds, chosen = best_time(lambda X=X, grid=grid: em.select(em.GaussianMixture(random_state=0), X, **grid), 0)
-        theirs = [(row, case["bic"][row["covariance_type"]][row["n_components"] - 1]) for row in chosen.rows_]
-        reached = [not row["left_out"] and -row["bic"] > bic - 1e-3 for row, bic in theirs if bic is not None]
-        results.append((case["id"], duration(seconds), f"{sum(reached)} of {len(reached)}"))
-    return results
+    case, X = next((case, X) for case, X in _cases("bic_table") if case["id"] == name)
+    grid = {"n_components": case["model"]["k"], "covariance_type": case["model"]["covariance"]}
+    seconds, chosen = best_time(lambda: em.select(em.GaussianMixture(random_state=0), X, **grid), 0)
+    theirs = [(row, case["bic"][row["covariance_type"]][row["n_components"] - 1]) for row in chosen.rows_]
+    reached = [not row["left_out"] and -row["bic"] > bic - 1e-3 for row, bic in theirs if bic is not None]
+    return duration(seconds), f"{sum(reached)} of {len(reached)}"
 
 
-def _real_rows():
-    ours, theirs = isolated(real_data, "emkit"), isolated(real_data, "scikit-learn")
-    for name, results, cases in [
-        ("emkit", ours, ours),
-        ("emkit", ours, theirs),
-        ("scikit-learn, n_init=10, tol=1e-6", theirs, theirs),
-    ]:
-        found = sum(np.sum(np.less(results[case][1], 0.1)) >= 9 for case in cases)
-        yield name, len(cases), found, duration(sum(results[case][0] for case in cases))
+def large_row(*case):
+    ours, reached = isolated(large, "emkit", *case)
+    theirs, their_reached = isolated(large, "scikit-learn", *case)
+    equally = theirs if their_reached > reached - 0.1 else isolated(to_the_same_likelihood, *case, reached)
+    longer = ratio(equally, ours) if equally else f"over {ratio(30, ours)}"
+    return duration(ours), ratio(theirs, ours), f"{reached - their_reached:+,.1f}", longer
 
 
-def main():
-    def row(case):
-        (ours, reached), (theirs, their_reached) = (
-            isolated(large, library, *case) for library in ("emkit", "scikit-learn")
-        )
-        equally = theirs if their_reached > reached - 0.1 else isolated(to_the_same_likelihood, *case, reached)
-        longer = ratio(equally, ours) if equally else f"over {ratio(30, ours)}"
-        return (
-            shape(*case[:3]),
-            case[3],
-            duration(ours),
-            ratio(theirs, ours),
-            f"{reached - their_reached:+,.1f}",
-            longer,
-        )
+def real_row(library, every_structure):
+    results = isolated(real_data, library, every_structure)
+    if results is None:
+        return "-", "-", "-"
+    found = sum(np.sum(np.less(shortfalls, 0.1)) >= 9 for _, shortfalls in results)
+    return len(results), found, duration(sum(seconds for seconds, _ in results))
 
-    cases = [
-        (*size, apart)
-        for size in [(1_000_000, 2, 8), (200_000, 10, 10), (20_000, 5, 4), (30_000, 60, 5)]
-        for apart in (4, 8, 25)
-    ]
-    header = [
-        "rows x d, k",
-        "separation",
-        "emkit",
-        "scikit-learn's default",
-        "which ends lower by",
-        "to emkit's optimum",
-    ]
-    print_table("Default fits of large data", header, map(row, cases))
-    if REFERENCE.is_dir():
-        print_table("Real data", ["fit", "cases", "best known reached from 9 of 10 seeds", "total time"], _real_rows())
-        print_table(
-            "Choosing among 126 models", ["table", "time", "mclust's entries reached or beaten"], isolated(bic_tables)
-        )
+
+SIZES = [(1_000_000, 2, 8), (200_000, 10, 10), (20_000, 5, 4), (30_000, 60, 5)]
+TABLES = [
+    Table(
+        "default-fits",
+        ["rows x d, k", "separation", "emkit", "scikit-learn's default", "which ends lower by", "to emkit's optimum"],
+        [(*size, apart) for size in SIZES for apart in (4, 8, 25)],
+        large_row,
+        lambda n, d, k, apart: [shape(n, d, k), apart],
+    ),
+    Table(
+        "real-data",
+        ["fit", "cases", "best known reached from 9 of 10 seeds", "total time"],
+        [("emkit", True), ("emkit", False), ("scikit-learn", False)],
+        real_row,
+        lambda library, _: [library if library == "emkit" else f"{library}, n_init=10, tol=1e-6"],
+    ),
+    Table(
+        "bic-tables",
+        ["table", "time", "mclust's entries reached or beaten"],
+        [("faithful_bic_table",), ("iris_bic_table",)],
+        lambda name: isolated(bic_table, name) or ("-", "-"),
+    ),
+]

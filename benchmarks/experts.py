@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import best_time, duration, in_r, isolated, print_table, ratio, require_equal
+from harness import Table, best_time, duration, in_r, isolated, ratio, require_equal
 from inputs import shape
 
 N_STEPS = 10
@@ -50,30 +50,25 @@ def flexmix(family, gated, n, p, k):
         return in_r("flexmix", FLEXMIX, path, family, gated, N_STEPS)
 
 
-def main():
-    def row(case):
-        ours, theirs = isolated(emkit, *case), flexmix(*case)
-        if theirs:  # Its inner iterations are not our one Newton step, so the paths only nearly agree.
-            require_equal(ours[1], theirs[1], "flexmix", 1e-3)
-        return (
-            case[0],
-            "softmax" if case[1] else "none",
-            shape(*case[2:]),
-            duration(ours[0]),
-            ratio(theirs and theirs[0], ours[0]),
-            duration(ours[2]),
-            duration(ours[3]),
-        )
+def row(*case):
+    step, reached, predicting, searching = isolated(emkit, *case)
+    theirs = isolated(flexmix, *case)
+    if theirs:  # Its inner iterations are not our one Newton step, so the paths only nearly agree.
+        require_equal(reached, theirs[1], "flexmix", 1e-3)
+    return duration(step), ratio(theirs and theirs[0], step), duration(predicting), duration(searching)
 
-    cases = [(family, gated, 100_000, 10, 4) for family in ("gaussian", "poisson") for gated in (False, True)]
-    cases += [("gaussian", True, 500, 2, 3), ("poisson", False, 300_000, 3, 2), ("gaussian", False, 20_000, 70, 5)]
-    header = [
-        "family",
-        "gate",
-        "rows x d, k",
-        "emkit's step",
-        "flexmix's step",
-        "emkit's predict",
-        "emkit's default fit",
-    ]
-    print_table("Mixtures of regressions: how many times as long flexmix takes", header, map(row, cases))
+
+TABLES = [
+    Table(
+        "experts",
+        ["family", "gate", "rows x d, k", "emkit's step", "flexmix's step", "emkit's predict", "emkit's default fit"],
+        [
+            *((family, gated, 100_000, 10, 4) for family in ("gaussian", "poisson") for gated in (False, True)),
+            ("gaussian", True, 500, 2, 3),
+            ("poisson", False, 300_000, 3, 2),
+            ("gaussian", False, 20_000, 70, 5),
+        ],
+        row,
+        lambda family, gated, *size: [family, "softmax" if gated else "none", shape(*size)],
+    )
+]

@@ -1,8 +1,8 @@
 """Plain EM steps of other families, and of Gaussians with gaps, through each library's own fit."""
 
 import numpy as np
-from harness import PEER_PYTHON, best_time, duration, isolated, print_table, ratio, require_equal
-from inputs import clusters, shape
+from harness import PEER_PYTHON, Table, best_time, duration, isolated, ratio, require_equal
+from inputs import clusters, shape, shape_label
 from steps import estimator
 
 N_STEPS = 10
@@ -79,24 +79,36 @@ def with_gaps(n, d, k, structure, share):
     return best_time(lambda: estimator("emkit", means, structure).fit(X))[0]
 
 
-def main():
-    def family_row(peer, *case):
-        ours, theirs = isolated(emkit, *case), isolated(peer, *case, python=PEER_PYTHON)
-        if theirs:
-            require_equal(ours[1], theirs[1], peer.__name__, 1e-5)
-        ratios = (ratio(theirs and theirs[i], ours[i]) for i in (0, 2))
-        return case[0], shape(*case[1:]), duration(ours[0] / N_STEPS), peer.__name__, *ratios
+def family_row(peer, *case):
+    ours = isolated(emkit, *case)
+    theirs = isolated(peer, *case, python=PEER_PYTHON)
+    if theirs:
+        require_equal(ours[1], theirs[1], peer.__name__, 1e-5)
+    return duration(ours[0] / N_STEPS), peer.__name__, *(ratio(theirs and theirs[i], ours[i]) for i in (0, 2))
 
-    def gap_row(case):
-        complete, incomplete = (isolated(with_gaps, *case, share) for share in (0, 0.1))
-        return shape(*case), duration(incomplete / N_STEPS), ratio(incomplete, complete)
 
-    sizes = {"poisson": [(1, 3), (8, 5)], "gamma": [(1, 3), (5, 5)], "bernoulli": [(10, 4), (30, 5)]}
-    cases = [(stepmix, "categorical", 100_000, 20, 5)]
-    cases += [(pomegranate, family, 1_000_000, d, k) for family, own in sizes.items() for d, k in own]
-    header = ["family", "rows x d, k", "emkit's step", "peer", "its step", "its predict_proba"]
-    print_table("Other families: how many times as long the peer takes", header, (family_row(*case) for case in cases))
-    cases = [(200_000, 10, 5, "full"), (20_000, 50, 5, "full"), (100_000, 20, 12, "full"), (200_000, 10, 5, "diag")]
-    print_table(
-        "Gaussians with a tenth of the cells missing", ["rows x d, k", "step", "against no gaps"], map(gap_row, cases)
-    )
+def gap_row(*case):
+    complete, incomplete = (isolated(with_gaps, *case, share) for share in (0, 0.1))
+    return duration(incomplete / N_STEPS), ratio(incomplete, complete)
+
+
+SIZES = {"poisson": [(1, 3), (8, 5)], "gamma": [(1, 3), (5, 5)], "bernoulli": [(10, 4), (30, 5)]}
+TABLES = [
+    Table(
+        "families",
+        ["family", "rows x d, k", "emkit's step", "peer", "its step", "its predict_proba"],
+        [
+            (stepmix, "categorical", 100_000, 20, 5),
+            *((pomegranate, family, 1_000_000, d, k) for family, sizes in SIZES.items() for d, k in sizes),
+        ],
+        family_row,
+        lambda _, family, *size: [family, shape(*size)],
+    ),
+    Table(
+        "gaps",
+        ["rows x d, k", "step", "against no gaps"],
+        [(200_000, 10, 5, "full"), (20_000, 50, 5, "full"), (100_000, 20, 12, "full"), (200_000, 10, 5, "diag")],
+        gap_row,
+        shape_label,
+    ),
+]

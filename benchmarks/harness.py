@@ -1,17 +1,30 @@
-"""Each measurement runs in a process of its own, with a time-out, and one at a time."""
+"""Measuring, and writing the tables of docs/benchmarks.md.
+
+Each measurement runs in a process of its own, with a time-out, and one at a time.
+"""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+PAGE = HERE.parent / "docs" / "benchmarks.md"
 TIME_OUT = 300
 ENVIRONMENT = {k: v for k, v in os.environ.items() if k not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
 PEER_PYTHON = os.environ.get("EMKIT_PEER_PYTHON", sys.executable)
+
+_not_installed = set()  # What the table that is being measured has had to do without.
+
+
+class NotInstalledError(Exception):
+    """An R package or a data set is not there. Like a missing module, this makes `isolated` return None."""
 
 
 def isolated(function, *arguments, python=sys.executable):
@@ -27,20 +40,26 @@ def isolated(function, *arguments, python=sys.executable):
     except subprocess.TimeoutExpired:
         print(f"  ({function.__name__}{arguments} took over {TIME_OUT} s)", file=sys.stderr)
         return None
-    if done.returncode and "ModuleNotFoundError" not in done.stderr:
+    if done.returncode == 0:
+        return json.loads(done.stdout.splitlines()[-1])
+    missing = re.search(
+        r"(?:ModuleNotFoundError: No module named|NotInstalledError:) '?(?!'?emkit)([^'\n]+)", done.stderr
+    )
+    if missing is None:
         raise RuntimeError(f"{function.__name__}{arguments} failed:\n{done.stderr[-2000:]}")
-    return None if done.returncode else json.loads(done.stdout.splitlines()[-1])
+    _not_installed.add(missing[1])
+    return None
 
 
 def in_r(package, script, *arguments):
-    """The numbers that an R script prints, or None if R or the package is not installed."""
+    """The numbers that an R script prints. Call it within `isolated`, which notes a missing package."""
     if shutil.which("Rscript") is None:
-        return None
+        raise NotInstalledError(package)
     program = f"if (!suppressMessages(require({package}))) quit(status = 3); a <- commandArgs(TRUE); {script}"
     command = ["Rscript", "-e", program, *map(str, arguments)]
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=TIME_OUT - 10)
     if done.returncode == 3:
-        return None
+        raise NotInstalledError(package)
     done.check_returncode()
     return [float(word) for word in done.stdout.split()]
 
@@ -68,8 +87,55 @@ def ratio(theirs, ours):
     return "-" if theirs is None else f"{theirs / ours:.{int(theirs / ours < 10)}f}x"
 
 
-def print_table(title, header, rows):
-    """As Markdown, a row at a time."""
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
-    for row in rows:
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+@dataclass(frozen=True)
+class Table:
+    """A table of the page, with a row for each case: the cells of `label(*case)`, then those of `measure(*case)`."""
+
+    name: str
+    header: list[str]
+    cases: list[tuple]
+    measure: Callable[..., Iterable]
+    label: Callable[..., Iterable] = lambda *case: case
+
+
+def markdown_row(cells):
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def _lines(table):
+    yield markdown_row(table.header)
+    yield "|" + "|".join("---" for _ in table.header) + "|"
+    for case in table.cases:
+        cells = [*table.label(*case), *table.measure(*case)]
+        if len(cells) != len(table.header):
+            raise ValueError(f"The table {table.name} has {len(table.header)} columns, but a row is {cells}.")
+        yield markdown_row(cells)
+
+
+def _around(page, name):
+    """The text of the page up to the table's first marker, and from its second."""
+    before, opening, rest = page.read_text(encoding="utf-8").partition(f"<!-- table {name} -->")
+    inside, closing, after = rest.partition("<!-- end -->")
+    if not closing or "<!--" in inside:
+        raise ValueError(f"{page} needs the lines <!-- table {name} --> and <!-- end -->.")
+    return before + opening, closing + after
+
+
+def publish(table, page=None):
+    """Measure the table and print it, a row at a time. Once it is whole, put it between its markers in the page."""
+    from emkit.data.atomic import replacing  # Not at the top: the peers' Python may have no emkit.
+
+    _not_installed.clear()
+    print(f"\n### {table.name}\n")
+    lines = []
+    for line in _lines(table):
+        print(line, flush=True)
+        lines.append(line)
+    if page is None:
+        return
+    if _not_installed:  # The page's figures for that peer would be lost.
+        print(f"  (not written, for lack of {', '.join(sorted(_not_installed))})", file=sys.stderr)
+        return
+    before, after = _around(page, table.name)
+    with replacing(page) as draft:
+        draft.write_text("\n".join([before, "", *lines, "", after]), encoding="utf-8", newline="\n")

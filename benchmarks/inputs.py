@@ -17,4 +17,8 @@ def clusters(n, d, k, apart=4.0, seed=0):
 
 
 def shape(n, d, k, structure="full"):
-    return f"{n:,} x {d}, {k}" + (f" ({structure})" if structure != "full" else "")
+    return f"{n:,} x {d:,}, {k}" + (f" ({structure})" if structure != "full" else "")
+
+
+def shape_label(*case):
+    return [shape(*case)]

@@ -1,11 +1,10 @@
 """How often 95% Wald intervals cover the truth, in seeded fits of two bivariate Gaussians to 500 rows.
 
-Usage: python benchmarks/intervals.py [number of fits]. It exits with 1 if any coverage is outside 93-97%.
+It fails if any coverage is outside 93-97%.
 """
 
-import sys
-
 import numpy as np
+from harness import Table
 
 import emkit as em
 
@@ -33,14 +32,13 @@ def covered(seed):
     }
 
 
-def main(n_fits=1000):
+def row(n_fits):
     fits = [covered(seed) for seed in range(n_fits)]
-    shares = {name: np.mean([fit[name] for fit in fits]) for name in fits[0]}
-    for name, share in shares.items():
-        print(f"{name:22}{share:7.1%}")
-    print(f"{n_fits:,} fits; the simulation's own standard error is {np.sqrt(LEVEL * (1 - LEVEL) / n_fits):.1%}.")
-    return not all(ACCEPTED[0] <= share <= ACCEPTED[1] for share in shares.values())
+    coverage = {name: np.mean([fit[name] for fit in fits]) for name in fits[0]}
+    if outside := {name: share for name, share in coverage.items() if not ACCEPTED[0] <= share <= ACCEPTED[1]}:
+        raise AssertionError(f"The coverage is outside {ACCEPTED}: {outside}.")
+    return f"{min(coverage.values()):.1%}", f"{max(coverage.values()):.1%}"
 
 
-if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+HEADER = ["fits", "lowest coverage", "highest coverage"]
+TABLES = [Table("intervals", HEADER, [(1000,)], row, lambda n_fits: [f"{n_fits:,}"])]

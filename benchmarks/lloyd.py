@@ -1,7 +1,7 @@
 """k-means."""
 
-from harness import best_time, duration, isolated, print_table, ratio, require_equal
-from inputs import clusters, shape
+from harness import Table, best_time, duration, isolated, ratio, require_equal
+from inputs import clusters, shape_label
 
 N_STEPS = 10
 
@@ -19,23 +19,16 @@ def fit(library, n, d, k, kind):
     return seconds, model.inertia_, best_time(lambda: model.predict(X), 0.3)[0]
 
 
-def main():
-    def row(case):
-        (ours, theirs), single, default = (
-            [isolated(fit, library, *case, kind) for library in ("emkit", "scikit-learn")]
-            for kind in ("steps", "one start", "default")
-        )
-        require_equal(ours[1], theirs[1], "scikit-learn")
-        fits = (f"{ratio(peer[0], own[0])}, {own[1] / peer[1] - 1:+.2%}" for own, peer in (single, default))
-        return shape(*case), duration(ours[0]), ratio(theirs[0], ours[0]), ratio(theirs[2], ours[2]), *fits
+def row(*case):
+    (ours, theirs), single, default = (
+        [isolated(fit, library, *case, kind) for library in ("emkit", "scikit-learn")]
+        for kind in ("steps", "one start", "default")
+    )
+    require_equal(ours[1], theirs[1], "scikit-learn")
+    fits = (f"{ratio(peer[0], own[0])}, {own[1] / peer[1] - 1:+.2%}" for own, peer in (single, default))
+    return duration(ours[0]), ratio(theirs[0], ours[0]), ratio(theirs[2], ours[2]), *fits
 
-    header = [
-        "rows x d, k",
-        "emkit's step",
-        "step",
-        "predict",
-        "n_init=1, emkit's inertia",
-        "default fit, emkit's inertia",
-    ]
-    cases = [(1_000_000, 2, 8), (200_000, 32, 64), (300_000, 9, 5), (20_000, 200, 20), (500, 4, 3)]
-    print_table("k-means: how many times as long scikit-learn takes", header, map(row, cases))
+
+HEADER = ["rows x d, k", "emkit's step", "step", "predict", "n_init=1, emkit's inertia", "default fit, emkit's inertia"]
+CASES = [(1_000_000, 2, 8), (200_000, 32, 64), (300_000, 9, 5), (20_000, 200, 20), (500, 4, 3)]
+TABLES = [Table("k-means", HEADER, CASES, row, shape_label)]

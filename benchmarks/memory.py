@@ -3,9 +3,11 @@
 import re
 from pathlib import Path
 
-from harness import isolated, print_table
-from inputs import clusters, shape
+from harness import Table, isolated
+from inputs import clusters
 from steps import estimator
+
+SIZE = 10_000_000, 4, 32
 
 
 def resident(field):
@@ -29,21 +31,14 @@ def extra_memory(library, n, d, k, dtype, default):
     return peak_during(lambda: model.fit(X)) / X.nbytes
 
 
-def main():
-    case = 10_000_000, 4, 32
-    runs = [
-        ("emkit", "float64", False),
-        ("emkit", "float64", True),
-        ("emkit", "float32", True),
-        ("scikit-learn", "float64", False),
-    ]
-    rows = (
-        (
-            library,
-            dtype,
-            "default fit" if default else "two steps",
-            f"{isolated(extra_memory, library, *case, dtype, default):.3g}",
-        )
-        for library, dtype, default in runs
-    )
-    print_table(f"Peak extra memory for {shape(*case)}", ["library", "type", "fit", "in multiples of the data"], rows)
+def row(library, dtype, fit):
+    return [f"{isolated(extra_memory, library, *SIZE, dtype, fit == 'default fit'):.2g}"]
+
+
+CASES = [
+    ("emkit", "float64", "two steps"),
+    ("emkit", "float64", "default fit"),
+    ("emkit", "float32", "default fit"),
+    ("scikit-learn", "float64", "two steps"),
+]
+TABLES = [Table("memory", ["library", "type", "fit", "in multiples of the data"], CASES, row)]

@@ -1,10 +1,13 @@
-"""Print emkit beside its peers: `python bootstrap.py python benchmarks/run.py [NAME ...]`.
+"""Measure emkit beside its peers, print the tables, and write them into docs/benchmarks.md.
 
-A peer that is not installed shows as "-". EMKIT_PEER_PYTHON may name another Python that has the peers.
+A peer that is not installed shows as "-", and its table is only printed.
+EMKIT_PEER_PYTHON may name another Python that has the peers.
 """
 
-import sys
+import argparse
 from importlib import import_module
+
+from harness import PAGE, publish
 
 NAMES = [
     "steps",
@@ -25,8 +28,18 @@ NAMES = [
     "intervals",
 ]
 
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(NAMES)} (default: all)")
+    parser.add_argument("--print", action="store_true", help="leave the page as it is")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.names) - set(NAMES):
+        parser.error(f"No benchmark {unknown.pop()!r}. There are: {', '.join(NAMES)}.")
+    for name in options.names or NAMES:
+        for table in import_module(name).TABLES:
+            publish(table, None if options.print else PAGE)
+
+
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(NAMES):
-        sys.exit(f"No benchmark {unknown.pop()!r}. There are: {', '.join(NAMES)}.")
-    for name in sys.argv[1:] or NAMES:
-        import_module(name).main()
+    main()

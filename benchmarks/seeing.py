@@ -9,7 +9,7 @@ import urllib.request
 from pathlib import Path
 
 import numpy as np
-from harness import duration, isolated, print_table
+from harness import Table, duration, isolated
 from inputs import clusters
 
 N_ROWS = 1_000_000
@@ -50,10 +50,26 @@ def pictures(name):
         return middle - start, time.perf_counter() - middle, path.stat().st_size
 
 
-def main():
-    cases = [(1, 2, False), (2, 3, False), (2, 6, False), (1, 4, True)]
-    rows = ((*case, *map(duration, isolated(explorer, *case))) for case in cases)
-    print_table("A step of the explorer on 10,000 rows", ["columns", "k", "accelerated", "median", "longest"], rows)
-    found = ((name, isolated(pictures, name)) for name in ("histogram", "ellipses", "pairs", "states", "band"))
-    rows = ((name, duration(own[0]), duration(own[1]), f"{own[2] / 1e3:.0f} kB") for name, own in found)
-    print_table("1,000,000 rows", ["kind", "plot, with Matplotlib's import", "report, with errors", "its size"], rows)
+def explorer_row(*case):
+    return map(duration, isolated(explorer, *case))
+
+
+def pictures_row(name):
+    plot, report, size = isolated(pictures, name)
+    return duration(plot), duration(report), f"{size / 1e3:.0f} kB"
+
+
+TABLES = [
+    Table(
+        "explorer",
+        ["columns", "k", "accelerated", "median", "longest"],
+        [(1, 2, False), (2, 3, False), (2, 6, False), (1, 4, True)],
+        explorer_row,
+    ),
+    Table(
+        "pictures",
+        ["kind", "plot, with Matplotlib's import", "report, with errors", "its size"],
+        [(name,) for name in ("histogram", "ellipses", "pairs", "states", "band")],
+        pictures_row,
+    ),
+]

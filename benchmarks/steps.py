@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from harness import PEER_PYTHON, best_time, duration, in_r, isolated, print_table, ratio, require_equal
-from inputs import clusters, shape
+from harness import PEER_PYTHON, Table, best_time, duration, in_r, isolated, ratio, require_equal
+from inputs import clusters, shape_label
 
 N_STEPS = 10
 IN_FLOAT32 = {"pomegranate": 1e-5, "gmmx": 1e-3}  # Tolerances for the peers that keep some or all sums so.
@@ -98,20 +98,20 @@ def mclust(n, d, k, structure):
         return in_r("mclust", MCLUST, path, code, n, d, k, N_STEPS)
 
 
-def main(all_peers=True):
-    def row(case):
-        ours, reached = isolated(scikit_like, "emkit", *case)
-        others = all_peers and case[3] in ("full", "diag")
-        peers = {
-            "scikit-learn": isolated(scikit_like, "scikit-learn", *case),
-            "pomegranate": isolated(pomegranate, *case, python=PEER_PYTHON) if others else None,
-            "gmmx": isolated(gmmx, *case, python=PEER_PYTHON) if others else None,
-            "mclust": isolated(mclust, *case) if all_peers else None,
-        }
-        for name, result in peers.items():
-            if result:
-                require_equal(reached, result[1], name, IN_FLOAT32.get(name, 1e-8))
-        return shape(*case), duration(ours / N_STEPS), *(ratio(result and result[0], ours) for result in peers.values())
+def row(*case):
+    ours, reached = isolated(scikit_like, "emkit", *case)
+    others = case[3] in ("full", "diag")
+    peers = {
+        "scikit-learn": isolated(scikit_like, "scikit-learn", *case),
+        "pomegranate": isolated(pomegranate, *case, python=PEER_PYTHON) if others else None,
+        "gmmx": isolated(gmmx, *case, python=PEER_PYTHON) if others else None,
+        "mclust": isolated(mclust, *case),
+    }
+    for name, result in peers.items():
+        if result:
+            require_equal(reached, result[1], name, IN_FLOAT32.get(name, 1e-8))
+    return duration(ours / N_STEPS), *(ratio(result and result[0], ours) for result in peers.values())
 
-    header = ["rows x d, k", "emkit", "scikit-learn", "pomegranate", "gmmx", "mclust"]
-    print_table("One EM step, and how many times as long each peer takes", header, map(row, SHAPES))
+
+HEADER = ["rows x d, k", "emkit", "scikit-learn", "pomegranate", "gmmx", "mclust"]
+TABLES = [Table("steps", HEADER, SHAPES, row, shape_label)]

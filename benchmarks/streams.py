@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from harness import best_time, duration, isolated, print_table, require_equal
+from harness import Table, best_time, duration, isolated, require_equal
 from inputs import clusters, shape
 from memory import resident
 
@@ -123,37 +123,56 @@ def online(n, d, k, apart, batch):
     return time.perf_counter() - start, em.GaussianMixture(k, random_state=0).fit(X).score(X) - model.score(X)
 
 
-def from_parquet(n=100_000_000):
+def parquet_row(n):
     with tempfile.TemporaryDirectory() as folder:
         size = isolated(write, path := f"{folder}/rows.parquet", n)
-        (step, found, whole, converged, peak), read = isolated(streamed, path), isolated(reading, path)
+        step, found, whole, converged, peak = isolated(streamed, path)
+        read = isolated(reading, path)
     in_memory, expected = isolated(held, n)
     require_equal(expected, found, "The stream", 1e-11)
     assert converged
-    header = ["file", "a pass", "reading the file", "a pass in memory", "over their sum", "default fit", "peak memory"]
     times = *map(duration, (step, read, in_memory)), f"{step / (read + in_memory):.2f}x", duration(whole)
-    print_table(f"{shape(n, D, K)} from Parquet", header, [(f"{size / 1e9:.1f} GB", *times, f"{peak / 1e6:.0f} MB")])
+    return f"{size / 1e9:.1f} GB", *times, f"{peak / 1e6:.0f} MB"
 
 
-def from_dask(n=20_000_000):
-    def row(n_parts):
-        threaded, step, idle, sent, received, same = isolated(on_cluster, n, n_parts)
-        sizes = (f"{size / 1e3:.1f} kB" for size in (sent, received))
-        return n_parts, duration(step), f"{step / threaded:.2f}x", duration(idle), *sizes, "same" if same else "DIFFERS"
-
-    header = ["partitions", "a step", "over two threads", "a step with no work", "out, per task", "back"]
-    print_table(f"{shape(n, D, K)} on two Dask workers", [*header, "with a worker killed"], map(row, (4, 20, 100)))
+def dask_row(n_parts, n=20_000_000):
+    threaded, step, idle, sent, received, same = isolated(on_cluster, n, n_parts)
+    sizes = (f"{size / 1e3:.1f} kB" for size in (sent, received))
+    return duration(step), f"{step / threaded:.2f}x", duration(idle), *sizes, "same" if same else "DIFFERS"
 
 
-def in_one_pass():
-    cases = [(5_000_000, 4, 8, 8, 10_000), (5_000_000, 2, 5, 4, 1000), (5_000_000, 20, 6, 5, 5000)]
-    found = ((case, isolated(online, *case)) for case in cases)
-    rows = ((shape(*case[:3]), case[3], f"{case[4]:,}", duration(own[0]), f"{own[1]:.1e}") for case, own in found)
-    header = ["rows x d, k", "separation", "batch", "time", "short of the batch optimum, per row"]
-    print_table("One pass of partial_fit", header, rows)
+def online_row(*case):
+    seconds, shortfall = isolated(online, *case)
+    return duration(seconds), f"{shortfall:.1e}"
 
 
-def main():
-    from_parquet()
-    from_dask()
-    in_one_pass()
+TABLES = [
+    Table(
+        "parquet",
+        ["file", "a pass", "reading the file", "a pass in memory", "over their sum", "default fit", "peak memory"],
+        [(100_000_000,)],
+        parquet_row,
+        lambda _: [],
+    ),
+    Table(
+        "dask",
+        [
+            "partitions",
+            "a step",
+            "over two threads",
+            "a step with no work",
+            "out, per task",
+            "back",
+            "with a worker killed",
+        ],
+        [(4,), (20,), (100,)],
+        dask_row,
+    ),
+    Table(
+        "partial-fit",
+        ["rows x d, k", "separation", "batch", "time", "short of the batch optimum, per row"],
+        [(5_000_000, 4, 8, 8, 10_000), (5_000_000, 2, 5, 4, 1000), (5_000_000, 20, 6, 5, 5000)],
+        online_row,
+        lambda n, d, k, apart, batch: [shape(n, d, k), apart, f"{batch:,}"],
+    ),
+]

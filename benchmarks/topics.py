@@ -1,10 +1,11 @@
 """Topic models on planted topics: the time of a pass, and the time to reach each peer's held-out perplexity."""
 
+import sys
 import time
 import tracemalloc
 
 import numpy as np
-from harness import PEER_PYTHON, best_time, duration, isolated, print_table, ratio
+from harness import PEER_PYTHON, Table, best_time, duration, isolated, ratio
 from scipy.sparse import csr_array, csr_matrix
 
 K, N_TERMS, LENGTH, PRIOR, N_HELD_OUT = 20, 5000, 150, 0.05, 1000
@@ -94,14 +95,28 @@ def fitted(library):
     return time.perf_counter() - start, perplexity(topics, held_out)
 
 
-def main():
-    def pass_row(method, n_documents):
-        (ours, memory), theirs = isolated(emkit_pass, method, n_documents), isolated(scikit_pass, method, n_documents)
-        return method, f"{n_documents:,}", duration(ours), ratio(theirs, ours), f"{memory:.0f}"
+def pass_row(*case):
+    ours, memory = isolated(emkit_pass, *case)
+    return duration(ours), ratio(isolated(scikit_pass, *case), ours), f"{memory:.0f}"
 
-    header = ["method", "documents", "emkit's pass", "scikit-learn's", "a default fit's bytes per non-zero"]
-    print_table("Topic models: one pass", header, (pass_row(m, n) for m in ("lda", "plsa") for n in (5000, 50_000)))
-    found = {name: isolated(fitted, name) for name in ("emkit", "emkit, tol=1e-3", "scikit-learn")}
-    found |= {name: isolated(fitted, name, python=PEER_PYTHON) for name in ("gensim", "tomotopy")}
-    rows = [(name, duration(own[0]), f"{own[1]:.0f}") for name, own in found.items() if own]
-    print_table("LDA: whole fits to 5,000 documents", ["library", "time", "held-out perplexity"], rows)
+
+def fit_row(library):
+    found = isolated(fitted, library, python=PEER_PYTHON if library in ("gensim", "tomotopy") else sys.executable)
+    return (duration(found[0]), f"{found[1]:.0f}") if found else ("-", "-")
+
+
+TABLES = [
+    Table(
+        "topic-passes",
+        ["method", "documents", "emkit's pass", "scikit-learn's", "a default fit's bytes per non-zero"],
+        [(method, n_documents) for method in ("lda", "plsa") for n_documents in (5000, 50_000)],
+        pass_row,
+        lambda method, n_documents: [method, f"{n_documents:,}"],
+    ),
+    Table(
+        "topic-fits",
+        ["library", "time", "held-out perplexity"],
+        [(library,) for library in ("emkit", "emkit, tol=1e-3", "scikit-learn", "gensim", "tomotopy")],
+        fit_row,
+    ),
+]
