@@ -84,7 +84,10 @@ def duration(seconds):
 
 
 def ratio(theirs, ours):
-    return "-" if theirs is None else f"{theirs / ours:.{int(theirs / ours < 10)}f}x"
+    if theirs is None:
+        return "-"
+    times = theirs / ours
+    return f"{times:.{0 if times >= 10 else 1 if times >= 0.1 else 2}f}x"
 
 
 @dataclass(frozen=True)
