@@ -45,7 +45,7 @@ def test_a_later_file_has_the_text_columns_of_the_first():
 @both_ways
 @pytest.mark.parametrize("cell", ["1.234", "<1.234", "(1, 2]"])
 def test_a_doubtful_number_far_down(way, cell, monkeypatch):
-    monkeypatch.setattr("emkit.data.out_of_core.parsed_text.HEAD_ROWS", 250)
+    monkeypatch.setattr("emkit.data.files.table.HEAD_ROWS", 250)
     Path("rows.csv").write_text("a;b\n" + "".join(f"{900 + i % 90},5;1,25\n" for i in range(300)) + f"{cell};2,5\n")
     message = run(f"fit rows.csv -k 1 --columns a {way}", 2).stderr
     assert "data row 301" in message

@@ -14,7 +14,7 @@ def emkit(*words):
 
 @pytest.fixture
 def rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("emkit.data.out_of_core.parsed_text.HEAD_ROWS", 500)
+    monkeypatch.setattr("emkit.data.files.table.HEAD_ROWS", 500)
     monkeypatch.setattr("emkit.data.out_of_core.survey.sample_size", lambda n_columns: 800)
     monkeypatch.setattr("emkit.cli.streaming.LARGE_TEXT", 1000)
     frame().assign(id=[f"{i:05}" for i in range(3000)]).to_csv(tmp_path / "rows.csv", index=False, sep=";", decimal=",")

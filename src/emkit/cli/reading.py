@@ -143,8 +143,7 @@ def _usable(source: TableFile, roles: Collection[str]) -> list[str]:
 
 
 def text_among(source: TableFile, names: list[str]) -> set[str]:
-    text = source.categories() if names else []
-    return {name for name, own in zip(names, source.resolve(names), strict=True) if own in text}
+    return source.text_among(names)
 
 
 def _look_alike(levels: Sequence[str]) -> list[str] | None:
@@ -164,7 +163,8 @@ def read_groups(source: TableFile, group: str | None) -> Array | None:
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
-    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def _ends_of(source: TableFile, name: str) -> list[str]:

@@ -2,15 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from emkit.data.files import LocalFile, TableFile, read_table
-from emkit.data.files.sources import is_text
-from emkit.data.files.table import NoRowsError
+from emkit.data.files import LocalFile, TableFile, read_table, read_tables
 from emkit.data.out_of_core.scan import FileScan, matching_files
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -32,44 +28,31 @@ class Files:
         self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(first) if wanted is None else wanted)
         if self.streamed and obstacle:
             raise InputError(f"{obstacle} needs one file, whose rows are in memory. It cannot be streamed.")
-        later = self.paths[1:]
-        n_rows = _head_rows() if self.streamed else None
-        while True:
-            try:
-                self.source: TableFile = read_table(first, **layout, n_rows=n_rows)
-                break
-            except NoRowsError:
-                if not later:
-                    raise
-                first = LocalFile(later.pop(0))
-        self._stored_at = [first.stored_at, *later]
-        self._whole: FileScan | None = None
+        self._later = read_tables([first, *self.paths[1:]], **layout)
+        self.source = next(self._later) if self.streamed else read_table(first, **layout)
+
+    @cached_property
+    def _files(self) -> list[TableFile]:
+        return [self.source, *self._later] if self.streamed else [self.source]
 
     def look_past_empty_heads(self) -> None:
         """A measurement may begin in a later file, or far down the first."""
-        left_out = self.source.measurements()[1] if self.streamed else {}
-        for name in (name for name, reason in left_out.items() if reason == "empty"):
-            self._whole = self._whole or FileScan(self._stored_at, None, self.layout, (), self.source)
-            for file, groups, first, _ in self._whole.pieces(1):
-                if (
-                    name in file.names
-                    and not np.isnan((table := file.chunk(groups, first, [name], {}).table).values).all()
-                ):
-                    self.source.reconsider(name, table.values[:, 0], table.levels.get(0))
-                    break
+        reasons = self.source.reasons
+        for file in self._files if "empty" in reasons.values() else ():
+            file.look_past_empty_head()
+            reasons |= {name: own for name, own in file.reasons.items() if reasons.get(name) == "empty"}
 
     def scan(
         self, head: Table, others: Sequence[str | None], may_be_text: Collection[str] = (), on_cluster: bool = False
     ) -> FileScan:
         """Of the columns of `head`, read as they are there, and of some others."""
         names = [*(head.names or ()), *filter(None, others)]
-        as_text = {names[j] for j in head.levels}
-        scan = FileScan(self._stored_at, names, self.layout, as_text, self.source, on_cluster)
-        if self._whole is not None and as_text <= set(self.source.categories()):
-            scan.files = self._whole.files  # They are parsed already.
-        doubtful = [name for name in scan.columns if name in may_be_text and name not in as_text]
-        if late := {name for name in doubtful if any(file.has_words(name) for file in scan.files)}:
-            return replace(scan, as_text=as_text | late, head=None)
+        text = {names[j] for j in head.levels}
+        for name in set(names).intersection(may_be_text) - text:
+            if any(file.is_text and file.has_words(name) for file in self._files):
+                text.add(name)
+        scan = FileScan(self.paths, names, self.layout, text, on_cluster)
+        scan.files = self._files
         return scan
 
 
@@ -80,16 +63,10 @@ def paths_of(file: Path) -> list[Path]:
     return matching_files(file) if is_pattern or file.is_dir() else [file]
 
 
-def _head_rows() -> int:
-    from emkit.data.out_of_core.parsed_text import HEAD_ROWS  # It brings in pyarrow.
-
-    return HEAD_ROWS
-
-
 def _is_large(file: LocalFile) -> bool:
     if not file.stored_at.is_file():
         return False
-    return file.stored_at.stat().st_size > (LARGE_PACKED if file.is_gzipped or not is_text(file) else LARGE_TEXT)
+    return file.stored_at.stat().st_size > (LARGE_PACKED if file.is_gzipped or not file.is_text else LARGE_TEXT)
 
 
 @contextmanager

@@ -8,7 +8,6 @@ from typing import Any
 
 from emkit.cli.terminal import Terminal
 from emkit.data.files import LocalFile, TableFile, read_lines, read_table
-from emkit.data.files.sources import is_text
 from emkit.errors import InputError
 
 _TABLES = {".csv", ".tsv"}
@@ -41,7 +40,7 @@ def read_texts(
 def _holds_lines(file: LocalFile, layout: dict[str, Any]) -> bool:
     said_to_be_a_table = any(value is not None for name, value in layout.items() if name != "encoding")
     suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
-    return not said_to_be_a_table and suffix not in _TABLES and is_text(file)
+    return not said_to_be_a_table and suffix not in _TABLES and file.is_text
 
 
 @cache
@@ -70,12 +69,12 @@ def counted(
     if vocabulary is None:
         counter = CountVectorizer(
             analyzer=lambda text: [word for word in _words(text) if word not in ignored],
-            min_df=1 + (len(texts) > _FEW_DOCUMENTS),
+            min_df=2 if len(texts) > _FEW_DOCUMENTS else 1,
         )
     else:
         counter = CountVectorizer(analyzer=_words, vocabulary=vocabulary)
     try:
         return counter.fit_transform(texts), counter.get_feature_names_out().tolist()
     except ValueError:
-        rare = " and those of only one document" * (len(texts) > _FEW_DOCUMENTS)
+        rare = " and those of only one document" if len(texts) > _FEW_DOCUMENTS else ""
         raise InputError(f"There are no words to count, once stop words{rare} are left out.") from None

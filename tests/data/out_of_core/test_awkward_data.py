@@ -7,7 +7,7 @@ import pytest
 from streamed import as_csv, as_dask, as_parquet, frame, pieces
 
 import emkit as em
-from emkit.data.out_of_core import parsed_text, survey
+from emkit.data.out_of_core import survey
 
 TABLE = frame()
 PAIRS, ROW, CUTS = TABLE[["u", "v"]], np.arange(len(TABLE)), [1000, 2000]
@@ -18,7 +18,7 @@ def small_sample(monkeypatch):
     monkeypatch.setattr(survey, "sample_size", lambda n_columns: 300)
     monkeypatch.setattr("emkit.estimators.elsewhere.on_device.sample_size", lambda n_columns: 300)
     monkeypatch.setattr("emkit.estimators.online.FIRST_ROWS", 600)
-    monkeypatch.setattr(parsed_text, "HEAD_ROWS", 100)
+    monkeypatch.setattr("emkit.data.files.table.HEAD_ROWS", 100)
 
 
 def assert_same_fit(model, X, table, **given):

@@ -5,7 +5,7 @@ import pytest
 from streamed import as_csv, as_dask, as_parquet, frame
 
 import emkit as em
-from emkit.data.out_of_core import parsed_text, survey
+from emkit.data.out_of_core import survey
 
 TABLE = frame()
 
@@ -13,7 +13,7 @@ TABLE = frame()
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
     monkeypatch.setattr(survey, "sample_size", lambda n_columns: 300)
-    monkeypatch.setattr(parsed_text, "HEAD_ROWS", 100)
+    monkeypatch.setattr("emkit.data.files.table.HEAD_ROWS", 100)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,4 @@
-"""Finding the table in the first lines of a text file: its separator, where it starts, and its header.
-
-DuckDB's sniffer is not used: it knows no decimal commas, and takes ragged rows for titles to be skipped.
-"""
+"""Finding the table in the first lines of a text file: its separator, where it starts, and its header."""
 
 import csv
 from collections import Counter
@@ -19,7 +16,7 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "
 
 
 @dataclass
-class Stated:
+class ReadOptions:
     """What the user said of a file. None is left to be worked out."""
 
     separator: str | None = None
@@ -29,6 +26,7 @@ class Stated:
     encoding: str | None = None
     sheet: str | None = None
     prose: bool = False
+    """Whether cells are expected to hold sentences, so that a space is never guessed to be the separator."""
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -52,6 +50,8 @@ class Layout:
     names: list[str]
     lines_above: int
     """The lines before the first row of data, the header's among them."""
+    n_cells: int
+    """In a typical row. A trailing separator makes it more than there are names."""
 
 
 class Row(NamedTuple):
@@ -68,7 +68,7 @@ class Row(NamedTuple):
         return self.cells[0].startswith("#") and is_word(self.cells[0])
 
 
-class Reading:
+class Candidate:
     """The lines as one separator would split them."""
 
     def __init__(self, lines: list[str], separator: str, skip: int | None) -> None:
@@ -120,7 +120,7 @@ class Reading:
         return bool(self.titles and self.number_columns) and not self.words_in(self.rows[0])
 
     @property
-    def merit(self) -> tuple[bool, ...]:
+    def plausibility(self) -> tuple[bool, ...]:
         splits = self.length > 1 or self.separator == ONE_COLUMN
         return (
             splits,
@@ -162,32 +162,31 @@ class Reading:
         return (fractional or years) and all(float(a) < float(b) for a, b in pairwise(numbers))
 
 
-def find_layout(lines: list[str], stated: Stated) -> Layout:
-    separator = stated.separator
-    decimal = stated.decimal
-    skip = stated.skip
-    header = stated.header
-    unlikely = (decimal, " ") if stated.prose else (decimal,)
+def find_layout(lines: list[str], options: ReadOptions) -> Layout:
+    separator = options.separator
+    decimal = options.decimal
+    skip = options.skip
+    unlikely = (decimal, " ") if options.prose else (decimal,)
     candidates = [separator] if separator else [s for s in SEPARATORS if s not in unlikely]
-    reading = max((Reading(lines, s, skip) for s in candidates), key=lambda reading: reading.merit)
-    if not reading.rows:
+    best = max((Candidate(lines, s, skip) for s in candidates), key=lambda own: own.plausibility)
+    if not best.rows:
         raise InputError("There are no rows" + (f" after --skip {skip}." if skip else "."))
-    first = reading.rows[0]
-    if reading.starts_abruptly:
+    first = best.rows[0]
+    if best.starts_abruptly:
         raise InputError(
-            f"Line {reading.titles[-1].above + 1} does not have the {reading.width} cells of the rows below. "
+            f"Line {best.titles[-1].above + 1} does not have the {best.width} cells of the rows below. "
             f"Mend it or, if it is a title, give --skip {first.above}."
         )
-    header = reading.has_header() if header is None else header
-    pairs = reading.separator == "," and reading.length == 2 and not (header or separator or decimal)
-    if pairs and all(is_number(",".join(row.cells)) for row in reading.typical):
+    header = best.has_header() if options.header is None else options.header
+    pairs = best.separator == "," and best.length == 2 and not (header or separator or decimal)
+    if pairs and all(is_number(",".join(row.cells)) for row in best.typical):
         raise InputError(f"{','.join(first.cells)} may be two columns or one number. Say --separator , or --decimal ,")
-    width = max(reading.width, first.extent)
+    width = max(best.width, first.extent)
     given = [*first.cells, *[""] * width][:width]
     names = [(name or f"unnamed{j}") if header else f"column{j}" for j, name in enumerate(given, 1)]
-    decimal = decimal or decimal_mark([row.cells for row in reading.rows[header:]], reading.separator)
-    lines_above = reading.rows[reading.header_is_underlined].through if header else first.above
-    return Layout(reading.separator, decimal, names, lines_above)
+    decimal = decimal or decimal_mark([row.cells for row in best.rows[header:]], best.separator)
+    lines_above = best.rows[best.header_is_underlined].through if header else first.above
+    return Layout(best.separator, decimal, names, lines_above, max(width, best.length))
 
 
 def _split(lines: list[str], separator: str, skip: int) -> list[Row]:

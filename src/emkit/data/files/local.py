@@ -6,14 +6,22 @@ import json
 import os
 import shutil
 import sys
+import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
-from emkit.data.files.database import ScratchFolder
-
 STANDARD_INPUT = Path("-")
+
+
+class ScratchFolder:
+    """It is removed with this object."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="emkit-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 class LocalFile:
@@ -43,6 +51,14 @@ class LocalFile:
     @property
     def is_workbook(self) -> bool:
         return self.signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.signature.startswith(b"PAR1\x15") or self.path.suffix.lower() == ".parquet"
+
+    @property
+    def is_text(self) -> bool:
+        return not (self.is_workbook or self.is_parquet)
 
     @property
     def is_gzipped(self) -> bool:

@@ -1,124 +1,123 @@
-"""Writing the input's rows, with results beside them, as CSV or Parquet."""
+"""Writing the rows of files, with results beside them, as CSV or Parquet. It goes a piece at a time."""
 
-import csv
 import gzip
 import io
-import re
-import shutil
+import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TextIO
 
-import duckdb
-import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from emkit.arrays import Array
 from emkit.data.atomic import replacing
-from emkit.data.files.database import Database, identifier, literal
-from emkit.data.files.sources import Source
-from emkit.data.files.spelling import LOSSY, NUMBER
+from emkit.data.files import arrow
+from emkit.data.files.arrow import Column
+from emkit.data.files.layout import made_unique
+from emkit.data.files.parquet import Piece, write_tables
+from emkit.data.files.spelling import NUMBER
+from emkit.data.files.table import TableFile
 from emkit.errors import InputError
 
-_FORMULA = r"^(\s*[-+=@][\s\S]|[\t\r])"
-_COMMA_NUMBER = r"\s*[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*"
+_FORMULA = r"(?s)(\s*[-+=@].|[\t\r]).*"
+_PLAIN = r"^(-?\d+(\.\d+)?([eE][-+]?\d+)?|\w+)$"
+_PIECE_CELLS = 1 << 20
 
 
-@dataclass(frozen=True)
-class Rows:
-    """The rows of the file `origin`, which are in the view `cells` of the database."""
-
-    database: Database
-    source: Source
-    cells: str
-    origin: Path
-
-    def write(self, path: Path | None, names: list[str], extra: list[Array]) -> None:
-        """`names` are those of the file's columns and then of the `extra` ones."""
-        added = {f"e{i}": np.ascontiguousarray(values) for i, values in enumerate(extra)}
-        tables = self.cells
-        if added:
-            self.database.connection.register("extra", added)
-            tables += " POSITIONAL JOIN extra"
-        try:
-            if path and path.exists() and self.origin.exists() and path.samefile(self.origin):
-                raise InputError(f"{path} is the input file. Choose another name for the output.")
-            if path and path.suffix.lower() == ".parquet":
-                columns = dict(zip(names, [*self._parquet_columns(), *added], strict=True))
-                write_parquet(self.database, path, columns, f"{tables} POSITIONAL JOIN numbers")
-            else:
-                own = [csv_text_sql(e, ".") if values.dtype.kind in "OU" else e for e, values in added.items()]
-                write_csv(self.database, path, dict(zip(names, [*self._csv_columns(), *own], strict=True)), tables)
-        except BrokenPipeError:
-            raise  # The reader has seen enough, which is no fault of the input.
-        except (OSError, UnicodeError, duckdb.Error) as error:
-            cause = getattr(error, "strerror", None) or str(error).removeprefix(f"Cannot write {path}: ")
-            raise InputError(f"Cannot write {path or 'the output'}: {cause}") from error
-
-    def _csv_columns(self) -> list[str]:
-        return [
-            f"c{j}" if stored else csv_text_sql(f"c{j}", self.source.decimal)
-            for j, stored in enumerate(self.source.stored_as_numbers)
-        ]
-
-    def _parquet_columns(self) -> list[str]:
-        """Text becomes numbers where nothing is lost by it."""
-        if not self.source.is_text:
-            return [f"c{j}" for j in range(len(self.source.names))]
-        lossy = self.database.run(f"SELECT bool_or(regexp_full_match(COLUMNS(*), '{LOSSY}')) FROM cells").fetchall()
-        unreadable = self.database.run("SELECT bool_or(isinf(COLUMNS(*))) FROM numbers").fetchall()
-        return [
-            f"c{j}" if any(faults) else f"nullif(n{j}, 'NaN'::DOUBLE)"
-            for j, faults in enumerate(zip(*lossy, *unreadable, strict=True))
-        ]
+def write_rows(
+    files: Sequence[TableFile], results: Iterable[Mapping[str, Array]], path: str | os.PathLike[str] | None
+) -> None:
+    """As Parquet if the name says so, and else as CSV. `results` has columns for some rows at a time."""
+    target = None if path is None else Path(path)
+    is_parquet = target is not None and target.suffix.lower() == ".parquet"
+    tables = (pa.Table.from_arrays(list(map(arrow.from_numpy, own.values())), list(own)) for own in results)
+    rows = _beside(_own_rows(files, is_parquet), tables) if files else tables
+    try:
+        if target is None:
+            return _write_csv(rows, sys.stdout, ",")
+        inputs = [file.stored.origin.stored_at for file in files]
+        if target.exists() and any(own.exists() and target.samefile(own) for own in inputs):
+            raise InputError(f"{path} is one of the input files. Choose another name for the output.")
+        with replacing(target) as scratch:
+            return write_tables(rows, scratch) if is_parquet else _write_csv_file(rows, scratch, target.name)
+    except BrokenPipeError:
+        raise  # The reader has seen enough, which is no fault of the input.
+    except (OSError, UnicodeError, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or str(error).removeprefix(f"Cannot write {path}: ")
+        raise InputError(f"Cannot write {path or 'the output'}: {cause}") from error
 
 
-def write_parsed(database: Database, path: Path, read: list[str]) -> None:
-    """Write each column of `all_cells` as Parquet, and beside it what its SQL in `read` makes of it."""
-    columns = ", ".join(f"c{j}, {sql} AS n{j}" for j, sql in enumerate(read))
-    options = f"FORMAT parquet, ROW_GROUP_SIZE {max(2048, min(122_880, 1_000_000 // len(read)))}"
-    database.run("PRAGMA disable_optimizer")
-    database.run(f"COPY (SELECT {columns} FROM all_cells) TO {literal(path)} ({options})")
+def _own_columns(file: TableFile, piece: Piece, is_parquet: bool) -> dict[str, Column]:
+    """For Parquet, text becomes numbers where nothing is lost by it. For CSV, decimal commas become points."""
+    names = [*file.names, *file.partition_keys]
+    columns = dict(zip(names, file.columns(piece, names), strict=True))
+    if not is_parquet:
+        return {name: file.number_format.with_points(column) for name, column in columns.items()}
+    numbers = file.lossless_numbers
+    return columns | dict(zip(numbers, file.columns(piece, numbers, parsed=True), strict=True))
 
 
-def csv_text_sql(cell: str, decimal: str) -> str:
-    """SQL for a cell's text, with a decimal point, and behind an apostrophe if a spreadsheet would run it."""
-    text = f"CAST({cell} AS VARCHAR)"
-    number = f"regexp_full_match(trim({text}), {literal(NUMBER.pattern)})"
-    comma_number = f"regexp_full_match({text}, {literal(_COMMA_NUMBER)})" if decimal == "," else "false"
-    pointed = f"replace(replace({text}, '.', ''), ',', '.')"
-    return f"""CASE WHEN {comma_number} THEN {pointed}
-                    WHEN regexp_matches({text}, {literal(_FORMULA)}) AND NOT {number} THEN '''' || {text}
-                    ELSE {text} END"""
+def _own_rows(files: Sequence[TableFile], is_parquet: bool) -> Iterator[pa.Table]:
+    """With every column that any of the files has, in a type that holds them all."""
+    types: dict[str, pa.DataType] = {}
+    for file in files:
+        for name, column in _own_columns(file, Piece([], 0, 0), is_parquet).items():
+            types[name] = _common_type(types.get(name, column.type), column.type)
+    for file in files:
+        for piece in file.pieces(_PIECE_CELLS // len(types)):
+            own = _own_columns(file, piece, is_parquet)
+            columns = [own.get(name, pa.nulls(piece.n_rows)).cast(types[name]) for name in types]
+            yield pa.Table.from_arrays(columns, list(types))
 
 
-def write_csv(database: Database, path: Path | None, columns: dict[str, str], tables: str) -> None:
-    """Write `columns`, which maps names to SQL, to `path` or else to standard output."""
-    name = path.name.lower() if path else ""
-    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
-    # The header is written here because DuckDB would rename one of x and X.
-    header = io.StringIO()
-    names = ["'" + own if re.match(_FORMULA, own) else own for own in columns]
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(names)
-    body = database.folder / "output.csv"
-    select = f"SELECT {', '.join(columns.values())} FROM {tables}"
-    database.run(f"COPY ({select}) TO {literal(body)} (FORMAT csv, HEADER false, DELIMITER {literal(separator)})")
-    with body.open(encoding="utf-8", newline="") as rows:
-        if path is None:
-            sys.stdout.write(header.getvalue())
-            shutil.copyfileobj(rows, sys.stdout)
-            return
-        with (
-            replacing(path) as scratch,
-            scratch.open("wb") as file,
-            io.TextIOWrapper(
-                gzip.GzipFile(path.name, "wb", 6, file) if name.endswith(".gz") else file, "utf-8", newline=""
-            ) as out,
-        ):
-            out.write(header.getvalue())
-            shutil.copyfileobj(rows, out)
+def _common_type(first: pa.DataType, second: pa.DataType) -> pa.DataType:
+    try:
+        both = pa.unify_schemas([pa.schema({"": own}) for own in (first, second)], promote_options="permissive")
+    except pa.ArrowException:
+        return pa.string()
+    return both.types[0]
 
 
-def write_parquet(database: Database, path: Path, columns: dict[str, str], tables: str) -> None:
-    select = f"SELECT {', '.join(f'{sql} AS {identifier(name)}' for name, sql in columns.items())} FROM {tables}"
-    with replacing(path) as scratch:
-        database.run(f"COPY ({select}) TO {literal(scratch.absolute())} (FORMAT parquet, USE_TMP_FILE false)")
+def _beside(inputs: Iterable[pa.Table], results: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """The two may be cut in different places."""
+    waiting = next(results)
+    for table in inputs:
+        while waiting.num_columns and len(waiting) < len(table):
+            waiting = pa.concat_tables([waiting, next(results)])
+        columns = [*table.columns, *waiting[: len(table)].columns]
+        yield pa.Table.from_arrays(columns, made_unique(table.column_names + waiting.column_names))
+        waiting = waiting[len(table) :]
+
+
+def _write_csv_file(tables: Iterable[pa.Table], path: Path, name: str) -> None:
+    """The `name` that it is to have says whether it has tabs, and whether it is gzipped."""
+    separator = "\t" if name.lower().removesuffix(".gz").endswith(".tsv") else ","
+    with path.open("wb") as file:
+        binary = gzip.GzipFile(name, "wb", 6, file) if name.lower().endswith(".gz") else file
+        with io.TextIOWrapper(binary, "utf-8", newline="") as out:
+            _write_csv(tables, out, separator)
+
+
+def _write_csv(tables: Iterable[pa.Table], out: TextIO, separator: str) -> None:
+    """Arrow's own writer would put every text in quotes, numbers from a text file among them."""
+    for i, table in enumerate(tables):
+        if i == 0:
+            names = _csv_cells(arrow.from_texts(table.column_names), separator)
+            out.write(separator.join(names.to_pylist()) + "\n")
+        lines = arrow.joined([_csv_cells(column, separator) for column in table.columns], separator)
+        out.write("\n".join([*lines.to_pylist(), ""]))
+
+
+def _csv_cells(column: Column, separator: str) -> Column:
+    """In quotes where they are needed, and behind an apostrophe if a spreadsheet would run them."""
+    text = arrow.to_text(column)
+    # Numbers need neither, and one look at a column of them is enough.
+    if not arrow.holds_numbers(column) and not pc.all(pc.match_substring_regex(text, _PLAIN)).as_py():
+        formulas = arrow.matches(text, _FORMULA) & ~arrow.matches(text, f" *(?:{NUMBER.pattern}) *")
+        text = pc.if_else(arrow.from_numpy(formulas), arrow.joined([arrow.scalar("'"), text]), text)
+        quote = arrow.scalar('"')
+        quoted = arrow.joined([quote, pc.replace_substring(text, '"', '""'), quote])
+        text = pc.if_else(pc.match_substring_regex(text, f'^$|["#\r\n{separator}]'), quoted, text)
+    return pc.coalesce(text, arrow.scalar(""))

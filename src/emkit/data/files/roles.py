@@ -1,12 +1,12 @@
 """Telling measurements from all else in a table: labels, dates, row numbers, identifiers, totals."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.files.spelling import is_number
+from emkit.data.files.spelling import BOOLEAN, LIMIT_SIGN, is_number
 
 # Names are matched as lower-case words: "PatientID" and "patient_id" are both "patient id".
 _IDENTIFIER_NAME = re.compile(
@@ -23,9 +23,7 @@ _DATE = re.compile(
     rf"|([a-z]{{3,9}}, )?(\d\d?[- ])?{_MONTH}[- ](\d\d?,? )?(\d\d|\d{{4}})\b.*",
     re.IGNORECASE,
 )
-BOOLEAN = re.compile(r"true|false|yes|no|t|f|y|n", re.IGNORECASE)
 _DRESSED_NUMBER = re.compile(r"[-+(]?[$€£]? ?-?\d+([,. ']\d{3})*([.,]\d+)?[-)]?( ?[%$€£]| [^\d\s]{1,5})?")
-LIMIT_SIGN = r"[<>≤≥]=?\s*"
 _LIMIT = re.compile(LIMIT_SIGN + r"[-+.,]?\d.*")
 TOTAL_LABEL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 _LONG_RUN = 20  # A shorter run of 1, 2, 3, ... may well be doses or counts.
@@ -83,9 +81,13 @@ def _kind_of_text(texts: list[str]) -> str | None:
     return "true or false" if all(map(BOOLEAN.fullmatch, texts)) else "text"
 
 
-def ends_with_sum(column: Array) -> bool:
-    """Whether the last value is the sum of the others, and they are too many for that to be chance."""
-    above = column[:-1]
-    if not np.isclose(np.nansum(above), column[-1], rtol=1e-7, atol=0):
-        return False
-    return bool(np.count_nonzero(np.nan_to_num(above)) >= 5 and abs(column[-1]) > np.nanmax(abs(above)))
+def is_sum(last: float, above: Iterable[Array]) -> bool:
+    """Whether a value is the sum of the blocks of values above it, and they are too many for that to be chance."""
+    total = 0.0
+    n_terms = 0
+    for block in above:
+        if (np.abs(block) >= abs(last)).any():
+            return False
+        total += np.nansum(block)
+        n_terms += int(np.count_nonzero(np.nan_to_num(block)))
+    return n_terms >= 5 and bool(np.isclose(total, last, rtol=1e-7, atol=0))

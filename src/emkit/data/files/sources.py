@@ -1,130 +1,98 @@
-"""Opening a file as the view `cells`, whose columns c0, c1, ... hold what the file holds, unconverted."""
+"""Opening a file of any format as a `TableFile`."""
 
 import csv
-import glob
-import io
-import re
+import os
 import zlib
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any, TextIO
 
-import duckdb
-import numpy as np
+import pyarrow as pa
 
-from emkit.data.files import workbook
-from emkit.data.files.database import Database, literal
-from emkit.data.files.layout import HEAD_LINES, Layout, Stated, find_layout
+from emkit.data.files import arrow, workbook
+from emkit.data.files.delimited import BLOCK_CHARACTERS, blocks_of_cells
+from emkit.data.files.layout import HEAD_LINES, ReadOptions, find_layout
 from emkit.data.files.local import LocalFile
+from emkit.data.files.parquet import NoRowsError, ParquetFile
+from emkit.data.files.spelling import NumberFormat
+from emkit.data.files.table import TableFile
+from emkit.data.threads import thread_count
 from emkit.errors import InputError
 
-BLOCK_CHARACTERS = 1 << 18
-READ_ERRORS = (OSError, EOFError, zlib.error, csv.Error, UnicodeError, duckdb.Error, InputError)
-_NUMBER_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
+
+def read_table(path: str | os.PathLike[str] | LocalFile, *, streamed: bool = False, **given: Any) -> TableFile:
+    """Read delimited text, gzipped or not, Parquet or xlsx, or "-" for standard input. `given` are `ReadOptions`."""
+    file = path if isinstance(path, LocalFile) else LocalFile(path)
+    options = ReadOptions(**given)
+    stated = options.decimal is not None
+    with _explained(file, options.encoding):
+        if file.is_workbook:
+            sheet, decimal = workbook.sheet_as_text(file.stored_at, options.sheet, options.decimal)
+            options = replace(options, separator=workbook.SEPARATOR, decimal=decimal)
+            return _read_delimited(file, sheet, options, stated, streamed)
+        if options.sheet is not None:
+            raise InputError("It is not a workbook, so leave out --sheet.")
+        if file.is_parquet:
+            stored = ParquetFile(file).in_small_groups() if streamed else ParquetFile(file)
+            return TableFile(stored, NumberFormat(options.decimal or ".", stated), streamed)
+        with file.text(options.encoding) as text:
+            return _read_delimited(file, text, options, stated, streamed)
 
 
-@dataclass(frozen=True)
-class Source:
-    names: list[str]
-    stored_as_numbers: list[bool]
-    decimal: str
-    is_text: bool
+def read_tables(paths: Sequence[Path | LocalFile], **given: Any) -> Iterator[TableFile]:
+    """Files to stream as one table, each opened when it is reached. One with only a header adds no rows."""
+    has_rows = False
+    for path in paths:
+        try:
+            yield read_table(path, streamed=True, **given)
+            has_rows = True
+        except NoRowsError:
+            if not has_rows and path is paths[-1]:
+                raise
 
 
-def is_parquet(path: Path, signature: bytes) -> bool:
-    return signature.startswith(b"PAR1\x15") or path.suffix.lower() == ".parquet"
+def read_lines(file: LocalFile, encoding: str | None = None) -> TableFile:
+    """Read text as a table of one column, with a row for each line."""
+    with _explained(file, encoding), file.text(encoding) as text:
+        tables = []
+        while lines := text.readlines(BLOCK_CHARACTERS):
+            tables.append(pa.Table.from_arrays([arrow.from_texts([line.rstrip("\n") for line in lines])], ["text"]))
+        if not tables:
+            raise InputError("It is empty.")
+        return TableFile(ParquetFile.copy_of(file, tables), NumberFormat(), streamed=False)
 
 
-def is_text(file: LocalFile) -> bool:
-    return not (file.is_workbook or is_parquet(file.path, file.signature))
+def _read_delimited(file: LocalFile, text: TextIO, options: ReadOptions, stated: bool, streamed: bool) -> TableFile:
+    """Text is parsed once, into a copy that has each column as it was written, and then each as numbers."""
+    head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES + (options.skip or 0))]
+    layout = find_layout(head, options)
+    number_format = NumberFormat(layout.decimal, stated)
+
+    def with_numbers(cells: pa.Table) -> pa.Table:
+        columns = [*cells.columns, *map(arrow.from_numpy, threads.map(number_format.numbers, cells.columns))]
+        return pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
+
+    with ThreadPoolExecutor(thread_count(None)) as threads:
+        tables = map(with_numbers, blocks_of_cells(head, text, layout))
+        copy = ParquetFile.copy_of(file, tables, use_dictionary=False, compression="lz4" if streamed else None)
+    return TableFile(copy, number_format, streamed, header=layout.names)
 
 
-def open_cells(database: Database, file: LocalFile, stated: Stated) -> Source:
-    if file.is_workbook:
-        sheet, decimal = workbook.sheet_as_text(file.stored_at, stated.sheet, stated.decimal)
-        return _open_delimited(database, sheet, replace(stated, separator=workbook.SEPARATOR, decimal=decimal))
-    if stated.sheet is not None:
-        raise InputError("It is not a workbook, so leave out --sheet.")
-    if is_parquet(file.path, file.signature):
-        return _open_parquet(database, file.stored_at, stated.decimal or ".")
-    with file.text(stated.encoding) as text:
-        return _open_delimited(database, text, stated)
-
-
-def _open_delimited(database: Database, text: io.TextIOBase, stated: Stated) -> Source:
-    head = [line.lstrip("\ufeff") for line in islice(text, HEAD_LINES + (stated.skip or 0))]
-    if any("\0" in line for line in head):
-        raise UnicodeError
-    layout = find_layout(head, stated)
-    _open_text(database, head, text, layout)
-    return Source(layout.names, [False] * len(layout.names), layout.decimal, is_text=True)
-
-
-def open_lines(database: Database, file: LocalFile, stated: Stated) -> Source:
-    with file.text(stated.encoding) as text:
-        lines = [line.rstrip("\n") for line in text]
-    if not lines:
-        raise InputError("It is empty.")
-    if any("\0" in line for line in lines[:HEAD_LINES]):
-        raise UnicodeError
-    database.connection.register("lines", {"c0": np.array(lines, object)})
-    database.run("CREATE TABLE cells AS SELECT c0::VARCHAR AS c0 FROM lines")
-    return Source(["text"], [False], ".", is_text=False)
-
-
-def _open_parquet(database: Database, path: Path, decimal: str) -> Source:
-    # Absolute and escaped, the path can be neither a URL nor a pattern.
-    scan = f"read_parquet({literal(glob.escape(str(path.absolute())))}, hive_partitioning = false)"
-    names, types, *_ = zip(*database.run(f"DESCRIBE FROM {scan}").fetchall(), strict=True)
-    database.run(f"CREATE VIEW cells AS FROM {scan} t({', '.join(f'c{j}' for j in range(len(names)))})")
-    return Source(list(names), [bool(_NUMBER_TYPE.fullmatch(t)) for t in types], decimal, is_text=False)
-
-
-def _open_text(database: Database, head: list[str], rest: io.TextIOBase, layout: Layout) -> None:
-    """Copy the rows to plain UTF-8 with one kind of line end, which DuckDB reads strictly and in parallel."""
-    copy = database.folder / "rows.csv"
-    empty_row = re.compile(f"\n[ \t{re.escape(layout.separator)}]+(?=\n|\\Z)")
-    with copy.open("w", encoding="utf-8", newline="") as out:
-        # Empty lines stand in for those above the data, so that DuckDB's line numbers are the file's.
-        block = "\n" * layout.lines_above + "".join(head[layout.lines_above :])
-        while block:
-            block = empty_row.sub("\n", "\n" + block)
-            out.write((_single_spaced(block) if layout.separator == " " else block)[1:])
-            block = rest.read(BLOCK_CHARACTERS) + rest.readline()
-    columns = [f"c{j}" for j in range(len(layout.names))]
-    database.run(f"""
-        CREATE VIEW cells AS FROM read_csv(
-            {literal(glob.escape(str(copy)))}, columns = {{{", ".join(f"{c}: 'VARCHAR'" for c in columns)}}},
-            auto_detect = false, header = false, hive_partitioning = false, strict_mode = true,
-            delim = {literal(layout.separator)}, quote = '"', escape = '"',
-            allow_quoted_nulls = {len(columns) > 1}  -- In a single column, "" is a missing value.
-        ) WHERE coalesce({", ".join(columns)}) IS NOT NULL""")
-
-
-def _single_spaced(block: str) -> str:
-    """Leave one space between cells and none around a row. Quoted text is kept as it is."""
-    parts = block.split('"')
-    outside = '"'.join(parts[::2]).replace("\t", " ")
-    while "  " in outside:
-        outside = outside.replace("  ", " ")
-    parts[::2] = outside.replace("\n ", "\n").replace(" \n", "\n").split('"')
-    return '"'.join(parts)
-
-
-def explain(error: Exception, encoding: str | None) -> str:
-    """One of READ_ERRORS in a user's words."""
-    if isinstance(error, UnicodeError):
-        return (
-            f"It is not {encoding or 'UTF-8'} text. If it is text, give --encoding (cp1252, utf-16, ...). "
-            "If it is compressed, other than by gzip, unpack it."
-        )
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}."
-    if not (place := re.search(r"CSV Error on Line: (\d+)\nOriginal Line: \n*(.{0,80})", str(error))):
-        return str(error).partition("\n")[0]
-    if counts := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", str(error)):
-        expected, found = map(int, counts.groups())
-        fault = f"has {'more' if found > expected else 'fewer'} cells than the table's {expected}"
-    else:
-        fault = "has a misplaced quote or is too long"
-    return f"Line {place[1]} {fault}: {place[2]!r}. Mend or remove it, or check --separator and --skip."
+@contextmanager
+def _explained(file: LocalFile, encoding: str | None) -> Iterator[None]:
+    """Turn whatever goes wrong into an error that names the file."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"Cannot read {file.path}. It is not {encoding or 'UTF-8'} text. If it is text, give --encoding "
+            "(cp1252, utf-16, ...). If it is compressed, other than by gzip, unpack it."
+        ) from error
+    except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException, InputError) as error:
+        cause = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error).partition("\n")[0]
+        kind = NoRowsError if isinstance(error, NoRowsError) else InputError
+        raise kind(f"Cannot read {file.path}. {cause}") from error

@@ -1,17 +1,31 @@
-"""How numbers and missing values are spelled. The patterns suit both Python and DuckDB."""
+"""How missing values, numbers, limits and levels are spelled. The patterns suit both Python and Arrow."""
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 
-from emkit.data.files.database import literal
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from emkit.arrays import Array
+from emkit.data.files import arrow
+from emkit.data.files.arrow import Column
 from emkit.errors import InputError
 
 _MISSING = "NA na N/A n/a #N/A <NA> NaN nan NAN NULL Null null None none missing Missing \\N . - ?"
 MISSING = ("", *_MISSING.split())
-LOSSY = r"\s*([0+]\d[\d ]*|\d{16,})\s*"  # As a number, it would lose the zeros of 007, or a 17th digit.
+_MISSING_AMONG_WORDS = set(MISSING) - {"None", "none"}  # Those are answers, as to "Which medication?".
+_MISSING_CELLS = arrow.from_texts(MISSING)
+_PADDING = " \t\n\u00a0"
 NUMBER = re.compile("[-+\u2212]?" r"(\d+([.,]\d{3})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little over one, or over a thousand.
+_COMMA_NUMBER = r"\s*[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*"
+LOSSY = r"\s*([0+]\d[\d ]*|\d{16,})\s*"  # As a number, it would lose the zeros of 007, or a 17th digit.
+LIMIT_SIGN = r"[<>≤≥]=?\s*"
+BOOLEAN = re.compile(r"true|false|yes|no|t|f|y|n", re.IGNORECASE)
 
 
 def is_number(cell: str) -> bool:
@@ -41,30 +55,80 @@ def decimal_mark(rows: Sequence[Sequence[str]], separator: str) -> str:
     return max(".,", key=votes.count)
 
 
-def number_sql(cell: str, decimal: str, stated: bool) -> str:
-    """SQL that turns text into a double: NaN where it is missing, infinity where it is unreadable.
+def trimmed(cells: Column) -> Column:
+    return pc.utf8_trim(cells, _PADDING)
 
-    The other mark may group thousands, but a lone one (1,234) is trusted only if `decimal` was `stated`.
-    """
-    other = "," if decimal == "." else "."
-    group = rf"[{other} \x{{A0}}\x{{202F}}']"
-    grouped = rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d+)?"
-    tidy = f"replace(trim({cell}, ' \t\u00a0'), '\u2212', '-')"
-    missing = ", ".join(map(literal, MISSING))
-    doubt = "false" if stated else f"regexp_full_match({tidy}, {literal(TWO_READINGS.pattern)})"
 
-    def plain(text: str) -> str:
-        guard = f"contains({text}, '_')"  # DuckDB would read 2024_01 as 202401.
-        if decimal == ",":
-            guard = f"{guard} OR contains({text}, '.')"
-            text = f"replace({text}, ',', '.')"
-        return f"CASE WHEN NOT ({guard}) THEN TRY_CAST({text} AS DOUBLE) END"
+def is_present(cells: Column) -> Column:
+    return pc.and_not(cells.is_valid(), pc.is_in(cells, _MISSING_CELLS))
 
-    # coalesce stops at its first value, so ordinary numbers pay for the first line alone.
-    return f"""coalesce(
-        {plain(cell)},
-        CASE WHEN {cell} IS NULL OR {tidy} IN ({missing}) THEN 'NaN'::DOUBLE END,
-        CASE WHEN regexp_full_match({tidy}, {literal(grouped)}) AND NOT {doubt}
-             THEN TRY_CAST(replace(regexp_replace({tidy}, {literal(group)}, '', 'g'), ',', '.') AS DOUBLE)
-             WHEN contains({cell}, '\u2212') OR contains({cell}, '\u00a0') THEN {plain(tidy)} END,
-        'Infinity'::DOUBLE)"""
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """How the numbers of one file are written."""
+
+    decimal: str = "."
+    stated: bool = False
+    """Whether the user gave the mark. Only then is a lone other mark, as in 1,234, trusted to group thousands."""
+
+    def numbers(self, cells: Column) -> Array:
+        """With NaN where a cell is missing, and infinity where it is no finite number."""
+        present = is_present(cells)
+        values = np.full(len(cells), np.nan)
+        cells = cells.filter(present)
+        try:
+            self._plain(cells[:20])  # Arrow is slow to refuse a whole column of words.
+            values[arrow.to_mask(present)] = self._plain(cells)
+        except pa.ArrowInvalid:
+            values[arrow.to_mask(present)] = self._untidy(cells)
+        return values
+
+    def _plain(self, cells: Column) -> Array:
+        if self.decimal == ",":  # A point is then no part of a plain number, and must be refused.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        return arrow.to_floats(cells)
+
+    def _untidy(self, cells: Column) -> Array:
+        """Cells that may be padded, have a typographic minus, group their thousands, or be words."""
+        cells = pc.replace_substring(trimmed(cells), "\u2212", "-")
+        mark = re.escape(self.decimal)
+        group = "[{} \u00a0\u202f']".format("," if self.decimal == "." else ".")
+        plain = arrow.matches(cells, rf"[-+]?((\d+{mark}?\d*|{mark}\d+)([eE][-+]?\d+)?|(?i:nan))")
+        grouped = arrow.matches(cells, rf"[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+({mark}\d+)?")
+        if not self.stated and grouped.any():
+            grouped &= ~arrow.matches(cells, TWO_READINGS.pattern)
+        values = np.where(arrow.to_mask(is_present(cells)), np.inf, np.nan)
+        values[plain] = self._plain(cells.filter(arrow.from_numpy(plain)))
+        values[grouped] = self._plain(pc.replace_substring_regex(cells.filter(arrow.from_numpy(grouped)), group, ""))
+        return values
+
+    def limits(self, cells: Column) -> tuple[Array, Array]:
+        """The ends of the intervals that cells such as <0.6 stand for. The lower is NaN for any other cell."""
+        cells = trimmed(cells)
+        limit = self.numbers(pc.replace_substring_regex(cells, f"^{LIMIT_SIGN}", ""))
+        is_limit = arrow.matches(cells, f"{LIMIT_SIGN}.*") & np.isfinite(limit)
+        below = arrow.matches(cells, "[<≤].*")
+        return np.where(is_limit, np.where(below, -np.inf, limit), np.nan), np.where(below, limit, np.inf)
+
+    def with_points(self, cells: Column) -> Column:
+        """The same text, but for a decimal point in its numbers."""
+        if self.decimal == "." or not arrow.holds_text(cells):
+            return cells
+        pointed = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+        return pc.if_else(arrow.from_numpy(arrow.matches(cells, _COMMA_NUMBER)), pointed, cells)
+
+
+def read_levels(cells: Column, ignore_case: bool = False) -> tuple[Array, list[str]]:
+    """Each cell's position among the levels, or NaN where it is missing, and the levels in sorted order."""
+    codes, texts = arrow.factorize(trimmed(cells))
+    texts = ["" if text in _MISSING_AMONG_WORDS else unicodedata.normalize("NFC", text) for text in texts]
+    if ignore_case:
+        texts = [text.lower() for text in texts]
+    levels = sorted(set(texts) - {""})
+    position = {level: i for i, level in enumerate(levels)}
+    return np.array([*(position.get(text, np.nan) for text in texts), np.nan])[codes], levels
+
+
+def is_yes_or_no_in_mixed_case(levels: Collection[str]) -> bool:
+    """In any other column case counts, as in genotypes."""
+    return all(map(BOOLEAN.fullmatch, levels)) and len({level.lower() for level in levels}) == 2 < len(levels)

@@ -1,163 +1,109 @@
-"""A table read from a file.
-
-The file is converted once, to the DuckDB table `numbers`, with NaN for a missing cell and infinity for one
-that is no finite number. Text is never held in memory: the view `cells` goes back to the disk for it.
-"""
+"""The one reader of a file's rows. In memory they are one piece, and in a stream they are many."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from itertools import chain
 
-import duckdb
 import numpy as np
+import pyarrow as pa
 
 from emkit.arrays import Array
-from emkit.data.files import output, roles, sources, texts
-from emkit.data.files.database import Database, literal
-from emkit.data.files.layout import Stated, made_unique
-from emkit.data.files.local import LocalFile
-from emkit.data.files.spelling import MISSING, number_sql
+from emkit.data.containers import read_column
+from emkit.data.files import arrow, roles, spelling
+from emkit.data.files.arrow import Column
+from emkit.data.files.layout import made_unique
+from emkit.data.files.parquet import ParquetFile, Piece
 from emkit.data.table import Table
 from emkit.errors import InputError
 
-_STREAMING_MEGABYTES = 500
-
-
-def read_table(
-    path: str | os.PathLike[str] | LocalFile,
-    *,
-    separator: str | None = None,
-    decimal: str | None = None,
-    skip: int | None = None,
-    header: bool | None = None,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    prose: bool = False,
-    n_rows: int | None = None,
-) -> "TableFile":
-    """Read delimited text, gzipped or not, Parquet or xlsx, or "-" for standard input.
-
-    The layout is worked out where it is not given.
-    With `prose`, cells are expected to hold sentences, and so a space is never guessed to be the separator.
-    With `n_rows`, only the head of the file is read, though all of it can be written out again.
-    """
-    stated = Stated(separator, decimal, skip, header, encoding, sheet, prose)
-    return _read(path, stated, sources.open_cells, n_rows)
-
-
-def read_lines(path: str | os.PathLike[str] | LocalFile, encoding: str | None = None) -> "TableFile":
-    """Read text as a table of one column, with a row for each line."""
-    return _read(path, Stated(encoding=encoding), sources.open_lines, None)
-
-
-def _read(
-    path: str | os.PathLike[str] | LocalFile,
-    stated: Stated,
-    opener: Callable[[Database, LocalFile, Stated], sources.Source],
-    n_rows: int | None,
-) -> "TableFile":
-    file = path if isinstance(path, LocalFile) else LocalFile(path)
-    try:
-        database = Database()
-        return TableFile(file, database, opener(database, file, stated), stated.decimal is not None, n_rows)
-    except sources.READ_ERRORS as error:
-        kind = NoRowsError if isinstance(error, NoRowsError) else InputError
-        raise kind(f"Cannot read {file.path}. {sources.explain(error, stated.encoding)}") from error
-
-
-class NoRowsError(InputError):
-    pass
+HEAD_ROWS = 50_000
+_SAMPLE_CELLS = 200
 
 
 class TableFile:
-    """The columns `names` and the `n_rows` rows of a file. Made by `read_table`."""
+    """The columns `names` of a file. Made by `read_table`.
+
+    The roles of the columns are judged by its head of `n_rows` rows, which `table` returns. That is all the rows,
+    unless the file is streamed. Then `chunk` returns any of its `pieces`.
+    """
 
     def __init__(
-        self, file: LocalFile, database: Database, source: sources.Source, decimal_stated: bool, n_rows: int | None
+        self, stored: ParquetFile, number_format: spelling.NumberFormat, streamed: bool, header: list[str] | None = None
     ) -> None:
-        self._file = file
-        self._database = database
-        self._source = source
-        self.path = file.path
-        self.decimal = source.decimal
-        self.spelling = (source.decimal, decimal_stated)
-        self._all_cells = "cells"
-        self.names = made_unique(source.names)
+        """A file of text has a `header`, and each of its columns is stored twice: as written, and as numbers."""
+        self.stored = stored
+        self.number_format = number_format
+        self.path = stored.origin.path
+        self.is_text = header is not None
+        self.names = made_unique(header or stored.names)
+        self.partition_keys = stored.partition_keys() if streamed and not self.is_text else {}
+        self.pieces = stored.pieces
         self._index = {name: j for j, name in enumerate(self.names)}
-        if n_rows is not None:
-            self._all_cells = "all_cells"
-            database.run(f"SET memory_limit = '{_STREAMING_MEGABYTES + len(self.names)}MB'")
-            database.run(f"ALTER VIEW cells RENAME TO all_cells; CREATE TABLE cells AS FROM all_cells LIMIT {n_rows}")
-        conversions = [f"{self._number_sql(j)} AS n{j}" for j in self._index.values()]
-        # The optimizer would lift the work on odd spellings out of its branch, and do it for every cell.
-        database.run("PRAGMA disable_optimizer")
-        created = database.run(f"CREATE TABLE numbers AS SELECT {', '.join(conversions)} FROM cells")
-        self.n_rows: int = created.fetchall()[0][0]
-        database.run("PRAGMA enable_optimizer")
-        self._has_last_row = n_rows is None or self.n_rows < n_rows
-        if self.n_rows == 0:
-            raise NoRowsError("It has a header but no rows.")
+        self._head = stored.head(HEAD_ROWS if streamed else stored.n_rows)
+        self.n_rows = self._head.n_rows
+        self._ignores_case: dict[str, bool] = {}
 
-    def _number_sql(self, j: int) -> str:
-        if self._source.stored_as_numbers[j]:
-            return f"coalesce(c{j}::DOUBLE, 'NaN'::DOUBLE)"
-        return number_sql(f"c{j}::VARCHAR", *self.spelling)
-
-    def write_parsed(self, path: Path, as_text: Collection[str]) -> None:
-        """All the rows as Parquet: each column as it was written (c0, c1, ...), and as it is read (n0, n1, ...)."""
-        read = [
-            texts.text_sql(self._database, j)[0] if name in as_text else self._number_sql(j)
-            for name, j in self._index.items()
-        ]
-        try:
-            output.write_parsed(self._database, path, read)
-        except duckdb.Error as error:
-            raise InputError(f"Cannot read {self.path}. {sources.explain(error, None)}") from error
-
-    def place(self, row_index: int) -> str:
-        """Where a 0-based row is, counting from under the header and passing over empty rows."""
-        return f"data row {row_index + 1}"
+    # Names
 
     def has(self, name: str) -> bool:
         return bool(self._like(name))
-
-    def _like(self, name: str) -> list[str]:
-        return [own for own in self.names if own.strip().casefold() == name.strip().casefold()]
 
     def resolve(self, names: Iterable[str]) -> list[str]:
         """The file's own spelling of each name."""
         return [name if name in self._index else self._loose_match(name) for name in names]
 
-    def measurements(self) -> tuple[list[str], dict[str, str]]:
-        """The columns to cluster by default, and the reason for leaving out each of the others."""
-        left_out = {name: reason for name, reason in self._reasons.items() if reason}
-        return [name for name in self.names if name not in left_out], left_out
+    def _like(self, name: str) -> list[str]:
+        return [own for own in chain(self.names, self.partition_keys) if _folded(own) == _folded(name)]
 
-    @cached_property
-    def _reasons(self) -> dict[str, str | None]:
-        return {
-            name: roles.reason_to_leave_out(name, self._column(j), partial(self._sample, j))
-            for name, j in self._index.items()
-        }
+    def _loose_match(self, name: str) -> str:
+        if len(matches := self._like(name)) != 1:
+            fault = "more than one column like" if matches else "no column"
+            raise InputError(f"{self.path} has {fault} {name!r}. Its columns are: {', '.join(self.names)}.")
+        return matches[0]
 
-    def reconsider(self, name: str, values: Array, levels: list[Any] | None) -> None:
-        """Judge a column that is empty in the head by these of its later cells."""
-        values = values if levels is None else np.where(np.isnan(values), np.nan, np.inf)
-        self._reasons[name] = roles.reason_to_leave_out(name, values, lambda: list(map(str, levels or ()))[:200])
+    # Cells
 
-    def categories(self) -> list[str]:
-        """The columns of text that may name categories: not dates, and not numbers with a stray word."""
-        return [name for name, reason in self.measurements()[1].items() if reason in ("text", "true or false")]
+    def columns(self, piece: Piece, names: Sequence[str], parsed: bool = False) -> list[Column]:
+        """As the file has them or, if it is text and they are to be `parsed`, as numbers."""
+        own = [name for name in names if name in self._index]
+        offset = len(self.names) if parsed and self.is_text else 0
+        read = self.stored.read(piece, [offset + self._index[name] for name in own], piece is self._head)
+        found = dict(zip(own, read, strict=True))
+        for key in self.partition_keys.keys() & names:
+            found[key] = pa.chunked_array([pa.repeat(pa.scalar(self.partition_keys[key], pa.string()), piece.n_rows)])
+        return [found[name] for name in names]
+
+    def _text(self, piece: Piece, name: str) -> Column:
+        return arrow.to_text(self.columns(piece, [name])[0])
+
+    def _numbers(self, piece: Piece, names: Sequence[str]) -> Iterator[Array]:
+        """Of each column, with NaN for a missing cell, and infinity for one that is no finite number."""
+        for column in self.columns(piece, names, parsed=True):
+            is_stored = arrow.holds_numbers(column)
+            yield arrow.to_floats(column) if is_stored else self.number_format.numbers(arrow.to_text(column))
+
+    def _levels(self, piece: Piece, name: str) -> tuple[Array, list[str]]:
+        if name not in self._ignores_case:
+            levels = spelling.read_levels(self._text(self._head, name))[1]
+            self._ignores_case[name] = spelling.is_yes_or_no_in_mixed_case(levels)
+        return spelling.read_levels(self._text(piece, name), self._ignores_case[name])
+
+    def place(self, row_index: int) -> str:
+        """Where a 0-based row is, counting from under the header and passing over empty rows."""
+        return f"data row {row_index + 1}"
+
+    def _place_in_stream(self, first: int, row: int) -> str:
+        return f"{self.place(first + row) if self.is_text else f'row {first + row}'} of {self.path.name}"
+
+    # Tables
+
+    def texts(self, name: str) -> list[str]:
+        return [text or "" for text in self._text(self._head, name).to_pylist()]
 
     def identifiers(self, name: str) -> Array:
         """A number for each different text in a column, so that 1.10 is not 1.1, or NaN where it is empty."""
-        return texts.categories(self._database, self._index[self.resolve([name])[0]])[0]
-
-    def texts(self, name: str) -> list[str]:
-        rows = self._database.run(f"SELECT coalesce(c{self._index[name]}::VARCHAR, '') FROM cells")
-        return [text for (text,) in rows.fetchall()]
+        return self._levels(self._head, self.resolve([name])[0])[0]
 
     def numbers(self, names: Sequence[str]) -> Array:
         """The named columns as float64, rows by columns, with NaN where a cell is missing."""
@@ -175,72 +121,174 @@ class TableFile:
 
         Those in `as_text` may hold any text. Those in `known_text` are text even if every cell reads as a number.
         """
-        values = np.empty((self.n_rows, len(names)))
-        upper = {}
+        known_text = {*known_text, *(name for name in names if name in as_text and self.has_words(name))}
+        table = self._table(self._head, names, known_text, self.place, limits)
+        self.refuse_totals([name for name in names if name not in known_text])
+        return table
+
+    def chunk(self, piece: Piece, names: Sequence[str], known_text: Collection[str], limits: bool = True) -> Table:
+        """The same for a piece of a stream. Parquet keeps its types there, as it would in a data frame."""
+        place = partial(self._place_in_stream, piece.first)
+        if self.is_text:
+            return self._table(piece, names, known_text, place, limits)
+        values = np.empty((piece.n_rows, len(names)), order="F")
+        columns = self.columns(piece, self.resolve(names))
+        levels = {j: _fill(values[:, j], columns[j], name) for j, name in enumerate(names)}
+        return Table(values, list(names), place, levels={j: own for j, own in levels.items() if own is not None})
+
+    def cells(self, piece: Piece, name: str, is_text: bool) -> Array:
+        """One column of a piece, such as its weights or its groups."""
+        if self.is_text:
+            return self.chunk(piece, [name], [name] if is_text else [], limits=False).cells(0)
+        return self.columns(piece, self.resolve([name]))[0].to_numpy()
+
+    def _table(
+        self, piece: Piece, names: Sequence[str], known_text: Collection[str], place: Callable[[int], str], limits: bool
+    ) -> Table:
+        own = self.resolve(names)
+        values = np.empty((piece.n_rows, len(names)), order="F")
         levels = {}
-        for i, (name, own) in enumerate(zip(names, self.resolve(names), strict=True)):
-            j = self._index[own]
-            values[:, i] = column = self._column(j)
-            unreadable = np.isinf(column)
-            if name in known_text or (name in as_text and unreadable.any()):
-                values[:, i], levels[i] = texts.categories(self._database, j)
-            elif unreadable.any():
-                low, high = texts.limits(self._database, j, *self.spelling)
-                if (wrong := unreadable & (np.isnan(low) | (not limits))).any():
-                    raise self._unreadable(own, int(wrong.argmax()))
-                values[:, i] = np.where(unreadable, low, column)
-                upper[i] = np.where(unreadable, high, column)
-        numbers = [i for i in range(len(names)) if i not in levels and i not in upper]
-        if self._source.is_text and self._has_last_row and self._ends_with_totals([values[:, i] for i in numbers]):
-            place = self.place(self.n_rows - 1)
-            raise InputError(f"The last row of {self.path} ({place}) holds totals, not data. Remove it.")
-        ends = np.column_stack([upper.get(i, values[:, i]) for i in range(len(names))]) if upper else None
-        return Table(values, list(names), self.place, ends, levels)
+        upper = {}
+        for j, (name, column) in enumerate(zip(own, self._numbers(piece, own), strict=True)):
+            if names[j] in known_text:
+                column, levels[j] = self._levels(piece, name)
+            elif (at := np.flatnonzero(np.isinf(column))).size:
+                upper[j] = column.copy()
+                cells = self._text(piece, name).take(arrow.from_numpy(at))
+                column[at], upper[j][at] = self.number_format.limits(cells)
+                if (wrong := np.isnan(column[at]) | (not limits)).any():
+                    raise self._unreadable(piece, name, int(at[wrong.argmax()]))
+            values[:, j] = column
+        ends = np.column_stack([upper.get(j, values[:, j]) for j in range(len(names))]) if upper else None
+        return Table(values, list(names), place, ends, levels)
+
+    def _unreadable(self, piece: Piece, name: str, row: int) -> InputError:
+        text = self._text(piece, name)[row].as_py().strip()
+        if spelling.is_number(text) and ("," in text or "." in text):
+            advice = "Give the decimal mark (--decimal . or --decimal ,) and keep to it."
+        elif self.is_text and piece.first + row < 3:
+            advice = "Mend it. Delete a row of units; pass over titles above the header with --skip."
+        else:
+            advice = "Mend or empty the cell, or choose other --columns."
+        if piece is self._head:
+            cell = f"{self.path}, column {name!r}, {self.place(row)}"
+        else:
+            cell = f"{self._place_in_stream(piece.first, row)}, column {name!r}"
+        return InputError(f"{cell}: cannot read {text[:60]!r} as a finite number. {advice}")
 
     def write_with(self, path: str | os.PathLike[str] | None, extra: Mapping[str, Array]) -> None:
         """Write every row with the `extra` columns added: as Parquet if the name says so, else as CSV."""
+        from emkit.data.files.output import write_rows
+
         if any(np.shape(values) != (self.n_rows,) for values in extra.values()):
             raise ValueError(f"Each extra column must have {self.n_rows} values.")
-        rows = output.Rows(self._database, self._source, self._all_cells, self._file.stored_at)
-        rows.write(None if path is None else Path(path), made_unique([*self.names, *extra]), list(extra.values()))
+        write_rows([self], [extra], path)
 
-    def _column(self, j: int) -> Array:
-        return np.asarray(self._database.run(f"SELECT n{j} FROM numbers").fetchnumpy()[f"n{j}"])
+    # Roles
 
     @cached_property
-    def _head(self) -> list[tuple[str | None, ...]]:
-        return self._database.run("SELECT trim(COLUMNS(*)::VARCHAR) FROM cells LIMIT 200").fetchall()
+    def reasons(self) -> dict[str, str | None]:
+        """For each column, why it is no measurement, if it is not."""
+        first = self.columns(self.stored.head(_SAMPLE_CELLS), self.names)
+        columns = zip(self.names, self._numbers(self._head, self.names), first, strict=True)
+        return {name: self._reason(self._head, name, values, cells) for name, values, cells in columns}
 
-    def _sample(self, j: int) -> list[str]:
-        """Some of a column's text. Only a column that starts empty costs a search."""
-        if found := [text for row in self._head if (text := row[j]) and text not in MISSING]:
-            return found
-        present = f"trim(c{j}::VARCHAR) NOT IN ({', '.join(map(literal, MISSING))})"
-        rows = self._database.run(f"SELECT trim(c{j}::VARCHAR) FROM cells WHERE {present} LIMIT 200")
-        return [text for (text,) in rows.fetchall()]
+    def _reason(self, piece: Piece, name: str, values: Array, first_cells: Column | None = None) -> str | None:
+        def sample() -> list[str]:
+            found = [] if first_cells is None else _some_present(arrow.to_text(first_cells))
+            return found or _some_present(self._text(piece, name))
 
-    def _row(self, row_index: int) -> list[str]:
-        row = self._database.run(f"SELECT COLUMNS(*)::VARCHAR FROM cells LIMIT 1 OFFSET {row_index}")
-        return [(text or "").strip() for text in row.fetchall()[0]]
+        return roles.reason_to_leave_out(name, values, sample)
 
-    def _loose_match(self, name: str) -> str:
-        if len(matches := self._like(name)) != 1:
-            fault = "more than one column like" if matches else "no column"
-            raise InputError(f"{self.path} has {fault} {name!r}. Its columns are: {', '.join(self.names)}.")
-        return matches[0]
+    def look_past_empty_head(self) -> None:
+        """Judge each column that is empty in the head by the first piece in which it is not."""
+        for piece in self.pieces() if self.n_rows < self.stored.n_rows else ():
+            if not (empty := [name for name, reason in self.reasons.items() if reason == "empty"]):
+                break
+            for name, values in zip(empty, self._numbers(piece, empty), strict=True):
+                self.reasons[name] = self._reason(piece, name, values)
 
-    def _unreadable(self, name: str, row_index: int) -> InputError:
-        place = f"{self.path}, column {name!r}, {self.place(row_index)}"
-        return texts.unreadable(place, self._row(row_index)[self._index[name]], row_index < 3 and self._source.is_text)
+    def measurements(self) -> tuple[list[str], dict[str, str]]:
+        """The columns to cluster by default, and the reason for leaving out each of the others."""
+        left_out = {name: reason for name, reason in self.reasons.items() if reason}
+        return [name for name in self.names if name not in left_out], left_out
 
-    def _ends_with_totals(self, numbers: list[Array]) -> bool:
-        columns = [column for column in numbers if not np.isnan(column[-1])]
-        if columns and all(map(roles.ends_with_sum, columns)):
-            return True
-        last = self._database.run(f"FROM numbers WHERE rowid = {self.n_rows - 1}").fetchall()[0]
-        if self.n_rows < 3 or not np.isinf(last).any():
-            return False
-        labels = {j: text for j, text in enumerate(self._row(self.n_rows - 1)) if roles.TOTAL_LABEL.fullmatch(text)}
-        # A label that other rows share is a category: a total eclipse, an average mark.
-        counts = (f"SELECT count(*) FROM cells WHERE trim(c{j}) = {literal(text)}" for j, text in labels.items())
-        return any(self._database.run(count).fetchall() == [(1,)] for count in counts)
+    def categories(self) -> list[str]:
+        """The columns of text that may name categories: not dates, and not numbers with a stray word."""
+        return [name for name, reason in self.reasons.items() if reason in ("text", "true or false")]
+
+    def text_among(self, names: Sequence[str]) -> set[str]:
+        """Those of these names that stand for `categories`."""
+        text = set(self.categories() if names else ())
+        return {name for name, own in zip(names, self.resolve(names), strict=True) if own in text}
+
+    def has_words(self, name: str) -> bool:
+        """Whether any cell of a column, in the whole file, is neither a number nor missing."""
+        own = self.resolve([name])
+        return any(np.isinf(values).any() for piece in self.pieces() for values in self._numbers(piece, own))
+
+    @cached_property
+    def lossless_numbers(self) -> list[str]:
+        """The columns of a text file that can be written as numbers with nothing lost."""
+        names = self.names if self.is_text else []
+        for piece in self.pieces():
+            columns = zip(names, self._numbers(piece, names), self.columns(piece, names), strict=True)
+            names = [
+                name
+                for name, values, cells in columns
+                if not np.isinf(values).any() and not arrow.matches(cells, spelling.LOSSY).any()
+            ]
+        return names
+
+    def refuse_totals(self, names: Sequence[str]) -> None:
+        """A text file may end in a row of them: known by its label, or by a sum in each of these columns."""
+        if self.is_text and (self._ends_with_sums(self.resolve(names)) or self._ends_with_label):
+            place = self.place(self.stored.n_rows - 1)
+            raise InputError(f"The last row of {self.path} ({place}) holds totals, not data. Remove it.")
+
+    def _ends_with_sums(self, names: list[str]) -> bool:
+        *earlier, last = self.pieces()
+
+        def ends_with_sum(name: str, tail: Array) -> bool:
+            above = (values for piece in earlier for values in self._numbers(piece, [name]))
+            return roles.is_sum(tail[-1], chain([tail[:-1]], above))
+
+        tails = zip(names, self._numbers(last, names), strict=True)
+        numbers = {name: tail for name, tail in tails if not np.isnan(tail[-1]) and not np.isinf(tail).any()}
+        return bool(numbers) and all(map(ends_with_sum, numbers, numbers.values()))
+
+    @cached_property
+    def _ends_with_label(self) -> bool:
+        """A label that other rows share is a category: a total eclipse, an average mark."""
+        pieces = list(self.pieces())
+        for name, cells in zip(self.names, self.columns(pieces[-1], self.names), strict=True):
+            if self.stored.n_rows >= 3 and roles.TOTAL_LABEL.fullmatch(label := (cells[-1].as_py() or "").strip()):
+                columns = (spelling.trimmed(self._text(piece, name)) for piece in pieces)
+                if sum(arrow.matches(own, label).sum() for own in columns) == 1:
+                    return True
+        return False
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _some_present(cells: Column) -> list[str]:
+    cells = spelling.trimmed(cells)
+    return cells.filter(spelling.is_present(cells))[:_SAMPLE_CELLS].to_pylist()
+
+
+def _fill(out: Array, column: Column, name: str) -> list[object] | None:
+    """From a typed column: with its numbers, or else with positions among the levels that are returned."""
+    if pa.types.is_nested(column.type):
+        raise InputError(f"Column {name!r} holds {column.type}, and not one value in each row. Leave it out.")
+    if arrow.holds_numbers(column):
+        arrow.to_floats(column, out)
+        return None
+    if arrow.holds_text(column):
+        codes, texts = arrow.factorize(column)
+        positions, levels = read_column([*texts, None], name)
+        out[:] = positions[codes]
+        return levels or []
+    out[:], levels = read_column(column.to_pandas(), name)
+    return levels

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,18 +16,45 @@ from emkit.data.out_of_core.parts import DaskParts, Parts
 from emkit.data.table import Table, positions
 from emkit.errors import InputError
 
+if TYPE_CHECKING:  # They bring in PyArrow.
+    from emkit.data.files import TableFile
+    from emkit.data.files.parquet import Piece
+
 CHUNK_CELLS = 1 << 20
 _CELLS_IN_FLIGHT = 1 << 24
 
 
 class Scan:
-    """Made by `emkit.scan`."""
+    """Rows that stay on disk. Made by `emkit.scan`, to be passed as X.
+
+    Attributes
+    ----------
+    columns : list of str or None
+        The names of the columns, or None for an array that was given none.
+    n_columns : int
+        Their number.
+    """
 
     columns: list[str] | None
     n_columns: int
 
     def chunks_of(self, columns: list[str] | None, by_name: Mapping[str, str]) -> tuple[Parts, list[int]]:
-        """With these columns, and those for some roles. Each part has its number of rows."""
+        """Cut the rows into chunks, which are read when they are needed.
+
+        Parameters
+        ----------
+        columns : list of str or None
+            The columns of each chunk's table. None is all of them.
+        by_name : mapping of str to str
+            For each role, such as "sample_weight" or "groups", the name of its column.
+
+        Returns
+        -------
+        parts : Parts
+            The chunks, in order.
+        sizes : list of int
+            The number of rows in each.
+        """
         raise NotImplementedError
 
 
@@ -69,32 +96,28 @@ class FileScan(Scan):
     paths: list[Path]
     asked: Sequence[str] | None
     layout: Mapping[str, Any]
-    as_text: Collection[str] = ()
-    head: Any = None
-    """That of the first file, if it has been read."""
-
+    known_text: Collection[str] = ()
     on_cluster: bool = False
     """Whether Dask's workers are to read the rows, and keep them."""
 
     def __repr__(self) -> str:
-        return f"scan({str(self.paths[0])!r}{f' and {len(self.paths) - 1} more' * (len(self.paths) > 1)})"
+        more = f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else ""
+        return f"scan({str(self.paths[0])!r}{more})"
 
     @cached_property
-    def files(self) -> list[Any]:
-        from emkit.data.out_of_core.parsed_text import open_files
+    def files(self) -> list["TableFile"]:
+        from emkit.data.files import read_tables
 
-        head = self.head
-        self.head = None
-        return open_files(self.paths, self.layout, self.as_text, head)
+        return list(read_tables(self.paths, **self.layout))
 
     @cached_property
     def columns(self) -> list[str]:  # type: ignore[override]
         first = self.files[0]
-        usual = [name for name in first.names if name not in first.on_request]
-        names = usual if self.asked is None else list(self.asked)
+        index = first.stored.index_names()
+        names = [name for name in first.names if name not in index] if self.asked is None else list(self.asked)
         for file in self.files:
-            own = {name.casefold() for name in file.names}
-            positions(file.names, [name for name in names if name.casefold() not in own], f"A scan of {file.path}")
+            absent = [name for name in set(names).difference(file.names) if not file.has(name)]
+            positions(file.names, sorted(absent, key=names.index), f"A scan of {file.path}")
         return names
 
     @property
@@ -103,18 +126,31 @@ class FileScan(Scan):
 
     def chunks_of(self, columns: list[str] | None, by_name: Mapping[str, str]) -> tuple[Parts, list[int]]:
         columns = self.columns if columns is None else columns
+        width = max(len(columns), 1)
+        known_text = {*self.known_text, *self._categories(self.files[0])}  # Text in the first file is text in all.
+        makers = []
+        sizes = []
         for file in self.files:
-            file.refuse_totals(columns)
-        pieces = self.pieces(len(columns))
-        most_threads = max(2, _CELLS_IN_FLIGHT // max(max(size for *_, size in pieces) * len(columns), 1))
-        parts = Parts(
-            [partial(file.chunk, groups, first, columns, by_name) for file, groups, first, _ in pieces], most_threads
-        )
-        return DaskParts.of(parts) if self.on_cluster else parts, [size for *_, size in pieces]
+            text = known_text | self._categories(file)
+            file.refuse_totals([name for name in columns if name not in text])
+            for piece in file.pieces(CHUNK_CELLS // width):
+                makers.append(partial(_file_chunk, file, piece, columns, text, by_name))
+                sizes.append(piece.n_rows)
+        parts = Parts(makers, most_threads=max(2, _CELLS_IN_FLIGHT // (max(sizes) * width)))
+        return DaskParts.of(parts) if self.on_cluster else parts, sizes
 
-    def pieces(self, n_columns: int) -> list[tuple[Any, list[int], int, int]]:
-        """Each is a file, some of its row groups, its first row in the file, and its number of rows."""
-        return [(file, *piece) for file in self.files for piece in file.pieces(CHUNK_CELLS // max(n_columns, 1))]
+    def _categories(self, file: "TableFile") -> set[str]:
+        if not file.is_text:
+            return set()
+        file.look_past_empty_head()
+        return file.text_among(self.columns)
+
+
+def _file_chunk(
+    file: "TableFile", piece: "Piece", columns: list[str], text: Collection[str], by_name: Mapping[str, str]
+) -> Chunk:
+    given = {role: file.cells(piece, name, role == "groups" or name in text) for role, name in by_name.items()}
+    return Chunk(file.chunk(piece, columns, text), given)
 
 
 def matching_files(source: Any) -> list[Path]:
@@ -163,9 +199,29 @@ def scan(
 ) -> Scan:
     """Rows that stay on disk, to be passed as X. A fit reads them again at every pass, and gives the exact result.
 
-    `source` is a Parquet, CSV or .npy file, a pattern such as "rows/*.parquet", a list of those, a folder of Parquet
-    files, or a memory-mapped array. `columns` picks the columns of a table, or names those of an array. Weights and
-    groups can be given as the names of columns. The other arguments are for CSV, as on the command line.
+    Parameters
+    ----------
+    source : path, list of paths, or numpy.ndarray
+        A Parquet, CSV or .npy file, a pattern such as ``"rows/*.parquet"``, a folder of Parquet files, a list of
+        those, or a memory-mapped array.
+    columns : sequence of str, optional
+        Picks the columns of a table, or names those of an array. By default a table has all its columns but a pandas
+        index and the keys of partition folders.
+    separator : str, optional
+        For CSV: one character, "tab" or "space". This and the next three are worked out from the file by default.
+    decimal : {".", ","}, optional
+        For CSV: the decimal mark.
+    skip : int, optional
+        For CSV: the number of lines above the table.
+    header : bool, optional
+        For CSV: whether the first row has the names of the columns.
+    encoding : str, optional
+        For CSV: the encoding, if it is neither UTF-8 nor announced by a byte-order mark.
+
+    Returns
+    -------
+    Scan
+        To be passed as X. With it, `sample_weight`, `groups`, `labels` and `y` may each be the name of a column.
     """
     if isinstance(source, Scan):
         return source
@@ -177,8 +233,5 @@ def scan(
         if len(paths) > 1:
             raise InputError(f"A .npy file is scanned on its own, but {len(paths)} files were given.")
         return _ArrayScan(np.load(paths[0], mmap_mode="r"), columns)
-    return FileScan(
-        paths,
-        columns,
-        {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding},
-    )
+    layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
+    return FileScan(paths, columns, layout)

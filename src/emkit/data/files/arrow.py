@@ -1,0 +1,104 @@
+"""Between Arrow's columns and NumPy's arrays or text.
+
+The conversions go through buffers because PyArrow's own import pandas, which adds a fifth to a small `emkit fit`.
+"""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from emkit.arrays import Array
+
+Column: TypeAlias = pa.Array | pa.ChunkedArray
+
+
+def holds_numbers(column: Column) -> bool:
+    return pa.types.is_floating(column.type) or pa.types.is_integer(column.type) or pa.types.is_decimal(column.type)
+
+
+def holds_text(column: Column) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def _joined(column: Column, dtype: type, out: Array | None = None) -> Array:
+    column = column.cast(pa.from_numpy_dtype(dtype), safe=False)
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    views = [np.frombuffer(own.buffers()[1], dtype, own.offset + len(own))[own.offset :] for own in chunks if len(own)]
+    return np.concatenate([np.empty(0, dtype), *views], out=out)
+
+
+def to_mask(column: Column) -> Array:
+    """Where a column of booleans is true, and not null."""
+    return _joined(pc.and_kleene(column, column.is_valid()), np.uint8).view(bool)
+
+
+def to_floats(column: Column, out: Array | None = None) -> Array:
+    """With NaN for null."""
+    values = _joined(column, np.float64, out)
+    if column.null_count:
+        values[to_mask(column.is_null())] = np.nan
+    return values
+
+
+def from_numpy(values: Array) -> Column:
+    """With null for NaN."""
+    if values.dtype.kind in "OU":
+        return from_texts(list(map(str, values.tolist())))
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    gaps = np.isnan(values)
+    validity = pa.py_buffer(np.packbits(~gaps, bitorder="little")) if gaps.any() else None
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, pa.py_buffer(data)])
+
+
+def from_texts(texts: Sequence[str]) -> Column:
+    encoded = [text.encode() for text in texts]
+    buffers = [None, pa.py_buffer(np.cumsum([0, *map(len, encoded)])), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers).cast(pa.string())
+
+
+def scalar(text: str) -> pa.Scalar:
+    return from_texts([text])[0]
+
+
+def matches(cells: Column, pattern: str) -> Array:
+    """Which cells the pattern matches in full."""
+    return to_mask(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
+
+
+def factorize(cells: pa.ChunkedArray) -> tuple[Array, list[str]]:
+    """Each cell's position among the different texts, or -1 for null, and those texts."""
+    coded = cells.dictionary_encode().combine_chunks()
+    return np.nan_to_num(to_floats(coded.indices), nan=-1).astype(int), coded.dictionary.to_pylist()
+
+
+def to_text(column: Column) -> Column:
+    """A column of any type, as it is written in a text file."""
+    if pa.types.is_dictionary(column.type):
+        return to_text(column.cast(column.type.value_type))
+    if pa.types.is_floating(column.type):
+        return _floats_to_text(column)
+    if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
+        return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+(\D|$)|(\.\d*[1-9])0+(\D|$)", r"\1\2\3")
+    try:
+        return column.cast(pa.string())
+    except pa.ArrowException:  # Lists, records and bytes.
+        return pa.chunked_array([[None if cell is None else str(cell) for cell in column.to_pylist()]], pa.string())
+
+
+def _floats_to_text(column: Column) -> Column:
+    """As Python prints them. Arrow has the same digits and is faster, but writes 1 for 1.0, and 1e-7 for 1e-07."""
+    text = column.cast(pa.string())
+    sizes = np.abs(to_floats(column))
+    text = pc.if_else(from_numpy(sizes == np.floor(sizes)), joined([text, scalar(".0")]), text)
+    unlike = ((sizes >= 9e-10) & (sizes < 1.1e-4)) | (sizes > 9e9)
+    mask = from_numpy(unlike)
+    shortest = column.filter(mask).cast(pa.string()).to_pylist()
+    return pc.replace_with_mask(text, mask, from_texts([repr(float(own)) for own in shortest]))
+
+
+def joined(columns: Sequence[Column | pa.Scalar], separator: str = "") -> Column:
+    """The texts of each row, one after another."""
+    return pc.binary_join_element_wise(*columns, scalar(separator))
