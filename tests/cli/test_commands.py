@@ -130,7 +130,7 @@ def test_bad_input_has_status_2_and_a_message(line, message):
 def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-X", "importtime", *EMKIT[1:], "--help"], capture_output=True, text=True)
     assert "predict" in done.stdout
-    assert not {"numba", "sklearn", "pandas", "duckdb"} & {line.split()[-1] for line in done.stderr.splitlines()}
+    assert not {"numba", "sklearn", "pandas", "pyarrow"} & {line.split()[-1] for line in done.stderr.splitlines()}
 
 
 def read_until(terminal, words):

@@ -6,7 +6,7 @@ from typing import Any
 
 from emkit.arrays import Array
 from emkit.cli import outputs, streaming, text
-from emkit.cli.reading import read, read_groups, text_among
+from emkit.cli.reading import read, read_groups
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
 from emkit.data.table import Table
@@ -66,7 +66,7 @@ def matching_columns(model: Any, source: TableFile, group: str | None, terminal:
                 names = model._fitted.names
             formulas = design.formulas  # They may compare text, or compute with true and false.
             read_by_them = formulas.inputs + formulas.response_columns * formulas.computed_response
-            as_text |= text_among(source, [name for name in read_by_them if name in names])
+            as_text |= source.text_among([name for name in read_by_them if name in names])
         return read(source, names, as_text, known_text)
     used = [name for name in source.measurements()[0] if name not in source.resolve([group] if group else [])]
     if len(used) != model.n_features_in_ and not getattr(model, "_numbers_columns", False):

@@ -74,7 +74,7 @@ def choose(
         raise InputError(
             f"{source.path} has no column of measurements. Name the ones to use with --columns, or try --family auto."
         )
-    as_text = (picked.as_text - set(parsed.inputs)) | text_among(source, parsed.inputs) | parsed.coded
+    as_text = (picked.as_text - set(parsed.inputs)) | source.text_among(parsed.inputs) | parsed.coded
     table = read(source, used, as_text)
     _point_out_odd_levels(table, used, terminal)
     frequencies = source.numbers([weights])[:, 0] if weights else None
@@ -91,7 +91,7 @@ class _Picked(NamedTuple):
 def _by_formula(source: TableFile, parsed: Formulas, family: Any) -> _Picked:
     names = parsed.response_columns
     may_be_text = family == "auto" or parsed.computed_response
-    as_text = set(names) if _takes_categories(family) else text_among(source, names) if may_be_text else set()
+    as_text = set(names) if _takes_categories(family) else source.text_among(names) if may_be_text else set()
     return _Picked(names, as_text, dict.fromkeys(source.names, "not in --formula"))
 
 
@@ -140,10 +140,6 @@ def _point_out_odd_levels(table: Table, names: list[str], terminal: Terminal) ->
 def _usable(source: TableFile, roles: Collection[str]) -> list[str]:
     known = {*source.measurements()[0], *source.categories()}
     return [name for name in source.names if name in known and name not in roles]
-
-
-def text_among(source: TableFile, names: list[str]) -> set[str]:
-    return source.text_among(names)
 
 
 def _look_alike(levels: Sequence[str]) -> list[str] | None:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.missing import SPELLINGS
 from emkit.errors import InputError
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
 _LIMIT = re.compile(rf"(<=?|≤|>=?|≥)\s*({_NUMBER})", re.ASCII)
 _RANGE = re.compile(rf"[\[(]\s*({_NUMBER}|-inf)\s*,\s*({_NUMBER}|\+?inf)\s*[\])]", re.ASCII)
-_MISSING = {"", "na", "n/a", "nan", "null", "none", "<na>"}
 _LONGEST = 200
 
 
@@ -35,7 +35,7 @@ def bounds_of(cell: Any) -> tuple[float, float]:
         value = np.nan if cell is None or str(cell) == "<NA>" else float(cell)
         return value, value
     text = cell.strip().replace("\N{MINUS SIGN}", "-")
-    if text.lower() in _MISSING:
+    if text in SPELLINGS:
         return np.nan, np.nan
     if len(text) > _LONGEST or "_" in text:
         raise ValueError(cell)
@@ -51,6 +51,18 @@ class Intervals:
 
     NaN or infinity is an open end, equal ends are an exact value, and two open ends are a missing one.
     For binned data, pass the counts as `sample_weight`.
+
+    Parameters
+    ----------
+    lower, upper : array_like
+        The ends: a column, or rows x columns. One of them may be a single number.
+
+    Attributes
+    ----------
+    lower, upper : numpy.ndarray
+        The ends, with infinity for an open one.
+    shape : tuple of int
+        Of both.
 
     Examples
     --------
@@ -78,7 +90,18 @@ class Intervals:
 
     @classmethod
     def parse(cls, cells: Any) -> "Intervals":
-        """From a column of numbers and texts such as "1.4", "<0.6", ">500" or "(1, 2]". An empty cell is missing."""
+        """Read limits and ranges that are written as text.
+
+        Parameters
+        ----------
+        cells : array_like
+            A column of numbers and texts such as "1.4", "<0.6", ">500" or "(1, 2]". An empty cell is missing.
+
+        Returns
+        -------
+        Intervals
+            One for each cell.
+        """
         try:
             column = np.asarray(cells, dtype=object)
         except ValueError:
@@ -98,7 +121,20 @@ class Intervals:
 
     @classmethod
     def right_censored(cls, times: Any, events: Any) -> "Intervals":
-        """Times that are exact where `events` is 1 or True, and lower limits where it is 0 or False."""
+        """Survival times, some of which ended before the event.
+
+        Parameters
+        ----------
+        times : array_like of shape (n,)
+            Until the event, or until the end of observation.
+        events : array_like of shape (n,)
+            1 or True where the time is exact, and 0 or False where it is a lower limit.
+
+        Returns
+        -------
+        Intervals
+            One for each time.
+        """
         try:
             happened = np.array(events, float)
         except (TypeError, ValueError) as problem:
@@ -134,7 +170,6 @@ class Intervals:
         return np.asarray(np.frompyfunc(Cell, 2, 1)(self.lower, self.upper))
 
     def __repr__(self) -> str:
-        lower, upper = (
-            str(ends[:6].tolist())[:-1] + ", ..." * (len(self) > 6) + "]" for ends in (self.lower, self.upper)
-        )
+        more = ", ..." if len(self) > 6 else ""
+        lower, upper = (str(ends[:6].tolist())[:-1] + more + "]" for ends in (self.lower, self.upper))
         return f"Intervals(lower={lower}, upper={upper})"

@@ -10,6 +10,7 @@ import numpy as np
 from emkit.arrays import Array
 
 Derived = TypeVar("Derived")
+_PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates")
 
 
 def _part(array: Array | None, which: Any) -> Any:
@@ -56,18 +57,8 @@ class Rows:
         return {name: value for name, value in vars(self).items() if name != "kept"} | {"_derived": {}}
 
     def __getitem__(self, which: slice | Array) -> "Rows":
-        weights, labels, upper, trials = (_part(a, which) for a in (self.weights, self.labels, self.upper, self.trials))
-        return Rows(
-            _part(self.values, which),
-            weights,
-            labels,
-            self.frequencies,
-            self.gaps,
-            upper,
-            trials,
-            _part(self.sequence_starts, which),
-            _part(self.covariates, which),
-        )
+        parts = {name: _part(getattr(self, name), which) for name in _PER_ROW}
+        return Rows(**parts, frequencies=self.frequencies, gaps=self.gaps)
 
     @cached_property
     def n(self) -> float:
@@ -136,24 +127,12 @@ class Rows:
         """Some of the columns, in this order."""
         if len(positions) == self.values.shape[1] and (positions[1:] > positions[:-1]).all():
             return self
-        values, upper, trials = (
-            self.values[:, positions],
-            *(_part(a, np.s_[:, positions]) for a in (self.upper, self.trials)),
-        )
+        values = self.values[:, positions]
+        upper, trials = (_part(cells, np.s_[:, positions]) for cells in (self.upper, self.trials))
         if upper is not None and not (upper > values).any():
             upper = None
         gaps = self.gaps and bool(np.isnan(values).any())
-        return Rows(
-            values,
-            self.weights,
-            self.labels,
-            self.frequencies,
-            gaps,
-            upper,
-            trials,
-            self.sequence_starts,
-            self.covariates,
-        )
+        return replace(self, values=values, gaps=gaps, upper=upper, trials=trials, _derived={})
 
     def unweighted(self) -> "Rows":
         """Each row that has any weight, once."""

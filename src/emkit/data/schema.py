@@ -62,9 +62,8 @@ class Schema:
     def encode(self, table: Table) -> Rows:
         if table.levels:
             numeric = {source.position for source in self.sources if not source.levels} | set(self._trials_at)
-            table = table.numeric(
-                spared=set(table.levels) - (numeric - set(self.positions[self._categorical].tolist()))
-            )
+            numeric -= set(self.positions[self._categorical].tolist())
+            table = table.numeric(spared=set(table.levels) - numeric)
         rows = Rows(table.values, gaps=table.check_values(), upper=table.upper).of_columns(self.positions)
         values = rows.values
         upper = rows.upper
@@ -73,11 +72,8 @@ class Schema:
             values = np.array(values, float, order="F")
             for j in self._categorical:
                 if intervals is not None and intervals[:, j].any():
-                    raise InputError(
-                        "There is an interval in "
-                        f"{table.cell(int(intervals[:, j].argmax()), self.sources[j].position)}, "
-                        "which holds categories."
-                    )
+                    cell = table.cell(int(intervals[:, j].argmax()), self.sources[j].position)
+                    raise InputError(f"There is an interval in {cell}, which holds categories.")
                 values[:, j] = _codes(table, self.sources[j], values[:, j])
             upper = None if intervals is None else np.where(intervals, rows.upper, values)  # type: ignore[arg-type]
         trials = table.values[:, self._trials_at].astype(float) if self._trials_at else None
@@ -107,10 +103,8 @@ class Schema:
         lower = np.maximum(rows.numbers, self.limits[0])
         upper = np.minimum(rows.numbers if rows.upper is None else rows.upper, self.limits[1])
         if (outside := lower > upper).any():
-            raise InputError(
-                f"The value in {table.cell(int(outside.argmax()), self.sources[0].position)} is outside "
-                f"truncation={self.limits}."
-            )
+            cell = table.cell(int(outside.argmax()), self.sources[0].position)
+            raise InputError(f"The value in {cell} is outside truncation={self.limits}.")
         if rows.gaps:  # Even a missing value is known to lie inside.
             lower = np.where(np.isnan(lower), self.limits[0], lower)
             upper = np.where(np.isnan(upper), self.limits[1], upper)
@@ -160,9 +154,6 @@ def _codes(table: Table, source: Source, column: Array) -> Array:
     codes = [code.get(cell, alike.get(str(cell).lower())) for cell in cells]
     if None in codes:
         at = codes.index(None)
-        shown = list(source.levels[:10])
-        raise InputError(
-            f"The level {cells[at]!r} in {table.cell(int((which == at).argmax()), source.position)} is not "
-            f"one of the model's: {shown}."
-        )
+        cell = table.cell(int((which == at).argmax()), source.position)
+        raise InputError(f"The level {cells[at]!r} in {cell} is not one of the model's: {list(source.levels[:10])}.")
     return np.array([*codes, np.nan])[which]

@@ -56,9 +56,8 @@ class Table:
         levels = {new: self.levels[old] for new, old in enumerate(at) if old in self.levels}
         values = self.values[:, columns]
         upper = None if self.upper is None else self.upper[:, columns]
-        return Table(
-            values, list(wanted), self.place, upper if upper is None or (upper > values).any() else None, levels
-        )
+        has_intervals = upper is not None and (upper > values).any()
+        return Table(values, list(wanted), self.place, upper if has_intervals else None, levels)
 
     def beside(self, other: "Table") -> "Table":
         """With the other's columns after its own."""

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import duckdb
 import numpy as np
+import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -198,9 +198,9 @@ def test_resolve(read):
 
 
 def test_parquet_under_a_name_that_looks_like_a_pattern(tmp_path):
-    duckdb.connect().execute(f"""
-        COPY (FROM (VALUES (1.25, '7', true, DATE '2024-01-02', [1]), (NULL, '9.5', false, NULL, [2]))
-              t("it's ""x"" ", y, flag, day, list)) TO '{tmp_path}/plain.parquet'""")
+    columns = {'it\'s "x" ': [1.25, None], "y": ["7", "9.5"], "flag": [True, False]}
+    columns |= {"day": [datetime.date(2024, 1, 2), None], "list": [[1], [2]]}
+    pl.DataFrame(columns).write_parquet(tmp_path / "plain.parquet")
     (tmp_path / "it's 1a.parquet").write_text("another file")
     table = read_table((tmp_path / "plain.parquet").rename(tmp_path / "it's [1]*.parquet"))
     assert list(table.measurements()[1]) == ["flag", "day", "list"]
@@ -213,7 +213,7 @@ import sys
 from emkit.data.files import read_table
 table = read_table(sys.argv[1])
 table.write_with(sys.argv[2], {"first": table.numbers(table.measurements()[0])[:, 0]})
-assert not {"pandas", "polars", "pyarrow", "sklearn"} & set(sys.modules)
+assert not {"pandas", "polars", "sklearn"} & set(sys.modules)
 """
     faithful = Path(__file__).parents[3] / "examples" / "faithful.csv"
     subprocess.run([sys.executable, "-c", script, faithful, tmp_path / "out.csv"], check=True)

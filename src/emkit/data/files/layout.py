@@ -122,12 +122,7 @@ class Candidate:
     @property
     def plausibility(self) -> tuple[bool, ...]:
         splits = self.length > 1 or self.separator == ONE_COLUMN
-        return (
-            splits,
-            bool(self.number_columns),
-            not self.starts_abruptly,
-            len(self.number_columns) == self.width,
-        )
+        return splits, bool(self.number_columns), not self.starts_abruptly, len(self.number_columns) == self.width
 
     def has_header(self) -> bool:
         first = self.rows[0]

@@ -32,6 +32,8 @@ class Piece(NamedTuple):
 def write_tables(tables: Iterable[pa.Table], path: Path, **options: object) -> None:
     if (first := next(tables := iter(tables), None)) is None:
         raise NoRowsError("It has a header but no rows.")
+    # Looking for repeats among measurements takes as long as writing them.
+    options = {"use_dictionary": [own.name for own in first.schema if not pa.types.is_floating(own.type)]} | options
     with pq.ParquetWriter(path, first.schema, **options) as writer:
         writer.write_table(first)
         for table in tables:

@@ -13,12 +13,11 @@ import pyarrow.compute as pc
 from emkit.arrays import Array
 from emkit.data.files import arrow
 from emkit.data.files.arrow import Column
+from emkit.data.missing import SPELLINGS
 from emkit.errors import InputError
 
-_MISSING = "NA na N/A n/a #N/A <NA> NaN nan NAN NULL Null null None none missing Missing \\N . - ?"
-MISSING = ("", *_MISSING.split())
-_MISSING_AMONG_WORDS = set(MISSING) - {"None", "none"}  # Those are answers, as to "Which medication?".
-_MISSING_CELLS = arrow.from_texts(MISSING)
+_MISSING_AMONG_WORDS = set(SPELLINGS) - {"None", "none", "NONE"}  # Those are answers, as to "Which medication?".
+_MISSING_CELLS = arrow.from_texts(SPELLINGS)
 _PADDING = " \t\n\u00a0"
 NUMBER = re.compile("[-+\u2212]?" r"(\d+([.,]\d{3})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little over one, or over a thousand.
@@ -33,7 +32,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return cell not in MISSING and not is_number(cell)
+    return cell not in SPELLINGS and not is_number(cell)
 
 
 def _crosses_a_thousand(column: Sequence[str]) -> bool:

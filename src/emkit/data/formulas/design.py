@@ -42,7 +42,8 @@ class Design:
             found = next((other for other in predictors.values() if other.names == own.names), None)
             if found is None:
                 found = Predictors.measured(matrices[role], own.names, own.labels, own.side.intercept, weights)
-                found, width = replace(found, first=width), width + len(found)
+                found = replace(found, first=width)
+                width += len(found)
             found = replace(found, offset_at=None, typical_offset=0.0)
             if (offset := offsets[role]) is not None:
                 found = replace(found, offset_at=width, typical_offset=float(np.average(offset, weights=weights)))
@@ -80,10 +81,8 @@ class Design:
         terms = {}
         predictors = {}
         for role, side in formulas.sides.items():
-            own, levels = (
-                saved[role],
-                {name: tuple(fields.listed(own, "levels")) for name, own in saved[role]["levels"]},
-            )
+            own = saved[role]
+            levels = {name: tuple(fields.listed(cells, "levels")) for name, cells in own["levels"]}
             names = list(map(str, own["names"]))
             labels = list(map(str, own["labels"]))
             p = len(own["names"])

@@ -13,36 +13,13 @@ import numpy as np
 from emkit.data.intervals import Intervals
 from emkit.errors import InputError
 
-_ELEMENTWISE = [
-    "log",
-    "log2",
-    "log10",
-    "log1p",
-    "exp",
-    "expm1",
-    "sqrt",
-    "cbrt",
-    "square",
-    "abs",
-    "sign",
-    "sin",
-    "cos",
-    "tan",
-    "tanh",
-    "arcsin",
-    "arctan",
-    "floor",
-    "ceil",
-    "minimum",
-    "maximum",
-    "clip",
-    "where",
-    "power",
-]
+_GROWTH = ("log", "log2", "log10", "log1p", "exp", "expm1", "sqrt", "cbrt", "square", "power")
+_ANGLES = ("sin", "cos", "tan", "tanh", "arcsin", "arctan")
+_ELEMENTWISE = (*_GROWTH, *_ANGLES, "abs", "sign", "floor", "ceil", "minimum", "maximum", "clip", "where")
 LEARNED = ("center", "scale", "standardize", "poly", "bs", "cr", "cc")
 """Transforms that keep something of the data of the fit, such as knots."""
 CODINGS = ("C", "Treatment", "Sum", "Helmert", "Diff", "Poly")
-_CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly", "SAS")
+_CONTRASTS = [f"contr.{name}" for name in ("treatment", "sum", "helmert", "diff", "poly", "SAS")]
 _PLAIN_NODES = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Tuple, ast.Constant, ast.keyword)
 _MOST_DEGREES = 200
 
@@ -124,7 +101,7 @@ class _Vetting:
 
     def _is_constant(self, node: ast.Attribute) -> bool:
         text = ast.unparse(node)
-        return text in ("np.pi", "np.inf", "np.nan") or ("C" in self.calls and text in _contrasts())
+        return text in ("np.pi", "np.inf", "np.nan") or ("C" in self.calls and text in _CONTRASTS)
 
     def _name(self, node: ast.Name, parent: ast.AST | None) -> bool:
         coding = isinstance(parent, ast.Call) and ast.unparse(parent.func) == "C"
@@ -141,7 +118,7 @@ class _Vetting:
     def _call(self, node: ast.Call) -> None:
         name = ast.unparse(node.func)
         in_numpy = name.startswith("np.") and name[3:] in _ELEMENTWISE
-        if not (name in self.calls or in_numpy or ("C" in self.calls and name in _contrasts())):
+        if not (name in self.calls or in_numpy or ("C" in self.calls and name in _CONTRASTS)):
             raise self.refusal(node.func)
         self.uses.called.add(name.partition(".")[0])
         if name in LEARNED:  # Their sizes must be plain to see.
@@ -149,10 +126,6 @@ class _Vetting:
             for size in sizes if name not in LEARNED[:3] else []:
                 if not (isinstance(size, ast.Constant) and type(size.value) is int and size.value <= _MOST_DEGREES):
                     raise InputError(f"In {self.expression!r}, a df or degree must be a number up to {_MOST_DEGREES}.")
-
-
-def _contrasts() -> list[str]:
-    return [f"contr.{name}" for name in _CONTRASTS]
 
 
 def _is_sequence(node: ast.AST) -> bool:

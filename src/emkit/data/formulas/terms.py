@@ -20,11 +20,8 @@ def with_truths(table: Table) -> Table:
     """A file gives True and False as words, with which no formula could compute."""
     levels = dict(table.levels)
     for j, own in table.levels.items():
-        if len(own) <= 2 and (words := [str(level).lower() for level in own]) in (
-            ["false"],
-            ["true"],
-            ["false", "true"],
-        ):
+        words = [str(level).lower() for level in own[:3]]
+        if words in (["false"], ["true"], ["false", "true"]):
             levels[j] = [word == "true" for word in words]
     return replace(table, levels=levels)
 
@@ -41,7 +38,7 @@ def known_values(table: Table, levels: Mapping[str, tuple[Any, ...]]) -> dict[st
         count = int(unknown.any(axis=1).sum())
         raise InputError(
             f"Covariates must be known, but there is a missing value (NaN) or an interval in {count:,} "
-            f"row{'s' * (count > 1)}, first in {table.cell(row, column)}. Drop those rows, or fill them in."
+            f"row{'s' if count > 1 else ''}, first in {table.cell(row, column)}. Drop those rows, or fill them in."
         )
     return dict(zip(levels, rows.numbers.T, strict=True))
 
@@ -91,7 +88,7 @@ class Terms:
             )
         if count > MOST_PREDICTORS:
             widest = max(sizes, key=sizes.__getitem__)
-            cause = f" Column {widest!r} has {sizes[widest]:,} levels." * (sizes[widest] > 1)
+            cause = f" Column {widest!r} has {sizes[widest]:,} levels." if sizes[widest] > 1 else ""
             raise InputError(f"There would be {count:,} predictors, and the limit is {MOST_PREDICTORS:,}.{cause}")
 
     def matrix(self, table: Table) -> Array:
@@ -112,7 +109,7 @@ class Terms:
         return matrix
 
     def _main_effects(self, columns: dict[str, Array], n_rows: int) -> tuple[list[str], list[str], Array]:
-        lines: list[tuple[str, str, Any]] = [("Intercept", "Intercept", 1.0)] * self.side.intercept
+        lines: list[tuple[str, str, Any]] = [("Intercept", "Intercept", 1.0)] if self.side.intercept else []
         for name, values in columns.items():
             coded = [(f"{name}[T.{level}]", name, values == code) for code, level in enumerate(self.levels[name])]
             lines += coded[1:] if coded else [(name, name, values)]

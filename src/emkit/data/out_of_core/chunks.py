@@ -25,10 +25,9 @@ class Chunk(NamedTuple):
         table = self.table
         numbers = range(self.n_rows)[which] if isinstance(which, slice) else which
         upper = None if table.upper is None else table.upper[which]
-        taken = replace(
-            table, values=table.values[which], upper=upper, place=partial(_place_among, table.place, numbers)
-        )
-        return Chunk(taken, {role: values[which] for role, values in self.given.items()})
+        place = partial(_place_among, table.place, numbers)
+        given = {role: values[which] for role, values in self.given.items()}
+        return Chunk(replace(table, values=table.values[which], upper=upper, place=place), given)
 
     def with_given(self, given: Mapping[str, Any]) -> "Chunk":
         for role, values in given.items():
@@ -41,8 +40,8 @@ def _place_among(place: Any, numbers: Any, row: int) -> str:
     return place(int(numbers[row]))
 
 
-def place_from(first: int, template: str, row: int) -> str:
-    return template.replace("{}", str(first + row), 1)
+def place_from(first: int, row: int) -> str:
+    return f"row {first + row}"
 
 
 def joined(chunks: Sequence[Chunk]) -> Chunk:

@@ -49,11 +49,10 @@ def chunks_of(X: Any, columns: list[str] | None, by_name: Mapping[str, str]) -> 
 
 
 def _chunk(columns: list[str] | None, by_name: Mapping[str, str], partition: Any, first_row: int) -> Chunk:
-    table = (
-        as_table(partition, columns, dates_allowed=True) if columns != [] else Table(np.empty((len(partition), 0)), [])
-    )
+    empty = Table(np.empty((len(partition), 0)), [])
+    table = empty if columns == [] else as_table(partition, columns, dates_allowed=True)
     given = {role: partition[name].to_numpy() for role, name in by_name.items()}
-    return Chunk(replace(table, place=partial(place_from, first_row, "row {}")), given)
+    return Chunk(replace(table, place=partial(place_from, first_row)), given)
 
 
 def aligned(values: Any, sizes: list[int], role: str) -> list[Any]:
@@ -73,10 +72,8 @@ def mapped(X: Any, function: Callable[[Any], Array], like: Array) -> Any:
         return X.map_partitions(partial(_with_index, apply), meta=_with_index(apply, X._meta))
     if like.ndim == 1:
         return X.map_blocks(apply, drop_axis=1, meta=like, dtype=like.dtype)
-    more = list(range(2, like.ndim))
-    return X.map_blocks(
-        apply, chunks=(X.chunks[0], *like.shape[1:]), new_axis=more or None, meta=like, dtype=like.dtype
-    )
+    chunks = (X.chunks[0], *like.shape[1:])
+    return X.map_blocks(apply, chunks=chunks, new_axis=list(range(2, like.ndim)) or None, meta=like, dtype=like.dtype)
 
 
 def _unless_empty(function: Callable[[Any], Array], like: Array, partition: Any) -> Array:
@@ -95,9 +92,5 @@ def _with_index(function: Callable[[Any], Array], partition: Any) -> Any:
 def as_array(parts: Any, sizes: list[int], like: Array) -> Any:
     import dask.array as da
 
-    return da.concatenate(
-        [
-            da.from_delayed(part, (size, *like.shape[1:]), like.dtype)
-            for part, size in zip(parts.items, sizes, strict=True)
-        ]
-    )
+    blocks = zip(parts.items, sizes, strict=True)
+    return da.concatenate([da.from_delayed(part, (size, *like.shape[1:]), like.dtype) for part, size in blocks])

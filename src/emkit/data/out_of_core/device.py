@@ -50,10 +50,8 @@ class DeviceRows:
         n = self.X.shape[0]
         for first in range(0, n, size):
             place = slice(first, min(first + size, n))
-            yield (
-                self.xp.astype(self.X[place, :], self.xp.float64, copy=False),
-                1.0 if self.weights is None else self.weights[place],
-            )
+            block = self.xp.astype(self.X[place, :], self.xp.float64, copy=False)
+            yield block, 1.0 if self.weights is None else self.weights[place]
 
     def extremes(self, directions: Array | None = None) -> Array:
         """The rows at both ends of each column, or of each direction. It raises unless every value is finite."""

@@ -1,6 +1,7 @@
 """Cutting a stream anew, so that no group is split between two of its parts."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,50 +14,21 @@ from emkit.errors import InputError
 LONGEST_GROUP = 5_000_000
 
 
-@dataclass
-class _Recut:
-    """A part without the end of an earlier part's group, and with the end of its own last one."""
-
-    part: int
-    n_skipped: int
-    n_own: int
-    borrowed: dict[int, int] = field(default_factory=dict)
-    """How many rows it takes from the head of each later part."""
-
-    @property
-    def n_borrowed(self) -> int:
-        return sum(self.borrowed.values())
-
-
 def in_whole_groups(parts: Parts, sizes: list[int]) -> tuple[Parts, list[int]]:
     """A group that runs on into the next parts is handed to the part in which it starts."""
-    recuts = _planned(parts.then(_runs).gathered(), sizes)
-    lent = {part: n_rows for recut in recuts for part, n_rows in recut.borrowed.items()}
-    heads = parts.some(list(lent)).then(_head, list(lent.values())).gathered() if lent else []
-    head_of = dict(zip(lent, heads, strict=True))
-    regrouped = parts.some([recut.part for recut in recuts]).then(
-        _regrouped,
-        [recut.n_skipped for recut in recuts],
-        [[head_of[part] for part in recut.borrowed] for recut in recuts],
-    )
-    return regrouped, [recut.n_own + recut.n_borrowed for recut in recuts]
-
-
-def _planned(runs: list["_Runs"], sizes: list[int]) -> list[_Recut]:
-    recuts: list[_Recut] = []
-    started = []
-    for part, (own, size) in enumerate(zip(runs, sizes, strict=True)):
-        continues = part > 0 and own.marks[0] == runs[part - 1].marks[-1]
-        started.append(own.marks[1:] if continues else own.marks)
-        n_lent = own.n_leading if continues else 0
-        if continues:
-            recuts[-1].borrowed[part] = n_lent
-            if recuts[-1].n_borrowed > LONGEST_GROUP:
-                raise InputError(f"A streamed group may have about {LONGEST_GROUP:,} rows, and one has more.")
-        if n_lent < size:
-            recuts.append(_Recut(part, n_lent, size - n_lent))
-    _require_together(np.concatenate(started))
-    return recuts
+    runs = parts.then(_runs).gathered()
+    n_lent = np.array([0, *(own.n_leading if own.marks[0] == last.marks[-1] else 0 for last, own in pairwise(runs))])
+    _require_together(np.concatenate([own.marks[1:] if n else own.marks for own, n in zip(runs, n_lent, strict=True)]))
+    kept = np.flatnonzero(n_lent < sizes).tolist()
+    lenders = [[i for i in range(first + 1, end + 1) if n_lent[i]] for first, end in pairwise([*kept, len(sizes) - 1])]
+    n_borrowed = np.array([n_lent[own].sum() for own in lenders])
+    if n_borrowed.max() > LONGEST_GROUP:
+        raise InputError(f"A streamed group may have about {LONGEST_GROUP:,} rows, and one has more.")
+    lending = np.flatnonzero(n_lent).tolist()
+    heads = iter(parts.some(lending).then(_head, n_lent[lending].tolist()).gathered() if lending else [])
+    borrowed = [[next(heads) for _ in own] for own in lenders]
+    regrouped = parts.some(kept).then(_regrouped, n_lent[kept].tolist(), borrowed)
+    return regrouped, ((sizes - n_lent)[kept] + n_borrowed).tolist()
 
 
 class _Runs(NamedTuple):

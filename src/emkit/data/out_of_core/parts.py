@@ -1,6 +1,7 @@
 """A list of things too large to hold at once, which are made when they are needed: here, or by Dask."""
 
 import math
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import pairwise
@@ -34,9 +35,8 @@ class Parts:
 
     def then(self, function: Callable[..., Any], *per_part: Sequence[Any]) -> Self:
         """Lazily: function(part, and its own entry of each further argument)."""
-        return type(self)(
-            [partial(_applied, function, *own) for own in zip(self.items, *per_part, strict=True)], self.most_threads
-        )
+        items = [partial(_applied, function, *own) for own in zip(self.items, *per_part, strict=True)]
+        return type(self)(items, self.most_threads)
 
     def kept(self, work: Sequence[float]) -> "Parts":
         """For many passes, each with that many multiplications for each part."""
@@ -75,12 +75,8 @@ class DaskParts(Parts):
         from dask import delayed
 
         task = delayed(function, pure=False, traverse=False, name=_name())
-        return type(self)(
-            [
-                task(*(delayed(value, traverse=False) for value in own))
-                for own in zip(self.items, *per_part, strict=True)
-            ]
-        )
+        arguments = zip(self.items, *per_part, strict=True)
+        return type(self)([task(*(delayed(value, traverse=False) for value in own)) for own in arguments])
 
     def kept(self, work: Sequence[float]) -> Parts:
         """On the workers, which remember how each was made, and so can make it again if one of them dies."""
@@ -136,17 +132,12 @@ class _KeptBundles(Parts):
             )
         sums = client.map(partial(_sum_over, function), self.items, key="emkit-pass", pure=False)
         while len(sums) > _FAN_IN:
-            sums = [
-                client.submit(_sum, *sums[first : first + _FAN_IN], pure=False)
-                for first in range(0, len(sums), _FAN_IN)
-            ]
+            sums = [client.submit(_sum, *sums[i : i + _FAN_IN], pure=False) for i in range(0, len(sums), _FAN_IN)]
         return _sum(*client.gather(sums))
 
 
 def _name() -> str:
-    from uuid import uuid4
-
-    return f"emkit-{uuid4().hex}"
+    return f"emkit-{secrets.token_hex()}"
 
 
 def _client() -> Any:

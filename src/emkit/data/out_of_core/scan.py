@@ -60,11 +60,7 @@ class Scan:
 
 class _ArrayScan(Scan):
     def __init__(self, array: Any, columns: Sequence[str] | None) -> None:
-        if (
-            array.ndim != 2
-            or array.dtype.kind not in "fiub"
-            or (columns is not None and len(columns) != array.shape[1])
-        ):
+        if array.ndim != 2 or array.dtype.kind not in "fiub" or (columns and len(columns) != array.shape[1]):
             named = "" if columns is None else f", for {len(columns)} columns"
             raise InputError(
                 f"An array to scan must be numbers, rows x columns, but is {array.dtype} of shape {array.shape}{named}."
@@ -81,9 +77,7 @@ class _ArrayScan(Scan):
         n = len(self.array)
 
         def chunk(first: int) -> Chunk:
-            table = Table(
-                np.asarray(self.array[first : first + size]), self.columns, partial(place_from, first, "row {}")
-            )
+            table = Table(np.asarray(self.array[first : first + size]), self.columns, partial(place_from, first))
             given = {role: table.of_columns([name]).values[:, 0] for role, name in by_name.items()}
             return Chunk(table if columns is None else table.of_columns(columns), given)
 
