@@ -26,7 +26,8 @@ def holds_text(column: Column) -> bool:
 def _joined(column: Column, dtype: type, out: Array | None = None) -> Array:
     column = column.cast(pa.from_numpy_dtype(dtype), safe=False)
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
-    views = [np.frombuffer(own.buffers()[1], dtype, own.offset + len(own))[own.offset :] for own in chunks if len(own)]
+    size = np.dtype(dtype).itemsize
+    views: list[Array] = [np.frombuffer(own.buffers()[1], dtype, len(own), own.offset * size) for own in chunks if own]
     return np.concatenate([np.empty(0, dtype), *views], out=out)
 
 
