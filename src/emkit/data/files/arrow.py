@@ -93,11 +93,16 @@ def _floats_to_text(column: Column) -> Column:
     """As Python prints them. Arrow has the same digits and is faster, but writes 1 for 1.0, and 1e-7 for 1e-07."""
     text = column.cast(pa.string())
     sizes = np.abs(to_floats(column))
-    text = pc.if_else(from_numpy(sizes == np.floor(sizes)), joined([text, scalar(".0")]), text)
-    unlike = ((sizes >= 9e-10) & (sizes < 1.1e-4)) | (sizes > 9e9)
+    unlike = (sizes == np.floor(sizes)) | ((sizes >= 9e-10) & (sizes < 1.1e-4)) | (sizes > 9e9)
     mask = from_numpy(unlike)
-    shortest = column.filter(mask).cast(pa.string()).to_pylist()
-    return pc.replace_with_mask(text, mask, from_texts([repr(float(own)) for own in shortest]))
+    odd = text.filter(mask)
+    distinct = odd.unique()
+    mended = from_texts([repr(float(own)) for own in distinct.to_pylist()]).take(pc.index_in(odd, distinct))
+    return pc.replace_with_mask(text, mask, whole(mended))
+
+
+def whole(column: Column) -> pa.Array:
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def joined(columns: Sequence[Column | pa.Scalar], separator: str = "") -> Column:

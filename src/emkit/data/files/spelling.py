@@ -79,7 +79,9 @@ class NumberFormat:
             self._plain(cells[:20])  # Arrow is slow to refuse a whole column of words.
             values[arrow.to_mask(present)] = self._plain(cells)
         except pa.ArrowInvalid:
-            values[arrow.to_mask(present)] = self._untidy(cells)
+            distinct = cells.unique()  # Words repeat.
+            at = arrow.to_floats(pc.index_in(cells, distinct)).astype(int)
+            values[arrow.to_mask(present)] = self._untidy(distinct)[at]
         return values
 
     def _plain(self, cells: Column) -> Array:
