@@ -1,14 +1,17 @@
 """How kernels are compiled: once, for one signature, on first use, and cached on disk."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
 import numba
 from numba import types
-from numba.core import event
+from numba.core import config, event
 from numba.extending import register_jitable
+
+from emkit.errors import FitError
+from emkit.kernels.cache import compile_once
 
 # Kernels never allocate. That lets us switch off reference counting (_nrt), whose atomic
 # operations would make threads fight over the arrays they share.
@@ -42,10 +45,9 @@ class Kernel:
 
     @cached_property
     def _compiled(self) -> Callable[..., Any]:
-        dispatcher = numba.njit(**self._options)(self._function)
-        with suppress(RuntimeError):  # Raised when no folder is writable: compile each time.
-            dispatcher.enable_caching()
-        dispatcher.compile(self._argument_types)
+        if config.DISABLE_JIT:
+            raise FitError("emkit's kernels run only when compiled, and NUMBA_DISABLE_JIT forbids that. Unset it.")
+        dispatcher = compile_once(self._function, numba.njit(**self._options), self._argument_types)
         dispatcher.disable_compile()  # Other layouts are converted or refused, not compiled anew.
         return dispatcher
 

@@ -11,13 +11,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen, config
+from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-_WIDE_REGISTERS = "+avx512f" in (
-    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-)
+from emkit.kernels.cache import CPU_FEATURES
+
+_WIDE_REGISTERS = "+avx512f" in CPU_FEATURES
 
 ROWS = 32 if _WIDE_REGISTERS else 8
 """The rows worked on at once: as many as let four running sums stay in registers."""
