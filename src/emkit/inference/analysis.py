@@ -170,8 +170,7 @@ class Analysis:
             errors = self.error_of(self._reported, root)
         free = space.flatten({name: c.free for name, c in space.constraints.items()})
         return Errors(
-            space.unflatten(np.where(free & ~on_boundary & (errors > 0), errors, np.nan)),
-            space.unflatten(on_boundary),
+            space.unflatten(np.where(free & ~on_boundary & (errors > 0), errors, np.nan)), space.unflatten(on_boundary)
         )
 
     def _reported(self, params: Params) -> Array:

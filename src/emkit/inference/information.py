@@ -67,8 +67,7 @@ class Information:
         along = self._jacobian @ self._likelihood.basis
         complete, observed = (
             np.sum(
-                along.T * np.linalg.solve(self._likelihood.basis.T @ matrix @ self._likelihood.basis, along.T),
-                axis=0,
+                along.T * np.linalg.solve(self._likelihood.basis.T @ matrix @ self._likelihood.basis, along.T), axis=0
             )
             for matrix in (self._complete, self._observed)
         )

@@ -46,10 +46,7 @@ def profile_limits(
             if distance not in solved:
                 start = solved[max(known for known in solved if known < distance)][0]
                 u, _ = bfgs(penalised, slope, start, inverse, tol=1e-10)
-                solved[distance] = (
-                    u,
-                    math.sqrt(2 * max(likelihood.state.objective - likelihood.height(root @ u), 0)),
-                )
+                solved[distance] = (u, math.sqrt(2 * max(likelihood.state.objective - likelihood.height(root @ u), 0)))
             return quantile - solved[distance][1]
 
         def value(distance: float) -> float:

@@ -76,8 +76,5 @@ class Simplex(Probability):
             ]
 
         return Chart(
-            entries,
-            lambda z: np.where(moving, mass * proportions(z), value),
-            pullback,
-            np.ones(len(entries), bool),
+            entries, lambda z: np.where(moving, mass * proportions(z), value), pullback, np.ones(len(entries), bool)
         )

@@ -16,22 +16,7 @@ from emkit.families.gaussian.moments import diagonals, each
 from emkit.kernels.gaussian.structures import fit_common_axes, fit_variances
 from emkit.parameters import Constraint, Positive, PositiveDefinite, Shared
 
-STRUCTURES = (
-    "EII",
-    "VII",
-    "EEI",
-    "VEI",
-    "EVI",
-    "VVI",
-    "EEE",
-    "VEE",
-    "EVE",
-    "VVE",
-    "EEV",
-    "VEV",
-    "EVV",
-    "VVV",
-)
+STRUCTURES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV")
 _OTHER_NAMES = {"FULL": "VVV", "TIED": "EEE", "DIAG": "VVI", "SPHERICAL": "VII", "V": "VVV", "E": "EEE"}
 
 

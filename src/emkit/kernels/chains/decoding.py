@@ -3,17 +3,7 @@
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.kernels.chains.strands import (
-    DENSITIES,
-    NOTES,
-    RESTART,
-    ROUNDS,
-    STRANDS,
-    copy,
-    fill,
-    hand_on,
-    load_relative,
-)
+from emkit.kernels.chains.strands import DENSITIES, NOTES, RESTART, ROUNDS, STRANDS, copy, fill, hand_on, load_relative
 from emkit.kernels.compiler import integer, kernel, part, reads, writes
 from emkit.kernels.simd.tiles import aligned, per_thread
 from emkit.kernels.simd.vectors import ROWS, if_greater, in_every_row, rows_at, store

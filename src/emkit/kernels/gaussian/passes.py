@@ -60,11 +60,7 @@ class _Totals:
             self.centres[:, :d] = centres
             # The measured share of non-zero responsibilities at which the two ways take the same time.
             self.sparse_below = d / 28 if correlated else 0.15
-        self.arrays = (
-            np.zeros(n_counts),
-            np.zeros((k, width)),
-            np.zeros((k, height if correlated else 1, width)),
-        )
+        self.arrays = (np.zeros(n_counts), np.zeros((k, width)), np.zeros((k, height if correlated else 1, width)))
 
     def moments(self) -> tuple[Array, Array, Array]:
         counts, sums, squares = self.arrays

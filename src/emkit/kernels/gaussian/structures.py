@@ -92,13 +92,7 @@ def _turn_pair(counts: Array, turned: Array, fitted: Array, axes: Array, a: int,
 
 @kernel(reads(1), writes(3), flag, flag, writes(2), writes(2), writes(2))
 def fit_common_axes(
-    counts: Array,
-    turned: Array,
-    equal_volume: bool,
-    equal_shape: bool,
-    fitted: Array,
-    axes: Array,
-    observed: Array,
+    counts: Array, turned: Array, equal_volume: bool, equal_shape: bool, fitted: Array, axes: Array, observed: Array
 ) -> None:
     """Improve the `axes` that all components share, and the `fitted` variances along them.
 

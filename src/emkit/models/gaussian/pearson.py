@@ -30,11 +30,7 @@ def moment_solutions(x: Array, weights: Array) -> list[Params]:
         )
 
     return [
-        {
-            "weights": mixing,
-            "means": (mean + sd * means)[:, None],
-            "covariances": (sd**2 * variances)[:, None, None],
-        }
+        {"weights": mixing, "means": (mean + sd * means)[:, None], "covariances": (sd**2 * variances)[:, None, None]}
         for mixing, means, variances in sorted(solutions, key=log_likelihood, reverse=True)
     ]
 

@@ -144,12 +144,7 @@ class Recursions:
         paths = np.empty((n_paths, len(self.data)), np.int64)
         for path in paths:
             stepwise.draw_posterior(
-                filtered,
-                starts_of(self.data),
-                self.chain.logs[1],
-                rng.random(len(path)),
-                path,
-                *np.empty((2, self.k)),
+                filtered, starts_of(self.data), self.chain.logs[1], rng.random(len(path)), path, *np.empty((2, self.k))
             )
         return paths
 

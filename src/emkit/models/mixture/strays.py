@@ -34,13 +34,7 @@ def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
             fill(batch, outputs)
             keys = key(outputs.log_density, outputs.best)
             row = int((keys if batch.weights is None else np.where(batch.weights > 0, keys, np.inf)).argmin())
-            return [
-                (
-                    keys[row] if batch.weight_of_each[row] else np.inf,
-                    place.start + row,
-                    int(outputs.best[row]),
-                )
-            ]
+            return [(keys[row] if batch.weight_of_each[row] else np.inf, place.start + row, int(outputs.best[row]))]
 
         return min(add_up(least, data, model.work_per_row, model.n_jobs))
 
