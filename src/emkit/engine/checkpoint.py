@@ -7,6 +7,7 @@ import json
 import os
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.atomic import replacing
 from emkit.engine.run import EMRun
+from emkit.engine.stopping import ProjectedRule
 from emkit.errors import InputError
 
 _FORMAT = "emkit-checkpoint-1"
@@ -66,7 +68,7 @@ class Checkpoint:
             np.savez(file, header=json.dumps(self.header), **self.arrays)  # type: ignore[arg-type]
         self._due = time.monotonic() + _SPARING * (time.monotonic() - start)
 
-    def resume(self, run: EMRun, rule: Any) -> None:
+    def resume(self, run: EMRun, rule: Callable[[EMRun], bool]) -> None:
         """At the start of a run: take it to where it was, if it has been here before."""
         self._n_runs += 1
         prefix = f"{self._n_runs}."
@@ -77,11 +79,11 @@ class Checkpoint:
         run.restore(saved)
         if not abs(run.state.objective - run.history[-1]) <= 50 * run.problem.rounding(run.history[-1]):
             raise self._refusal("the likelihood at its parameters differs")
-        if hasattr(rule, "memory"):
+        if isinstance(rule, ProjectedRule):
             rule.memory = tuple(saved["rule"].tolist())
 
-    def note(self, run: EMRun, rule: Any, now: bool = False) -> None:
+    def note(self, run: EMRun, rule: Callable[[EMRun], bool], now: bool = False) -> None:
         if now or time.monotonic() >= self._due:
-            snapshot = run.snapshot() | {"rule": np.array(getattr(rule, "memory", ()))}
+            snapshot = run.snapshot() | {"rule": np.array(rule.memory if isinstance(rule, ProjectedRule) else ())}
             self.arrays |= {f"{self._n_runs}.{name}": value for name, value in snapshot.items()}
             self._write()

@@ -46,9 +46,10 @@ def fitted_steps(function: Function, coordinates: Coordinates, wanted: float) ->
     return 2 * coordinates.rounded(steps / 2)
 
 
-def first_difference_bend(height: float) -> float:
-    """The bend at which a central difference of a function this high balances truncation and rounding."""
-    return float((1e-15 * (abs(height) + 1)) ** (2 / 3))
+def slope_steps(function: Function, coordinates: Coordinates) -> tuple[Array, float]:
+    """Steps for central differences, with the bend over them at which truncation and rounding balance."""
+    bend = float((1e-15 * (abs(function(np.zeros(coordinates.size))) + 1)) ** (2 / 3))
+    return fitted_steps(function, coordinates, bend), bend
 
 
 def slope(function: Function, z: Array, steps: Array) -> Array:

@@ -56,9 +56,3 @@ def exact_e_step(model: Model) -> EStep:
     if not supports(model, ExactExpectation):
         raise InputError(f"{type(model).__name__} needs an e_step.")
     return model.e_step
-
-
-def default_e_step(model: Model, full_data: FullData | None) -> EStep:
-    if full_data:
-        return FullDataEStep(full_data)
-    return SampledEStep(model) if supports(model, SampledExpectation) else exact_e_step(model)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from emkit.engine.differences import first_difference_bend, fitted_steps, slope
+from emkit.engine.differences import slope, slope_steps
 from emkit.engine.loop import Result
 from emkit.engine.numerical.bfgs import bfgs
 from emkit.engine.numerical.generalized import in_coordinates
@@ -22,8 +22,7 @@ def polished(problem: Problem, result: Result) -> Result:
         return result
     coordinates = Coordinates(problem.space, result.state.params)
     height = in_coordinates(lambda params: problem.evaluate(params).objective, coordinates)
-    bend = first_difference_bend(result.state.objective)
-    steps = fitted_steps(height, coordinates, bend)
+    steps, bend = slope_steps(height, coordinates)
     z, reached = bfgs(height, lambda z: slope(height, z, steps), 0 * steps, np.diag(steps**2 / bend), tol=1e-16)
     if z.any():
         result = replace(result, state=problem.evaluate(coordinates.params(z)), history=np.r_[result.history, reached])

@@ -120,13 +120,8 @@ def _iterations(run: EMRun, settings: Settings, converged: Callable[[EMRun], boo
         if settings.checkpoint is not None:
             settings.checkpoint.note(run, converged)
         params, stats, log_likelihood, objective = run.state
-        yield Iteration(
-            run.n_iter,
-            problem.guarded(params),
-            stats,
-            math.nan if problem.model.variational else log_likelihood,
-            objective,
-        )
+        log_likelihood = math.nan if problem.model.variational else log_likelihood
+        yield Iteration(run.n_iter, problem.guarded(params), stats, log_likelihood, objective)
 
 
 def exhaust(steps: Steps, callback: Callable[[Iteration], object] | None) -> tuple[StopReason, str]:

@@ -85,46 +85,191 @@ class Model:
     remedy: str = "Use fewer components, a simpler structure, or a prior."
 
     def log_prior(self, params: Params) -> float:
-        """The log-density of a prior, which makes the fit a posterior mode."""
+        """The log-density of a prior, which makes the fit a posterior mode.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        float
+            The log-density, up to a constant. By default, 0.
+        """
         return 0.0
 
     def blocks(self, data: Any, n_rows: int) -> Iterator[tuple[Any, Array | float]]:
-        """Split the data, to bound the memory that the rows' scores take."""
+        """Split the data, to bound the memory that the rows' scores take.
+
+        Parameters
+        ----------
+        data : object
+            The data, as the E-step takes them.
+        n_rows : int
+            About how many rows a block should have.
+
+        Yields
+        ------
+        block
+            object: A part of the data. By default, all of them.
+        weights
+            ndarray or float: The weight of each independent unit in it.
+        """
         yield data, 1.0
 
     def align(self, params: Params, reference: Params) -> Params:
-        """Undo label switching, for the bootstrap."""
+        """Undo label switching, for the bootstrap.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        reference : dict
+            The parameters of the fit to resemble.
+
+        Returns
+        -------
+        dict
+            The same fit, with its components in the order of those of `reference`.
+        """
         return params
 
     def collapse(self, params: Params, stats: Any, data: Any) -> str | None:
-        """Say whether the likelihood is high only because something has collapsed. Such a fit never wins."""
+        """Say whether the likelihood is high only because something has collapsed. Such a fit never wins.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        data : object
+            The data, as the E-step takes them.
+
+        Returns
+        -------
+        str or None
+            A sentence on what has collapsed, or None if the fit is sound.
+        """
         return None
 
     def spurious(self, params: Params, stats: Any, data: Any) -> bool:
-        """Say whether the search is to pass over this fit."""
+        """Say whether the search is to pass over this fit.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        data : object
+            The data, as the E-step takes them.
+
+        Returns
+        -------
+        bool
+            By default, whether it has collapsed.
+        """
         return self.collapse(params, stats, data) is not None
 
     def nudges(self, params: Params, stats: Any, data: Any) -> Iterator[tuple[str, Params]]:
-        """Look for signs of a saddle, such as equal components."""
+        """Look for signs of a saddle, such as equal components.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        data : object
+            The data, as the E-step takes them.
+
+        Yields
+        ------
+        sign
+            str: A sentence on what was seen.
+        start
+            dict: Parameters from which EM would leave the saddle.
+        """
         return iter(())
 
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
-        """Look for directions in which parameters may be diverging, as under perfect separation."""
+        """Look for directions in which parameters may be diverging, as under perfect separation.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+
+        Yields
+        ------
+        Escape
+            A parameter, and a direction in it to be tested.
+        """
         return iter(())
 
     def unremarkable_boundaries(self, data: Any) -> tuple[str, ...]:
-        """Name the parameters that end on their boundary for any such data, and so do not make that the verdict."""
+        """Name the parameters that end on their boundary for any such data, and so do not make that the verdict.
+
+        Parameters
+        ----------
+        data : object
+            The data, as the E-step takes them.
+
+        Returns
+        -------
+        tuple of str
+            Their names.
+        """
         return ()
 
     def shorten(self, previous: Params, params: Params) -> Params | None:
-        """Halve an M-step that has overshot, as a Newton step can. It is called when the objective has fallen."""
+        """Halve an M-step that has overshot, as a Newton step can. It is called when the objective has fallen.
+
+        Parameters
+        ----------
+        previous : dict
+            The parameters before the step.
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        dict or None
+            Parameters half way between the two, or None if the M-step cannot overshoot.
+        """
         return None
 
     def step_metric(self, params: Params) -> Metric:
-        """Say how to measure a step, for parameters whose constraint does not know their scale."""
+        """Say how to measure a step, for parameters whose constraint does not know their scale.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        dict
+            By parameter, a linear function that frees a change in it of its units.
+        """
         return {}
 
     def defines(self, method: str) -> bool:
-        """Say whether the model has its own version of an optional method."""
+        """Say whether the model has its own version of an optional method.
+
+        Parameters
+        ----------
+        method : str
+            The method's name.
+
+        Returns
+        -------
+        bool
+            False if the method is absent, None, or the default of `Model`.
+        """
         own = getattr(self, method, None)
         return own is not None and getattr(own, "__func__", own) is not getattr(Model, method, None)

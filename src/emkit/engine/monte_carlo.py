@@ -79,9 +79,7 @@ class SampledRun:
                 return StopReason.CONVERGED, ""
             if step < 3 * noise and not n_calm:
                 if self.n_draws == MOST_DRAWS and tol:
-                    return (
-                        StopReason.TOO_NOISY,
-                        f"At {MOST_DRAWS:,} draws it is {noise:.2g} of the parameters' scale.",
-                    )
+                    detail = f"At {MOST_DRAWS:,} draws it is {noise:.2g} of the parameters' scale."
+                    return StopReason.TOO_NOISY, detail
                 self.n_draws = min(math.ceil(1.5 * self.n_draws), MOST_DRAWS)
         return StopReason.MAX_ITER, ""

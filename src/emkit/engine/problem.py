@@ -8,8 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.engine.abilities import ConditionalMaximization, Maximization, MStep, QFunction, SampleSize
-from emkit.engine.e_steps import EStep, FullData, SampledEStep, default_e_step
+from emkit.engine.abilities import (
+    ConditionalMaximization,
+    Maximization,
+    MStep,
+    QFunction,
+    SampledExpectation,
+    SampleSize,
+)
+from emkit.engine.e_steps import EStep, FullData, FullDataEStep, SampledEStep, exact_e_step
 from emkit.engine.model import Model
 from emkit.engine.numerical.generalized import raise_q
 from emkit.errors import InferenceError, InputError
@@ -59,7 +66,10 @@ class Problem:
         if closed_form is None and not self.numerical:
             raise InputError(f"{type(model).__name__} needs an m_step, conditional_steps, or a q for emkit to raise.")
         self.steps: list[MStep] = [partial(raise_q, model, self.space)] if self.numerical else closed_form or []
-        self.e_step = e_step or default_e_step(model, full_data)
+        if e_step is None and full_data:
+            e_step = FullDataEStep(full_data)
+        sampling = SampledEStep(model) if supports(model, SampledExpectation) else None
+        self.e_step: EStep = e_step or sampling or exact_e_step(model)
         self.sampled = isinstance(self.e_step, SampledEStep)
         """Whether the statistics carry Monte Carlo error."""
 

@@ -186,9 +186,8 @@ class EMRun:
         except (BrokenConstraintError, ArithmeticError, np.linalg.LinAlgError):
             onward = None
         state = onward and problem.attempt(onward.params, check=False)
-        if not (
-            landed and onward and state and state.objective >= self.state.objective - problem.rounding(state.objective)
-        ):
+        kept = state and state.objective >= self.state.objective - problem.rounding(state.objective)
+        if not (landed and onward and state and kept):
             self._longest_jump = max(4.0, allowed / 4)
             return False
         if allowed < wanted:

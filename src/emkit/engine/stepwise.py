@@ -1,12 +1,17 @@
 """Stepwise online EM (Cappé and Moulines): running statistics that lean towards each new batch."""
 
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from emkit.errors import InputError
+from emkit.protocols import supports
 
 _DECAY = 0.6
+
+
+class CentredStatistics(Protocol):
+    def blended(self, old: Self, a: float, b: float) -> Self: ...
 
 
 def step_size(n_batch: float, n_seen: float, n_first: float) -> float:
@@ -18,7 +23,7 @@ def blended(old: Any, new: Any, a: float, b: float) -> Any:
     """a * old + b * new. Statistics that are centred somewhere first move the old to where the new are."""
     if old is None:
         return None
-    if hasattr(new, "blended"):
+    if supports(new, CentredStatistics):
         return new.blended(old, a, b)
     if isinstance(new, tuple) and type(new).__add__ is tuple.__add__:
         terms = [blended(mine, theirs, a, b) for mine, theirs in zip(old, new, strict=True)]

@@ -45,9 +45,8 @@ class Rules:
 @lru_cache(maxsize=64)
 def _model(sample: Sample, k: int, assignment: str, guard: bool) -> Mixture:
     """k-means is hard assignment with equal weights and one variance."""
-    family = Gaussian("EII" if assignment == "kmeans" else "full").adapted(
-        sample.rows, sample.columns, k, {} if guard else None
-    )
+    gaussian = Gaussian("EII" if assignment == "kmeans" else "full")
+    family = gaussian.adapted(sample.rows, sample.columns, k, {} if guard else None)
     fixed = {"weights": np.full(k, 1 / k)} if assignment == "kmeans" else None
     return Mixture(family.bound(k, sample.columns), fixed=fixed, hard=assignment != "soft", n_jobs=1)
 
@@ -80,10 +79,8 @@ class Setting:
             params["covariances"] = covariances[:, :, None] * np.eye(d)
         params = self.model.space.read_valid(params, "the page's parameters")
         low, high = self.sample.ranges.T
-        if (
-            not (diagonals(params["covariances"]) > 0).all()
-            or (np.abs(params["means"] - low) > 10 * (high - low)).any()
-        ):
+        far = np.abs(params["means"] - low) > 10 * (high - low)
+        if far.any() or not (diagonals(params["covariances"]) > 0).all():
             raise InputError("The variances must be positive, and the means near the data.")
         return self.model.space.impose(params) if self.rules.assignment == "kmeans" else params
 
@@ -105,10 +102,5 @@ class Position:
     def read(cls, given: Mapping[str, Any], setting: Setting) -> "Position":
         params, held, anchor = (given[name] and setting.suited(given[name]) for name in ("params", "held", "anchor"))
         after = settings.choice("after", given["after"], ("start", "e", "m", "end"))
-        return cls(
-            setting.suited(params),
-            held or None,
-            after,
-            anchor or None,
-            settings.whole("since", given["since"], 0, MOST_ITERATIONS),
-        )
+        since = settings.whole("since", given["since"], 0, MOST_ITERATIONS)
+        return cls(setting.suited(params), held or None, after, anchor or None, since)

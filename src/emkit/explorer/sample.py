@@ -41,7 +41,8 @@ class Sample:
         columns = describe_columns(rows, table.keys)
         if constant := [column for column in columns if not column.spread]:
             raise InputError(f"There is nothing to explore in {constant[0]}, which is constant.")
-        return cls(f"{title}: {len(rows):,}{f' of {len(whole):,}' * (len(rows) < len(whole))} rows", rows, columns)
+        count = f"{len(rows):,} of {len(whole):,}" if len(rows) < len(whole) else f"{len(rows):,}"
+        return cls(f"{title}: {count} rows", rows, columns)
 
     @cached_property
     def drawn(self) -> Rows:
@@ -56,14 +57,12 @@ class Sample:
 
     def described(self) -> dict[str, Any]:
         values = self.rows.values[:, 0]
-        heights, edges = np.histogram(
-            values, bin_edges(values.min(), values.max(), len(values), self.columns[0].step), density=True
-        )
+        edges = bin_edges(values.min(), values.max(), len(values), self.columns[0].step)
         return {
             "title": self.title,
             "columns": [str(column.name) for column in self.columns],
             "ranges": self.ranges,
             "points": self.drawn.values,
             "edges": edges,
-            "heights": heights,
+            "heights": np.histogram(values, edges, density=True)[0],
         }

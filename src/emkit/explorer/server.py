@@ -13,6 +13,7 @@ import numpy as np
 from flask import Flask, Response, abort, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
+from emkit.arrays import Params
 from emkit.errors import InputError
 from emkit.estimators.persistence import plain
 from emkit.explorer import starts, steps, view
@@ -32,11 +33,8 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_STARTS: dict[str, Callable[[Setting], Any]] = {
-    "first": starts.first,
-    "bad": starts.bad,
-    "collapsing": starts.collapsing,
-}
+_STARTS: dict[str, Callable[[Setting], Params]]
+_STARTS = {"first": starts.first, "bad": starts.bad, "collapsing": starts.collapsing}
 _STEPS = {"e": steps.e_step, "m": steps.m_step, "place": lambda _, position: Position(position.params)}
 
 
@@ -105,9 +103,9 @@ def application(sample: Sample) -> Flask:
 def server(sample: Sample, port: int = 0) -> BaseWSGIServer:
     """Bound, but not yet serving. Port 0 is any free one."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    for action in ("first", "e"):  # So that the first click does not wait for a kernel.
-        start = answer(sample, {"rules": asdict(Rules()), "action": "first"})["position"]
-        answer(sample, {"rules": asdict(Rules()), "action": action, "position": plain(start)})
+    # So that the first click does not wait for a kernel.
+    start = answer(sample, {"rules": asdict(Rules()), "action": "first"})["position"]
+    answer(sample, {"rules": asdict(Rules()), "action": "e", "position": plain(start)})
     gc.freeze()  # A full collection would walk through all the libraries, and hold up a click.
     try:
         bound = socket.create_server(("127.0.0.1", port))

@@ -24,11 +24,8 @@ def described(setting: Setting, position: Position) -> dict[str, Any]:
     model = setting.model
     rows = setting.sample.rows
     params = position.params
-    view: dict[str, Any] = {
-        "log_likelihood": model.log_likelihood(params, rows),
-        "sds": np.sqrt(diagonals(params["covariances"])),
-    }
-    view |= _shapes(setting, params)
+    view = {"log_likelihood": model.log_likelihood(params, rows), **_shapes(setting, params)}
+    view["sds"] = np.sqrt(diagonals(params["covariances"]))
     if position.held is not None:
         responsibilities = _responsibilities(setting, position.held, rows)
         found = bound(model, params, rows, responsibilities)
@@ -78,9 +75,8 @@ def _ending(setting: Setting, params: Params) -> dict[str, Any]:
     while len(lengths) < 30 and lengths[-1] > 1e-11:
         run.step()
         lengths.append(run.step_length)
-    result = Result(
-        state, np.array([state.objective]), StopReason.CONVERGED if lengths[0] < 1e-5 else StopReason.MAX_ITER
-    )
+    stop_reason = StopReason.CONVERGED if lengths[0] < 1e-5 else StopReason.MAX_ITER
+    result = Result(state, np.array([state.objective]), stop_reason)
     analysis = Analysis(problem, result, quick_finding(problem, result))
     diagnosis = analysis.diagnosis
     ending: dict[str, Any] = {"verdict": diagnosis.verdict, "reason": diagnosis.reason}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,14 +12,19 @@ from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.counts import are_counts, log_factorial
 from emkit.families.defaults import Profile
-from emkit.families.family import Family
+from emkit.families.family import Family, chosen
 from emkit.families.univariate.exponential_family import safe_log
 from emkit.kernels import lookup
 from emkit.kernels.simd.tiles import in_lanes
 from emkit.parameters import Constraint, Metric, Probability, Simplex
+from emkit.protocols import supports
 
 _LEAST_SHARE = 1e-13  # Of the counts, for any level: enough to show whether the likelihood wants more there.
 _FEATURED_LEVELS = 12
+
+
+class _ArrayLike(Protocol):
+    def tolist(self) -> list[object]: ...
 
 
 def floored_counts(counts: Array, pseudocount: float) -> Array:
@@ -43,24 +48,56 @@ class Proportions(Family):
         self.pseudocount = pseudocount
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
-        return (
-            type(self)(**self.settings() | {"pseudocount": self.pseudocount or 1 / n_components})
-            if prior is not None
-            else self
-        )
+        pseudocount = self.pseudocount or 1 / n_components
+        return self if prior is None else self.with_settings(self.settings() | {"pseudocount": pseudocount})
 
     @property
     def has_prior(self) -> bool:
         return self.pseudocount > 0
 
     def table(self, params: Params) -> Array:
-        """The probabilities, with all the alternatives along the last axis."""
+        """Lay the probabilities out with all the alternatives along the last axis.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        ndarray
+            The table.
+        """
         return params["probabilities"]
 
     def untable(self, table: Array) -> Params:
+        """Undo `table`.
+
+        Parameters
+        ----------
+        table : ndarray
+            Probabilities, with the alternatives along the last axis.
+
+        Returns
+        -------
+        dict
+            The parameters.
+        """
         return {"probabilities": table}
 
     def untable_gradient(self, table: Array) -> Params:
+        """Apply the chain rule of `table`.
+
+        Parameters
+        ----------
+        table : ndarray
+            A gradient in the table's entries.
+
+        Returns
+        -------
+        dict
+            The gradient in the parameters.
+        """
         return {"probabilities": table}
 
     @property
@@ -83,13 +120,27 @@ class Proportions(Family):
         return self.untable_gradient(stats / np.maximum(self.table(params), 1e-300))
 
     def log_prior(self, params: Params) -> float:
-        """Dirichlet, without its constant."""
+        # Dirichlet, without its constant.
         return self.pseudocount and float(self.pseudocount * safe_log(self.table(params))[self.simplex.free].sum())
 
     def prior_gradient(self, params: Params) -> Params:
         return self.gradient(params, self.pseudocount * self.simplex.free)
 
     def released(self, params: Params, stats: Array) -> Params | None:
+        """Look for a probability that is stuck at zero although the score points away from it.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+
+        Returns
+        -------
+        dict or None
+            A start that is off zero, or None if none is stuck.
+        """
         table = released_table(self.simplex, self.table(params), stats)
         return None if table is None else self.untable(table)
 
@@ -99,9 +150,16 @@ class Proportions(Family):
 
 
 class Categorical(Proportions):
-    """`probabilities` is components x columns x levels, with zeros past the last level of a column.
+    """Unordered categories under any coding.
 
-    `levels` declares the categories of every column, which are otherwise those in the data, sorted.
+    `probabilities` is components x columns x levels, with zeros past the last level of a column.
+
+    Parameters
+    ----------
+    pseudocount : float
+        What a Dirichlet prior adds to every count. 0 is maximum likelihood.
+    levels : sequence, optional
+        The categories of every column. By default they are those in the data, sorted.
     """
 
     name = "categorical"
@@ -109,10 +167,9 @@ class Categorical(Proportions):
 
     def __init__(self, pseudocount: float = 0.0, levels: Sequence[Any] | None = None) -> None:
         super().__init__(pseudocount)
-        self.levels: Any = levels.tolist() if levels is not None and hasattr(levels, "tolist") else levels
-        if levels is not None and not (
-            isinstance(self.levels, list | tuple | range) and len(set(map(str, self.levels))) == len(self.levels)
-        ):
+        self.levels: Any = levels.tolist() if supports(levels, _ArrayLike) else levels
+        listed = self.levels if isinstance(self.levels, list | tuple | range) else None
+        if levels is not None and (listed is None or len(set(map(str, listed))) < len(listed)):
             raise InputError(f"levels must be a list of different values, but is {levels!r}.")
 
     @cached_property
@@ -160,7 +217,7 @@ class Categorical(Proportions):
         return codes.T
 
     def features(self, rows: Rows) -> Array:
-        """An indicator for each level. In a column with very many, several levels share one."""
+        # An indicator for each level. In a column with very many, several levels share one.
         blocks = []
         for column, codes in zip(self.columns, rows.numbers.T, strict=True):
             size = min(len(column.levels), _FEATURED_LEVELS)
@@ -183,17 +240,25 @@ class Categorical(Proportions):
                 yield column.name, level, self.table(params)[:, j, position]
 
     def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
-        """Categories have no mean: a gap gets its most probable level, or a draw."""
+        # Categories have no mean: a gap gets its most probable level, or a draw.
         filled = rows.numbers.copy()
         for j, column in enumerate(filled.T):
             gaps = np.flatnonzero(np.isnan(column))
             chances = responsibilities[:, gaps].T @ self.table(params)[:, j]
-            column[gaps] = (chances if rng is None else chances / rng.exponential(size=chances.shape)).argmax(axis=1)
+            column[gaps] = chosen(chances, rng, axis=1)
         return filled
 
 
 class Bernoulli(Categorical):
-    """`probabilities` (components x columns) is that of each column's second level: 1, True or "yes"."""
+    """`probabilities` (components x columns) is that of each column's second level: 1, True or "yes".
+
+    Parameters
+    ----------
+    pseudocount : float
+        What a Dirichlet prior adds to every count. 0 is maximum likelihood.
+    levels : sequence, optional
+        The two values of every column. By default they are those in the data, sorted.
+    """
 
     name = "bernoulli"
     support = "two different values in each column"
@@ -225,6 +290,13 @@ class Multinomial(Proportions):
     """Each row is one draw: its columns count the categories, and its total is taken as given.
 
     A row with gaps is taken as a draw from the categories that it does have.
+
+    Parameters
+    ----------
+    pseudocount : float
+        What a Dirichlet prior adds to every count. 0 is maximum likelihood.
+    total : float
+        The total of a row that is sampled. A fit sets it to the median.
     """
 
     name = "multinomial"
@@ -234,7 +306,6 @@ class Multinomial(Proportions):
         return are_counts(values)
 
     def __init__(self, pseudocount: float = 0.0, total: float = 1.0) -> None:
-        """`total` is that of a row that is sampled. A fit sets it to the median."""
         super().__init__(pseudocount)
         self.total = total
 
@@ -264,9 +335,8 @@ class Multinomial(Proportions):
         counts, totals, _ = rows.derived(self.name, self._counts)
         if not rows.gaps:
             return responsibilities @ counts
-        return responsibilities @ counts + params["probabilities"] * (
-            responsibilities * totals / self._seen(params, rows) @ np.isnan(rows.numbers)
-        )
+        unseen = responsibilities * totals / self._seen(params, rows) @ np.isnan(rows.numbers)
+        return responsibilities @ counts + params["probabilities"] * unseen
 
     def hides_more(self, rows: Rows) -> bool:
         return rows.gaps
@@ -280,16 +350,31 @@ class Multinomial(Proportions):
         return rng.multinomial(totals, params["probabilities"].repeat(counts, axis=0)).astype(float)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each missing or censored cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         totals = self._counts(rows)[1]
-        gaps = np.isnan(rows.numbers)
-        rates = np.outer(
-            (totals if rng is None else rng.gamma(totals)) / self._seen(params, rows)[component],
-            params["probabilities"][component],
-        )
-        return np.where(gaps, rates if rng is None else rng.poisson(rates), rows.numbers)
+        sizes = (totals if rng is None else rng.gamma(totals)) / self._seen(params, rows)[component]
+        rates = np.outer(sizes, params["probabilities"][component])
+        return np.where(np.isnan(rows.numbers), rates if rng is None else rng.poisson(rates), rows.numbers)
 
     def profile(self, params: Params) -> Profile:
-        return ((column.name, "probability", params["probabilities"][:, j]) for j, column in enumerate(self.columns))
+        return self.by_column({"probability": params["probabilities"]})
 
     def measures(self) -> list[str]:
         return [f"the mass of {column}, given the row's total" for column in self.columns]

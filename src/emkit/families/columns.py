@@ -21,12 +21,10 @@ class Columns(Composite):
         self.continuous = any(family.continuous for family in families)
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
-        pairs = zip(self.families, self.blocks, strict=True)
-        adapted = [
-            f.adapted(rows.of_columns(np.array(block)), [columns[j] for j in block], n_components, prior)
-            for f, block in pairs
-        ]
-        return Columns(adapted, self.blocks)
+        def of_block(family: Family, block: Sequence[int]) -> Family:
+            return family.adapted(rows.of_columns(np.array(block)), [columns[j] for j in block], n_components, prior)
+
+        return Columns(list(map(of_block, self.families, self.blocks)), self.blocks)
 
     def make_parts(self) -> list[Family]:
         pairs = zip(self.families, self.blocks, strict=True)
@@ -60,15 +58,12 @@ class Columns(Composite):
         return self.joined(moved) if all(moved) else None
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
-        return self._side_by_side(
-            [part.sample(own, counts, rng, like and self.rows_for(i, like)) for i, part, own in self.each(params)]
-        )
+        drawn = [part.sample(own, counts, rng, like and self.rows_for(i, like)) for i, part, own in self.each(params)]
+        return self._side_by_side(drawn)
 
     def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
-        blocks = [(part, own, self.rows_for(i, rows)) for i, part, own in self.each(params)]
-        return self._side_by_side(
-            [
-                cells.numbers if cells.complete else part.impute(own, cells, responsibilities, rng)
-                for part, own, cells in blocks
-            ]
-        )
+        blocks = []
+        for i, part, own in self.each(params):
+            cells = self.rows_for(i, rows)
+            blocks.append(cells.numbers if cells.complete else part.impute(own, cells, responsibilities, rng))
+        return self._side_by_side(blocks)

@@ -23,19 +23,64 @@ class Composite(Family):
 
     @abstractmethod
     def make_parts(self) -> list[Family]:
-        """Bound, each to its own components and columns."""
+        """Make the families that this one is built from.
+
+        Returns
+        -------
+        list of Family
+            Each bound to its own components and columns.
+        """
 
     def outer_name(self, part: int, name: str) -> str:
-        """A parameter keeps its name, unless another part has one of the same."""
+        """Name a part's parameter. It keeps its name, unless another part has one of the same.
+
+        Parameters
+        ----------
+        part : int
+            The position of a part.
+        name : str
+            The name of a parameter.
+
+        Returns
+        -------
+        str
+            Its name in this family.
+        """
         rivals = [i for i, other in enumerate(self.parts) if name in other.parameters]
         namesakes = [i for i in rivals if self.parts[i].name == self.parts[part].name]
         number = f"_{namesakes.index(part) + 1}" if len(namesakes) > 1 else ""
         return name if len(rivals) == 1 else f"{self.parts[part].name}{number}.{name}"
 
     def components_of(self, part: int) -> Array:
+        """Say which of this family's components a part's belong to.
+
+        Parameters
+        ----------
+        part : int
+            The position of a part.
+
+        Returns
+        -------
+        ndarray of int
+            One for each component of the part.
+        """
         return np.arange(self.n_components)
 
     def rows_for(self, part: int, rows: Rows) -> Rows:
+        """Give the rows as a part sees them.
+
+        Parameters
+        ----------
+        part : int
+            The position of a part.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        Rows
+            By default, the same.
+        """
         return rows
 
     def constraints(self) -> dict[str, Constraint]:
@@ -48,20 +93,82 @@ class Composite(Family):
         return self.joined([part.parameters for part in parts])
 
     def inner(self, part: int, outer: Mapping[str, Any]) -> dict[str, Any]:
+        """Pick out what belongs to a part.
+
+        Parameters
+        ----------
+        part : int
+            The position of a part.
+        outer : dict
+            Values under this family's names.
+
+        Returns
+        -------
+        dict
+            Under the part's own names.
+        """
         return {name: outer[outer_name] for name, outer_name in self._names[part].items()}
 
     def joined(self, inner: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+        """Undo `inner`, for all the parts.
+
+        Parameters
+        ----------
+        inner : sequence of dict
+            Values for each part, under its own names.
+
+        Returns
+        -------
+        dict
+            Under this family's names.
+        """
         return {self._names[i][name]: value for i, own in enumerate(inner) for name, value in own.items()}
 
     def each(self, params: Params) -> Iterator[tuple[int, Family, Params]]:
+        """Go through the parts.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Yields
+        ------
+        tuple
+            A part's position, the part, and its parameters.
+        """
         return ((i, part, self.inner(i, params)) for i, part in enumerate(self.parts))
 
     def each_with(self, ability: Callable[..., Ability], params: Params) -> Iterator[tuple[int, Ability, Params]]:
-        """As `each`, for the parts that have an ability."""
+        """Go through the parts that have an ability.
+
+        Parameters
+        ----------
+        ability : protocol
+            From `emkit.families.abilities`.
+        params : dict
+            The parameters, by name.
+
+        Yields
+        ------
+        tuple
+            A part's position, the part, and its parameters.
+        """
         return ((i, part, self.inner(i, params)) for i, part in enumerate(self.parts) if supports(part, ability))
 
     def renamed(self, by_part: Mapping[int, Params]) -> Params:
-        """As `joined`, for some of the parts."""
+        """Undo `inner`, for some of the parts.
+
+        Parameters
+        ----------
+        by_part : dict
+            By a part's position, values under its own names.
+
+        Returns
+        -------
+        dict
+            Under this family's names.
+        """
         return self.joined([by_part.get(i, {}) for i in range(len(self.parts))])
 
     def holding(self, constraints: Mapping[str, Constraint]) -> Self:
@@ -110,11 +217,39 @@ class Composite(Family):
         return params | self.joined([part.interior(own) for _, part, own in self.each(params)])
 
     def released(self, params: Params, stats: Any) -> Params | None:
+        """Look for a part that is stuck on a boundary although the score points away from it.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+
+        Returns
+        -------
+        dict or None
+            A start that is off the boundary, or None if no part is stuck.
+        """
         parts = self.each_with(abilities.StickyBoundary, params)
         moved = self.renamed({i: part.released(own, stats[i]) or {} for i, part, own in parts})
         return params | moved if moved else None
 
     def shorten(self, previous: Params, params: Params) -> Params:
+        """Halve the parts' Newton steps, after they have overshot.
+
+        Parameters
+        ----------
+        previous : dict
+            The parameters before the step.
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        dict
+            The parameters, with those steps half as long.
+        """
         parts = self.each_with(abilities.NewtonSteps, params)
         return params | self.renamed({i: part.shorten(self.inner(i, previous), own) for i, part, own in parts})
 
@@ -129,6 +264,24 @@ class Composite(Family):
         return any(part.hides_more(self.rows_for(i, rows)) for i, part in enumerate(self.parts))
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
+        """Look for a component whose density grows without bound.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        counts : ndarray
+            The weighted number of rows in each component.
+        count_rows : function
+            Gives the number of rows in each component, without their sampling weights.
+
+        Returns
+        -------
+        tuple or None
+            The first such component and what is wrong with it, or None.
+        """
         for i, part, own in self.each_with(abilities.Degeneracy, params):
             at = self.components_of(i)
             if found := part.collapse(own, stats[i], counts[at], lambda at=at: count_rows()[at]):  # type: ignore[misc]
@@ -136,10 +289,45 @@ class Composite(Family):
         return None
 
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
+        """Look for directions in which a part's coefficients may be diverging.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+
+        Yields
+        ------
+        Escape
+            A parameter, and a direction in it to be tested.
+        """
         for i, part, own in self.each_with(abilities.Separation, params):
             yield from (way._replace(name=self._names[i][way.name]) for way in part.escapes(own, stats[i]))
 
     def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
+        """Say whether one row all but sets a component's spread.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        row : Rows
+            One row.
+        component : int
+            The position of a component.
+        counts : ndarray
+            The weighted number of rows in each component.
+        without : function
+            Gives the parameters after an EM step that leaves the row out.
+
+        Returns
+        -------
+        bool
+            Whether it does so in any part.
+        """
+
         def in_part(i: int, part: abilities.Influence, own: Params) -> bool:
             at = self.components_of(i).tolist()
             return component in at and part.influence(
@@ -149,6 +337,20 @@ class Composite(Family):
         return any(in_part(*each) for each in self.each_with(abilities.Influence, params))
 
     def reported(self, params: Params, reference: Params | None = None) -> Params:
+        """Of the parameters that give the same density, choose those to show.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        reference : dict, optional
+            A fit to resemble, where there is a tie.
+
+        Returns
+        -------
+        dict
+            As each part chooses.
+        """
         parts = self.each_with(abilities.Rotation, params)
         rotated = {i: part.reported(own, reference and self.inner(i, reference)) for i, part, own in parts}
         return params | self.renamed(rotated)

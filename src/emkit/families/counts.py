@@ -1,7 +1,5 @@
 """Poisson, negative binomial and binomial counts."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import gammaln, xlog1py
 
@@ -11,7 +9,7 @@ from emkit.families.defaults import Profile
 from emkit.families.tails import log_beta
 from emkit.families.univariate.exponential_family import ExponentialFamily, safe_log
 from emkit.families.univariate.family import Univariate
-from emkit.parameters import Constraint, Positive, Probability
+from emkit.parameters import Constraint, Metric, Positive, Probability
 
 LARGEST_SIZE = 1e5
 _LOG_FACTORIALS = gammaln(np.arange(1, 1025))
@@ -39,13 +37,12 @@ class Counts(Univariate):
         return are_counts(values)
 
     def features(self, rows: Rows) -> Array:
-        return np.sqrt(
-            np.maximum(super().features(rows), 0)
-        )  # On this scale, the spread is about the same for any mean.
+        # On this scale, the spread is about the same for any mean.
+        return np.sqrt(np.maximum(super().features(rows), 0))
 
 
 class Poisson(Counts, ExponentialFamily):
-    """With `rates` as its means."""
+    """The Poisson distribution, with `rates` as its means."""
 
     name = "poisson"
 
@@ -70,7 +67,7 @@ class Poisson(Counts, ExponentialFamily):
     def slopes(self, sums: Array, exposures: Array, rates: Array) -> Params:
         return {"rates": sums[0] / np.maximum(rates, 1e-300) - exposures}
 
-    def step_metric(self, params: Params, importance: Array) -> dict[str, Any]:
+    def step_metric(self, params: Params, importance: Array) -> Metric:
         return {"rates": (importance[:, None] / np.sqrt(params["rates"] + 1e-6)).__mul__}
 
     def moments(self, rates: Array) -> tuple[Array, Array]:
@@ -81,7 +78,7 @@ class Poisson(Counts, ExponentialFamily):
 
 
 class NegativeBinomial(Counts):
-    """With variance mean + mean² / size. A size at its ceiling is the Poisson."""
+    """Counts with variance `means` + `means`² / `sizes`. A size at its ceiling is the Poisson."""
 
     name = "negative_binomial"
 
@@ -106,9 +103,14 @@ class NegativeBinomial(Counts):
 
 
 class Binomial(Counts, ExponentialFamily):
-    """Successes out of `trials`: a number, or the name of the column that holds each row's number.
+    """Successes out of a known number of trials, each with `probabilities`.
 
-    For data without column names, `trials_at` is that column's position.
+    Parameters
+    ----------
+    trials : int or str, optional
+        The number of trials, or the name of the column that holds each row's number.
+    trials_at : int, optional
+        For data without column names, that column's position.
     """
 
     name = "binomial"
@@ -132,9 +134,8 @@ class Binomial(Counts, ExponentialFamily):
 
     def outside_support(self, rows: Rows) -> Array:
         trials = self._trials(rows)
-        return super().outside_support(rows) | (
-            ~np.isnan(rows.numbers) & ~((rows.values <= trials) & are_counts(trials))
-        )
+        possible = (rows.values <= trials) & are_counts(trials)
+        return super().outside_support(rows) | (~np.isnan(rows.numbers) & ~possible)
 
     def features(self, rows: Rows) -> Array:
         return np.nan_to_num((rows.numbers + 0.5) / (self._trials(rows) + 1), nan=0.5)
@@ -151,10 +152,8 @@ class Binomial(Counts, ExponentialFamily):
         return {"probabilities": np.where(total > 0, averages[0] / total, params["probabilities"])}
 
     def slopes(self, sums: Array, exposures: Array, probabilities: Array) -> Params:
-        return {
-            "probabilities": sums[0] / np.maximum(probabilities, 1e-300)
-            - sums[1] / np.maximum(1 - probabilities, 1e-300)
-        }
+        successes = sums[0] / np.maximum(probabilities, 1e-300)
+        return {"probabilities": successes - sums[1] / np.maximum(1 - probabilities, 1e-300)}
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         trials = self._trials(like)
@@ -165,4 +164,4 @@ class Binomial(Counts, ExponentialFamily):
         return np.broadcast_to(self._trials(rows) * params["probabilities"][component], rows.values.shape)
 
     def profile(self, params: Params) -> Profile:
-        return ((column.name, "probability", params["probabilities"][:, j]) for j, column in enumerate(self.columns))
+        return self.by_column({"probability": params["probabilities"]})

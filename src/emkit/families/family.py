@@ -85,37 +85,139 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
     remedy: str = ""
 
     @abstractmethod
-    def constraints(self) -> dict[str, Constraint]: ...
+    def constraints(self) -> dict[str, Constraint]:
+        """Declare the parameters. It is called when the family is bound.
+
+        Returns
+        -------
+        dict
+            The constraint on each parameter, by name.
+        """
 
     @abstractmethod
     def initial(self) -> Params:
-        """Any valid parameters on the scale of the columns. The search improves them from partitions."""
+        """Make a provisional start, which the search improves from partitions.
+
+        Returns
+        -------
+        dict
+            Any valid parameters on the scale of the columns.
+        """
 
     @abstractmethod
     def log_density(self, params: Params, rows: Rows) -> Array:
-        """A new array, components x rows."""
+        """Evaluate every component at every row.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        ndarray
+            A new array of log-densities, components x rows.
+        """
 
     @abstractmethod
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
-        """Collect the statistics of the M-step."""
+        """Collect the statistics of the M-step.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        responsibilities : ndarray
+            Components x rows: the posterior probabilities, times the rows' weights.
+
+        Returns
+        -------
+        object
+            Arrays, or tuples and dicts of them, which add up over batches of rows.
+        """
 
     @abstractmethod
     def maximize(self, params: Params, stats: Any) -> Params:
-        """Parameters that raise Q, plus the log-prior if there is one, and keep the fixed entries."""
+        """Take the M-step.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+
+        Returns
+        -------
+        dict
+            Parameters that raise Q, plus the log-prior if there is one, and keep the fixed entries.
+        """
 
     @abstractmethod
     def gradient(self, params: Params, stats: Any) -> Params:
-        """The gradient of Q at `params`, which need not be where the statistics were collected."""
+        """Differentiate Q at `params`, which need not be where the statistics were collected.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+
+        Returns
+        -------
+        dict
+            The derivative in each entry, as if all were free.
+        """
 
     @abstractmethod
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
-        """As many rows from each component as `counts` says, one after another. Totals are those of `like`."""
+        """Draw rows from each component in turn.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        counts : ndarray of int
+            How many rows each component gives.
+        rng : Generator
+            The source of random numbers.
+        like : Rows, optional
+            Rows whose totals, trials and covariates the new ones have.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
 
     def settings(self) -> dict[str, Any]:
-        """The arguments that make this family again."""
+        """Give the arguments that make this family again.
+
+        Returns
+        -------
+        dict
+            The arguments, by name.
+        """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Family":
+        """Make a family of the same kind.
+
+        Parameters
+        ----------
+        settings : dict
+            As from `settings`.
+
+        Returns
+        -------
+        Family
+            A new one, not yet bound.
+        """
         return type(self)(**settings)
 
     def __repr__(self) -> str:
@@ -124,7 +226,20 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
 
     def bound(self, n_components: int, columns: Sequence[Column]) -> Self:
-        """A copy for this many components of these columns."""
+        """Bind the family to a number of components and some columns.
+
+        Parameters
+        ----------
+        n_components : int
+            The number of components.
+        columns : sequence of Column
+            A description of each column.
+
+        Returns
+        -------
+        Family
+            A copy with `n_components`, `columns` and `parameters`.
+        """
         family = copy.copy(self)
         family.n_components = n_components
         family.columns = columns
@@ -132,17 +247,56 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         return family
 
     def holding(self, constraints: Mapping[str, Constraint]) -> Self:
-        """A copy whose `maximize` keeps the entries that these constraints fix."""
+        """Take on fixed values.
+
+        Parameters
+        ----------
+        constraints : dict
+            The constraint on each parameter, with its fixed entries.
+
+        Returns
+        -------
+        Family
+            A copy whose `maximize` keeps them.
+        """
         family = copy.copy(self)
         family.parameters = {name: constraints[name] for name in self.parameters}
         return family
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> "Family":
-        """Before it is bound: a copy with any settings that depend on the data, such as a default prior."""
+        """Before it is bound: fill in any settings that depend on the data, such as a default prior.
+
+        Parameters
+        ----------
+        rows : Rows
+            The observations. Missing cells are NaN.
+        columns : sequence of Column
+            A description of each column.
+        n_components : int
+            The number of components.
+        prior : dict or None
+            What the model's `prior` setting gives, or None for no prior.
+
+        Returns
+        -------
+        Family
+            A copy, or itself if there are none.
+        """
         return self
 
     def require_enough(self, rows: Rows) -> None:
-        """Once it is bound and holds its fixed values: raise CannotFitError if these rows cannot possibly do."""
+        """Refuse rows that cannot possibly do, once the family is bound and holds its fixed values.
+
+        Parameters
+        ----------
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Raises
+        ------
+        CannotFitError
+            If there are too few different rows.
+        """
         distinct = rows.count_distinct(self.n_components) if self.continuous and rows.complete else np.inf
         if distinct < self.n_components:
             raise CannotFitError(
@@ -151,7 +305,20 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
             )
 
     def prepared(self, params: Params, prepare: Callable[[Params], Prepared]) -> Prepared:
-        """`prepare(params)`, kept while the same parameters are used, so that a pass does it once for all batches."""
+        """Keep a result while the same parameters are used, so that a pass computes it once for all batches.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        prepare : function
+            Takes the parameters.
+
+        Returns
+        -------
+        object
+            `prepare(params)`.
+        """
         values = [params[name] for name in self.parameters]
         slot = f"_last_{prepare.__name__}"
         last = vars(self).get(slot)
@@ -173,11 +340,33 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         return self.ascends and not self.takes_newton_steps
 
     def hides_more(self, rows: Rows) -> bool:
-        """Whether Q takes more as hidden than the rows' components, such as their missing cells."""
+        """Say whether Q takes more as hidden than the rows' components, such as their missing cells.
+
+        Parameters
+        ----------
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        bool
+            By default, False.
+        """
         return False
 
     def estimates(self, component: int) -> bool:
-        """Whether the component has anything that is not fixed."""
+        """Say whether a component has anything to estimate.
+
+        Parameters
+        ----------
+        component : int
+            The position of a component.
+
+        Returns
+        -------
+        bool
+            False if all its parameters are fixed.
+        """
         return any(constraint.free[component].any() for constraint in self.parameters.values())
 
     @property
@@ -186,10 +375,39 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         return [self]
 
     def family_of(self, column: int) -> "Family":
+        """Find the family that describes a column.
+
+        Parameters
+        ----------
+        column : int
+            The column's position.
+
+        Returns
+        -------
+        Family
+            Itself, or in a mixed table one of its parts.
+        """
         return self
 
     def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
-        """Fill in the missing and censored cells."""
+        """Fill in the missing and censored cells.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        responsibilities : ndarray
+            Components x rows: the posterior probabilities, times the rows' weights.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns. Only the cells that were unknown are to be used.
+        """
         filled = np.zeros(rows.values.shape)
         for component, own in enumerate(responsibilities):
             if len(members := np.flatnonzero(own)):
@@ -202,3 +420,14 @@ def imputer(family: Family) -> Imputation:
     if not supports(family, Imputation):
         raise InputError(f"The {family.name} family cannot impute: it has no `completed` method.")
     return family
+
+
+def chosen(chances: Array, rng: np.random.Generator | None, axis: int) -> Array:
+    """The most probable alternative along an axis or, given a generator, one drawn by its chance."""
+    return (chances if rng is None else chances / rng.exponential(size=chances.shape)).argmax(axis=axis)
+
+
+def with_cells_set(rows: Rows, cells: Array, value: float, *, gaps: bool) -> Rows:
+    """The rows with one exact value, or NaN, in these cells."""
+    upper = None if rows.upper is None else np.where(cells, value, rows.upper)
+    return rows.with_cells(np.where(cells, value, rows.numbers), upper, gaps=gaps)

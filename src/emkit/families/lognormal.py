@@ -14,6 +14,7 @@ from emkit.families.defaults import Profile
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import diagonals
+from emkit.parameters import Constraint
 
 
 def _logs(rows: Rows) -> Rows:
@@ -35,16 +36,20 @@ def _log_jacobian(rows: Rows) -> Array:
 def on_log_scale(column: Column) -> Column:
     size = column.centre if column.centre > 0 else column.spread
     # A step is a smaller share of a larger value, so we judge collapse by that of a large one.
-    return replace(
-        column,
-        centre=float(np.log(size)),
-        spread=float(np.log1p(column.spread / size)),
-        step=column.step / (size + 2 * column.spread),
-    )
+    step = column.step / (size + 2 * column.spread)
+    return replace(column, centre=float(np.log(size)), spread=float(np.log1p(column.spread / size)), step=step)
 
 
 class Lognormal(Composite):
-    """Its parameters, `log_means` and `log_covariances`, are those of the logarithms."""
+    """Amounts whose logarithms are Gaussian, with `log_means` and `log_covariances`.
+
+    Parameters
+    ----------
+    covariance_type : str, optional
+        A structure, such as "diag" or "VEV". By default it is that of the model, or "full".
+    prior : dict, optional
+        Any of the conjugate prior's `shrinkage`, `mean`, `dof` and `scale`. By default it is that of the model.
+    """
 
     name = "lognormal"
     censorable = True
@@ -57,17 +62,14 @@ class Lognormal(Composite):
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         if prior is None:
             return self
-        gaussian = Gaussian(self.covariance_type).adapted(
-            _logs(rows), list(map(on_log_scale, columns)), n_components, prior
-        )
+        gaussian = Gaussian(self.covariance_type).adapted(_logs(rows), columns, n_components, prior)
         return Lognormal(self.covariance_type, gaussian.settings()["prior"])
 
     def make_parts(self) -> list[Family]:
-        return [
-            Gaussian(self.covariance_type, self.prior).bound(self.n_components, list(map(on_log_scale, self.columns)))
-        ]
+        columns = list(map(on_log_scale, self.columns))
+        return [Gaussian(self.covariance_type, self.prior).bound(self.n_components, columns)]
 
-    def constraints(self) -> dict[str, Any]:
+    def constraints(self) -> dict[str, Constraint]:
         constraints = super().constraints()
         self.equivariance = ("scale", "column_scales") if "shift" in self.equivariance else ()
         return constraints
@@ -82,9 +84,8 @@ class Lognormal(Composite):
         return (rows.values if rows.upper is None else rows.upper) <= 0
 
     def log_density(self, params: Params, rows: Rows) -> Array:
-        return self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows)) + rows.derived(
-            "log_jacobian", _log_jacobian
-        )
+        of_logs = self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows))
+        return of_logs + rows.derived("log_jacobian", _log_jacobian)
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         return np.exp(self.parts[0].sample(self.inner(0, params), counts, rng))
@@ -93,15 +94,29 @@ class Lognormal(Composite):
         return np.exp(params["log_means"])
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each missing or censored cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         gaussian = self.parts[0]
-        inner = self.inner(0, params)
-        logs = _logs(rows)
         assert isinstance(gaussian, Gaussian)
-        return np.exp(
-            gaussian.completed(inner, logs, component, rng) if rng else gaussian.log_mean_exp(inner, logs, component)
-        )
+        cells = self.inner(0, params), _logs(rows), component
+        return np.exp(gaussian.completed(*cells, rng) if rng else gaussian.log_mean_exp(*cells))
 
     def profile(self, params: Params) -> Profile:
-        for j, column in enumerate(self.columns):
-            yield column.name, "median", np.exp(params["log_means"][:, j])
-            yield column.name, "sd of log", np.sqrt(diagonals(params["log_covariances"])[:, j])
+        spreads = np.sqrt(diagonals(params["log_covariances"]))
+        return self.by_column({"median": np.exp(params["log_means"]), "sd of log": spreads})

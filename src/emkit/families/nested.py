@@ -1,7 +1,7 @@
 """A mixture as a family: each component is itself a mixture of a few, as for the states of an HMM."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from emkit.data.rows import Rows
 from emkit.families.abilities import Collapse, Degeneracy, RowCounts
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
-from emkit.families.family import Family
+from emkit.families.family import Family, chosen
 from emkit.parameters import Constraint, Simplex
 from emkit.protocols import supports
 
@@ -72,10 +72,8 @@ class Nested(Composite):
         return *super().statistics(params, rows, inner), inner.sum(axis=1).reshape(-1, self.n_mix)
 
     def maximize(self, params: Params, stats: Any) -> Params:
-        simplex: Any = self.parameters["weights_within"]
-        return {"weights_within": simplex.maximize(stats[1], params["weights_within"])} | super().maximize(
-            params, stats
-        )
+        within = cast(Simplex, self.parameters["weights_within"]).maximize(stats[1], params["weights_within"])
+        return {"weights_within": within} | super().maximize(params, stats)
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return {"weights_within": stats[1] / (params["weights_within"] + 1e-300)} | super().gradient(params, stats)
@@ -102,7 +100,7 @@ class Nested(Composite):
     def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
         inner = self._within(params, rows, responsibilities)
         if rng is not None:
-            inner = np.eye(len(inner))[(inner / rng.exponential(size=inner.shape)).argmax(axis=0)].T
+            inner = np.eye(len(inner))[chosen(inner, rng, axis=0)].T
         return self.parts[0].impute(self.inner(0, params), rows, inner, rng)
 
     def estimates(self, component: int) -> bool:
@@ -113,18 +111,15 @@ class Nested(Composite):
         return np.einsum("cm,cma->ca", params["weights_within"], inner)
 
     def permuted(self, params: Params, order: Array) -> Params | None:
-        inner = self.parts[0].permuted(
-            self.inner(0, params), (order[:, None] * self.n_mix + np.arange(self.n_mix)).ravel()
-        )
+        of_parts = (order[:, None] * self.n_mix + np.arange(self.n_mix)).ravel()
+        inner = self.parts[0].permuted(self.inner(0, params), of_parts)
         return inner and {"weights_within": params["weights_within"][order]} | self.joined([inner])
 
     def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
         labels = [f"{component}.{j}" for component in components for j in range(self.n_mix)]
-        return (
-            labels[index[0] * self.n_mix + index[1]]
-            if name == "weights_within"
-            else self.parts[0].entry_label(name, index, labels)
-        )
+        if name == "weights_within":
+            return labels[index[0] * self.n_mix + index[1]]
+        return self.parts[0].entry_label(name, index, labels)
 
     def profile(self, params: Params) -> Profile:
         for column, shown, values in self.parts[0].profile(self.inner(0, params)):

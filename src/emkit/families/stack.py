@@ -10,7 +10,7 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.composite import Composite
-from emkit.families.family import Family, imputer
+from emkit.families.family import Family, imputer, with_cells_set
 from emkit.families.univariate.family import IMPOSSIBLE
 
 
@@ -53,10 +53,7 @@ class Stack(Composite):
             outside = self.parts[part].outside_support(whole)
             if not outside.any():
                 return np.empty(0, int), whole.with_cells(whole.values, whole.upper)
-            upper = None if whole.upper is None else np.where(outside, np.nan, whole.upper)
-            return np.flatnonzero(outside.any(axis=1)), whole.with_cells(
-                np.where(outside, np.nan, whole.values), upper, gaps=True
-            )
+            return np.flatnonzero(outside.any(axis=1)), with_cells_set(whole, outside, np.nan, gaps=True)
 
         return rows.derived(("possible", part, self.parts[part].name), hidden)
 

@@ -4,7 +4,7 @@ Given that variable's mean, the step for the means and scale matrices is the Gau
 freedom would crawl under the same treatment, so they take a Newton step on the t density itself.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,18 +42,25 @@ def log_kernel(distances: Array, n_observed: Array | int, df: Array) -> Array:
 
 
 class StudentT(Composite):
-    """`df` is a number to fix the degrees of freedom, "shared" to estimate one for all components, or "separate"."""
+    """The multivariate t, with `means`, `scale_matrices` and `df`.
+
+    Parameters
+    ----------
+    df : float or str
+        A number to fix the degrees of freedom, "shared" to estimate one for all components, or "separate".
+    covariance_type : str, optional
+        A structure, such as "diag" or "VEV". By default it is that of the model, or "full".
+    prior : dict, optional
+        Any of the conjugate prior's `shrinkage`, `mean`, `dof` and `scale`. By default it is that of the model.
+    """
 
     name = "t"
     censorable = True
     takes_newton_steps = True
 
     def __init__(self, df: float | str = "shared", covariance_type: str | None = None, prior: Any = None) -> None:
-        if not (
-            df in ("shared", "separate")
-            if isinstance(df, str)
-            else isinstance(df, int | float | np.number) and 0 < df < np.inf
-        ):
+        positive = isinstance(df, int | float | np.number) and 0 < df < np.inf
+        if not (df in ("shared", "separate") if isinstance(df, str) else positive):
             raise InputError(f"df must be 'shared', 'separate' or a positive number, but is {df!r}.")
         self.df = df
         self.covariance_type = covariance_type
@@ -105,9 +112,8 @@ class StudentT(Composite):
         """The different numbers of observed cells, and which each row has."""
         if not rows.gaps:
             return np.array([len(self.columns)]), 0
-        return np.arange(len(self.columns) + 1), rows.derived(
-            "n_observed", lambda r: (~np.isnan(r.numbers)).sum(axis=1)
-        )
+        n_observed = rows.derived("n_observed", lambda rows: (~np.isnan(rows.numbers)).sum(axis=1))
+        return np.arange(len(self.columns) + 1), n_observed
 
     def _log_kernels(self, distances: Array, rows: Rows, df: Array) -> Array:
         sizes, which = self._observed(rows)
@@ -146,11 +152,9 @@ class StudentT(Composite):
         origin = {"df": df}
 
         def rise(at: Params) -> Array:
-            return (
-                0 * df
-                if at is origin
-                else np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]) - at_origin, responsibilities)
-            )
+            if at is origin:
+                return 0 * df
+            return np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]) - at_origin, responsibilities)
 
         return moments, Local.measured(rise, origin, self._scales(), nudge=3e-4)
 
@@ -161,9 +165,8 @@ class StudentT(Composite):
         return super().maximize(params, stats[:1]) | (stats[1].stepped() if stats[1] else {"df": params["df"]})
 
     def gradient(self, params: Params, stats: Any) -> Params:
-        return super().gradient(params, stats[:1]) | (
-            stats[1].gradient(params) if stats[1] else {"df": 0 * params["df"]}
-        )
+        of_df = stats[1].gradient(params) if stats[1] else {"df": 0 * params["df"]}
+        return super().gradient(params, stats[:1]) | of_df
 
     def shorten(self, previous: Params, params: Params) -> Params:
         return self._scales().halved(previous, params)
@@ -178,6 +181,24 @@ class StudentT(Composite):
         return means + deviations / np.sqrt(np.maximum(rng.chisquare(df), 1e-100) / df)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each missing or censored cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         if rows.upper is not None:
             return self._univariate().completed(self._by_column(params), rows, component, rng)
         inner = self.inner(0, params)
@@ -186,16 +207,13 @@ class StudentT(Composite):
         centres = self.gaussian.completed(inner, rows, component, None)
         if rng is None:
             return centres
-        precisions = rng.chisquare(df + sizes[which], len(rows)) / (
-            df + self.gaussian.peaks_and_distances(inner, rows)[1][component]
-        )
+        distances = self.gaussian.peaks_and_distances(inner, rows)[1][component]
+        precisions = rng.chisquare(df + sizes[which], len(rows)) / (df + distances)
         return centres + (self.gaussian.completed(inner, rows, component, rng) - centres) / np.sqrt(precisions)[:, None]
 
     def profile(self, params: Params) -> Profile:
-        for j, column in enumerate(self.columns):
-            yield column.name, "centre", params["means"][:, j]
-            yield column.name, "scale", np.sqrt(diagonals(params["scale_matrices"])[:, j])
-            yield column.name, "df", params["df"]
+        scales = np.sqrt(diagonals(params["scale_matrices"]))
+        return self.by_column({"centre": params["means"], "scale": scales, "df": params["df"][:, None] + 0 * scales})
 
 
 class _CensoredT(Univariate):
@@ -211,17 +229,13 @@ class _CensoredT(Univariate):
 
     def constraints(self) -> dict[str, Constraint]:
         structure = Structure.named(self.covariance_type or "full").simplified(*self.shape)
-        return {
-            "means": Real(self.shape),
-            "scale_matrices": structure.constraint(*self.shape),
-            "df": df_constraint(self.df, self.shape),
-        }
+        scale_matrices = structure.constraint(*self.shape)
+        return {"means": Real(self.shape), "scale_matrices": scale_matrices, "df": df_constraint(self.df, self.shape)}
 
     def initial(self) -> Params:
         return {"means": self.typical[0], "scale_matrices": self.typical[1] ** 2, "df": self.filled(5.0)}
 
-    def interior(self, params: Params) -> Params:
-        return params | {"df": self.parameters["df"].impose(np.clip(params["df"], 2, 30))}
+    interior: Callable[..., Params] = StudentT.interior
 
     def units(self, params: Params) -> Params:
         return {"means": np.sqrt(params["scale_matrices"])}

@@ -12,7 +12,7 @@ from emkit.errors import InputError
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
-from emkit.families.family import Family, imputer
+from emkit.families.family import Family, imputer, with_cells_set
 from emkit.families.univariate.exponential_family import safe_log
 from emkit.parameters import Constraint, Probability, Shared
 
@@ -26,28 +26,24 @@ def _zeros(rows: Rows) -> tuple[Array, Array, Array]:
 
 
 def _without_zeros(rows: Rows) -> Rows:
-    zero = _zeros(rows)[0][:, None]
-    return rows.with_cells(
-        np.where(zero, np.nan, rows.values),
-        None if rows.upper is None else np.where(zero, np.nan, rows.upper),
-        gaps=True,
-    )
+    return with_cells_set(rows, _zeros(rows)[0][:, None], np.nan, gaps=True)
 
 
 class ZeroInflated(Composite):
-    """Zero with `zero_probabilities`, or else a value of `family`. If that is continuous, every zero is extra.
+    """Zero with `zero_probabilities`, or else a value of another family.
 
-    With `shared`, all components have the same probability. That is the default for a table of this one
-    column, where only their sum could be known.
+    Parameters
+    ----------
+    family : Family
+        Of counts or amounts. If it is continuous, every zero is extra.
+    shared : bool, optional
+        Whether all components have the same probability. That is the default for a table of this one column, where
+        only their sum could be known.
     """
 
     def __init__(self, family: Family, shared: bool | None = None) -> None:
-        if (
-            not isinstance(family, Family)
-            or family.categorical
-            or family.name == "multinomial"
-            or len(family.kinds) > 1
-        ):
+        simple = isinstance(family, Family) and len(family.kinds) == 1
+        if not simple or family.categorical or family.name == "multinomial":
             raise InputError(f"ZeroInflated takes a family of counts or amounts, such as Poisson(), not {family!r}.")
         self.family = family
         self.shared = shared
@@ -109,20 +105,16 @@ class ZeroInflated(Composite):
     def maximize(self, params: Params, stats: Any) -> Params:
         constraint = self.parameters["zero_probabilities"]
         counts = stats[1]
-        extra, ordinary = (
-            counts if self.shared is False else np.broadcast_to(counts.sum(axis=1, keepdims=True), counts.shape)
-        )
-        probabilities = np.where(
-            extra + ordinary > 0, extra / np.maximum(extra + ordinary, 1e-300), params["zero_probabilities"]
-        )
+        extra, ordinary = counts if self.shared is False else counts.sum(axis=1, keepdims=True)
+        total = extra + ordinary
+        probabilities = np.where(total > 0, extra / np.maximum(total, 1e-300), params["zero_probabilities"])
         return super().maximize(params, stats) | {"zero_probabilities": constraint.impose(probabilities)}
 
     def gradient(self, params: Params, stats: Any) -> Params:
         extra, ordinary = stats[1]
         p = params["zero_probabilities"]
-        return super().gradient(params, stats) | {
-            "zero_probabilities": extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)
-        }
+        slope = extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)
+        return super().gradient(params, stats) | {"zero_probabilities": slope}
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         ordinary = stats[1][1, :, 0]
@@ -133,6 +125,24 @@ class ZeroInflated(Composite):
         return np.where(rng.random(values.shape) < params["zero_probabilities"].repeat(counts, axis=0), 0, values)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each missing or censored cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         ordinary = np.exp(self._branches(params, rows)[1][component])
         ordinary = np.where(_zeros(rows)[2], ordinary, 1 - params["zero_probabilities"][component])[:, None]
         values = imputer(self.parts[0]).completed(self.inner(0, params), self.rows_for(0, rows), component, rng)

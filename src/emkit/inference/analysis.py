@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine.differences import Function
 from emkit.engine.escapes import escaped
 from emkit.engine.loop import Result
 from emkit.engine.problem import Problem
@@ -88,9 +89,8 @@ class Analysis:
 
     def check_data_unchanged(self) -> None:
         objective = self.problem.evaluate(self.state.params).objective
-        if not self.problem.sampled and not abs(objective - self.state.objective) <= 1e4 * self.problem.rounding(
-            objective
-        ):
+        unchanged = abs(objective - self.state.objective) <= 1e4 * self.problem.rounding(objective)
+        if not (self.problem.sampled or unchanged):
             raise InferenceError("The data have been changed since the fit. Fit again, or pass a copy to fit.")
 
     @cached_property
@@ -107,9 +107,8 @@ class Analysis:
     def observed(self, method: str = "auto") -> Array:
         if (route := self._method(method)) not in self._observed:
             self.check_data_unchanged()
-            self._observed[route] = (
-                observed_information.METHODS[route](self.likelihood) if self.likelihood.size else np.empty((0, 0))
-            )
+            compute = observed_information.METHODS[route]
+            self._observed[route] = compute(self.likelihood) if self.likelihood.size else np.empty((0, 0))
         return self._observed[route]
 
     def information(self, method: str) -> Information:
@@ -168,10 +167,8 @@ class Analysis:
             errors = np.linalg.norm(self.likelihood.coordinates.jacobian() @ root, axis=1)
         else:
             errors = self.error_of(self._reported, root)
-        free = space.flatten({name: c.free for name, c in space.constraints.items()})
-        return Errors(
-            space.unflatten(np.where(free & ~on_boundary & (errors > 0), errors, np.nan)), space.unflatten(on_boundary)
-        )
+        errors = np.where(space.free & ~on_boundary & (errors > 0), errors, np.nan)
+        return Errors(space.unflatten(errors), space.unflatten(on_boundary))
 
     def _reported(self, params: Params) -> Array:
         assert self.problem.model.reported is not None
@@ -202,11 +199,14 @@ class Analysis:
         return Interval(*(end.reshape(np.shape(errors))[()] for end in ends.T))
 
     def profile(self, level: float) -> dict[str, Interval]:
+        reported = self.problem.model.reported is not None
+        ends = self.profile_of(self._reported, level) if reported else self._profile_of_entries(level)
+        lower, upper = map(self.problem.space.unflatten, ends)
+        return {name: Interval(lower[name], upper[name]) for name in lower}
+
+    def _profile_of_entries(self, level: float) -> Interval:
         space = self.problem.space
         coordinates = self.likelihood.coordinates
-        if self.problem.model.reported is not None:
-            ends = [space.unflatten(end) for end in self.profile_of(self._reported, level)]
-            return {name: Interval(ends[0][name], ends[1][name]) for name in space.constraints}
         errors = space.flatten(self.errors(self.covariance_root("auto")).values)
         values = space.flatten(self.state.params)
         done: dict[tuple[float, ...], tuple[float, float]] = {}
@@ -214,27 +214,16 @@ class Analysis:
         def limits(entry: int) -> tuple[float, float]:
             # Entries that are one and the same, by symmetry or sharing, have the same derivative.
             one_hot = space.unflatten((np.arange(len(values)) == entry).astype(float))
-            key = (values[entry], *coordinates.pullback(self.likelihood.zero, one_hot).tolist())
+            gradient = partial(coordinates.pullback, gradient=one_hot)
+            key = (values[entry], *gradient(self.likelihood.zero).tolist())
             if key not in done:
-                done[key] = self._profile(
-                    lambda z: space.flatten(coordinates.params(z))[entry],
-                    lambda z: coordinates.pullback(z, one_hot),
-                    level,
-                )
+                done[key] = self._profile(lambda z: space.flatten(coordinates.params(z))[entry], gradient, level)
             return done[key]
 
-        lower, upper = np.array(
-            [limits(entry) if error > 0 else (np.nan, np.nan) for entry, error in enumerate(errors)]
-        ).T
-        return {
-            name: Interval(space.unflatten(lower)[name], space.unflatten(upper)[name]) for name in space.constraints
-        }
+        return Interval(*np.array([limits(j) if error > 0 else (np.nan, np.nan) for j, error in enumerate(errors)]).T)
 
-    def _profile(
-        self, function: Callable[[Array], float], gradient: Callable[[Array], Array], level: float
-    ) -> tuple[float, float]:
+    def _profile(self, function: Function, gradient: Callable[[Array], Array], level: float) -> tuple[float, float]:
         if self.problem.sampled:
             raise InferenceError("A profile likelihood needs an exact e_step.")
-        return profile_limits(
-            self.likelihood, self.examination.covariance_root(), function, gradient, normal_quantile(level)
-        )
+        root = self.examination.covariance_root()
+        return profile_limits(self.likelihood, root, function, gradient, normal_quantile(level))

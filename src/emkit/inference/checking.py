@@ -10,7 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.abilities import ExactLikelihood, Gradient, Maximization, PriorGradient, QFunction, SampledExpectation
-from emkit.engine.differences import first_difference_bend, fitted_steps, slope
+from emkit.engine.differences import slope, slope_steps
 from emkit.engine.e_steps import SampledEStep, exact_e_step
 from emkit.engine.loop import Settings, finish
 from emkit.engine.numerical.generalized import LocalQ, has_q, in_coordinates
@@ -39,6 +39,16 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Check:
+    """What `emkit.check` found. It is true if the model has no mistake.
+
+    Parameters
+    ----------
+    findings : list of Finding
+        The mistakes, each with the method at fault.
+    passed : list of str
+        What was checked and found right.
+    """
+
     findings: list[Finding]
     passed: list[str]
     """What was checked and found right."""
@@ -163,11 +173,9 @@ def _sampler(model: SampledExpectation, problem: Problem, start: Params) -> Find
 def _numerical_score(problem: Problem, coordinates: Coordinates) -> tuple[Array, Array]:
     """The score from the objective alone, and a rough standard error for each coordinate."""
     height = in_coordinates(lambda params: problem.evaluate(params).objective, coordinates)
-    zero = np.zeros(coordinates.size)
-    bend = first_difference_bend(height(zero))
-    steps = fitted_steps(height, coordinates, bend)
+    steps, bend = slope_steps(height, coordinates)
     errors = steps / math.sqrt(bend)
-    return slope(height, zero, steps), np.where(coordinates.logarithmic, np.minimum(errors, 1), errors)
+    return slope(height, 0 * steps, steps), np.where(coordinates.logarithmic, np.minimum(errors, 1), errors)
 
 
 def _fisher_identity(problem: Problem, state: State) -> Finding | None:
@@ -185,7 +193,7 @@ def _fisher_identity(problem: Problem, state: State) -> Finding | None:
         of_prior = slope(in_coordinates(model.log_prior, coordinates), zero, coordinates.rounded(1e-4 * errors))
         if name := mismatch(coordinates.pullback(zero, model.prior_gradient(state.params)), of_prior):
             return Finding("prior_gradient", f"In {name} it is not the derivative of log_prior.")
-    of_q = slope(q.height(state.stats), zero, q.steps) if supports(model, QFunction) else None
+    of_q = slope(q.height(state.stats), zero, q.steps_and_bend[0]) if supports(model, QFunction) else None
     if of_q is not None and supports(model, Gradient) and (name := mismatch(q.slope(zero, state.stats), of_q)):
         return Finding("gradient", f"In {name} it is not the derivative of q.")
     if name := mismatch(q.slope(zero, state.stats), score):

@@ -39,10 +39,8 @@ def ascent_from(problem: Problem, state: State, sign: str, starts: Iterable[Para
             continue
         with np.errstate(all="ignore"):
             end = finish(EMRun(problem, start), Settings(max_iter=60)).state
-        if (
-            end.objective > state.objective + least
-            and problem.model.collapse(end.params, end.stats, problem.data) is None
-        ):
+        higher = end.objective > state.objective + least
+        if higher and problem.model.collapse(end.params, end.stats, problem.data) is None:
             return Ascent(sign, end.params, end.objective - state.objective)
     return None
 
@@ -58,11 +56,8 @@ class Examination:
         self.basis = likelihood.basis
         if self.at_limit.any():
             # Beside a vanished variance, Q is no measure of what the data could tell.
-            observed = (
-                observed_information.hessian(likelihood)
-                if likelihood.has_q and not likelihood.problem.model.trusted
-                else observed
-            )
+            if likelihood.has_q and not self.problem.model.trusted:
+                observed = observed_information.hessian(likelihood)
             self.basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
         self.curvatures, axes = np.linalg.eigh(self.basis.T @ observed @ self.basis)
         self.directions = (self.basis @ axes).T
@@ -86,13 +81,9 @@ class Examination:
         """For each flattened entry."""
         space = self.problem.space
         entries = self.likelihood.coordinates.entries
-        marked = space.flatten(
-            {
-                name: (c.on_edge(np.asarray(self.state.params[name])) | self.likelihood.escaped.get(name, False))
-                & c.free
-                for name, c in space.constraints.items()
-            }
-        )
+        edges = {name: c.on_edge(np.asarray(self.state.params[name])) for name, c in space.constraints.items()}
+        edges |= {name: edges[name] | escaped for name, escaped in self.likelihood.escaped.items()}
+        marked = space.flatten(edges) & space.free
         marked[entries[self.at_limit]] = True
         return marked
 
@@ -100,10 +91,8 @@ class Examination:
     def flat(self) -> Array:
         """Which directions the likelihood does not curve down in."""
         least = 0.01 if self.problem.sampled else 1e-6
-        return np.array(
-            [c < least and not self._curves_down(c, d) for c, d in zip(self.curvatures, self.directions, strict=True)],
-            bool,
-        )
+        pairs = zip(self.curvatures, self.directions, strict=True)
+        return np.array([c < least and not self._curves_down(c, direction) for c, direction in pairs], bool)
 
     def _curves_down(self, curvature: float, direction: Array) -> bool:
         """A slight curvature is real if one standard error away, the likelihood has fallen as it predicts."""
@@ -139,16 +128,10 @@ class Examination:
 
     def diagnosis(self) -> Diagnosis:
         if not self.problem.sampled and (left := self._gain_left()) > _GAIN_LEFT:
-            reason = (
-                "The iterations stopped, but the score is not zero: "
-                f"about {left:.2g} of log-likelihood is left to gain."
-            )
-            causes = (
-                "Leave tol and reg_covar at 'auto'."
-                if self.problem.model.trusted
-                else "Leave tol at its default, and run emkit.check on the model."
-            )
-            return Diagnosis("not_converged", reason, causes)
+            reason = f"The iterations stopped, but the score is not zero: about {left:.2g} of log-likelihood is left"
+            of_own_model = "Leave tol at its default, and run emkit.check on the model."
+            advice = "Leave tol and reg_covar at 'auto'." if self.problem.model.trusted else of_own_model
+            return Diagnosis("not_converged", f"{reason} to gain.", advice)
         if self.ascent:
             return self.ascent.diagnosis()
         if self.flat.any():

@@ -14,6 +14,15 @@ class Information:
 
     A simplex leaves out its last entry, and a symmetric matrix its upper triangle. Under a prior, its
     curvature is part of both the observed and the complete information.
+
+    Parameters
+    ----------
+    likelihood : LocalLikelihood
+        The objective around the fit.
+    observed : ndarray
+        The observed information in its coordinates.
+    method : str
+        How that was computed.
     """
 
     def __init__(self, likelihood: LocalLikelihood, observed: Array, method: str) -> None:
@@ -35,9 +44,8 @@ class Information:
         if self._likelihood.has_q:
             return self._likelihood.complete
         # With only the two steps, the EM map is all there is to tell what complete data would have said.
-        complete = self._observed @ np.linalg.inv(
-            np.eye(len(self.names)) - observed_information.em_map_jacobian(self._likelihood)
-        )
+        rates = observed_information.em_map_jacobian(self._likelihood)
+        complete = self._observed @ np.linalg.inv(np.eye(len(self.names)) - rates)
         return (complete + complete.T) / 2
 
     @property
@@ -64,11 +72,8 @@ class Information:
     @property
     def fraction_missing(self) -> Params:
         """For each entry, the share of its variance that complete data would remove."""
-        along = self._jacobian @ self._likelihood.basis
-        complete, observed = (
-            np.sum(
-                along.T * np.linalg.solve(self._likelihood.basis.T @ matrix @ self._likelihood.basis, along.T), axis=0
-            )
-            for matrix in (self._complete, self._observed)
-        )
+        basis = self._likelihood.basis
+        along = (self._jacobian @ basis).T
+        complete = np.sum(along * np.linalg.solve(basis.T @ self._complete @ basis, along), axis=0)
+        observed = np.sum(along * np.linalg.solve(basis.T @ self._observed @ basis, along), axis=0)
         return self._likelihood.problem.space.unflatten(1 - complete / np.where(observed > 0, observed, np.nan))

@@ -17,6 +17,19 @@ NO_LIKELIHOOD = (
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """What kind of point a fit ended at.
+
+    Parameters
+    ----------
+    verdict : str
+        The first that applies of "degenerate", "not_converged", "saddle", "not_identified", "boundary" and
+        "maximum".
+    reason : str
+        What was found.
+    advice : str
+        What to do about it, if anything.
+    """
+
     verdict: str
     reason: str
     advice: str = ""
@@ -29,6 +42,13 @@ class Diagnosis:
         return VERDICTS.index(self.verdict)
 
     def require_errors(self) -> None:
+        """Refuse standard errors where they do not exist.
+
+        Raises
+        ------
+        InferenceError
+            If the fit is degenerate, a saddle, or not identified.
+        """
         if self.verdict in ("degenerate", "saddle", "not_identified"):
             raise InferenceError(f"This fit has no standard errors. Its verdict is {self}")
 
@@ -48,7 +68,7 @@ def not_identified(reason: str) -> Diagnosis:
 
 def at_infinity(names: list[str]) -> Diagnosis:
     reason = (
-        f"The likelihood is highest as {listing(names)} run{'s' * (len(names) == 1)} off to infinity: "
+        f"The likelihood is highest as {listing(names)} {'runs' if len(names) == 1 else 'run'} off to infinity: "
         "the predictors separate some rows perfectly, or a probability or a mean is zero."
     )
     advice = "Predictions are usable, but these coefficients mean only a direction. A ridge keeps slopes finite."

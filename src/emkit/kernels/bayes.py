@@ -13,20 +13,13 @@ def to_responsibilities(
     log_densities: Array, log_weights: Array, weights: Array, labels: Array, hard: bool, counts: Array
 ) -> float:
     """Turn log-densities (components x rows) into weighted responsibilities in place. Return the log-likelihood."""
-    return _to_responsibilities(
-        log_densities.T, log_weights, weights, labels, hard, counts, *tile_and_notes(len(counts))
-    )
+    scratch = tile_and_notes(len(counts))
+    return _to_responsibilities(log_densities.T, log_weights, weights, labels, hard, counts, *scratch)
 
 
 def to_outputs(log_densities: Array, log_weights: Array, outputs: Outputs) -> float:
-    return _to_outputs(
-        log_densities.T,
-        log_weights,
-        posterior.NO_WEIGHTS,
-        posterior.NO_LABELS,
-        *outputs,
-        *tile_and_notes(len(log_weights)),
-    )
+    scratch = tile_and_notes(len(log_weights))
+    return _to_outputs(log_densities.T, log_weights, posterior.NO_WEIGHTS, posterior.NO_LABELS, *outputs, *scratch)
 
 
 @part

@@ -10,7 +10,6 @@ from emkit.kernels.compiler import flag, integer, kernel, part, reads, real, wri
 from emkit.kernels.simd.elementary import digamma, exp, log, log_gamma
 from emkit.kernels.simd.vectors import LANES, if_greater, in_every_lane, lanes_at, store, total
 
-TERM = np.uint32
 _LEAST_LOG = -340.0  # The product of two weights stays a normal number.
 _SMALLEST = 1e-300
 
@@ -141,11 +140,8 @@ def sweep(
         if len(ratios):
             for c in range(0, own.shape[1], LANES):
                 weight = frequencies[document] * lanes_at(own, (_WEIGHT, c))
-                store(
-                    log_weights,
-                    (0, c),
-                    lanes_at(log_weights, (0, c)) + frequencies[document] * lanes_at(own, (_LOG_WEIGHT, c)),
-                )
+                log_weight = lanes_at(own, (_LOG_WEIGHT, c))
+                store(log_weights, (0, c), lanes_at(log_weights, (0, c)) + frequencies[document] * log_weight)
                 for i in range(np.uintp(n)):
                     place = (terms[np.uintp(first) + i], c)
                     store(ratios, place, lanes_at(ratios, place) + cells[_RATIO, i] * weight)

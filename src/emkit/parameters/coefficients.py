@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.parameters.constraint import Chart
+from emkit.parameters.constraint import Chart, Constraint
 from emkit.parameters.elementwise import Real
 
 
@@ -40,7 +40,8 @@ class Directions:
         self.joined = bool((counts > 1).any())
         self.all_free = len(numbers) == ties.size
         if self.joined:
-            ties, to_standard = ties.reshape(1, -1), np.kron(np.eye(len(ties)), to_standard)
+            to_standard = np.kron(np.eye(len(ties)), to_standard)
+            ties = ties.reshape(1, -1)
         n_blocks, size = ties.shape
         self.standard, self.raw = np.zeros((2, n_blocks, size, size))
         self.live = np.zeros((n_blocks, size), bool)
@@ -141,8 +142,7 @@ class Coefficients(Real):
     def scale(self, value: Array) -> Array:
         return np.maximum(np.abs(value), self._units)
 
-    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
-        return value - margin, value + margin
+    interval = Constraint.interval
 
     def chart(self, value: Array) -> Chart:
         raw = self.directions.raw

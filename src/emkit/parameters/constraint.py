@@ -78,45 +78,172 @@ class Constraint(ABC):
         return np.zeros(self.shape, bool)
 
     def shaped(self, shape: tuple[int, ...]) -> Self:
+        """Give the constraint another shape.
+
+        Parameters
+        ----------
+        shape : tuple of int
+            The new shape.
+
+        Returns
+        -------
+        Constraint
+            A copy.
+        """
         shaped = copy.copy(self)
         shaped._shape = shape
         return shaped
 
     def shaped_like(self, value: Array) -> Self:
+        """Take the shape of a value, unless one was declared.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        Constraint
+            A copy.
+        """
         return self.shaped(np.shape(value) if self._shape is None else self._shape)
 
     def holding(self, fixed: Array) -> Self:
-        """A copy in which the entries of `fixed` that are not NaN are held. Raises ValueError if none can be."""
+        """Hold some entries at given values.
+
+        Parameters
+        ----------
+        fixed : ndarray
+            The values to hold, with NaN for each entry that stays free.
+
+        Returns
+        -------
+        Constraint
+            A copy in which they are fixed. ValueError is raised if they break the constraint.
+        """
         held = copy.copy(self)
         held.fixed = fixed if self.fixed is None else np.where(self.free, fixed, self.fixed)
         return held
 
     def impose(self, value: Array) -> Array:
-        """`value` with the fixed entries put in. This makes a start; it is no way to maximise."""
+        """Put the fixed entries into a value. This makes a start; it is no way to maximise.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        ndarray
+            A value with those entries.
+        """
         return value if self.fixed is None else np.where(self.free, value, self.fixed)
 
     def inside(self, value: Array) -> bool:
-        """Whether the inequalities hold: all that can break along a line through two valid values."""
+        """Test the inequalities: all that can break along a line through two valid values.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        bool
+            Whether they hold.
+        """
         return True
 
     def contains(self, value: Array) -> bool:
+        """Test the whole constraint.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        bool
+            Whether the value is finite and satisfies it.
+        """
         return bool(np.isfinite(value).all()) and self.inside(value)
 
     def on_edge(self, value: Array) -> Array:
-        """Which entries lie on the boundary by their value alone."""
+        """Find the entries that lie on the boundary by their value alone.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        ndarray of bool
+            True for each of them.
+        """
         return np.zeros(self.shape, bool)
 
     def inward(self, value: Array) -> Array:
-        """For an entry on the boundary, the sign of a move off it."""
+        """Say which way leads off the boundary.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        ndarray
+            For each entry on the boundary, the sign of a move off it.
+        """
         return np.where(value < 0.5, 1.0, -1.0)
 
     @abstractmethod
     def scale(self, value: Array) -> Array:
-        """What counts as a large change in each entry."""
+        """Say what counts as a large change.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        ndarray
+            A positive number for each entry.
+        """
 
     @abstractmethod
-    def chart(self, value: Array) -> Chart: ...
+    def chart(self, value: Array) -> Chart:
+        """Give the free entries unconstrained coordinates.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        Chart
+            Coordinates that are zero at `value`, with their chain rule.
+        """
 
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
-        """value ± margin, taken on the scale on which each entry is unconstrained."""
+        """Take value ± margin on the scale on which each entry is unconstrained.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+        margin : ndarray
+            A multiple of each entry's standard error.
+
+        Returns
+        -------
+        lower, upper
+            ndarray: The ends.
+        """
         return value - margin, value + margin

@@ -15,11 +15,37 @@ class Elementwise(Constraint):
 
     @abstractmethod
     def moved(self, value: Array, z: Array) -> Array:
-        """The entries after a step z on their unconstrained scale."""
+        """Take a step on the unconstrained scale.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+        z : ndarray
+            The step in each entry.
+
+        Returns
+        -------
+        ndarray
+            The entries after it.
+        """
 
     @abstractmethod
     def slope(self, value: Array, moved: Array) -> Array:
-        """The derivative of `moved` in z."""
+        """Differentiate `moved` in z.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+        moved : ndarray
+            The entries after the step.
+
+        Returns
+        -------
+        ndarray
+            The derivative of each entry.
+        """
 
     def holding(self, fixed: Array) -> Self:
         if not self.inside(fixed[~np.isnan(fixed)]):
@@ -47,7 +73,13 @@ class Elementwise(Constraint):
 
 
 class Real(Elementwise):
-    """Any finite numbers."""
+    """Any finite numbers.
+
+    Parameters
+    ----------
+    shape : int or tuple of int, optional
+        The parameter's shape. By default it is that of the starting value.
+    """
 
     logarithmic = False
 
@@ -73,14 +105,23 @@ class Real(Elementwise):
 
 
 class Positive(Elementwise):
-    """Numbers above zero, such as variances and rates. Zero itself is the boundary."""
+    """Numbers above zero, such as variances and rates. Zero itself is the boundary.
+
+    Parameters
+    ----------
+    shape : int or tuple of int, optional
+        The parameter's shape. By default it is that of the starting value.
+    floor : float or ndarray
+        A value that stands for zero.
+    ceiling : float
+        A value that stands for infinity, where that is a model too.
+    """
 
     requirement = "be positive"
 
     def __init__(
         self, shape: int | tuple[int, ...] | None = None, *, floor: Array | float = 0.0, ceiling: float = np.inf
     ) -> None:
-        """A `floor` stands for zero, and a `ceiling` for infinity, where that is a model too."""
         super().__init__(shape)
         self.floor = floor
         self.ceiling = ceiling
@@ -105,7 +146,13 @@ class Positive(Elementwise):
 
 
 class Probability(Elementwise):
-    """Numbers from 0 to 1."""
+    """Numbers from 0 to 1.
+
+    Parameters
+    ----------
+    shape : int or tuple of int, optional
+        The parameter's shape. By default it is that of the starting value.
+    """
 
     requirement = "lie between 0 and 1"
 

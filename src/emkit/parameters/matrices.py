@@ -9,7 +9,13 @@ from emkit.parameters.constraint import Chart, Constraint
 
 
 class PositiveDefinite(Constraint):
-    """A symmetric positive definite matrix, or a stack of them. A shape of d stands for (d, d)."""
+    """A symmetric positive definite matrix, or a stack of them. A shape of d stands for (d, d).
+
+    Parameters
+    ----------
+    shape : int or tuple of int, optional
+        The parameter's shape. By default it is that of the starting value.
+    """
 
     requirement = "be symmetric and positive definite"
 
@@ -69,9 +75,8 @@ class PositiveDefinite(Constraint):
         variances = np.eye(self.shape[-1], dtype=bool)
         with np.errstate(all="ignore"):
             factor = np.exp(margin / value)
-            return np.where(variances, value / factor, value - margin), np.where(
-                variances, value * factor, value + margin
-            )
+            lower = np.where(variances, value / factor, value - margin)
+            return lower, np.where(variances, value * factor, value + margin)
 
     def chart(self, value: Array) -> Chart:
         free = self.free

@@ -1,5 +1,6 @@
 """One parameter repeated along some axes, such as a covariance that all components share."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -71,10 +72,9 @@ class Shared(Constraint):
 
     def chart(self, value: Array) -> Chart:
         once = self.inner.chart(value[self._first])
-        return Chart(
-            np.ravel_multi_index(np.unravel_index(once.entries, self.inner.shape), self.shape),
-            lambda z: self._spread(once.value(z)),
-            lambda z, gradient: once.pullback(z, gradient.sum(self.axes, keepdims=True)),
-            once.logarithmic,
-            once.rounded,
-        )
+
+        def pullback(z: Array, gradient: Array) -> Array:
+            return once.pullback(z, gradient.sum(self.axes, keepdims=True))
+
+        entries = np.ravel_multi_index(np.unravel_index(once.entries, self.inner.shape), self.shape)
+        return replace(once, entries=entries, value=lambda z: self._spread(once.value(z)), pullback=pullback)

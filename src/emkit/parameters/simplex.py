@@ -12,7 +12,13 @@ _SLACK = 1e-6  # Users type 1/3 as 0.3333333.
 
 
 class Simplex(Probability):
-    """Probabilities that sum to 1 along the last axis: mixing weights, or the rows of a transition matrix."""
+    """Probabilities that sum to 1 along the last axis: mixing weights, or the rows of a transition matrix.
+
+    Parameters
+    ----------
+    shape : int or tuple of int, optional
+        The parameter's shape. By default it is that of the starting value.
+    """
 
     requirement = "be at least 0 and sum to 1"
 
@@ -30,7 +36,20 @@ class Simplex(Probability):
         return self.maximize(value, np.ones(self.shape))
 
     def maximize(self, counts: Array, previous: Array) -> Array:
-        """The probabilities that maximise sum(counts * log p). Where nothing was counted, `previous` decides."""
+        """Maximise sum(counts * log p), keeping the fixed entries.
+
+        Parameters
+        ----------
+        counts : ndarray
+            The expected count of each alternative.
+        previous : ndarray
+            The probabilities to keep where nothing was counted.
+
+        Returns
+        -------
+        ndarray
+            The probabilities p.
+        """
         if self.fixed is not None:
             counts = counts * self.free
             previous = (previous + 1e-300) * self.free
@@ -50,14 +69,38 @@ class Simplex(Probability):
         return super().contains(value) and bool(np.abs(np.sum(value, axis=-1) - 1).max() <= _SLACK)
 
     def on_edge(self, value: Array) -> Array:
-        """An entry that the others determine, such as the weight of a lone component, has no boundary to meet."""
+        """Find the entries on the boundary.
+
+        One that the others determine, such as the weight of a lone component, has no boundary to meet.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        ndarray of bool
+            True for each of them.
+        """
         return super().on_edge(value) & (self.free.sum(-1, keepdims=True) > 1)
 
     def scale(self, value: Array) -> Array:
         return np.sqrt(value + 1e-6)
 
     def chart(self, value: Array) -> Chart:
-        """Log-odds against the last entry that can move."""
+        """Take log-odds against the last entry that can move.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        Chart
+            Coordinates that are zero at `value`, with their chain rule.
+        """
         moving = self.free & ~self.on_edge(value)
         entries = np.flatnonzero(moving & (np.cumsum(moving, axis=-1) < moving.sum(-1, keepdims=True)))
         mass = np.sum(value * moving, axis=-1, keepdims=True)
@@ -71,10 +114,8 @@ class Simplex(Probability):
         def pullback(z: Array, gradient: Array) -> Array:
             probabilities = proportions(z)
             gradient = np.where(moving, gradient, 0)
-            return (mass * probabilities * (gradient - np.sum(probabilities * gradient, -1, keepdims=True))).ravel()[
-                entries
-            ]
+            centred = gradient - np.sum(probabilities * gradient, -1, keepdims=True)
+            return (mass * probabilities * centred).ravel()[entries]
 
-        return Chart(
-            entries, lambda z: np.where(moving, mass * proportions(z), value), pullback, np.ones(len(entries), bool)
-        )
+        logarithmic = np.ones(len(entries), bool)
+        return Chart(entries, lambda z: np.where(moving, mass * proportions(z), value), pullback, logarithmic)

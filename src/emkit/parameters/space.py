@@ -44,6 +44,11 @@ class Space:
         """The number of free parameters."""
         return sum(constraint.size for constraint in self.constraints.values())
 
+    @property
+    def free(self) -> Array:
+        """Which of the flattened entries are not fixed."""
+        return self.flatten({name: c.free for name, c in self.constraints.items()})
+
     def flatten(self, params: Params) -> Array:
         return np.concatenate([params[name] for name in self.constraints], axis=None)
 
@@ -119,10 +124,8 @@ class Coordinates:
     @property
     def entries(self) -> Array:
         """Where each coordinate's own entry is in the flattened parameters, or -1."""
-        starts = {name: span.start for name, span in self.space.slices.items()}
-        return np.concatenate(
-            [np.where(c.entries < 0, -1, c.entries + starts[name]) for name, c in self.charts.items()]
-        )
+        own = [np.where(c.entries < 0, -1, c.entries + self.space.slices[n].start) for n, c in self.charts.items()]
+        return np.concatenate(own)
 
     @property
     def names(self) -> list[str]:
@@ -143,12 +146,9 @@ class Coordinates:
 
     def pullback(self, z: Array, gradient: Params) -> Array:
         """The gradient in z, from a gradient in the parameters' entries at z."""
-        return np.concatenate(
-            [
-                chart.pullback(z[self.slices[name]], np.asarray(gradient[name], float)) if len(chart.entries) else []
-                for name, chart in self.charts.items()
-            ]
-        )
+        charts = [(name, chart) for name, chart in self.charts.items() if len(chart.entries)]
+        slopes = [chart.pullback(z[self.slices[name]], np.asarray(gradient[name], float)) for name, chart in charts]
+        return np.concatenate([[], *slopes])
 
     def jacobian(self) -> Array:
         """The derivatives of the flattened parameters (rows) in the coordinates (columns), at the origin."""

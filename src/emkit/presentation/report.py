@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
+import numpy as np
 from markupsafe import Markup
 
 from emkit.data.atomic import replacing
@@ -54,28 +55,21 @@ class Report:
     version: str
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        environment = jinja2.Environment(
-            autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-        )
+        strict = jinja2.StrictUndefined
+        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=strict)
         template = environment.from_string(files("emkit.presentation").joinpath("report.html").read_text("utf-8"))
         header, *rows = self.summary.table()
         verdict = self.diagnosis.verdict if self.diagnosis else None
         notes = [note for note in self.summary.notes if not note.startswith("Verdict:")]
-        page = template.render(
-            **vars(self),
-            verdict=verdict,
-            plainly=_IN_PLAIN_WORDS[verdict],
-            estimates=Grid(header, rows),
-            notes=notes,
-            svg=_svg,
-        )
+        derived = {"verdict": verdict, "plainly": _IN_PLAIN_WORDS[verdict], "estimates": Grid(header, rows)}
+        page = template.render(**vars(self), **derived, notes=notes, svg=_svg)
         with replacing(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")
 
 
 def _svg(axes: Any) -> Markup:
     """Text stays text, which Matplotlib escapes, and which the reader's own fonts then show in any script."""
-    figure = (axes.flat[0] if hasattr(axes, "flat") else axes).figure
+    figure = np.ravel(axes)[0].figure
     text = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "emkit"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")

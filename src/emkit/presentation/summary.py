@@ -26,19 +26,31 @@ class Entry(NamedTuple):
         # Enough digits to show the error, however far from zero the estimate is.
         digits = max(5, 3 + int(math.log10(min(2e12, abs(self.estimate) / self.error + 1))))
         z = self.estimate / self.error
-        test = (
-            [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", f"{math.erfc(abs(z) / math.sqrt(2)):.3f}"]
-            if self.signed
-            else ["", ""]
-        )
-        estimate, lower, upper = (
-            f"{value:#.{digits}g}".rstrip(".") for value in (self.estimate, self.lower, self.upper)
-        )
-        return [self.name, estimate, f"{self.error:#.4g}".rstrip("."), *test, lower, upper]
+        test = [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", f"{math.erfc(abs(z) / math.sqrt(2)):.3f}"]
+        estimate, *ends = (f"{value:#.{digits}g}".rstrip(".") for value in (self.estimate, self.lower, self.upper))
+        return [self.name, estimate, f"{self.error:#.4g}".rstrip("."), *(test if self.signed else ["", ""]), *ends]
 
 
 @dataclass(frozen=True)
 class Summary:
+    """A table of a fit's estimates, which shows itself as text or in a notebook.
+
+    Parameters
+    ----------
+    title : str
+        What was fitted.
+    facts : sequence of tuple
+        Pairs of a name and a value, shown above the estimates.
+    entries : sequence of Entry
+        The estimates, with any errors and intervals.
+    notes : sequence of str
+        Shown below.
+    level : float
+        The share that the intervals cover.
+    heading : str
+        What the values are called when there are no errors.
+    """
+
     title: str
     facts: Sequence[tuple[str, str]]
     entries: Sequence[Entry]
@@ -47,11 +59,16 @@ class Summary:
     heading: str = "estimate"
 
     def table(self) -> list[list[str]]:
+        """Lay the estimates out as text.
+
+        Returns
+        -------
+        list of list of str
+            The header, and a row for each entry.
+        """
         tail = (1 - self.level) / 2
-        rows = [
-            ["", "estimate", "std err", "z", "P>|z|", f"[{tail:.4g}", f"{1 - tail:.4g}]"],
-            *(e.cells() for e in self.entries),
-        ]
+        header = ["", "estimate", "std err", "z", "P>|z|", f"[{tail:.4g}", f"{1 - tail:.4g}]"]
+        rows = [header, *(entry.cells() for entry in self.entries)]
         if all(math.isnan(entry.error) for entry in self.entries):
             return [["", self.heading, ""], *(row[:3] for row in rows[1:])]
         return rows if any(entry.signed for entry in self.entries) else [row[:3] + row[5:] for row in rows]
@@ -66,20 +83,16 @@ class Summary:
         header, *body = aligned(self.table())
         width = max(map(len, [header, *body, *facts, self.title]))
         notes = [line for note in self.notes for line in textwrap.wrap(printable(note), max(width, 72))]
-        return "\n".join(
-            [self.title, "=" * width, *facts, "=" * width, header, "-" * width, *body, "=" * width, *notes]
-        )
+        double, single = ("".ljust(width, mark) for mark in "=-")
+        return "\n".join([self.title, double, *facts, double, header, single, *body, double, *notes])
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
         def line(cells: Sequence[str], headings: Sequence[int]) -> str:
             tags = ["th" if j in headings else "td" for j in range(len(cells))]
-            return (
-                "<tr>"
-                + "".join(f"<{tag}>{escape(cell)}</{tag}>" for tag, cell in zip(tags, cells, strict=True))
-                + "</tr>"
-            )
+            marked = (f"<{tag}>{escape(cell)}</{tag}>" for tag, cell in zip(tags, cells, strict=True))
+            return f"<tr>{''.join(marked)}</tr>"
 
         header, *body = self.table()
         return (

@@ -12,13 +12,8 @@ def printable(text: str) -> str:
 def aligned(rows: Sequence[Sequence[str]], flush_left: Sequence[int] = (0,)) -> list[str]:
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if j in flush_left else cell.rjust(width)
-            for j, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    ]
+    justify = [str.ljust if j in flush_left else str.rjust for j in range(len(widths))]
+    return ["  ".join(justify[j](cell, widths[j]) for j, cell in enumerate(row)).rstrip() for row in cells]
 
 
 def profile_text(profile: Any) -> str:

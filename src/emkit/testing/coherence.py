@@ -31,6 +31,13 @@ def _assert_same(trial: Trial, found: Params, expected: Params, claim: str) -> N
 
 
 def split_batches_equal_one_batch(trial: Trial) -> None:
+    """The statistics and the log-likelihood must add up over batches.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     model = trial.model
     rows = trial.rows
     start = trial.start
@@ -42,18 +49,29 @@ def split_batches_equal_one_batch(trial: Trial) -> None:
 
 
 def integer_weights_equal_repeated_rows(trial: Trial) -> None:
+    """A row of weight m must count as m rows.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     times = trial.rng.integers(0, 4, len(trial.rows))
-    problems = (
-        trial.problem(trial.rows.weighted(times.astype(float))),
-        trial.problem(trial.rows[np.repeat(np.arange(len(times)), times)]),
-    )
+    both = trial.rows.weighted(times.astype(float)), trial.rows[np.repeat(np.arange(len(times)), times)]
+    problems = list(map(trial.problem, both))
     weighted, repeated = (problem.evaluate(trial.start) for problem in problems)
     assert_allclose(weighted.objective, repeated.objective, rtol=1e-10, err_msg="Weights change the log-likelihood")
     _assert_same(trial, problems[0].update(weighted), problems[1].update(repeated), "Weights change the M-step")
 
 
 def fast_pass_equals_its_parts(trial: Trial) -> None:
-    """A fused E-step must agree with `log_density` and `statistics`, which other models use."""
+    """A fused E-step must agree with `log_density` and `statistics`, which other models use.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     family = trial.model.family
     start = trial.start
     joint = family.log_density(start, trial.rows) + np.log(start["weights"])[:, None]
@@ -61,30 +79,38 @@ def fast_pass_equals_its_parts(trial: Trial) -> None:
     stats, log_likelihood = trial.model.e_step(start, trial.rows)
     assert_allclose(log_likelihood, marginal.sum(), rtol=1e-10, err_msg="The E-step disagrees with log_density")
     by_parts = stats._replace(components=family.statistics(start, trial.rows, np.exp(joint - marginal)))
-    _assert_same(
-        trial,
-        trial.model.m_step(start, by_parts),
-        trial.model.m_step(start, stats),
-        "The E-step disagrees with statistics",
-    )
+    found, expected = (trial.model.m_step(start, own) for own in (by_parts, stats))
+    _assert_same(trial, found, expected, "The E-step disagrees with statistics")
 
 
 def incomplete_code_equals_ordinary_code(trial: Trial) -> None:
-    """Where nothing is in fact missing. And a row with nothing observed has a likelihood of 1."""
+    """The code for gaps must agree where nothing is missing, and give a blank row a likelihood of 1.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     rows = trial.rows
     start = trial.start
     ordinary = trial.problem()
     wary = trial.problem(rows.with_cells(rows.values, rows.upper, gaps=True))
     states = ordinary.evaluate(start), wary.evaluate(start)
-    assert_allclose(
-        states[1].objective, states[0].objective, rtol=1e-10, err_msg="The code for gaps has another likelihood"
-    )
+    claim = "The code for gaps has another likelihood"
+    assert_allclose(states[1].objective, states[0].objective, rtol=1e-10, err_msg=claim)
     _assert_same(trial, wary.update(states[1]), ordinary.update(states[0]), "The code for gaps takes another step")
     blank = Rows(np.full((1, rows.values.shape[1]), np.nan), gaps=True)
     assert_allclose(trial.model.family.log_density(start, blank), 0, atol=1e-9, err_msg="A blank row is not neutral")
 
 
 def every_step_ascends(trial: Trial) -> None:
+    """Each EM step must keep the constraints, and must not lower the objective.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     problem = trial.problem()
     run = EMRun(problem, trial.start)
     for n_done in range(25):
@@ -96,30 +122,41 @@ def every_step_ascends(trial: Trial) -> None:
 
 
 def score_equals_numerical_gradient(trial: Trial) -> None:
+    """The gradient of Q must be that of the log-likelihood (Fisher's identity).
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     likelihood = LocalLikelihood(trial.problem(), trial.problem().evaluate(trial.start))
     steps = likelihood.value_steps / 100
     numerical = slope(likelihood.height, likelihood.zero, steps)
-    assert_allclose(
-        likelihood.score(likelihood.zero) * steps,
-        numerical * steps,
-        rtol=1e-4,
-        atol=1e-8,
-        err_msg="gradient is not the score",
-    )
+    score = likelihood.score(likelihood.zero)
+    assert_allclose(score * steps, numerical * steps, rtol=1e-4, atol=1e-8, err_msg="gradient is not the score")
 
 
 def score_vanishes_at_the_fit(trial: Trial) -> None:
+    """The iterations must end where the score is zero.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     likelihood = LocalLikelihood(trial.problem(), trial.fit(trial.truth).state)
-    assert_allclose(
-        likelihood.basis.T @ likelihood.score(likelihood.zero),
-        0,
-        atol=1e-3,
-        err_msg="maximize ends where the score is not zero",
-    )
+    score = likelihood.basis.T @ likelihood.score(likelihood.zero)
+    assert_allclose(score, 0, atol=1e-3, err_msg="maximize ends where the score is not zero")
 
 
 def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
-    """A shift or rescaling that the family allows moves the log-likelihood by the Jacobian alone, step for step."""
+    """A shift or rescaling that the family allows moves the log-likelihood by the Jacobian alone, step for step.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
 
     def history(scale: Any, shift: float) -> np.ndarray:
         old = trial.rows
@@ -132,18 +169,21 @@ def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
         n_exact = (rows.exact().values == rows.exact().values).sum(axis=0)
         return np.array(run.history) + np.sum(n_exact * np.log(scale))
 
-    maps = {
-        "shift": (1.0, 1e6),
-        "scale": (1e-6, 0.0),
-        "column_scales": (10.0 ** np.arange(trial.rows.values.shape[1]), 0.0),
-    }
+    column_scales = 10.0 ** np.arange(trial.rows.values.shape[1])
+    maps = {"shift": (1.0, 1e6), "scale": (1e-6, 0.0), "column_scales": (column_scales, 0.0)}
     for name in trial.model.family.equivariance:
-        assert_allclose(
-            history(*maps[name]), history(1.0, 0.0), rtol=1e-7, err_msg=f"The fit depends on the data's {name}"
-        )
+        claim = f"The fit depends on the data's {name}"
+        assert_allclose(history(*maps[name]), history(1.0, 0.0), rtol=1e-7, err_msg=claim)
 
 
 def coordinates_and_saved_parameters_round_trip(trial: Trial) -> None:
+    """Coordinates must cover the free parameters, and values must survive JSON.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     space = trial.model.space
     start = trial.start
     coordinates = Coordinates(space, start)
@@ -156,6 +196,13 @@ def coordinates_and_saved_parameters_round_trip(trial: Trial) -> None:
 
 
 def fit_recovers_the_truth_and_the_start_does_not(trial: Trial) -> None:
+    """The fit must lie within a few standard errors of the truth, unlike a poor start.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
     result = trial.fit()
     space = trial.model.space
     aligned = trial.problem().evaluate(trial.model.align(result.state.params, trial.truth))
@@ -184,11 +231,25 @@ CHECKS: list[Callable[[Trial], None]] = [
 
 
 def check_family(family: Family, truth: Mapping[str, Any], columns: int | Sequence[Column] = 1) -> None:
-    """Run every check on data drawn from a mixture whose components have the parameters `truth`.
+    """Run every check on data drawn from a mixture of the family.
 
     They are run again with missing cells and, for one column of a family that takes them, with intervals.
+
+    Parameters
+    ----------
+    family : Family
+        The family to test.
+    truth : dict
+        The parameters to draw from. The components should be well apart.
+    columns : int or sequence of Column
+        Their number or, if the family needs levels or trials, a description of each.
+
+    Raises
+    ------
+    AssertionError
+        With what is wrong, at the first check that fails.
     """
-    kinds = [{}, {"gaps": True}] + [{"intervals": True}] * (family.censorable and columns == 1)
+    kinds = [{}, {"gaps": True}, {"intervals": True}] if family.censorable and columns == 1 else [{}, {"gaps": True}]
     for kind in kinds:
         for check in CHECKS:
             check(Trial(family, truth, columns, **kind))

@@ -17,11 +17,24 @@ from emkit.models.mixture.model import Mixture
 
 
 class Trial:
-    """A mixture of the family with the `truth` as its parameters, which should be well apart.
+    """A mixture of a family with known parameters, and data drawn from it.
 
-    `columns` is their number, or else describes each, if the family needs its levels or trials.
-    With `gaps`, a tenth of the cells are missing. With `intervals`, a tenth are censored on either side,
-    and another tenth binned.
+    Parameters
+    ----------
+    family : Family
+        The family to test.
+    truth : dict
+        The parameters to draw from. The components should be well apart.
+    columns : int or sequence of Column
+        Their number or, if the family needs levels or trials, a description of each.
+    gaps : bool
+        Whether a tenth of the cells are missing.
+    intervals : bool
+        Whether a tenth are censored on either side, and another tenth binned.
+    n_rows : int
+        The number of rows.
+    seed : int
+        For the draws.
     """
 
     def __init__(
@@ -64,14 +77,50 @@ class Trial:
         return rows.with_cells(lower, upper if intervals else None, gaps=gaps)
 
     def model_for(self, rows: Rows) -> Mixture:
+        """Make a mixture of the family for some rows.
+
+        Parameters
+        ----------
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        Mixture
+            Bound to their columns.
+        """
         measured = describe_columns(rows, [column.name for column in self.columns])
         columns = [replace(m, levels=c.levels, trials=c.trials) for m, c in zip(measured, self.columns, strict=True)]
         return Mixture(self.family.adapted(rows, columns, self.k, None).bound(self.k, columns))
 
     def problem(self, rows: Rows | None = None) -> Problem:
+        """Pair the model with data.
+
+        Parameters
+        ----------
+        rows : Rows, optional
+            By default, those that were drawn.
+
+        Returns
+        -------
+        Problem
+            For the engine.
+        """
         return Problem(self.model, self.rows if rows is None else rows)
 
     def fit(self, start: Params | None = None) -> Result:
+        """Fit the model to the rows that were drawn.
+
+        Parameters
+        ----------
+        start : dict, optional
+            By default, the search finds one.
+
+        Returns
+        -------
+        Result
+            The fit.
+        """
         if start is None:
             return search(self.problem(), Settings(), SearchBudget(share=0.3), {}, self.rng)
         return finish(begin(self.problem(), start), Settings())

@@ -9,7 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.abilities import Gradient, PriorGradient, QFunction
-from emkit.engine.differences import Function, first_difference_bend, fitted_steps, slope
+from emkit.engine.differences import Function, slope, slope_steps
 from emkit.engine.model import Model
 from emkit.engine.numerical.bfgs import bfgs
 from emkit.parameters import Coordinates, Space
@@ -45,18 +45,14 @@ class LocalQ:
         return in_coordinates(lambda params: model.q(params, stats) + model.log_prior(params), self.coordinates)
 
     @cached_property
-    def bend(self) -> float:
-        return first_difference_bend(self.height(self.stats)(np.zeros(self.coordinates.size)))
-
-    @cached_property
-    def steps(self) -> Array:
-        return fitted_steps(self.height(self.stats), self.coordinates, self.bend)
+    def steps_and_bend(self) -> tuple[Array, float]:
+        return slope_steps(self.height(self.stats), self.coordinates)
 
     def slope(self, z: Array, stats: Any) -> Array:
         model = self.model
         coordinates = self.coordinates
         if not supports(model, Gradient):
-            return slope(self.height(stats), z, self.steps)
+            return slope(self.height(stats), z, self.steps_and_bend[0])
         params = coordinates.params(z)
         result = coordinates.pullback(z, model.gradient(params, stats))
         if supports(model, PriorGradient):
@@ -74,6 +70,7 @@ def has_q(model: Model) -> bool:
 def raise_q(model: Model, space: Space, params: Params, stats: Any) -> Params:
     """The M-step of generalised EM, by BFGS."""
     q = LocalQ(model, Coordinates(space, params), stats)
-    inverse = np.diag(q.steps**2 / q.bend)
-    z, _ = bfgs(q.height(stats), lambda z: q.slope(z, stats), np.zeros(len(inverse)), inverse, tol=1e-20)
+    steps, bend = q.steps_and_bend
+    z, _ = bfgs(q.height(stats), lambda z: q.slope(z, stats), 0 * steps, np.diag(steps**2 / bend), tol=1e-20)
+    return q.coordinates.params(z)
     return q.coordinates.params(z)

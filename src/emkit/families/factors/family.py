@@ -5,7 +5,7 @@ back in (parameter expansion). And a small noise variance, which EM hardly moves
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -41,10 +41,16 @@ def _times(maps: Array, vectors: Array) -> Array:
 
 
 class Factors(Family):
-    """Each component's covariance is `loadings` times their transpose, plus `noise_variances` on the diagonal.
+    """Gaussians whose covariance is `loadings` times their transpose, plus `noise_variances` on the diagonal.
 
-    `noise` is "diagonal", "shared" between the components, or "isotropic" (probabilistic PCA).
-    `rotation` is None for principal axes, "varimax" or "quartimax".
+    Parameters
+    ----------
+    n_factors : int
+        The number of factors in each component.
+    noise : str
+        "diagonal", "shared" between the components, or "isotropic" (probabilistic PCA).
+    rotation : str, optional
+        "varimax" or "quartimax". By default the loadings are shown on their principal axes.
     """
 
     name = "factors"
@@ -53,11 +59,8 @@ class Factors(Family):
     remedy = "Use fewer components or factors, or leave out a column that repeats others."
 
     def __init__(self, n_factors: int = 1, noise: str = "diagonal", rotation: str | None = None) -> None:
-        if (
-            isinstance(n_factors, bool)
-            or not isinstance(n_factors, int | np.integer)
-            or not 1 <= n_factors <= MOST_FACTORS
-        ):
+        whole = isinstance(n_factors, int | np.integer) and not isinstance(n_factors, bool)
+        if not (whole and 1 <= n_factors <= MOST_FACTORS):
             raise InputError(f"The number of factors must be from 1 to {MOST_FACTORS}, but is {n_factors!r}.")
         for setting, value, options in (("noise", noise, NOISES), ("rotation", rotation, (None, *rotations.ROTATIONS))):
             if not isinstance(value, str | None) or value not in options:
@@ -86,7 +89,8 @@ class Factors(Family):
         # An isotropic noise may be far below the largest columns, if the factors take those up.
         spreads = np.array([column.spread or 1.0 for column in self.columns])
         floors = LEAST_NOISE * (np.array([max(spreads.min(), 1e-6 * spreads.max())]) if isotropic else spreads) ** 2
-        self.floors, self._gaussian = np.broadcast_to(floors, d), Gaussian("full").bound(k, self.columns[:_FEW_COLUMNS])
+        self.floors = np.broadcast_to(floors, d)
+        self._gaussian = Gaussian("full").bound(k, self.columns[:_FEW_COLUMNS])
         noise = Positive((1 if self.noise == "shared" else k, len(floors)), floor=floors)
         return {
             "means": rotations.Unfixable((k, d)),
@@ -106,12 +110,38 @@ class Factors(Family):
         return {name: value[None].repeat(k, 0) for name, value in zip(self.parameters, found, strict=True)}
 
     def _analysers(self, params: Params) -> list[Analyser]:
-        return [Analyser(*own) for own in zip(*(params[name] for name in self.parameters), strict=True)]
+        return list(map(Analyser, params["means"], params["loadings"], params["noise_variances"]))
 
     def analysers(self, params: Params) -> list[Analyser]:
+        """Prepare each component for passes over the rows.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        list of Analyser
+            One for each component.
+        """
         return self.prepared(params, self._analysers)
 
     def posteriors(self, params: Params, rows: Rows) -> Iterator[Posterior]:
+        """Infer the factors of some rows.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Yields
+        ------
+        Posterior
+            One for each component.
+        """
         return (Posterior(analyser, rows) for analyser in self.analysers(params))
 
     def log_density(self, params: Params, rows: Rows) -> Array:
@@ -127,15 +157,49 @@ class Factors(Family):
         return rows.complete and 1 < len(self.columns) <= _FEW_COLUMNS
 
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
+        """Prepare a mixture's densities and responsibilities as one kernel.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        log_weights : ndarray
+            The log of each component's mixing weight.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        function or None
+            It fills the outputs for a batch. None if there is no kernel for such rows.
+        """
         if not self._suits_gaussian_kernel(rows):
             return None
         return self._gaussian.evaluation(self.prepared(params, self._as_gaussians), log_weights, rows)
 
     def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        """Prepare a mixture's whole E-step as one kernel.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        log_weights : ndarray
+            The log of each component's mixing weight.
+        hard : bool
+            Whether each row goes wholly to its most probable component.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        function or None
+            From a batch to its log-likelihood, counts and statistics. None if there is no kernel for such rows.
+        """
         if not self._suits_gaussian_kernel(rows):
             return None
         of_gaussian = self._gaussian.expectation(self._as_gaussians(params), log_weights, hard, rows)
-        origin = self._origin(params)
+        origin = _Origin({name: params[name] for name in self.parameters})
         maps = Maps.of(self.analysers(params))
 
         def expect(batch: Rows) -> tuple[float, Array, Any]:
@@ -146,7 +210,7 @@ class Factors(Family):
         return expect
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
-        """The origin, and the `Sums` with the components along a first axis."""
+        # The origin, and the `Sums` with the components along a first axis.
 
         def sums(analyser: Analyser, own: Array) -> Sums:
             if 0 < len(at := np.flatnonzero(own)) < len(own) / 2:  # In many columns, most responsibilities are 0.
@@ -156,10 +220,21 @@ class Factors(Family):
         return self.gathered(params, list(map(sums, self.analysers(params), responsibilities)))
 
     def gathered(self, params: Params, sums: list[Sums]) -> Any:
-        return self._origin(params), tuple(map(np.array, zip(*sums, strict=True)))
+        """Make the family's statistics from those of its components.
 
-    def _origin(self, params: Params) -> "_Origin":
-        return _Origin({name: params[name] for name in self.parameters})
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        sums : list of Sums
+            One for each component.
+
+        Returns
+        -------
+        tuple
+            Where they were collected, and the sums with the components along a first axis.
+        """
+        return _Origin({name: params[name] for name in self.parameters}), tuple(map(np.array, zip(*sums, strict=True)))
 
     def hides_more(self, rows: Rows) -> bool:
         return True
@@ -189,7 +264,7 @@ class Factors(Family):
         means = origin["means"] + change[..., q] + (loadings @ centres)[..., 0]
         loadings = loadings @ np.linalg.cholesky(latent[:, :q, :q] - centres * centres.mT + 1e-14 * np.eye(q))
 
-        constraint: Any = self.parameters["noise_variances"]
+        constraint = self.parameters["noise_variances"]
         # Of what complete data would say of a noise variance, the observed data keep this share.
         informed = counts * (1 - blur / (noise * counts + 1e-300)) ** 2
         squares, counts, informed = (
@@ -197,16 +272,25 @@ class Factors(Family):
             for own in (squares - np.vecdot(change, products), counts, informed)
         )
         step = np.where(counts > 1e-9, squares / counts - noise, 0)
-        lengthened = np.clip(
-            step * np.maximum(counts / informed / 2, 1), np.minimum(step, -0.75 * noise), np.maximum(step, 3 * noise)
-        )
-        return {
-            "means": means,
-            "loadings": loadings,
-            "noise_variances": constraint.impose(np.maximum(noise + lengthened, self.floors)),
-        }
+        limits = np.minimum(step, -0.75 * noise), np.maximum(step, 3 * noise)
+        noise = np.maximum(noise + np.clip(step * np.maximum(counts / informed / 2, 1), *limits), self.floors)
+        return {"means": means, "loadings": loadings, "noise_variances": constraint.impose(noise)}
 
     def shorten(self, previous: Params, params: Params) -> Params:
+        """Halve the lengthened step of the noise variances, after it has overshot.
+
+        Parameters
+        ----------
+        previous : dict
+            The parameters before the step.
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        dict
+            The parameters, with the noise half way back.
+        """
         before = previous["noise_variances"]
         after = params["noise_variances"]
         return params | {"noise_variances": before * np.sqrt(after / before)}
@@ -215,9 +299,8 @@ class Factors(Family):
         grams, products, squares, _ = self._regression(stats)
         origin = stats[0].params
         noise = params["noise_variances"]
-        change = np.concatenate(
-            [params["loadings"] - origin["loadings"], (params["means"] - origin["means"])[..., None]], axis=2
-        )
+        shift = params["means"] - origin["means"]
+        change = np.concatenate([params["loadings"] - origin["loadings"], shift[..., None]], axis=2)
         left = products - _times(grams, change)
         squares = squares - np.vecdot(change, products + left)
         return {
@@ -232,6 +315,18 @@ class Factors(Family):
 
     @staticmethod
     def variances(params: Params) -> Array:
+        """Give each column's whole variance.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        ndarray
+            Components x columns.
+        """
         return np.vecdot(params["loadings"], params["loadings"]) + params["noise_variances"]
 
     def step_metric(self, params: Params, importance: Array) -> Metric:
@@ -245,6 +340,18 @@ class Factors(Family):
         }
 
     def heywood_cases(self, params: Params) -> Array:
+        """Find the noise variances that have fallen to zero.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        ndarray of bool
+            Components x columns.
+        """
         constraint = self.parameters["noise_variances"]
         return constraint.on_edge(params["noise_variances"]) & constraint.free
 
@@ -253,18 +360,32 @@ class Factors(Family):
         return f"The noise variance of {', '.join(names[:6])} is zero (a Heywood case)." if names else None
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
+        """Look for a component whose density grows without bound.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        counts : ndarray
+            The weighted number of rows in each component.
+        count_rows : function
+            Gives the number of rows in each component, without their sampling weights.
+
+        Returns
+        -------
+        tuple or None
+            The first such component and what is wrong with it, or None.
+        """
         for c, exact in enumerate(self.heywood_cases(params)):
             # Columns without noise are sound while they are independent. If not, the likelihood has no bound.
             lines = (params["loadings"][c] / self.units[:, None])[exact]
-            if len(lines) > self.n_factors or (
-                len(lines) and np.linalg.svd(lines, compute_uv=False)[-1] ** 2 < 30 * LEAST_NOISE
-            ):
+            least = np.linalg.svd(lines, compute_uv=False)[-1] ** 2 if len(lines) else np.inf
+            if len(lines) > self.n_factors or least < 30 * LEAST_NOISE:
                 names = ", ".join(repr(self.columns[j].name) for j in np.flatnonzero(exact)[:6].tolist())
-                return (
-                    c,
-                    f"has no noise in the columns {names}, "
-                    f"which repeat each other among its {count_rows()[c]:.0f} rows",
-                )
+                n_rows = count_rows()[c]
+                return c, f"has no noise in the columns {names}, which repeat each other among its {n_rows:.0f} rows"
         judged = np.ones(self.n_components, bool)
         structure = Structure(*("VII" if self.shares_units else "VVI"))
         variances = self.variances(params)
@@ -272,14 +393,25 @@ class Factors(Family):
         return degeneracy.collapse(params["means"], variances, structure, self.columns, counts, count_rows, judged)
 
     def reported(self, params: Params, reference: Params | None = None) -> Params:
-        found = [
-            rotations.rotated(*own, self.rotation)
-            for own in zip(params["loadings"], params["noise_variances"], strict=True)
-        ]
+        """Choose the rotation in which the loadings are shown.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        reference : dict, optional
+            A fit whose order and signs of the factors are to be matched.
+
+        Returns
+        -------
+        dict
+            The same density, in that rotation.
+        """
+        found = list(
+            map(partial(rotations.rotated, rotation=self.rotation), params["loadings"], params["noise_variances"])
+        )
         if reference is not None:
-            found = [
-                rotations.matched(*pair, self.units[:, None]) for pair in zip(found, reference["loadings"], strict=True)
-            ]
+            found = list(map(partial(rotations.matched, units=self.units[:, None]), found, reference["loadings"]))
         return params | {"loadings": np.array(found)}
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
@@ -290,14 +422,31 @@ class Factors(Family):
         return draws
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each missing or censored cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         analyser = self._analysers(params)[component]
         posterior = Posterior(analyser, rows)
         noise = np.zeros(1)
         factors = posterior.factors
         if rng is not None:
-            factors = (
-                factors + (np.linalg.cholesky(posterior.covariances) @ rng.standard_normal((*factors.shape, 1)))[..., 0]
-            )
+            roots = np.linalg.cholesky(posterior.covariances)
+            factors = factors + (roots @ rng.standard_normal((*factors.shape, 1)))[..., 0]
             noise = np.sqrt(analyser.noise) * rng.standard_normal(rows.values.shape)
         return analyser.mean + factors @ analyser.loadings.T + noise
 
@@ -310,10 +459,7 @@ class Factors(Family):
         return f"{components[index[0]]}, {self.columns[index[1]].name}, {index[2]}"
 
     def profile(self, params: Params) -> Profile:
-        deviations = np.sqrt(self.variances(params))
-        for j, column in enumerate(self.columns):
-            yield column.name, "mean", params["means"][:, j]
-            yield column.name, "sd", deviations[:, j]
+        return self.by_column({"mean": params["means"], "sd": np.sqrt(self.variances(params))})
 
 
 class _Origin:

@@ -7,7 +7,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.rotation import rotate
-from emkit.parameters import Chart, Real
+from emkit.parameters import Chart, Constraint, Real
 
 ROTATIONS = {"varimax": 1.0, "quartimax": 0.0}
 
@@ -32,8 +32,7 @@ class Loadings(Unfixable):
     def scale(self, value: Array) -> Array:
         return np.broadcast_to(self.units, value.shape)
 
-    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
-        return value - margin, value + margin
+    interval = Constraint.interval
 
     def chart(self, value: Array) -> Chart:
         """All entries but a few, which are chosen so that holding them stops every rotation."""

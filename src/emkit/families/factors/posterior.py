@@ -49,11 +49,8 @@ class Analyser:
         root = np.sqrt(self.noise)[:, None]
         left, values, right = np.linalg.svd(self.loadings / root, full_matrices=False)
         shrunk = right / (1 + values**2)[:, None]
-        return (
-            right.T @ shrunk,
-            (left * values / root) @ shrunk,
-            float(np.log1p(values**2).sum() + self.log_noise.sum()),
-        )
+        log_volume = float(np.log1p(values**2).sum() + self.log_noise.sum())
+        return right.T @ shrunk, (left * values / root) @ shrunk, log_volume
 
     @cached_property
     def column_precisions(self) -> Array:
@@ -88,9 +85,8 @@ class Posterior:
         return np.square(self.residuals)
 
     def log_densities(self) -> Array:
-        return (
-            self._squares @ (1 / self.analyser.noise) + np.vecdot(self.factors, self.factors) + self.log_volumes
-        ) / -2
+        distances = self._squares @ (1 / self.analyser.noise) + np.vecdot(self.factors, self.factors)
+        return (distances + self.log_volumes) / -2
 
     def sums(self, responsibilities: Array) -> Sums:
         q = self.analyser.q
@@ -103,9 +99,8 @@ class Posterior:
             latent[:q, :q] += spreads[0]
         else:
             each = self.covariances.reshape(len(u), -1) * responsibilities[:, None]
-            products = (self.known.T @ (weighted[:, :, None] * u[:, None]).reshape(len(u), -1)).reshape(
-                -1, q + 1, q + 1
-            )
+            of_rows = (weighted[:, :, None] * u[:, None]).reshape(len(u), -1)
+            products = (self.known.T @ of_rows).reshape(-1, q + 1, q + 1)
             spreads = (self.known.T @ each).reshape(-1, q, q)
             latent[:q, :q] += each.sum(axis=0).reshape(q, q)
         uncertainty = np.zeros(products.shape)
@@ -140,10 +135,5 @@ class Maps(NamedTuple):
         products = self.to_u.mT @ squares @ self.to_u
         uncertainty = self.uncertainty * moments.weights[:, None, None]
         residuals = self.to_residuals.mT @ squares
-        return Sums(
-            products[:, None],
-            uncertainty[:, None],
-            residuals @ self.to_u,
-            np.vecdot(residuals, self.to_residuals.mT),
-            products + uncertainty,
-        )
+        squared = np.vecdot(residuals, self.to_residuals.mT)
+        return Sums(products[:, None], uncertainty[:, None], residuals @ self.to_u, squared, products + uncertainty)

@@ -27,9 +27,8 @@ class Censoring:
     def extra_moments(self, responsibilities: Array) -> tuple[Array, Array]:
         counts = self.cells.counts(responsibilities)
         mean, square = tails.normal_moments_between(*self.ends)
-        return self.cells.by_column(counts * self.sds * mean, self.d), self.cells.by_column(
-            counts * self.sds**2 * (square - 1), self.d
-        )
+        sums = self.cells.by_column(counts * self.sds * mean, self.d)
+        return sums, self.cells.by_column(counts * self.sds**2 * (square - 1), self.d)
 
     def fill(self, values: Array, component: int, rng: np.random.Generator | None) -> None:
         """Write each cell's conditional mean, or a draw."""
@@ -38,9 +37,8 @@ class Censoring:
         if rng is None:
             z = tails.normal_moments_between(lower, upper)[0][kinds]
         else:
-            z = tails.quantiles_between(
-                lower[kinds], upper[kinds], rng.random(len(kinds)), tails.log_normal_between, 1.0
-            )
+            levels = rng.random(len(kinds))
+            z = tails.quantiles_between(lower[kinds], upper[kinds], levels, tails.log_normal_between, 1.0)
         drawn = self.means[component, kinds] + self.sds[component, kinds] * z
         values[self.cells.rows, self.cells.columns] = np.clip(drawn, self.cells.lower[kinds], self.cells.upper[kinds])
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.families.gaussian.moments import diagonals, matrices
-from emkit.parameters import Chart, Constraint, Positive, PositiveDefinite
+from emkit.parameters import Chart, Positive, PositiveDefinite, Shared
 
 
 def shared_axes(covariances: Array) -> Array:
@@ -16,16 +16,15 @@ def shared_axes(covariances: Array) -> Array:
     return np.ascontiguousarray(np.linalg.eigh(combined.reshape(d, d))[1])
 
 
-class Decomposed(Constraint):
+class Decomposed(Shared):
     """Covariances whose volume, shape and axes are each equal (E), varying (V) or the identity (I)."""
 
     def __init__(self, code: str, k: int, d: int) -> None:
         self.code = code
-        self.k = k
         self.d = d
-        self.plain = Positive((k, d)) if code[2] == "I" else PositiveDefinite((k, d, d))
-        super().__init__(self.plain.shape)
-        self.requirement = self.plain.requirement
+        plain = Positive((k, d)) if code[2] == "I" else PositiveDefinite((k, d, d))
+        super().__init__(plain, plain.shape)
+        self.requirement = plain.requirement
         # How many volumes, shapes and sets of axes there are, and how many numbers each takes.
         self.copies = [{"I": 0, "E": 1, "V": k}[letter] for letter in code]
         self.sizes = np.multiply(self.copies, [1, d - 1, d * (d - 1) // 2])
@@ -34,32 +33,12 @@ class Decomposed(Constraint):
     def size(self) -> int:
         return int(self.sizes.sum()) if self.fixed is None else 0
 
-    @property
-    def distinct(self) -> Array:
-        return self.plain.distinct
-
-    @property
-    def signed(self) -> Array:
-        return self.plain.signed
-
     def holding(self, fixed: Array) -> Self:
         if np.isnan(fixed).any():
             raise ValueError(f"must hold all entries or none under the structure {self.code}")
         if not self.contains(fixed):
-            raise ValueError(f"must {self.plain.requirement}")
+            raise ValueError(f"must {self.requirement}")
         return super().holding(fixed)
-
-    def inside(self, value: Array) -> bool:
-        return self.plain.inside(value)
-
-    def contains(self, value: Array) -> bool:
-        return self.plain.contains(value)
-
-    def scale(self, value: Array) -> Array:
-        return self.plain.scale(value)
-
-    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
-        return self.plain.interval(value, margin)
 
     def chart(self, value: Array) -> Chart:
         """Log-volumes, log-shapes against the last axis, and Cayley's coordinates for a turn of the axes."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.columns import Column
-from emkit.families.abilities import RowCounts
+from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.gaussian.moments import diagonals, each, matrices, outer
 from emkit.families.gaussian.structures import Structure
 from emkit.kernels.gaussian.ldl import SINGULAR, factorize
@@ -26,14 +26,13 @@ def collapse(
     counts: Array,
     count_rows: RowCounts,
     judged: Array,
-) -> tuple[int, str] | None:
+) -> Collapse:
     """The first of the `judged` components that has collapsed, and how."""
     proportions = (counts + 1e-250) / (counts + 1e-250).sum()
     offsets = means - proportions @ means
     overall = (each(proportions, covariances) * (covariances + outer(offsets, offsets, covariances))).sum(0)[None]
-    return _below_rounding(covariances, structure, columns, judged, overall) or _narrow_beside_others(
-        covariances, structure, counts, count_rows, judged
-    )
+    too_fine = _below_rounding(covariances, structure, columns, judged, overall)
+    return too_fine or _narrow_beside_others(covariances, structure, counts, count_rows, judged)
 
 
 def _all_exceed(covariances: Array, references: Array) -> bool:
@@ -73,7 +72,7 @@ def _finest(columns: Sequence[Column], overall: Array) -> Array:
 
 def _below_rounding(
     covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array, overall: Array
-) -> tuple[int, str] | None:
+) -> Collapse:
     finest = _finest(columns, overall)
     if structure.shape == "I":
         finest[:] = finest.mean()
@@ -92,7 +91,7 @@ def _below_rounding(
 
 def _narrow_beside_others(
     covariances: Array, structure: Structure, counts: Array, count_rows: RowCounts, judged: Array
-) -> tuple[int, str] | None:
+) -> Collapse:
     """Only what a component estimates on its own is judged: what is shared rests on all the rows."""
     k, d = covariances.shape[:2]
     if k == 1 or "V" not in (structure.volume, structure.shape):
@@ -108,22 +107,18 @@ def _narrow_beside_others(
         volumes = diagonals(covariances).sum(1)
         ratios = volumes / (others @ volumes)
     fewest = d + 1 if structure.shape == "V" and structure.correlated else 2
-    return narrow_on_few_rows(ratios, count_rows, fewest, judged, " in one direction" * (d > 1))
+    return narrow_on_few_rows(ratios, count_rows, fewest, judged, " in one direction" if d > 1 else "")
 
 
-def narrow_on_few_rows(
-    ratios: Array, count_rows: RowCounts, fewest: int, judged: Array, where: str = ""
-) -> tuple[int, str] | None:
+def narrow_on_few_rows(ratios: Array, count_rows: RowCounts, fewest: int, judged: Array, where: str = "") -> Collapse:
     """`ratios` has each component's variance over the others'. It takes the `fewest` rows to estimate one."""
     if not (judged & (ratios < NARROW[0][1])).any():
         return None
     rows = count_rows()
     for multiple, ratio in NARROW:
         for c in np.flatnonzero(judged & (rows < multiple * fewest) & (ratios < ratio)):
-            return (
-                int(c),
-                f"rests on {rows[c]:.0f} rows, and{where} is {ratios[c] ** -0.5:.0f} times narrower than the others",
-            )
+            how = f"{ratios[c] ** -0.5:.0f} times narrower than the others"
+            return int(c), f"rests on {rows[c]:.0f} rows, and{where} is {how}"
     return None
 
 

@@ -31,10 +31,19 @@ _NO_SLOPES = np.empty((0, 0, 0))
 
 
 class Gaussian(Family):
-    """Gaussian components under a covariance structure, which is "full" unless the model says otherwise.
+    """Gaussian components, with `means` and `covariances`.
 
-    `covariances` is k x d x d, or k x d if the structure has no correlations. `ridge` is added to each
-    variance after every M-step, as scikit-learn's reg_covar is; the steps then maximise nothing.
+    `covariances` is k x d x d, or k x d if the structure has no correlations.
+
+    Parameters
+    ----------
+    covariance_type : str, optional
+        A structure, such as "diag" or "VEV". By default it is that of the model, or "full".
+    prior : dict, optional
+        Any of the conjugate prior's `shrinkage`, `mean`, `dof` and `scale`. By default it is that of the model.
+    ridge : float
+        Added to each variance after every M-step, as scikit-learn's `reg_covar` is. The steps then maximise
+        nothing.
     """
 
     name = "gaussian"
@@ -111,9 +120,8 @@ class Gaussian(Family):
         if variances.ndim == 3:
             slopes, variances, _ = factorize(variances, self._no_floors)
         peaks = (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / -2
-        return kernels.Densities(
-            np.ascontiguousarray(params["means"]), slopes, np.divide(1, variances, order="C"), peaks
-        )
+        precisions = np.divide(1, variances, order="C")
+        return kernels.Densities(np.ascontiguousarray(params["means"]), slopes, precisions, peaks)
 
     @staticmethod
     def _weighted(densities: kernels.Densities, log_weights: Array) -> kernels.Densities:
@@ -122,11 +130,33 @@ class Gaussian(Family):
         return kernels.Densities(*densities[:3], peaks)
 
     def peaks(self, params: Params) -> Array:
-        """Each component's log-density at its mean."""
+        """Evaluate each component at its mean.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        ndarray
+            The log-densities.
+        """
         return self._densities(params).peaks
 
     def roots(self, params: Params) -> Array:
-        """Cholesky factors, or standard deviations."""
+        """Factor the covariances.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        ndarray
+            Cholesky factors or, without correlations, standard deviations.
+        """
         if params["covariances"].ndim == 2:
             return np.sqrt(params["covariances"])
         slopes, variances, _ = factorize(params["covariances"], self._no_floors)
@@ -141,6 +171,24 @@ class Gaussian(Family):
         return Censoring(rows, params["means"], params["covariances"])
 
     def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        """Prepare a mixture's whole E-step as one kernel.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        log_weights : ndarray
+            The log of each component's mixing weight.
+        hard : bool
+            Whether each row goes wholly to its most probable component.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        function or None
+            From a batch to its log-likelihood, counts and statistics. None if there is no kernel for such rows.
+        """
         if not rows.complete:
             return None
         densities = self._weighted(self._densities(params), log_weights)
@@ -154,6 +202,22 @@ class Gaussian(Family):
         return expect
 
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
+        """Prepare a mixture's densities and responsibilities as one kernel.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        log_weights : ndarray
+            The log of each component's mixing weight.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        function or None
+            It fills the outputs for a batch. None if there is no kernel for such rows.
+        """
         densities = self._weighted(self.prepared(params, self._densities), log_weights)
         return (lambda batch, outputs: kernels.evaluate(batch.numbers, densities, outputs)) if rows.complete else None
 
@@ -169,11 +233,25 @@ class Gaussian(Family):
         return densities if rows.upper is None else densities + self._censoring(params, rows).log_probabilities()
 
     def peaks_and_distances(self, params: Params, rows: Rows) -> tuple[Array, Array]:
-        """For the observed part of each row: the log-density at the centre, and the squared distance from it."""
+        """Split the log-density of each row's observed part in two.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        peaks
+            ndarray: The log-density at the centre: components x rows, or x 1 without gaps.
+        distances
+            ndarray: Components x rows: the squared Mahalanobis distance.
+        """
         if rows.gaps:
-            densities, distances = self.prepared(params, self._for_gaps).densities(
-                rows.exact().numbers, with_distances=True
-            )
+            incomplete = self.prepared(params, self._for_gaps)
+            densities, distances = incomplete.densities(rows.exact().numbers, with_distances=True)
             return densities + distances / 2, distances
         own = self.prepared(params, self._densities)
         return own.peaks[:, None], self._joint(own._replace(precisions=-2 * own.precisions, peaks=0 * own.peaks), rows)
@@ -182,26 +260,37 @@ class Gaussian(Family):
         return self.moments(params, rows, responsibilities, responsibilities)
 
     def moments(self, params: Params, rows: Rows, weights: Array, responsibilities: Array) -> Moments:
-        """The rows count for `responsibilities`, but have these `weights` in the sums: the two differ for a t."""
+        """Collect moments about the means.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        weights : ndarray
+            Components x rows: the weights in the sums. For a t they differ from the responsibilities.
+        responsibilities : ndarray
+            Components x rows: the posterior probabilities, times the rows' weights.
+
+        Returns
+        -------
+        Moments
+            With gaps and intervals at their conditional expectations.
+        """
         means = np.ascontiguousarray(params["means"])
         if rows.complete:
             counts, sums, squares = kernels.weighted_moments(rows.numbers, weights, means, self.structure.correlated)
         else:
-            sums, squares = self.prepared(params, self._for_gaps).moments(
-                rows.exact().numbers, weights, responsibilities
-            )
+            incomplete = self.prepared(params, self._for_gaps)
+            sums, squares = incomplete.moments(rows.exact().numbers, weights, responsibilities)
             counts = np.einsum("ci->c", weights)
         if rows.upper is not None:
             extra_sums, extra_squares = self._censoring(params, rows).extra_moments(responsibilities)
             sums = sums + extra_sums
             squares = squares + extra_squares
-        return Moments(
-            means,
-            counts,
-            sums,
-            squares,
-            counts if weights is responsibilities else np.einsum("ci->c", responsibilities),
-        )
+        n_rows = counts if weights is responsibilities else np.einsum("ci->c", responsibilities)
+        return Moments(means, counts, sums, squares, n_rows)
 
     def hides_more(self, rows: Rows) -> bool:
         return not rows.complete
@@ -235,20 +324,51 @@ class Gaussian(Family):
         return params["means"][component] + deviations, variances
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each missing or censored cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         values = rows.exact().numbers
         noise = np.zeros(1)
         if rng is not None:  # Noise, less its own regression on the observed cells, has the conditional covariance.
-            noise = (
-                self.sample(params, len(rows) * (np.arange(self.n_components) == component), rng)
-                - params["means"][component]
-            )
+            counts = len(rows) * (np.arange(self.n_components) == component)
+            noise = self.sample(params, counts, rng) - params["means"][component]
         filled = self._conditionals(params, values - noise, component)[0] + noise
         if rows.upper is not None:
             self._censoring(params, rows).fill(filled, component, rng)
         return filled
 
     def log_mean_exp(self, params: Params, rows: Rows, component: int) -> Array:
-        """The log of the conditional mean of exp(x), for each cell."""
+        """Give the log of the conditional mean of exp(x) under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         means, variances = self._conditionals(params, rows.exact().numbers, component)
         means += variances / 2
         if rows.upper is not None:
@@ -259,12 +379,10 @@ class Gaussian(Family):
         return np.c_[params["means"], diagonals(params["covariances"])]
 
     def profile(self, params: Params) -> Profile:
-        for j, column in enumerate(self.columns):
-            yield column.name, "mean", params["means"][:, j]
-            yield column.name, "sd", np.sqrt(diagonals(params["covariances"])[:, j])
+        return self.by_column({"mean": params["means"], "sd": np.sqrt(diagonals(params["covariances"]))})
 
     def step_metric(self, params: Params, importance: Array) -> Metric:
-        """The Fisher metric, so that acceleration and stopping are the same under any linear map of the data."""
+        # The Fisher metric, so that acceleration and stopping are the same under any linear map of the data.
         covariances = params["covariances"]
         if covariances.ndim == 2:
             per_mean = importance[:, None] / np.sqrt(covariances)
@@ -279,12 +397,50 @@ class Gaussian(Family):
         }
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
+        """Look for a component whose density grows without bound.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        counts : ndarray
+            The weighted number of rows in each component.
+        count_rows : function
+            Gives the number of rows in each component, without their sampling weights.
+
+        Returns
+        -------
+        tuple or None
+            The first such component and what is wrong with it, or None.
+        """
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
-        return degeneracy.collapse(
-            params["means"], params["covariances"], self.structure, self.columns, counts, count_rows, judged
-        )
+        moments = params["means"], params["covariances"]
+        return degeneracy.collapse(*moments, self.structure, self.columns, counts, count_rows, judged)
 
     def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
+        """Say whether one row all but sets a component's spread.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        row : Rows
+            One row.
+        component : int
+            The position of a component.
+        counts : ndarray
+            The weighted number of rows in each component.
+        without : function
+            Gives the parameters after an EM step that leaves the row out.
+
+        Returns
+        -------
+        bool
+            Whether it supplies nine tenths of a variance, beyond what chance does.
+        """
+
         def distance(at: Params) -> float:
             return float(self.peaks_and_distances(at, row.exact())[1][component, 0])
 

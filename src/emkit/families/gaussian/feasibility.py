@@ -20,9 +20,9 @@ def _fewest_rows(structure: Structure, k: int, d: int) -> int:
     """With fewer, some covariance is singular however the rows are shared out."""
     if not structure.correlated:
         return 2 * k if "V" in structure.code else k + 1
-    return (
-        k * (d + 1) if structure.shape == "V" and structure.axes == "V" else max(k + d, 2 * k * ("V" in structure.code))
-    )
+    if structure.shape == structure.axes == "V":
+        return k * (d + 1)
+    return max(k + d, 2 * k if "V" in structure.code else 0)
 
 
 def require_enough_rows(rows: Rows, structure: Structure, k: int) -> None:
@@ -35,7 +35,8 @@ def require_enough_rows(rows: Rows, structure: Structure, k: int) -> None:
     if n <= (needed := _fewest_rows(structure, k, d)) - k:
         fewer = max((j for j in range(1, k) if _fewest_rows(structure, j, d) <= n), default=0)
         simpler = [name for name in ("tied", "diag", "spherical") if _fewest_rows(Structure.named(name), k, d) <= n]
-        options = [f"at most {fewer} component(s)"] * (fewer > 0) + [f"covariance_type={name!r}" for name in simpler]
+        options = [f"at most {fewer} component(s)"] if fewer else []
+        options += [f"covariance_type={name!r}" for name in simpler]
         raise CannotFitError(
             f"{k} component(s) of {d} columns with this covariance structure need at least {needed} different rows, "
             f"but the data have {n}. Use {', '.join([*options, 'fewer columns'])}, or prior=True."

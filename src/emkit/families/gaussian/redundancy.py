@@ -75,13 +75,12 @@ class Redundancy:
         return values[np.ix_(np.arange(len(values)), *[self.kept] * (values.ndim - 1))]
 
     def reasons(self, names: Sequence[str | int]) -> dict[str | int, str]:
-        sources = ([repr(names[j]) for j in self.kept[loadings != 0]] for loadings in self.loadings)
-        return {
-            names[j]: f"is a linear function of {', '.join(used[:6])}{' and others' * (len(used) > 6)}"
-            if used
-            else "is constant"
-            for j, used in zip(self.dropped, sources, strict=True)
-        }
+        reasons = {}
+        for j, loadings in zip(self.dropped, self.loadings, strict=True):
+            used = [repr(names[source]) for source in self.kept[loadings != 0]]
+            shown = ", ".join(used[:6]) + (" and others" if len(used) > 6 else "")
+            reasons[names[j]] = f"is a linear function of {shown}" if used else "is constant"
+        return reasons
 
 
 def find_redundancy(

@@ -84,7 +84,7 @@ class LocationScale(Regression):
         values[censored] = 0
         return _Cells(values, -lower if self.logarithmic else 0.0, censored, *ends)
 
-    def log_pdf(self, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Array:
+    def log_pdf(self, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Array:
         y = self._cells(rows)
         densities = self.errors.log_pdf((y.values - eta) / scales, *shape.values())
         densities -= np.log(scales) - y.log_jacobian
@@ -93,7 +93,7 @@ class LocationScale(Regression):
             densities[:, y.censored] = np.fmax(self.errors.log_between(*ends, *shape.values()), -1e100)
         return densities
 
-    def derivatives(self, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Derivatives:
+    def derivatives(self, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Derivatives:
         y = self._cells(rows)
         z = (y.values - eta) / scales
         pull, bend = self.errors.pull(z, *shape.values())
@@ -106,7 +106,7 @@ class LocationScale(Regression):
         rate = self.unit / scales
         return [found[0] * rate, found[1]], [[found[2] * rate**2], [found[3] * rate, found[4]]]
 
-    def _of_intervals(self, ends: Sequence[Array], *shape: Any) -> list[Array]:
+    def _of_intervals(self, ends: Sequence[Array], *shape: Array) -> list[Array]:
         """The same five derivatives for the log of a probability, in the location over the scale and in its log."""
         log_probability = self.errors.log_between(ends[0], ends[1], *shape)
         sums = np.zeros((5, *ends[0].shape))
@@ -128,18 +128,16 @@ class LocationScale(Regression):
     def step_metric(self, params: Params, importance: Array) -> Metric:
         return super().step_metric(params, importance * self.unit / params.get("scales", self.unit))
 
-    def _unlinked(self, values: Array) -> Array:
-        return np.exp(values) if self.logarithmic else values
-
-    def mean(self, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Array:
+    def mean(self, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Array:
         return np.exp(eta + self.errors.log_mean_exp(scales)) if self.logarithmic else eta
 
-    def cdf(self, y: Array, eta: Array, rows: Rows, scales: Array, **shape: Any) -> Array:
+    def cdf(self, y: Array, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Array:
         linked = np.log(np.maximum(y, 0)) if self.logarithmic else y
         return np.exp(self.errors.log_cdf((linked - eta) / scales, *shape.values()))
 
-    def quantile(self, levels: Array, eta: Array, scales: Array, **shape: Any) -> Array:
-        return self._unlinked(eta + scales * self.errors.quantile(levels, *shape.values()))
+    def quantile(self, levels: Array, eta: Array, scales: Array, **shape: Array) -> Array:
+        linked = eta + scales * self.errors.quantile(levels, *shape.values())
+        return np.exp(linked) if self.logarithmic else linked
 
     def draw(self, rng: np.random.Generator, eta: Array, rows: Rows, **others: Any) -> Array:
         return self.quantile(np.maximum(rng.random(eta.shape), 1e-17), eta, **others)
@@ -148,7 +146,7 @@ class LocationScale(Regression):
         return bool((params["scales"] < 100 * self.least_scale).all() and counts.min() > 2.5 * len(self.predictors))
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
-        constraint: Any = self.parameters["scales"]
+        constraint = self.parameters["scales"]
         scales = params["scales"]
         step = self.response.step
         judged = constraint.free
@@ -191,10 +189,8 @@ class GaussianRegression(LocationScale):
         Z = self.predictors.of(rows)
         residuals = np.subtract(self._cells(rows).values, eta, out=eta)
         weighted = responsibilities * residuals
-        counts = np.add.reduce(responsibilities, axis=1)
-        return self._quadratic(
-            params, counts, weighted @ Z, weighted_grams(Z, responsibilities), np.vecdot(weighted, residuals)
-        )
+        sums = weighted @ Z, weighted_grams(Z, responsibilities), np.vecdot(weighted, residuals)
+        return self._quadratic(params, np.add.reduce(responsibilities, axis=1), *sums)
 
     def _quadratic(self, params: Params, counts: Array, products: Array, grams: Array, squares: Array) -> Quadratic:
         k, p = products.shape
@@ -218,19 +214,16 @@ class GaussianRegression(LocationScale):
         moved = self.linear.standard(change)
         before = stats.curvature[:, -1, -1] / 2
         counts = stats.mass
-        explained = np.vecdot(
-            moved, 2 * stats.slope[:, :-1] - (stats.curvature[:, :-1, :-1] @ moved[..., None])[..., 0]
-        )
+        bent = (stats.curvature[:, :-1, :-1] @ moved[..., None])[..., 0]
+        explained = np.vecdot(moved, 2 * stats.slope[:, :-1] - bent)
         squares = np.maximum(before - explained, 1e-12 * before) * scales**2  # The difference has no more digits.
-        if getattr(constraint, "axes", ()):
+        if constraint.axes:
             squares = squares.sum()
             counts = counts.sum()
         scales = np.where(counts > 1e-250, np.sqrt(squares / (counts + 1e-300)), scales)
         scales = np.maximum(scales, self.least_scale)
-        return {
-            "coefficients": stats.origin["coefficients"] + change,
-            "scales": scales if constraint.fixed is None else constraint.impose(scales),
-        }
+        scales = scales if constraint.fixed is None else constraint.impose(scales)
+        return {"coefficients": stats.origin["coefficients"] + change, "scales": scales}
 
 
 class LognormalRegression(GaussianRegression):

@@ -11,6 +11,7 @@ from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import counts
 from emkit.families.abilities import Expectation
+from emkit.families.family import chosen
 from emkit.families.regression import softmax
 from emkit.families.regression.family import Derivatives, Regression
 from emkit.families.regression.linear import Quadratic, coefficients_for
@@ -156,9 +157,9 @@ class CategoricalRegression(_OfOdds):
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Quadratic:
         log_chances = softmax.log_softmax(self.arguments(params, rows)[0])
-        origin = {"coefficients": params["coefficients"]}
+        counts = responsibilities[:, None] * self._indicators(rows)
         return softmax.quadratic(
-            origin, self.predictors.of(rows), log_chances, responsibilities[:, None] * self._indicators(rows)
+            {"coefficients": params["coefficients"]}, self.predictors.of(rows), log_chances, counts
         )
 
     def mean(self, eta: Array, rows: Rows) -> Array:
@@ -170,4 +171,4 @@ class CategoricalRegression(_OfOdds):
 
     def impute(self, params: Params, rows: Rows, responsibilities: Array, rng: np.random.Generator | None) -> Array:
         chances = np.einsum("ci,cli->il", responsibilities, self.expected(params, rows))
-        return (chances if rng is None else chances / rng.exponential(size=chances.shape)).argmax(axis=1)[:, None] * 1.0
+        return chosen(chances, rng, axis=1)[:, None] * 1.0

@@ -1,7 +1,6 @@
 """Standard distributions for the errors of a location and a scale."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -14,41 +13,41 @@ class Errors(ABC):
     """Each formula also gets any further parameters."""
 
     @abstractmethod
-    def log_pdf(self, z: Array, *shape: Any) -> Array: ...
+    def log_pdf(self, z: Array, *shape: Array) -> Array: ...
 
     @abstractmethod
-    def pull(self, z: Array, *shape: Any) -> tuple[Array, Array | float]:
+    def pull(self, z: Array, *shape: Array) -> tuple[Array, Array | float]:
         """Minus the first and the second derivative of the log-density."""
 
     @abstractmethod
-    def log_cdf(self, z: Array, *shape: Any) -> Array: ...
+    def log_cdf(self, z: Array, *shape: Array) -> Array: ...
 
-    def log_sf(self, z: Array, *shape: Any) -> Array:
+    def log_sf(self, z: Array, *shape: Array) -> Array:
         return self.log_cdf(-z, *shape)
 
     @abstractmethod
-    def quantile(self, levels: Array, *shape: Any) -> Array: ...
+    def quantile(self, levels: Array, *shape: Array) -> Array: ...
 
     @abstractmethod
     def log_mean_exp(self, scales: Array) -> Array:
         """The log of the mean of exp(scale * error)."""
 
-    def log_between(self, lower: Array, upper: Array, *shape: Any) -> Array:
+    def log_between(self, lower: Array, upper: Array, *shape: Array) -> Array:
         cdf, sf, pdf = (lambda z, f=f: f(z, *shape) for f in (self.log_cdf, self.log_sf, self.log_pdf))
         return tails.log_between(lower, upper, cdf, sf, pdf)
 
 
 class Normal(Errors):
-    def log_pdf(self, z: Array, *shape: Any) -> Array:
+    def log_pdf(self, z: Array, *shape: Array) -> Array:
         return tails.log_normal_pdf(z)
 
-    def pull(self, z: Array, *shape: Any) -> tuple[Array, float]:
+    def pull(self, z: Array, *shape: Array) -> tuple[Array, float]:
         return z, 1.0
 
-    def log_cdf(self, z: Array, *shape: Any) -> Array:
+    def log_cdf(self, z: Array, *shape: Array) -> Array:
         return special.log_ndtr(z)
 
-    def quantile(self, levels: Array, *shape: Any) -> Array:
+    def quantile(self, levels: Array, *shape: Array) -> Array:
         return special.ndtri(levels)
 
     def log_mean_exp(self, scales: Array) -> Array:
@@ -56,18 +55,18 @@ class Normal(Errors):
 
 
 class Student(Errors):
-    def log_pdf(self, z: Array, *shape: Any) -> Array:
+    def log_pdf(self, z: Array, *shape: Array) -> Array:
         return student.log_kernel(z * z, 1, *shape) - np.log(2 * np.pi) / 2
 
-    def pull(self, z: Array, *shape: Any) -> tuple[Array, Array]:
+    def pull(self, z: Array, *shape: Array) -> tuple[Array, Array]:
         spread = shape[0] + z * z
         weight = (shape[0] + 1) / spread
         return weight * z, weight * (2 * shape[0] / spread - 1)
 
-    def log_cdf(self, z: Array, *shape: Any) -> Array:
+    def log_cdf(self, z: Array, *shape: Array) -> Array:
         return tails.log_t_cdf(z, *shape)
 
-    def quantile(self, levels: Array, *shape: Any) -> Array:
+    def quantile(self, levels: Array, *shape: Array) -> Array:
         return special.stdtrit(*shape, levels)
 
     def log_mean_exp(self, scales: Array) -> Array:
@@ -81,19 +80,19 @@ class LogExponential(Errors):
     def _hazard(z: Array) -> Array:
         return np.where(z < np.inf, np.exp(np.minimum(z, 100)), np.inf)
 
-    def log_pdf(self, z: Array, *shape: Any) -> Array:
+    def log_pdf(self, z: Array, *shape: Array) -> Array:
         return np.minimum(z, 100) - self._hazard(z)
 
-    def pull(self, z: Array, *shape: Any) -> tuple[Array, Array]:
+    def pull(self, z: Array, *shape: Array) -> tuple[Array, Array]:
         return (hazard := self._hazard(z)) - 1, hazard
 
-    def log_cdf(self, z: Array, *shape: Any) -> Array:
+    def log_cdf(self, z: Array, *shape: Array) -> Array:
         return np.where(z < -40, z, tails.log_one_minus_exp(-self._hazard(z)))
 
-    def log_sf(self, z: Array, *shape: Any) -> Array:
+    def log_sf(self, z: Array, *shape: Array) -> Array:
         return -self._hazard(z)
 
-    def quantile(self, levels: Array, *shape: Any) -> Array:
+    def quantile(self, levels: Array, *shape: Array) -> Array:
         return np.log(-np.log1p(-levels))
 
     def log_mean_exp(self, scales: Array) -> Array:

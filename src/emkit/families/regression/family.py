@@ -12,7 +12,7 @@ from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.abilities import Expectation
 from emkit.families.defaults import Profile
-from emkit.families.family import Family
+from emkit.families.family import Family, with_cells_set
 from emkit.families.regression.linear import Linear, Quadratic, Restrictions, coefficients_for
 from emkit.kernels import regression as kernels
 from emkit.kernels.posterior import weights_and_labels
@@ -140,9 +140,7 @@ class Regression(Family):
 
         def filled(rows: Rows) -> tuple[Rows, Array]:
             gaps = np.isnan(rows.numbers)
-            value = float(self.continuous)
-            upper = None if rows.upper is None else np.where(gaps, value, rows.upper)
-            return rows.with_cells(np.where(gaps, value, rows.numbers), upper, gaps=False), ~gaps[:, 0]
+            return with_cells_set(rows, gaps, float(self.continuous), gaps=False), ~gaps[:, 0]
 
         return rows.derived("filled", filled) if rows.gaps else (rows, None)
 
@@ -183,9 +181,8 @@ class Regression(Family):
             slope[:, p + a - 1] = np.vecdot(responsibilities, slopes[a])
             curvature[:, p + a - 1, :p] = curvature[:, :p, p + a - 1] = (responsibilities * bends[a][0]) @ Z
             for b in range(1, a + 1):
-                curvature[:, p + a - 1, p + b - 1] = curvature[:, p + b - 1, p + a - 1] = np.vecdot(
-                    responsibilities, bends[a][b]
-                )
+                bend = np.vecdot(responsibilities, bends[a][b])
+                curvature[:, p + a - 1, p + b - 1] = curvature[:, p + b - 1, p + a - 1] = bend
         origin = {name: params[name] for name in self.parameters}
         return Quadratic(origin, slope, curvature, self.mass(responsibilities, weights, others))
 
@@ -255,10 +252,9 @@ class Regression(Family):
 
     def affinity(self, params: Params, reference: Params) -> Array:
         metric = self.step_metric(reference, np.ones(self.n_components))["coefficients"]
-        gaps = np.array(
-            [np.sum(metric(own - reference["coefficients"]) ** 2, axis=1) for own in params["coefficients"]]
-        )
-        return -gaps.T - sum(np.log(params[name] / reference[name][:, None]) ** 2 for name in self.linear.others[:1])
+        gaps = [np.sum(metric(own - reference["coefficients"]) ** 2, axis=1) for own in params["coefficients"]]
+        of_scales = sum(np.log(params[name] / reference[name][:, None]) ** 2 for name in self.linear.others[:1])
+        return -np.transpose(gaps) - of_scales
 
     def expected(self, params: Params, rows: Rows) -> Array:
         """Components x rows: the mean response."""
@@ -292,9 +288,10 @@ class Regression(Family):
         if name != "coefficients":
             return super().entry_label(name, index, components)
         owner = "all" if self.linear.coefficients.shared[index[-1]] else components[index[0]]
-        return ", ".join(
-            [owner, *(str(self.columns[0].levels[i]) for i in index[1:-1]), self.predictors.names[index[-1]]]
-        )
+        return f"{owner}, {self._coefficient_label(index[1:])}"
+
+    def _coefficient_label(self, index: tuple[int, ...]) -> str:
+        return ", ".join([*(str(self.columns[0].levels[i]) for i in index[:-1]), self.predictors.names[index[-1]]])
 
     def columns_of(self, name: str) -> list[str | int]:
         return list(self.predictors.names) if name == "coefficients" else super().columns_of(name)
@@ -302,8 +299,7 @@ class Regression(Family):
     def profile(self, params: Params) -> Profile:
         response = self.columns[0]
         for index in np.ndindex(params["coefficients"].shape[1:]):
-            shown = ", ".join([*(str(response.levels[i]) for i in index[:-1]), self.predictors.names[index[-1]]])
-            yield response.name, shown, params["coefficients"][:, *index]
+            yield response.name, self._coefficient_label(index), params["coefficients"][:, *index]
         yield from ((response.name, name, params[name]) for name in self.linear.others)
 
     def measures(self) -> list[str]:

@@ -13,7 +13,7 @@ from emkit.arrays import Array, Params
 from emkit.data.formulas import Predictors
 from emkit.errors import CannotFitError
 from emkit.kernels.newton import newton_steps
-from emkit.parameters import Coefficients, Constraint, Escape, Metric, Shared
+from emkit.parameters import Coefficients, Constraint, Escape, Metric
 from emkit.parameters.coefficients import Directions
 
 MOST_COUPLED = 3000
@@ -86,7 +86,7 @@ class Linear:
             return self.coefficients.directions
         ties = [self.coefficients.ties]
         for constraint in (self.constraints[name] for name in self.others):
-            own = np.arange(len(ties[0])) * (not isinstance(constraint, Shared) or not constraint.axes)
+            own = np.arange(len(ties[0])) * (not constraint.axes)
             ties.append(np.where(constraint.free, own + len(ties) * ties[0].size, -1))
         to_standard = np.eye(self.size + len(self.others))
         to_standard[: self.size, : self.size] = self.to_standard
@@ -96,11 +96,8 @@ class Linear:
     def _precision(self) -> Array:
         """Of one block. Alternatives are shrunk towards their mean, so that it does not matter which comes first."""
         constraint = self.coefficients
-        own = (
-            self.ridge
-            * (self.predictors.spreads / self.unit) ** 2
-            / np.where(constraint.shared, constraint.shape[0], 1)
-        )
+        n_sharing = np.where(constraint.shared, constraint.shape[0], 1)
+        own = self.ridge * (self.predictors.spreads / self.unit) ** 2 / n_sharing
         n_lines = self.size // len(own)
         return np.kron(np.eye(n_lines) - constraint.referenced / n_lines, np.diag(own))
 
@@ -142,8 +139,8 @@ class Linear:
         slope, curvature = self._with_prior(q)
         for a, name in enumerate(self.others, self.size):
             constraint = self.constraints[name]
-            pull = slope[:, a].sum() if isinstance(constraint, Shared) and constraint.axes else slope[:, a]
-            if (stuck := (origin[name] >= _ceiling(constraint)) & (pull > 0)).any():
+            pull = slope[:, a].sum() if constraint.axes else slope[:, a]
+            if (stuck := (origin[name] >= constraint.ceiling) & (pull > 0)).any():
                 moving = ~np.outer(stuck, np.arange(slope.shape[1]) == a)
                 slope = slope * moving
                 curvature = curvature * moving[:, None] * moving[..., None]
@@ -152,14 +149,13 @@ class Linear:
             longest = np.abs(change[:, self.size :]).max(axis=None if self._directions.joined else 1, keepdims=True)
             change /= np.maximum(longest / _LONGEST_LOG_STEP, 1)
         return {self.name: origin[self.name] + change[:, : self.size].reshape(self.coefficients.shape)} | {
-            name: np.minimum(origin[name] * np.exp(change[:, a]), _ceiling(self.constraints[name]))
+            name: np.minimum(origin[name] * np.exp(change[:, a]), self.constraints[name].ceiling)
             for a, name in enumerate(self.others, self.size)
         }
 
     def halved(self, previous: Params, params: Params) -> Params:
-        return {self.name: (previous[self.name] + params[self.name]) / 2} | {
-            name: previous[name] * np.sqrt(params[name] / previous[name]) for name in self.others
-        }
+        halved = {name: previous[name] * np.sqrt(params[name] / previous[name]) for name in self.others}
+        return {self.name: (previous[self.name] + params[self.name]) / 2} | halved
 
     def softened(self, coefficients: Array, steepest: float) -> Array:
         """With each block shrunk until its log-odds are at most `steepest`, as a root mean square."""
@@ -171,9 +167,8 @@ class Linear:
         logs = [np.log(params[name] / q.origin[name]) for name in self.others]
         moved = np.column_stack([self.standard(params[self.name] - q.origin[self.name]), *logs])
         slope = q.slope - (q.curvature @ moved[..., None])[..., 0]
-        return {self.name: (slope[:, : self.size] @ self.to_standard).reshape(self.coefficients.shape)} | {
-            name: slope[:, a] / params[name] for a, name in enumerate(self.others, self.size)
-        }
+        of_others = {name: slope[:, a] / params[name] for a, name in enumerate(self.others, self.size)}
+        return {self.name: (slope[:, : self.size] @ self.to_standard).reshape(self.coefficients.shape)} | of_others
 
     def metric(self, per_block: Array) -> Metric:
         return {self.name: lambda change: self.standard(change) * per_block[:, None]}
@@ -204,7 +199,3 @@ class Linear:
                 shape = self.coefficients.shape
                 plateau = certainty[flat[count - 1]] < 1e-4
                 yield Escape(self.name, change.reshape(shape), involved.reshape(shape) > 1e-3 * self.unit, plateau)
-
-
-def _ceiling(constraint: Constraint) -> float:
-    return float(getattr(constraint.inner if isinstance(constraint, Shared) else constraint, "ceiling", np.inf))

@@ -11,7 +11,7 @@ from emkit.parameters import Constraint, Positive
 
 
 class Beta(ExponentialFamily):
-    """With mean alpha / (alpha + beta)."""
+    """The beta distribution, with mean `alphas` / (`alphas` + `betas`)."""
 
     name = "beta"
     censorable = True
@@ -35,13 +35,29 @@ class Beta(ExponentialFamily):
         return [alphas - 1, betas - 1], betaln(alphas, betas)
 
     def log_cdf(self, x: Array, alphas: Array, betas: Array) -> Array:
+        """Evaluate the log of the distribution function.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        alphas : ndarray
+            The first shape.
+        betas : ndarray
+            The second shape.
+
+        Returns
+        -------
+        ndarray
+            The log-probability of a value up to x.
+        """
         return log_beta_cdf(alphas, betas, x)
 
     def log_sf(self, x: Array, alphas: Array, betas: Array) -> Array:
         return log_beta_cdf(betas, alphas, 1 - x)
 
     def estimate(self, averages: Array, params: Params) -> Params:
-        """Newton's method, from the approximation by the two geometric means. Q is concave."""
+        # Newton's method, from the approximation by the two geometric means. Q is concave.
         geometric = np.exp(averages)
         constraints = list(self.parameters.values())
         slack = np.maximum(1 - geometric.sum(axis=0), 0.5 / SHARPEST)

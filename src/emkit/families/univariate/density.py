@@ -89,6 +89,20 @@ class Density(Univariate):
         return np.asarray(self._log_density(x, **params), float)
 
     def log_cdf(self, x: Array, **params: Any) -> Array:
+        """Evaluate the `log_cdf` that was given.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        **params : ndarray
+            Each parameter as a keyword. They broadcast against each other.
+
+        Returns
+        -------
+        ndarray
+            The log-probability of a value up to x.
+        """
         assert self._given[0] is not None
         return self._given[0](x, **params)
 
@@ -102,10 +116,7 @@ class Density(Univariate):
         return self.cell_densities(self.initial(), rows)[0].T == IMPOSSIBLE
 
     def initial(self) -> Params:
-        plain = {
-            name: 0.5 if isinstance(c, Probability) else float(isinstance(c, Positive))
-            for name, c in self._declared.items()
-        }
+        plain = {name: {Real: 0.0, Positive: 1.0, Probability: 0.5}[type(c)] for name, c in self._declared.items()}
         return {name: self.filled(value) for name, value in (plain | self.guesses).items()}
 
     def units(self, params: Params) -> Params:
@@ -113,7 +124,7 @@ class Density(Univariate):
         return {name: self.filled(self.real_units.get(name, 1.0)) for name in real}
 
     def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
-        """Nothing says what a parameter means, so each tries the values of a location, a scale and a rate."""
+        # Nothing says what a parameter means, so each tries the values of a location, a scale and a rate.
         probe = self.bound(1, columns)
         sample = rows.spaced(500)
         centres, spreads = probe.typical
@@ -133,12 +144,7 @@ class Density(Univariate):
                 guess[name] = np.where(height(guess | {name: option}) > height(guess), option, guess[name])
         units = {name: 1e-12 * np.minimum(spreads, 1) for name in probe.units(guess)}
         for name, unit in list(units.items()) * 30:  # Tenfold, until the log-density feels it.
-            bend = (
-                height(guess | {name: guess[name] + 10 * unit})
-                + height(guess | {name: guess[name] - 10 * unit})
-                - 2 * height(guess)
-            )
-            unit *= np.where(np.abs(bend) < 1, 10, 1)
-        return self.with_settings(
-            {"guesses": {n: v[0] for n, v in guess.items()}, "real_units": {n: v[0] for n, v in units.items()}}
-        )
+            ahead, behind = (height(guess | {name: guess[name] + step * unit}) for step in (10, -10))
+            unit *= np.where(np.abs(ahead + behind - 2 * height(guess)) < 1, 10, 1)
+        guesses, real_units = ({name: value[0] for name, value in own.items()} for own in (guess, units))
+        return self.with_settings({"guesses": guesses, "real_units": real_units})

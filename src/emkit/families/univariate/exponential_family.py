@@ -35,19 +35,75 @@ class ExponentialFamily(Univariate):
 
     @abstractmethod
     def terms(self, x: Array, trials: Array | None) -> tuple[list[Array], Array | float]:
-        """The terms, and the log of the base measure."""
+        """Compute the sufficient statistics.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        trials : ndarray or None
+            For binomial columns, each cell's number of trials.
+
+        Returns
+        -------
+        terms
+            list of ndarray: Each in the shape of x.
+        log_base
+            ndarray or float: The log of the base measure.
+        """
 
     @abstractmethod
     def natural(self, *args: Any, **params: Any) -> tuple[list[Array], Array]:
-        """The coefficient of each term, and the log-partition."""
+        """Compute the natural parameters.
+
+        Parameters
+        ----------
+        **params : ndarray
+            Each parameter as a keyword. They broadcast against each other.
+
+        Returns
+        -------
+        coefficients
+            list of ndarray: One for each term.
+        log_partition
+            ndarray: The log of the normalising constant.
+        """
 
     @abstractmethod
     def estimate(self, averages: Array, params: Params) -> Params:
-        """The maximum, from the average of each term. Fixed entries are put back afterwards, if they stand apart."""
+        """Maximise Q. Fixed entries are put back afterwards, which is right if Q treats them apart.
+
+        Parameters
+        ----------
+        averages : ndarray
+            Terms x components x columns: the weighted average of each term.
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        dict
+            The new parameters.
+        """
 
     @abstractmethod
     def slopes(self, sums: Array, exposures: Array, *args: Any, **params: Any) -> Params:
-        """The gradient of Q."""
+        """Differentiate Q.
+
+        Parameters
+        ----------
+        sums : ndarray
+            Terms x components x columns: the weighted sum of each term.
+        exposures : ndarray
+            Components x columns: the weighted number of observed cells.
+        **params : ndarray
+            Each parameter as a keyword. They broadcast against each other.
+
+        Returns
+        -------
+        dict
+            The derivative in each entry of each parameter.
+        """
 
     def bound(self, n_components: int, columns: Sequence[Column]) -> Self:
         family = super().bound(n_components, columns)
@@ -98,15 +154,32 @@ class ExponentialFamily(Univariate):
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         if self.takes_newton_steps:
             return super().statistics(params, rows, responsibilities)
-        return self._split(
-            responsibilities @ rows.derived(self.name, self._terms).values.T, responsibilities.sum(axis=1), rows.gaps
-        )
+        sums = responsibilities @ rows.derived(self.name, self._terms).values.T
+        return self._split(sums, responsibilities.sum(axis=1), rows.gaps)
 
     def _tiles(self, rows: Rows) -> tuple[Array, Array, float]:
         terms = self._terms(rows)
         return linear.tiled(terms.values), terms.log_base, float(terms.log_base.sum())
 
     def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        """Prepare a mixture's whole E-step as one kernel.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        log_weights : ndarray
+            The log of each component's mixing weight.
+        hard : bool
+            Whether each row goes wholly to its most probable component.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        function or None
+            From a batch to its log-likelihood, counts and statistics. None if there is no kernel for such rows.
+        """
         if self.takes_newton_steps or rows.upper is not None or len(log_weights) > self.n_components:
             return None
         slopes, intercepts = self._linear(params, rows.gaps)
@@ -127,10 +200,7 @@ class ExponentialFamily(Univariate):
         seen: Array = exposures > 1e-250
         with np.errstate(all="ignore"):
             estimate: dict[str, Array] = self.estimate(sums / exposures, params)
-        return {
-            name: c.impose(np.where(seen, estimate[name], np.asarray(params[name])))
-            for name, c in self.parameters.items()
-        }
+        return {name: c.impose(np.where(seen, estimate[name], params[name])) for name, c in self.parameters.items()}
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return super().gradient(params, stats) if self.takes_newton_steps else self.slopes(*stats, **self.own(params))

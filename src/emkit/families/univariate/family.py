@@ -34,31 +34,104 @@ _LEVEL_WEIGHTS = np.cosh(_T) * _LEVELS * (1 - _LEVELS)
 
 
 class Univariate(Family):
-    """Every parameter is components x columns."""
+    """A family of independent columns, from a formula for one value.
+
+    Every parameter is components x columns. A subclass writes `name`, `constraints`, `initial`, `log_pdf`, and `units`
+    for each `Real` parameter. To take intervals, it sets `censorable` and writes `log_cdf`, with the arguments of
+    `log_pdf`.
+
+    Attributes
+    ----------
+    limits : tuple of float
+        The ends of the support.
+    """
 
     takes_newton_steps = True
     limits: tuple[float, float] = (-np.inf, np.inf)
     log_cdf: Callable[..., Array]
 
     @abstractmethod
-    def log_pdf(self, x: Array, *args: Any, **params: Any) -> Array: ...
+    def log_pdf(self, x: Array, *args: Any, **params: Any) -> Array:
+        """Evaluate the log-density, or for counts the log-probability.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        **params : ndarray
+            Each parameter as a keyword. They broadcast against each other.
+
+        Returns
+        -------
+        ndarray
+            In the shape to which the arguments broadcast.
+        """
 
     def log_sf(self, x: Array, *args: Any, **params: Any) -> Array:
+        """Evaluate the log of the survival function, by default from `log_cdf`.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        **params : ndarray
+            Each parameter as a keyword. They broadcast against each other.
+
+        Returns
+        -------
+        ndarray
+            The log-probability of a value above x.
+        """
         return tails.log_one_minus_exp(self.log_cdf(x, **params))
 
     def draw(self, rng: np.random.Generator, *args: Any, **params: Any) -> Array:
-        """One value for each entry of the parameters."""
+        """Draw values, by default by inverting the CDF.
+
+        Parameters
+        ----------
+        rng : Generator
+            The source of random numbers.
+        **params : ndarray
+            Each parameter as a keyword. They broadcast against each other.
+
+        Returns
+        -------
+        ndarray
+            One for each entry of the parameters.
+        """
         if not self.censorable:
             raise InputError(f"The {self.name} family cannot draw values: it needs a way to sample, or a CDF.")
         shape = np.shape(next(iter(params.values())))
         return self._quantiles(params, np.full(shape, -np.inf), np.full(shape, np.inf), rng.random(shape))
 
     def moments(self, *args: Any, **params: Any) -> tuple[Array, Array] | None:
-        """The mean and the variance, if there are formulas for them."""
+        """Give the mean and the variance.
+
+        Parameters
+        ----------
+        **params : ndarray
+            Each parameter as a keyword. They broadcast against each other.
+
+        Returns
+        -------
+        tuple of ndarray, or None
+            None if there are no formulas for them.
+        """
         return None
 
     def units(self, params: Params) -> Params:
-        """A large change on the unconstrained scale. Each Real parameter needs one; for the others it may be 1."""
+        """Say what a large change is on the unconstrained scale.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        dict
+            By parameter. Each `Real` one needs it; for the others it is 1 by default.
+        """
         return {}
 
     @property
@@ -66,6 +139,18 @@ class Univariate(Family):
         return self.n_components, len(self.columns)
 
     def filled(self, value: Any) -> Array:
+        """Repeat a value in the shape of a parameter.
+
+        Parameters
+        ----------
+        value : float or array
+            One number, or one for each column.
+
+        Returns
+        -------
+        ndarray
+            Components x columns.
+        """
         return np.broadcast_to(np.asarray(value, float), self.shape).copy()
 
     @property
@@ -81,26 +166,69 @@ class Univariate(Family):
         outside = super().outside_support(rows)
         if rows.upper is None:
             return outside
-        return np.where(
-            rows.upper > rows.values, (rows.upper <= self.limits[0]) | (rows.values >= self.limits[1]), outside
-        )
+        beyond = (rows.upper <= self.limits[0]) | (rows.values >= self.limits[1])
+        return np.where(rows.upper > rows.values, beyond, outside)
 
     def own(self, params: Params, index: Any = ()) -> Params:
+        """Pick this family's parameters out of a model's.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        index : index, optional
+            What to take of each.
+
+        Returns
+        -------
+        dict
+            Each of them, indexed.
+        """
         return {name: params[name][index] for name in self.parameters}
 
     def log_between(self, params: Params, lower: Array, upper: Array) -> Array:
-        def inside(function: Callable[..., Array], at_start: float, at_end: float) -> Callable[[Array], Array]:
+        """Evaluate the probability of intervals, accurately even far in a tail.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        lower : ndarray
+            The lower ends.
+        upper : ndarray
+            The upper ends.
+
+        Returns
+        -------
+        ndarray
+            The log-probabilities.
+        """
+
+        def inside(function: Callable[..., Array], at_start: float, at_end: float, x: Array) -> Array:
             start, end = self.limits
-            return lambda x: np.where(
+            return np.where(
                 x <= start, at_start, np.where(x >= end, at_end, function(np.clip(x, start, end), **params))
             )
 
-        log_cdf = inside(self.log_cdf, -np.inf, 0)
-        log_sf = inside(self.log_sf, 0, -np.inf)
+        log_cdf = partial(inside, self.log_cdf, -np.inf, 0)
+        log_sf = partial(inside, self.log_sf, 0, -np.inf)
         return tails.log_between(lower, upper, log_cdf, log_sf, partial(self.log_pdf, **params))
 
     def cell_densities(self, params: Params, rows: Rows) -> Array:
-        """Components x columns x rows."""
+        """Evaluate every component at every cell.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        ndarray
+            Log-densities, components x columns x rows. A gap has 0, and an interval its log-probability.
+        """
         x, known = rows.derived("transposed", _transposed)
         with np.errstate(all="ignore"):
             densities = np.fmax(self.log_pdf(x, **self.own(params, np.s_[:, :, None])), IMPOSSIBLE)
@@ -121,14 +249,24 @@ class Univariate(Family):
         return self.cell_densities(params, rows).sum(axis=1)
 
     def scales(self, params: Params) -> Scales:
+        """Give the unconstrained scales on which Newton steps are taken.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Scales
+            With the `units` at these parameters.
+        """
         return Scales(self.parameters, self.units(params))
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         tallied = self._tallied(rows)
         origin = self.own(params)
-        weights = (
-            tallied.responsibilities(responsibilities) if tallied else np.ascontiguousarray(responsibilities)[:, None]
-        )
+        weights = tallied.weights(responsibilities) if tallied else np.ascontiguousarray(responsibilities)[:, None]
         cells = partial(self.cell_densities, rows=tallied.values if tallied else rows)
         at_origin = cells(params)
 
@@ -144,6 +282,20 @@ class Univariate(Family):
         return stats.gradient(params)
 
     def shorten(self, previous: Params, params: Params) -> Params:
+        """Halve a Newton step that has overshot.
+
+        Parameters
+        ----------
+        previous : dict
+            The parameters before the step.
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        dict
+            Parameters half way between the two.
+        """
         return self.scales(previous).halved(previous, params) if self.takes_newton_steps else params
 
     def step_metric(self, params: Params, importance: Array) -> Metric:
@@ -158,21 +310,50 @@ class Univariate(Family):
 
     def profile(self, params: Params) -> Profile:
         if (moments := self.moments(**self.own(params))) is None:
-            yield from super().profile(params)
-            return
-        for j, column in enumerate(self.columns):
-            yield column.name, "mean", moments[0][:, j]
-            yield column.name, "sd", np.sqrt(moments[1][:, j])
+            return super().profile(params)
+        return self.by_column({"mean": moments[0], "sd": np.sqrt(moments[1])})
 
     def widths(self, params: Params, stats: Any, counts: Array) -> Array:
-        """The variances by which collapse is judged: failing a formula, those of Gaussians that are as peaked."""
+        """Give the variances by which collapse is judged: failing a formula, those of Gaussians as peaked.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        counts : ndarray
+            The weighted number of rows in each component.
+
+        Returns
+        -------
+        ndarray
+            Components x columns.
+        """
         if (moments := self.moments(**self.own(params))) is not None:
             return moments[1]
-        return np.exp(np.clip(-2 * stats.height / np.maximum(counts, 1e-300)[:, None], -600, 600)) / (
-            2 * np.pi * np.exp(1)
-        )
+        entropies = -stats.height / np.maximum(counts, 1e-300)[:, None]
+        return np.exp(np.clip(2 * entropies, -600, 600)) / (2 * np.pi * np.exp(1))
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
+        """Look for a component whose density grows without bound.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        stats : object
+            The expected statistics, from the E-step.
+        counts : ndarray
+            The weighted number of rows in each component.
+        count_rows : function
+            Gives the number of rows in each component, without their sampling weights.
+
+        Returns
+        -------
+        tuple or None
+            The first such component and what is wrong with it, or None.
+        """
         if not self.continuous:
             return None
         variances = np.clip(self.widths(params, stats, counts), 1e-300, 1e300)
@@ -187,12 +368,29 @@ class Univariate(Family):
         return tails.quantiles_between(lower, upper, levels, partial(self.log_between, params), unit)
 
     def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each missing or censored cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+        rng : Generator or None
+            For draws. None gives conditional means.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         filled = rows.numbers.copy()
         counts = len(rows) * (np.arange(self.n_components) == component)
         if (gaps := np.isnan(filled)).any():
-            filled[gaps] = (
-                self.expected(params, rows, component) if rng is None else self.sample(params, counts, rng, rows)
-            )[gaps]
+            values = self.expected(params, rows, component) if rng is None else self.sample(params, counts, rng, rows)
+            filled[gaps] = values[gaps]
         if rows.upper is not None:
             cells = IntervalCells.of(rows)
             if rng is None:
@@ -207,7 +405,22 @@ class Univariate(Family):
         return filled
 
     def expected(self, params: Params, rows: Rows, component: int) -> Array:
-        """The mean of every cell."""
+        """Give the mean of every cell under one component.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        component : int
+            The position of a component.
+
+        Returns
+        -------
+        ndarray
+            Rows x columns.
+        """
         if (moments := self.moments(**self.own(params, component))) is not None:
             return np.broadcast_to(moments[0], rows.values.shape)
         counts = 100_000 * (np.arange(self.n_components) == component)

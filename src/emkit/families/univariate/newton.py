@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data.batches import add
 from emkit.parameters import Constraint, Positive, Probability, Shared
 
 _LONGEST_STEP = 1.5
@@ -42,24 +43,18 @@ class Scales:
             return np.log(b / a) if isinstance(self._own[name], Positive) else b - a
 
         with np.errstate(all="ignore"):
-            return np.nan_to_num(
-                np.stack(
-                    [step(name, origin[name], params[name]) / self.units.get(name, 1.0) for name in self._own], axis=-1
-                )
-            )
+            steps = [step(name, origin[name], params[name]) / self.units.get(name, 1.0) for name in self._own]
+        return np.nan_to_num(np.stack(steps, axis=-1))
 
     def per_step(self, name: str, value: Array) -> Array:
         own = self._own[name]
         return self.units.get(name, 1.0) * (own.slope(value, value) if isinstance(own, Positive | Probability) else 1)
 
-    def ceiling(self, name: str) -> float:
-        return getattr(self._own[name], "ceiling", np.inf)
+    def by_name(self, steps: Array) -> Params:
+        return {name: steps[..., a] for a, name in enumerate(self.constraints)}
 
     def halved(self, previous: Params, params: Params) -> Params:
-        steps = np.moveaxis(self.between(previous, params), -1, 0) / 2
-        return params | {
-            name: self.moved(previous, {name: step})[name] for name, step in zip(self._own, steps, strict=True)
-        }
+        return params | self.moved(previous, self.by_name(self.between(previous, params) / 2))
 
 
 class Local(NamedTuple):
@@ -73,14 +68,14 @@ class Local(NamedTuple):
     curvature: Array
 
     def __add__(self, other: "Local") -> "Local":  # type: ignore[override]
-        return Local(
-            self.origin, self.scales, *(mine + theirs for mine, theirs in zip(self[2:], other[2:], strict=True))
-        )
+        return Local(*self[:2], *add(self[2:], other[2:]))
 
     def blended(self, old: "Local", a: float, b: float) -> "Local":
-        slope = old.slope + (old.curvature @ self.scales.between(old.origin, self.origin)[..., None])[..., 0]
-        pairs = zip((old.height, slope, old.curvature), self[2:], strict=True)
+        pairs = zip((old.height, old.slope_at(self.origin), old.curvature), self[2:], strict=True)
         return Local(self.origin, self.scales, *(a * theirs + b * mine for theirs, mine in pairs))
+
+    def slope_at(self, params: Params) -> Array:
+        return self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
 
     @classmethod
     def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":
@@ -99,11 +94,9 @@ class Local(NamedTuple):
         return cls(origin, scales, height, np.stack(slopes, axis=-1), curvature)
 
     def gradient(self, params: Params) -> Params:
-        slope = self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
-        per_step = {name: self.scales.per_step(name, params[name]) for name in self.scales.constraints}
-        return {
-            name: slope[..., a] / np.where(rate > 0, rate, np.inf) for a, (name, rate) in enumerate(per_step.items())
-        }
+        slopes = self.scales.by_name(self.slope_at(params))
+        rates = {name: self.scales.per_step(name, params[name]) for name in slopes}
+        return {name: slopes[name] / np.where(rate > 0, rate, np.inf) for name, rate in rates.items()}
 
     def stepped(self) -> Params:
         slope = np.nan_to_num(self.slope, posinf=0, neginf=0)
@@ -111,11 +104,11 @@ class Local(NamedTuple):
         moving = np.ones(slope.shape, bool)
         own = np.ones(slope.shape[-1], bool)
         for a, (name, constraint) in enumerate(self.scales.constraints.items()):
-            if isinstance(constraint, Shared) and constraint.axes:  # It takes a step of its own, on the total.
+            if constraint.axes:  # It takes a step of its own, on the total.
                 own[a] = False
                 slope[..., a] = slope[..., a].sum(constraint.axes, keepdims=True)
                 curvature[..., a, a] = curvature[..., a, a].sum(constraint.axes, keepdims=True)
-            moving[..., a] = constraint.free & ((self.origin[name] < self.scales.ceiling(name)) | (slope[..., a] < 0))
+            moving[..., a] = constraint.free & ((self.origin[name] < constraint.ceiling) | (slope[..., a] < 0))
         coupled = (np.outer(own, own) | np.eye(len(own), dtype=bool)) & moving[..., None] & moving[..., None, :]
         units = np.sqrt(np.abs(curvature.diagonal(axis1=-2, axis2=-1))) + 1e-100
         bends, axes = np.linalg.eigh(np.where(coupled, curvature / units[..., None] / units[..., None, :], 0))
@@ -124,10 +117,8 @@ class Local(NamedTuple):
         steps = moving * (axes @ along)[..., 0] / units
         longest = np.where(own, np.abs(steps * own).max(axis=-1, keepdims=True), np.abs(steps))
         steps /= np.maximum(longest / _LONGEST_STEP, 1)
-        moved = self.scales.moved(
-            self.origin, dict(zip(self.scales.constraints, np.moveaxis(steps, -1, 0), strict=True))
-        )
+        moved = self.scales.moved(self.origin, self.scales.by_name(steps))
         return {
-            name: np.where(moving[..., a], np.minimum(moved[name], self.scales.ceiling(name)), self.origin[name])
-            for a, name in enumerate(self.scales.constraints)
+            name: np.where(moving[..., a], np.minimum(moved[name], constraint.ceiling), self.origin[name])
+            for a, (name, constraint) in enumerate(self.scales.constraints.items())
         }

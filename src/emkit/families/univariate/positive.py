@@ -38,7 +38,7 @@ class Amounts(Univariate):
 
 
 class Exponential(Amounts, ExponentialFamily):
-    """By its mean, which is one over its rate."""
+    """The exponential distribution, by its `means`: one over the rate."""
 
     name = "exponential"
     support = "numbers from 0 up"
@@ -62,13 +62,27 @@ class Exponential(Amounts, ExponentialFamily):
         return [-1 / means], np.log(means)
 
     def log_cdf(self, x: Array, means: Array) -> Array:
+        """Evaluate the log of the distribution function.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        means : ndarray
+            The mean.
+
+        Returns
+        -------
+        ndarray
+            The log-probability of a value up to x.
+        """
         return tails.log_one_minus_exp(-x / means)
 
     def log_sf(self, x: Array, means: Array) -> Array:
         return -x / means
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
-        """An interval counts as its expected value. The past is forgotten: that is its start, plus up to a mean."""
+        # An interval counts as its expected value. The past is forgotten: that is its start, plus up to a mean.
         if rows.upper is None:
             return super().statistics(params, rows, responsibilities)
         sums, exposures = super().statistics(params, rows.exact(), responsibilities)
@@ -78,9 +92,8 @@ class Exponential(Amounts, ExponentialFamily):
         length = np.minimum((cells.upper - start) / means, 700)
         counts = cells.counts(responsibilities)
         expected = start + means * np.where(length > 1e-6, 1 - length / np.expm1(length), length / 2)
-        return sums + cells.by_column(counts * expected, len(self.columns)), exposures + cells.by_column(
-            counts, len(self.columns)
-        )
+        d = len(self.columns)
+        return sums + cells.by_column(counts * expected, d), exposures + cells.by_column(counts, d)
 
     def hides_more(self, rows: Rows) -> bool:
         return rows.upper is not None
@@ -99,7 +112,7 @@ class Exponential(Amounts, ExponentialFamily):
 
 
 class Gamma(Amounts, ExponentialFamily):
-    """With mean shape x scale."""
+    """The gamma distribution, with mean `shapes` x `scales`."""
 
     name = "gamma"
 
@@ -117,21 +130,35 @@ class Gamma(Amounts, ExponentialFamily):
         return [-1 / scales, shapes - 1], gammaln(shapes) + shapes * np.log(scales)
 
     def log_cdf(self, x: Array, shapes: Array, scales: Array) -> Array:
+        """Evaluate the log of the distribution function.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        shapes : ndarray
+            The shape.
+        scales : ndarray
+            The scale.
+
+        Returns
+        -------
+        ndarray
+            The log-probability of a value up to x.
+        """
         return tails.log_gamma_cdf(shapes, x / scales)
 
     def log_sf(self, x: Array, shapes: Array, scales: Array) -> Array:
         return tails.log_gamma_sf(shapes, x / scales)
 
     def estimate(self, averages: Array, params: Params) -> Params:
-        """The shape solves log a - digamma(a) = log mean - mean log. Newton's method is quick in 1 / a (Minka)."""
+        # The shape solves log a - digamma(a) = log mean - mean log. Newton's method is quick in 1 / a (Minka).
         mean, mean_log = averages
         gap = np.maximum(np.log(mean) - mean_log, 0.5 / SHARPEST)
         shapes = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
         for _ in range(3):
-            better = 1 / (
-                1 / shapes + (np.log(shapes) - digamma(shapes) - gap) / (shapes * (1 - shapes * zeta(2, shapes)))
-            )
-            shapes = np.where(shapes < 1e4, better, shapes)
+            step = (np.log(shapes) - digamma(shapes) - gap) / (shapes * (1 - shapes * zeta(2, shapes)))
+            shapes = np.where(shapes < 1e4, 1 / (1 / shapes + step), shapes)
         if (held := self.parameters["scales"]).fixed is not None:
             shapes = np.where(held.free, shapes, _inverse_digamma(mean_log - np.log(held.fixed)))
         shapes = self.parameters["shapes"].impose(shapes)
@@ -158,7 +185,7 @@ def _inverse_digamma(y: Array) -> Array:
 
 
 class Weibull(Amounts):
-    """With survival function exp(-(x / scale) ** shape)."""
+    """The Weibull distribution, with survival function exp(-(x / `scales`) ** `shapes`)."""
 
     name = "weibull"
 
@@ -177,6 +204,22 @@ class Weibull(Amounts):
         return np.log(shapes) - log_x + log_hazard - np.exp(log_hazard)
 
     def log_cdf(self, x: Array, shapes: Array, scales: Array) -> Array:
+        """Evaluate the log of the distribution function.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        shapes : ndarray
+            The shape.
+        scales : ndarray
+            The scale.
+
+        Returns
+        -------
+        ndarray
+            The log-probability of a value up to x.
+        """
         log_hazard = xlogy(shapes, x / scales)
         return np.where(log_hazard < -40, log_hazard, tails.log_one_minus_exp(-np.exp(log_hazard)))
 

@@ -35,7 +35,7 @@ class Tallied(NamedTuple):
         """Components x rows, from components x columns x values."""
         return lookup.look_up(self.lines, in_lanes(table.reshape(len(table), -1)), len(table))
 
-    def responsibilities(self, of_rows: Array) -> Array:
+    def weights(self, of_rows: Array) -> Array:
         """Components x columns x values, from components x rows."""
         n_values, d = self.values.values.shape
         return lookup.tally(self.lines, of_rows, d * n_values).reshape(len(of_rows), d, n_values)

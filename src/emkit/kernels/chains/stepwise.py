@@ -169,9 +169,8 @@ def draw_posterior(
 ) -> None:
     """Backwards, from the log-probabilities of `forward`."""
     for t in range(len(path) - 1, -1, -1):
+        last = t == len(path) - 1 or sequence_starts[t + 1]
         for i in range(len(logs)):
-            logs[i] = filtered[t, i] + (
-                0.0 if t == len(path) - 1 or sequence_starts[t + 1] else log_matrix[i, path[t + 1]]
-            )
+            logs[i] = filtered[t, i] + (0.0 if last else log_matrix[i, path[t + 1]])
         _scale(logs, scaled)
         path[t] = _pick(scaled, lots[t])

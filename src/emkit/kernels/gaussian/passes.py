@@ -76,10 +76,8 @@ def expect(
     d = X.shape[1]
     totals = _Totals(densities.means, k, correlated=densities.slopes.size > 0)
     scratch = (*_density_scratch(k, d), *_moment_scratch(d))
-    log_likelihood = _expect(
-        X, weights, labels, hard, *densities, totals.centres, totals.sparse_below, *totals.arrays, *scratch
-    )
-    return log_likelihood, totals.moments()
+    sums = totals.centres, totals.sparse_below, *totals.arrays
+    return _expect(X, weights, labels, hard, *densities, *sums, *scratch), totals.moments()
 
 
 def evaluate(X: Array, densities: Densities, outputs: Outputs) -> float:

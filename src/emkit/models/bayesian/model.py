@@ -6,7 +6,6 @@ and the expected `counts`, from which the rest follows. Its E-step is an ordinar
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import digamma, gammaln
@@ -16,7 +15,6 @@ from emkit.data.rows import Rows
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import Moments, outer
 from emkit.families.gaussian.update import updated
-from emkit.models.components.coreset import coresets
 from emkit.models.mixture.model import Mixture, MixtureStats
 from emkit.models.mixture.weights import Weights
 from emkit.parameters import Metric, Real
@@ -77,10 +75,10 @@ class DirichletWeights(Weights):
     def initial(self) -> Params:
         return {"counts": np.ones(self.size)}
 
-    def maximize(self, params: Params, stats: Any) -> Params:
+    def maximize(self, params: Params, stats: Array) -> Params:
         return {"counts": stats}
 
-    def interior(self, params: Params, stats: Any) -> Params:
+    def interior(self, params: Params, stats: Array) -> Params:
         return {}
 
     def importance(self, params: Params) -> Array:
@@ -119,7 +117,7 @@ class VariationalMixture(Mixture):
     def shrinkages(self, params: Params) -> Array:
         return self.priors.shrinkage + np.maximum(params["counts"], 0)
 
-    def _halves(self, dof: Any) -> Array:
+    def _halves(self, dof: Array | float) -> Array:
         return np.subtract.outer(dof, np.arange(self.order)) / 2
 
     def log_weights(self, params: Params) -> Array:
@@ -148,9 +146,8 @@ class VariationalMixture(Mixture):
             log_volumes = np.log(covariances / prior.scale).sum(axis=1)
         halves = self._halves(dof)
         gammas = gammaln(self._halves(prior.dof)) - gammaln(halves) + (dof - prior.dof)[:, None] / 2 * digamma(halves)
-        wisharts = (
-            prior.dof * (log_volumes + self.d * np.log(dof)) + traces - self.d * dof
-        ) / 2 + self.d * gammas.mean(axis=1)
+        wisharts = (prior.dof * (log_volumes + self.d * np.log(dof)) + traces - self.d * dof) / 2
+        wisharts += self.d * gammas.mean(axis=1)
         of_precisions = wisharts.sum() / (len(dof) if self.tied else 1) / (self.d if self.spherical else 1)
         of_means = (self.d * np.sum(ratios - 1 - np.log(ratios)) + prior.shrinkage * distances) / 2
         return float(of_precisions + of_means + self.weights.divergence(params))
@@ -170,19 +167,12 @@ class VariationalMixture(Mixture):
         share = 1 / (k if self.tied else 1) / (self.d if self.spherical else 1)
         squares = share * prior.scale + prior.shrinkage * outer(offsets, offsets, like)
         if family.ridge:
-            squares += family.ridge * np.multiply.outer(
-                stats.counts, np.eye(self.d) if like.ndim == 3 else np.ones(self.d)
-            )
-        made_up = Moments(
-            moments.centres,
-            np.full(k, prior.shrinkage),
-            prior.shrinkage * offsets,
-            squares,
-            np.full(k, share * prior.dof),
-        )
-        return {"counts": stats.counts} | updated(
-            moments + made_up, like, family.structure, family.parameters, 0 * family.floors, 0.0
-        )
+            identity = np.eye(self.d) if like.ndim == 3 else np.ones(self.d)
+            squares += family.ridge * np.multiply.outer(stats.counts, identity)
+        weights = np.full(k, prior.shrinkage)
+        moments += Moments(moments.centres, weights, prior.shrinkage * offsets, squares, np.full(k, share * prior.dof))
+        components = updated(moments, like, family.structure, family.parameters, 0 * family.floors, 0.0)
+        return {"counts": stats.counts} | components
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         if near is None and data.labels is None:  # Stick-breaking has its highest bound with the largest first.
@@ -190,12 +180,9 @@ class VariationalMixture(Mixture):
             labels = np.r_[np.argsort(-sizes, kind="stable").argsort(), -1][labels]
         return super().from_partition(data, labels, near)
 
-    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+    def _coreset_size(self, data: Rows) -> int:
         """A component that the sample cannot support never comes back, so it is larger than usual."""
-        size = max(10_000, 300 * self.n_components, 10 * self.space.size)
-        return coresets(
-            data, size, self.n_components, self.family.features, self.features_share_units, rng, self.n_jobs
-        )
+        return max(10_000, 300 * self.n_components, 10 * self.space.size)
 
     def stable_order(self, params: Params) -> Array:
         order = super().stable_order(params)

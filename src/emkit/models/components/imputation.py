@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
-from emkit.families.family import Family
+from emkit.families.family import Family, chosen
 from emkit.models.components.noise import Box
 
 _BLOCK_CELLS = 1 << 19
@@ -30,9 +30,7 @@ def impute(
         rows = data[at := incomplete[first : first + size]]
         responsibilities = posterior(at)
         if rng is not None:
-            responsibilities = np.eye(responsibilities.shape[1])[
-                (responsibilities / rng.exponential(size=responsibilities.shape)).argmax(axis=1)
-            ]
+            responsibilities = np.eye(responsibilities.shape[1])[chosen(responsibilities, rng, axis=1)]
         values = family.impute(params, rows, responsibilities[:, :k].T, rng)
         if noise is not None:
             values += responsibilities[:, k:] * noise.completed(rows, rng)

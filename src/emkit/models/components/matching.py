@@ -63,8 +63,7 @@ def pulled_apart(model: PartitionedModel, params: Params, data: Rows, a: int, b:
     longest_axis = np.linalg.svd(points, full_matrices=False)[2][0]
     for side in (points @ longest_axis, points[:, 0], (points**2).sum(axis=1)):
         labels[shared] = np.where(side > side.mean(), b, a)
-        split = model.from_partition(data, np.where(labels < model.n_components, labels, -1), near=params)
-        yield split
+        yield model.from_partition(data, np.where(labels < model.n_components, labels, -1), near=params)
 
 
 def dealt_out(family: Nested, data: Rows) -> Array:
@@ -92,11 +91,8 @@ def moved_unless_fixed(
 ) -> Params | None:
     fixed = {name: np.full(c.shape, np.nan) if c.fixed is None else c.fixed for name, c in constraints.items()}
     moved = move(fixed)
-    return (
-        move(params)
-        if moved and all(np.array_equal(moved[name], fixed[name], equal_nan=True) for name in fixed)
-        else None
-    )
+    unmoved = moved and all(np.array_equal(moved[name], fixed[name], equal_nan=True) for name in fixed)
+    return move(params) if unmoved else None
 
 
 def drawn_from(family: Family, params: Params, labels: Array, rng: np.random.Generator, like: Rows | None) -> Array:

@@ -88,9 +88,8 @@ def sample(
         return None
     chosen = (rng.random() + share * np.arange(len(firsts) + 1)) // 1  # Evenly spread, as regimes can last long.
     chosen = np.diff(chosen) > 0
-    chosen[
-        np.argsort(np.maximum.reduceat(remoteness(data, features, rng), firsts))[-max(int(chosen.sum()) // 10, 1) :]
-    ] = True
+    by_remoteness = np.argsort(np.maximum.reduceat(remoteness(data, features, rng), firsts))
+    chosen[by_remoteness[-max(int(chosen.sum()) // 10, 1) :]] = True
     rows = replace(data, sequence_starts=cuts)[chosen[np.cumsum(cuts) - 1]]
     if rows.weights is None or not rows.weights.any():
         return rows if rows.weights is None else None

@@ -1,16 +1,19 @@
 """The distribution of a response given its covariates, under a mixture of regressions."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.batches import add_up
 from emkit.data.rows import Rows
+from emkit.families.regression import Regression
+from emkit.families.regression.continuous import LocationScale
 from emkit.models.mixture.model import Mixture
 
 
-def _by_batches(model: Mixture, rows: Rows, function: Any) -> Array:
+def _by_batches(model: Mixture, rows: Rows, function: Callable[[Rows], Array]) -> Array:
     return np.concatenate(add_up(lambda batch, _: [function(batch)], rows, model.work_per_row, model.n_jobs))
 
 
@@ -20,13 +23,13 @@ def gate_probabilities(model: Mixture, params: Params, rows: Rows) -> Array:
 
 def expert_means(model: Mixture, params: Params, rows: Rows) -> Array:
     """Rows x components (x levels)."""
-    family: Any = model.family
+    family = cast(Regression, model.family)
     return _by_batches(model, rows, lambda batch: np.moveaxis(family.expected(params, batch), -1, 0))
 
 
 def mean(model: Mixture, params: Params, rows: Rows) -> Array:
     """Rows (x levels)."""
-    family: Any = model.family
+    family = cast(Regression, model.family)
 
     def of_batch(batch: Rows) -> Array:
         gates = model.prior_probabilities(params, batch)
@@ -40,7 +43,7 @@ def mean(model: Mixture, params: Params, rows: Rows) -> Array:
 
 def quantiles(model: Mixture, params: Params, rows: Rows, levels: Array) -> Array:
     """Rows x levels."""
-    solve = _continuous_quantile if model.family.continuous else _least_count
+    solve: Callable[..., Array] = _continuous_quantile if model.family.continuous else _least_count
 
     def of_batch(batch: Rows) -> Array:
         gates = model.prior_probabilities(params, batch)
@@ -49,13 +52,13 @@ def quantiles(model: Mixture, params: Params, rows: Rows, levels: Array) -> Arra
     return _by_batches(model, rows, of_batch)
 
 
-def _continuous_quantile(family: Any, params: Params, rows: Rows, gates: Array, level: float) -> Array:
+def _continuous_quantile(family: LocationScale, params: Params, rows: Rows, gates: Array, level: float) -> Array:
     """It lies among the components' own quantiles."""
     from scipy.optimize.elementwise import find_root
 
     eta, others = family.arguments(params, rows)
     with np.errstate(over="ignore"):
-        own = np.minimum(family.quantile(level, eta, **others), 1e300)
+        own = np.minimum(family.quantile(np.asarray(level), eta, **others), 1e300)
     relevant = gates > 1e-18
     low = np.where(relevant, own, np.inf).min(axis=0)
     high = np.where(relevant, own, -np.inf).max(axis=0)
@@ -65,16 +68,14 @@ def _continuous_quantile(family: Any, params: Params, rows: Rows, gates: Array, 
         with np.errstate(all="ignore"):
             return np.einsum("ci,ci->i", gates[:, at], family.cdf(y, eta[:, at], rows, **others)) - level
 
-    found = find_root(
-        excess, (low, high), args=(np.arange(len(rows)),), tolerances={"fatol": 1e-13 * min(level, 1 - level)}
-    )
+    tolerances = {"fatol": 1e-13 * min(level, 1 - level)}
+    found = find_root(excess, (low, high), args=(np.arange(len(rows)),), tolerances=tolerances)
     # Where one component is all, an end is the root but for rounding, and so there is no bracket.
-    return np.where(
-        found.success, found.x, np.where(np.abs(found.f_bracket[0]) < np.abs(found.f_bracket[1]), low, high)
-    )
+    nearer_end = np.where(np.abs(found.f_bracket[0]) < np.abs(found.f_bracket[1]), low, high)
+    return np.where(found.success, found.x, nearer_end)
 
 
-def _least_count(family: Any, params: Params, rows: Rows, gates: Array, level: float) -> Array:
+def _least_count(family: Regression, params: Params, rows: Rows, gates: Array, level: float) -> Array:
     """The least count at which the distribution reaches the level: by doubling, and then by halving."""
     short = np.full(len(rows), -1.0)
     enough = np.full(len(rows), np.inf)

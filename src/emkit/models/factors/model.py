@@ -80,23 +80,15 @@ class FactorModel(Mixture):
         values = rows.numbers
         weights = rows.weight_of_each / rows.n
         known = ~np.isnan(values)
-        mean = np.where(
-            known.any(axis=0),
-            weights @ np.where(known, values, 0) / (weights @ known + 1e-300),
-            self.provisional["means"][0],
-        )
+        averages = weights @ np.where(known, values, 0) / (weights @ known + 1e-300)
+        mean = np.where(known.any(axis=0), averages, self.provisional["means"][0])
         deviations = np.where(known, values - mean, 0) * np.sqrt(weights)[:, None]
         variances = np.maximum(np.sum(deviations**2, axis=0), self.family.floors)
         noise = variances / 2
         d = len(mean)
         if self.family.noise == "isotropic":
-            noise = np.full(
-                d,
-                max(
-                    (variances.sum() - np.sum(leading_axes(deviations, q)[0] ** 2)) / max(d - q, 1),
-                    self.family.floors[0],
-                ),
-            )
+            unexplained = variances.sum() - np.sum(leading_axes(deviations, q)[0] ** 2)
+            noise = np.full(d, max(unexplained / max(d - q, 1), self.family.floors[0]))
         elif rng is not None:
             noise = variances * rng.uniform(0.05, 0.95, d)
         elif len(rows) >= 2 * d and d <= 300:
@@ -106,14 +98,10 @@ class FactorModel(Mixture):
                 noise = _scored(deviations.T @ deviations, noise, q)
         sizes, axes = leading_axes(deviations / np.sqrt(noise), q)
         loadings = self.provisional["loadings"][0] / 10
-        loadings[:, : len(sizes)] = (
-            axes
-            * np.sqrt(np.maximum(sizes**2 - 1, 1e-2 if self.family.noise != "isotropic" else 1e-8))
-            * np.sqrt(noise)[:, None]
-        )
-        return self.space.impose(
-            self.provisional | {"means": mean[None], "loadings": loadings[None], "noise_variances": noise[None]}
-        )
+        least = 1e-8 if self.family.noise == "isotropic" else 1e-2
+        loadings[:, : len(sizes)] = axes * np.sqrt(np.maximum(sizes**2 - 1, least)) * np.sqrt(noise)[:, None]
+        start = {"means": mean[None], "loadings": loadings[None], "noise_variances": noise[None]}
+        return self.space.impose(self.provisional | start)
 
     def scores(self, params: Params, data: Rows) -> Array:
         """Rows x factors: their means given the rows."""

@@ -18,9 +18,8 @@ def conditional(params: Params, given: Array, values: Array, rest: Array) -> Par
     deviations = (values - known["means"])[:, :, None]
     slopes = np.linalg.solve(known["covariances"], cross).mT
     distances = (deviations.mT @ np.linalg.solve(known["covariances"], deviations))[:, 0, 0]
-    log_odds = (
-        np.log(np.maximum(params["weights"], 1e-300)) - (distances + np.linalg.slogdet(known["covariances"])[1]) / 2
-    )
+    log_volumes = np.linalg.slogdet(known["covariances"])[1]
+    log_odds = np.log(np.maximum(params["weights"], 1e-300)) - (distances + log_volumes) / 2
     covariances = wanted["covariances"] - slopes @ cross
     return {
         "weights": np.exp(log_odds - np.logaddexp.reduce(log_odds)),

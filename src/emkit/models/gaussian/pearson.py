@@ -12,22 +12,15 @@ def moment_solutions(x: Array, weights: Array) -> list[Params]:
     sd = np.sqrt(np.average((x - mean) ** 2, weights=weights))
     z = (x - mean) / (sd or 1)
     m3, m4, m5 = (np.average(z**power, weights=weights) for power in (3, 4, 5))
-    solutions = (
-        [s for product in _mean_products(m3, m4 - 3, m5 - 10 * m3) if (s := _solution(product, m3, m4, m5))]
-        if sd
-        else []
-    )
+    products = _mean_products(m3, m4 - 3, m5 - 10 * m3) if sd else np.empty(0)
+    solutions = [solution for product in products if (solution := _solution(product, m3, m4, m5))]
     if not solutions:
         raise FitError("No mixture of two Gaussians with different means has the first five moments of these data.")
 
     def log_likelihood(solution: tuple[Array, Array, Array]) -> float:
         mixing, means, variances = solution
-        return float(
-            weights
-            @ np.logaddexp.reduce(
-                np.log(mixing / np.sqrt(variances)) - (z[:, None] - means) ** 2 / variances / 2, axis=1
-            )
-        )
+        joint = np.log(mixing / np.sqrt(variances)) - (z[:, None] - means) ** 2 / variances / 2
+        return float(weights @ np.logaddexp.reduce(joint, axis=1))
 
     return [
         {"weights": mixing, "means": (mean + sd * means)[:, None], "covariances": (sd**2 * variances)[:, None, None]}
@@ -49,9 +42,8 @@ def _solution(product: float, m3: float, m4: float, m5: float) -> tuple[Array, A
     p = product
     k4 = m4 - 3
     k5 = m5 - 10 * m3
-    total = (-8 * m3 * p**3 + 3 * k5 * p**2 + 6 * m3 * k4 * p + 2 * m3**3) / (
-        p * (2 * p**3 + 3 * k4 * p + 4 * m3**2) or np.nan
-    )
+    denominator = p * (2 * p**3 + 3 * k4 * p + 4 * m3**2) or np.nan
+    total = (-8 * m3 * p**3 + 3 * k5 * p**2 + 6 * m3 * k4 * p + 2 * m3**3) / denominator
     means = (total + np.array([-1, 1]) * np.sqrt(total**2 - 4 * p)) / 2
     mixing = np.array([means[1], -means[0]]) / (means[1] - means[0])
     variances = 1 + p - (m3 / p + total) / 3 * means

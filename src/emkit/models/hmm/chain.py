@@ -42,9 +42,8 @@ def stationary_gradient(transition: Array, firsts: Array) -> Array:
     """Of sum(firsts * log stationary) in the transition matrix, up to a constant in each row (Schweitzer)."""
     distribution = stationary(transition)
     fundamental = np.eye(len(distribution)) - transition + distribution
-    return np.outer(
-        distribution, np.linalg.lstsq(fundamental, firsts / np.maximum(distribution, 1e-300), rcond=None)[0]
-    )
+    pulls = np.linalg.lstsq(fundamental, firsts / np.maximum(distribution, 1e-300), rcond=None)[0]
+    return np.outer(distribution, pulls)
 
 
 def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Array, transition: Array) -> Array:
@@ -57,9 +56,8 @@ def transition_under_stationarity(constraint: Simplex, moves: Array, firsts: Arr
     damping = 0.0
     for _ in range(20):
         pull = stationary_gradient(transition, firsts)
-        candidate = constraint.maximize(
-            moves + transition * (pull - pull.min(axis=1, keepdims=True) + damping), transition
-        )
+        counts = moves + transition * (pull - pull.min(axis=1, keepdims=True) + damping)
+        candidate = constraint.maximize(counts, transition)
         if (reached := q(candidate)) < height - 1e-14 * abs(height):
             damping = 4 * damping + firsts.sum()
             continue

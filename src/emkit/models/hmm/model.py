@@ -79,7 +79,7 @@ class HiddenMarkov(ComponentModel):
         importance = np.full(self.n_components, self.n_components**-0.5)
         return self.transitions.step_metric(params) | self.family.step_metric(params, importance)
 
-    def unremarkable_boundaries(self, data: Any) -> tuple[str, ...]:
+    def unremarkable_boundaries(self, data: Rows) -> tuple[str, ...]:
         """One sequence has one first state, so the best initial distribution is always certain of it."""
         return ("initial",) if starts_of(data).sum() == 1 else ()
 
@@ -137,9 +137,8 @@ class HiddenMarkov(ComponentModel):
         """New sequences, labelled with their states."""
         states = np.empty(len(sequence_starts), np.int64)
         stepwise.draw_chain(sequence_starts, chain.initial, chain.transition, rng.random(len(states)), states)
-        return Rows(
-            matching.drawn_from(self.family, params, states, rng, like), labels=states, sequence_starts=sequence_starts
-        )
+        values = matching.drawn_from(self.family, params, states, rng, like)
+        return Rows(values, labels=states, sequence_starts=sequence_starts)
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         like = sequences.repeated(data)
@@ -176,9 +175,8 @@ class HiddenMarkov(ComponentModel):
         recursions = self.recursions(params, data)
 
         def emitted(rows: Rows, responsibilities: Array) -> float:
-            return float(
-                np.sum(responsibilities * np.where(responsibilities > 0, self.family.log_density(params, rows), 0))
-            )
+            densities = np.where(responsibilities > 0, self.family.log_density(params, rows), 0)
+            return float(np.sum(responsibilities * densities))
 
         log_likelihood, firsts, moves, complete = recursions.expected(emitted)
         for counts, chances in ((firsts, recursions.chain.initial), (moves, recursions.chain.transition)):

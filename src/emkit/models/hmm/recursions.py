@@ -125,14 +125,10 @@ class Recursions:
 
     def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
         """The log-likelihood, the expected first states and moves, and the `statistics` of the posterior."""
-        if fast := self._smoothed(
-            lambda block, responsibilities, _: statistics(block.rows, responsibilities), 1e-18, keep=True
-        ):
+        if fast := self._smoothed(lambda block, posterior, _: statistics(block.rows, posterior), 1e-18, keep=True):
             return fast
-        predictive, responsibilities, firsts, moves = self._exactly()
-        stats = add_up(
-            lambda batch, place: statistics(batch, responsibilities[place].T), self.data, self.work_per_row, self.n_jobs
-        )
+        predictive, posterior, firsts, moves = self._exactly()
+        stats = add_up(lambda batch, at: statistics(batch, posterior[at].T), self.data, self.work_per_row, self.n_jobs)
         return float(self.data.weight_of_each @ predictive), firsts, moves, stats
 
     def log_likelihood(self) -> float:
@@ -143,8 +139,9 @@ class Recursions:
         filtered = self.filtered()[0]
         paths = np.empty((n_paths, len(self.data)), np.int64)
         for path in paths:
+            lots = rng.random(len(path))
             stepwise.draw_posterior(
-                filtered, starts_of(self.data), self.chain.logs[1], rng.random(len(path)), path, *np.empty((2, self.k))
+                filtered, starts_of(self.data), self.chain.logs[1], lots, path, *np.empty((2, self.k))
             )
         return paths
 
@@ -204,11 +201,8 @@ class Recursions:
         """The filtered log-probabilities, `predictive`, and the log-probabilities of the state after the last row."""
         densities = self.densities() if densities is None else densities
         log_initial, log_matrix = self.chain.logs
-        outputs = (
-            np.empty(densities.shape),
-            np.empty(len(densities)),
-            (log_initial if log_next is None else log_next).copy(),
-        )
+        predicted = (log_initial if log_next is None else log_next).copy()
+        outputs = np.empty(densities.shape), np.empty(len(densities)), predicted
         into = np.ascontiguousarray(self.chain.transition.T), np.ascontiguousarray(log_matrix.T)
         stepwise.forward(densities, starts_of(self.data), log_initial, *into, *outputs, np.empty(self.k))
         return outputs

@@ -49,6 +49,5 @@ def step_gain(model: Mixture, params: Params, data: Rows) -> StepGain:
     responsibilities = model.posterior(params, data)
     updated = model.m_step(params, model.e_step(params, data)[0])
     before, after = (bound(model, at, data, responsibilities) for at in (params, updated))
-    return StepGain(
-        after.log_likelihood - before.log_likelihood, after.lower_bound - before.lower_bound, after.divergence
-    )
+    total = after.log_likelihood - before.log_likelihood
+    return StepGain(total, after.lower_bound - before.lower_bound, after.divergence)

@@ -3,7 +3,7 @@
 The groups are the rows' sequences. Results are still given for each row, and are the same throughout a group.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,7 @@ class _Groups:
 class GroupedMixture(Mixture):
     independent = False
 
-    def _add_up(self, function: Any, data: Rows, n_jobs: int | None) -> Any:
+    def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
         size = batch_size(len(data), data.values.shape[1], self.work_per_row)
         return add_in_order(function, sequences.batches(data, size), n_jobs)
 
@@ -50,9 +50,8 @@ class GroupedMixture(Mixture):
         responsibilities = np.add.reduceat(self.family.log_density(params, batch), groups.firsts, axis=1)
         heads = groups.heads
         log_gates = self.weights.add_log_gates(params, heads, responsibilities)
-        found = to_responsibilities(
-            responsibilities, log_weights, *weights_and_labels(heads.weights, heads.labels), self.hard, counts
-        )
+        notes = weights_and_labels(heads.weights, heads.labels)
+        found = to_responsibilities(responsibilities, log_weights, *notes, self.hard, counts)
         of_rows = responsibilities.take(groups.which, axis=1)
         of_weights = self.weights.statistics(params, heads, log_gates, responsibilities, counts)
         return found, of_rows.sum(axis=1), self.family.statistics(params, batch, of_rows), of_weights
@@ -98,9 +97,8 @@ class GroupedMixture(Mixture):
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         groups = _Groups.of(data)
-        return super().from_partition(
-            data.labelled(self._known_labels(data)), labels[groups.firsts][groups.which], near
-        )
+        labelled = data.labelled(self._known_labels(data))
+        return super().from_partition(labelled, labels[groups.firsts][groups.which], near)
 
     def _some(self, data: Rows, size: int) -> Rows:
         return sequences.batches(data, size)[0][0]

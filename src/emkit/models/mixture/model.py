@@ -86,9 +86,8 @@ class Mixture(ComponentModel):
         if self._fused and (fused := self._fused.expectation(params, log_weights, self.hard, data)):
             log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
             return MixtureStats(counts, stats, counts), log_likelihood
-        log_likelihood, *found = self._add_up(
-            lambda rows, _: self._expect(params, log_weights, rows), data, self.n_jobs
-        )
+        expect = partial(self._expect, params, log_weights)
+        log_likelihood, *found = self._add_up(lambda rows, _: expect(rows), data, self.n_jobs)
         return MixtureStats(*found), log_likelihood
 
     def _log_densities(self, params: Params, batch: Rows) -> tuple[Array, Any]:
@@ -100,9 +99,8 @@ class Mixture(ComponentModel):
     def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
         responsibilities, log_gates = self._log_densities(params, batch)
         counts = np.zeros(len(log_weights))
-        found = to_responsibilities(
-            responsibilities, log_weights, *weights_and_labels(batch.weights, batch.labels), self.hard, counts
-        )
+        notes = weights_and_labels(batch.weights, batch.labels)
+        found = to_responsibilities(responsibilities, log_weights, *notes, self.hard, counts)
         of_weights = self.weights.statistics(params, batch, log_gates, responsibilities, counts)
         return found, counts, self.family.statistics(params, batch, responsibilities[: self.n_components]), of_weights
 
@@ -234,12 +232,14 @@ class Mixture(ComponentModel):
     def _some(self, data: Rows, size: int) -> Rows:
         return data.spaced(size)
 
-    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+    def _coreset_size(self, data: Rows) -> int:
         k = self.n_components
-        n_parameters = self.space.size
-        size = max(3000, 150 * k, min(4 * n_parameters, 30 * k * (len(self.family.columns) + 1)))
-        size = size if data.covariates is None else max(size, 30 * n_parameters)
-        return coresets(data, size, k, self._row_features, self.features_share_units, rng, self.n_jobs)
+        size = max(3000, 150 * k, min(4 * self.space.size, 30 * k * (len(self.family.columns) + 1)))
+        return size if data.covariates is None else max(size, 30 * self.space.size)
+
+    def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
+        size = self._coreset_size(data)
+        return coresets(data, size, self.n_components, self._row_features, self.features_share_units, rng, self.n_jobs)
 
     def carried_over(self, params: Params) -> Params:
         return params if self.gate is None else params | self.gate.softened(params, _STEEPEST_CARRIED)
@@ -297,9 +297,8 @@ class Mixture(ComponentModel):
         return Rows(values, labels=labels)
 
     def _repeated(self, data: Rows) -> Rows:
-        return (
-            data if data.weights is None else data[np.repeat(np.arange(len(data)), np.round(data.weights).astype(int))]
-        )
+        times = np.round(data.weight_of_each).astype(int)
+        return data if data.weights is None else data[np.repeat(np.arange(len(data)), times)]
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         if not data.frequencies:

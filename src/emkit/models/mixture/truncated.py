@@ -53,9 +53,7 @@ class TruncatedMixture(Mixture):
         kept: list[Rows] = []
         while (n_wanted := n_rows - sum(map(len, kept))) > 0:
             drawn = super().sample(params, min(int(1.1 * n_wanted / share) + 10, 10**7), rng)
-            kept.append(
-                drawn[(drawn.values[:, 0] >= self.limits[0]) & (drawn.values[:, 0] <= self.limits[1])][:n_wanted]
-            )
-        return Rows(
-            np.concatenate([rows.values for rows in kept]), labels=np.concatenate([rows.labels for rows in kept])
-        )
+            inside = (drawn.values[:, 0] >= self.limits[0]) & (drawn.values[:, 0] <= self.limits[1])
+            kept.append(drawn[inside][:n_wanted])
+        labels = np.concatenate([rows.labels for rows in kept])
+        return Rows(np.concatenate([rows.values for rows in kept]), labels=labels)

@@ -29,9 +29,8 @@ def best_prior(prior: Array, mean_logs: Array, repeats: int = 1) -> Array:
         # The Hessian is diagonal but for a term in common (Sherman and Morrison).
         own = ((prior > WEAKEST) | (slope > 0)) * ((prior < STRONGEST) | (slope < 0)) / zeta(2, prior)
         step = own * (slope + own @ slope / (1 / (repeats * zeta(2, repeats * prior.sum())) - own.sum()))
-        trials = (
-            np.clip(prior + step / 2**halvings, np.maximum(prior / 4, WEAKEST), STRONGEST) for halvings in range(12)
-        )
+        least = np.maximum(prior / 4, WEAKEST)
+        trials = (np.clip(prior + step / 2**halvings, least, STRONGEST) for halvings in range(12))
         previous = prior
         prior = next((trial for trial in trials if height(trial) >= height(prior)), prior)
         if np.abs(prior / previous - 1).max() < 1e-6:

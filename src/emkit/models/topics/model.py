@@ -146,12 +146,10 @@ class Topics(PartitionedModel):
         found = self.swept(topics, prior, params["documents"], data, self.refinements, 0.0, tally=True)
         objective += float(data.weights @ found.scores)
         if self.smoothing[0]:
-            objective += self.smoothing[0] * float(
-                data.weights @ np.log(self.mixtures(params["documents"] ** 2, params)).sum(axis=1)
-            )
-        return TopicStats(
-            found.counts, np.multiply(found.ratios, topics, out=topics), found.log_weights / data.weights.sum()
-        ), objective
+            log_mixtures = np.log(self.mixtures(params["documents"] ** 2, params))
+            objective += self.smoothing[0] * float(data.weights @ log_mixtures.sum(axis=1))
+        term_counts = np.multiply(found.ratios, topics, out=topics)
+        return TopicStats(found.counts, term_counts, found.log_weights / data.weights.sum()), objective
 
     def m_step(self, params: Params, stats: TopicStats) -> Params:
         return {"documents": np.sqrt(stats.documents), "terms": np.sqrt(stats.terms * (stats.terms > 1e-60))}
@@ -251,11 +249,8 @@ class LatentDirichlet(Topics):
         sums = aligned(3, self.width)
         kernels.expected_topics(roots, prior, np.array([-digamma(totals), self.live]), weights, sums)
         constant = gammaln(prior * len(roots)) - len(roots) * gammaln(prior)
-        return (
-            weights,
-            float(np.sum((constant + sums[0] - sums[1] - gammaln(totals))[:k])),
-            sums[2, :k].mean() / len(roots),
-        )
+        closeness = float(np.sum((constant + sums[0] - sums[1] - gammaln(totals))[:k]))
+        return weights, closeness, sums[2, :k].mean() / len(roots)
 
     def term_weights(self, params: Params) -> tuple[Array, float]:
         return self._expected(params["terms"], self.term_prior(params))[:2]
@@ -266,9 +261,8 @@ class LatentDirichlet(Topics):
             stepped["document_prior"] = np.log(dirichlet.best_prior(self.document_prior(params), stats.log_weights))
         if self.estimated[1]:
             mean_log = self._expected(params["terms"], prior := self.term_prior(params))[2]
-            stepped["term_prior"] = np.log(
-                dirichlet.best_prior(np.array([prior]), np.array([mean_log]), len(stats.terms))
-            )
+            best = dirichlet.best_prior(np.array([prior]), np.array([mean_log]), len(stats.terms))
+            stepped["term_prior"] = np.log(best)
         return stepped
 
     def step_metric(self, params: Params) -> Metric:
@@ -284,19 +278,15 @@ class LatentDirichlet(Topics):
         found = self.swept(topics, self.document_prior(params), self.even(data), data, 50, tolerance, tally=True)
         return found.ratios * topics, float(data.weights @ found.scores)
 
-    def nudges(self, params: Params, stats: Any, data: Documents) -> Iterator[tuple[str, Params]]:
+    def nudges(self, params: Params, stats: TopicStats, data: Documents) -> Iterator[tuple[str, Params]]:
         """Each document's own bound has many peaks, and an even start may reach a higher one."""
         topics = self.term_weights(params)[0]
         afresh = self.folded_in(params, data, topics)
-        gains = (
-            afresh.scores
-            - self.swept(topics, self.document_prior(params), params["documents"], data, 1, 0, False).scores
-        )
+        as_fitted = self.swept(topics, self.document_prior(params), params["documents"], data, 1, 0, False)
+        gains = afresh.scores - as_fitted.scores
         if data.weights @ np.maximum(gains, 0) > 3e-5 * data.n:
-            yield (
-                "Documents are held in poor topics.",
-                params | {"documents": np.where(gains[:, None] > 0, np.sqrt(afresh.counts), params["documents"])},
-            )
+            documents = np.where(gains[:, None] > 0, np.sqrt(afresh.counts), params["documents"])
+            yield "Documents are held in poor topics.", params | {"documents": documents}
 
     def sample(self, params: Params, n_documents: int, length: int, rng: np.random.Generator) -> tuple[Any, Array]:
         from scipy.sparse import csr_array
@@ -306,6 +296,5 @@ class LatentDirichlet(Topics):
         counts = rng.multinomial(length, proportions).T
         documents = np.concatenate([np.repeat(np.arange(n_documents), own) for own in counts])
         terms = np.concatenate([rng.choice(len(topics), own.sum(), p=topics[:, c]) for c, own in enumerate(counts)])
-        return csr_array(
-            (np.ones(len(terms), np.int64), (documents, terms)), shape=(n_documents, len(topics))
-        ), proportions
+        matrix = csr_array((np.ones(len(terms), np.int64), (documents, terms)), shape=(n_documents, len(topics)))
+        return matrix, proportions

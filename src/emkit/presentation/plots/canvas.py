@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, ft2font
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -20,7 +22,11 @@ INK = "#222222"
 GREY = "#8a8a8a"
 PALE = "#dcdcdc"
 MOST_IN_LEGEND = 12
+KEY_STYLE = {"frameon": False, "fontsize": "small"}
+OVERALL_STYLE = {"color": INK, "linewidth": 1.1, "linestyle": (0, (4, 2))}
 _LONGEST_LABEL = 48
+Key = tuple[Artist | BarContainer, str]
+"""An entry of a legend."""
 
 
 def colour(component: int) -> str:
@@ -28,11 +34,15 @@ def colour(component: int) -> str:
     return GREY if component < 0 else COLOURS[component % len(COLOURS)]
 
 
-def column_label(name: Any) -> str:
+def marker(component: int) -> str:
+    return MARKERS[component % len(MARKERS)]
+
+
+def column_label(name: object) -> str:
     return label(name) if isinstance(name, str) else f"column {name}"
 
 
-def label(name: Any) -> str:
+def label(name: object) -> str:
     text = printable(str(name))
     return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
 
@@ -85,22 +95,13 @@ class Canvas:
         return self.used
 
 
-def legend(ax: Axes, entries: Sequence[tuple[Any, str]] | None = None, **placing: Any) -> None:
+def legend(ax: Axes, entries: Sequence[Key] | None = None, **placing: Any) -> None:
     """Above the axes by default, where it hides nothing."""
     handles, names = zip(*entries, strict=True) if entries else ax.get_legend_handles_labels()
     if handles:
         placing = placing or {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
         across = 1 if "bbox_to_anchor" not in placing else _across(names)
-        ax.legend(
-            handles,
-            names,
-            frameon=False,
-            fontsize="small",
-            ncols=across,
-            handlelength=1.5,
-            columnspacing=1.4,
-            **placing,
-        )
+        ax.legend(handles, names, ncols=across, handlelength=1.5, columnspacing=1.4, **KEY_STYLE, **placing)
 
 
 def _across(names: Sequence[str]) -> int:
@@ -126,12 +127,8 @@ def _font_with(letter: str) -> str | None:
 
 
 @cache
-def _fonts() -> list[tuple[str, Any]]:
-    plain = (
-        entry
-        for entry in font_manager.fontManager.ttflist
-        if (entry.style, entry.weight) == ("normal", 400) and "Last Resort" not in entry.name
-    )
-    files = {entry.name: entry.fname for entry in plain}
+def _fonts() -> list[tuple[str, ft2font.FT2Font]]:
+    plain = (entry for entry in font_manager.fontManager.ttflist if (entry.style, entry.weight) == ("normal", 400))
+    files = {entry.name: entry.fname for entry in plain if "Last Resort" not in entry.name}
     ranked = sorted(files, key=lambda name: ("Sans" not in name, "Mono" in name, name))
     return [(name, ft2font.FT2Font(files[name])) for name in ranked]

@@ -1,6 +1,6 @@
 """A model with components, as the pictures of it need it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +13,7 @@ from emkit.data.rows import Rows
 from emkit.families.family import Family
 from emkit.families.gaussian.moments import matrices
 from emkit.families.lognormal import Lognormal
-from emkit.presentation.plots.canvas import label
+from emkit.presentation.plots.canvas import MOST_IN_LEGEND, Key, label
 
 _MOST_POINTS = 2000
 
@@ -25,7 +25,7 @@ class Components:
     weights: Array
     """What each density is multiplied by."""
 
-    names: Sequence[Any]
+    names: Sequence[object]
     rows: Rows | None
     assign: Callable[[Array], Array]
     """From the positions of some rows to their components."""
@@ -55,6 +55,10 @@ class Components:
         name = self.names[component]
         share = self.weights[component] / (self.weights.sum() + (self.noise[0] if self.noise else 0))
         return f"{label(name) if isinstance(name, str) else f'component {name}'} ({share:.0%})"
+
+    def keys(self, handles: Iterable[Any]) -> list[Key]:
+        """Entries for a legend, from what was drawn for each component that is shown."""
+        return list(zip(handles, map(self.caption, self.shown), strict=True))[:MOST_IN_LEGEND]
 
     @cached_property
     def points(self) -> tuple[Array, Array]:
@@ -87,7 +91,8 @@ class Components:
             values = self.params["means"][:, j]
         values = values[np.isfinite(values)]
         least, low, high, most = np.quantile(values, [0, 0.005, 0.995, 1]) if len(values) else np.zeros(4)
-        low, high = max(least, low - (high - low) / 3), min(most, high + (high - low) / 3)
+        margin = (high - low) / 3
+        low, high = np.clip([low - margin, high + margin], least, most)
         return (float(low), float(high)) if high > low else (float(low) - 1, float(high) + 1)
 
     def covariances(self, pair: list[int]) -> Array | None:

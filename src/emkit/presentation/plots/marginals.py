@@ -1,27 +1,16 @@
 """One column of a mixture: the data's histogram under the components."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from emkit.arrays import Array
+from emkit.families import ZeroInflated
 from emkit.presentation.histogram import bin_edges
-from emkit.presentation.plots.canvas import (
-    GREY,
-    INK,
-    MARKERS,
-    MOST_IN_LEGEND,
-    PALE,
-    Canvas,
-    as_written,
-    colour,
-    column_label,
-    label,
-    legend,
-)
+from emkit.presentation.plots import canvas as drawing
+from emkit.presentation.plots.canvas import GREY, PALE, Canvas, Key, colour, column_label, label, legend, marker
 from emkit.presentation.plots.components import Components
 
 _MOST_LEVELS = 30
@@ -40,17 +29,16 @@ def histogram(canvas: Canvas, view: Components, columns: list[int]) -> None:
 
 
 def key_for_figure(ax: Axes, view: Components) -> None:
-    shown = view.shown[:MOST_IN_LEGEND]
-    handles = [ax.plot([], [], color=colour(c), marker=MARKERS[c % len(MARKERS)], markersize=4)[0] for c in shown]
-    place: Any = "upper right" if ax.figure.get_layout_engine() is None else "outside upper center"
-    key = ax.figure.legend(
-        handles, list(map(view.caption, shown)), loc=place, ncols=min(len(shown), 4), frameon=False, fontsize="small"
-    )
+    shown = view.shown[: drawing.MOST_IN_LEGEND]
+    handles = [ax.plot([], [], color=colour(c), marker=marker(c), markersize=4)[0] for c in shown]
+    place = "upper right" if ax.figure.get_layout_engine() is None else "outside upper center"
+    captions = list(map(view.caption, shown))
+    key = ax.figure.legend(handles, captions, loc=place, ncols=min(len(shown), 4), **drawing.KEY_STYLE)
     for text in key.get_texts():
-        as_written(text)
+        drawing.as_written(text)
 
 
-def draw_column(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
+def draw_column(ax: Axes, view: Components, j: int) -> list[Key]:
     """Returns the entries for a legend."""
     column = view.columns[j]
     ax.set_xlabel(column_label(column.name))
@@ -69,15 +57,13 @@ def draw_column(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
     entries, tallest = _bars(ax, view, j, edges) if view.rows is not None else ([], np.inf)
     ax.set_ylabel("probability" if counted else "density")
     if view.family is None:
-        lines = [ax.axvline(view.params["means"][c, j], color=colour(c)) for c in view.shown]
-        return list(zip(lines, map(view.caption, view.shown), strict=True))[:MOST_IN_LEGEND] + entries
+        return view.keys(ax.axvline(view.params["means"][c, j], color=colour(c)) for c in view.shown) + entries
     curves = view.marginals(j, grid)
     dots = {"marker": "o", "markersize": 3.5} if counted and len(grid) < 50 else {}
     total = curves.sum(axis=0) + (view.noise[0] / (view.noise[2][j] - view.noise[1][j]) if view.noise else 0)
-    lines = [ax.plot(grid, curves[c], color=colour(c), linewidth=1.8, **dots)[0] for c in view.shown]
-    keys = list(zip(lines, map(view.caption, view.shown), strict=True))[:MOST_IN_LEGEND]
-    if len(lines) > 1 or view.noise:
-        keys.append((ax.plot(grid, total, color=INK, linewidth=1.1, linestyle=(0, (4, 2)), zorder=1.5)[0], "mixture"))
+    keys = view.keys(ax.plot(grid, curves[c], color=colour(c), linewidth=1.8, **dots)[0] for c in view.shown)
+    if len(keys) > 1 or view.noise:
+        keys.append((ax.plot(grid, total, zorder=1.5, **drawing.OVERALL_STYLE)[0], "mixture"))
     ax.set_ylim(0, 1.06 * max(min(total.max(), 3 * tallest), tallest if tallest < np.inf else 0))
     return keys + entries
 
@@ -106,13 +92,11 @@ def _edges(view: Components, j: int, low: float, high: float) -> Array:
         return np.array([low, high])
     lower, upper, _ = _ends(view, j)
     if (upper > lower).all() and len(own := np.unique(np.r_[lower, upper])) < 200:  # They came in bins.
-        own, width = own[np.isfinite(own)], (high - low) / len(own)
-        return np.r_[
-            [own[0] - width] * np.isinf(lower).any().item(), own, [own[-1] + width] * np.isinf(upper).any().item()
-        ]
-    edges = bin_edges(
-        low, high, view.rows.n if view.rows.frequencies else len(lower), view.columns[j].step * (upper == lower).all()
-    )
+        width = (high - low) / len(own)
+        finite = own[np.isfinite(own)]
+        return np.nan_to_num(own, neginf=finite[0] - width, posinf=finite[-1] + width)
+    n_rows = view.rows.n if view.rows.frequencies else len(lower)
+    edges = bin_edges(low, high, n_rows, view.columns[j].step if (upper == lower).all() else 0.0)
     below, above = (np.isinf(end).any() * max(2, len(edges) // 8) for end in (lower, upper))
     width = edges[1] - edges[0]
     edges = np.r_[edges[0] - width * np.arange(below, 0, -1), edges, edges[-1] + width * np.arange(1, above + 1)]
@@ -120,16 +104,13 @@ def _edges(view: Components, j: int, low: float, high: float) -> Array:
     return np.unique(np.maximum(edges, 0)) if positive and low >= 0 else edges
 
 
-def _bars(ax: Axes, view: Components, j: int, edges: Array) -> tuple[list[tuple[Any, str]], float]:
+def _bars(ax: Axes, view: Components, j: int, edges: Array) -> tuple[list[Key], float]:
     lower, upper, shares = _ends(view, j)
     widths = np.diff(edges)
     exact = lower == upper
     entries = []
-    if (
-        view.family is not None
-        and (own := view.family.family_of(j)).continuous
-        and own.name.startswith("zero_inflated")
-    ):
+    family = view.family and view.family.family_of(j)
+    if isinstance(family, ZeroInflated) and family.continuous:
         zeros = exact & (lower == 0)
         entries.append((ax.plot([], [], " ")[0], f"zeros, not shown ({shares[zeros].sum():.0%})"))
         shares = shares * ~zeros
@@ -139,9 +120,8 @@ def _bars(ax: Axes, view: Components, j: int, edges: Array) -> tuple[list[tuple[
     ax.stairs(heights, edges, fill=True, color=PALE, linewidth=0)
     if open_ended.any():
         stacked = heights + _spread(view, j, edges, lower[open_ended], upper[open_ended], shares[open_ended]) / widths
-        patch = ax.stairs(
-            stacked, edges, baseline=heights, fill=True, facecolor="none", edgecolor=GREY, hatch="////", linewidth=0
-        )
+        hatched = {"facecolor": "none", "edgecolor": GREY, "hatch": "////", "linewidth": 0}
+        patch = ax.stairs(stacked, edges, baseline=heights, fill=True, **hatched)
         entries.append((patch, f"censored ({100 * shares[open_ended].sum():.3g}%)"))
         heights = stacked
     return entries, float(heights.max())
@@ -157,26 +137,24 @@ def _spread(view: Components, j: int, edges: Array, lower: Array, upper: Array, 
     if view.family is not None and np.isinf(lower + upper).all() and len(np.unique(np.r_[lower, upper])) > 6:
         cumulative = np.cumsum(view.marginals(j, grid).sum(axis=0) + 1e-300) * (grid[1] - grid[0])
         total = max(1.0, cumulative[-1])
-    starts, stops, marks = (
-        np.interp(x, grid, cumulative, right=total) for x in (lower, upper, np.minimum(edges, grid[-1]))
-    )
+    points = lower, upper, np.minimum(edges, grid[-1])
+    starts, stops, marks = (np.interp(x, grid, cumulative, right=total) for x in points)
     rates = shares / np.maximum(stops - starts, 1e-9 * total)
     return np.diff([rates @ (np.clip(mark, starts, stops) - starts) for mark in marks])
 
 
-def _levels(ax: Axes, view: Components, j: int) -> list[tuple[Any, str]]:
+def _levels(ax: Axes, view: Components, j: int) -> list[Key]:
     levels = view.columns[j].levels[:_MOST_LEVELS]
     shown = view.shown
     positions = np.arange(len(levels))
     width = 0.8 / len(shown)
     chances = view.marginals(j, positions.astype(float)) / (view.weights[:, None] + 1e-300)
-    bars = [
-        ax.bar(positions - 0.4 + width * (i + 0.5), chances[c], width, color=colour(c)) for i, c in enumerate(shown)
-    ]
+    places = {c: positions - 0.4 + width * (i + 0.5) for i, c in enumerate(shown)}
+    bars = [ax.bar(at, chances[c], width, color=colour(c)) for c, at in places.items()]
     names = [label(level)[:16] for level in levels]
     ax.set_xticks(positions, names, **{"rotation": 45, "ha": "right"} if sum(map(len, names)) > 24 else {})
     ax.set_ylabel("probability in the component")
-    return list(zip(bars, map(view.caption, shown), strict=True))[:MOST_IN_LEGEND]
+    return view.keys(bars)
 
 
 def profiles(canvas: Canvas, view: Components, columns: list[int]) -> None:
@@ -196,15 +174,8 @@ def profiles(canvas: Canvas, view: Components, columns: list[int]) -> None:
     heights = np.arange(len(lines)) + 0.6 * several * np.cumsum([0] + [a[0] != b[0] for a, b in pairwise(lines)])
     ax.hlines(heights, 0, 1, color=PALE, linewidth=0.7, zorder=0)
     table = np.array([line[2] for line in lines])
-    entries = []
-    for c in view.shown:
-        style = {
-            "marker": MARKERS[c % len(MARKERS)],
-            "markersize": 5.5,
-            "linewidth": 0 if several else 1,
-            "clip_on": False,
-        }
-        entries.append((ax.plot(table[:, c], heights, color=colour(c), **style)[0], view.caption(c)))
+    style = {"markersize": 5.5, "linewidth": 0 if several else 1, "clip_on": False}
+    keys = view.keys(ax.plot(table[:, c], heights, color=colour(c), marker=marker(c), **style)[0] for c in view.shown)
     ax.set_yticks(heights, [label(line[1]) for line in lines])
     ax.set(xlim=(-0.02, 1.02), ylim=(heights[-1] + 0.7, -0.7), xlabel="probability in the class")
-    legend(ax, entries[:MOST_IN_LEGEND])
+    legend(ax, keys)

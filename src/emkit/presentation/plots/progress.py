@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from emkit.arrays import Array
-from emkit.presentation.plots.canvas import COLOURS, GREY, INK, MARKERS, PALE, Canvas, colour, label, legend
+from emkit.presentation.plots.canvas import COLOURS, GREY, INK, PALE, Canvas, colour, label, legend, marker
 
 _MOST_COLOURED = 5
 
@@ -23,9 +23,8 @@ def trace(canvas: Canvas, history: Array, objective: str) -> None:
         ax.set(xticks=[], yticks=[])
         ax.text(0.5, 0.5, "No iteration had anything left to gain.", transform=ax.transAxes, ha="center", color=GREY)
         return
-    line = ax.semilogy(steps + 1, gains[steps], color=COLOURS[0], marker="o" if len(steps) < 80 else "", markersize=4)[
-        0
-    ]
+    dot = "o" if len(steps) < 80 else ""
+    (line,) = ax.semilogy(steps + 1, gains[steps], color=COLOURS[0], marker=dot, markersize=4)
     entries = [(line, f"{objective} {history[-1]:,.3f}")]
     if len(late := steps[len(steps) // 2 :] if len(steps) > 5 else steps) > 2:
         slope, height = np.polyfit(late, np.log(gains[late]), 1)
@@ -44,34 +43,23 @@ def criterion(canvas: Canvas, rows: Sequence[Mapping[str, Any]], settings: list[
     places = values if numeric else [sorted(set(map(str, values))).index(str(value)) for value in values]
     lines: dict[str, list[tuple[float, float]]] = {}
     for place, row in zip(places, kept, strict=True):
-        others = ", ".join(
-            str(row[other]) if other == "covariance_type" else f"{other}={row[other]}"
-            for other in settings
-            if other != along
-        )
-        lines.setdefault(others, []).append((place, row[name]))
+        shown = (row[key] if key == "covariance_type" else f"{key}={row[key]}" for key in settings if key != along)
+        lines.setdefault(", ".join(map(str, shown)), []).append((place, row[name]))
     entries = []
     for rank, (others, points) in enumerate(lines.items()):
-        style: Any = {
-            "color": colour(rank),
-            "marker": MARKERS[rank % len(MARKERS)],
-            "markersize": 5,
-            "zorder": 3 - rank / 1e4,
-        }
-        style = style if rank < _MOST_COLOURED else {"color": PALE, "linewidth": 1, "zorder": 1}
+        coloured = {"color": colour(rank), "marker": marker(rank), "markersize": 5, "zorder": 3 - rank / 1e4}
+        style = coloured if rank < _MOST_COLOURED else {"color": PALE, "linewidth": 1, "zorder": 1}
         line = ax.plot(*np.array(sorted(points)).T, linestyle="-" if numeric else "none", **style)[0]
-        entries += [(line, label(others) if rank < _MOST_COLOURED else "the others")] * (
-            bool(others) and rank <= _MOST_COLOURED
-        )
+        if others and rank <= _MOST_COLOURED:
+            entries.append((line, label(others) if rank < _MOST_COLOURED else "the others"))
     best = ax.plot(places[0], kept[0][name], "o", markersize=13, markerfacecolor="none", color=INK, zorder=4)[0]
     if not numeric:
         ax.set_xticks(range(len(set(places))), [label(value) for value in sorted(set(map(str, values)))])
     elif all(value == int(value) for value in values):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    shown = {"cv": "held-out deviance", "bound": "-2 x lower bound"}.get(name, name.upper())
-    ax.set(
-        xlabel="number of components" if along == "n_components" else along or "", ylabel=f"{shown} (smaller is better)"
-    )
+    measure = {"cv": "held-out deviance", "bound": "-2 x lower bound"}.get(name, name.upper())
+    ax.set_xlabel("number of components" if along == "n_components" else along or "")
+    ax.set_ylabel(f"{measure} (smaller is better)")
     # The worst candidates would squeeze the contenders into a line.
     scores = np.array([row[name] for row in kept])
     if len(scores) > 7 and (reach := 3 * (np.median(scores) - scores[0])) > 0 and scores.max() > scores[0] + reach:

@@ -1,13 +1,21 @@
 """Two or more columns of a mixture: the rows by component, with ellipses."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 
 from emkit.errors import InputError
 from emkit.presentation.histogram import outline
-from emkit.presentation.plots.canvas import INK, MARKERS, MOST_IN_LEGEND, Canvas, colour, column_label, label, legend
+from emkit.presentation.plots.canvas import (
+    INK,
+    MOST_IN_LEGEND,
+    Canvas,
+    Key,
+    colour,
+    column_label,
+    label,
+    legend,
+    marker,
+)
 from emkit.presentation.plots.components import Components
 from emkit.presentation.plots.marginals import draw_column, key_for_figure
 
@@ -37,29 +45,19 @@ def pairs(canvas: Canvas, view: Components, columns: list[int]) -> None:
         ax.set_visible(row >= column)
         ax.tick_params(labelbottom=row == d - 1, labelleft=column == 0, labelsize="small")
         ax.locator_params(nbins=4)
-        ax.set(xlabel=ax.get_xlabel() * (row == d - 1), ylabel=ax.get_ylabel() * (column == 0))
+        ax.set(xlabel=ax.get_xlabel() if row == d - 1 else "", ylabel=ax.get_ylabel() if column == 0 else "")
     key_for_figure(axes[0, 0], view)
 
 
-def _draw_pair(ax: Axes, view: Components, pair: list[int], size: float) -> list[tuple[Any, str]]:
+def _draw_pair(ax: Axes, view: Components, pair: list[int], size: float) -> list[Key]:
     points, owners = view.points
     covariances = view.covariances(pair)
     entries = []
     crowded = len(points) > 600
     for c in dict.fromkeys([*view.shown, *np.unique(owners).tolist()]):
-        style: Any = {
-            "color": colour(c),
-            "marker": MARKERS[c % len(MARKERS)],
-            "linestyle": "none",
-            "markeredgewidth": 0,
-        }
-        ax.plot(
-            *points[owners == c][:, pair].T,
-            markersize=(3.2 if crowded else 4.6) * size**0.5,
-            alpha=0.6,
-            rasterized=crowded,
-            **style,
-        )
+        style = {"color": colour(c), "marker": marker(c), "linestyle": "none", "markeredgewidth": 0}
+        markersize = (3.2 if crowded else 4.6) * size**0.5
+        ax.plot(*points[owners == c][:, pair].T, markersize=markersize, alpha=0.6, rasterized=crowded, **style)
         entries.append((ax.plot([], [], markersize=6, **style)[0], "noise" if c < 0 else view.caption(c)))
     for c in view.shown if covariances is not None or view.family is None else ():
         centre = view.params["means"][c, pair]
@@ -68,8 +66,8 @@ def _draw_pair(ax: Axes, view: Components, pair: list[int], size: float) -> list
             continue
         for share, width in ((0.5, 0.8), (0.95, 1.5))[size < 1 :]:
             ax.plot(*outline(centre, covariances[c], share).T, color=colour(c), linewidth=width * size**0.3)
-    for j, name in zip(pair, "xy", strict=True):
-        ax.set(**{f"{name}label": column_label(view.columns[j].name)})
+    for j, axis in zip(pair, (ax.xaxis, ax.yaxis), strict=True):
+        axis.set_label_text(column_label(view.columns[j].name))
         if levels := view.columns[j].levels[:30]:
-            getattr(ax, f"set_{name}ticks")(range(len(levels)), list(map(label, levels)))
+            axis.set_ticks(range(len(levels)), list(map(label, levels)))
     return entries[:MOST_IN_LEGEND]

@@ -6,6 +6,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
 from emkit.arrays import Array
+from emkit.models.components.sequences import starts_of
 from emkit.presentation.plots.canvas import INK, MOST_IN_LEGEND, Canvas, colour, column_label, label, legend
 from emkit.presentation.plots.components import Components
 
@@ -23,9 +24,7 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
     path = view.assign(np.arange(n))
     palette = np.array([to_rgb(colour(c)) for c in range(len(view.weights))])
     blends = np.add.reduceat(palette[path], firsts) / np.diff(firsts, append=n)[:, None]
-    sequence_starts = (
-        np.flatnonzero(view.rows.sequence_starts)[1:] if view.rows.sequence_starts is not None else np.empty(0, int)
-    )
+    sequence_starts = np.flatnonzero(starts_of(view.rows))[1:]
     for ax, j in zip(axes, columns, strict=True):
         _draw_series(ax, view.rows.of_columns(np.array([j])).points[:, 0], firsts, sequence_starts)
         limits = ax.get_ylim()
@@ -35,33 +34,16 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
         if levels := view.columns[j].levels[:12]:
             ax.set_yticks(range(len(levels)), list(map(label, levels)))
         ax.tick_params(labelbottom=ax is axes[-1])
-    axes[-1].set_xlabel(
-        "step" if not len(sequence_starts) else f"step, through {len(sequence_starts) + 1:,} sequences in turn"
-    )
-    shown = view.shown[:MOST_IN_LEGEND]
-    legend(
-        axes[0],
-        [
-            (Patch(color=colour(c), alpha=0.45, linewidth=0), view.caption(c).replace("component", "state", 1))
-            for c in shown
-        ],
-    )
+    n_sequences = len(sequence_starts) + 1
+    axes[-1].set_xlabel("step" if n_sequences == 1 else f"step, through {n_sequences:,} sequences in turn")
+    captions = {c: view.caption(c).replace("component", "state", 1) for c in view.shown[:MOST_IN_LEGEND]}
+    legend(axes[0], [(Patch(color=colour(c), alpha=0.45, linewidth=0), text) for c, text in captions.items()])
 
 
 def _draw_series(ax: Axes, values: Array, firsts: Array, sequence_starts: Array) -> None:
     if len(firsts) < len(values):
-        ax.fill_between(
-            firsts,
-            np.fmin.reduceat(values, firsts),
-            np.fmax.reduceat(values, firsts),
-            color=INK,
-            alpha=0.6,
-            linewidth=0.3,
-        )
+        lowest = np.fmin.reduceat(values, firsts)
+        ax.fill_between(firsts, lowest, np.fmax.reduceat(values, firsts), color=INK, alpha=0.6, linewidth=0.3)
     else:
-        ax.plot(
-            np.insert(firsts, sequence_starts, sequence_starts),
-            np.insert(values, sequence_starts, np.nan),
-            color=INK,
-            linewidth=0.8,
-        )
+        steps = np.insert(firsts, sequence_starts, sequence_starts)
+        ax.plot(steps, np.insert(values, sequence_starts, np.nan), color=INK, linewidth=0.8)

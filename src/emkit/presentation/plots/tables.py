@@ -1,7 +1,6 @@
 """Pictures of matrices of parameters: top words, and loadings."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ _MOST_TOPICS = 20
 _MOST_NAMED = 50
 
 
-def top_words(canvas: Canvas, words: list[list[Any]], probabilities: Array, weights: Array) -> None:
+def top_words(canvas: Canvas, words: Sequence[Sequence[object]], probabilities: Array, weights: Array) -> None:
     """A panel for each topic or, if there is only one, a bar for each."""
     count = min(len(words), _MOST_TOPICS)
     if canvas.single and count > 1:
@@ -31,14 +30,13 @@ def top_words(canvas: Canvas, words: list[list[Any]], probabilities: Array, weig
         ax.locator_params(axis="x", nbins=3)
 
 
-def loadings(canvas: Canvas, standardised: Array, names: Sequence[Any]) -> None:
+def loadings(canvas: Canvas, standardised: Array, names: Sequence[object]) -> None:
     d, q = standardised.shape
     named = len(names) <= _MOST_NAMED
     ax = canvas.axes((min(3.2 + 0.7 * q, 8), 1.2 + 0.3 * min(d, 25)))
     image = ax.imshow(standardised, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
-    ax.figure.colorbar(
-        image, cax=ax.inset_axes((1.04, 0, 0.04, 1)), label="correlation with the factor"
-    ).outline.set_visible(False)
+    key = ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)), label="correlation with the factor")
+    key.outline.set_visible(False)
     for (j, c), value in np.ndenumerate(standardised) if d <= 30 and q <= 10 else ():
         shown = f"{value:.2f}".replace("-0.00", "0.00").replace("-", "\N{MINUS SIGN}")
         ax.text(c, j, shown, ha="center", va="center", fontsize="small", color="white" if abs(value) > 0.6 else INK)
