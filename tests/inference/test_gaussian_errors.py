@@ -106,8 +106,9 @@ def test_routes_agree_under_a_prior_or_fixed_values(options):
 def test_errors_of_104_parameters_take_at_most_250_passes(monkeypatch):
     rng, calls, e_step = np.random.default_rng(0), [], Mixture.e_step
     labels = rng.integers(5, size=100_000)
-    model = em.GaussianMixture(5, start=labels).fit(rng.normal(4 * np.eye(5)[labels]))
     monkeypatch.setattr(Mixture, "e_step", lambda *arguments: calls.append(1) or e_step(*arguments))
+    model = em.GaussianMixture(5, start=labels).fit(rng.normal(4 * np.eye(5)[labels]))
+    calls.clear()
     errors = model.standard_errors()
     assert model.n_parameters_ == 104
     assert 0 < len(calls) <= 250
