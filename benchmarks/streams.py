@@ -105,7 +105,7 @@ def on_cluster(n, n_parts):
             client.wait_for_workers(2)
             step, model = steps(X, 12)
             require_equal(expected.log_likelihood_, model.log_likelihood_, "Dask", 1e-12)
-            analysis = model._record.analysis
+            analysis = model._result.attached()
             sent, received = (model._fitted.model, model._fitted.params), analysis.state.stats
             idle = steps(X[: n_parts * 100].rechunk((100, D)), 12)[0]
             after_death = steps(X, 12, lambda iteration: iteration.iteration == 4 and workers[0].kill())[1]

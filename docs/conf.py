@@ -39,6 +39,7 @@ default_role = "literal"
 autodoc_typehints = "none"
 autodoc_member_order = "groupwise"
 autosummary_filename_map = {"emkit.Fit": "emkit.Fit-class"}  # Some file systems would take it for emkit.fit.
+napoleon_use_ivar = True
 napoleon_google_docstring = napoleon_use_param = False
 toc_object_entries_show_parents = "hide"
 

@@ -11,7 +11,7 @@ from commands import run
 from every_model import CLASSES, PLAIN, fitted, made, outputs
 
 import emkit as em
-from emkit.estimators.persistence import KINDS
+from emkit.registry import MODELS
 
 OWN = "em.fit"
 WEIGHTS = np.repeat([1, 2, 3, 1, 2, 1], 20)
@@ -189,7 +189,7 @@ class Own:
 
 def test_the_table_has_every_model_and_ability():
     abilities = {name for name in vars(Own) if callable(getattr(Own, name)) and not name.startswith("_")}
-    assert sorted(claim[:2] for claim in claims()) == sorted((k, a) for k in (*KINDS, OWN) for a in abilities)
+    assert sorted(claim[:2] for claim in claims()) == sorted((k, a) for k in (*MODELS, OWN) for a in abilities)
     assert {claim[2] for claim in claims()} == {"yes", "no"}
 
 
@@ -206,11 +206,11 @@ def test_claim(kind, ability, claim, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["n_init", "max_iter", "tol", "accelerate", "start", "fixed", "n_jobs", "verbose"])
 def test_a_setting_has_one_default(name):
-    signatures = [inspect.signature(own).parameters for own in (*(getattr(em, kind) for kind in KINDS), em.fit)]
+    signatures = [inspect.signature(own).parameters for own in (*(getattr(em, kind) for kind in MODELS), em.fit)]
     assert len({own[name].default for own in signatures if name in own}) == 1
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("name", ["n_components", "n_init", "max_iter", "tol", "random_state"])
 def test_a_bad_setting_is_named(kind, name):
     with pytest.raises(em.InputError, match=f"^{name}.* must be .*, but is -1"):

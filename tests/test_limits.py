@@ -11,15 +11,19 @@ from every_model import COUNTS, POINTS, fitted
 from scipy import sparse
 
 import emkit as em
+from emkit import limits, settings
 from emkit.data import documents, intervals, table
 from emkit.data.files import workbook
 from emkit.data.formulas import expressions, parsing
 from emkit.data.out_of_core import groups
-from emkit.estimators import limits, persistence, planning, selection, settings, topics
+from emkit.encoding import planning
 from emkit.families.factors.family import MOST_FACTORS
 from emkit.families.gaussian import feasibility
 from emkit.families.regression.linear import MOST_COUPLED
 from emkit.inference.local_likelihood import MOST_PARAMETERS
+from emkit.models.topics import estimator as topics
+from emkit.persistence import files as persistence
+from emkit.selection import results as selection
 
 HUGE = 10**12
 CODES = np.arange(10_001)

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from emkit.registry import MODELS
+
 if TYPE_CHECKING:
     from emkit import families as families
     from emkit.data.intervals import Intervals as Intervals
@@ -14,30 +16,30 @@ if TYPE_CHECKING:
     from emkit.errors import FitWarning as FitWarning
     from emkit.errors import InferenceError as InferenceError
     from emkit.errors import InputError as InputError
-    from emkit.estimators.gaussian_mixture import pearson_moments as pearson_moments
-    from emkit.estimators.own_models import Fit as Fit
-    from emkit.estimators.own_models import check as check
-    from emkit.estimators.own_models import fit as fit
-    from emkit.estimators.own_models import iterate as iterate
-    from emkit.estimators.ratio_test import likelihood_ratio_test as likelihood_ratio_test
-    from emkit.estimators.scikit import HMM as HMM
-    from emkit.estimators.scikit import BayesianGaussianMixture as BayesianGaussianMixture
-    from emkit.estimators.scikit import FactorAnalysis as FactorAnalysis
-    from emkit.estimators.scikit import GaussianMixture as GaussianMixture
-    from emkit.estimators.scikit import KMeans as KMeans
-    from emkit.estimators.scikit import Mixture as Mixture
-    from emkit.estimators.scikit import MixtureOfExperts as MixtureOfExperts
-    from emkit.estimators.scikit import TopicModel as TopicModel
-    from emkit.estimators.scikit import load as load
-    from emkit.estimators.selection import Selection as Selection
-    from emkit.estimators.selection import select as select
+    from emkit.estimator.own_models import Fit as Fit
+    from emkit.estimator.own_models import check as check
+    from emkit.estimator.own_models import fit as fit
+    from emkit.estimator.own_models import iterate as iterate
     from emkit.families import Density as Density
     from emkit.families import Family as Family
+    from emkit.models.bayesian.estimator import BayesianGaussianMixture as BayesianGaussianMixture
+    from emkit.models.experts.estimator import MixtureOfExperts as MixtureOfExperts
+    from emkit.models.factors.estimator import FactorAnalysis as FactorAnalysis
+    from emkit.models.gaussian.estimator import GaussianMixture as GaussianMixture
+    from emkit.models.gaussian.estimator import pearson_moments as pearson_moments
+    from emkit.models.hmm.estimator import HMM as HMM
+    from emkit.models.kmeans.estimator import KMeans as KMeans
+    from emkit.models.mixture.estimator import Mixture as Mixture
+    from emkit.models.topics.estimator import TopicModel as TopicModel
     from emkit.parameters import Positive as Positive
     from emkit.parameters import PositiveDefinite as PositiveDefinite
     from emkit.parameters import Probability as Probability
     from emkit.parameters import Real as Real
     from emkit.parameters import Simplex as Simplex
+    from emkit.scikit import load as load
+    from emkit.selection import Selection as Selection
+    from emkit.selection import likelihood_ratio_test as likelihood_ratio_test
+    from emkit.selection import select as select
 
 __version__ = "0.1.0"
 
@@ -49,30 +51,21 @@ _HOMES = {
     "engine.model": ["Model"],
     "engine.stopping": ["StopReason"],
     "errors": ["DataWarning", "FitError", "FitWarning", "InferenceError", "InputError"],
-    "estimators.gaussian_mixture": ["pearson_moments"],
-    "estimators.own_models": ["Fit", "check", "fit", "iterate"],
-    "estimators.ratio_test": ["likelihood_ratio_test"],
-    "estimators.scikit": [
-        "BayesianGaussianMixture",
-        "FactorAnalysis",
-        "GaussianMixture",
-        "HMM",
-        "KMeans",
-        "Mixture",
-        "MixtureOfExperts",
-        "TopicModel",
-        "load",
-    ],
-    "estimators.selection": ["Selection", "select"],
+    "estimator.own_models": ["Fit", "check", "fit", "iterate"],
+    "models.gaussian.estimator": ["pearson_moments"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
+    "scikit": ["load"],
+    "selection": ["Selection", "likelihood_ratio_test", "select"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
-__all__ = sorted(_HOME_OF)
+__all__ = sorted([*_HOME_OF, *MODELS])
 
 
 def __getattr__(name: str) -> Any:
     if name in ("families", "testing"):
         return import_module(f"emkit.{name}")
+    if name in MODELS:
+        return import_module("emkit.scikit").exported(name)
     if name not in _HOME_OF:
         raise AttributeError(f"module 'emkit' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"emkit.{_HOME_OF[name]}"), name)

@@ -10,9 +10,9 @@ from scipy.stats import norm
 
 from emkit.data.containers import as_table
 from emkit.errors import InputError
-from emkit.estimators.persistence import plain
 from emkit.explorer.sample import Sample
 from emkit.explorer.server import LARGEST_REQUEST, answer, server
+from emkit.persistence import plain
 
 SAMPLE = Sample.built_in()
 

@@ -28,7 +28,7 @@ def test_density_and_score(kind, gated):
     assert_allclose(model.log_density(truth.data), truth.log_densities(), atol=1e-8)
     assert model.log_likelihood_ == pytest.approx(truth.log_densities().sum(), abs=1e-7)
 
-    state, rng = model._record.attached().state, np.random.default_rng(0)
+    state, rng = model._result.attached().state, np.random.default_rng(0)
     for name, gradient in model._fitted.model.gradient(state.params, state.stats).items():
         direction = rng.normal(size=gradient.shape) * model._fitted.model.parameters[name].free
         sides = []
@@ -110,7 +110,7 @@ def test_the_fused_kernel_and_the_general_path(name, width, hard):
     params = {"weights": [0.2, 0.3, 0.5], "coefficients": rng.normal(0, 0.2, (3, width + 1))}
     params |= {} if name == "poisson" else {"scales": [1.0, 2, 3]}
     notes = {"sample_weight": rng.integers(1, 4, n), "labels": np.where(np.arange(n) < 30, np.arange(n) % 3, -1)}
-    analysis = at(params, data, 3, formula, name, assignment="hard" if hard else "soft", fit=notes)._record.attached()
+    analysis = at(params, data, 3, formula, name, assignment="hard" if hard else "soft", fit=notes)._result.attached()
     model, rows, params = analysis.problem.model, analysis.problem.data, analysis.state.params
     assert (model.family.expectation(params, model.log_weights(params), hard, rows) is None) == (width + 1 >= 64)
     fused, objective = model.e_step(params, rows)

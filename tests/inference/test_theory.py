@@ -108,7 +108,7 @@ def test_em_is_coordinate_ascent_on_the_bound(mixture):
 def test_the_score_is_the_gradient_of_q(mixture):
     rows, _ = mixture
     model = after(0, *mixture)
-    surface, coordinates = model._record.attached().likelihood, Coordinates(*model._estimate)
+    surface, coordinates = model._result.attached().likelihood, Coordinates(model._fitted.space, model._fitted.params)
     ahead, behind = (
         np.array([log_likelihood(rows, coordinates.params(z)) for z in step * np.eye(coordinates.size)])
         for step in (1e-5, -1e-5)
@@ -120,7 +120,7 @@ def test_the_score_is_the_gradient_of_q(mixture):
 @given(mixtures(separation=4))
 def test_an_interior_limit_is_stationary(mixture):
     model = fitted(*mixture)
-    coordinates = Coordinates(*model._estimate)
+    coordinates = Coordinates(model._fitted.space, model._fitted.params)
     for z in 1e-5 * np.eye(coordinates.size):
         ahead, behind = (log_likelihood(mixture[0], coordinates.params(step)) for step in (z, -z))
         assert abs(ahead - behind) / 2e-5 < 1e-3

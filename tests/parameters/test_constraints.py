@@ -67,7 +67,7 @@ STRUCTURES |= {"VEE": 8, "EVE": 10, "VVE": 12, "EEV": 12, "VEV": 14, "EVV": 16, 
 def test_chart_of_each_covariance_structure(code, size):
     rows = np.random.default_rng(0).normal(size=(90, 3)) @ MATRIX
     model = em.GaussianMixture(3, covariance_type=code, start=np.arange(90) % 3, max_iter=0).fit(rows)
-    assert_sound_chart(*model._estimate, 2 + 9 + size)
+    assert_sound_chart(model._fitted.space, model._fitted.params, 2 + 9 + size)
 
 
 def test_a_probability_on_the_boundary_has_no_coordinate():

@@ -8,7 +8,8 @@ from every_model import POINTS, fitted, outputs
 from hypothesis import given, settings
 
 import emkit as em
-from emkit.estimators.persistence import KINDS, LARGEST_FILE
+from emkit.persistence.files import LARGEST_FILE
+from emkit.registry import MODELS
 
 TESTS = Path(__file__).parents[1]
 FIXTURES = sorted(TESTS.glob("persistence/saved/*.json"))
@@ -26,7 +27,7 @@ def changed(name, changes):
 
 
 def test_every_kind_has_a_file_that_later_releases_must_open():
-    assert {json.loads(path.read_text())["model"]["kind"] for path in FIXTURES} == set(KINDS)
+    assert {json.loads(path.read_text())["model"]["kind"] for path in FIXTURES} == set(MODELS)
 
 
 @pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.name)
@@ -38,7 +39,7 @@ def test_a_kept_file_opens_and_saves_again(path, tmp_path):
     assert json.loads((tmp_path / "again.json").read_text())["model"]["params"] == saved["params"]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", MODELS)
 def test_the_page_names_every_key(kind):
     page, model = (TESTS.parent / "docs" / "model-files.md").read_text(encoding="utf-8"), original(kind)[0]
     assert [key for key in (kind, *model, *model["record"]) if f"`{key}`" not in page] == []

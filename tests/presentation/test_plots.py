@@ -15,7 +15,6 @@ from typer.testing import CliRunner
 
 import emkit as em
 from emkit.cli.app import app
-from emkit.estimators.plotting import kinds_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 TRIAL, SCORES, CUSTOMERS = (pd.read_csv(EXAMPLES / f"{name}.csv") for name in ("trial", "scores", "customers"))
@@ -43,7 +42,7 @@ def test_every_kind_draws_and_a_loaded_model_reports(name, tmp_path):
     model, X = FITS[name]
     with warnings.catch_warnings(action="ignore", category=em.FitWarning):
         model.fit(X)
-    for kind in kinds_of(model):
+    for kind in [*model._view.plots(None), "trace"]:
         if kind in ("ellipses", "pairs") and len(getattr(model, "family_", X.T)) < 2:
             continue
         ax = plt.figure().subplots()

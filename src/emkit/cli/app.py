@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import emkit
+from emkit import registry
 from emkit.cli.request import Request
 from emkit.cli.terminal import reporting
 
@@ -67,15 +68,10 @@ def _as_typed(context: typer.Context) -> str:
     for option in context.command.params:
         if (given := context.params[str(option.name)]) in (option.default, None, (), []):
             continue
-        flag = (
-            []
-            if option.param_type_name == "argument"
-            else option.secondary_opts[:1]
-            if given is False
-            else option.opts[:1]
-        )
+        flag = option.secondary_opts[:1] if given is False else option.opts[:1]
+        flag = [] if option.param_type_name == "argument" else flag
         for value in given if isinstance(given, list | tuple) else [given]:
-            words += flag + [str(value)] * (not isinstance(value, bool))
+            words += flag if isinstance(value, bool) else [*flag, str(value)]
     return shlex.join(words)
 
 
@@ -93,7 +89,7 @@ def fit(
     ] = None,
     columns: Annotated[str | None, Option(help="The columns to use, such as a,b. [default: all measurements]")] = None,
     kind: Annotated[
-        str, Option("--model", help="mixture, hmm (for rows in time order), bayesian, factors, topics or kmeans.")
+        str, Option("--model", help=f"One of {', '.join(registry.commands())}. hmm is for rows in time order.")
     ] = "mixture",
     formula: Annotated[
         str | None, Option(help="Makes each component a regression, as in 'y ~ x + C(g)'. [default k: 1-5]")

@@ -1,81 +1,76 @@
 """From the text of the options to settings."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from emkit import settings
 from emkit.errors import InputError
-from emkit.estimators import bayesian_mixture, settings
-from emkit.estimators.factor_shapes import NOISE_OF_STRUCTURE
-from emkit.estimators.persistence import estimator_class
+from emkit.estimator import Estimator, ModelSpec
 from emkit.families import Binomial, StudentT, registry
 from emkit.families.gaussian import STRUCTURES, Structure
-
-_OF_TABLES = ("family", "interval", "covariance", "group")
-_OPTIONS = {
-    "mixture": (*_OF_TABLES, "gate", "ridge", "noise", "prior", "truncation", "factors"),
-    "experts": ("family", "group", "formula", "gate", "shared", "ridge"),
-    "hmm": (*_OF_TABLES, "formula", "shared", "ridge", "prior"),
-    "bayesian": ("covariance",),
-    "factors": ("method", "rotation"),
-    "topics": ("method", "stop-words"),
-    "kmeans": (),
-}
-_METHODS = {"factors": {"fa": "diagonal", "ppca": "isotropic"}, "topics": {"lda": "lda", "plsa": "plsa"}}
-USUAL_K = {"experts": "1-5", "bayesian": "10", "factors": "1-5", "kmeans": "8"}
+from emkit.models.factors.shapes import NOISE_OF_STRUCTURE
+from emkit.registry import MODELS, commands, estimator_class
 
 
-def checked(kind: str, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The model, and the options that were given, all of which it must take."""
-    if kind not in _OPTIONS:
-        raise InputError(f"--model takes {', '.join(_OPTIONS)}, not {kind!r}.")
+def _kinds(command: str) -> Iterator[type[Estimator]]:
+    return (estimator_class(name) for name, kind in MODELS.items() if kind.command == command)
+
+
+def checked(command: str, options: dict[str, Any]) -> tuple[type[Estimator], dict[str, Any]]:
+    """The model, and the options that were given, all of which it takes."""
+    if command not in commands():
+        raise InputError(f"--model takes {', '.join(commands())}, not {command!r}.")
     given = {name: value for name, value in options.items() if value}
-    kind = "experts" if kind == "mixture" and "formula" in given else kind
-    if kind == "experts" and "formula" not in given:
+    command = "experts" if command == "mixture" and "formula" in given else command
+    if command == "experts" and "formula" not in given:
         raise InputError("--model experts needs a --formula, such as 'y ~ x'.")
     if "formula" in given and "covariance" in given:
         raise InputError("--covariance is not for a regression. For one variance, use --shared scales.")
-    for name in given.keys() - _OPTIONS[kind]:
-        others = " or ".join(other for other, taken in _OPTIONS.items() if name in taken)
-        raise InputError(f"--{name} is for --model {others}, not for --model {kind}.")
-    if "method" in given:
-        settings.choice("--method", given["method"], _METHODS[kind])
-    if "factors" in given and given.keys() & {"family", "gate", "truncation"}:
-        raise InputError("--factors is for a Gaussian mixture, without --family, --gate or --truncation.")
-    return kind, given
+    if command == "mixture" and "factors" not in given and given.get("family", "").strip().lower() == "gaussian":
+        del given["family"]
+    for kind in _kinds(command):
+        if given.keys() <= set(kind.spec.flags):
+            if "method" in given:
+                settings.choice("--method", given["method"], kind.spec.methods)
+            return kind, given
+    for name in given:
+        takers = [other for other in commands() if any(name in kind.spec.flags for kind in _kinds(other))]
+        if command not in takers:
+            raise InputError(f"--{name} is for --model {' or '.join(takers)}, not for --model {command}.")
+    raise InputError("--factors is for a Gaussian mixture, without --family, --gate or --truncation.")
 
 
-def estimator(kind: str, options: dict[str, Any], family: Any) -> Any:
-    """For a table. Its weights always count rows."""
-    if kind in ("bayesian", "kmeans"):
-        return estimator_class("KMeans" if kind == "kmeans" else "BayesianGaussianMixture")()
-    own = {name: value for name, value in options.items() if name not in (*_OF_TABLES, "method", "factors")}
-    own |= {"weight_type": "frequency"} | ({"truncation": truncation(own["truncation"])} if "truncation" in own else {})
-    if kind == "factors":
-        return estimator_class("FactorAnalysis")(noise=_METHODS[kind][options.get("method", "fa")], **own)
-    if kind == "mixture" and family == "gaussian" and not own.keys() & {"truncation", "gate", "ridge"}:
-        return estimator_class("GaussianMixture")(n_factors=options.get("factors"), **own)
-    return estimator_class({"mixture": "Mixture", "experts": "MixtureOfExperts", "hmm": "HMM"}[kind])(
-        family=family, **own
-    )
+def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> Estimator:
+    """With those of the options and the `others` that are among its settings. A file's weights always count rows."""
+    asked = options | others | {"n_factors": options.get("factors"), "weight_type": "frequency"}
+    asked |= {
+        "truncation": truncation(options.get("truncation")),
+        **kind.spec.methods.get(options.get("method", ""), {}),
+    }
+    default = kind()
+    return default._with(**{name: asked[name] for name in default.get_params() if name in asked})
 
 
-def covariance(kind: str, options: dict[str, Any]) -> str | None:
+def covariance(spec: ModelSpec, options: dict[str, Any]) -> str | None:
     """The structures to try. What "all" stands for depends on the model."""
     given = options.get("covariance")
     of_factors = NOISE_OF_STRUCTURE.keys()
     if given is None:
         return "factor" if "factors" in options else None
-    if given.lower() == "all" and (kind == "bayesian" or "factors" in options):
-        return ",".join(bayesian_mixture.STRUCTURES if kind == "bayesian" else of_factors)
+    if given.lower() == "all" and (spec.structures or "factors" in options):
+        return ",".join(spec.structures or of_factors)
     if ("factors" in options) != bool(of_factors & {name.strip() for name in given.split(",")}):
         raise InputError(f"--factors goes with --covariance {', '.join(of_factors)}, and those need it.")
     return given
 
 
 def candidates(components: str | None, covariance: str | None, all_structures: bool) -> dict[str, Any]:
-    if re.fullmatch(r"\d{1,9}(x\d{1,9})+", components or "") and covariance is None:
-        return {"n_components": [tuple(map(int, str(components).split("x")))]}
-    span = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", components or "1-9")
+    if components is None:
+        return {}
+    if re.fullmatch(r"\d{1,9}(x\d{1,9})+", components) and covariance is None:
+        return {"n_components": [tuple(map(int, components.split("x")))]}
+    span = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", components)
     if span is None or not 1 <= int(span[1]) <= int(span[2] or span[1]):
         raise InputError(f"-k takes a number such as 3, or a range such as 1-9, not {components!r}.")
     grid: dict[str, Any] = {"n_components": range(int(span[1]), int(span[2] or span[1]) + 1)}

@@ -1,18 +1,19 @@
 """The work of `emkit fit`."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from emkit import settings
 from emkit.cli import choices, outputs, reading, streaming, text
 from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
 from emkit.data.out_of_core import is_streamed
-from emkit.engine.loop import Iteration
+from emkit.engine import Iteration
 from emkit.errors import FitError, InputError
-from emkit.estimators import predictions, settings
-from emkit.estimators.persistence import estimator_class
-from emkit.estimators.selection import CRITERIA, Selection, select
+from emkit.estimator import Estimator, out_of_core
 from emkit.families.gaussian import STRUCTURES
+from emkit.selection import CRITERIA, Selection, select
 
 
 class _Job(NamedTuple):
@@ -37,65 +38,57 @@ def run(request: Request, terminal: Terminal) -> None:
         _run(request, kind, options, terminal)
 
 
-def _run(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> None:
-    job = (_of_text if kind == "topics" else _of_table)(request, kind, options, terminal)
+def _run(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> None:
+    job = (_of_text if kind.spec.unit == "document" else _of_table)(request, kind, options, terminal)
     model, selection = _fitted(job, request, terminal)
-    vars(model._fitted).update(job.remembered)
-    if options.get("family") == "auto" and model._fitted.chosen:
-        terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in model._fitted.chosen.items()])}")
+    fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
+    if options.get("family") == "auto" and (chosen := fitted.encoding.chosen):
+        terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in chosen.items()])}")
+    n_rows = fitted.observed.n_rows if is_streamed(job.data) else job.source.n_rows
     printed = (
-        outputs.as_json(
-            model,
-            selection,
-            model._record.observed.n_rows if is_streamed(job.data) else job.source.n_rows,
-            job.left_out,
-        )
+        outputs.as_json(model, selection, n_rows, job.left_out)
         if request.as_json
         else outputs.as_text(model, selection)
     )
     if request.report is not None:  # It is worth having of a failed fit too.
-        from emkit.estimators import reporting
+        from emkit.estimator import reporting
 
-        several = len(streaming.paths_of(request.file)) > 1
-        model._record.source = (request.file if several else job.source.path).name
-        model._record.unused = job.left_out
-        reporting.write(model, request.report, None, {}, request.command)
-    finding = model._record.finding
-    if finding is not None and finding.verdict == "degenerate":
-        terminal.result(printed)
-        raise FitError(
-            "No usable fit was found"
-            + (", so no model or labels were written." if request.save or request.labels else ".")
+        file = request.file if len(streaming.paths_of(request.file)) > 1 else job.source.path
+        reporting.write(
+            model._view, request.report, None, {}, reporting.Origin(request.command, file.name, job.left_out)
         )
+    if fitted.result.degenerate:
+        terminal.result(printed)
+        loss = ", so no model or labels were written" if request.save or request.labels else ""
+        raise FitError(f"No usable fit was found{loss}.")
     if request.save is not None:
         model.save(request.save)
     if request.labels is not None and is_streamed(job.data):
-        predictions.write(model, job.data, request.labels, job.given.get("groups"))
+        out_of_core.write_predictions(model, job.data, request.labels, job.given.get("groups"))
     elif request.labels is not None:
-        job.source.write_with(request.labels, predictions.columns(model, job.data, job.given.get("groups")))
+        job.source.write_with(request.labels, model._view.prediction_columns(job.data, job.given.get("groups")))
     terminal.result(printed)
 
 
-def _of_text(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
+def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:
     if request.stream or request.scheduler:
         raise InputError("Topics are fitted in memory. For more text than fits there, use partial_fit in Python.")
-    grid = choices.candidates(request.components or "10", None, all_structures=False)
+    grid = choices.candidates(request.components or kind.spec.usual_sizes, None, all_structures=False)
     source, texts, column = text.read_texts(request.file, request.layout, request.columns, terminal)
     counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
     given = {"sample_weight": source.numbers([request.weights])[:, 0] if request.weights else None}
-    estimator = estimator_class("TopicModel")(
-        method=options.get("method", "lda"), random_state=request.seed, n_jobs=request.jobs
-    )
+    estimator = choices.estimator(kind, options, random_state=request.seed, n_jobs=request.jobs)
     return _Job(source, estimator, grid, counts, given, {}, {"vocabulary": vocabulary, "text_column": column})
 
 
-def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Terminal) -> _Job:
+def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:
+    spec = kind.spec
     family = choices.family(options.get("family"))
     formulas = (options.get("formula"), options.get("gate"))
-    components = request.components or (str(len(family)) if isinstance(family, list) else choices.USUAL_K.get(kind))
-    plain = (kind, family, formulas) == ("mixture", "gaussian", (None, None))
-    grid = choices.candidates(components, choices.covariance(kind, options), plain)
-    if kind == "kmeans" and len(grid["n_components"]) > 1:
+    components = request.components or (str(len(family)) if isinstance(family, list) else spec.usual_sizes)
+    plain = (request.kind, family, formulas) == ("mixture", "gaussian", (None, None))
+    grid = choices.candidates(components, choices.covariance(spec, options), plain)
+    if spec.objective == "inertia" and len(grid["n_components"]) > 1:
         raise InputError(
             f"--model kmeans has no likelihood to choose among -k {components} by. Give -k one number, "
             "or let a mixture of round clusters choose: leave out --model and give --covariance EII."
@@ -103,7 +96,7 @@ def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Te
     obstacles = {
         "--interval": "interval" in options,
         "--criterion cv": request.criterion == "cv",
-        "An HMM without --group": kind == "hmm" and "group" not in options,
+        "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)
@@ -136,7 +129,7 @@ def _of_table(request: Request, kind: str, options: dict[str, Any], terminal: Te
         weights = request.weights and source.resolve([request.weights])[0]
         given = {"sample_weight": weights} | ({"groups": chosen.group} if chosen.group else {})
         data = files.scan(table, list(given.values()), chosen.as_text, on_cluster=bool(request.scheduler))
-    estimator = choices.estimator(kind, options, chosen.family)._with(random_state=request.seed, n_jobs=request.jobs)
+    estimator = choices.estimator(kind, options, family=chosen.family, random_state=request.seed, n_jobs=request.jobs)
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group})
 
 

@@ -1,16 +1,16 @@
 """What the commands print and write."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from emkit.data.files.local import STANDARD_INPUT
 from emkit.errors import InputError
-from emkit.estimators.persistence import plain
-from emkit.estimators.selection import Selection
-from emkit.presentation.text import profile_text
+from emkit.estimator import Estimator
+from emkit.persistence import plain
+from emkit.selection import Selection
 
 
 def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> None:
@@ -30,36 +30,32 @@ def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> Non
         taken[target.resolve()] = "another output"
 
 
-def as_text(model: Any, selection: Selection | None) -> str:
+def as_text(model: Estimator, selection: Selection | None) -> str:
     choice = [selection.to_text(5)] if selection else []
-    # With categories, the estimates are too many to take in one by one.
-    classes = [profile_text(model.profile())] if getattr(model, "levels_", None) else []
-    return "\n\n".join([*choice, *classes, str(model.summary())])
+    return "\n\n".join([*choice, *model._view.overview(), str(model.summary())])
 
 
-def as_json(model: Any, selection: Selection | None, n_rows: int, left_out: dict[str, str]) -> str:
-    diagnosis, has_errors = model._inferred_if_cheap()
-    fitted = model._fitted
-    has_likelihood = hasattr(model, "log_likelihood_")
-    result = {
-        "n_components": model.n_components,
-        "covariance_type": getattr(model, "covariance_type", None),
-        **({"predictors": model.columns_} if hasattr(model, "columns_") and fitted.layout.design else {}),
-        **({"family": model.family_, "levels": model.levels_} if hasattr(model, "family_") else {}),
-        **({"top_words": model.top_words()} if hasattr(model, "top_words") else {}),
+def as_json(model: Estimator, selection: Selection | None, n_rows: int, left_out: dict[str, str]) -> str:
+    result = model._result
+    result.infer_if_cheap()
+    known = model.get_params()
+    has_likelihood = math.isfinite(result.log_likelihood)
+    found = {
+        "n_components": known.get("n_components"),
+        "covariance_type": known.get("covariance_type"),
         "n_rows": n_rows,
-        "columns": getattr(fitted, "vocabulary", fitted.names),
-        "left_out": left_out | getattr(model, "columns_left_out_", {}),
-        "log_likelihood": model.log_likelihood_ if has_likelihood else None,
-        **({"lower_bound": model.lower_bound_} if fitted.model.variational else {}),
-        **({"inertia": model.inertia_} if hasattr(model, "inertia_") else {}),
+        "columns": model._fitted.encoding.names,
+        **model._view.details(),
+        "left_out": {**left_out, **model._fitted.encoding.left_out},
+        "log_likelihood": result.log_likelihood,
+        **({"lower_bound": result.history[-1]} if result.variational else {}),
         "n_parameters": model.n_parameters_,
         "bic": model.bic() if has_likelihood else None,
         "aic": model.aic() if has_likelihood else None,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
-        **(asdict(diagnosis) if diagnosis else {"verdict": None}),
+        **(asdict(result.known_diagnosis) if result.known_diagnosis else {"verdict": None}),
         "params": model.params_,
-        "standard_errors": model.standard_errors() if has_errors else None,
+        "standard_errors": model.standard_errors() if result.inference.errors else None,
     }
-    return json.dumps(plain(result | ({"candidates": selection.rows_} if selection else {})), allow_nan=False)
+    return json.dumps(plain(found | ({"candidates": selection.rows_} if selection else {})), allow_nan=False)

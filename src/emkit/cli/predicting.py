@@ -4,16 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from emkit.arrays import Array
+from emkit import persistence
 from emkit.cli import outputs, streaming, text
 from emkit.cli.reading import read, read_groups
 from emkit.cli.terminal import Terminal
+from emkit.data import Table
 from emkit.data.files import TableFile
-from emkit.data.table import Table
+from emkit.encoding import Encoding
 from emkit.errors import InputError
-from emkit.estimators import persistence, predictions
-from emkit.estimators.hmm import HMM
-from emkit.estimators.kmeans import KMeans
+from emkit.estimator import Estimator
+from emkit.estimator.out_of_core import write_predictions
 
 
 def run(
@@ -28,48 +28,49 @@ def run(
 ) -> None:
     outputs.check_targets([path, *streaming.paths_of(file)], [output])
     model = persistence.load(path)
-    if hasattr(model, "top_words"):
-        if model._fitted.vocabulary is None:
+    encoding = model._fitted.encoding
+    if model.spec.unit == "document":
+        if encoding.vocabulary is None:
             raise InputError(f"{path} has no vocabulary. Fit it with vocabulary=, so that it can count words.")
         if group is not None:
             raise InputError("--group is not for a topic model.")
-        source, texts, _ = text.read_texts(file, layout, column, terminal, model._fitted.text_column)
-        added = predictions.columns(model, text.counted(texts, model._fitted.vocabulary)[0], None)
+        source, texts, _ = text.read_texts(file, layout, column, terminal, encoding.text_column)
+        added = model._view.prediction_columns(text.counted(texts, encoding.vocabulary)[0], None)
     elif column is not None:
         raise InputError("--columns is for a topic model. Other models know their columns.")
     else:
-        obstacle = "A model without column names" if model._fitted.names is None else None
-        if isinstance(model, HMM) and not (group or model._fitted.group):
+        obstacle = "A model without column names" if encoding.names is None else None
+        if model.spec.unit == "sequence" and not (group or encoding.group):
             obstacle = "An HMM without --group"
         source = (files := streaming.Files(file, layout, stream, obstacle)).source
-        table = matching_columns(model, source, group, terminal)
+        table = (
+            _by_name(encoding, source)
+            if encoding.names and encoding.named
+            else _in_order(model, source, group, terminal)
+        )
+        marked = _group_column(model, source, table, group, terminal)
         if files.streamed:
-            marked = None if groups(model, source, table, group, terminal) is None else group or model._fitted.group
             terminal.close()
-            predictions.write(model, files.scan(table, [marked]), output, marked)
+            write_predictions(model, files.scan(table, [marked]), output, marked)
             return
-        added = predictions.columns(model, table, groups(model, source, table, group, terminal))
+        added = model._view.prediction_columns(table, read_groups(source, marked))
     terminal.close()
     source.write_with(output, added)
 
 
-def matching_columns(model: Any, source: TableFile, group: str | None, terminal: Terminal) -> Table:
-    """By name, or in the file's order for a model that was fitted to an array."""
-    if hasattr(model, "feature_names_in_"):
-        names = model.feature_names_in_.tolist()
-        design = getattr(getattr(model._fitted, "layout", None), "design", None)
-        levels = getattr(model, "levels_", {}) | (design.levels if design else {})
-        as_text = set(levels)
-        known_text = {name for name, own in levels.items() if all(isinstance(level, str) for level in own)}
-        if design is not None:
-            if all(source.has(name) for name in model._fitted.names):  # An expert's response, if it is there.
-                names = model._fitted.names
-            formulas = design.formulas  # They may compare text, or compute with true and false.
-            read_by_them = formulas.inputs + formulas.response_columns * formulas.computed_response
-            as_text |= source.text_among([name for name in read_by_them if name in names])
-        return read(source, names, as_text, known_text)
+def _by_name(encoding: Encoding, source: TableFile) -> Table:
+    """An expert's response is read too, if it is there."""
+    names = (encoding.names if all(map(source.has, encoding.names or ())) else encoding.input_names()) or []
+    levels = encoding.text_columns()
+    known_text = {name for name, own in levels.items() if all(isinstance(level, str) for level in own)}
+    computed_with = source.text_among([name for name in encoding.formula_columns() if name in names])
+    return read(source, names, set(levels) | computed_with, known_text)
+
+
+def _in_order(model: Estimator, source: TableFile, group: str | None, terminal: Terminal) -> Table:
+    """For a model that was fitted to an array."""
     used = [name for name in source.measurements()[0] if name not in source.resolve([group] if group else [])]
-    if len(used) != model.n_features_in_ and not getattr(model, "_numbers_columns", False):
+    if len(used) != model.n_features_in_ and not model._fitted.encoding.numbers_columns:
         raise InputError(
             f"The model has {model.n_features_in_} columns without names, but {source.path} has {len(used)}: {used}."
         )
@@ -77,17 +78,20 @@ def matching_columns(model: Any, source: TableFile, group: str | None, terminal:
     return replace(source.table(used), names=None)
 
 
-def groups(model: Any, source: TableFile, table: Table, group: str | None, terminal: Terminal) -> Array | None:
-    """By the column that is named, or else by the one that the fit used, if the file has it."""
-    if isinstance(model, KMeans) or not (isinstance(model, HMM) or model._fitted.layout.grouped):
+def _group_column(
+    model: Estimator, source: TableFile, table: Table, group: str | None, terminal: Terminal
+) -> str | None:
+    """The one that is named, or else the one that the fit used, if the file has it."""
+    encoding = model._fitted.encoding
+    in_sequences = model.spec.unit == "sequence"
+    if not (in_sequences or encoding.grouped):
         if group is not None:
             raise InputError("--group is for a hidden Markov model, or one that was fitted to groups. This is neither.")
         return None
-    remembered = model._fitted.group
-    if group is not None or (remembered and source.has(remembered)):
-        return read_groups(source, group or remembered)
-    if not isinstance(model, HMM) and table.names == model._fitted.names:
+    if group is not None or (encoding.group and source.has(encoding.group)):
+        return group or encoding.group
+    if not in_sequences and table.names == encoding.names:
         raise InputError(f"The model was fitted to groups of rows. Name their column in {source.path} with --group.")
-    if remembered and isinstance(model, HMM):
-        terminal.say(f"{source.path} has no column {remembered!r}, so its rows are taken as one sequence.")
+    if encoding.group and in_sequences:
+        terminal.say(f"{source.path} has no column {encoding.group!r}, so its rows are taken as one sequence.")
     return None

@@ -13,8 +13,8 @@ from emkit.data.files import TableFile
 from emkit.data.files.spelling import is_number
 from emkit.data.formulas import Formulas
 from emkit.data.table import Table
+from emkit.encoding.planning import binomials
 from emkit.errors import InputError
-from emkit.estimators.planning import binomials
 from emkit.families import registry
 
 _BETWEEN = ".."  # Joins the names of an interval's two columns into one.

@@ -53,6 +53,10 @@ class Documents:
     def lengths(self) -> Array:
         return np.asarray(self.matrix @ np.ones(self.n_terms))
 
+    @property
+    def n_with_tokens(self) -> int:
+        return int(np.count_nonzero(self.lengths * self.weights))
+
     @cached_property
     def term_totals(self) -> Array:
         return np.asarray(self.weights @ self.matrix)

@@ -18,6 +18,8 @@ from emkit.parameters import Coordinates
 
 
 def polished(problem: Problem, result: Result) -> Result:
+    if not problem.held_by_engine or problem.numerical:
+        return result
     if result.stop_reason not in (StopReason.CONVERGED, StopReason.OBJECTIVE_FELL):
         return result
     coordinates = Coordinates(problem.space, result.state.params)

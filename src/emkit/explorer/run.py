@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from emkit import settings
 from emkit.arrays import Params
-from emkit.engine.problem import Problem
+from emkit.engine import Problem
 from emkit.errors import InputError
-from emkit.estimators import settings
 from emkit.explorer.sample import Sample
 from emkit.families import Gaussian
 from emkit.families.gaussian.moments import diagonals

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data import Rows, Table
 from emkit.data.columns import Column, describe_columns
-from emkit.data.rows import Rows
-from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.presentation.histogram import bin_edges
 

@@ -15,10 +15,10 @@ from werkzeug.serving import BaseWSGIServer, make_server
 
 from emkit.arrays import Params
 from emkit.errors import InputError
-from emkit.estimators.persistence import plain
 from emkit.explorer import starts, steps, view
 from emkit.explorer.run import Position, Rules, Setting
 from emkit.explorer.sample import Sample
+from emkit.persistence import plain
 
 LARGEST_REQUEST = 32_768
 _FILES = {

@@ -5,8 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.engine.loop import Settings, finish
-from emkit.engine.run import EMRun
+from emkit.engine import EMRun, Settings, finish
 from emkit.errors import InputError
 from emkit.explorer.run import MOST_ITERATIONS, Setting
 

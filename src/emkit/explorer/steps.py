@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from emkit.engine.loop import Settings, finish
-from emkit.engine.run import EMRun
+from emkit.engine import EMRun, Settings, finish
 from emkit.explorer.run import MOST_ITERATIONS, Position, Setting
 
 

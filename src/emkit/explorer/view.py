@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
-from emkit.engine.loop import Result
-from emkit.engine.run import EMRun
-from emkit.engine.stopping import StopReason
+from emkit.data import Rows
+from emkit.engine import EMRun, Result, StopReason
 from emkit.errors import InferenceError
 from emkit.explorer.run import Position, Setting
 from emkit.families.gaussian.moments import diagonals, matrices

@@ -10,20 +10,4 @@ from emkit.parameters.elementwise import Positive, Probability, Real
 from emkit.parameters.matrices import PositiveDefinite
 from emkit.parameters.shared import Shared
 from emkit.parameters.simplex import Simplex
-from emkit.parameters.space import Coordinates, Space
-
-__all__ = [
-    "Chart",
-    "Coefficients",
-    "Constraint",
-    "Coordinates",
-    "Escape",
-    "Metric",
-    "Positive",
-    "PositiveDefinite",
-    "Probability",
-    "Real",
-    "Shared",
-    "Simplex",
-    "Space",
-]
+from emkit.parameters.space import Coordinates, Space, as_numbers

@@ -7,7 +7,7 @@
 `CHECKS` lists them one by one, for a test runner to parametrise over.
 """
 
-from emkit.data.columns import Column
+from emkit.data import Column
 from emkit.testing.coherence import CHECKS, check_family
 from emkit.testing.trial import Trial
 

@@ -9,17 +9,15 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from emkit.arrays import Params
+from emkit.data import Column, Rows
 from emkit.data.batches import add
-from emkit.data.columns import Column
-from emkit.data.rows import Rows
+from emkit.engine import EMRun, Problem
 from emkit.engine.differences import slope
-from emkit.engine.problem import Problem
-from emkit.engine.run import EMRun
-from emkit.estimators.persistence import plain
-from emkit.families.family import Family
+from emkit.families import Family
 from emkit.inference.analysis import Analysis
 from emkit.inference.local_likelihood import LocalLikelihood
 from emkit.parameters import Coordinates
+from emkit.persistence import plain
 from emkit.testing.trial import Trial
 
 

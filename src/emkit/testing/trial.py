@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Params
+from emkit.data import Rows
 from emkit.data.columns import Column, describe_columns
-from emkit.data.rows import Rows
-from emkit.engine.loop import Result, Settings, begin, finish
-from emkit.engine.problem import Problem
+from emkit.engine import Problem, Result, Settings, begin, finish
 from emkit.engine.search import SearchBudget, search
-from emkit.families.family import Family
+from emkit.families import Family
 from emkit.models.mixture.model import Mixture
 
 

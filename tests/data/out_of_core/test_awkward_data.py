@@ -16,8 +16,8 @@ PAIRS, ROW, CUTS = TABLE[["u", "v"]], np.arange(len(TABLE)), [1000, 2000]
 @pytest.fixture(autouse=True)
 def small_sample(monkeypatch):
     monkeypatch.setattr(survey, "sample_size", lambda n_columns: 300)
-    monkeypatch.setattr("emkit.estimators.elsewhere.on_device.sample_size", lambda n_columns: 300)
-    monkeypatch.setattr("emkit.estimators.online.FIRST_ROWS", 600)
+    monkeypatch.setattr("emkit.fitting.device.sample_size", lambda n_columns: 300)
+    monkeypatch.setattr("emkit.models.mixture.online.FIRST_ROWS", 600)
     monkeypatch.setattr("emkit.data.files.table.HEAD_ROWS", 100)
 
 

@@ -16,7 +16,7 @@ X, WEIGHTS = TABLE[["u", "v", "size"]].to_numpy() + 1e5, TABLE["w"].to_numpy(flo
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(device, "_BLOCK_CELLS", 1)
-    monkeypatch.setattr("emkit.estimators.elsewhere.on_device.sample_size", lambda n_columns: 500)
+    monkeypatch.setattr("emkit.fitting.device.sample_size", lambda n_columns: 500)
 
 
 def put(values):

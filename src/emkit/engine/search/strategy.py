@@ -1,8 +1,9 @@
 """How the search spends its effort: raced starts, moves from the best fits, and one run to the end."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, cycle, islice
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.engine.abilities import RandomStarts
 from emkit.engine.escapes import handicap
+from emkit.engine.fixed_parameters import polished
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
@@ -194,7 +196,7 @@ def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
         if best is not None and best_merit > -math.inf and (race.problem is not problem or optimum.merit < best_merit):
             break
         run = optimum.run if race.problem is problem else begin(problem, _carried_over(optimum))
-        result = _leave_saddles(finish(run, settings), problem, settings)
+        result = leave_saddles(problem, finish(run, settings), settings, partial(_nudged, problem))
         state = result.state
         sound = not problem.model.spurious(state.params, state.stats, problem.data)
         held_against = handicap(problem, state) if sound else math.inf
@@ -207,11 +209,17 @@ def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
     return best
 
 
-def _leave_saddles(result: Result, problem: Problem, settings: Settings) -> Result:
-    if result.converged:
-        for _, nudged in problem.model.nudges(result.state.params, result.state.stats, problem.data):
-            other = finish(EMRun(problem, nudged), settings)
-            sound = problem.model.collapse(other.state.params, other.state.stats, problem.data) is None
-            if sound and other.state.objective > result.state.objective + 1e-6:
-                return _leave_saddles(other, problem, settings)
+def leave_saddles(
+    problem: Problem, result: Result, settings: Settings, ways_up: Callable[[Result], Iterable[Params]]
+) -> Result:
+    """Go on from any of the starts near a converged fit that leads higher, and so on until none does."""
+    for start in ways_up(result) if result.converged else ():
+        other = polished(problem, finish(EMRun(problem, start), settings))
+        sound = problem.model.collapse(other.state.params, other.state.stats, problem.data) is None
+        if sound and other.state.objective > result.state.objective + 1e-6:
+            return leave_saddles(problem, replace(other, n_starts=result.n_starts + 1), settings, ways_up)
     return result
+
+
+def _nudged(problem: Problem, result: Result) -> Iterator[Params]:
+    return (start for _, start in problem.model.nudges(result.state.params, result.state.stats, problem.data))

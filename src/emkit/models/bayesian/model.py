@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
+from emkit.data import Rows
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import Moments, outer
 from emkit.families.gaussian.update import updated

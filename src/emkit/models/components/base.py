@@ -2,13 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
+import numpy as np
+
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
-from emkit.engine.partitioned import PartitionedModel
+from emkit.data import Rows, Table
+from emkit.engine import PartitionedModel, Problem, Result, Settings
+from emkit.engine.search import SearchBudget, search
+from emkit.families import Family
 from emkit.families.abilities import NewtonSteps, Rotation, Separation, StickyBoundary
-from emkit.families.family import Family
+from emkit.families.nested import Nested
+from emkit.fitting import Classifying, Place, ReadyMade
+from emkit.inference.analysis import quick_finding
+from emkit.inference.verdict import Diagnosis
 from emkit.models.components import matching
 from emkit.parameters import Constraint, Escape, Space
 from emkit.protocols import supports
@@ -45,10 +53,11 @@ class ComponentStats(Protocol):
     def components(self) -> Any: ...
 
 
-class ComponentModel(PartitionedModel):
+class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     trusted = True
     precision = 1e-7
     noun = "Component"
+    noisy = False
 
     def __init__(
         self, family: Family, latent: LatentDistribution, fixed: Mapping[str, Any] | None, n_jobs: int | None
@@ -72,6 +81,34 @@ class ComponentModel(PartitionedModel):
     @abstractmethod
     def permuted(self, params: Params, order: Array) -> Params | None:
         """The components in another order, or None if that would move a fixed value or mix up unlike ones."""
+
+    @abstractmethod
+    def stable_order(self, params: Params) -> Array:
+        """The order in which the components are shown."""
+
+    def require_suitable(self, rows: Rows, table: Table) -> None:
+        """Refuse rows that the model cannot take, although its family can."""
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        if self.n_components == 1 and not self.noisy and not isinstance(self.family, Nested):
+            budget = SearchBudget(n_init=1, method="random")
+        return search(problem, settings, budget, given, rng)
+
+    def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
+        if self.reported is not None and len(result.history) > 1:
+            result = replace(result, state=problem.evaluate(self.reported(result.state.params, None)))
+        if reorder and problem.data.labels is None:
+            order = self.stable_order(result.state.params)
+            if (np.diff(order) != 1).any() and (ordered := self.permuted(result.state.params, order)):
+                return replace(result, state=problem.evaluate(ordered))
+        return result
+
+    def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
+        boundary = self.family.on_boundary(result.state.params)
+        advice = "It has no standard error. Fewer factors, or more columns for each, may avoid it."
+        return quick_finding(problem, result) or (Diagnosis("boundary", boundary, advice) if boundary else None)
 
     def log_prior(self, params: Params) -> float:
         return self.latent.log_prior(params) + self.family.log_prior(params)

@@ -9,8 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.batches import add_up
-from emkit.data.rows import Rows
+from emkit.data import Rows, add_up
 from emkit.engine.search.partitions import Cloud, k_means
 from emkit.kernels.nearest import Centres
 

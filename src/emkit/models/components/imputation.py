@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
+from emkit.data import Rows
 from emkit.families.family import Family, chosen
 from emkit.models.components.noise import Box
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
-from emkit.engine.partitioned import PartitionedModel
+from emkit.data import Rows
+from emkit.engine import PartitionedModel
 from emkit.engine.search.partitions import Views
 from emkit.errors import InferenceError
+from emkit.families import Family
 from emkit.families.abilities import Collapse, Degeneracy, RowCounts, Similarity
-from emkit.families.family import Family
 from emkit.families.nested import Nested
 from emkit.parameters import Constraint
 from emkit.protocols import supports

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.rows import Rows
+from emkit.data import Rows
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.rows import Rows
+from emkit.data import Rows
 from emkit.errors import InferenceError
 from emkit.models.components.coreset import remoteness
 

@@ -6,8 +6,7 @@ from typing import cast
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.batches import add_up
-from emkit.data.rows import Rows
+from emkit.data import Rows, add_up
 from emkit.families.regression import Regression
 from emkit.families.regression.continuous import LocationScale
 from emkit.models.mixture.model import Mixture

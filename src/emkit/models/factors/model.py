@@ -3,22 +3,29 @@
 Complete data matter only through their mean and covariance, so many rows cost no more than few.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.batches import add_up
-from emkit.data.rows import Rows
-from emkit.data.threads import serial_blas
+from emkit.data import Rows, add_up, serial_blas
+from emkit.engine import Problem, Result, SearchBudget, Settings, begin, finish
 from emkit.engine.search.partitions import leading_axes
 from emkit.families.factors import Factors
+from emkit.families.factors.family import most_factors
 from emkit.families.factors.posterior import Posterior
+from emkit.fitting import Place
+from emkit.inference.examination import ascent_from
+from emkit.inference.verdict import Diagnosis, degenerate
+from emkit.models.components.base import ComponentModel
 from emkit.models.mixture.model import Mixture, MixtureStats
+from emkit.wording import counted
 
 _MOST_CONDENSED_COLUMNS = 1500
 _MOST_SCORED_COLUMNS = 60
 _SCORING_STEPS = 30
+_QUICK = 20  # Iterations.
 
 
 def _scored(covariance: Array, guess: Array, q: int) -> Array:
@@ -120,3 +127,48 @@ class FactorModel(Mixture):
         with serial_blas(data.values.size):
             add_up(fill, data, 2 * data.values.shape[1] if direct else self.work_per_row, self.n_jobs)
         return scores
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        """Other optima come with too many factors, and so with a slow first run or a Heywood case."""
+        data = problem.data
+
+        def run(rules: Settings, rng: np.random.Generator | None = None) -> Result:
+            return finish(begin(problem, problem.space.impose(self.spectral_start(data, rng) | given)), rules)
+
+        results = [first := run(settings)]
+        doubtful = len(first.history) > _QUICK or self.family.heywood_cases(first.state.params).any()
+        affordable = int(np.clip(3e7 / self.work_per_pass(data), 1, 8)) if doubtful and not problem.full_data else 1
+        if first.converged and not given and self.family.noise != "isotropic":
+            rules = replace(settings, callback=None, max_iter=min(settings.max_iter, max(2 * len(first.history), 500)))
+            results += [run(rules, rng) for _ in range((budget.n_init or affordable) - 1)]
+        # With gaps, a few rows can make columns seem to repeat each other. Without, they do, and the verdict says so.
+        sound = [own for own in results if own.converged and not (data.gaps and self.spurious(*own.state[:2], data))]
+        highest = max(own.state.objective for own in sound or [first])
+        best = [own for own in sound or [first] if own.state.objective > highest - 1e-5]
+        return replace(best[0], n_starts=len(results), n_best=len(best))
+
+    def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
+        d = len(self.family.columns)
+        q = self.family.n_factors
+        if q > (most := most_factors(d, self.family.noise)) and self.family.parameters["noise_variances"].fixed is None:
+            columns = "1 column identifies" if d == 1 else f"{d} columns identify"
+            advice = "The covariance that it implies is usable, but not its loadings. Use fewer factors."
+            return Diagnosis(
+                "not_identified", f"{columns} at most {counted(most, 'factor')}, and the model has {q}.", advice
+            )
+        if collapse := self.collapse(*result.state[:2], problem.data):
+            advice = "Use fewer factors, or leave out a column that repeats others."
+            return degenerate(collapse.replace("Component 0", "The model", 1), advice)
+        return self._idle_factor(problem, result) or ComponentModel.finding(self, problem, result, place)
+
+    def _idle_factor(self, problem: Problem, result: Result) -> Diagnosis | None:
+        """EM never raises the rank of the loadings, so a start of too low a rank ends at a saddle."""
+        params = result.state.params
+        loadings = params["loadings"][0] / self.family.units[:, None]
+        if not result.converged or np.linalg.matrix_rank(loadings, 1e-6) == self.family.n_factors:
+            return None
+        nudged = params | {"loadings": params["loadings"] + self.spectral_start(problem.data)["loadings"] / 10}
+        ascent = ascent_from(problem, result.state, "A factor has no loadings of its own.", [nudged])
+        return ascent.diagnosis() if ascent else None

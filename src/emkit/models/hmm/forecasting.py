@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
-from emkit.families.family import Family
+from emkit.data import Rows
+from emkit.families import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import diagonals
 from emkit.models.gaussian.distribution import quantile

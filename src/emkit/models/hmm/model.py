@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
+from emkit.data import Rows
+from emkit.engine import Problem, Result
 from emkit.errors import InferenceError
-from emkit.families.family import Family
+from emkit.families import Family
+from emkit.fitting import Place
+from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.kernels.chains import stepwise
 from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
@@ -29,7 +32,6 @@ class HiddenMarkov(ComponentModel):
     """
 
     noun = "State"
-    noise = None
 
     def __init__(
         self,
@@ -120,6 +122,14 @@ class HiddenMarkov(ComponentModel):
             yield "A probability is stuck at zero.", params | released
         if data.labels is None and self.parameters["transition"].fixed is None:
             yield from self._splits(params, data)
+
+    def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
+        stays = result.state.stats.moves.sum(axis=1)
+        unused = np.flatnonzero((stays < 1e-3) & (self.parameters["transition"].free.sum(axis=1) > 1))
+        finding = super().finding(problem, result, place)
+        if finding is None and len(unused) and not self.pseudocount:
+            return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
+        return finding
 
     def stable_order(self, params: Params) -> Array:
         return self.family.stable_order(params)

@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data import Rows
 from emkit.data.batches import add_in_order, add_up
-from emkit.data.rows import Rows
 from emkit.kernels.chains import decoding, smoothing, stepwise
 from emkit.kernels.chains.strands import STRANDS, lay_out
 from emkit.kernels.posterior import weights_and_labels

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
+from emkit.data import Rows
 from emkit.families.categories import floored_counts, released_table
 from emkit.models.components import sequences
 from emkit.models.components.base import LatentDistribution

@@ -6,14 +6,16 @@ log-likelihood with the variance at its best, less constants: -(n d / 2) log(ine
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.batches import add_up
-from emkit.data.rows import Rows
-from emkit.engine.partitioned import PartitionedModel
+from emkit.data import Rows, add_up
+from emkit.engine import PartitionedModel, Problem, Result
+from emkit.fitting import Place, Profiled, ReadyMade
+from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.kernels.gaussian.passes import Densities, evaluate
 from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
@@ -30,7 +32,7 @@ class LloydStats(NamedTuple):
     """Of the deviations from the current centres."""
 
 
-class Lloyd(PartitionedModel):
+class Lloyd(PartitionedModel, ReadyMade, Profiled):
     trusted = features_share_units = True
     smooth = False
 
@@ -115,6 +117,21 @@ class Lloyd(PartitionedModel):
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         size = max(3000, 100 * self.n_components)
         return coresets(data, size, self.n_components, lambda rows: rows.numbers, True, rng, self.n_jobs)
+
+    def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
+        if not reorder or self.parameters["means"].fixed is not None:
+            return result
+        means = result.state.params["means"]
+        order = np.lexsort(means.T[::-1])
+        inertia, counts, sums = result.state.stats
+        stats = LloydStats(inertia, counts[order], sums[order])
+        return replace(result, state=result.state._replace(params={"means": means[order]}, stats=stats))
+
+    def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
+        k = self.n_components
+        if (distinct := problem.data.count_distinct(k)) < k:
+            return degenerate(f"The data have {distinct} different rows for {k} clusters.", "Use fewer clusters.")
+        return super().finding(problem, result, place)
 
     def step_metric(self, params: Params) -> Metric:
         return {"means": np.asarray}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.rows import Rows
+from emkit.data import Rows
 from emkit.models.mixture.model import Mixture
 
 

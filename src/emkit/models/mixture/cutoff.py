@@ -3,7 +3,7 @@
 import numpy as np
 
 from emkit.arrays import Params
-from emkit.data.rows import Rows
+from emkit.data import Rows
 from emkit.errors import InferenceError
 from emkit.models.mixture.model import Mixture
 

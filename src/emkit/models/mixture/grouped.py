@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data import Rows, Table
 from emkit.data.batches import add_in_order, batch_size
-from emkit.data.rows import Rows
+from emkit.errors import InputError
 from emkit.families.abilities import Evaluation
 from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
@@ -122,3 +123,22 @@ class GroupedMixture(Mixture):
 
     def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
         return ((block, _Groups.of(block).heads.weight_of_each) for block, _ in sequences.batches(data, n_rows))
+
+    def require_suitable(self, rows: Rows, table: Table) -> None:
+        if rows.sequence_starts is None:
+            return
+        groups = _Groups(rows)
+        if rows.labels is not None:
+            known = np.maximum.reduceat(rows.labels, groups.firsts)[groups.which]
+            if (differs := (rows.labels >= 0) & (rows.labels != known)).any():
+                raise InputError(
+                    f"A group has one component, but its labels differ at {table.place(differs.argmax())}."
+                )
+        if self.gate is not None:
+            inputs = self.gate.predictors.of(rows)
+            if (changes := np.abs(inputs - inputs[groups.firsts[groups.which]]) > 1e-9 * (1 + np.abs(inputs))).any():
+                row, j = np.argwhere(changes)[0]
+                raise InputError(
+                    f"The gate chooses once for each group, but its predictor {self.gate.predictors.names[j]!r} "
+                    f"changes within one, at {table.place(row)}."
+                )

@@ -8,21 +8,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.batches import add_up
-from emkit.data.rows import Rows
-from emkit.data.threads import serial_blas
-from emkit.engine.problem import Problem
-from emkit.engine.run import EMRun
+from emkit.data import Rows, add_up, serial_blas
+from emkit.data.repeats import counted
+from emkit.engine import EMRun, Problem, Result
 from emkit.errors import InferenceError
+from emkit.families import Family
 from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
-from emkit.families.family import Family
 from emkit.families.nested import Nested
+from emkit.fitting import Place
+from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import matching
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box
+from emkit.models.mixture.latent_classes import table_freedom
+from emkit.models.mixture.strays import find_stray
 from emkit.models.mixture.weights import Gate, Weights
 from emkit.parameters import Escape, Metric
 from emkit.protocols import supports
@@ -258,6 +260,23 @@ class Mixture(ComponentModel):
         if released := self._released(params, stats):
             yield "A probability is stuck at zero.", params | released
         yield from self._splits(params, data)
+
+    def tallied(self, data: Rows) -> Rows:
+        return data if self.family.continuous else counted(data)
+
+    def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
+        finding = super().finding(problem, result, place)
+        if self.variational or (finding is not None and finding.verdict != "degenerate"):
+            return finding
+        freedom = table_freedom(self)
+        size = problem.space.size
+        unaided = not self.family.has_prior and problem.data.labels is None
+        if finding is None and freedom is not None and size > freedom and unaided:
+            return not_identified(
+                f"The model has {size} parameters, but a table of these columns has {freedom:.0f} degrees of freedom."
+            )
+        stray = find_stray(self, problem, result.state)
+        return stray.diagnosis(place, finding is not None, problem.data.covariates is None) if stray else finding
 
     def stable_order(self, params: Params) -> Array:
         return self.weights.stable_order(self.family.stable_order(params))

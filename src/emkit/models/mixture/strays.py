@@ -1,18 +1,21 @@
 """Single rows that bend a mixture to themselves."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.batches import add_up
-from emkit.data.rows import Rows
-from emkit.engine.problem import State
+from emkit.data import Rows, add_up
+from emkit.engine import Problem, State
 from emkit.families.abilities import Influence
+from emkit.fitting import Place
+from emkit.inference.verdict import Diagnosis
 from emkit.kernels.posterior import Outputs
-from emkit.models.mixture.model import Mixture
 from emkit.protocols import supports
+
+if TYPE_CHECKING:
+    from emkit.models.mixture.model import Mixture
 
 
 class Stray(NamedTuple):
@@ -21,8 +24,20 @@ class Stray(NamedTuple):
     alone: bool
     """Whether the row has the component to itself. If not, it sets the component's spread."""
 
+    def diagnosis(self, place: Place, collapsed: bool, takes_noise: bool) -> Diagnosis:
+        row = place(self.row)
+        remedies = "noise=True or the t family" if takes_noise else "the t family"
+        advice = f"Check that row. If it is an outlier, remove it, or use {remedies}."
+        if not self.alone:
+            return Diagnosis("degenerate", f"The spread of component {self.component} is set by {row} alone.", advice)
+        reason = f"Component {self.component} holds {row} and nothing else."
+        return Diagnosis("degenerate" if collapsed else "boundary", reason, advice)
 
-def find_stray(model: Mixture, state: State, data: Rows) -> Stray | None:
+
+def find_stray(model: "Mixture", problem: Problem, state: State) -> Stray | None:
+    if not (model.family.continuous and model.independent) or problem.full_data:
+        return None
+    data = problem.data
     counts = state.stats.counts[: model.n_components]
     fill = model.evaluation(state.params, data)
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data import Rows
 from emkit.data.batches import add
-from emkit.data.rows import Rows
 from emkit.errors import InferenceError
-from emkit.families.family import Family
+from emkit.families import Family
 from emkit.models.mixture.model import Mixture, MixtureStats
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data import Rows
 from emkit.data.formulas import Predictors
-from emkit.data.rows import Rows
 from emkit.engine.search.partitions import Cloud
 from emkit.families.regression import softmax
 from emkit.families.regression.linear import Linear, Restrictions, coefficients_for

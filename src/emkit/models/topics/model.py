@@ -8,6 +8,7 @@ from where the last one ended, and no bound ever falls.
 
 import copy
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,21 +17,23 @@ from scipy.special import digamma, gammaln
 from emkit.arrays import Array, Params
 from emkit.data.batches import add_in_order
 from emkit.data.documents import Documents
-from emkit.engine.partitioned import PartitionedModel
-from emkit.engine.problem import Problem
-from emkit.engine.run import EMRun
+from emkit.engine import EMRun, PartitionedModel, Problem, Result, SearchBudget, Settings
+from emkit.fitting import Place, ReadyMade
+from emkit.inference.analysis import stopping_finding
+from emkit.inference.verdict import Diagnosis
 from emkit.kernels import topics as kernels
 from emkit.kernels.simd.tiles import aligned
 from emkit.kernels.simd.vectors import LANES
 from emkit.models.topics import dirichlet
+from emkit.models.topics.search import search_topics
 from emkit.models.topics.starts import directions
-from emkit.parameters import Metric, Real, Space
+from emkit.parameters import Metric, Real
 
 _FOLD_IN_STEPS = 500
 _FOLD_IN_TOLERANCE = 1e-4
 
 
-def smoothing_for(data: Documents) -> tuple[float, float]:
+def _smoothing_for(data: Documents) -> tuple[float, float]:
     """Counts added to each topic of a document, and to each term of a topic, on the way to a start.
 
     They shrink with counts that are small fractions, which they would otherwise drown.
@@ -55,13 +58,15 @@ class Swept(NamedTuple):
     log_weights: Array
 
 
-class Topics(PartitionedModel):
+class Topics(PartitionedModel, ReadyMade):
     """pLSA. With a `smoothing` prior for the documents and the terms, it is fitted to its posterior mode."""
 
     trusted = True
     smooth = False
     features_share_units = True
     refinements = 0
+    exchangeable = True
+    """False if the priors give the topics an order."""
 
     def __init__(
         self, k: int, data: Documents, smoothing: tuple[float, float] = (0, 0), n_jobs: int | None = None
@@ -75,21 +80,33 @@ class Topics(PartitionedModel):
         self._n = data.n
         self._features: Array | None = None
 
-    @property
-    def space(self) -> Space:
-        return Space(self.parameters)
-
     def without_data(self) -> Self:
         model = copy.copy(self)
         model._features = None
         return model
 
-    def largest_first(self, params: Params) -> Params:
-        order = np.argsort(-np.square(params["terms"]).sum(axis=0), kind="stable")
-        return {
+    def smoothed(self, k: int, data: Documents, like: Documents) -> "Topics":
+        """pLSA for these data, with the smoothing that suits those `like`, on the way to a start."""
+        return Topics(k, data, _smoothing_for(like), self.n_jobs)
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        return search_topics(self, problem, settings, budget, given, rng)
+
+    def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
+        """With the largest topic first."""
+        if not (reorder and self.exchangeable):
+            return result
+        order = np.argsort(-np.square(result.state.params["terms"]).sum(axis=0), kind="stable")
+        params = {
             name: value if name == "term_prior" else value.take(order[: value.shape[-1]], axis=-1)
-            for name, value in params.items()
+            for name, value in result.state.params.items()
         }
+        return replace(result, state=result.state._replace(params=params, stats=None))
+
+    def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
+        return stopping_finding(result)
 
     def padded(self, values: Array) -> Array:
         result = aligned(*values.shape[:-1], self.width)
@@ -192,7 +209,7 @@ class Topics(PartitionedModel):
 
         Without it, documents and terms lock into whichever topics lead at first.
         """
-        smooth = Topics(self.n_components, data, smoothing_for(data), self.n_jobs)
+        smooth = self.smoothed(self.n_components, data, data)
         run = EMRun(Problem(smooth, data), {name: params[name] for name in smooth.parameters})
         while run.n_iter < 30 and run.plain_gain > 2e-4 * data.n:
             run.step()
@@ -234,6 +251,7 @@ class LatentDirichlet(Topics):
         self.parameters = {**self.parameters, "document_prior": Real(k), "term_prior": Real(1)}
         self.priors = {"document_prior": np.log(priors[0]), "term_prior": np.log([priors[1]])}
         self.estimated = estimated
+        self.exchangeable = not np.ptp(priors[0])
 
     def document_prior(self, params: Params) -> Array:
         return dirichlet.from_logs(params["document_prior"])

@@ -5,15 +5,17 @@ few topics too many, to a sample and under smoothing, and merge those that are m
 """
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.engine.loop import Result, Settings, begin, finish
-from emkit.engine.problem import Problem
+from emkit.engine import Problem, Result, Settings, begin, finish
 from emkit.engine.search import SearchBudget, search
 from emkit.engine.stopping import SlowGainRule
-from emkit.models.topics.model import Topics, smoothing_for
+
+if TYPE_CHECKING:
+    from emkit.models.topics.model import Topics
 
 _SAMPLED_COUNTS = 300_000
 _DOCUMENTS_PER_TOPIC = 100
@@ -21,11 +23,9 @@ _SMALL = 3e7  # Multiplications in a pass.
 
 
 def search_topics(
-    problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    model: "Topics", problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
 ) -> Result:
-    model = problem.model
     data = problem.data
-    assert isinstance(model, Topics)
     if given or model.work_per_pass(data) < _SMALL:
         # Without priors, the local optima are many more.
         return search(problem, settings, replace(budget, share=3.0 if model.variational else 6.0), given, rng)
@@ -33,7 +33,7 @@ def search_topics(
     lots = rng.exponential(size=len(data)) / (data.weights * np.sqrt(data.lengths) + 1e-300)
     sample = data if len(data) < 1.5 * size else data[np.sort(np.argsort(lots)[:size])]
     spare = model.n_components + max(model.n_components // 5, 3)
-    smooth = Problem(Topics(spare, sample, smoothing_for(data), model.n_jobs), sample)
+    smooth = Problem(model.smoothed(spare, sample, data), sample)
     rules = Settings(max_iter=30, accelerate=False, own_rule=SlowGainRule(3e-4))
     found = search(smooth, rules, SearchBudget(budget.n_init or 1), {}, rng)
     problem.n_passes += smooth.n_passes * len(sample) // len(data)

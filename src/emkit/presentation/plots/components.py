@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.data.columns import Column
-from emkit.data.rows import Rows
-from emkit.families.family import Family
+from emkit.data import Column, Rows
+from emkit.families import Family
 from emkit.families.gaussian.moments import matrices
 from emkit.families.lognormal import Lognormal
 from emkit.presentation.plots.canvas import MOST_IN_LEGEND, Key, label

@@ -1,0 +1,108 @@
+"""The arguments of `fit`, read: a table, and its rows' weights, labels and sequences."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from emkit import settings
+from emkit.arrays import Array
+from emkit.data import Rows, Table
+from emkit.data.annotations import read_labels, read_weights
+from emkit.encoding import covariates
+from emkit.encoding.sequences import Sequenced
+from emkit.errors import InputError
+
+WEIGHT_TYPES = ("auto", "frequency", "sampling")
+_COPIED_CELLS = 200_000
+
+
+class OutOfCore(Protocol):
+    """Rows in files, on a cluster or on a device, before there is a model for them."""
+
+    @property
+    def n(self) -> float: ...
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def passes(self, encoding: Any, model: Any) -> Any:
+        """The model's passes over them, as the engine's `FullData`."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    table: Table
+    rows: Rows
+    """The table's values as they came, with the weights and labels."""
+    weight_type: str = "frequency"
+    """As declared, but "frequency" if all weights are whole numbers and nothing was declared."""
+    weight_unit: float = 1.0
+    """What the weights were divided by. Unless they count rows, their mean is made 1, as tolerances assume."""
+    label_names: list[Any] | None = None
+    order: Array | None = None
+    """Where each row was in the user's data, if they were moved to bring sequences together."""
+    group: str | None = None
+    """The column that marked the sequences."""
+    named: bool = True
+    """False if the columns' names were made up, for formulas to go by."""
+    out_of_core: OutOfCore | None = None
+    """All the rows, if these are only a sample of them."""
+
+    @property
+    def n_rows(self) -> int:
+        return self.out_of_core.n_rows if self.out_of_core else len(self.rows)
+
+    @property
+    def n(self) -> float:
+        return (self.out_of_core or self.rows).n
+
+    @property
+    def n_cells(self) -> int:
+        return self.rows.values.size
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Some facts that tell these data from others."""
+        return {"rows": self.n_rows, "columns": self.table.keys}
+
+    def require_held(self, purpose: str) -> None:
+        if self.out_of_core:
+            raise InputError(f"{purpose} needs all the rows in memory, and these are streamed or on a device.")
+
+    @classmethod
+    def read(cls, sequenced: Sequenced, given: Mapping[str, Any], known: Mapping[str, Any]) -> Self:
+        """`given` has any of sample_weight, labels and groups. `known` are the estimator's settings."""
+        table = sequenced.table
+        weights = read_weights(sequenced.weights(given.get("sample_weight")), table)
+        kind = settings.choice("weight_type", known.get("weight_type", "frequency"), WEIGHT_TYPES)
+        if weights is None or (kind == "auto" and (weights == np.floor(weights)).all()):
+            kind = "frequency"
+        unit = 1.0
+        if weights is not None:
+            penalised = settings.is_given(known.get("prior")) or covariates.ridge(known)
+            unit = 1.0 if kind == "frequency" or penalised else float(weights.sum() / np.count_nonzero(weights))
+            weights = weights / unit
+        labels = label_names = None
+        if given.get("labels") is not None:
+            k = math.prod(settings.branching(known["n_components"]))
+            labels, label_names = read_labels(sequenced.arranged(given["labels"]), table, k, "labels")
+        # Inference comes later, when the caller may have reused their array. Large data are only checked then.
+        if table.values.size <= _COPIED_CELLS:
+            table = replace(table, values=table.values.copy(order="K"))
+        rows = Rows(table.values, weights, labels, kind == "frequency", sequence_starts=sequenced.sequence_starts)
+        group = given["groups"] if isinstance(given.get("groups"), str) else None
+        return cls(table, rows, kind, unit, label_names, sequenced.order, group)
+
+    def start_labels(self, start: Any, k: int) -> Array:
+        """From the setting `start`, as a label for each row."""
+        self.require_held("A start from labels")
+        cells = np.asarray(start)
+        if cells.dtype.kind in "fiu" and cells.min(initial=k) >= 1 and len(codes := np.unique(cells)) == k:
+            cells = np.searchsorted(codes, cells)  # Such as R's 1 to k.
+        labels, _ = read_labels(cells, self.table, k, "start, as labels,")
+        if absent := sorted(set(range(k)) - set(np.unique(labels).tolist())):
+            raise InputError(f"start, as labels, puts no row in component {absent[0]}.")
+        return labels if self.order is None else labels[self.order]

@@ -1,0 +1,171 @@
+"""Fits and predictions for rows in files, on Dask's workers, or on a device.
+
+The encoding is learned, and the search is run, on a sample in memory. Then the passes go over all the rows.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from emkit import settings
+from emkit.arrays import Array, FilePath
+from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_on_device, is_streamed
+from emkit.data.out_of_core.chunks import Chunk
+from emkit.data.out_of_core.stream import Stream, names_of
+from emkit.encoding import Observations
+from emkit.errors import InputError
+from emkit.fitting.streamed import observe_stream
+
+if TYPE_CHECKING:
+    from emkit.estimator.base import Estimator
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+NoRows = Callable[[Any, Mapping[str, Any]], Array]
+"""From an estimator and a method's other arguments to its result for no rows, which Dask wants beforehand."""
+
+_ROLES = ("y", "sample_weight", "labels", "groups", "lengths")
+
+
+def observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
+    """As the estimator's own `_read`, or `_read_again`, wherever the rows are."""
+    read = estimator._read_again if again else estimator._read
+    known = estimator.get_params(deep=False)
+    gpu = None if again else _gpu(known.get("device"))
+    if is_streamed(X):
+        if gpu:
+            raise InputError("Streamed data are fitted on the CPU. Leave out device=.")
+        stream = _new_stream(estimator, X, given) if again else _first_stream(estimator, X, given)
+        weight_type = known.get("weight_type", "frequency")
+        return observe_stream(read, stream, given.get("groups"), weight_type, settings.jobs(known.get("n_jobs")))
+    if gpu or is_on_device(X):
+        from emkit.fitting.device import observe_on_device
+
+        return observe_on_device(read, X, given, gpu, _device_module(estimator))
+    return read(X, given)
+
+
+def _gpu(device: Any) -> str | None:
+    if device is None or str(device) == "cpu":
+        return None
+    if not re.fullmatch(r"cuda(:\d+)?", str(device)):
+        raise InputError(f"device must be None, 'cpu', 'cuda' or such as 'cuda:1', but is {device!r}.")
+    return str(device)
+
+
+def _device_module(estimator: "Estimator") -> str:
+    if estimator.spec.device is None:
+        raise InputError(f"{estimator.spec.name} does not run on a device. GaussianMixture and KMeans do.")
+    return estimator.spec.device
+
+
+def _has_groups(given: Mapping[str, Any]) -> bool:
+    return given.get("groups") is not None or given.get("lengths") is not None
+
+
+def _stream(estimator: "Estimator", X: Any, given: Mapping[str, Any], wanted: Collection[str] | None) -> Stream:
+    if estimator.spec.unit == "sequence" and not _has_groups(given):
+        raise InputError(
+            f"{estimator.spec.name} streams many sequences, marked by groups= or lengths=. "
+            "A single one must be in memory."
+        )
+    return Stream.of(X, wanted, given)
+
+
+def _first_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
+    taken = [name for name in given.values() if isinstance(name, str)]
+    others = [name for name in names_of(X) or () if name not in taken]
+    return _stream(estimator, X, given, estimator._columns_wanted(others) if others and "y" not in given else None)
+
+
+def _new_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
+    """Of data for a fitted model. If they have the column that marked its groups, that marks theirs."""
+    encoding = estimator._fitted.encoding
+    if not _has_groups(given) and encoding.group in (names_of(X) or ()):
+        given = {**given, "groups": encoding.group}
+    return _stream(estimator, X, given, encoding.names if encoding.named else None)
+
+
+def write_predictions(estimator: "Estimator", X: Any, path: FilePath | None, groups: Any) -> None:
+    from emkit.data.out_of_core.writing import write_beside
+
+    if not is_streamed(X):
+        raise InputError("write_predictions is for a scan or a Dask collection. For rows in memory, use predict.")
+    columns = estimator._view.prediction_columns
+    chunks = _new_stream(estimator, X, {"groups": groups}).parts
+    write_beside(X, (columns(chunk.table, chunk.given.get("groups")) for chunk in chunks), path)
+
+
+def a_label(estimator: Any, asked: Mapping[str, Any]) -> Array:
+    return np.empty(0, np.int64)
+
+
+def a_number(estimator: Any, asked: Mapping[str, Any]) -> Array:
+    return np.empty(0)
+
+
+def by_component(estimator: Any, asked: Mapping[str, Any]) -> Array:
+    return np.empty((0, estimator._fitted.model.n_components))
+
+
+def row_by_row(no_rows: NoRows) -> Callable[[Method], Method]:
+    """Lets a method with a result for each row take rows that are not in memory.
+
+    The result is lazy for Dask, stays on a device, and is gathered for a scan.
+    """
+
+    def decorate(method: Any) -> Any:
+        signature = inspect.signature(method)
+
+        @wraps(method)
+        def anywhere(self: "Estimator", X: Any, *positional: Any, **keywords: Any) -> Any:
+            if not is_elsewhere(X):
+                return method(self, X, *positional, **keywords)
+            if is_on_device(X):
+                return _on_device(self, X, method.__name__)
+            arguments = signature.bind(self, X, *positional, **keywords).arguments
+            asked = {name: value for name, value in arguments.items() if name not in ("self", "X")}
+            given = {role: asked.pop(role) for role in _ROLES if asked.get(role) is not None}
+            call = partial(_called, _light(self), method.__name__, asked)
+            encoding = self._fitted.encoding
+            if "groups" in signature.parameters and (self.spec.unit == "sequence" or encoding.grouped):
+                stream = _new_stream(self, X, given)
+            elif is_dask(X) and not given:
+                return dask_sources.mapped(X, partial(_of_partition, call), no_rows(self, asked))
+            else:
+                stream = Stream.of(X, encoding.names if encoding.named else None, given)
+            if is_dask(X):
+                return dask_sources.as_array(stream.parts.then(call), stream.sizes, no_rows(self, asked))
+            return np.concatenate(stream.parts.then(call).gathered(settings.jobs(self.n_jobs)))
+
+        return anywhere
+
+    return decorate
+
+
+def _on_device(estimator: "Estimator", X: Any, method: str) -> Any:
+    from emkit.data.out_of_core.device import DeviceRows
+    from emkit.fitting.device import Resident
+
+    module = _device_module(estimator)
+    rows = DeviceRows(X)
+    estimator._table(rows.taken(rows.extremes()))
+    fitted = estimator._fitted
+    return Resident(rows, module).passes(fitted.encoding, fitted.model).for_each_row(fitted.params, method)
+
+
+def _light(estimator: "Estimator") -> "Estimator":
+    light = object.__new__(type(estimator))
+    vars(light).update(vars(estimator), n_jobs=1, _state=estimator._fitted.for_parts())
+    return light
+
+
+def _called(estimator: "Estimator", name: str, asked: Mapping[str, Any], chunk: Chunk) -> Array:
+    return getattr(estimator, name)(chunk.table, **asked, **chunk.given)
+
+
+def _of_partition(call: Callable[[Chunk], Array], partition: Any) -> Array:
+    return call(Chunk(partition, {}))

@@ -1,0 +1,60 @@
+"""From the X that an estimator is given, in memory, to a table in its groups or sequences."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from emkit.data import Table, as_table, columns_of
+from emkit.encoding import Encoding
+from emkit.encoding.sequences import (
+    Sequenced,
+    group_values,
+    grouped,
+    is_list_of_sequences,
+    names_besides,
+    read_sequences,
+)
+from emkit.errors import InputError
+
+
+def for_fit(
+    X: Any, given: Mapping[str, Any], unit: str, wanted_of: Callable[[list[str]], list[str] | None], dates: bool
+) -> Sequenced:
+    """`wanted_of` picks the columns to read, if they go by name. Columns of `dates` may be let through."""
+    groups = given.get("groups")
+    first = X[0] if unit == "sequence" and is_list_of_sequences(X) else X
+    others = names_besides(first, groups)
+    wanted = wanted_of(others or columns_of(first)) or others
+    if unit == "sequence":
+        return read_sequences(X, given.get("lengths"), groups, wanted, dates_allowed=dates)
+    return in_groups(X, as_table(X, wanted, dates_allowed=dates), groups)
+
+
+def in_groups(X: Any, table: Table, groups: Any) -> Sequenced:
+    return Sequenced(table) if groups is None else grouped(table, group_values(X, groups))
+
+
+def remembered_groups(encoding: Encoding, X: Any, groups: Any) -> Any:
+    """If new data have the column that marked the groups of the fit, it marks theirs."""
+    return encoding.group if groups is None and encoding.group and encoding.group in columns_of(X) else groups
+
+
+def in_groups_again(encoding: Encoding, X: Any, table: Table, groups: Any) -> Sequenced:
+    if groups is not None and not encoding.grouped:
+        raise InputError("This model was fitted without groups, and takes its rows as independent.")
+    groups = remembered_groups(encoding, X, groups)
+    if groups is None and encoding.grouped:
+        wanted = f"the column {encoding.group!r}, or " if encoding.group else ""
+        raise InputError(f"This model was fitted to groups of rows, so it needs {wanted}groups=...")
+    return in_groups(X, table, groups)
+
+
+def matched(X: Any, names: Sequence[str] | None, n_features: int, kind: str) -> Table:
+    """New data, with its columns matched to those of the fit."""
+    table = as_table(X, names)
+    require_features(table.values.shape[1], n_features, kind)
+    return table
+
+
+def require_features(found: int, n_features: int, kind: str) -> None:
+    if found != n_features:
+        raise InputError(f"X has {found} features, but {kind} is expecting {n_features} features as input.")

@@ -1,0 +1,106 @@
+"""What goes into the report of a fit. It is imported only when one is written."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emkit import __version__
+from emkit.arrays import FilePath
+from emkit.data import Table
+from emkit.encoding import Observations
+from emkit.estimator import plotting
+from emkit.estimator.reproducing import call_of
+from emkit.estimator.view import View
+from emkit.presentation.plots.canvas import Canvas
+from emkit.presentation.report import Grid, Picture, Report
+
+_MOST_COLUMNS = 100
+_MOST_CANDIDATES = 10
+_UNSEEDED = "The fit had no seed, so another run may search differently. Set random_state to repeat it exactly."
+
+
+class Origin(NamedTuple):
+    """What the command knows of a fit."""
+
+    command: str = ""
+    file: str = ""
+    unused: Mapping[str, str] = {}
+    """The file's other columns, each with the reason."""
+
+
+def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Origin | None = None) -> None:
+    def picture(plot: plotting.Plot) -> Picture:
+        plot.draw(plotting.Request(canvas := Canvas(hidden=True), view, X, None, given))
+        return Picture(canvas.finished(), plot.caption)
+
+    origin = origin or Origin()
+    summary = view.summary(0.95)
+    observed = view.observed(X, given)
+    usual = list(view.plots(None).values())[:1]
+    selection = view.fitted.selection
+    seeded = origin.command or isinstance(view.fitted.settings.get("random_state", 0), int | np.integer)
+    Report(
+        summary=summary,
+        diagnosis=view.result.known_diagnosis,
+        data=view.data_sentence() if observed is None else _data(observed, view.estimator.spec.unit, origin.file),
+        columns=_columns(view, observed.table, {**origin.unused, **view.encoding.left_out}) if observed else None,
+        choice=_choice(selection),
+        candidates=selection and _candidates(selection),
+        comparison=selection and Picture(selection._draw(Canvas(hidden=True)), "The candidates that could be fitted."),
+        pictures=[picture(plot) for plot in usual if plot.possible and (observed or not plot.needs_data)],
+        trace=picture(plotting.TRACE),
+        call=origin.command or call_of(view, observed),
+        call_note="" if seeded else _UNSEEDED,
+        version=__version__,
+    ).write(path)
+
+
+def _data(observed: Observations, unit: str, file: str) -> str:
+    rows = observed.rows
+    text = f"{observed.n_rows:,} rows from {file}" if file else f"{observed.n_rows:,} rows"
+    if rows.weights is not None:
+        text += f", with weights that add up to {observed.n * observed.weight_unit:,.10g}"
+    if len(rows) < observed.n_rows:
+        return f"{text}. The table and the plots below are of a sample of {len(rows):,} of them."
+    if rows.sequence_starts is not None:
+        text += f", in {rows.sequence_starts.sum():,} {'sequence' if unit == 'sequence' else 'group'}(s)"
+    if rows.labels is not None:
+        text += f". The component of {np.count_nonzero(rows.labels >= 0):,} was given"
+    return f"{text}."
+
+
+def _columns(view: View, table: Table, left_out: Mapping[Any, str]) -> Grid:
+    shown: list[tuple[int, Any]] = [
+        (j, name) for j, name in enumerate(table.keys[:_MOST_COLUMNS]) if name not in left_out
+    ]
+    lines = [[str(name), view.role(name), *_contents(table, j)] for j, name in shown]
+    lines += [[str(name), f"left out: {reason}", "", ""] for name, reason in list(left_out.items())[:_MOST_COLUMNS]]
+    more = len(table.keys) - _MOST_COLUMNS
+    note = f"{more:,} more columns are not listed." if more > 0 else ""
+    return Grid(["column", "used as", "values", "missing"], lines, note)
+
+
+def _contents(table: Table, j: int) -> tuple[str, str]:
+    values = np.asarray(table.values[:, j], float)
+    known = values[np.isfinite(values)]
+    held = f"{known.min():.6g} to {known.max():.6g}" if len(known) else ""
+    if j in table.levels:
+        held = f"{len(table.levels[j]):,} levels"
+    if table.upper is not None and (n_intervals := np.sum(table.upper[:, j] > values)):
+        held += f"; {n_intervals:,} censored"
+    return held, f"{np.isnan(values).sum():,}"
+
+
+def _choice(selection: Any) -> str:
+    if selection is None:
+        return "The model and its size were given, and were not compared with others."
+    by = {"cv": "cross-validation", "bound": "the lower bound"}.get(selection.criterion, selection.criterion.upper())
+    chosen = ", ".join(f"{name} = {value}" for name, value in selection.best_params_.items())
+    return f"Of {len(selection.rows_):,} candidates, {chosen} is the best by {by}, for which smaller is better."
+
+
+def _candidates(selection: Any) -> Grid:
+    header, *rows = selection._cells(_MOST_CANDIDATES)
+    reasons = [row["left_out"] for row in selection.rows_ if row["left_out"]]
+    return Grid(header, rows, f"{len(reasons):,} could not be used. For example, {reasons[0]}" if reasons else "")

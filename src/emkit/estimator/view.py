@@ -1,0 +1,154 @@
+"""A fit as users see it: the shapes and labels of its parameters, its summary, and what its report says."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.encoding import Observations
+from emkit.engine import StopReason
+from emkit.errors import InputError
+from emkit.estimator.plotting import Plot
+from emkit.fitting import FitResult, Fitted
+from emkit.inference import criteria
+from emkit.inference.analysis import normal_quantile
+from emkit.presentation.summary import Entry, Summary
+
+_MOST_ENTRIES = 200
+_MOST_NAMED_COLUMNS = 100
+
+
+class HasFit(Protocol):
+    """An estimator, or what `emkit.fit` returns."""
+
+    @property
+    def _fitted(self) -> Fitted[Any, Any]: ...
+
+    @property
+    def _result(self) -> FitResult: ...
+
+    @property
+    def _view(self) -> "View": ...
+
+
+class View:
+    """The defaults show the parameters as the model has them. A kind of model overrides what it does otherwise."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+        self.fitted: Fitted[Any, Any] = estimator._fitted
+        self.model = self.fitted.model
+        self.encoding = self.fitted.encoding
+        self.params = self.fitted.params
+
+    @property
+    def result(self) -> FitResult:
+        return self.estimator._result
+
+    def title(self) -> str:
+        return str(self.estimator.spec.name)
+
+    def n_parameters(self) -> int:
+        return self.fitted.space.size
+
+    def public(self, params: Params) -> Params:
+        """The parameters as users see them."""
+        return self.shaped(params)
+
+    def shaped(self, values: Params) -> Params:
+        """A number for each entry, laid out like the public parameters."""
+        return {name: value.copy() for name, value in values.items()}
+
+    def entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        """What stands in brackets after a parameter's name, or None to leave the entry out."""
+        return ", ".join(map(str, index))
+
+    def plots(self, columns: Any) -> dict[str, Plot]:
+        """By kind, with the default first. Every fit also has its trace."""
+        return {}
+
+    def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
+        """What the model says of each row, as columns to write beside it."""
+        raise InputError(f"{self.title()} has no result for each row.")
+
+    def details(self) -> dict[str, Any]:
+        """What the command's JSON has beyond that of every model."""
+        return {}
+
+    def overview(self) -> list[str]:
+        """Any tables that the command prints above the summary."""
+        return []
+
+    def role(self, column: str | int) -> str:
+        return "measurement"
+
+    def observed(self, X: Any, given: dict[str, Any]) -> Observations | None:
+        """The data to show: X, or else those of the fit if they are still held."""
+        return self.fitted.observed if X is None else self.estimator._read_again(X, given)
+
+    def data_arguments(self) -> list[str]:
+        """How the data are passed to `fit`, as Python."""
+        names = self.encoding.names
+        if not names or len(names) > _MOST_NAMED_COLUMNS or self.fitted.settings.get("formula"):
+            return ["data"]
+        return [f"data[{[*names, *filter(None, [self.encoding.group])]!r}]"]
+
+    def data_sentence(self) -> str:
+        """For when the data are not held."""
+        size = f" It had {self.result.n:,.10g} observations." if self.result.n else ""
+        return f"The data are not kept with this fit.{size}"
+
+    def summary(self, level: float) -> Summary:
+        refusal = self.result.infer_if_cheap()
+        diagnosis = self.result.known_diagnosis
+        notes = [f"Verdict: {diagnosis}"] if diagnosis else []
+        if refusal and not (diagnosis and str(diagnosis) in refusal):
+            notes.append(refusal)
+        entries: list[Entry] = []
+        n_entries = 0
+        for name, constraint in self.fitted.space.constraints.items():
+            n_entries += (n_own := int(constraint.distinct.sum()))
+            if n_entries > _MOST_ENTRIES and entries:
+                notes.append(f"The {n_own:,} entries of {name} are too many to show.")
+            else:
+                entries += self._entries(name, level)
+        return Summary(self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level)
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        result = self.result
+        size = self.n_parameters()
+        if result.n is not None:
+            yield "Observations", f"{result.n:,.10g}"
+        yield "Parameters", f"{size:,}"
+        yield "Converged", "yes" if result.stop_reason is StopReason.CONVERGED else "no"
+        yield "Iterations", f"{len(result.history) - 1:,}"
+        if result.variational:
+            yield "Lower bound", f"{result.history[-1]:.4f}"
+        if np.isfinite(result.log_likelihood):
+            yield "Log-likelihood", f"{result.log_likelihood:.4f}"
+            if result.n is not None and result.weight_type == "frequency":
+                yield "AIC", f"{criteria.aic(result.log_likelihood, size):.3f}"
+                yield "BIC", f"{criteria.bic(result.log_likelihood, size, result.n):.3f}"
+        if result.n_starts > 1:
+            yield "Best reached by", f"{result.n_best} of {result.n_starts} runs"
+
+    def _entries(self, name: str, level: float) -> Iterator[Entry]:
+        errors = self.result.inference.errors
+        constraint = self.fitted.space.constraints[name]
+        value = np.asarray(self.params[name])
+        error = np.asarray(errors.values[name]) if errors else np.full(constraint.shape, np.nan)
+        on_boundary = np.asarray(errors.on_boundary[name]) if errors else np.zeros(constraint.shape, bool)
+        lower, upper = map(np.asarray, constraint.interval(value, normal_quantile(level) * error))
+        signed = constraint.signed
+        free = constraint.free
+        for index in map(tuple, np.argwhere(constraint.distinct).tolist()):
+            if (where := self.entry_label(name, index)) is not None:
+                mark = "fixed" if not free[index] else "boundary" if on_boundary[index] else ""
+                numbers = float(value[index]), float(error[index]), float(lower[index]), float(upper[index])
+                yield Entry(f"{name}[{where}]" if where else name, *numbers, bool(signed[index]), mark)
+
+
+def numbered(prefix: str, values: Array, names: Any = ()) -> dict[str, Array]:
+    """A prediction column for each column of the values."""
+    return {f"{prefix}_{name}": own for name, own in zip(names or range(values.shape[1]), values.T, strict=False)}

@@ -1,0 +1,187 @@
+"""The result of a fit, with or without its data."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from emkit.arrays import Array, Params
+from emkit.data import Rows, serial_blas
+from emkit.engine import PartitionedModel, Problem, StopReason
+from emkit.errors import DataWarning, FitWarning, InferenceError, NoFitError
+from emkit.inference.analysis import Analysis, Errors
+from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
+
+_PATIENT = 6e10  # Multiplications that a summary may spend unasked: a few seconds.
+_BEFORE_SAVING = 1e10
+
+
+@dataclass
+class Inference:
+    """A result's cache of what is worked out on demand. Only `FitResult` writes to it."""
+
+    analysis: Analysis | None = None
+    """It holds the data, so it is neither saved nor pickled."""
+    refusal: str = "This needs the data, which a saved or pickled model does not hold. Call attach(X) first."
+    """What to say when there is no analysis."""
+    diagnosis: Diagnosis | None = None
+    errors: Errors | None = None
+    why_no_errors: str = ""
+    """If standard errors were tried and do not exist. The data would not help then."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitResult:
+    params: Params
+    log_likelihood: float
+    history: Array
+    stop_reason: StopReason
+    n: float | None
+    """The number of observations, if the model knows it."""
+    n_passes: int
+    n_starts: int = 1
+    n_best: int = 1
+    finding: Diagnosis | None
+    """What the cheap checks found wrong."""
+    weight_type: str = "frequency"
+    """Or "sampling", or "auto" for weights that are not whole numbers and whose kind was not declared."""
+    notes: Sequence[str] = ()
+    variational: bool
+    """If so, `history` is of a lower bound, and the log-likelihood is NaN."""
+    inference: Inference
+
+    @property
+    def degenerate(self) -> bool:
+        return self.finding is not None and self.finding.verdict == "degenerate"
+
+    @property
+    def has_data(self) -> bool:
+        return self.inference.analysis is not None
+
+    def attached(self) -> Analysis:
+        if self.inference.analysis is None:
+            raise InferenceError(self.inference.refusal)
+        return self.inference.analysis
+
+    def with_analysis(self, analysis: Analysis | None) -> Self:
+        return replace(self, inference=replace(self.inference, analysis=analysis))
+
+    def detached(self) -> Self:
+        """Without the data, but with whatever was cheap to learn from them."""
+        self.infer_if_cheap(_BEFORE_SAVING)
+        return self.with_analysis(None)
+
+    def without_information(self, refusal: str, why_maximum: str) -> Self:
+        """For a model that has no standard errors: the cheap checks have the last word."""
+        diagnosis = self.finding or Diagnosis("maximum", why_maximum)
+        return replace(self, inference=Inference(refusal=refusal, diagnosis=diagnosis))
+
+    def require_likelihood(self) -> None:
+        """With weights whose meaning is known."""
+        if self.variational:
+            raise InferenceError(NO_LIKELIHOOD)
+        require_declared(self.weight_type)
+        self.require_whole_pass()
+
+    def require_whole_pass(self) -> None:
+        if self.stop_reason is StopReason.ONLINE:
+            raise NoFitError(f"{self.stop_reason.explanation} {self.stop_reason.advice}")
+
+    @property
+    def known_diagnosis(self) -> Diagnosis | None:
+        return self.inference.diagnosis or self.finding
+
+    def diagnose(self) -> Diagnosis:
+        if self.inference.diagnosis is None:
+            if self.finding is not None and self.finding.verdict != "boundary":
+                return self.finding
+            with self._serial():
+                self.inference.diagnosis = self.attached().diagnosis
+        return self.inference.diagnosis
+
+    def covariance_root(self, method: str) -> Array:
+        self.require_likelihood()
+        sampling = self.weight_type == "sampling"
+        if sampling and method not in ("auto", "sandwich"):
+            raise InferenceError(f"Sampling weights need sandwich or bootstrap errors, not method={method!r}.")
+        if self.known_diagnosis:
+            self.known_diagnosis.require_errors()
+        if not self.has_data and self.inference.why_no_errors:
+            raise InferenceError(self.inference.why_no_errors)
+        with self._serial():
+            return self.attached().covariance_root("sandwich" if sampling else method, 2 if sampling else 1)
+
+    def _serial(self) -> AbstractContextManager[None]:
+        """A user's own model keeps its BLAS threads."""
+        data = self.attached().problem.data
+        return serial_blas(data.values.size if isinstance(data, Rows) else 0)
+
+    def standard_errors(self, method: str = "auto") -> Errors:
+        if method == "auto" and self.inference.errors is not None:
+            return self.inference.errors
+        root = self.covariance_root(method)
+        errors = self.attached().errors(root)
+        if method == "auto":
+            self.inference.errors = errors
+        return errors
+
+    def infer_if_cheap(self, most_work: float = _PATIENT) -> str | None:
+        """Get the verdict and the errors unless they take more multiplications than this. If not, say why."""
+        cache = self.inference
+        begun = cache.errors is not None or self.variational
+        if cache.analysis and not (begun or cache.analysis.has_examined) and _work(cache.analysis.problem) > most_work:
+            return (
+                f"Standard errors would take {2 * cache.analysis.problem.space.size:,} passes over the data. "
+                "Call standard_errors() to get them, and the full verdict."
+            )
+        try:
+            self.diagnose()
+            self.standard_errors()
+        except InferenceError as refusal:
+            if self.has_data:
+                cache.why_no_errors = str(refusal)
+            return cache.why_no_errors or str(refusal)
+        return None
+
+    def warn(self, stopped_on_purpose: bool) -> None:
+        for note in self.notes:
+            warn(note, DataWarning)
+        if self.finding is None or (self.finding.verdict == "not_converged" and stopped_on_purpose):
+            return
+        category: type[Warning] = FitWarning
+        if self.stop_reason is not StopReason.CONVERGED and "sklearn" in sys.modules:
+            from emkit.fitting.convergence import ConvergenceWarning
+
+            category = ConvergenceWarning
+        warn(f"The fit's verdict is {self.finding}", category)
+
+
+def _work(problem: Problem) -> float:
+    """Roughly, the multiplications of the observed information, or 0 if the model does not know its own."""
+    if not isinstance(problem.model, PartitionedModel):
+        return 0.0
+    size = problem.space.size
+    per_pass = problem.model.work_per_pass(problem.data) * problem.n_rows / len(problem.data)
+    return size * (2 * per_pass + 1e7 + 30 * size**2)
+
+
+def require_declared(weight_type: str) -> None:
+    if weight_type == "auto":
+        raise InferenceError(
+            "Some sample_weight are not whole numbers, so standard errors and criteria depend on what they mean. "
+            "Fit with weight_type='frequency' if they count rows, or weight_type='sampling' for survey weights."
+        )
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called emkit."""
+    package = str(Path(__file__).parents[1])
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, category, stacklevel=level)

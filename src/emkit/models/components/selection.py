@@ -1,0 +1,95 @@
+"""Choosing among models with components: each search starts from the partitions that the others have found."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from emkit import settings
+from emkit.arrays import Array
+from emkit.data import Rows
+from emkit.models.components.estimation import FittedComponents
+from emkit.models.mixture.assembly import why_no_noise
+from emkit.models.mixture.strays import find_stray
+from emkit.selection.model_selection import Candidate, ModelSelection
+
+_MOST_HINTS = 20
+_STRAY_SHARE = 0.05
+
+
+def _branching(candidate: Candidate) -> tuple[int, ...]:
+    return settings.branching(candidate.estimator.n_components)
+
+
+def _partition(fitted: FittedComponents, k: int, dropped: int | None, rows: Rows) -> Array:
+    joint = fitted.model.log_joint(fitted.params, rows)
+    best = (joint if dropped is None else np.delete(joint, dropped, axis=1)).argmax(axis=1)
+    return np.where(best < k, best, -1)
+
+
+class ComponentSelection(ModelSelection):
+    @cached_property
+    def _tried(self) -> set[tuple[int, int, float]]:
+        """Each candidate, with the fits whose partitions it has been given."""
+        return set()
+
+    def _observe(self, X: Any, given: Mapping[str, Any]) -> None:
+        varied = self.candidates[0].changes.keys()
+        regression = "y" in self.estimator.spec.takes or self.estimator.get_params().get("formula")
+        if varied & {"formula", "gate"} or ("family" in varied and regression):  # Each has its own columns.
+            for candidate in self.candidates:
+                candidate.observed = candidate.estimator._observe(X, given)
+            return
+        largest = max(self.candidates, key=lambda candidate: math.prod(_branching(candidate)))
+        reader = self.estimator._with(n_components=largest.estimator.n_components)
+        common = (reader._with(family="auto") if "family" in varied else reader)._observe(X, given)
+        for candidate in self.candidates:
+            candidate.observed = common
+
+    def _hints(self, candidate: Candidate) -> list[Callable[[Rows], Array]]:
+        """Partitions from the other fits with as many components or one more, unless the candidate has tried them."""
+        k = math.prod(_branching(candidate))
+        others = {name: value for name, value in candidate.changes.items() if name != "n_components"}
+        hints: list[Callable[[Rows], Array]] = []
+        for peer in self._ranked():
+            n_spare = peer.fitted.model.n_components - k
+            near = n_spare == 0 or (n_spare == 1 and all(peer.changes[name] is own for name, own in others.items()))
+            key = id(candidate), id(peer), round(peer.fitted.result.history[-1], 1)
+            if near and peer is not candidate and key not in self._tried and _of_one_sort(peer, candidate):
+                self._tried.add(key)
+                smallest = np.argsort(peer.fitted.result.attached().state.stats.counts[: k + 1])[:4]
+                hints += [partial(_partition, peer.fitted, k, dropped) for dropped in (smallest if n_spare else [None])]
+        return hints[: _MOST_HINTS if self.observed.n_rows < 2000 else 3]
+
+    def _further_candidates(self) -> list[Candidate]:
+        """If stray rows spoil the candidates, each is entered again with a component for those."""
+        if "noise" in self.candidates[0].changes or self.estimator.get_params().get("noise", True):
+            return []
+        fitted = [c for c in self.candidates if c.fitted]
+        if any(why_no_noise(c.fitted.encoding, c.fitted.model.family) for c in fitted):
+            return []
+        fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
+        if not any(_is_spoilt(c) for c in fitted if c.fitted.model.n_components <= fewest):
+            return []
+        for candidate in self.candidates:
+            candidate.changes["noise"] = False
+        return [
+            Candidate(c.changes | {"noise": True}, c.estimator._with(noise=True), c.observed) for c in self.candidates
+        ]
+
+
+def _of_one_sort(first: Candidate, second: Candidate) -> bool:
+    same_rows = first.observed is second.observed and first.estimator.family is second.estimator.family
+    return same_rows and (len(_branching(first)) > 1) == (len(_branching(second)) > 1)
+
+
+def _is_spoilt(candidate: Candidate) -> bool:
+    """Whether it bends to one row, or collapses on a few, such as a repeated code."""
+    if candidate.left_out and candidate.estimator.weights_.min() < _STRAY_SHARE:
+        return True
+    result = candidate.fitted.result
+    if result.finding is None or result.finding.verdict not in ("degenerate", "boundary"):
+        return False
+    return find_stray(candidate.fitted.model, result.attached().problem, result.attached().state) is not None

@@ -1,0 +1,40 @@
+"""A fitted mixture of regressions as users see it."""
+
+from typing import Any
+
+from emkit.arrays import Array
+from emkit.estimator import Plot, numbered
+from emkit.models.mixture.view import MixtureView
+
+
+class ExpertsView(MixtureView):
+    def title(self) -> str:
+        model = self.model
+        regression = f"{self.family_names()} for {self.encoding.columns[0].name}"
+        if model.gate:
+            return f"Mixture of experts: {' x '.join(map(str, model.gate.branching))} components; {regression}"
+        if model.n_components > 1:
+            return f"Mixture of regressions: {model.n_components} components; {regression}"
+        return f"Regression: {regression}"
+
+    def entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        return None if name == "weights" and self.model.n_components == 1 else super().entry_label(name, index)
+
+    def data_arguments(self) -> list[str]:
+        return ["data"] if self.fitted.settings["formula"] else ["X", "y"]
+
+    def plots(self, columns: Any) -> dict[str, Plot]:
+        from emkit.models.experts import plots
+
+        return {"band": Plot(plots.band, plots.CAPTION, needs_data=True, possible=bool(self.encoding.input_names()))}
+
+    def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
+        """The posterior is given too if the table has the response."""
+        prediction = self.estimator.predict(table)
+        found = {"prediction": prediction.astype(str) if prediction.dtype == object else prediction}
+        if self.model.gate is not None:
+            found |= numbered("gate", self.estimator.gate_probabilities(table))
+        if self.model.n_components > 1 and set(self.encoding.names or ()) <= set(table.keys):
+            posterior = self.estimator.posterior_probabilities(table, groups=groups)
+            found |= {"component": posterior.argmax(axis=1)} | numbered("probability", posterior)
+        return found

@@ -1,0 +1,299 @@
+"""The estimator for factor analysis and probabilistic PCA."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from emkit import limits, settings
+from emkit.arrays import Array, Params
+from emkit.data import Rows
+from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
+from emkit.engine import MAX_ITER, Model, Settings
+from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_number, row_by_row
+from emkit.families import Family
+from emkit.families.factors.family import MOST_FACTORS, Factors, most_factors
+from emkit.models.components import estimation
+from emkit.models.components.imputation import impute
+from emkit.models.factors import shapes
+from emkit.models.factors.model import FactorModel
+from emkit.models.factors.view import FactorView
+from emkit.models.mixture import predicting
+
+_NO_COMPONENTS = (
+    "Factor analysis has no components, and so takes neither groups nor labels. "
+    "Use GaussianMixture(covariance_type='factor', n_factors=...)."
+)
+
+
+def _by_factor(estimator: Any, asked: Mapping[str, Any]) -> Array:
+    return np.empty((0, estimator._n_features_out))
+
+
+@dataclass(eq=False, repr=False)
+class FactorAnalysis(Estimator):
+    """Factor analysis by maximum likelihood, or probabilistic PCA. Cells may be missing.
+
+    It takes the place of scikit-learn's by a change of import.
+
+    Parameters
+    ----------
+    n_components : int, or None for as many factors as the columns identify
+    noise : "diagonal", or "isotropic" for probabilistic PCA
+    rotation : None for principal axes, "varimax" or "quartimax", both with Kaiser's normalisation
+    start : dict of some or all of means, loadings (columns x factors) and noise_variances
+    fixed : {"noise_variances": with NaN for a free entry}
+    tol : "auto" or float
+        A number is scikit-learn's rule: a bound on the last gain in the total log-likelihood.
+    noise_variance_init, copy, svd_method, iterated_power
+        Accepted as in scikit-learn. Only the first changes anything.
+    n_init, max_iter, accelerate, weight_type, random_state, n_jobs, verbose
+        As in GaussianMixture.
+
+    Attributes
+    ----------
+    params_ : dict
+        means, loadings and noise_variances.
+    loadings_ : array, columns x factors
+    components_, noise_variance_, mean_, loglike_
+        As in scikit-learn.
+    log_likelihood_, n_parameters_, converged_, history_
+        As for every model.
+
+    References
+    ----------
+    Rubin, D. B. and Thayer, D. T. (1982). EM algorithms for ML factor analysis. Psychometrika, 47, 69-76.
+
+    Tipping, M. E. and Bishop, C. M. (1999). Probabilistic principal component analysis. Journal of the Royal
+    Statistical Society B, 61, 611-622.
+
+    Examples
+    --------
+    >>> import numpy as np, emkit as em
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(5000, 1)) * [3, 2, 1, 0] + rng.normal(size=(5000, 4))
+    >>> em.FactorAnalysis(1).fit(X).loadings_.round().ravel() + 0
+    array([3., 2., 1., 0.])
+    """
+
+    n_components: int | None = None
+    _: KW_ONLY
+    noise: str = "diagonal"
+    rotation: str | None = None
+    n_init: int | str = "auto"
+    max_iter: int = MAX_ITER
+    tol: float | str = "auto"
+    accelerate: bool = True
+    start: Mapping[str, Any] | None = None
+    fixed: Mapping[str, Any] | None = None
+    weight_type: str = "auto"
+    noise_variance_init: Any = None
+    copy: bool = True
+    svd_method: str = "randomized"
+    iterated_power: int = 3
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: int = 0
+
+    spec = ModelSpec(
+        name="FactorAnalysis",
+        takes=("sample_weight",),
+        refusals=dict.fromkeys(("labels", "groups"), _NO_COMPONENTS),
+        view=FactorView,
+        scikit_role="transformer",
+        scikit_tags=("allow_nan",),
+        flags=("method", "rotation"),
+        methods={"fa": {"noise": "diagonal"}, "ppca": {"noise": "isotropic"}},
+        usual_sizes="1-5",
+    )
+
+    def _encode(self, observed: Observations) -> Encoded:
+        noise = settings.choice("noise", self.noise, ("diagonal", "isotropic"))
+        q = 1 if self.n_components is None else settings.whole("n_components", self.n_components, 1, MOST_FACTORS)
+        encoding, rows = by_one_family(Factors(q, noise, self.rotation), observed, 1, self.get_params())
+        if self.n_components is not None:
+            return encoding, rows
+        d = len(encoding.columns)
+        q = min(most_factors(d, noise), rows.count_distinct(d + 2) - 2, MOST_FACTORS)
+        return replace(encoding, family=Factors(max(q, 1), noise, self.rotation)), rows
+
+    def _build(self, encoding: FamilyEncoding) -> Model:
+        family = encoding.bound(1, {})
+        fixed = shapes.of_one_analyser(self.fixed, family, encoding.redundancy, "fixed")
+        return FactorModel(family, fixed=fixed, n_jobs=settings.jobs(self.n_jobs))
+
+    def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:
+        estimation.check(fitted, data, observed)
+
+    def _rules(self, rules: Settings, model: Any, data: Any) -> Settings:
+        tol = rules.tol
+        return replace(rules, own_rule=lambda run: run.plain_gain < tol) if tol else rules
+
+    def _start(self, fitted: AnyFitted, data: Rows, observed: Observations, rng: np.random.Generator) -> Params:
+        family = fitted.model.family
+        redundancy = fitted.encoding.redundancy
+        start = shapes.of_one_analyser(self.start, family, redundancy, "start")
+        if self.noise_variance_init is not None:
+            noise = {"noise_variances": self.noise_variance_init}
+            start |= shapes.of_one_analyser(noise, family, redundancy, "noise_variance_init")
+        return fitted.space.read_valid(start, "start")
+
+    def _describe(self) -> dict[str, Any]:
+        return super()._describe() | {"shares": None}  # Earlier releases expect the key.
+
+    def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
+        return self._rebuilt(FamilyEncoding.restored(saved, own), saved["params"])
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._fitted.model.family.n_factors
+
+    @row_by_row(_by_factor)
+    def transform(self, X: Any) -> Array:
+        """Compute the factor scores: the factors' means, given the cells that are observed.
+
+        Parameters
+        ----------
+        X
+            As in `fit`.
+
+        Returns
+        -------
+        array, rows x factors
+        """
+        return self._fitted.model.scores(self._fitted.params, self._fitted.rows(self._table(X)))
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit the model, and compute the factor scores.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        array, rows x factors
+        """
+        return self.fit(X, y, sample_weight).transform(X)
+
+    @row_by_row(a_number)
+    def score_samples(self, X: Any) -> Array:
+        """Compute the log-density of each row.
+
+        Parameters
+        ----------
+        X
+            As in `fit`.
+
+        Returns
+        -------
+        array
+        """
+        return predicting.log_densities(self, self._sequenced(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Compute the mean log-likelihood per row.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        float
+        """
+        return predicting.mean_log_density(self, X, sample_weight, None)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Array:
+        """Draw new rows.
+
+        Parameters
+        ----------
+        n_samples : int
+        random_state : int or generator, optional
+            Without it, each call gives fresh rows.
+
+        Returns
+        -------
+        array
+        """
+        fitted = self._fitted
+        n_rows = limits.count("n_samples", n_samples, self.n_features_in_)
+        return fitted.encoding.as_data(fitted.model.sample(fitted.params, n_rows, self._generator(random_state)))
+
+    def impute(self, X: Any, *, draw: bool = False, random_state: Any = None) -> Any:
+        """Replace each missing value, given the rest of its row.
+
+        Parameters
+        ----------
+        X : array or data frame
+        draw : bool
+            Whether to draw at random, rather than take the mean.
+        random_state : int or generator, optional
+
+        Returns
+        -------
+        A copy of X, of the same type
+        """
+        fitted = self._fitted
+        table = self._table(X)
+        rng = self._generator(random_state) if settings.switch("draw", draw) else None
+        rows = fitted.rows(table)
+        filled = impute(fitted.model.family, fitted.params, rows, lambda at: np.ones((len(at), 1)), None, rng)
+        return fitted.encoding.filled(X, table, filled)
+
+    def profile(self) -> Any:
+        """Tabulate each column's standardised loadings, and its share of noise.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        return FactorView(self).profile()
+
+    def get_covariance(self) -> Array:
+        """Compute the covariance of the columns that the model implies.
+
+        Returns
+        -------
+        array, columns x columns
+        """
+        return shapes.covariances(self.params_)
+
+    def get_precision(self) -> Array:
+        """Invert `get_covariance()`.
+
+        Returns
+        -------
+        array, columns x columns
+        """
+        kept = shapes.covariances(self._fitted.params)
+        return self._fitted.encoding.redundancy.placed(np.linalg.inv(kept), 0.0)[0]
+
+    @property
+    def loadings_(self) -> Array:
+        """Columns x factors."""
+        return self.params_["loadings"]
+
+    @property
+    def components_(self) -> Array:
+        """Factors x columns: the loadings, as scikit-learn has them."""
+        return self.loadings_.T
+
+    @property
+    def noise_variance_(self) -> Array:
+        """Each column's variance that the factors leave unexplained."""
+        return self.params_["noise_variances"]
+
+    @property
+    def mean_(self) -> Array:
+        """Of each column."""
+        return self.params_["means"]
+
+    @property
+    def loglike_(self) -> list[float]:
+        """As in scikit-learn: the log-likelihood along the final run."""
+        return self.history_[1:].tolist()

@@ -1,0 +1,64 @@
+"""A fitted topic model as users see it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.estimator import Plot, Request, View, numbered
+from emkit.presentation.summary import Entry, Summary
+from emkit.wording import counted
+
+
+class TopicView(View):
+    def title(self) -> str:
+        method = "Latent Dirichlet allocation" if self.model.variational else "pLSA"
+        return f"{method}: {counted(self.model.n_components, 'topic')}"
+
+    def n_parameters(self) -> int:
+        k = self.model.n_components
+        if self.model.variational:
+            return k * self.encoding.n_features
+        return k * (int(self.params["terms"].any(axis=1).sum()) - 1) + self.fitted.facts["n_documents"] * (k - 1)
+
+    def public(self, params: Params) -> Params:
+        names = ["weights", "topics", *(("doc_topic_prior", "topic_word_prior") if self.model.variational else ())]
+        return {name: getattr(self.estimator, f"{name}_") for name in names}
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        yield "Documents", f"{self.fitted.facts['n_documents']:,}"
+        yield "Terms", f"{self.encoding.n_features:,}"
+        yield from (("Tokens" if name == "Observations" else name, value) for name, value in super().facts())
+
+    def summary(self, level: float) -> Summary:
+        """Each topic's share of the tokens, and its top words."""
+        pairs = enumerate(zip(self.estimator.top_words(8), self.estimator.weights_, strict=True))
+        entries = [Entry(f"{topic}: {', '.join(map(str, words))}", share) for topic, (words, share) in pairs]
+        return Summary(
+            self.title(), list(self.facts()), entries, [f"Verdict: {self.result.diagnose()}"], level, "share"
+        )
+
+    def details(self) -> dict[str, Any]:
+        return {"top_words": self.estimator.top_words(), "columns": self.encoding.vocabulary}
+
+    def observed(self, X: Any, given: dict[str, Any]) -> None:
+        """No picture shows the documents."""
+
+    def data_sentence(self) -> str:
+        n_documents = self.fitted.facts["n_documents"]
+        return f"{n_documents:,} documents with {self.result.n:,.10g} tokens of {self.encoding.n_features:,} terms."
+
+    def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
+        shares = self.estimator.transform(table)
+        return {"topic": shares.argmax(axis=1)} | numbered("share", shares)
+
+    def plots(self, columns: Any) -> dict[str, Plot]:
+        return {"words": Plot(self._draw_words, "The most probable terms of each topic.")}
+
+    def _draw_words(self, request: Request) -> None:
+        from emkit.presentation.plots import tables
+
+        words = self.estimator.top_words(10, request.given.get("vocabulary"))
+        probabilities = -np.sort(-self.estimator.topics_, axis=1)[:, : len(words[0])]
+        tables.top_words(request.canvas, words, probabilities, self.estimator.weights_)

@@ -1,0 +1,3 @@
+"""Model files."""
+
+from emkit.persistence.files import load, plain, write

@@ -1,0 +1,32 @@
+"""Every kind of model. The exports, `load` and the command line read this table, and import a kind only to use it."""
+
+from importlib import import_module
+from typing import Any, NamedTuple
+
+
+class Kind(NamedTuple):
+    module: str
+    """Where its estimator is."""
+    command: str
+    """Its name in `emkit fit --model`. Of kinds that share one, the first that takes all the flags is used."""
+
+
+MODELS = {
+    "GaussianMixture": Kind("emkit.models.gaussian.estimator", "mixture"),
+    "Mixture": Kind("emkit.models.mixture.estimator", "mixture"),
+    "MixtureOfExperts": Kind("emkit.models.experts.estimator", "experts"),
+    "HMM": Kind("emkit.models.hmm.estimator", "hmm"),
+    "BayesianGaussianMixture": Kind("emkit.models.bayesian.estimator", "bayesian"),
+    "FactorAnalysis": Kind("emkit.models.factors.estimator", "factors"),
+    "TopicModel": Kind("emkit.models.topics.estimator", "topics"),
+    "KMeans": Kind("emkit.models.kmeans.estimator", "kmeans"),
+}
+
+
+def commands() -> list[str]:
+    return list(dict.fromkeys(kind.command for kind in MODELS.values()))
+
+
+def estimator_class(name: str) -> Any:
+    """Without scikit-learn's base classes."""
+    return getattr(import_module(MODELS[name].module), name)

@@ -1,0 +1,185 @@
+"""The comparison of candidates, for any kind of model.
+
+Every candidate first gets a short search. Those that come near the best then get the full one. So effort goes where it
+can change the choice.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from emkit import settings
+from emkit.arrays import Array
+from emkit.engine import Iteration, SearchBudget
+from emkit.errors import CannotFitError, FitError, InputError
+from emkit.estimator import Estimator
+from emkit.fitting import Classifying, require_declared
+from emkit.inference import criteria
+from emkit.selection.folds import held_out_deviance
+
+Progress = Callable[[int, int], object]
+
+_SHORT_SEARCH = 0.35
+_CONTENDING = 12.0  # On the scale of -2 log-likelihood.
+_MOST_CONTENDERS = 8
+_LONG_RUN = 300  # Iterations.
+
+
+@dataclass
+class Candidate:
+    changes: dict[str, Any]
+    estimator: Any
+    observed: Any = None
+    figures: dict[str, float] = field(default_factory=dict)
+    left_out: str = ""
+    thorough: bool = False
+
+    @property
+    def fitted(self) -> Any:
+        return self.estimator._state
+
+
+def criterion_for(criterion: str, variational: bool) -> str:
+    allowed = ["bound", "cv"] if variational else ["bic", "aic", "icl", "cv"]
+    if criterion not in ("auto", *allowed):
+        objective = "a lower bound" if variational else "a likelihood"
+        raise InputError(f"With {objective}, criterion must be one of {allowed}, not {criterion!r}.")
+    return allowed[0] if criterion == "auto" else criterion
+
+
+class ModelSelection:
+    def __init__(
+        self, estimator: Estimator, candidates: list[Candidate], criterion: str, cv: int, progress: Progress | None
+    ) -> None:
+        self.estimator = estimator
+        self.candidates = candidates
+        self.criterion = criterion
+        self.cv = cv
+        self.progress: Progress = progress or (lambda n_done, total: None)
+
+    def run(self, X: Any, given: dict[str, Any]) -> None:
+        """Fit the candidates, and give each its figures or the reason for leaving it out."""
+        self.criterion = criterion_for(self.criterion, variational=self.estimator.spec.objective == "bound")
+        self._observe(X, given)
+        self.observed = observed = self.candidates[0].observed
+        require_declared(observed.weight_type)
+        if self.criterion == "cv":
+            observed.require_held("Cross-validation")
+            self.estimator.spec.accepted({"sample_weight": 1})  # A fold is a set of weights.
+        self.cv = settings.whole("cv", self.cv, 2, round(observed.rows.n) if self.criterion == "cv" else math.inf)
+        self._fold_seed = int(settings.generator(self.estimator.random_state).integers(2**63))
+        self._enter(self.candidates)
+        self.candidates += (further := self._further_candidates())
+        self._enter(further)
+        self._decide()
+
+    # What a kind of model may do in its own way.
+
+    def _observe(self, X: Any, given: Mapping[str, Any]) -> None:
+        """Give each candidate its data."""
+        common = self.estimator._observe(X, given)
+        for candidate in self.candidates:
+            candidate.observed = common
+
+    def _hints(self, candidate: Candidate) -> Sequence[Callable[[Any], Array]]:
+        """What the other fits suggest as starts."""
+        return ()
+
+    def _further_candidates(self) -> list[Candidate]:
+        """Those that the first round shows to be needed."""
+        return []
+
+    def _ranked(self) -> list[Candidate]:
+        usable = (c for c in self.candidates if c.figures and not c.left_out)
+        return sorted(usable, key=lambda c: c.figures[self.criterion])
+
+    def _enter(self, candidates: list[Candidate]) -> None:
+        for n_done, candidate in enumerate(candidates, 1):
+            self._fit(candidate, _SHORT_SEARCH)
+            self.progress(n_done, len(candidates))
+
+    def _decide(self) -> None:
+        """Search thoroughly for each contender, until the best is one that has been."""
+        for candidate in reversed(self.candidates):  # The earliest have not yet had the others' hints.
+            if candidate.fitted and self.observed.n_rows < 20_000:
+                self._fit(candidate, 0.0)
+        while ranked := self._ranked():
+            limit = ranked[0].figures[self.criterion] + _CONTENDING
+            waiting = [c for c in ranked[:_MOST_CONTENDERS] if c.figures[self.criterion] <= limit and not c.thorough]
+            if not waiting:
+                return
+            self._fit(waiting[0], 1.0)
+            waiting[0].thorough = True
+        if not any(c.fitted for c in self.candidates):
+            raise InputError(f"No candidate can be fitted. For the first: {self.candidates[0].left_out}")
+        raise FitError(f"Every candidate is left out. For the first: {self.candidates[0].left_out}")
+
+    def _hopeless(self, candidate: Candidate) -> Callable[[Iteration], bool] | None:
+        """Most of the time would go to polishing fits that are far behind. On small data, only long runs are cut."""
+        if not (ranked := self._ranked()) or self.criterion == "cv":
+            return None
+        history = []
+        rival = ranked[0].figures[self.criterion]
+        small = self.observed.n_rows < 5000
+        per_parameter = 2 if self.criterion == "aic" else math.log(self.observed.n)
+        specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
+
+        def stop(iteration: Iteration) -> bool:
+            history.append(iteration.log_likelihood)
+            if small and len(history) % _LONG_RUN:
+                return False
+            fitted, rows = specified()
+            if small and fitted.model.spurious(iteration.params, iteration.stats, rows):
+                return True
+            behind = per_parameter * fitted.space.size - 2 * history[-1] - rival - _CONTENDING
+            return len(history) > 5 and behind > 0 and history[-1] - history[-6] < behind / 100
+
+        return stop
+
+    def _fit(self, candidate: Candidate, share: float) -> None:
+        earlier = candidate.fitted
+        estimator = candidate.estimator
+        budget = SearchBudget(share=share, hints=self._hints(candidate), earlier=earlier and earlier.params)
+        try:
+            estimator._fit(candidate.observed, budget, self._hopeless(candidate) if share < 1 else None)
+        except (CannotFitError, FitError) as problem:
+            candidate.left_out = str(problem)
+            return
+        candidate.fitted.require_comparable(next(c.fitted for c in self.candidates if c.fitted))
+        result = candidate.fitted.result
+        if earlier is not None:
+            before = earlier.result.history
+            went_on = abs(result.history[0] - before[-1]) < 1e-6
+            history = np.r_[before[:-1], result.history] if went_on else result.history
+            result = replace(result, history=history, n_passes=result.n_passes + earlier.result.n_passes)
+            estimator._state = replace(candidate.fitted, result=result)
+        candidate.left_out = f"degenerate: {result.finding.reason}" if result.degenerate else ""
+        if earlier is None or abs(earlier.result.history[-1] - result.history[-1]) > 1e-6 or not candidate.figures:
+            candidate.figures = self._figures(candidate)
+        if self.criterion == "cv" and not result.degenerate and "cv" not in candidate.figures:
+            try:
+                candidate.figures["cv"] = held_out_deviance(estimator, candidate.observed, self.cv, self._fold_seed)
+            except (CannotFitError, FitError) as problem:
+                candidate.left_out = f"In a fold: {problem}"
+
+    def _figures(self, candidate: Candidate) -> dict[str, float]:
+        estimator = candidate.estimator
+        model = candidate.fitted.model
+        if model.variational:
+            bound = float(estimator.history_[-1])
+            return {"lower_bound": bound, "bound": -2 * bound}
+        log_likelihood, n = estimator._totals(None, {})
+        size = estimator.n_parameters_
+        bic = criteria.bic(log_likelihood, size, n)
+        figures = {"log_likelihood": log_likelihood, "n_parameters": size, "bic": bic}
+        figures["aic"] = criteria.aic(log_likelihood, size)
+        if isinstance(model, Classifying):
+            entropy = estimator._own_or_new(None, {}).total(partial(model.entropy, candidate.fitted.params))
+            return figures | {"icl": bic + 2 * entropy, "entropy": entropy}
+        if self.criterion == "icl":
+            raise InputError(f"ICL is for models with classes, and {estimator.spec.name} has none.")
+        return figures

@@ -1,0 +1,181 @@
+"""Choosing among the settings of an estimator."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from emkit import settings
+from emkit.arrays import FilePath
+from emkit.errors import InputError
+from emkit.estimator import Estimator
+from emkit.presentation.text import aligned
+from emkit.selection.model_selection import Candidate, ModelSelection, Progress
+
+CRITERIA = ("auto", "bic", "aic", "icl", "cv", "bound")
+MOST_CANDIDATES = 5000
+
+
+class Selection:
+    """The result of `emkit.select`.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        The chosen fit.
+    best_params_ : dict
+        Its settings from the grid.
+    best_score_ : float
+        Its criterion.
+    criterion : str
+    rows_ : list of dict
+        The table, as a dict for each candidate.
+    """
+
+    def __init__(self, candidates: list[Candidate], criterion: str, asked: dict[str, Any]) -> None:
+        self._asked = asked
+        ranked = sorted(candidates, key=lambda c: (bool(c.left_out), c.figures.get(criterion, math.inf)))
+        self.criterion = criterion
+        self.best_estimator_: Any = ranked[0].estimator
+        self.best_params_: dict[str, Any] = ranked[0].changes
+        self.best_score_: float = ranked[0].figures[criterion]
+        self.rows_ = [
+            {**c.changes, **{name: c.figures.get(name, math.nan) for name in ranked[0].figures}, "left_out": c.left_out}
+            for c in ranked
+        ]
+
+    @cached_property
+    def table_(self) -> Any:
+        """A pandas frame with a row for each candidate, best first. For every criterion, smaller is better."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows_)
+
+    def __repr__(self) -> str:
+        return self.to_text(10)
+
+    def _cells(self, most: int) -> list[list[str]]:
+        kept = [row for row in self.rows_ if not row["left_out"]]
+        shown = ("log_likelihood", "lower_bound", "n_parameters", self.criterion, "entropy")
+        names = [*self.best_params_, *(name for name in shown if name in kept[0])]
+        cells = [[f"{row[n]:.2f}" if isinstance(row[n], float) else str(row[n]) for n in names] for row in kept[:most]]
+        return [names, *cells]
+
+    def to_text(self, most: int) -> str:
+        """Write the table of the best candidates.
+
+        Parameters
+        ----------
+        most : int
+            How many to show.
+
+        Returns
+        -------
+        str
+        """
+        n_out = sum(bool(row["left_out"]) for row in self.rows_)
+        head = f"The best of {len(self.rows_)} candidates by {self.criterion.upper()}"
+        head += f" ({n_out} left out)" if n_out else ""
+        return "\n".join([f"{head}:", *aligned(self._cells(most), ())])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the criterion against the number of components, with a line for each other setting.
+
+        Parameters
+        ----------
+        ax : Matplotlib axes, optional
+
+        Returns
+        -------
+        Matplotlib axes
+        """
+        from emkit.presentation.plots.canvas import Canvas
+
+        return self._draw(Canvas(ax))
+
+    def _draw(self, canvas: Any) -> Any:
+        from emkit.presentation.plots import progress
+
+        progress.criterion(canvas, self.rows_, list(self.best_params_), self.criterion)
+        return canvas.finished()
+
+    def report(self, path: FilePath) -> None:
+        """Write the report of the best estimator, which tells of the choice.
+
+        Parameters
+        ----------
+        path : str or path
+        """
+        self.best_estimator_.report(path)
+
+
+def select(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    criterion: str = "auto",
+    sample_weight: Any = None,
+    labels: Any = None,
+    lengths: Any = None,
+    groups: Any = None,
+    cv: int = 5,
+    progress: Progress | None = None,
+    **grid: Any,
+) -> Selection:
+    """Fit every combination of some settings, and rank the fits.
+
+    A candidate that cannot be fitted, or is degenerate, is left out, and the table says why.
+
+    Parameters
+    ----------
+    estimator : estimator
+        It has the settings that stay the same.
+    X, y, sample_weight, labels, lengths, groups
+        As in its `fit`.
+    criterion : {"auto", "bic", "aic", "icl", "cv", "bound"}
+        "cv" is minus twice the log-likelihood of held-out rows. Variational fits have that, and "bound", which is minus
+        twice their lower bound. "auto" is BIC, or else the bound; for pLSA it is "cv".
+    cv : int
+        The number of folds.
+    progress : function, optional
+        It is called with the number of candidates done and their total.
+    **grid
+        The values to try for each setting, such as `n_components=range(1, 10)`.
+
+    Returns
+    -------
+    Selection
+    """
+    if not isinstance(estimator, Estimator):
+        raise InputError(
+            f"select varies the settings of emkit's estimators, and a {type(estimator).__name__} is not one. "
+            "Use emkit.fit on each model of your own, and compare their log_likelihood and n_parameters."
+        )
+    if "select" in estimator.spec.refusals:
+        raise InputError(estimator.spec.refusals["select"])
+    settings.choice("criterion", criterion, CRITERIA)
+    candidates = [Candidate(changes, estimator._with(**changes)) for changes in _combinations(grid)]
+    comparison = (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
+    comparison.run(X, {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups})
+    asked = grid | ({} if criterion == "auto" else {"criterion": criterion}) | ({} if cv == 5 else {"cv": cv})
+    selection = Selection(comparison.candidates, comparison.criterion, asked)
+    best = selection.best_estimator_
+    best._state = replace(best._state, selection=selection)
+    best._warn()
+    return selection
+
+
+def _combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+    options: dict[str, Any] = {
+        name: [values] if isinstance(values, str | Mapping) or not isinstance(values, Iterable) else values
+        for name, values in grid.items()
+    }
+    options = {name: values if hasattr(values, "__len__") else list(values) for name, values in options.items()}
+    if not 0 < (count := math.prod(map(len, options.values()))) <= MOST_CANDIDATES:
+        raise InputError(
+            f"The settings {list(grid)} make {count:,} candidates; select takes from 1 to {MOST_CANDIDATES:,}."
+        )
+    return [dict(zip(options, values, strict=True)) for values in product(*options.values())]

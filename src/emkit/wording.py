@@ -1,0 +1,6 @@
+"""Numbers in sentences."""
+
+
+def counted(count: float, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
