@@ -6,7 +6,6 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
 from emkit.arrays import Array
-from emkit.models.components.sequences import starts_of
 from emkit.presentation.plots.canvas import INK, MOST_IN_LEGEND, Canvas, colour, column_label, label, legend
 from emkit.presentation.plots.components import Components
 
@@ -24,7 +23,7 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
     path = view.assign(np.arange(n))
     palette = np.array([to_rgb(colour(c)) for c in range(len(view.weights))])
     blends = np.add.reduceat(palette[path], firsts) / np.diff(firsts, append=n)[:, None]
-    sequence_starts = np.flatnonzero(starts_of(view.rows))[1:]
+    sequence_starts = np.flatnonzero(view.rows.sequence_starts)[1:] if view.rows.sequence_starts is not None else []
     for ax, j in zip(axes, columns, strict=True):
         _draw_series(ax, view.rows.of_columns(np.array([j])).points[:, 0], firsts, sequence_starts)
         limits = ax.get_ylim()
