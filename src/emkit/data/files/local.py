@@ -6,22 +6,14 @@ import json
 import os
 import shutil
 import sys
-import tempfile
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
+from emkit.data.scratch import ScratchFolder
+
 STANDARD_INPUT = Path("-")
-
-
-class ScratchFolder:
-    """It is removed with this object."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="emkit-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
 class LocalFile:
