@@ -20,14 +20,12 @@ def explorer(d, k, accelerate):
     from emkit.explorer.sample import Sample
     from emkit.explorer.server import server
 
-    listening = server(Sample.of(Table(clusters(10_000, d, 3)[0]), ""))
+    listening, address = server(Sample.of(Table(clusters(10_000, d, 3)[0]), ""))
     threading.Thread(target=listening.serve_forever, daemon=True).start()
     rules, position, times = {"k": k, "assignment": "soft", "accelerate": accelerate, "guard": False}, None, []
     for action in ["first", *"em" * 12]:
         body = json.dumps({"action": action, "rules": rules, "position": position}).encode()
-        request = urllib.request.Request(
-            f"http://127.0.0.1:{listening.port}/act", body, {"Content-Type": "application/json"}
-        )
+        request = urllib.request.Request(f"{address}act", body, {"Content-Type": "application/json"})
         start = time.perf_counter()
         position = json.load(urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request))["position"]
         times.append(time.perf_counter() - start)

@@ -1,8 +1,13 @@
 import http.client
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
+import commands
 import numpy as np
 import pytest
 from explorers import RULES, serving
@@ -25,13 +30,14 @@ def run(*actions, sample=SAMPLE, **rules):
 
 
 @pytest.fixture(scope="module")
-def port():
+def address():
     with serving(SAMPLE) as own:
         yield own
 
 
-def ask(port, path, body=None, **headers):
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=30)
+def ask(address, path, body=None, **headers):
+    connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=30)
+    path = urlsplit(address).path.rstrip("/") + path
     connection.request("POST" if body else "GET", path, body, {"Content-Type": "application/json", **headers})
     with connection.getresponse() as response:
         found = response.status, response.read()
@@ -106,25 +112,58 @@ def test_data_with_nothing_to_show_are_refused(values, message):
         {"Origin": "null"},
     ],
 )
-def test_a_foreign_host_or_origin_is_refused(port, headers):
-    assert ask(port, "/data")[0] == ask(port, "/data", Origin=f"http://127.0.0.1:{port}")[0] == 200
-    assert ask(port, "/data", **headers)[0] == ask(port, "/act", "{}", **headers)[0] == 403
+def test_a_foreign_host_or_origin_is_refused(address, headers):
+    assert ask(address, "/data")[0] == ask(address, "/data", Origin=f"http://{urlsplit(address).netloc}")[0] == 200
+    assert ask(address, "/data", **headers)[0] == ask(address, "/act", "{}", **headers)[0] == 403
 
 
-def test_an_oversized_request_is_refused(port):
-    assert ask(port, "/act", json.dumps({"action": "first", "rules": RULES, "more": "x" * LARGEST_REQUEST}))[0] == 413
+@pytest.mark.parametrize("prefix", ["", "/" + "0" * 32, "/%C5%81", "//"])
+def test_nothing_is_served_without_the_secret(address, prefix):
+    stranger = f"http://{urlsplit(address).netloc}{prefix}"
+    for path, body in [("/", None), ("/data", None), ("/act", json.dumps({"action": "first", "rules": RULES}))]:
+        assert ask(address, path, body)[0] == 200
+        status, answer = ask(stranger, path, body)
+        assert status == 403
+        assert urlsplit(address).path.strip("/").encode() not in answer
+
+
+def test_each_server_has_a_secret_of_its_own(address):
+    with serving(SAMPLE) as other:
+        assert ask(f"http://{urlsplit(other).netloc}{urlsplit(address).path}", "/data")[0] == 403
+
+
+def test_the_secret_is_not_on_the_browser_s_command_line(monkeypatch):
+    opened = []
+
+    def browser(given):
+        page = Path(url2pathname(urlsplit(given).path))
+        opened.append((given, page.read_text(encoding="utf-8"), page.parent.stat().st_mode & 0o077))
+
+    monkeypatch.setattr("webbrowser.open", browser)
+    monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", lambda self: None)
+    address = commands.run("explore").stdout.strip()
+    ((given, page, others_rights),) = opened
+    assert urlsplit(address).path.strip("/") not in given
+    assert f"url={address}" in page
+    assert others_rights == 0 or os.name == "nt"
+
+
+def test_an_oversized_request_is_refused(address):
+    assert (
+        ask(address, "/act", json.dumps({"action": "first", "rules": RULES, "more": "x" * LARGEST_REQUEST}))[0] == 413
+    )
 
 
 @pytest.mark.parametrize("path", ["/server.py", "/../server.py", "/static/index.html", "/%2e%2e/server.py"])
-def test_no_other_file_is_served(port, path):
-    assert ask(port, path)[0] == 404
+def test_no_other_file_is_served(address, path):
+    assert ask(address, path)[0] == 404
 
 
 @pytest.mark.parametrize(
     "body", ["[", "[]", '{"action": "m"}', json.dumps({"action": "e", "rules": RULES, "position": 1})]
 )
-def test_a_malformed_request_is_no_server_error(port, body):
-    assert ask(port, "/act", body)[0] == 400
+def test_a_malformed_request_is_no_server_error(address, body):
+    assert ask(address, "/act", body)[0] == 400
 
 
 def test_the_command_serves_a_file_s_columns(tmp_path, faithful):
@@ -132,12 +171,13 @@ def test_the_command_serves_a_file_s_columns(tmp_path, faithful):
     command = [sys.executable, "-m", "emkit", "explore", str(path), "--columns", "WAITING", "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
         try:
-            host, own = process.stdout.readline().strip().removeprefix("http://").rstrip("/").split(":")
-            assert (host, json.loads(ask(int(own), "/data")[1])["columns"]) == ("127.0.0.1", ["waiting"])
+            address = process.stdout.readline().strip()
+            assert urlsplit(address).hostname == "127.0.0.1"
+            assert json.loads(ask(address, "/data")[1])["columns"] == ["waiting"]
         finally:
             process.kill()
 
 
 def test_a_port_that_is_taken():
-    with server(SAMPLE) as first, pytest.raises(InputError, match="Choose another --port"):
+    with server(SAMPLE)[0] as first, pytest.raises(InputError, match="Choose another --port"):
         server(SAMPLE, first.port)

@@ -36,8 +36,8 @@ def page():
 
 @pytest.fixture
 def explorer(page):
-    with serving(SAMPLE) as port:
-        page.goto(f"http://127.0.0.1:{port}/")
+    with serving(SAMPLE) as address:
+        page.goto(address)
         page.wait_for_selector(".handle")
         yield page
 
@@ -130,8 +130,8 @@ def test_play_steps_until_it_is_paused_and_fits_a_phone(explorer):
 
 
 def test_names_are_text_in_the_explorer(page, faithful):
-    with serving(Sample.of(as_table(faithful.set_axis(ODD_NAMES, axis=1)), ODD_NAMES[0])) as port:
-        page.goto(f"http://127.0.0.1:{port}/")
+    with serving(Sample.of(as_table(faithful.set_axis(ODD_NAMES, axis=1)), ODD_NAMES[0])) as address:
+        page.goto(address)
         page.wait_for_selector(".handle")
         click(page, "#e", "#m")
         assert set(ODD_NAMES) <= set(page.locator("#mixture text").all_text_contents())

@@ -9,8 +9,9 @@ ODD_NAMES = ["<img src=x onerror=alert(1)>", '"it\'s" $a^{$ 대기']
 
 @contextmanager
 def serving(sample):
-    """Yields the port."""
-    with server(sample) as listening:
+    """Yields the page's address."""
+    listening, address = server(sample)
+    with listening:
         threading.Thread(target=listening.serve_forever, args=(0.02,), daemon=True).start()
-        yield listening.port
+        yield address
         listening.shutdown()

@@ -8,6 +8,7 @@ from typing import Any
 from emkit.cli.reading import named
 from emkit.cli.terminal import Terminal
 from emkit.data.files import read_table
+from emkit.data.scratch import ScratchFolder
 from emkit.errors import InputError
 from emkit.explorer.sample import Sample
 from emkit.explorer.server import server
@@ -18,12 +19,16 @@ def run(
 ) -> None:
     if file is None and columns is not None:
         raise InputError("--columns needs a FILE.")
-    with server(Sample.built_in() if file is None else _read(file, layout, columns, terminal), port) as listening:
-        address = f"http://127.0.0.1:{listening.port}/"
+    listening, address = server(Sample.built_in() if file is None else _read(file, layout, columns, terminal), port)
+    with listening:
         terminal.result(address)
         terminal.say("The explorer is at that address. Stop it with Ctrl-C.")
         if browse:
-            webbrowser.open(address)
+            # Other users can read the browser's command line, so it gets a private file that leads to the address.
+            folder = ScratchFolder()
+            page = folder.path / "explorer.html"
+            page.write_text(f'<meta http-equiv="refresh" content="0; url={address}">', encoding="utf-8")
+            webbrowser.open(page.as_uri())
         with suppress(KeyboardInterrupt):
             listening.serve_forever()
 

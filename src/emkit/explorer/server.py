@@ -1,8 +1,13 @@
-"""The explorer's server. It listens on loopback alone, and serves its own files and two questions."""
+"""The explorer's server. It listens on loopback alone, and serves its own files and two questions.
+
+Every user of a machine can reach its loopback, so each path begins with a secret. A cookie would not do: browsers send
+it to the host's other ports too.
+"""
 
 import gc
 import json
 import logging
+import secrets
 import socket
 from collections.abc import Callable
 from dataclasses import asdict
@@ -30,6 +35,7 @@ _FILES = {
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
@@ -57,7 +63,7 @@ def _as_json(value: Any, status: int = 200) -> Response:
     return Response(json.dumps(plain(value), separators=(",", ":")), status, mimetype="application/json")
 
 
-def application(sample: Sample) -> Flask:
+def application(sample: Sample, secret: str) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = LARGEST_REQUEST
 
@@ -69,6 +75,8 @@ def application(sample: Sample) -> Flask:
         own = {f"{name}:{request.environ['SERVER_PORT']}" for name in ("127.0.0.1", "localhost")}
         if host not in own or origin not in (None, f"http://{host}"):
             abort(403)
+        if not secrets.compare_digest(request.path.split("/")[1].encode(), secret.encode()):
+            abort(403, "Open the whole address that emkit explore printed.")
 
     @app.after_request
     def add_headers(response: Response) -> Response:
@@ -76,17 +84,17 @@ def application(sample: Sample) -> Flask:
         return response
 
     def own_file() -> Response:
-        name, kind = _FILES[request.path]
+        name, kind = _FILES[request.path.removeprefix(f"/{secret}")]
         return Response(files("emkit.explorer").joinpath("static", name).read_bytes(), mimetype=kind)
 
     for path in _FILES:
-        app.add_url_rule(path, view_func=own_file)
+        app.add_url_rule(f"/{secret}{path}", view_func=own_file)
 
-    @app.get("/data")
+    @app.get(f"/{secret}/data")
     def data() -> Response:
         return _as_json(sample.described())
 
-    @app.post("/act")
+    @app.post(f"/{secret}/act")
     def act() -> Response:
         try:
             asked = request.get_json()
@@ -100,8 +108,8 @@ def application(sample: Sample) -> Flask:
     return app
 
 
-def server(sample: Sample, port: int = 0) -> BaseWSGIServer:
-    """Bound, but not yet serving. Port 0 is any free one."""
+def server(sample: Sample, port: int = 0) -> tuple[BaseWSGIServer, str]:
+    """A server that is bound but not yet serving, and the page's address. Port 0 is any free one."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
     # So that the first click does not wait for a kernel.
     start = answer(sample, {"rules": asdict(Rules()), "action": "first"})["position"]
@@ -111,5 +119,8 @@ def server(sample: Sample, port: int = 0) -> BaseWSGIServer:
         bound = socket.create_server(("127.0.0.1", port))
     except OSError as problem:
         raise InputError(f"Cannot listen on port {port}: {problem.strerror}. Choose another --port.") from None
+    secret = secrets.token_hex(16)
     with bound:
-        return make_server("127.0.0.1", bound.getsockname()[1], application(sample), threaded=True, fd=bound.fileno())
+        port = bound.getsockname()[1]
+        listening = make_server("127.0.0.1", port, application(sample, secret), threaded=True, fd=bound.fileno())
+    return listening, f"http://127.0.0.1:{port}/{secret}/"

@@ -1,9 +1,9 @@
 // The page keeps the frames that the server has sent, and asks for the next.
-import { add, colour, drawMixture, drawSlice, drawTrace } from "/charts.js";
+import { add, colour, drawMixture, drawSlice, drawTrace } from "./charts.js";
 
 const byId = (id) => document.getElementById(id);
 const stage = byId("mixture"), layer = add(stage, "g"), handles = add(stage, "g");
-const data = await (await fetch("/data")).json();
+const data = await (await fetch("data")).json();
 let frames = [], ghost = [], scales, playing = false, queue = Promise.resolve(), nWaiting = 0, dragged = null;
 const current = () => frames.at(-1);
 
@@ -26,7 +26,7 @@ function later(action) {
 
 async function ask(action, position) {
   const body = JSON.stringify({ action, position, rules: rules() });
-  const answer = await (await fetch("/act", { method: "POST", headers: { "Content-Type": "application/json" }, body })).json();
+  const answer = await (await fetch("act", { method: "POST", headers: { "Content-Type": "application/json" }, body })).json();
   if (answer.refusal) tell(answer.refusal);
   return answer.refusal ? null : answer;
 }
