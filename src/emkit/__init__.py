@@ -1,5 +1,8 @@
 """Latent-variable models fitted by EM: the best optimum, an honest verdict and standard errors by default."""
 
+# Python refuses to import these once the main thread has ended, and a fit in another thread may need them after that.
+import concurrent.futures.process
+import concurrent.futures.thread  # noqa: F401
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 

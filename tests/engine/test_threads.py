@@ -1,8 +1,11 @@
 import multiprocessing
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -43,6 +46,33 @@ def test_fits_side_by_side_share_nothing_and_restore_the_blas_limits():
 def test_threadpoolctl_limits_the_default():
     with threadpool_limits(1):
         assert (thread_count(None), thread_count(3)) == (1, 3)
+
+
+def test_joblib_limits_the_default(monkeypatch):
+    monkeypatch.setattr("emkit.data.threads._native_pools", list)
+    assert thread_count(None) == joblib.cpu_count()
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert (thread_count(None), thread_count(-1), thread_count(3)) == (1, 1, 3)
+
+
+OUTLIVING = """
+import sys, threading
+import emkit as em
+
+def fit():
+    threading.main_thread().join()
+    print(em.GaussianMixture(1, n_jobs=2).fit(em.scan(sys.argv[1])).means_.sum())
+    import numpy
+    print(em.KMeans(1, n_jobs=2).fit(numpy.arange(3e6).reshape(-1, 3)).cluster_centers_.mean())
+
+threading.Thread(target=fit).start()
+"""
+
+
+def test_a_thread_that_outlives_the_main_one_finishes_its_fit(tmp_path):
+    np.savetxt(path := tmp_path / "rows.csv", X[:, :2], delimiter=",", header="a,b", comments="")
+    done = subprocess.run([sys.executable, "-c", OUTLIVING, path], capture_output=True, text=True)
+    assert list(map(float, done.stdout.split())) == pytest.approx([X[:, :2].mean(0).sum(), 1_499_999.5]), done.stderr
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="There is no fork here.")

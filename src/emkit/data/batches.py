@@ -6,6 +6,7 @@ The batches depend on the data's size alone, and so the sum has the same bits on
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from contextvars import copy_context
 from typing import Any, TypeVar
 
@@ -64,9 +65,11 @@ class _OrderedSum:
         self.lock = threading.Lock()
 
     def compute(self, n_threads: int) -> Any:
-        # The context holds NumPy's errstate.
-        helpers = [pool().submit(copy_context().run, self._work) for _ in range(min(n_threads, self.n_batches) - 1)]
+        helpers = []
         try:
+            with suppress(RuntimeError):  # Python starts no helper once the main thread has ended.
+                for _ in range(min(n_threads, self.n_batches) - 1):
+                    helpers.append(pool().submit(copy_context().run, self._work))  # It holds NumPy's errstate.
             self._work()  # The caller works too, and so meets KeyboardInterrupt after one batch at most.
         finally:
             started = [helper for helper in helpers if not helper.cancel()]

@@ -29,11 +29,22 @@ _lock = threading.Lock()
 _borrowed: list[dict[Any, int]] = []  # For each `serial_blas` in progress: the BLAS libraries' own limits.
 
 
+@cache
+def _usable_cores(*_conditions: object) -> int:
+    from joblib import cpu_count  # Slow to import, and small fits never ask.
+
+    return int(cpu_count())
+
+
 def thread_count(n_jobs: int | None) -> int:
     """None means every core that threadpoolctl and joblib allow. Negative numbers count as in joblib."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    # joblib reads the container's quota from files, which would cost a tenth of a short pass.
+    affinity = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+    cores = _usable_cores(affinity, os.environ.get("LOKY_MAX_CPU_COUNT"))
     if n_jobs is not None:
-        return n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+        return max(1, cores + 1 + n_jobs)
     with _lock:
         own = _borrowed[0] if _borrowed else {}
         return min([cores, *(own.get(native) or native.num_threads or cores for native in _native_pools())])

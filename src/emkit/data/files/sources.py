@@ -4,7 +4,6 @@ import csv
 import os
 import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -13,6 +12,7 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
+from emkit.data.batches import add_in_order
 from emkit.data.files import arrow, workbook
 from emkit.data.files.delimited import BLOCK_CHARACTERS, blocks_of_cells
 from emkit.data.files.layout import HEAD_LINES, ReadOptions, find_layout
@@ -20,8 +20,9 @@ from emkit.data.files.local import LocalFile
 from emkit.data.files.parquet import NoRowsError, ParquetFile
 from emkit.data.files.spelling import NumberFormat
 from emkit.data.files.table import TableFile
-from emkit.data.threads import thread_count
 from emkit.errors import InputError
+
+_FEW_CELLS = 100_000  # They do not repay a second thread.
 
 
 def read_table(path: str | os.PathLike[str] | LocalFile, *, streamed: bool = False, **given: Any) -> TableFile:
@@ -73,12 +74,14 @@ def _read_delimited(file: LocalFile, text: TextIO, options: ReadOptions, stated:
     number_format = NumberFormat(layout.decimal, stated)
 
     def with_numbers(cells: pa.Table) -> pa.Table:
-        columns = [*cells.columns, *map(arrow.from_numpy, threads.map(number_format.numbers, cells.columns))]
+        parts = [(column,) for column in cells.columns]
+        n_jobs = None if len(parts) * len(cells) > _FEW_CELLS else 1
+        numbers = add_in_order(lambda column: [number_format.numbers(column)], parts, n_jobs)
+        columns = [*cells.columns, *map(arrow.from_numpy, numbers)]
         return pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
 
-    with ThreadPoolExecutor(thread_count(None)) as threads:
-        tables = map(with_numbers, blocks_of_cells(head, text, layout))
-        copy = ParquetFile.copy_of(file, tables, use_dictionary=False, compression="lz4" if streamed else None)
+    tables = map(with_numbers, blocks_of_cells(head, text, layout))
+    copy = ParquetFile.copy_of(file, tables, use_dictionary=False, compression="lz4" if streamed else None)
     return TableFile(copy, number_format, streamed, header=layout.names)
 
 
