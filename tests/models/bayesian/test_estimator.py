@@ -109,3 +109,12 @@ def test_a_file_from_the_first_release():
 @pytest.mark.filterwarnings("ignore::emkit.FitWarning", "ignore::emkit.DataWarning")
 def test_check_estimator():
     assert failed_checks(bayesian(2, max_iter=20)) == {}
+
+
+@pytest.mark.parametrize(("shift", "n_used"), [(1.3, 2), (0, 1)])
+def test_a_group_too_faint_for_the_search_s_sample_is_found_in_all_the_rows(shift, n_used):
+    halves = np.arange(200_000) % 2
+    x = np.random.default_rng(0).normal(size=(len(halves), 2)) + np.outer(halves, [shift, 0])
+    model = bayesian(2).fit(x)
+    assert (model.params_["counts"] > 1).sum() == n_used
+    assert_allclose(np.sort(model.means_[:n_used, 0]), [0, shift][:n_used], atol=0.15)

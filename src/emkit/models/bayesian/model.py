@@ -15,9 +15,12 @@ from emkit.data import Rows
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import Moments, outer
 from emkit.families.gaussian.update import updated
+from emkit.models.bayesian.splitting import best_split
 from emkit.models.mixture.model import Mixture, MixtureStats
 from emkit.models.mixture.weights import Weights
 from emkit.parameters import Metric, Real
+
+_MOST_SCREENED_CELLS = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -181,7 +184,7 @@ class VariationalMixture(Mixture):
         return super().from_partition(data, labels, near)
 
     def _coreset_size(self, data: Rows) -> int:
-        """A component that the sample cannot support never comes back, so it is larger than usual."""
+        """EM never refills a component that the sample cannot support, so it is larger than usual."""
         return max(10_000, 300 * self.n_components, 10 * self.space.size)
 
     def stable_order(self, params: Params) -> Array:
@@ -195,6 +198,34 @@ class VariationalMixture(Mixture):
         order = np.argsort(-np.round(params["counts"], 2), kind="stable")
         if self.priors.stick_breaking and data.labels is None and (np.diff(order) != 1).any():
             yield "The components are not in order of size.", {name: value[order] for name, value in params.items()}
+        if revived := self._revived(params, data):
+            yield "An empty component has a use among all the rows.", revived
+
+    def _revived(self, params: Params, data: Rows) -> Params | None:
+        """With a component split into an empty one, if the search saw only a sample and more rows suggest that."""
+        counts = params["counts"]
+        if counts.min() >= 1 or len(data) <= self._coreset_size(data) or data.labels is not None:
+            return None
+        rows = data.spaced(_MOST_SCREENED_CELLS // (self.d + self.n_components))
+        # Drawn from the posterior, each component's rows are Gaussian if the model holds.
+        used = np.flatnonzero(counts >= 1)
+        joint = self.log_joint(params, rows).T[used]
+        cumulative = np.exp(np.maximum(joint - joint.max(axis=0), -40)).cumsum(axis=0)
+        labels = used[(cumulative < np.random.default_rng(0).random(len(rows)) * cumulative[-1]).sum(axis=0)]
+        known = np.ones(len(rows), bool) if rows.complete else ~np.isnan(rows.exact().numbers).any(axis=1)
+        best_gain = self.space.size / self.n_components * np.log(counts.sum()) / 4  # Half of what BIC would ask.
+        leaving = None
+        for c in used:
+            members = np.flatnonzero((labels == c) & known)
+            split = best_split(rows[members].numbers, rows.weight_of_each[members]) if len(members) > self.d else None
+            if split and split.gain * counts[c] > best_gain:
+                best_gain = split.gain * counts[c]
+                leaving = members[split.leaving]
+        if leaving is None:
+            return None
+        labels[leaving] = counts.argmin()
+        start = self.from_partition(rows, labels)
+        return start | {"counts": start["counts"] * counts.sum() / rows.n}
 
     def sample(self, params: Params, n_rows: int, rng: np.random.Generator, like: Rows | None = None) -> Rows:
         return super().sample(params | {"weights": self.weights.means(params)}, n_rows, rng, like)
