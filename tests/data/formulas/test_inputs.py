@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -139,3 +140,14 @@ def test_cloning_and_pickling():
     model = em.MixtureOfExperts(2, "y ~ poly(x, 2) + g", gate="~ z", shared=["g"], n_init=1, random_state=0).fit(DATA)
     for other in (clone(model).fit(DATA), pickle.loads(pickle.dumps(model))):
         assert_array_equal(other.predict(DATA), model.predict(DATA))
+
+
+@pytest.mark.parametrize("term", ["bs(x, df=5)", "cr(x, df=4, constraints='center')", "scale(x)", "poly(x, 2)"])
+def test_transforms_learn_from_whole_weights_as_from_repeated_rows(term):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": np.linspace(0, 6, 60), "y": np.sin(np.linspace(0, 6, 60)) + rng.normal(0, 0.1, 60)})
+    counts = 1 + np.arange(60) ** 2 // 200
+    weighted = em.MixtureOfExperts(1, f"y ~ {term}").fit(frame, sample_weight=counts)
+    repeated = em.MixtureOfExperts(1, f"y ~ {term}").fit(frame.loc[frame.index.repeat(counts)])
+    assert weighted.log_likelihood_ == pytest.approx(repeated.log_likelihood_, rel=1e-9)
+    assert_allclose(weighted.coefficients_, repeated.coefficients_, atol=1e-7)

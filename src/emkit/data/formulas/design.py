@@ -34,6 +34,8 @@ class Design:
     def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple["Design", Array]:
         """With the table's covariates."""
         terms = {role: Terms.for_table(side, table) for role, side in formulas.sides.items()}
+        for own in terms.values():
+            own.learn_from_counts(table, weights)
         matrices = {role: own.matrix(table) for role, own in terms.items()}
         offsets = {role: own.offset(table) for role, own in terms.items()}
         predictors: dict[str, Predictors] = {}

@@ -15,6 +15,8 @@ from emkit.data.schema import Schema, Source, levels_in
 from emkit.data.table import LARGEST, Table
 from emkit.errors import InputError
 
+_MOST_REPEATS = 300_000
+
 
 def with_truths(table: Table) -> Table:
     """A file gives True and False as words, with which no formula could compute."""
@@ -91,8 +93,17 @@ class Terms:
             cause = f" Column {widest!r} has {sizes[widest]:,} levels." if sizes[widest] > 1 else ""
             raise InputError(f"There would be {count:,} predictors, and the limit is {MOST_PREDICTORS:,}.{cause}")
 
+    def learn_from_counts(self, table: Table, weights: Array | None) -> None:
+        """Put knots and centres where the rows would put them, were each repeated as often as its whole weight."""
+        if weights is None or (weights % 1).any() or self.side.uses.called.isdisjoint(expressions.LEARNED):
+            return
+        # A row of weight zero must still be inside a spline's range.
+        counts = np.maximum(np.round(weights * min(1, _MOST_REPEATS / weights.sum())), 1).astype(int)
+        columns = {name: values.repeat(counts) for name, values in known_values(table, self.levels).items()}
+        self._by_formulaic(columns, counts.sum())
+
     def matrix(self, table: Table) -> Array:
-        """Predictors x rows, as a new array. The first call, on the data of the fit, learns the rest."""
+        """Predictors x rows, as a new array. The first call, on the data of the fit, learns what is not yet known."""
         columns = known_values(table, self.levels)
         if self.side.terms is None:
             names, labels, matrix = self._main_effects(columns, len(table.values))
