@@ -151,3 +151,21 @@ def test_transforms_learn_from_whole_weights_as_from_repeated_rows(term):
     repeated = em.MixtureOfExperts(1, f"y ~ {term}").fit(frame.loc[frame.index.repeat(counts)])
     assert weighted.log_likelihood_ == pytest.approx(repeated.log_likelihood_, rel=1e-9)
     assert_allclose(weighted.coefficients_, repeated.coefficients_, atol=1e-7)
+
+
+def test_a_sum_of_comparisons_must_say_whether_it_counts(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+    frame["y"] = 3 * (frame > 0).sum(axis=1) + rng.normal(0, 0.1, 200)
+
+    def fit(formula):
+        return em.MixtureOfExperts(1, formula).fit(frame)
+
+    for formula in ("y ~ I((a > 0) + (b > 0))", "y ~ offset(~(a > 0) + I(b > 0))", "I((y > 0) + (b > 0)) ~ a"):
+        with pytest.raises(em.InputError, match="adds comparisons"):
+            fit(formula)
+    assert_allclose(fit("y ~ I(1 * (a > 0) + (b > 0))").coefficients_, [[0, 3]], atol=0.05)
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("emkit.data.formulas.parsing.Formulas.require_unambiguous", lambda self: None)
+        fit("y ~ I((a > 0) + (b > 0))").save(tmp_path / "model.json")
+    assert_allclose(em.load(tmp_path / "model.json").predict(frame), fit("y ~ I((a > 0) | (b > 0))").predict(frame))

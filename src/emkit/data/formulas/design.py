@@ -33,6 +33,7 @@ class Design:
     @classmethod
     def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple["Design", Array]:
         """With the table's covariates."""
+        formulas.require_unambiguous()
         terms = {role: Terms.for_table(side, table) for role, side in formulas.sides.items()}
         for own in terms.values():
             own.learn_from_counts(table, weights)

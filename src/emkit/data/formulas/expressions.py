@@ -49,6 +49,8 @@ class Uses:
     """Those that must hold numbers."""
     called: set[str] = field(default_factory=set)
     """The functions that they call."""
+    sums_of_truths: list[str] = field(default_factory=list)
+    """The expressions that add comparisons, which in NumPy is their "or" and in R their count."""
 
     def add(self, name: str) -> None:
         self.columns[name] = None
@@ -93,6 +95,8 @@ class _Vetting:
         if isinstance(node, ast.keyword) and (node.arg or "_").startswith("_"):
             raise self.refusal(node)
         if isinstance(node, ast.BinOp):
+            if isinstance(node.op, ast.Add) and _is_truth(node):
+                self.uses.sums_of_truths.append(self.expression)
             # Python's own integers, strings and lists can be made to fill any memory.
             unbounded = isinstance(node.op, ast.Pow | ast.LShift) and not any(reads)
             if unbounded or any(map(_is_sequence, children)):
@@ -126,6 +130,16 @@ class _Vetting:
             for size in sizes if name not in LEARNED[:3] else []:
                 if not (isinstance(size, ast.Constant) and type(size.value) is int and size.value <= _MOST_DEGREES):
                     raise InputError(f"In {self.expression!r}, a df or degree must be a number up to {_MOST_DEGREES}.")
+
+
+def _is_truth(node: ast.AST) -> bool:
+    """Whether NumPy makes booleans of it."""
+    if isinstance(node, ast.BinOp):
+        keeps_type = isinstance(node.op, ast.Add | ast.Mult | ast.BitAnd | ast.BitOr | ast.BitXor)
+        return keeps_type and _is_truth(node.right) and _is_truth(node.left)
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) == "I" and any(map(_is_truth, node.args))
+    return _is_truth(node.operand) if isinstance(node, ast.UnaryOp) else isinstance(node, ast.Compare)
 
 
 def _is_sequence(node: ast.AST) -> bool:

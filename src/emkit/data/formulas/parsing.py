@@ -50,6 +50,16 @@ class Formulas:
     response_columns: list[str] = field(default_factory=list)
     compared: set[str] = field(default_factory=set)
     """Those of the response's columns that it only compares, and that may therefore hold text."""
+    response_uses: Uses = field(default_factory=Uses)
+
+    def require_unambiguous(self) -> None:
+        """Of a new fit. A saved model keeps the meaning that it was fitted with."""
+        of_sides = [uses for side in self.sides.values() for uses in (side.uses, side.offset_uses)]
+        if sums := [each for uses in (self.response_uses, *of_sides) for each in uses.sums_of_truths]:
+            raise InputError(
+                f"{sums[0]} adds comparisons, which could mean two things. To count those that hold, write "
+                "I(1 * (a > 0) + (b > 0)). For whether any holds, write I((a > 0) | (b > 0))."
+            )
 
     @property
     def inputs(self) -> list[str]:
@@ -78,6 +88,7 @@ class Formulas:
             parsed.sides = dict(zip(("experts", "zeros"), map(_side, right), strict=False))
             if left is not None:
                 parsed.response, uses = _response(left, formula)
+                parsed.response_uses = uses
                 parsed.response_columns = list(uses.columns)
                 parsed.compared = uses.as_values - uses.computed_with
         if gate is not None:
