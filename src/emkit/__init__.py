@@ -2,7 +2,7 @@
 
 # Python refuses to import these once the main thread has ended, and a fit in another thread may need them after that.
 import concurrent.futures.process
-import concurrent.futures.thread  # noqa: F401
+import concurrent.futures.thread
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
