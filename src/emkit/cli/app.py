@@ -129,7 +129,10 @@ def fit(
     criterion: Annotated[str, Option(help="What to choose by: bic, aic, icl, cv or bound.")] = "auto",
     noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
     prior: Annotated[bool, Option("--prior", help="Use a weak prior, which keeps variances from collapsing.")] = False,
-    weights: Annotated[str | None, Option(help="A column that says how often each row occurs.")] = None,
+    weights: Annotated[str | None, Option(help="A column with a weight for each row.")] = None,
+    weight_type: Annotated[
+        str, Option(help="frequency if the weights count rows, as whole numbers do by default; sampling for a survey.")
+    ] = "auto",
     seed: Annotated[int, Option(min=0, help="The seed of the search.")] = 0,
     jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
@@ -159,7 +162,7 @@ def fit(
     with reporting() as terminal:
         from emkit.cli import fitting
 
-        outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)
+        outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context), weight_type
         fitting.run(
             Request(file, layout, kind, options, components, columns, weights, criterion, seed, jobs, *outputs),
             terminal,

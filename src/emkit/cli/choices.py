@@ -42,8 +42,8 @@ def checked(command: str, options: dict[str, Any]) -> tuple[type[Estimator], dic
 
 
 def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> Estimator:
-    """With those of the options and the `others` that are among its settings. A file's weights always count rows."""
-    asked = options | others | {"n_factors": options.get("factors"), "weight_type": "frequency"}
+    """With those of the options and the `others` that are among its settings."""
+    asked = options | others | {"n_factors": options.get("factors")}
     asked |= {
         "truncation": truncation(options.get("truncation")),
         **kind.spec.methods.get(options.get("method", ""), {}),

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from emkit import settings
-from emkit.cli import choices, outputs, reading, streaming, text
+from emkit.cli import choices, outputs, reading, streaming, text, weights
 from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
@@ -13,6 +13,7 @@ from emkit.engine import Iteration
 from emkit.errors import FitError, InputError
 from emkit.estimator import Estimator, out_of_core
 from emkit.families.gaussian import STRUCTURES
+from emkit.fitting import require_declared
 from emkit.selection import CRITERIA, Selection, select
 
 
@@ -41,6 +42,7 @@ def run(request: Request, terminal: Terminal) -> None:
 def _run(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> None:
     job = (_of_text if kind.spec.unit == "document" else _of_table)(request, kind, options, terminal)
     model, selection = _fitted(job, request, terminal)
+    require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
     if options.get("family") == "auto" and (chosen := fitted.encoding.chosen):
         terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in chosen.items()])}")
@@ -78,6 +80,7 @@ def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], t
     counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
     given = {"sample_weight": source.numbers([request.weights])[:, 0] if request.weights else None}
     estimator = choices.estimator(kind, options, random_state=request.seed, n_jobs=request.jobs)
+    estimator = weights.declared(estimator, request.weight_type, given["sample_weight"])
     return _Job(source, estimator, grid, counts, given, {}, {"vocabulary": vocabulary, "text_column": column})
 
 
@@ -126,10 +129,11 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     given: dict[str, Any] = {"sample_weight": chosen.frequencies}
     given |= {} if chosen.groups is None else {"groups": chosen.groups}
     if files.streamed:
-        weights = request.weights and source.resolve([request.weights])[0]
-        given = {"sample_weight": weights} | ({"groups": chosen.group} if chosen.group else {})
+        column = request.weights and source.resolve([request.weights])[0]
+        given = {"sample_weight": column} | ({"groups": chosen.group} if chosen.group else {})
         data = files.scan(table, list(given.values()), chosen.as_text, on_cluster=bool(request.scheduler))
     estimator = choices.estimator(kind, options, family=chosen.family, random_state=request.seed, n_jobs=request.jobs)
+    estimator = weights.declared(estimator, request.weight_type, chosen.frequencies)
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group})
 
 

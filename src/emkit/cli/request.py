@@ -30,3 +30,5 @@ class Request:
     scheduler: str | None
     command: str
     """As it would be typed."""
+
+    weight_type: str

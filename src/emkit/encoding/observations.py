@@ -19,6 +19,11 @@ WEIGHT_TYPES = ("auto", "frequency", "sampling")
 _COPIED_CELLS = 200_000
 
 
+def resolved_weight_type(declared: str, weights: Array | None) -> str:
+    """Whole numbers count rows, unless they are declared not to. Of any others, nothing is guessed."""
+    return "frequency" if weights is None or (declared == "auto" and (weights == np.floor(weights)).all()) else declared
+
+
 class OutOfCore(Protocol):
     """Rows in files, on a cluster or on a device, before there is a model for them."""
 
@@ -78,8 +83,7 @@ class Observations:
         table = sequenced.table
         weights = read_weights(sequenced.weights(given.get("sample_weight")), table)
         kind = settings.choice("weight_type", known.get("weight_type", "frequency"), WEIGHT_TYPES)
-        if weights is None or (kind == "auto" and (weights == np.floor(weights)).all()):
-            kind = "frequency"
+        kind = resolved_weight_type(kind, weights)
         unit = 1.0
         if weights is not None:
             penalised = settings.is_given(known.get("prior")) or covariates.ridge(known)

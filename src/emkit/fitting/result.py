@@ -171,8 +171,9 @@ def _work(problem: Problem) -> float:
 def require_declared(weight_type: str) -> None:
     if weight_type == "auto":
         raise InferenceError(
-            "Some sample_weight are not whole numbers, so standard errors and criteria depend on what they mean. "
-            "Fit with weight_type='frequency' if they count rows, or weight_type='sampling' for survey weights."
+            "Some weights are not whole numbers, so standard errors and criteria depend on what they mean. "
+            "Fit with weight_type='frequency' if they count rows, or weight_type='sampling' for survey weights. "
+            "The command takes --weight-type frequency or --weight-type sampling."
         )
 
 
