@@ -28,7 +28,7 @@ def test_a_weight_for_each_group():
 
 
 def test_row_numbers_among_interleaved_groups():
-    with pytest.warns(em.DataWarning, match="numbers the rows"):
+    with pytest.warns(em.DataWarning, match="holds row numbers"):
         model = em.Mixture(1, "auto").fit({"n": np.arange(200), "v": X[:, 0]}, groups=GROUPS)
     assert model.family_ == {"v": "gaussian"}
 

@@ -55,6 +55,7 @@ def as_json(model: Estimator, selection: Selection | None, n_rows: int, left_out
         "converged": model.converged_,
         "n_iter": model.n_iter_,
         **(asdict(result.known_diagnosis) if result.known_diagnosis else {"verdict": None}),
+        "cautions": result.cautions(),
         "params": model.params_,
         "standard_errors": model.standard_errors() if result.inference.errors else None,
     }

@@ -54,4 +54,11 @@ def counted(rows: Rows) -> Rows:
         return rows
     examples = np.empty(n_distinct, np.int64)
     examples[codes] = np.arange(len(rows))
-    return rows[examples].weighted(np.bincount(codes, rows.weights, n_distinct).astype(float))
+    tally = rows[examples].weighted(np.bincount(codes, rows.weights, n_distinct).astype(float))
+    tally.kept["codes"] = codes
+    return tally
+
+
+def original_rows(rows: Rows, chosen: Array) -> Array:
+    """Where some rows were before they were `counted`, if they have been."""
+    return np.flatnonzero(np.isin(rows.kept["codes"], chosen)) if "codes" in rows.kept else chosen

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.schema import levels_in
+from emkit.data.files.roles import kind_of_numbers
 from emkit.data.table import DATES, Table
 from emkit.errors import InputError
 
-_MOST_CODES = 7  # As on a rating scale.
+_SHORT_SCALE = 7
+_LONG_SCALE = 11
 
 
 def guess_families(table: Table, n_rows: int | None = None) -> tuple[dict[str | int, str], dict[str | int, str]]:
@@ -38,14 +39,12 @@ def _reason_to_leave_out(table: Table, j: int, n_rows: int) -> str | None:
         return "is constant"
     if j in table.levels and len(table.levels[j]) > max(len(known) / 2, 20):
         return "is text that seldom repeats, like an identifier"
-    return "numbers the rows" if j not in table.levels and _numbers_rows(known, n_rows) else None
-
-
-def _numbers_rows(known: Array, n_rows: int) -> bool:
-    """In any order, as rows are sampled, shuffled and sorted into groups."""
-    if len(known) < 20 or known.min() not in (0, 1) or float(known.max()) - known.min() + 1 not in (len(known), n_rows):
-        return False
-    return bool((known == np.floor(known)).all()) and len(np.unique(known)) == len(known)
+    kind = (
+        None
+        if j in table.levels
+        else kind_of_numbers(table.names[j] if table.names else "x", known.astype(float), n_rows)
+    )
+    return kind and f"holds {kind}"
 
 
 def _family_for(table: Table, j: int) -> str:
@@ -56,9 +55,19 @@ def _family_for(table: Table, j: int) -> str:
         return "bernoulli"
     if j not in table.levels and (known != np.floor(known)).any():
         return "gaussian"
-    n_levels = len(levels_in(table, j))
-    if j in table.levels or (n_levels <= _MOST_CODES and known.min() != 0 and np.ptp(known) < _MOST_CODES):
+    if j in table.levels or is_rating(known):
         return "categorical"
     if not 0 <= known.min() <= 5:  # Whole numbers far from zero are rounded measurements, such as ages.
         return "gaussian"
     return "poisson" if known.var() < 10 * known.mean() else "negative_binomial"
+
+
+def is_rating(known: Array) -> bool:
+    """Whether whole numbers are points on a scale, which has a top, rather than counts, which thin out."""
+    if np.ptp(known) >= _LONG_SCALE:
+        return False
+    frequencies = np.bincount((known - known.min()).astype(int))
+    if len(frequencies) > _SHORT_SCALE:
+        return bool(known.min() in (0, 1) and frequencies[-1] >= max(5, 0.04 * len(known)))
+    thins_out = frequencies[-1] <= max(1, 0.015 * len(known)) and frequencies[-2] <= max(2, 0.1 * len(known))
+    return not (known.min() == 0 and thins_out)

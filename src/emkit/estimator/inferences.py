@@ -1,6 +1,7 @@
 """Verdicts, standard errors, intervals, summaries and pictures: the methods that estimators and `Fit` both have."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,9 @@ def diagnose(self: HasFit) -> Diagnosis:
     Returns
     -------
     Diagnosis
-        Its `verdict`, the `reason` in words, and `advice`.
+        Its `verdict`, the `reason` in words, `advice`, and any `cautions`: reasons to doubt the groups even so.
     """
-    return self._result.diagnose()
+    return replace(self._result.diagnose(), cautions=self._result.cautions())
 
 
 def information(self: HasFit, method: str = "auto") -> Information:

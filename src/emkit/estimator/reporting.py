@@ -43,6 +43,7 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
     Report(
         summary=summary,
         diagnosis=view.result.known_diagnosis,
+        cautions=view.result.cautions(),
         data=view.data_sentence() if observed is None else _data(observed, view.estimator.spec.unit, origin.file),
         columns=_columns(view, observed.table, {**origin.unused, **view.encoding.left_out}) if observed else None,
         choice=_choice(selection),

@@ -103,6 +103,7 @@ class View:
         refusal = self.result.infer_if_cheap()
         diagnosis = self.result.known_diagnosis
         notes = [f"Verdict: {diagnosis}"] if diagnosis else []
+        notes += [f"Caution: {caution}" for caution in self.result.cautions()]
         if refusal and not (diagnosis and str(diagnosis) in refusal):
             notes.append(refusal)
         entries: list[Entry] = []

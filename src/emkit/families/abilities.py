@@ -25,7 +25,6 @@ Collapse = tuple[int, str] | None
 RowCounts = Callable[[], Array]
 """Gives the number of rows in each component, without their sampling weights. It may take a pass over the data."""
 
-Refit = Callable[[], Params]
 """Gives the parameters after an EM step that leaves one row out."""
 
 
@@ -62,11 +61,6 @@ class Degeneracy(Protocol):
 class ExactFit(Protocol):
     def fits_exactly(self, params: Params, counts: Array) -> bool:
         """Whether the data have no noise at all, so that a collapse of every component is the right answer."""
-
-
-class Influence(Protocol):
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
-        """Whether this one row all but sets the component's spread."""
 
 
 class StickyBoundary(Protocol):

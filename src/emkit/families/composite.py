@@ -9,7 +9,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.families import abilities
-from emkit.families.abilities import Collapse, Refit, RowCounts
+from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.defaults import Profile
 from emkit.families.family import Family
 from emkit.parameters import Constraint, Escape, Metric
@@ -305,36 +305,6 @@ class Composite(Family):
         """
         for i, part, own in self.each_with(abilities.Separation, params):
             yield from (way._replace(name=self._names[i][way.name]) for way in part.escapes(own, stats[i]))
-
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
-        """Say whether one row all but sets a component's spread.
-
-        Parameters
-        ----------
-        params : dict
-            The parameters, by name.
-        row : Rows
-            One row.
-        component : int
-            The position of a component.
-        counts : ndarray
-            The weighted number of rows in each component.
-        without : function
-            Gives the parameters after an EM step that leaves the row out.
-
-        Returns
-        -------
-        bool
-            Whether it does so in any part.
-        """
-
-        def in_part(i: int, part: abilities.Influence, own: Params) -> bool:
-            at = self.components_of(i).tolist()
-            return component in at and part.influence(
-                own, self.rows_for(i, row), at.index(component), counts[at], lambda: self.inner(i, without())
-            )
-
-        return any(in_part(*each) for each in self.each_with(abilities.Influence, params))
 
     def reported(self, params: Params, reference: Params | None = None) -> Params:
         """Of the parameters that give the same density, choose those to show.

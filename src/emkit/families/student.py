@@ -15,7 +15,6 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import tails
-from emkit.families.abilities import Refit
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
 from emkit.families.family import Family
@@ -170,9 +169,6 @@ class StudentT(Composite):
 
     def shorten(self, previous: Params, params: Params) -> Params:
         return self._scales().halved(previous, params)
-
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
-        return False
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         means = params["means"].repeat(counts, axis=0)

@@ -1,13 +1,13 @@
 """What a ready-made model may tell the driver, beyond what the engine asks of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Params
-from emkit.engine import Problem, Result, Settings
+from emkit.engine import Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis
@@ -35,6 +35,10 @@ class ReadyMade:
     def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
         """What is wrong with a fit, by checks that are cheap enough for every fit."""
         return quick_finding(problem, result)
+
+    def cautions(self, problem: Problem, state: State) -> Iterator[str]:
+        """Reasons to doubt a fit even at a maximum, in plain words. They are looked for on demand."""
+        return iter(())
 
 
 def as_ready_made(model: object) -> ReadyMade:

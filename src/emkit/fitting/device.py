@@ -96,7 +96,9 @@ def observe_on_device(read: Reader, X: Any, given: Mapping[str, Any], device: st
     weights = given.get("sample_weight")
     weights = read_weights(to_host(weights) if is_on_device(weights) else weights, Table(np.empty((X.shape[0], 0))))
     at, sample = rows.sampled(sample_size(X.shape[1]), weights)
-    observed = read(Table(sample, names), {"sample_weight": None if weights is None else weights[at]})
+    observed = read(
+        Table(sample, names, lambda row: f"row {at[row]}"), {"sample_weight": None if weights is None else weights[at]}
+    )
     if weights is None:
         return replace(observed, out_of_core=Resident(rows, module, float(X.shape[0])))
     unit = observed.weight_unit

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, serial_blas
 from emkit.engine import PartitionedModel, Problem, StopReason
 from emkit.errors import DataWarning, FitWarning, InferenceError, NoFitError
+from emkit.fitting.abilities import as_ready_made
 from emkit.inference.analysis import Analysis, Errors
 from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
 
@@ -28,6 +29,7 @@ class Inference:
     refusal: str = "This needs the data, which a saved or pickled model does not hold. Call attach(X) first."
     """What to say when there is no analysis."""
     diagnosis: Diagnosis | None = None
+    cautions: tuple[str, ...] | None = None
     errors: Errors | None = None
     why_no_errors: str = ""
     """If standard errors were tried and do not exist. The data would not help then."""
@@ -72,6 +74,7 @@ class FitResult:
     def detached(self) -> Self:
         """Without the data, but with whatever was cheap to learn from them."""
         self.infer_if_cheap(_BEFORE_SAVING)
+        self.cautions()
         return self.with_analysis(None)
 
     def without_information(self, refusal: str, why_maximum: str) -> Self:
@@ -101,6 +104,24 @@ class FitResult:
             with self._serial():
                 self.inference.diagnosis = self.attached().diagnosis
         return self.inference.diagnosis
+
+    def cautions(self) -> tuple[str, ...]:
+        """None are given for a fit that is not to be used at all, or for a start that was only evaluated."""
+        cache = self.inference
+        if cache.cautions is None and cache.analysis is not None:
+            problem = cache.analysis.problem
+            usable = len(self.history) > 1 and not self.degenerate
+            with self._serial():
+                own = as_ready_made(problem.model).cautions(problem, cache.analysis.state) if usable else ()
+                cache.cautions = (*own, *self._seldom_reached()) if usable else ()
+        return cache.cautions or ()
+
+    def _seldom_reached(self) -> Iterator[str]:
+        if self.n_starts >= 8 and self.n_best <= max(1, self.n_starts // 50):
+            yield (
+                f"Only {self.n_best} of {self.n_starts} runs reached this optimum, "
+                "so another seed may find other groups, or a better fit."
+            )
 
     def covariance_root(self, method: str) -> Array:
         self.require_likelihood()

@@ -28,14 +28,17 @@ class Diagnosis:
         What was found.
     advice : str
         What to do about it, if anything.
+    cautions : tuple of str
+        Reasons to doubt the groups, even at a maximum.
     """
 
     verdict: str
     reason: str
     advice: str = ""
+    cautions: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.verdict}: {self.reason} {self.advice}".rstrip()
+        return "\nCaution: ".join([f"{self.verdict}: {self.reason} {self.advice}".rstrip(), *self.cautions])
 
     @property
     def rank(self) -> int:

@@ -21,6 +21,8 @@ from emkit.parameters import Space
 def described(result: FitResult) -> dict[str, Any]:
     record = vars(result) | vars(result.detached().inference)
     record |= {name: asdict(record[name]) for name in ("finding", "diagnosis", "errors") if record[name]}
+    for name in ("finding", "diagnosis"):
+        record[name] = record[name] and {key: own for key, own in record[name].items() if key != "cautions"}
     return {name: value for name, value in record.items() if name not in ("params", "inference", "analysis")}
 
 
@@ -32,6 +34,7 @@ def restored(saved: Mapping[str, Any], space: Space, params: Params) -> FitResul
     inference = Inference(
         refusal=str(saved["refusal"]),
         diagnosis=_diagnosis(saved["diagnosis"]),
+        cautions=None if saved.get("cautions") is None else tuple(fields.listed(saved["cautions"], "cautions", str)),
         errors=None if saved["errors"] is None else _errors(saved["errors"], space, params),
         why_no_errors=str(saved.get("why_no_errors", "")),
     )

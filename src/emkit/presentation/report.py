@@ -43,6 +43,7 @@ class Picture(NamedTuple):
 class Report:
     summary: Summary
     diagnosis: Diagnosis | None
+    cautions: Sequence[str]
     data: str
     columns: Grid | None
     choice: str
@@ -60,7 +61,7 @@ class Report:
         template = environment.from_string(files("emkit.presentation").joinpath("report.html").read_text("utf-8"))
         header, *rows = self.summary.table()
         verdict = self.diagnosis.verdict if self.diagnosis else None
-        notes = [note for note in self.summary.notes if not note.startswith("Verdict:")]
+        notes = [note for note in self.summary.notes if not note.startswith(("Verdict:", "Caution:"))]
         derived = {"verdict": verdict, "plainly": _IN_PLAIN_WORDS[verdict], "estimates": Grid(header, rows)}
         page = template.render(**vars(self), **derived, notes=notes, svg=_svg)
         with replacing(path) as scratch:

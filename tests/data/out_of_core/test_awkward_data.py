@@ -146,6 +146,6 @@ def test_row_numbers_and_the_report_of_a_sampled_stream(tmp_path, monkeypatch):
     monkeypatch.setattr("emkit.data.out_of_core.survey.sample_size", lambda n_columns: 100)
     table = PAIRS.assign(id=ROW, times=2)
     model = em.Mixture(1, "auto").fit(as_parquet(table, CUTS, tmp_path), sample_weight="times")
-    assert model.columns_left_out_ == {"id": "numbers the rows"}
+    assert model.columns_left_out_ == {"id": "holds row numbers"}
     model.report(tmp_path / "report.html")
     assert f"{len(ROW):,} rows, with weights that add up to {2 * len(ROW):,}." in (tmp_path / "report.html").read_text()

@@ -16,6 +16,7 @@ _IDENTIFIER_NAME = re.compile(
     r"|subject|patient|participant"
 )
 _COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|key|(.* )?(no|nr)|\w+id|.* number")
+_ENDS_IN_ID_BY_CHANCE = re.compile(r"(ac|lip|flu|liqu|sol|hum|o|a|val|gr|rap|br|plasm|aph|cov|ar|turb|morb|rig)id$")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
 _DATE = re.compile(
@@ -39,21 +40,32 @@ def reason_to_leave_out(name: str, values: Array, sample: Callable[[], list[str]
         return _kind_of_text(sample())
     if numbers.size == 0:
         return "empty"
-    if (numbers != np.rint(numbers)).any():
+    if reason := kind_of_numbers(name, numbers, values.size - n_unreadable):
+        return reason
+    whole = (numbers == np.rint(numbers)).all()
+    if whole and any(re.fullmatch(r"0\d+", text) for text in sample()) and np.unique(numbers).size == numbers.size:
+        return "identifiers"
+    return None
+
+
+def kind_of_numbers(name: str, numbers: Array, n_rows: int) -> str | None:
+    """What a column's finite numbers are, if they are no measurements.
+
+    If they are a sample, they have the extremes among `n_rows`.
+    """
+    if numbers[0] != np.rint(numbers[0]) or (numbers != np.rint(numbers)).any():
         return None
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=I[Dd]$|[A-Z][a-z]{2})", " ", name))).lower()
-    counts_rows = numbers[0] in (0, 1) and (np.diff(numbers) == 1).all() and numbers.size + n_unreadable == values.size
-    if _IDENTIFIER_NAME.fullmatch(words) or (_COUNTER_NAME.fullmatch(words) and _labels_rows(numbers)):
+    spans_rows = numbers.min() in (0, 1) and np.ptp(numbers) + 1 in (numbers.size, n_rows)
+    counts_rows = spans_rows and np.unique(numbers).size == numbers.size  # In any order, as rows get shuffled.
+    may_count = _COUNTER_NAME.fullmatch(words) and not _ENDS_IN_ID_BY_CHANCE.search(words)
+    if _IDENTIFIER_NAME.fullmatch(words) or (may_count and _labels_rows(numbers)):
         return "row numbers" if counts_rows else "identifiers"
     if counts_rows and numbers.size >= _LONG_RUN:
         return "row numbers"
     if (_DATE_NAME.fullmatch(words) and numbers.min() > 10_000) or (words == "year" and numbers.min() > 1000):
         return "dates"
-    if _are_compact_dates(numbers):
-        return "dates"
-    if any(re.fullmatch(r"0\d+", text) for text in sample()) and np.unique(numbers).size == numbers.size:
-        return "identifiers"
-    return None
+    return "dates" if _are_compact_dates(numbers) else None
 
 
 def _are_compact_dates(numbers: Array) -> bool:

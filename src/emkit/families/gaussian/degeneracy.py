@@ -1,6 +1,6 @@
 """The one rule for when a variance has collapsed. Neither a small nor a narrow component is enough alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -120,14 +120,3 @@ def narrow_on_few_rows(ratios: Array, count_rows: RowCounts, fewest: int, judged
             how = f"{ratios[c] ** -0.5:.0f} times narrower than the others"
             return int(c), f"rests on {rows[c]:.0f} rows, and{where} is {how}"
     return None
-
-
-def set_by_one_row(distance: float, distance_without: Callable[[], float], count: float, d: int) -> bool:
-    """Whether a row supplies nine tenths of a variance, beyond what chance does among `count` rows.
-
-    Its squared distance then grows tenfold when the component is fitted without it.
-    """
-    if count <= d + 1 or distance < count / 4:
-        return False
-    rest = distance / distance_without()
-    return bool(rest < 0.1 and count * rest ** ((count - d - 1) / 2) < 1e-6)

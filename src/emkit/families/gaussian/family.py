@@ -10,7 +10,7 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
-from emkit.families.abilities import Collapse, Evaluation, Expectation, Refit, RowCounts
+from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCounts
 from emkit.families.defaults import Profile
 from emkit.families.family import Family
 from emkit.families.gaussian import degeneracy
@@ -418,32 +418,3 @@ class Gaussian(Family):
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
         moments = params["means"], params["covariances"]
         return degeneracy.collapse(*moments, self.structure, self.columns, counts, count_rows, judged)
-
-    def influence(self, params: Params, row: Rows, component: int, counts: Array, without: Refit) -> bool:
-        """Say whether one row all but sets a component's spread.
-
-        Parameters
-        ----------
-        params : dict
-            The parameters, by name.
-        row : Rows
-            One row.
-        component : int
-            The position of a component.
-        counts : ndarray
-            The weighted number of rows in each component.
-        without : function
-            Gives the parameters after an EM step that leaves the row out.
-
-        Returns
-        -------
-        bool
-            Whether it supplies nine tenths of a variance, beyond what chance does.
-        """
-
-        def distance(at: Params) -> float:
-            return float(self.peaks_and_distances(at, row.exact())[1][component, 0])
-
-        own_spread = "V" in (self.structure.volume, self.structure.shape)
-        count = counts[component] if own_spread else counts.sum()
-        return degeneracy.set_by_one_row(distance(params), lambda: distance(without()), count, len(self.columns))

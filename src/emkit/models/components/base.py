@@ -9,7 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
-from emkit.engine import PartitionedModel, Problem, Result, Settings
+from emkit.engine import PartitionedModel, Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
 from emkit.families.abilities import NewtonSteps, Rotation, Separation, StickyBoundary
@@ -17,7 +17,7 @@ from emkit.families.nested import Nested
 from emkit.fitting import Classifying, Place, ReadyMade
 from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis
-from emkit.models.components import matching
+from emkit.models.components import cautions, matching
 from emkit.parameters import Constraint, Escape, Space
 from emkit.protocols import supports
 
@@ -109,6 +109,13 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         boundary = self.family.on_boundary(result.state.params)
         advice = "It has no standard error. Fewer factors, or more columns for each, may avoid it."
         return quick_finding(problem, result) or (Diagnosis("boundary", boundary, advice) if boundary else None)
+
+    @abstractmethod
+    def with_one_component(self) -> "ComponentModel | None":
+        """The model that has no groups."""
+
+    def cautions(self, problem: Problem, state: State) -> Iterator[str]:
+        return cautions.of_components(problem, state)
 
     def log_prior(self, params: Params) -> float:
         return self.latent.log_prior(params) + self.family.log_prior(params)

@@ -20,6 +20,7 @@ from emkit.inference.examination import ascent_from
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.models.components.base import ComponentModel
 from emkit.models.mixture.model import Mixture, MixtureStats
+from emkit.models.mixture.strays import find_stray
 from emkit.wording import counted
 
 _MOST_CONDENSED_COLUMNS = 1500
@@ -161,7 +162,11 @@ class FactorModel(Mixture):
         if collapse := self.collapse(*result.state[:2], problem.data):
             advice = "Use fewer factors, or leave out a column that repeats others."
             return degenerate(collapse.replace("Component 0", "The model", 1), advice)
-        return self._idle_factor(problem, result) or ComponentModel.finding(self, problem, result, place)
+        finding = self._idle_factor(problem, result) or ComponentModel.finding(self, problem, result, place)
+        if not result.converged or (strays := find_stray(self, problem, result.state)) is None:
+            return finding
+        named = strays.diagnosis(problem.data, place, "Component", "")
+        return replace(named, reason=named.reason.replace("component 0", "the model"))
 
     def _idle_factor(self, problem: Problem, result: Result) -> Diagnosis | None:
         """EM never raises the rank of the loadings, so a start of too low a rank ends at a saddle."""

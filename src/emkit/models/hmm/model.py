@@ -129,7 +129,12 @@ class HiddenMarkov(ComponentModel):
         finding = super().finding(problem, result, place)
         if finding is None and len(unused) and not self.pseudocount:
             return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
-        return finding
+        if finding is not None and finding.verdict != "degenerate":
+            return finding
+        return self.emissions.stray_finding(problem, result.state, place, finding)
+
+    def with_one_component(self) -> Mixture | None:
+        return self.emissions.with_one_component()
 
     def stable_order(self, params: Params) -> Array:
         return self.family.stable_order(params)

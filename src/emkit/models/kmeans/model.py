@@ -13,13 +13,14 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
-from emkit.engine import PartitionedModel, Problem, Result
+from emkit.engine import PartitionedModel, Problem, Result, State
 from emkit.fitting import Place, Profiled, ReadyMade
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.kernels.gaussian.passes import Densities, evaluate
 from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
 from emkit.models.components.coreset import coresets
+from emkit.models.components.strays import Strays, far_below, smallest_component
 from emkit.parameters import Metric, Real, Space
 
 _UNWANTED = np.empty(0)
@@ -131,7 +132,24 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         k = self.n_components
         if (distinct := problem.data.count_distinct(k)) < k:
             return degenerate(f"The data have {distinct} different rows for {k} clusters.", "Use fewer clusters.")
-        return super().finding(problem, result, place)
+        strays = self._strays(result.state, problem.data, problem.n)
+        named = strays and strays.diagnosis(problem.data, place, "Cluster", "")
+        return super().finding(problem, result, place) or named
+
+    def _strays(self, state: State, data: Rows, n: float) -> Strays | None:
+        smallest = smallest_component(state.stats.counts)
+        if smallest is None or not state.stats.inertia or n < 20:
+            return None
+        labels = self.nearest(state.params, data, distances := np.empty(len(data)))
+        if not len(own := np.flatnonzero((labels == smallest) & (data.weight_of_each > 0))):
+            return None
+        elsewhere = np.delete(self.distances(state.params, data[own]), smallest, axis=1).min()
+        per_distance = -n * self.d / (2 * state.stats.inertia)
+        return (
+            Strays(own, smallest, alone=True)
+            if per_distance * elsewhere < far_below(per_distance * distances)
+            else None
+        )
 
     def step_metric(self, params: Params) -> Metric:
         return {"means": np.asarray}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up, serial_blas
 from emkit.data.repeats import counted
-from emkit.engine import EMRun, Problem, Result
+from emkit.engine import EMRun, Problem, Result, State
 from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
@@ -266,7 +267,7 @@ class Mixture(ComponentModel):
 
     def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
         finding = super().finding(problem, result, place)
-        if self.variational or (finding is not None and finding.verdict != "degenerate"):
+        if finding is not None and finding.verdict != "degenerate":
             return finding
         freedom = table_freedom(self)
         size = problem.space.size
@@ -275,8 +276,35 @@ class Mixture(ComponentModel):
             return not_identified(
                 f"The model has {size} parameters, but a table of these columns has {freedom:.0f} degrees of freedom."
             )
-        stray = find_stray(self, problem, result.state)
-        return stray.diagnosis(place, finding is not None, problem.data.covariates is None) if stray else finding
+        takes_noise = problem.data.covariates is None and self.independent and not (self.variational or self.noisy)
+        return self.stray_finding(problem, result.state, place, finding, takes_noise)
+
+    def stray_finding(
+        self, problem: Problem, state: State, place: Place, collapse: Diagnosis | None, takes_noise: bool = False
+    ) -> Diagnosis | None:
+        """Stray rows, if there are any, explain a `collapse`."""
+        if (strays := find_stray(self, problem, state)) is None:
+            return collapse
+        remedy = "noise=True or the t family" if takes_noise else "the t family"
+        noun = self.noun if problem.model is self else "State"
+        return strays.diagnosis(
+            problem.data, place, noun, remedy if self.family.continuous else "", collapse is not None
+        )
+
+    def row_by_row(self, state: State, data: Rows) -> tuple["Mixture", Params, Rows]:
+        """The model, its parameters and the rows, as they would be if each row had its own component."""
+        if data.sequence_starts is None:
+            return self, state.params, data
+        plain = Mixture(self.family, n_jobs=self.n_jobs)
+        params = {name: state.params[name] for name in self.family.parameters}
+        weights = state.stats.counts / state.stats.counts.sum()
+        return plain, params | {"weights": weights}, replace(data, sequence_starts=None)
+
+    def with_one_component(self) -> "Mixture | None":
+        """None if that has no meaning, as when the components are of unlike families."""
+        if self.variational or any(len(self.family.family_of(j).kinds) > 1 for j in range(len(self.family.columns))):
+            return None
+        return Mixture(self.family.bound(1, self.family.columns), noise=self.noise, n_jobs=self.n_jobs)
 
     def stable_order(self, params: Params) -> Array:
         return self.weights.stable_order(self.family.stable_order(params))

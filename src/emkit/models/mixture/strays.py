@@ -1,72 +1,88 @@
-"""Single rows that bend a mixture to themselves."""
+"""Finding the stray rows of a mixture, whatever its family."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
 from emkit.engine import Problem, State
-from emkit.families.abilities import Influence
-from emkit.fitting import Place
-from emkit.inference.verdict import Diagnosis
 from emkit.kernels.posterior import Outputs
-from emkit.protocols import supports
+from emkit.models.components.strays import Strays, far_below, few_of, smallest_component
 
 if TYPE_CHECKING:
     from emkit.models.mixture.model import Mixture
 
-
-class Stray(NamedTuple):
-    row: int
-    component: int
-    alone: bool
-    """Whether the row has the component to itself. If not, it sets the component's spread."""
-
-    def diagnosis(self, place: Place, collapsed: bool, takes_noise: bool) -> Diagnosis:
-        row = place(self.row)
-        remedies = "noise=True or the t family" if takes_noise else "the t family"
-        advice = f"Check that row. If it is an outlier, remove it, or use {remedies}."
-        if not self.alone:
-            return Diagnosis("degenerate", f"The spread of component {self.component} is set by {row} alone.", advice)
-        reason = f"Component {self.component} holds {row} and nothing else."
-        return Diagnosis("degenerate" if collapsed else "boundary", reason, advice)
+_TYPICAL_ROWS = 500
+_TENFOLD = 0.7  # What each row's log-density loses when a variance is ten times too large.
 
 
-def find_stray(model: "Mixture", problem: Problem, state: State) -> Stray | None:
-    if not (model.family.continuous and model.independent) or problem.full_data:
+def find_stray(model: "Mixture", problem: Problem, state: State) -> Strays | None:
+    """Of rows that are streamed or on a device, the problem's sample has each column's extremes."""
+    family = model.family
+    if all(family.family_of(j).categorical for j in range(len(family.columns))):
         return None
-    data = problem.data
     counts = state.stats.counts[: model.n_components]
-    fill = model.evaluation(state.params, data)
-
-    def first_by(key: Callable[[Array, Array], Array]) -> tuple[float, int, int]:
-        """The least key among the rows with weight, its row, and that row's component."""
-
-        def least(batch: Rows, place: slice) -> list[tuple[float, int, int]]:
-            outputs = Outputs(np.empty(len(batch)), np.empty(len(batch), np.int64))
-            fill(batch, outputs)
-            keys = key(outputs.log_density, outputs.best)
-            row = int((keys if batch.weights is None else np.where(batch.weights > 0, keys, np.inf)).argmin())
-            return [(keys[row] if batch.weight_of_each[row] else np.inf, place.start + row, int(outputs.best[row]))]
-
-        return min(add_up(least, data, model.work_per_row, model.n_jobs))
-
-    smallest = int(np.where(counts > 0.5, counts, np.inf).argmin())
-    if counts[smallest] < 2.5 and model.n_components > 1:
-        key, row, _ = first_by(lambda log_density, best: np.where(best == smallest, log_density, np.inf))
-        if key < np.inf and counts[smallest] < 1.5 * data.weight_of_each[row]:
-            return Stray(row, smallest, alone=True)
-    if not supports(model.family, Influence):
+    model, params, data = model.row_by_row(state, problem.data)
+    smallest = smallest_component(counts)
+    few = few_of(problem.n)
+    rows, log_densities, components, typical = _scanned(model, params, data, few, smallest)
+    if smallest is not None and len(own := rows[components == smallest]):
+        single = family.continuous and counts[smallest] < min(1.5 * data.weight_of_each[own].max(), 2.5)
+        elsewhere = np.delete(model.log_joint(params, data[own].labelled(None)), smallest, axis=1).max(axis=1)
+        if single or elsewhere.max() < far_below(typical):
+            return Strays(np.sort(own), smallest, alone=True)
+    order = np.argsort(log_densities, kind="stable")[:few]
+    if (component := int(components[order[0]])) >= model.n_components:
+        return None  # The noise has taken them.
+    drops = np.median(typical) - log_densities[order]
+    suspect = (drops >= drops[0] / 10) & (components[order] == component)
+    suspect &= np.cumsum(data.weight_of_each[rows[order]] * suspect) < few + 0.5
+    count = counts[component] * data.n / problem.n
+    # Rows that supply nine tenths of a variance have squared distances that add up to about the component's count.
+    if drops[suspect] @ data.weight_of_each[rows[order[suspect]]] < count / 4:
         return None
-    _, row, component = first_by(lambda log_density, _: log_density)
+    found = _bending(model, params, data, rows[order[suspect]], count)
+    return Strays(found, component, alone=False) if len(found) else None
 
-    def without() -> Params:
-        others = data.weighted(np.where(np.arange(len(data)) == row, 0.0, data.weight_of_each))
-        return model.m_step(state.params, model.e_step(state.params, others)[0])
 
-    influence = model.family.influence
-    if component < model.n_components and influence(state.params, data[row : row + 1], component, counts, without):
-        return Stray(row, component, alone=False)
-    return None
+def _scanned(model: "Mixture", params: Params, data: Rows, few: int, smallest: int | None) -> list[Array]:
+    """The least likely rows and those of the smallest component, with their log-densities and their components.
+
+    Last come the log-densities of rows from all over.
+    """
+    fill = model.evaluation(params, data)
+
+    def of_batch(batch: Rows, place: slice) -> list[tuple[Array, ...]]:
+        outputs = Outputs(np.empty(len(batch)), np.empty(len(batch), np.int64))
+        fill(batch, outputs)
+        counted = np.flatnonzero(batch.weight_of_each)
+        log_densities = outputs.log_density[counted]
+        chosen = outputs.best[counted] == smallest
+        chosen[np.argpartition(log_densities, min(few, len(counted)) - 1)[:few]] = True
+        at = counted[chosen]
+        typical = log_densities[:: 1 + len(data) // _TYPICAL_ROWS]
+        return [(place.start + at, outputs.log_density[at], outputs.best[at], typical)] if len(at) else []
+
+    return list(map(np.concatenate, zip(*add_up(of_batch, data, model.work_per_row, model.n_jobs), strict=True)))
+
+
+def _bending(model: "Mixture", params: Params, data: Rows, suspects: Array, count: float) -> Array:
+    """Those suspects that lie far from the fit to the other rows, if that is much better than chance would make it."""
+    weights = data.weight_of_each.copy()
+    m = weights[suspects].sum()
+    weights[suspects] = 0
+    d = data.values.shape[1] + (0 if data.covariates is None else data.covariates.shape[1])
+    if count <= m + d:
+        return suspects[:0]
+    others = data.weighted(weights)
+    with np.errstate(all="ignore"):
+        stats, before = model.e_step(params, others)
+        for _ in range(4 if model.takes_newton_steps else 1):
+            params = model.m_step(params, stats)
+            stats, after = model.e_step(params, others)
+    gain = (after - before) / (count - m)
+    if not (gain > _TENFOLD and (count - m - d) * (gain + 0.45) > m * (np.log(count) + d) + 14):
+        return suspects[:0]
+    typical = model.row_log_likelihoods(params, others.spaced(_TYPICAL_ROWS))
+    return np.sort(suspects[model.row_log_likelihoods(params, data[suspects]) < far_below(typical)])

@@ -26,6 +26,10 @@ class TruncatedMixture(Mixture):
         outside = Rows(np.array([[-np.inf], [upper]]), upper=np.array([[lower], [np.inf]]))
         self._outside = outside[np.isfinite(limits) & ~family.outside_support(outside)[:, 0]]
 
+    def with_one_component(self) -> Mixture | None:
+        one = super().with_one_component()
+        return one and TruncatedMixture(one.family, self.limits, n_jobs=self.n_jobs)
+
     def _log_probabilities(self, params: Params, intervals: Rows) -> Array:
         return np.logaddexp.reduce(self.family.log_density(params, intervals) + super().log_weights(params)[:, None])
 
