@@ -29,7 +29,7 @@ def of_components(problem: Problem, state: State) -> Iterator[str]:
     if n_values < _VALUES_PER_PARAMETER * size and not model.variational:
         yield (
             f"The model has {size:,} parameters for {problem.n:,.0f} rows, which is more than they can bear. "
-            "It will fit new rows much worse than these."
+            "It may fit new rows much worse than these."
         )
     if len(used) < 2:
         return

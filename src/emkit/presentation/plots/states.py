@@ -23,7 +23,9 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
     path = view.assign(np.arange(n))
     palette = np.array([to_rgb(colour(c)) for c in range(len(view.weights))])
     blends = np.add.reduceat(palette[path], firsts) / np.diff(firsts, append=n)[:, None]
-    sequence_starts = np.flatnonzero(view.rows.sequence_starts)[1:] if view.rows.sequence_starts is not None else []
+    sequence_starts = (
+        np.flatnonzero(view.rows.sequence_starts)[1:] if view.rows.sequence_starts is not None else np.empty(0)
+    )
     for ax, j in zip(axes, columns, strict=True):
         _draw_series(ax, view.rows.of_columns(np.array([j])).points[:, 0], firsts, sequence_starts)
         limits = ax.get_ylim()
