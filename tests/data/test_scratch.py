@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from emkit.data.atomic import replacing
+from emkit.errors import InputError
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has neither modes nor these signals.")
 
@@ -50,7 +51,7 @@ def test_the_file_keeps_its_group(tmp_path):
 def test_a_read_only_file_is_not_replaced(tmp_path):
     (path := tmp_path / "out.csv").write_text("old")
     path.chmod(0o444)
-    with pytest.raises(PermissionError, match=r"read-only.*out\.csv"), replacing(path) as draft:
+    with pytest.raises(InputError, match=r"out\.csv: it is read-only"), replacing(path) as draft:
         draft.write_text("new")
     assert path.read_text() == "old"
 

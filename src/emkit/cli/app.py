@@ -1,7 +1,9 @@
 """The commands and their options. The work is imported only once there is some, so that --help is quick."""
 
 import gc
+import io
 import shlex
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -223,7 +225,9 @@ def explore(
 def main() -> None:
     # Collections during the imports and at exit would take a fifth of a small fit, and find nothing.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may have letters that its encoding lacks.
     try:
-        app(prog_name="emkit")
+        app(prog_name="emkit", windows_expand_args=False)  # It would expand quoted patterns, and the ~ of a gate.
     finally:
         gc.freeze()

@@ -1,6 +1,9 @@
 """The work of `emkit fit`."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from emkit import settings
@@ -31,8 +34,9 @@ class _Job(NamedTuple):
 
 
 def run(request: Request, terminal: Terminal) -> None:
-    targets = [request.save, request.labels, request.report, request.checkpoint]
-    outputs.check_targets(streaming.paths_of(request.file), targets)
+    outputs.check_targets(
+        request.file, save=request.save, labels=request.labels, report=request.report, checkpoint=request.checkpoint
+    )
     settings.choice("--criterion", request.criterion, CRITERIA)
     kind, options = choices.checked(request.kind, request.options)
     with streaming.cluster(request.scheduler):
@@ -52,24 +56,42 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
         if request.as_json
         else outputs.as_text(model, selection)
     )
-    if request.report is not None:  # It is worth having of a failed fit too.
-        from emkit.estimator import reporting
-
-        file = request.file if len(streaming.paths_of(request.file)) > 1 else job.source.path
-        reporting.write(
-            model._view, request.report, None, {}, reporting.Origin(request.command, file.name, job.left_out)
-        )
-    if fitted.result.degenerate:
+    usable = not fitted.result.degenerate
+    writes: list[tuple[Path | None, Callable[[Path], None]]] = [
+        (request.save if usable else None, model.save),
+        (request.labels if usable else None, partial(_write_labels, job, model)),
+        (request.report, partial(_write_report, request, job, model)),  # It is worth having of a failed fit too.
+    ]
+    failures = []
+    try:
+        for path, write in writes:
+            try:
+                if path is not None:
+                    with outputs.writing(path):
+                        write(path)
+            except InputError as failure:  # It must not cost the fit, or the other outputs.
+                failures.append(str(failure))
+    finally:
         terminal.result(printed)
+    if failures:
+        raise InputError("\n".join(failures))
+    if not usable:
         loss = ", so no model or labels were written" if request.save or request.labels else ""
         raise FitError(f"No usable fit was found{loss}.")
-    if request.save is not None:
-        model.save(request.save)
-    if request.labels is not None and is_streamed(job.data):
-        out_of_core.write_predictions(model, job.data, request.labels, job.given.get("groups"))
-    elif request.labels is not None:
-        job.source.write_with(request.labels, model._view.prediction_columns(job.data, job.given.get("groups")))
-    terminal.result(printed)
+
+
+def _write_labels(job: _Job, model: Estimator, path: Path) -> None:
+    if is_streamed(job.data):
+        out_of_core.write_predictions(model, job.data, path, job.given.get("groups"))
+    else:
+        job.source.write_with(path, model._view.prediction_columns(job.data, job.given.get("groups")))
+
+
+def _write_report(request: Request, job: _Job, model: Estimator, path: Path) -> None:
+    from emkit.estimator import reporting
+
+    file = request.file if len(streaming.paths_of(request.file)) > 1 else job.source.path
+    reporting.write(model._view, path, None, {}, reporting.Origin(request.command, file.name, job.left_out))
 
 
 def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:

@@ -2,32 +2,67 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
+from emkit import persistence
+from emkit.cli.streaming import paths_of
+from emkit.data.atomic import require_writable
+from emkit.data.files import output
 from emkit.data.files.local import STANDARD_INPUT
+from emkit.data.out_of_core.writing import require_outside
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.persistence import plain
 from emkit.selection import Selection
 
 
-def check_targets(inputs: Sequence[Path], targets: Sequence[Path | None]) -> None:
-    """Refuse before the work, not after it, and never write over an input or another output."""
+def check_targets(
+    file: Path,
+    other_inputs: Sequence[Path] = (),
+    *,
+    save: Path | None = None,
+    labels: Path | None = None,
+    report: Path | None = None,
+    checkpoint: Path | None = None,
+) -> None:
+    """Refuse before the work, not after it, and never write over an input, another output or other data."""
     redirected = Path("/dev/stdin")  # Resolves to the file after a shell's <, where the system can tell.
-    inputs = [redirected if path == STANDARD_INPUT and redirected.is_file() else path for path in inputs]
-    taken = {path.resolve(): "an input" for path in inputs}
-    for target in filter(None, targets):
-        if target.is_dir() or not target.resolve().parent.is_dir():
-            raise InputError(
-                f"Cannot write {target}: {'it is a folder' if target.is_dir() else 'its folder does not exist'}."
-            )
-        if target.suffix.lower() in (".xlsx", ".xls"):
-            raise InputError(f"Cannot write {target}: workbooks are only read. Rows are written as .csv or .parquet.")
-        if target.resolve() in taken:
-            raise InputError(f"{target} is also {taken[target.resolve()]}. Choose another name.")
-        taken[target.resolve()] = "another output"
+    inputs = [redirected] if file == STANDARD_INPUT and redirected.is_file() else paths_of(file)
+    taken = {path.resolve(): "an input" for path in (*inputs, *other_inputs)}
+    checks = [
+        (save, persistence.require_target),
+        (labels, output.require_target),
+        (report, _require_report_target),
+        (checkpoint, require_writable),
+    ]
+    for target, check in checks:
+        if target is not None:
+            if target.resolve() in taken:
+                raise InputError(f"{target} is also {taken[target.resolve()]}. Choose another name.")
+            taken[target.resolve()] = "another output"
+            require_outside(target, file)
+            with writing(target):
+                check(target)
+
+
+def _require_report_target(path: Path) -> None:
+    from emkit.presentation import report
+
+    report.require_target(path)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Have any failure name the file."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def as_text(model: Estimator, selection: Selection | None) -> str:

@@ -1,5 +1,7 @@
 """The work of `emkit predict`."""
 
+import io
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,7 +28,9 @@ def run(
     stream: bool | None,
     terminal: Terminal,
 ) -> None:
-    outputs.check_targets([path, *streaming.paths_of(file)], [output])
+    outputs.check_targets(file, [path], labels=output)
+    if output is None and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")  # The same bytes as in a file, on any system.
     model = persistence.load(path)
     encoding = model._fitted.encoding
     if model.spec.unit == "document":

@@ -4,11 +4,15 @@ import errno
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from emkit.data import scratch
+from emkit.errors import InputError
+
+_HEAD_BYTES = 4096
+_PLACEHOLDER_BYTES = 16
 
 
 def is_stream(path: Path) -> bool:
@@ -17,7 +21,7 @@ def is_stream(path: Path) -> bool:
 
 
 def require_writable(path: Path) -> None:
-    """Raise an OSError unless `replacing` may write there. Renaming would pay no heed to a file's own protection."""
+    """Renaming, as `replacing` does it, would pay no heed to a file's own protection."""
     if is_stream(path):
         return
     target = path.resolve()
@@ -28,7 +32,18 @@ def require_writable(path: Path) -> None:
     if not os.access(target.parent, os.W_OK):
         raise PermissionError(errno.EACCES, "its folder is read-only", str(path))
     if target.exists() and not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK)):
-        raise PermissionError(errno.EACCES, "it is read-only", str(path))
+        raise InputError(f"Cannot write {path}: it is read-only. Choose another name.")
+
+
+def require_replaceable(path: Path, kind: str, is_of_kind: Callable[[bytes], bool]) -> None:
+    """A slip in a name must not cost a file of data. `is_of_kind` tells an earlier output by its first bytes."""
+    require_writable(path)
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+        is_placeholder = len(head) <= _PLACEHOLDER_BYTES and len(head.splitlines()) < 2
+        if not (is_placeholder or is_of_kind(head)):
+            raise InputError(f"{path} exists and is not {kind}. Choose another name, or delete it.")
 
 
 @contextmanager

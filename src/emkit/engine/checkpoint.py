@@ -6,6 +6,7 @@ The search is quick and is repeated from its seed. Each run to the end is kept w
 import json
 import os
 import time
+import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,10 +18,11 @@ from emkit.arrays import Array
 from emkit.data.atomic import replacing
 from emkit.engine.run import EMRun
 from emkit.engine.stopping import ProjectedRule
-from emkit.errors import InputError
+from emkit.errors import FitWarning, InputError
 
 _FORMAT = "emkit-checkpoint-1"
 _SPARING = 20  # Times as long as a write takes, until the next.
+_RETRY_SECONDS = 60
 
 
 class Checkpoint:
@@ -86,4 +88,8 @@ class Checkpoint:
         if now or time.monotonic() >= self._due:
             snapshot = run.snapshot() | {"rule": np.array(rule.memory if isinstance(rule, ProjectedRule) else ())}
             self.arrays |= {f"{self._n_runs}.{name}": value for name, value in snapshot.items()}
-            self._write()
+            try:
+                self._write()
+            except OSError as error:  # The fit is worth more than its checkpoint.
+                self._due = time.monotonic() + _RETRY_SECONDS
+                warnings.warn(f"Cannot write {self.path}: {error.strerror}. The fit goes on.", FitWarning, stacklevel=2)

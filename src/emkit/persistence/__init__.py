@@ -1,3 +1,3 @@
 """Model files."""
 
-from emkit.persistence.files import load, plain, write
+from emkit.persistence.files import load, plain, require_target, write

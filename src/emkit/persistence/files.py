@@ -11,7 +11,7 @@ import numpy as np
 
 from emkit import registry
 from emkit.arrays import FilePath
-from emkit.data.atomic import replacing
+from emkit.data.atomic import replacing, require_replaceable
 from emkit.errors import InputError
 from emkit.families import Family
 from emkit.families.registry import MissingFamilyError
@@ -45,7 +45,12 @@ def _checksum(model: Any) -> str:
     return hashlib.sha256(json.dumps(model, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
+def require_target(path: FilePath) -> None:
+    require_replaceable(Path(path), "an emkit model", lambda head: f'"{FORMAT}"'.encode() in head)
+
+
 def write(path: FilePath, model: Mapping[str, Any]) -> None:
+    require_target(path)
     content = plain(model)
     text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _checksum(content), "model": content})
     if len(text) >= LARGEST_FILE:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -13,7 +14,7 @@ import matplotlib
 import numpy as np
 from markupsafe import Markup
 
-from emkit.data.atomic import replacing
+from emkit.data.atomic import replacing, require_replaceable
 from emkit.inference.verdict import Diagnosis
 from emkit.presentation.summary import Summary
 
@@ -64,8 +65,13 @@ class Report:
         notes = [note for note in self.summary.notes if not note.startswith(("Verdict:", "Caution:"))]
         derived = {"verdict": verdict, "plainly": _IN_PLAIN_WORDS[verdict], "estimates": Grid(header, rows)}
         page = template.render(**vars(self), **derived, notes=notes, svg=_svg)
+        require_target(path)
         with replacing(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def require_target(path: str | os.PathLike[str]) -> None:
+    require_replaceable(Path(path), "a page of HTML", lambda head: head.lstrip().lower().startswith(b"<!doctype html"))
 
 
 def _svg(axes: Any) -> Markup:

@@ -3,19 +3,23 @@
 import gzip
 import io
 import os
+import re
 import sys
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from emkit.arrays import Array
-from emkit.data.atomic import replacing
+from emkit.data.atomic import replacing, require_replaceable
 from emkit.data.files import arrow
 from emkit.data.files.arrow import Column
 from emkit.data.files.layout import made_unique
+from emkit.data.files.local import LocalFile
 from emkit.data.files.parquet import Piece, write_tables
 from emkit.data.files.spelling import NUMBER
 from emkit.data.files.table import TableFile
@@ -23,7 +27,26 @@ from emkit.errors import InputError
 
 _FORMULA = r"(?s)(\s*[-+=@].|[\t\r]).*"
 _PLAIN = r"^(-?\d+(\.\d+)?([eE][-+]?\d+)?|\w+)$"
+_RESULT = re.compile(r"(^|[,\t])(probability_0\b|(component|prediction|(probability|factor|share|gate)_\d+)(_\d+)?$)")
+"""In a header: a column that only a model adds, or the last one that it does."""
 _PIECE_CELLS = 1 << 20
+
+
+def require_target(path: Path) -> None:
+    """Only an earlier table of results is replaced."""
+    if path.suffix.lower() in (".xlsx", ".xls"):
+        raise InputError(f"Cannot write {path}: workbooks are only read. Rows are written as .csv or .parquet.")
+    require_replaceable(path, "a table of emkit's results", lambda _: _has_results(LocalFile(path)))
+
+
+def _has_results(file: LocalFile) -> bool:
+    try:
+        if file.is_parquet:
+            return bool(_RESULT.search(",".join(pq.read_schema(file.path).names)))
+        with file.text("utf-8") as text:
+            return bool(_RESULT.search(text.readline().rstrip()))
+    except (OSError, EOFError, ValueError, zlib.error, pa.ArrowException):
+        return False
 
 
 def write_rows(
@@ -40,6 +63,7 @@ def write_rows(
         inputs = [file.stored.origin.stored_at for file in files]
         if target.exists() and any(own.exists() and target.samefile(own) for own in inputs):
             raise InputError(f"{path} is one of the input files. Choose another name for the output.")
+        require_target(target)
         with replacing(target) as scratch:
             return write_tables(rows, scratch) if is_parquet else _write_csv_file(rows, scratch, target.name)
     except BrokenPipeError:

@@ -93,6 +93,8 @@ class FileScan(Scan):
     known_text: Collection[str] = ()
     on_cluster: bool = False
     """Whether Dask's workers are to read the rows, and keep them."""
+    source: Any = ()
+    """The patterns and folders that gave the `paths`."""
 
     def __repr__(self) -> str:
         more = f" and {len(self.paths) - 1} more" if len(self.paths) > 1 else ""
@@ -228,4 +230,4 @@ def scan(
             raise InputError(f"A .npy file is scanned on its own, but {len(paths)} files were given.")
         return _ArrayScan(np.load(paths[0], mmap_mode="r"), columns)
     layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
-    return FileScan(paths, columns, layout)
+    return FileScan(paths, columns, layout, source=source)
