@@ -112,9 +112,7 @@ def _one_family(text: str) -> Any:
     if "+" in text:
         return [_one_family(member) for member in text.split("+")]
     name, _, detail = (part.strip() for part in text.partition(":"))
-    if name.lower() == "binomial":
-        if not detail:
-            raise InputError("In --family, give the trials: binomial:10, or binomial:COLUMN.")
+    if name.lower() == "binomial" and detail:
         return Binomial(int(detail) if detail.isdecimal() else detail)
     if name.lower() == "t" and detail:
         return StudentT(float(detail) if re.fullmatch(r"\d+\.?\d*", detail) else detail)

@@ -10,7 +10,7 @@ from emkit import settings
 from emkit.data import Rows
 from emkit.data.columns import Column, describe_columns
 from emkit.data.formulas import Design, Formulas
-from emkit.data.formulas.design import with_response
+from emkit.data.formulas.design import with_response, with_status_coding
 from emkit.data.schema import Schema, Source
 from emkit.encoding import covariates, planning, sizes
 from emkit.encoding.base import annotated_like
@@ -52,8 +52,9 @@ def by_family_setting(
     if formulas is not None and table.names is None:
         raise InputError("A formula or a gate goes by the columns' names, so X must be a data frame or a dict.")
     if formulas is not None and formulas.response is not None:
+        formulas = with_status_coding(formulas, table)
         table = with_response(formulas, table)
-        family = {formulas.response: covariates.response_family(family, table.of_columns([formulas.response]))}
+        family = {str(formulas.response): covariates.family_of_response(family, formulas, table)}
     inputs = formulas.inputs if formulas else []
     plan = planning.plan(family, table, k, structure, inputs, observed.n_rows)
     if plan.left_out and table.names:  # New data need not have what is left out.

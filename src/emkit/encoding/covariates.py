@@ -1,5 +1,6 @@
 """From the settings `formula`, `gate`, `shared` and `ridge` to the regressions and the gate of a model."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,8 +10,10 @@ import numpy as np
 from emkit import settings
 from emkit.data import Column, Rows, Table
 from emkit.data.formulas import Design, Formulas
+from emkit.data.formulas.dialect import in_python
 from emkit.data.formulas.parsing import Side
 from emkit.encoding.guessing import guess_families
+from emkit.encoding.planning import binomials
 from emkit.errors import InputError
 from emkit.families import Binomial, Family, ZeroInflated, registry
 from emkit.families.regression import Restrictions, regression_of
@@ -27,6 +30,20 @@ def response_family(setting: Any, response: Table | None = None) -> Family:
     family = registry.named(setting)
     require_regression(family)
     return Binomial(1) if isinstance(family, Binomial) and (family.trials, family.trials_at) == (None, None) else family
+
+
+def family_of_response(setting: Any, formulas: Formulas, table: Table) -> Family:
+    """The table is `with_response`. The trials of cbind(successes, failures) go to the binomial."""
+    if formulas.trials is None:
+        return response_family(setting, table.of_columns([str(formulas.response)]))
+    family = copy.deepcopy(registry.named("binomial" if settings.is_auto(setting) else setting))
+    if [(own.trials, own.trials_at) for own in binomials(family)] != [(None, None)]:
+        raise InputError(
+            f"{formulas.response} counts successes and failures, so it needs the family 'binomial', with no trials of "
+            "its own. A regression has one response."
+        )
+    binomials(family)[0].trials = formulas.trials
+    return family
 
 
 def with_zeros(formulas: Formulas, family: Any) -> Formulas:
@@ -53,7 +70,8 @@ def regression(family: Family, design: Design, k: int, columns: list[Column], kn
         raise InputError(f"shared must be a list of terms or parameters, such as ['x', 'scales'], but is {given!r}.")
     own = design.predictors["experts"]
     spelt = {name.replace(" ", ""): name for name in own.labels + own.names}
-    asked = Restrictions([str(spelt.get(name.replace(" ", ""), name)) for name in shared], ridge(known))
+    terms = [spelt.get(name.replace(" ", "")) or spelt.get(in_python(name).replace(" ", ""), name) for name in shared]
+    asked = Restrictions(list(map(str, terms)), ridge(known))
     bound = regression_of(family, design.predictors, asked).bound(k, columns)
     choices = [*dict.fromkeys(own.labels), *(name for name in ("scales", "sizes", "df") if name in bound.parameters)]
     if unknown := [name for name in asked.shared if name not in choices + own.names]:

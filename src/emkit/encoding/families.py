@@ -129,9 +129,15 @@ class FamilyEncoding(Encoding):
     def fault(self, known: Mapping[str, Any]) -> Diagnosis | None:
         return covariates.collinearity(self.design) if self.design and not known.get("ridge") else None
 
+    @property
+    def predicts_proportion(self) -> bool:
+        """Whether the trials are part of the response, as in cbind(s, f). A prediction is then for one trial."""
+        return self.design is not None and self.design.formulas.trials is not None
+
     def conditioned_on(self, X: Any) -> Table:
         """The columns of X that hold covariates or trials."""
-        at = [source.trials_at for source in self.schema.sources if source.trials_at is not None]
+        sources = () if self.predicts_proportion else self.schema.sources
+        at = [source.trials_at for source in sources if source.trials_at is not None]
         wanted = [*(self.design.formulas.inputs if self.design else ()), *(self.names[j] for j in at if self.names)]
         return as_table(X, list(dict.fromkeys(wanted)) or None, dates_allowed=not wanted)
 
@@ -141,7 +147,7 @@ class FamilyEncoding(Encoding):
         names = self.names or []
         counted = {j: names[own.trials_at] for j, own in enumerate(self._sources) if own.trials_at is not None}
         trials = np.ones(shape if counted else 0)
-        for j, name in counted.items():
+        for j, name in () if self.predicts_proportion else counted.items():
             trials[:, j] = known_values(inputs, {name: ()})[name]
             if not (sound := are_counts(trials[:, j])).all():
                 raise InputError(f"The trials in column {name!r} are no count in {inputs.place(int(sound.argmin()))}.")

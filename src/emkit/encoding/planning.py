@@ -149,7 +149,8 @@ def _trials_position(binomial: Binomial, table: Table) -> int | None:
         return _position(binomial.trials if binomial.trials_at is None else binomial.trials_at, table, "Binomial")
     if not (isinstance(binomial.trials, int | np.integer) and binomial.trials > 0):
         raise InputError(
-            "The binomial family needs its trials: emkit.families.Binomial(10), or Binomial('the name of a column')."
+            "The binomial family needs its trials: emkit.families.Binomial(10), or Binomial('the name of a column'). "
+            "In --family, give the trials as binomial:10, or binomial:COLUMN."
         )
     return None
 

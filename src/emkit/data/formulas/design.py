@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,10 +75,13 @@ class Design:
 
     def described(self) -> dict[str, Any]:
         """In numbers and names. The formulas themselves are among the model's settings."""
-        return {
+        saved = {
             role: {"levels": list(own.levels.items()), "learned": own.learned} | asdict(self.predictors[role])
             for role, own in self.terms.items()
         }
+        if self.formulas.censored_code:
+            saved["experts"]["censored_code"] = self.formulas.censored_code
+        return saved
 
     @classmethod
     def restored(cls, formulas: Formulas, saved: Mapping[str, Any]) -> "Design":
@@ -106,7 +110,8 @@ class Design:
                 names, labels, side.intercept, centres, np.triu(root), spreads, aliases, first, offset_at,
                 float(own["typical_offset"]),
             )  # fmt: skip
-        return cls(formulas, terms, predictors)
+        censored_code = fields.whole(saved.get("experts", {}).get("censored_code", 0), "censored_code", 2)
+        return cls(replace(formulas, censored_code=censored_code), terms, predictors)
 
 
 def _learned(saved: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,19 +131,49 @@ def _from_json(value: Any) -> Any:
     return {int(key) if key.isdecimal() else key: _from_json(item) for key, item in value.items()}
 
 
-def with_response(formulas: Formulas, table: Table) -> Table:
-    """The table, and a last column for the response if that has to be computed."""
-    if formulas.response is None or not formulas.computed_response:
-        return table
+def _response_columns(formulas: Formulas, table: Table) -> tuple[dict[str, Array], Array]:
+    """By name, and which rows have a gap in any."""
     names = formulas.response_columns
     own = with_truths(table.of_columns(names))
     own = own.numeric([j for j in own.levels if names[j] in formulas.compared and not own.reads_as_numbers(j)])
     if own.upper is not None:
         raise InputError(f"{formulas.response} cannot be computed from intervals. Make the response a column of them.")
     columns = {name: own.cells(j) if j in own.levels else own.cells(j).astype(float) for j, name in enumerate(names)}
-    response = expressions.evaluate(formulas.response, columns)
+    return columns, np.isnan(own.values).any(axis=1)
+
+
+def with_status_coding(formulas: Formulas, table: Table) -> Formulas:
+    """As in R, a status whose greatest value is 2 has 1 for a censored time."""
+    if formulas.response is None or not formulas.response.startswith("Surv("):
+        return formulas
+
+    def status(times: Array, events: Array) -> Array:
+        return np.asarray(events, float)
+
+    events = expressions.evaluate(formulas.response, _response_columns(formulas, table)[0] | {"Surv": status})
+    return replace(formulas, censored_code=int(np.any(events == 2) and not np.any(events == 0)))
+
+
+def _successes_and_trials(counts: Array, name: str, table: Table) -> tuple[Array, Array]:
+    if (wrong := (counts < 0) | (counts > np.floor(counts))).any():
+        row = int(wrong.any(axis=0).argmax())
+        found = " and ".join(f"{count:g}" for count in counts[:, row])
+        raise InputError(f"{name} must count successes and failures, but has {found} in {table.place(row)}.")
+    return counts[0], counts.sum(axis=0)
+
+
+def with_response(formulas: Formulas, table: Table) -> Table:
+    """The table, and a last column for the response if that has to be computed."""
+    if formulas.response is None or not formulas.computed_response:
+        return table
+    names = formulas.response_columns
+    columns, gaps = _response_columns(formulas, table)
+    survival = {"Surv": partial(expressions.survival, censored_code=1)} if formulas.censored_code else {}
+    response = expressions.evaluate(formulas.response, survival | columns)
+    if formulas.trials is not None:
+        response, trials = _successes_and_trials(response, formulas.response, table)
     # A comparison would take a gap for False. Only as the end of an interval does a gap say something: that it is open.
-    gaps = np.isnan(own.values).any(axis=1) & (not formulas.response.startswith("Intervals("))
+    gaps = gaps & (not formulas.response.startswith("Intervals("))
     if isinstance(response, Intervals):
         response = Intervals(*(np.where(gaps, np.nan, end) for end in (response.lower, response.upper)))
     else:
@@ -149,4 +184,9 @@ def with_response(formulas: Formulas, table: Table) -> Table:
         # An open end has served by now, and would be refused as an infinite value.
         for cells in (table.values, table.values if table.upper is None else table.upper):
             cells[np.isinf(cells[:, j]), j] = np.nan
-    return table
+    if formulas.trials is None:
+        return table
+    (at,) = positions(table.keys, [formulas.trials])
+    for cells in (table.values, table.values if table.upper is None else table.upper):
+        cells[:, at] = np.where(gaps, 1, trials)
+    return replace(table, levels={j: own for j, own in table.levels.items() if j != at})

@@ -34,8 +34,23 @@ def _censored(values: Any, lower: float = -np.inf, upper: float = np.inf) -> Int
     return Intervals(np.where(below, -np.inf, ends), np.where(above, np.inf, ends))
 
 
+def _counts(successes: Any, failures: Any, /) -> Any:
+    return np.array(np.broadcast_arrays(successes, failures), float)
+
+
+def survival(times: Any, events: Any, censored_code: int = 0) -> Intervals:
+    """Any code does for a missing status, whose row `with_response` makes a gap."""
+    events = np.nan_to_num(np.asarray(events, float), nan=censored_code)
+    if (wrong := ~np.isin(events - censored_code, (0, 1))).any():
+        raise ValueError(
+            f"events must be {censored_code + 1} for an event and {censored_code} for a censored time, "
+            f"but is {events[wrong.argmax()]:g} in row {wrong.argmax()}."
+        )
+    return Intervals.right_censored(times, events - censored_code)
+
+
 FUNCTIONS: dict[str, Any] = {name: getattr(np, name) for name in _ELEMENTWISE} | {"I": np.asarray}
-FOR_RESPONSES: dict[str, Any] = {"Surv": Intervals.right_censored, "Intervals": Intervals, "Censored": _censored}
+FOR_RESPONSES: dict[str, Any] = {"Surv": survival, "Intervals": Intervals, "Censored": _censored, "cbind": _counts}
 
 
 @dataclass
@@ -94,6 +109,8 @@ class _Vetting:
         reads = [self.visit(child, node) for child in children]
         if isinstance(node, ast.keyword) and (node.arg or "_").startswith("_"):
             raise self.refusal(node)
+        if isinstance(node, ast.Compare) and len(node.ops) > 1:
+            raise InputError(f"In {self.expression!r}, put each comparison in brackets, as in (a > 0) & (b > 0).")
         if isinstance(node, ast.BinOp):
             if isinstance(node.op, ast.Add) and _is_truth(node):
                 self.uses.sums_of_truths.append(self.expression)

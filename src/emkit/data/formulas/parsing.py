@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from emkit.data.formulas import expressions
+from emkit.data.formulas import dialect, expressions
 from emkit.data.formulas.expressions import Uses
 from emkit.errors import InputError
 
@@ -51,6 +51,8 @@ class Formulas:
     compared: set[str] = field(default_factory=set)
     """Those of the response's columns that it only compares, and that may therefore hold text."""
     response_uses: Uses = field(default_factory=Uses)
+    censored_code: int = 0
+    """The status of a censored time in Surv(...). It is learned from the fit, since new data may have only ones."""
 
     def require_unambiguous(self) -> None:
         """Of a new fit. A saved model keeps the meaning that it was fitted with."""
@@ -76,6 +78,13 @@ class Formulas:
     @property
     def computed_response(self) -> bool:
         return self.response is not None and self.response_columns != [self.response]
+
+    @property
+    def trials(self) -> str | None:
+        """For cbind(successes, failures): the column in whose place `with_response` puts their sum."""
+        if not (self.response or "").startswith("cbind("):
+            return None
+        return next(name for name in self.response_columns if name not in self.inputs)
 
     @classmethod
     def parse(cls, formula: Any, gate: Any, available: Sequence[str]) -> "Formulas":
@@ -116,10 +125,10 @@ def _parts(text: str, available: tuple[str, ...], setting: str) -> tuple[Any, li
 
     context = {"__formulaic_variables_available__": list(available)}
     try:
-        _vet_tokens(text)
-        if (count := _most_terms(DefaultFormulaParser().get_ast(text), len(available))) > 50 * MOST_PREDICTORS:
+        _vet_tokens(python := dialect.in_python(text))
+        if (count := _most_terms(DefaultFormulaParser().get_ast(python), len(available))) > 50 * MOST_PREDICTORS:
             raise ValueError(f"it expands to as many as {count:.3g} terms")
-        formula: Any = formulaic.Formula(text, _context=context)
+        formula: Any = formulaic.Formula(python, _context=context)
     except InputError:
         raise
     except (formulaic.errors.FormulaicError, SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:

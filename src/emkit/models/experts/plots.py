@@ -62,13 +62,17 @@ def band(request: Request) -> None:
             ticks,
         )
         return
+    some = rows[at]
+    responses = some.points[:, 0]
     lower, upper = estimator.predict_quantiles(new, [(1 - experts.BAND) / 2, (1 + experts.BAND) / 2]).T
     overall = np.array([lower, estimator.predict(new), upper])
-    curves = experts.Curves(grid, estimator.predict_experts(new), estimator.gate_probabilities(new), overall)
-    some = rows[at]
+    if encoding.predicts_proportion:
+        responses = responses / np.maximum(some.trials[:, 0], 1)
+    shown = None if encoding.predicts_proportion else overall  # A proportion's range depends on its trials.
+    curves = experts.Curves(grid, estimator.predict_experts(new), estimator.gate_probabilities(new), shown)
     open_ends = (
         np.zeros(len(at)) if some.upper is None else np.isinf(some.upper[:, 0]) - 1.0 * np.isinf(some.values[:, 0])
     )
-    points = experts.Points(x, some.points[:, 0], view.assigned(rows, at), open_ends)
+    points = experts.Points(x, responses, view.assigned(rows, at), open_ends)
     captions = [name if isinstance(name, str) else f"expert {name}" for name in view.component_names()]
     experts.band(canvas, curves, points, captions if len(captions) > 1 else ["mean"], axis_names, ticks)
