@@ -139,7 +139,7 @@ def _response_columns(formulas: Formulas, table: Table) -> tuple[dict[str, Array
     if own.upper is not None:
         raise InputError(f"{formulas.response} cannot be computed from intervals. Make the response a column of them.")
     columns = {name: own.cells(j) if j in own.levels else own.cells(j).astype(float) for j, name in enumerate(names)}
-    return columns, np.isnan(own.values).any(axis=1)
+    return columns, np.asarray(np.isnan(own.values).any(axis=1))
 
 
 def with_status_coding(formulas: Formulas, table: Table) -> Formulas:
