@@ -7,6 +7,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.table import Table
 from emkit.errors import InputError
+from emkit.tensors import to_host
 
 
 def _one_per_row(values: Array, table: Table, setting: str) -> Array:
@@ -21,7 +22,7 @@ def read_weights(sample_weight: Any, table: Table, *, all_zero_allowed: bool = F
     if sample_weight is None:
         return None
     try:
-        weights = np.asarray(sample_weight, dtype=float)
+        weights = np.asarray(to_host(sample_weight), dtype=float)
     except (TypeError, ValueError) as problem:
         raise InputError(f"sample_weight must be numbers: {problem}.") from None
     weights = _one_per_row(

@@ -26,7 +26,7 @@ def require_writable(path: Path) -> None:
         return
     target = path.resolve()
     if not target.parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, f"the folder {target.parent} does not exist", str(path))
+        raise FileNotFoundError(errno.ENOENT, "its folder does not exist", str(path))
     if target.is_dir():
         raise IsADirectoryError(errno.EISDIR, "it is a folder", str(path))
     if not os.access(target.parent, os.W_OK):

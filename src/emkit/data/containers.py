@@ -11,6 +11,7 @@ from emkit.arrays import Array
 from emkit.data.intervals import Intervals
 from emkit.data.table import DATES, Table, positions
 from emkit.errors import InputError
+from emkit.tensors import to_host
 
 
 def as_table(X: Any, wanted: Sequence[str] | None = None, *, dates_allowed: bool = False) -> Table:
@@ -25,10 +26,10 @@ def as_table(X: Any, wanted: Sequence[str] | None = None, *, dates_allowed: bool
         table = Table(X.lower).with_ends(*(ends[:, None] if ends.ndim == 1 else ends for ends in (X.lower, X.upper)))
     elif isinstance(X, Mapping):
         names = list(X) if wanted is None else [list(X)[j] for j in positions(list(X), wanted)]
-        table = from_columns([X[name] for name in names], names)
+        table = from_columns([to_host(X[name]) for name in names], names)
     else:
         frame = _as_frame(X)
-        table = _from_array(X) if frame is None else _from_frame(frame, wanted)
+        table = _from_array(to_host(X)) if frame is None else _from_frame(frame, wanted)
     for length, unit in zip(table.values.shape, ("sample", "feature"), strict=True):
         if length == 0:
             shape = table.values.shape

@@ -14,6 +14,7 @@ from emkit.data.annotations import read_labels, read_weights
 from emkit.encoding import covariates
 from emkit.encoding.sequences import Sequenced
 from emkit.errors import InputError
+from emkit.tensors import to_host
 
 WEIGHT_TYPES = ("auto", "frequency", "sampling")
 _COPIED_CELLS = 200_000
@@ -103,7 +104,7 @@ class Observations:
     def start_labels(self, start: Any, k: int) -> Array:
         """From the setting `start`, as a label for each row."""
         self.require_held("A start from labels")
-        cells = np.asarray(start)
+        cells = np.asarray(to_host(start))
         if cells.dtype.kind in "fiu" and cells.min(initial=k) >= 1 and len(codes := np.unique(cells)) == k:
             cells = np.searchsorted(codes, cells)  # Such as R's 1 to k.
         labels, _ = read_labels(cells, self.table, k, "start, as labels,")

@@ -13,12 +13,13 @@ import numpy as np
 
 from emkit import settings
 from emkit.arrays import Array, FilePath
-from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_on_device, is_streamed
+from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_streamed
 from emkit.data.out_of_core.chunks import Chunk
 from emkit.data.out_of_core.stream import Stream, names_of
 from emkit.encoding import Observations
 from emkit.errors import InputError
 from emkit.fitting.streamed import observe_stream
+from emkit.tensors import is_on_device
 
 if TYPE_CHECKING:
     from emkit.estimator.base import Estimator
@@ -152,7 +153,8 @@ def _on_device(estimator: "Estimator", X: Any, method: str) -> Any:
 
     module = _device_module(estimator)
     rows = DeviceRows(X)
-    estimator._table(rows.taken(rows.extremes()))
+    with rows.selected():
+        estimator._table(rows.taken(rows.extremes()))
     fitted = estimator._fitted
     return Resident(rows, module).passes(fitted.encoding, fitted.model).for_each_row(fitted.params, method)
 

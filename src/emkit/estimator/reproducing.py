@@ -9,6 +9,7 @@ import numpy as np
 from emkit.encoding import Observations
 from emkit.estimator.view import View
 from emkit.families import Family
+from emkit.tensors import to_host
 
 _MOST_SHOWN_VALUES = 200
 
@@ -20,7 +21,7 @@ def _written(value: Any) -> str:
     if isinstance(value, Family):
         return f"em.families.{value!r}".replace("family=", "family=em.families.")
     if hasattr(value, "__array__") or isinstance(value, list):
-        cells = value if isinstance(value, list) else np.asarray(value).tolist()
+        cells = value if isinstance(value, list) else np.asarray(to_host(value)).tolist()
         if not isinstance(cells, list):
             return _written(cells)
         return "..." if len(cells) > _MOST_SHOWN_VALUES else f"[{', '.join(map(_written, cells))}]"

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from emkit.errors import InputError
 from emkit.estimator.view import View
+from emkit.tensors import to_host
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +42,7 @@ class ModelSpec:
 
     def accepted(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments that were given. As in scikit-learn, a y that is not needed is ignored."""
-        given = {role: value for role, value in given.items() if value is not None}
+        given = {role: to_host(value) for role, value in given.items() if value is not None}
         for role in given.keys() - {"y", *self.takes}:
             usual = f"{self.name} takes no {role}."
             if role == "lengths" and self.unit == "row":

@@ -4,7 +4,7 @@ Only parameters and statistics cross over. This module is imported only when a d
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from importlib import import_module
@@ -15,12 +15,12 @@ import numpy as np
 from emkit.arrays import Params
 from emkit.data import Rows, Table, as_table, read_weights
 from emkit.data.batches import add
-from emkit.data.out_of_core import is_on_device
-from emkit.data.out_of_core.device import DeviceRows, to_gpu, to_host
+from emkit.data.out_of_core.device import DeviceRows, to_gpu
 from emkit.data.out_of_core.survey import sample_size
 from emkit.encoding import Encoding, Observations
 from emkit.errors import InputError
 from emkit.fitting.streamed import Reader
+from emkit.tensors import is_on_device, to_host
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class DevicePasses(ABC):
         self.xp = rows.xp
         self.n = resident.n
         self.n_rows = resident.n_rows
-        self.kept = None if len(kept) == rows.X.shape[1] else rows.xp.astype(rows.put(np.array(kept)), rows.xp.int64)
+        self.kept = None if len(kept) == rows.X.shape[1] else rows.put(np.array(kept), np.int64)
 
     @abstractmethod
     def cells_per_row(self, d: int) -> int:
@@ -63,13 +63,15 @@ class DevicePasses(ABC):
     def of_block(self, params: Params, method: str) -> Callable[[Any], Any]:
         """The estimator's method of this name, for a block of rows."""
 
-    def over_blocks(self, function: Callable[[Any, Any], Any]) -> list[Any]:
-        blocks = self.rows.blocks(self.cells_per_row(self.rows.X.shape[1]))
-        return [function(X if self.kept is None else self.xp.take(X, self.kept, axis=1), w) for X, w in blocks]
+    def over_blocks(self, function: Callable[[Any, Any], Any]) -> Iterator[Any]:
+        """One at a time, so that each block's sums are added, and freed, before the next is begun."""
+        for X, weights in self.rows.blocks(self.cells_per_row(self.rows.X.shape[1])):
+            yield function(X if self.kept is None else self.xp.take(X, self.kept, axis=1), weights)
 
     def totals(self, function: Callable[[Any, Any], Any]) -> list[Any]:
         """On the host, of a function of a block and its weights that gives several sums."""
-        return list(map(to_host, reduce(add, self.over_blocks(function))))
+        with self.rows.selected():
+            return list(map(to_host, reduce(add, self.over_blocks(function))))
 
     def add_up(self, function: Callable[[Rows], Any]) -> Any:
         """Whatever has no device version is done on the host, a block at a time."""
@@ -77,11 +79,13 @@ class DevicePasses(ABC):
         def on_host(X: Any, weights: Any) -> Any:
             return function(Rows(to_host(X), None if isinstance(weights, float) else to_host(weights)))
 
-        return reduce(add, self.over_blocks(on_host))
+        with self.rows.selected():
+            return reduce(add, self.over_blocks(on_host))
 
     def for_each_row(self, params: Params, method: str) -> Any:
         of_block = self.of_block(params, method)
-        return self.xp.concat(self.over_blocks(lambda X, _: of_block(X)))
+        with self.rows.selected():
+            return self.xp.concat(list(self.over_blocks(lambda X, _: of_block(X))))
 
 
 def observe_on_device(read: Reader, X: Any, given: Mapping[str, Any], device: str | None, module: str) -> Observations:
@@ -93,9 +97,9 @@ def observe_on_device(read: Reader, X: Any, given: Mapping[str, Any], device: st
         names = table.names
         X = to_gpu(table.values, str(device))
     rows = DeviceRows(X)
-    weights = given.get("sample_weight")
-    weights = read_weights(to_host(weights) if is_on_device(weights) else weights, Table(np.empty((X.shape[0], 0))))
-    at, sample = rows.sampled(sample_size(X.shape[1]), weights)
+    weights = read_weights(given.get("sample_weight"), Table(np.empty((X.shape[0], 0))))
+    with rows.selected():
+        at, sample = rows.sampled(sample_size(X.shape[1]), weights)
     observed = read(
         Table(sample, names, lambda row: f"row {at[row]}"), {"sample_weight": None if weights is None else weights[at]}
     )

@@ -10,6 +10,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.errors import InputError
 from emkit.parameters.constraint import Constraint
+from emkit.tensors import to_host
 
 
 def _slices(names: Iterable[str], sizes: Iterable[int]) -> dict[str, slice]:
@@ -25,7 +26,7 @@ def entry_name(name: str, shape: tuple[int, ...], entry: int) -> str:
 def as_numbers(value: Any, setting: str) -> Array:
     """A float copy of something that the user gave."""
     try:
-        return np.array(value, dtype=float)
+        return np.array(to_host(value), dtype=float)
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{setting} must be a number or a rectangular array of numbers.") from None
 

@@ -15,6 +15,7 @@ from emkit.data.atomic import replacing, require_replaceable
 from emkit.errors import InputError
 from emkit.families import Family
 from emkit.families.registry import MissingFamilyError
+from emkit.tensors import to_host
 
 FORMAT = "emkit-model"
 VERSION = 2
@@ -36,7 +37,7 @@ def plain(value: Any) -> Any:
     if hasattr(value, "left") and hasattr(value, "right"):  # A category such as pandas.cut makes.
         return str(value)
     if hasattr(value, "__array__"):
-        array = np.asarray(value)
+        array = np.asarray(to_host(value))
         return array.tolist() if array.dtype.kind in "fiub" and np.isfinite(array).all() else plain(array.tolist())
     return None  # Such as a random generator, which a fitted model no longer needs.
 

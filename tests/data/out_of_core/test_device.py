@@ -1,5 +1,8 @@
 """The array API path. array-api-strict's second device cannot be read by NumPy, just as a GPU cannot."""
 
+import tracemalloc
+from contextlib import contextmanager
+
 import array_api_strict as xp
 import numpy as np
 import pytest
@@ -58,14 +61,14 @@ def test_k_means():
 
 def test_only_a_sample_of_the_rows_leaves_the_device(monkeypatch):
     sizes, original = [], device.to_host
-    for module in ("emkit.data.out_of_core.device", "emkit.models.on_device"):
+    for module in ("emkit.data.out_of_core.device", "emkit.fitting.device"):
         monkeypatch.setattr(f"{module}.to_host", lambda array: sizes.append(array.size) or original(array))
     em.GaussianMixture(2, random_state=0).fit(put(X)).standard_errors()
     assert sum(size for size in sizes if size > 100) < 520 * 3
 
 
 def test_device_copies_an_array_over(monkeypatch):
-    monkeypatch.setattr(device, "to_gpu", lambda values, name: put(values))
+    monkeypatch.setattr("emkit.fitting.device.to_gpu", lambda values, name: put(values))
     found, expected = (
         em.GaussianMixture(2, random_state=0, device=own).fit(TABLE[["u", "v"]]) for own in ("cuda", None)
     )
@@ -85,3 +88,50 @@ def test_device_copies_an_array_over(monkeypatch):
 def test_refusals(estimator, values, message):
     with pytest.raises(em.InputError, match=message):
         estimator.fit(put(values))
+
+
+def test_the_memory_of_a_pass_does_not_grow_with_the_rows():
+    def peak(n_rows):
+        values = np.random.default_rng(0).normal(size=(n_rows, 48))
+        start = {"weights": np.full(4, 1 / 4), "means": values[:4], "covariances": np.tile(np.eye(48), (4, 1, 1))}
+        peaks = []
+
+        def measure(_):
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            tracemalloc.start()
+
+        try:
+            em.GaussianMixture(4, start=start, accelerate=False, tol=0, max_iter=3).fit(put(values), callback=measure)
+        finally:
+            tracemalloc.stop()
+        return peaks[-1]
+
+    # The sums of 40 more blocks would be 3 MB.
+    assert abs(peak(44 * 1024) - peak(4 * 1024)) < 300_000
+
+
+def test_all_work_is_done_with_the_rows_device_as_the_current_one(monkeypatch):
+    """As CuPy needs it on a second GPU."""
+    rows = put(np.c_[X, np.ones(len(X))])
+    depth = []
+    made_inside = []
+    new = type(rows)._new
+
+    @contextmanager
+    def selected(self):
+        depth.append(self)
+        yield
+        depth.pop()
+
+    def watched(*given, **named):
+        made_inside.append(bool(depth))
+        return new(*given, **named)
+
+    monkeypatch.setattr(device.DeviceRows, "selected", selected)
+    monkeypatch.setattr(type(rows), "_new", staticmethod(watched))
+    with pytest.warns(em.DataWarning):
+        model = em.GaussianMixture(2, n_init=1, random_state=0).fit(rows, sample_weight=WEIGHTS)
+    model.predict_proba(rows)
+    model.icl()
+    em.KMeans(2, n_init=1, random_state=0).fit(rows).transform(rows)
+    assert set(made_inside) == {True}

@@ -1,6 +1,7 @@
 """An array on a GPU, or any other that speaks the array API. It is worked on in blocks, and stays where it is."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,19 +13,15 @@ from emkit.data.out_of_core.planes import flat_directions
 from emkit.data.rows import spaced_positions
 from emkit.data.table import LARGEST
 from emkit.errors import InputError
+from emkit.tensors import is_from, plain_tensor, to_host
 
 _BLOCK_CELLS = 1 << 24
 
 
-def to_host(array: Any) -> Array:
-    if compat.is_torch_array(array) or compat.is_cupy_array(array):
-        return np.asarray(compat.to_device(array.detach() if hasattr(array, "detach") else array, "cpu"))
-    xp = compat.array_namespace(array)
-    return np.asarray(xp.asarray(array, device=xp.__array_namespace_info__().default_device()))
-
-
 def to_gpu(values: Array, device: str) -> Any:
     """By PyTorch if it sees a GPU, or else by CuPy."""
+    # PyTorch takes no negative strides, as reversed rows or columns have, and not all of NumPy's types.
+    values = np.ascontiguousarray(values, np.float32 if values.dtype == np.float32 else np.float64)
     if find_spec("torch") and (torch := __import__("torch")).cuda.is_available():
         return torch.tensor(values, device=device)
     if find_spec("cupy") and (cupy := __import__("cupy")).cuda.is_available():
@@ -37,12 +34,17 @@ class DeviceRows:
     def __init__(self, X: Any, weights: Any = None) -> None:
         if X.ndim != 2 or 0 in X.shape:
             raise InputError(f"The data must be rows x columns, but have shape {tuple(X.shape)}.")
-        self.xp = compat.array_namespace(X)
-        self.X = X.detach() if hasattr(X, "detach") else X
+        self.X = plain_tensor(X) if is_from("torch", X) else X
+        self.xp = compat.array_namespace(self.X)
         self.weights = None if weights is None else self.put(weights)
 
-    def put(self, values: Array) -> Any:
-        return self.xp.asarray(np.array(values, float), device=compat.device(self.X))
+    def selected(self) -> AbstractContextManager[Any]:
+        """All work on the rows is done within this: CuPy computes on the current GPU, wherever an array is."""
+        return self.X.device if is_from("cupy", self.X) else nullcontext()
+
+    def put(self, values: Array, dtype: type = np.float64) -> Any:
+        with self.selected():
+            return self.xp.asarray(np.array(values, dtype, order="C"), device=compat.device(self.X))
 
     def blocks(self, cells_per_row: int) -> Iterator[tuple[Any, Any]]:
         """As float64, whatever the array holds, each with its weights or 1."""
