@@ -12,6 +12,7 @@ import numpy as np
 from emkit import limits, persistence, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
+from emkit.data.formulas import Formulas
 from emkit.encoding import Encoding, Observations
 from emkit.encoding.sequences import Sequenced, read_sequences
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
@@ -134,6 +135,10 @@ class Estimator(ABC):
         return self
 
     # The steps that a kind of model may take in its own way, in their order.
+
+    def _formulas(self, names: Sequence[str]) -> Formulas | None:
+        """Those of the settings, for data with these columns."""
+        return None
 
     def _columns_wanted(self, names: list[str]) -> list[str] | None:
         """Which of these columns to read, if the settings say."""

@@ -41,7 +41,9 @@ def observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: boo
             raise InputError("Streamed data are fitted on the CPU. Leave out device=.")
         stream = _new_stream(estimator, X, given) if again else _first_stream(estimator, X, given)
         weight_type = known.get("weight_type", "frequency")
-        return observe_stream(read, stream, given.get("groups"), weight_type, settings.jobs(known.get("n_jobs")))
+        n_jobs = settings.jobs(known.get("n_jobs"))
+        formulas_of = (lambda _: None) if again else estimator._formulas
+        return observe_stream(read, stream, given.get("groups"), weight_type, n_jobs, formulas_of)
     if gpu or is_on_device(X):
         from emkit.fitting.device import observe_on_device
 

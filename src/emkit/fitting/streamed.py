@@ -11,7 +11,7 @@ from emkit.data.annotations import read_labels, read_weights
 from emkit.data.out_of_core.chunks import Chunk
 from emkit.data.out_of_core.parts import Parts
 from emkit.data.out_of_core.stream import Stream
-from emkit.data.out_of_core.survey import survey
+from emkit.data.out_of_core.survey import FormulasOf, survey
 from emkit.encoding import Encoding, Observations, responses
 from emkit.encoding.sequences import Sequenced, grouped
 from emkit.engine import Model, PartitionedModel
@@ -23,8 +23,10 @@ Reader = Callable[[Any, Mapping[str, Any]], Observations]
 """An estimator's way with rows in memory and the other arguments of `fit`."""
 
 
-def observe_stream(read: Reader, stream: Stream, groups: Any, weight_type: str, n_jobs: int | None) -> Observations:
-    found = survey(stream, n_jobs)
+def observe_stream(
+    read: Reader, stream: Stream, groups: Any, weight_type: str, n_jobs: int | None, formulas_of: FormulasOf
+) -> Observations:
+    found = survey(stream, n_jobs, formulas_of)
     observed = read(found.sample.table, found.sample.given)
     if observed.label_names:
         raise InputError("For streamed data, labels must be the components' numbers, and not names.")

@@ -134,7 +134,7 @@ def test_a_column_that_was_constant_online():
 def test_predictions_beside_files_whose_other_columns_differ(kind, first, second, tmp_path):
     for i, table in enumerate([PAIRS.assign(note=first), PAIRS.assign(extra=7, note=second)]):
         getattr(table, f"to_{kind}")(tmp_path / f"{i}.{kind}", index=False)
-    em.KMeans(2).fit(PAIRS).write_predictions(em.scan(tmp_path / f"*.{kind}", ["u", "v"]), tmp_path / "out.parquet")
+    em.KMeans(2).fit(PAIRS).write_predictions(em.scan(tmp_path / f"?.{kind}", ["u", "v"]), tmp_path / "out.parquet")
     written = pd.read_parquet(tmp_path / "out.parquet")
     assert list(written) == ["u", "v", "note", "extra", "component"]
     assert written["note"].iloc[-1] == second
@@ -149,3 +149,15 @@ def test_row_numbers_and_the_report_of_a_sampled_stream(tmp_path, monkeypatch):
     assert model.columns_left_out_ == {"id": "holds row numbers"}
     model.report(tmp_path / "report.html")
     assert f"{len(ROW):,} rows, with weights that add up to {2 * len(ROW):,}." in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("formula", ["y ~ g * h", "y ~ rare * x"])
+def test_a_coefficient_that_rests_on_a_few_rows(formula, tmp_path):
+    rng = np.random.default_rng(0)
+    few = np.isin(ROW, [1501, 1503, 2505])
+    table = pd.DataFrame({"g": np.where((ROW % 3 == 0) | few, "b", "a"), "h": np.where((ROW % 3 == 1) | few, "b", "a")})
+    table = table.assign(rare=np.where(few, "b", "a"), x=rng.normal(size=len(ROW)), y=rng.normal(2 * few))
+    found = em.MixtureOfExperts(1, formula).fit(as_parquet(table, CUTS, tmp_path))
+    first, second = (table.g == "b", table.h == "b") if "g" in formula else (few, table.x)
+    design = np.c_[np.ones(len(ROW)), first, second, first * second]
+    np.testing.assert_allclose(found.coefficients_[0], np.linalg.lstsq(design, table.y)[0], atol=1e-6)

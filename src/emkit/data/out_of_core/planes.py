@@ -26,6 +26,14 @@ def flat_directions(values: Array) -> Array:
     return normals
 
 
+def null_directions(matrix: Array) -> Array:
+    """Directions x columns: the combinations of a design matrix's columns that are zero in every row."""
+    sizes = np.linalg.norm(matrix, axis=0)
+    sizes[sizes == 0] = 1
+    squares, axes = np.linalg.eigh(matrix.T @ matrix / np.outer(sizes, sizes))
+    return axes.T[squares < _FLAT] / sizes
+
+
 def furthest(values: Array, normals: Array) -> Array:
     """The positions of the rows at both ends of each direction, of those that have the columns that it uses."""
     if not len(values):

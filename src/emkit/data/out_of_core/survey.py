@@ -5,7 +5,7 @@ least and greatest value, a missing and a censored one, and a row for every cate
 collinear, it gets the rows in which they are not.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,11 +13,16 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.annotations import read_weights
+from emkit.data.formulas import Formulas
 from emkit.data.out_of_core.chunks import Chunk, joined
+from emkit.data.out_of_core.identifying import with_identifying_rows
 from emkit.data.out_of_core.planes import flat_directions, furthest
 from emkit.data.out_of_core.stream import Stream
 from emkit.data.rows import spaced_positions
 from emkit.errors import InputError
+
+FormulasOf = Callable[[Sequence[str]], Formulas | None]
+"""A model's formulas, given the names of the columns."""
 
 SAMPLE_ROWS = 200_000
 _STRETCH = 200
@@ -38,7 +43,7 @@ def sample_size(n_columns: int) -> int:
     return int(np.clip(8_000_000 // max(n_columns, 1), 10_000, SAMPLE_ROWS))
 
 
-def survey(stream: Stream, n_jobs: int | None) -> Survey:
+def survey(stream: Stream, n_jobs: int | None, formulas_of: FormulasOf) -> Survey:
     """Groups are sampled in stretches, each of which then counts as a group."""
     weighted = "sample_weight" in stream.roles
     weighings = stream.parts.then(_weighed).gathered(n_jobs) if weighted else [(n, n, 0) for n in stream.sizes]
@@ -54,6 +59,9 @@ def survey(stream: Stream, n_jobs: int | None) -> Survey:
     sample = _with_telling(joined(samples), witnesses)
     if len(chosen) < sum(sizes):
         sample = _off_its_planes(sample, stream, n_jobs)
+        formulas = formulas_of(sample.table.names) if sample.table.names else None
+        for side in formulas.sides.values() if formulas else ():
+            sample = with_identifying_rows(sample, side, stream, n_jobs)
     if stream.grouped:
         keys = sample.given["groups"]
         apart = np.r_[np.diff(chosen) > 1, np.ones(sample.n_rows - len(chosen), bool)]
