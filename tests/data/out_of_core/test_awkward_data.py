@@ -156,7 +156,7 @@ def test_a_coefficient_that_rests_on_a_few_rows(formula, tmp_path):
     rng = np.random.default_rng(0)
     few = np.isin(ROW, [1501, 1503, 2505])
     table = pd.DataFrame({"g": np.where((ROW % 3 == 0) | few, "b", "a"), "h": np.where((ROW % 3 == 1) | few, "b", "a")})
-    table = table.assign(rare=np.where(few, "b", "a"), x=rng.normal(size=len(ROW)), y=rng.normal(2 * few))
+    table = table.assign(rare=np.where(few, "b", "a"), x=rng.normal(size=len(ROW)), y=rng.normal(size=len(ROW)))
     found = em.MixtureOfExperts(1, formula).fit(as_parquet(table, CUTS, tmp_path))
     first, second = (table.g == "b", table.h == "b") if "g" in formula else (few, table.x)
     design = np.c_[np.ones(len(ROW)), first, second, first * second]
