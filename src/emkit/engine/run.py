@@ -1,7 +1,6 @@
 """EM steps, plain or accelerated, and an estimate of how far they still have to go.
 
-Acceleration is Anderson's: the last few steps give a linear model of the EM map, and we jump to its
-fixed point. A plain step follows each jump, so every state that is kept came out of an M-step and
+A plain step follows each of Anderson's jumps, so every state that is kept came out of an M-step and
 obeys every constraint, declared or not. It is kept only if the objective has not fallen.
 """
 
@@ -13,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.engine import anderson
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 
-_MEMORY = 9
-_MOST_HALVINGS = 40
-_STALE_AFTER = 0.4  # The distance over which the ruler and the linear model are trusted.
+MOST_HALVINGS = 40
 
 
 class _Step(NamedTuple):
@@ -33,21 +31,21 @@ class _Step(NamedTuple):
 
 
 class EMRun:
-    def __init__(self, problem: Problem, start: Params) -> None:
+    def __init__(self, problem: Problem, start: Params | State) -> None:
         self.problem = problem
-        self.state = problem.evaluate(start)
+        self.state = start if isinstance(start, State) else problem.evaluate(start)
         self.previous: State | None = None
         """Where the latest plain step started."""
         self.history = [self.state.objective]
         self.plain_gain = math.inf
         """What the latest plain step gained."""
         self._ahead: _Step | None = None
-        self._recent: deque[_Step] = deque(maxlen=_MEMORY if problem.space.n_entries < 50_000 else 3)
-        self._stretches: deque[float] = deque(maxlen=2 * _MEMORY)
+        self._recent: deque[_Step] = deque(maxlen=anderson.MEMORY if problem.space.n_entries < 50_000 else 3)
+        self._stretches: deque[float] = deque(maxlen=2 * anderson.MEMORY)
         self._metric: Callable[[Array], Array] | None = None
-        self._metric_at = start
+        self._metric_at = self.state.params
         self._travelled = self._resolution = 0.0
-        self._longest_jump = 16.0  # In plain steps.
+        self._longest_jump = anderson.FIRST_REACH
 
     @property
     def n_iter(self) -> int:
@@ -75,7 +73,7 @@ class EMRun:
     def _shortened(self, state: State) -> State:
         problem = self.problem
         lowest = self.state.objective - 100 * self.problem.rounding(self.state.objective)
-        for _ in range(_MOST_HALVINGS):
+        for _ in range(MOST_HALVINGS):
             if state.objective >= lowest or (params := problem.model.shorten(self.state.params, state.params)) is None:
                 break
             state = problem.evaluate(params)
@@ -149,7 +147,7 @@ class EMRun:
 
     def _look_ahead(self) -> _Step:
         if self._ahead is None:
-            if self._metric is None or self._travelled > _STALE_AFTER:
+            if self._metric is None or self._travelled > anderson.STALE_AFTER:
                 self._set_metric(self.state.params)
                 self._recent.clear()
             self._ahead = self._measure(self.state)
@@ -160,26 +158,14 @@ class EMRun:
             self._travelled += self._ahead.length
         return self._ahead
 
-    def _to_fixed_point(self, ahead: _Step) -> Array:
-        """From the end of the next step to where the recent steps, combined, would cancel."""
-        _, ends, changes, _ = zip(*self._recent, strict=True)
-        differences = np.array(changes[:-1]) - ahead.change
-        gram = differences @ differences.T
-        gram.flat[:: len(gram) + 1] = gram.diagonal() * (1 + 1e-10) + 1e-300
-        return np.linalg.solve(gram, differences @ ahead.change) @ (ahead.end - np.array(ends[:-1]))
-
     def _try_jump(self, ahead: _Step) -> bool:
         assert self._metric is not None
         problem = self.problem
-        jump = self._to_fixed_point(ahead)
-        measured = self._metric(jump)
-        wanted = math.sqrt(measured @ measured) / ahead.length
+        _, ends, changes, _ = zip(*self._recent, strict=True)
+        jump, *lengths = anderson.jump(np.array(ends), np.array(changes), self._metric, self._longest_jump)
+        wanted, allowed = map(float, lengths)
         if not 0 < wanted < math.inf:
             return False
-        allowed = min(wanted, self._longest_jump)
-        # A fixed point that is clearly behind us is a saddle that EM is leaving: go as far the other way.
-        behind = measured @ ahead.change < -0.3 * wanted * ahead.length**2
-        jump *= (-allowed if behind else allowed) / wanted
         landed = problem.attempt(problem.space.unflatten(ahead.end + jump))
         try:
             onward = landed and self._measure(landed)
@@ -187,11 +173,9 @@ class EMRun:
             onward = None
         state = onward and problem.attempt(onward.params, check=False)
         kept = state and state.objective >= self.state.objective - problem.rounding(state.objective)
+        self._longest_jump = anderson.next_reach(self._longest_jump, wanted, allowed, bool(kept))
         if not (landed and onward and state and kept):
-            self._longest_jump = max(4.0, allowed / 4)
             return False
-        if allowed < wanted:
-            self._longest_jump *= 4
         self._stretches.append(1 + wanted)
         self._recent.append(onward)
         self._travelled += allowed * ahead.length + onward.length

@@ -1,20 +1,37 @@
 """A mixture's E-step from log-densities that any family has worked out for a batch."""
 
+from typing import Any
+
 from emkit.arrays import Array
 from emkit.kernels import posterior
-from emkit.kernels.compiler import flag, kernel, part, reads, writes
+from emkit.kernels.compiler import kernel, part, reads, writes
 from emkit.kernels.moments import add_counts
-from emkit.kernels.posterior import OUTPUTS, WEIGHTS_AND_LABELS, Outputs, bayes_rule, note_rows, write_outputs
+from emkit.kernels.posterior import (
+    OUTPUTS,
+    RUNS,
+    WEIGHTS_AND_LABELS,
+    Outputs,
+    bayes_rule,
+    for_runs,
+    found,
+    note_rows,
+    write_outputs,
+)
 from emkit.kernels.simd.tiles import TILE, load_columns, tile_and_notes, unload_columns
 from emkit.kernels.simd.vectors import ROWS, rows_at, store
 
 
 def to_responsibilities(
     log_densities: Array, log_weights: Array, weights: Array, labels: Array, hard: bool, counts: Array
-) -> float:
-    """Turn log-densities (components x rows) into weighted responsibilities in place. Return the log-likelihood."""
-    scratch = tile_and_notes(len(counts))
-    return _to_responsibilities(log_densities.T, log_weights, weights, labels, hard, counts, *scratch)
+) -> Any:
+    """Turn log-densities (components x rows) into weighted responsibilities in place. Return the log-likelihood.
+
+    If `log_weights` has a line for each of several runs, so has the result.
+    """
+    runs = log_weights.shape[:-1]
+    notes = for_runs(weights, labels, hard, runs)
+    _to_responsibilities(log_densities.T, log_weights.ravel(), *notes, counts, *tile_and_notes(len(counts)))
+    return found(notes[-1], runs)
 
 
 def to_outputs(log_densities: Array, log_weights: Array, outputs: Outputs) -> float:
@@ -31,19 +48,16 @@ def _load_joint(log_densities: Array, first: int, log_weights: Array, joint: Arr
     return n_rows, width
 
 
-@kernel(writes(2, strided=True), reads(1), *WEIGHTS_AND_LABELS, flag, writes(1), writes(2), writes(2))
+@kernel(writes(2, strided=True), reads(1), *RUNS, writes(1), writes(2), writes(2))
 def _to_responsibilities(
-    table: Array, log_weights: Array, weights: Array, labels: Array, hard: bool,
+    table: Array, log_weights: Array, weights: Array, labels: Array, hard: bool, log_likelihoods: Array,
     counts: Array, joint: Array, notes: Array,
-) -> float:  # fmt: skip
-    log_likelihood = 0.0
+) -> None:  # fmt: skip
     for first in range(0, len(table), TILE):
         n_rows, width = _load_joint(table, first, log_weights, joint)
-        note_rows(weights, labels, first, n_rows, notes)
-        log_likelihood += bayes_rule(joint, width, notes, len(labels) > 0, hard)
+        bayes_rule(joint, first, n_rows, width, notes, weights, labels, hard, log_likelihoods)
         add_counts(joint, width, counts)
         unload_columns(joint, first, n_rows, table)
-    return log_likelihood
 
 
 @kernel(reads(2, strided=True), reads(1), *WEIGHTS_AND_LABELS, *OUTPUTS, writes(2), writes(2))

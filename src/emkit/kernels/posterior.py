@@ -1,11 +1,11 @@
 """Bayes' rule on a tile: from joint log-densities (components x rows) to responsibilities."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.kernels.compiler import integer, part, reads, writes
+from emkit.kernels.compiler import flag, integer, part, reads, writes
 from emkit.kernels.simd.elementary import exp, log
 from emkit.kernels.simd.tiles import TILE, unload_columns
 from emkit.kernels.simd.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store, total
@@ -26,6 +26,23 @@ WEIGHTS_AND_LABELS = (reads(1, strided=True), reads(1, integer, strided=True))
 
 def weights_and_labels(weights: Array | None, labels: Array | None) -> tuple[Array, Array]:
     return NO_WEIGHTS if weights is None else weights, NO_LABELS if labels is None else labels
+
+
+RUNS = (reads(2, strided=True), reads(2, integer, strided=True), flag, writes(1))
+
+
+def for_runs(weights: Array, labels: Array, hard: bool, runs: tuple[int, ...]) -> tuple[Array, Array, bool, Array]:
+    """What `bayes_rule` takes, ending with room for the log-likelihoods. `runs` is their shape: () for a single run.
+
+    The weights and the labels have an entry for each row, or for each row and run.
+    """
+    by_run = (own.T if own.ndim == 2 else own[None] for own in (weights, labels))
+    return next(by_run), next(by_run), hard, np.zeros(runs or 1)
+
+
+def found(log_likelihoods: Array, runs: tuple[int, ...]) -> Any:
+    """A plain number for a single run."""
+    return log_likelihoods if runs else log_likelihoods.item()
 
 
 class Outputs(NamedTuple):
@@ -115,16 +132,27 @@ def weighted_log_density(width: int, notes: Array) -> float:
 
 
 @part
-def bayes_rule(joint: Array, width: int, notes: Array, labelled: bool, hard: bool) -> float:
-    """The E-step of a mixture: turn `joint` into weighted responsibilities, and return the log-likelihood."""
-    if labelled:
-        keep_labelled(joint, width, notes)
-    find_best(joint, width, notes)
-    if hard:
-        assign(joint, width, notes)
-    else:
-        normalise(joint, width, notes, NEGLIGIBLE)
-    return weighted_log_density(width, notes)
+def bayes_rule(
+    joint: Array, first: int, n_rows: int, width: int, notes: Array,
+    weights: Array, labels: Array, hard: bool, log_likelihoods: Array,
+) -> None:  # fmt: skip
+    """The E-step of a mixture: turn `joint` into weighted responsibilities, and add to the log-likelihood.
+
+    `joint` has the components of one run after another. A single line of weights or labels serves them all.
+    """
+    k = len(joint) // len(log_likelihoods)
+    for run in range(len(log_likelihoods)):
+        if run < len(weights) or run < len(labels):
+            note_rows(weights[run % len(weights)], labels[run % len(labels)], first, n_rows, notes)
+        own = joint[run * k : run * k + k]
+        if labels.shape[1]:
+            keep_labelled(own, width, notes)
+        find_best(own, width, notes)
+        if hard:
+            assign(own, width, notes)
+        else:
+            normalise(own, width, notes, NEGLIGIBLE)
+        log_likelihoods[run] += weighted_log_density(width, notes)
 
 
 @part

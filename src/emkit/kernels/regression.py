@@ -1,11 +1,13 @@
 """Sums over the rows for regressions: weighted Gram matrices, and whole E-steps for Gaussian and Poisson experts."""
 
+from typing import Any
+
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.kernels.compiler import flag, kernel, part, reads, writes
+from emkit.kernels.compiler import kernel, part, reads, writes
 from emkit.kernels.moments import add_counts
-from emkit.kernels.posterior import WEIGHTS_AND_LABELS, bayes_rule, note_rows
+from emkit.kernels.posterior import RUNS, bayes_rule, for_runs, found
 from emkit.kernels.simd.elementary import exp
 from emkit.kernels.simd.tiles import TILE, load_columns, per_thread, tile
 from emkit.kernels.simd.vectors import ROWS, if_greater, in_every_row, rows_at, store, total
@@ -51,7 +53,7 @@ def expect(
     lines: Array,
     constants: Array,
     precisions: Array,
-) -> tuple[float, Array, Array, Array, Array]:
+) -> tuple[Any, Array, Array, Array, Array]:
     """A mixture's E-step. `responses` has each row's response and offset. Without `precisions`, they are Poisson.
 
     Returns the log-likelihood and the counts. Then, weighted by the posterior: Z' times the residuals, the Grams,
@@ -59,8 +61,10 @@ def expect(
     """
     k, p = lines.shape
     totals = np.zeros(k), np.zeros((k, p)), np.zeros((_in_fours(k), p, p)), np.zeros(k)
-    found = _expect(Z, responses, *notes, hard, lines, constants, precisions, *totals, *_expert_scratch(p, k))
-    return found, totals[0], totals[1], _mirrored(totals[2][:k]), totals[3]
+    runs = constants.shape[:-1]
+    by_run = for_runs(*notes, hard, runs)
+    _expect(Z, responses, *by_run, lines, constants.ravel(), precisions, *totals, *_expert_scratch(p, k))
+    return found(by_run[-1], runs), totals[0], totals[1], _mirrored(totals[2][:k]), totals[3]
 
 
 @part
@@ -107,20 +111,18 @@ def _weighted_grams(Z: Array, weights: Array, grams: Array, z: Array, w: Array) 
 
 
 @kernel(
-    _STRIDED, _STRIDED, *WEIGHTS_AND_LABELS, flag, reads(2), reads(1), reads(1),
+    _STRIDED, _STRIDED, *RUNS, reads(2), reads(1), reads(1),
     writes(1), writes(2), writes(3), writes(1), *[writes(2)] * 6,
 )  # fmt: skip
 def _expect(
-    Z: Array, responses: Array, weights: Array, labels: Array, hard: bool,
+    Z: Array, responses: Array, weights: Array, labels: Array, hard: bool, log_likelihoods: Array,
     lines: Array, constants: Array, precisions: Array, counts: Array, slopes: Array, grams: Array, spreads: Array,
     z: Array, y: Array, joint: Array, residuals: Array, bends: Array, notes: Array,
-) -> float:  # fmt: skip
-    log_likelihood = 0.0
+) -> None:  # fmt: skip
     poisson = len(precisions) == 0
     for first in range(0, len(Z), TILE):
         n_rows, width = load_columns(Z, first, z)
         load_columns(responses, first, y)
-        note_rows(weights, labels, first, n_rows, notes)
         for c in range(len(lines)):
             for i in range(0, width, ROWS):
                 mean = rows_at(y, (1, i))
@@ -135,7 +137,7 @@ def _expect(
                 else:
                     store(joint, (c, i), constants[c] - precisions[c] / 2 * (response - mean) * (response - mean))
                 store(residuals, (c, i), response - mean)
-        log_likelihood += bayes_rule(joint, width, notes, len(labels) > 0, hard)
+        bayes_rule(joint, first, n_rows, width, notes, weights, labels, hard, log_likelihoods)
         add_counts(joint, width, counts)
         for c in range(len(lines)):
             spread = in_every_row(0.0)
@@ -151,4 +153,3 @@ def _expect(
                 slopes[c, j] += _sum_of_products(residuals, c, z, j, width)
         for c in range(0, len(lines), 4):
             _add_four_grams(z, width, bends, c, grams, c)
-    return log_likelihood

@@ -45,6 +45,8 @@ class Constraint(ABC):
     """Those along which all entries are one shared value."""
     ceiling = np.inf
     """A value that stands for infinity."""
+    limits = (-np.inf, np.inf)
+    """Between which every entry lies."""
 
     def __init__(self, shape: int | tuple[int, ...] | None = None) -> None:
         self._shape = None if shape is None else tuple(int(length) for length in np.atleast_1d(shape))

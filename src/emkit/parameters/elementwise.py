@@ -118,6 +118,7 @@ class Positive(Elementwise):
     """
 
     requirement = "be positive"
+    limits = (0.0, np.inf)
 
     def __init__(
         self, shape: int | tuple[int, ...] | None = None, *, floor: Array | float = 0.0, ceiling: float = np.inf
@@ -155,6 +156,7 @@ class Probability(Elementwise):
     """
 
     requirement = "lie between 0 and 1"
+    limits = (0.0, 1.0)
 
     def inside(self, value: Array) -> bool:
         return bool(np.minimum.reduce(value, axis=None) >= 0 and np.maximum.reduce(value, axis=None) <= 1 + 1e-12)

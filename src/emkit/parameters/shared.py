@@ -16,6 +16,7 @@ class Shared(Constraint):
         super().__init__(shape)
         self.inner = inner
         self.ceiling = inner.ceiling
+        self.limits = inner.limits
         self.axes = tuple(axis for axis, length in enumerate(inner.shape) if length != shape[axis])
         self.requirement = f"{inner.requirement}, and be equal where the model shares it"
         self._first = tuple(slice(length) for length in inner.shape)

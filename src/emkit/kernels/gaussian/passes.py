@@ -1,15 +1,25 @@
 """Whole passes of Gaussian components over a batch, put together from the density, posterior and moments."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels import posterior
-from emkit.kernels.compiler import flag, kernel, part, reads, real, writes
+from emkit.kernels.compiler import kernel, part, reads, real, writes
 from emkit.kernels.gaussian.density import correlated_density, independent_density
 from emkit.kernels.moments import add_counts, add_narrow_moments, add_wide_moments
-from emkit.kernels.posterior import OUTPUTS, WEIGHTS_AND_LABELS, Outputs, bayes_rule, note_rows, write_outputs
+from emkit.kernels.posterior import (
+    OUTPUTS,
+    RUNS,
+    WEIGHTS_AND_LABELS,
+    Outputs,
+    bayes_rule,
+    for_runs,
+    found,
+    note_rows,
+    write_outputs,
+)
 from emkit.kernels.simd.tiles import TILE, aligned, load_columns, load_rows, padded, per_thread, tile
 from emkit.kernels.simd.vectors import ROWS, in_every_row, store
 
@@ -69,15 +79,17 @@ class _Totals:
 
 
 def expect(
-    X: Array, weights: Array, labels: Array, densities: Densities, hard: bool
-) -> tuple[float, tuple[Array, Array, Array]]:
+    X: Array, weights: Array, labels: Array, densities: Densities, hard: bool, runs: tuple[int, ...] = ()
+) -> tuple[Any, tuple[Array, Array, Array]]:
     """A mixture's log-likelihood, and its counts, sums and squares about the means."""
     k = len(densities.peaks)
     d = X.shape[1]
     totals = _Totals(densities.means, k, correlated=densities.slopes.size > 0)
     scratch = (*_density_scratch(k, d), *_moment_scratch(d))
     sums = totals.centres, totals.sparse_below, *totals.arrays
-    return _expect(X, weights, labels, hard, *densities, *sums, *scratch), totals.moments()
+    notes = for_runs(weights, labels, hard, runs)
+    _expect(X, *notes, *densities, *sums, *scratch)
+    return found(notes[-1], runs), totals.moments()
 
 
 def evaluate(X: Array, densities: Densities, outputs: Outputs) -> float:
@@ -133,24 +145,21 @@ def _add_moments(
                     squares[c, b, a] = squares[c, a, b]
 
 
-@kernel(_X, *WEIGHTS_AND_LABELS, flag, *_DENSITIES, reads(2), real, *_TOTALS, *[writes(2)] * 7)
+@kernel(_X, *RUNS, *_DENSITIES, reads(2), real, *_TOTALS, *[writes(2)] * 7)
 def _expect(
-    X: Array, weights: Array, labels: Array, hard: bool,
+    X: Array, weights: Array, labels: Array, hard: bool, log_likelihoods: Array,
     means: Array, slopes: Array, precisions: Array, peaks: Array,
     centres: Array, sparse_below: float, counts: Array, sums: Array, squares: Array,
     columns: Array, residuals: Array, joint: Array, notes: Array, rows: Array, deviations: Array, weighted: Array,
-) -> float:  # fmt: skip
-    log_likelihood = 0.0
+) -> None:  # fmt: skip
     for first in range(0, len(X), TILE):
         n_rows, width = load_columns(X, first, columns)
-        note_rows(weights, labels, first, n_rows, notes)
         _log_joint(columns, width, means, slopes, precisions, peaks, residuals, joint)
-        log_likelihood += bayes_rule(joint, width, notes, len(labels) > 0, hard)
+        bayes_rule(joint, first, n_rows, width, notes, weights, labels, hard, log_likelihoods)
         _add_moments(
             X, first, n_rows, width, columns, joint, centres, sparse_below,
             counts, sums, squares, rows, deviations, weighted,
         )  # fmt: skip
-    return log_likelihood
 
 
 @kernel(_X, *WEIGHTS_AND_LABELS, *_DENSITIES, *OUTPUTS, *[writes(2)] * 4)
