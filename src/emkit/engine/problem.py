@@ -149,7 +149,9 @@ class Problem:
 def step_rules(model: Model, constraints: Mapping[str, Constraint], params: Params) -> Metric:
     """How to measure a change in each parameter: as the model says, or else by its constraint's scale."""
     special = model.step_metric(params)
-    return {name: special.get(name) or c.scale(np.asarray(params[name])).__rtruediv__ for name, c in constraints.items()}
+    return {
+        name: special.get(name) or c.scale(np.asarray(params[name])).__rtruediv__ for name, c in constraints.items()
+    }
 
 
 def _closed_m_steps(model: Model) -> list[MStep] | None:

@@ -4,7 +4,7 @@ Models ask `supports(family, FusedEStep)`. A family's statistics are its own con
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.kernels.posterior import Outputs
 from emkit.parameters import Escape
+
+if TYPE_CHECKING:
+    from emkit.families.family import Family
 
 Expectation = Callable[[Rows], tuple[float, Array, Any]]
 """From a batch to its log-likelihood, the count in each component, and the family's statistics."""
@@ -36,6 +39,11 @@ class FusedEStep(Protocol):
 class FusedPosterior(Protocol):
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
         """A mixture's densities and responsibilities in one kernel, if there is one for such rows."""
+
+
+class Stacking(Protocol):
+    def stacked(self, n_runs: int) -> "Family | None":
+        """The family for the components of one run after another, or None if its M-step would mix the runs."""
 
 
 class NewtonSteps(Protocol):

@@ -12,7 +12,7 @@ from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.counts import are_counts, log_factorial
 from emkit.families.defaults import Profile
-from emkit.families.family import Family, chosen
+from emkit.families.family import Family, chosen, stacked_if_unshared
 from emkit.families.univariate.exponential_family import safe_log
 from emkit.kernels import lookup
 from emkit.kernels.simd.tiles import in_lanes
@@ -105,6 +105,9 @@ class Proportions(Family):
         constraint = self.parameters["probabilities"]
         assert isinstance(constraint, Simplex)
         return constraint
+
+    def stacked(self, n_runs: int) -> Family | None:
+        return stacked_if_unshared(self, n_runs)
 
     def initial(self) -> Params:
         return self.untable(self.simplex.impose(np.ones(self.simplex.shape)))

@@ -30,6 +30,9 @@ class Columns(Composite):
         pairs = zip(self.families, self.blocks, strict=True)
         return [family.bound(self.n_components, [self.columns[j] for j in block]) for family, block in pairs]
 
+    def stacked(self, n_runs: int) -> Family | None:
+        return self._stacked_with_parts(n_runs)
+
     def rows_for(self, part: int, rows: Rows) -> Rows:
         block = self.blocks[part]
         return rows.derived(("columns", *block), lambda whole: whole.of_columns(np.array(block)))

@@ -11,7 +11,7 @@ from emkit.data.rows import Rows
 from emkit.families import abilities
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.defaults import Profile
-from emkit.families.family import Family
+from emkit.families.family import Family, widened
 from emkit.parameters import Constraint, Escape, Metric
 from emkit.protocols import Ability, supports
 
@@ -174,6 +174,14 @@ class Composite(Family):
     def holding(self, constraints: Mapping[str, Constraint]) -> Self:
         family = super().holding(constraints)
         family.parts = [part.holding(self.inner(i, constraints)) for i, part in enumerate(self.parts)]
+        return family
+
+    def _stacked_with_parts(self, n_runs: int) -> Self | None:
+        """For a subclass whose parts all have its own components."""
+        parts = [part.stacked(n_runs) if supports(part, abilities.Stacking) else None for part in self.parts]
+        family = widened(self, n_runs) if all(parts) else None
+        if family is not None:
+            family.parts = [part for part in parts if part]
         return family
 
     def require_enough(self, rows: Rows) -> None:

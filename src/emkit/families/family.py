@@ -21,6 +21,7 @@ from emkit.parameters import Constraint
 from emkit.protocols import supports
 
 Prepared = TypeVar("Prepared")
+Own = TypeVar("Own", bound="Family")
 
 
 class Family(Support, Prior, Search, Ordering, Display, ABC):
@@ -413,6 +414,18 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
             if len(members := np.flatnonzero(own)):
                 filled[members] += own[members, None] * imputer(self).completed(params, rows[members], component, rng)
         return filled
+
+
+def widened(family: Own, n_runs: int) -> Own | None:
+    """A bound family again, with the components of that many runs. None for a user's own, which may tie them."""
+    ours = type(family).__module__.startswith("emkit.")
+    return family.bound(n_runs * family.n_components, family.columns) if ours else None
+
+
+def stacked_if_unshared(family: Own, n_runs: int) -> Own | None:
+    """For a family whose M-step takes each component on its own, unless they share a parameter."""
+    shared = any(0 in constraint.axes for constraint in family.parameters.values())
+    return None if shared else widened(family, n_runs)
 
 
 def imputer(family: Family) -> Imputation:

@@ -74,6 +74,9 @@ class Lognormal(Composite):
         self.equivariance = ("scale", "column_scales") if "shift" in self.equivariance else ()
         return constraints
 
+    def stacked(self, n_runs: int) -> Family | None:
+        return self._stacked_with_parts(n_runs)
+
     def outer_name(self, part: int, name: str) -> str:
         return f"log_{name}"
 

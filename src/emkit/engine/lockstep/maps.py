@@ -41,6 +41,8 @@ class InTurn:
     """One point after another, which any model can do."""
 
     most_runs = _MOST_IN_TURN
+    keeps_constraints = False
+    """Whether `from_partitions` is sure to."""
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -57,7 +59,7 @@ class InTurn:
     def __call__(self, points: Array, jumped: Sequence[bool]) -> Images:
         """A pass and an M-step at each point. The model need not allow one that was `jumped` to."""
         problem = self.problem
-        images = Images([math.nan] * len(points), points.copy(), states := [None] * len(points))
+        images = Images([math.nan] * len(points), np.full(points.shape, np.nan), states := [None] * len(points))
         for i, point in enumerate(points):
             params = self.space.unflatten(point)
             try:
@@ -88,6 +90,7 @@ class Stacked(InTurn):
     """All the points in one E-step and one M-step, of a model whose components are those of all the runs."""
 
     most_runs = _MOST_STACKED
+    keeps_constraints = True
 
     def __init__(self, problem: Problem, model: Stackable) -> None:
         super().__init__(problem)

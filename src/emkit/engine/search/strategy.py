@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, cycle, islice
 from typing import Any
 
 import numpy as np
@@ -17,18 +16,13 @@ from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
-from emkit.engine.search.moves import Moves
-from emkit.engine.search.partitions import Views
+from emkit.engine.search.explorers import Explorer, PartitionExplorer
 from emkit.engine.search.race import Optimum, Race
 from emkit.errors import FitError, InputError
-from emkit.parameters import Coordinates
 from emkit.protocols import supports
 
-_WORK = 3e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
 _HOPE = 10  # A raced run ends when it is behind by this many times its latest gain.
 _CONVINCING = 16  # Runs that reach the leader.
-_LEAST_PASSES = 250
-_MOST_PASSES = 5000
 
 
 @dataclass(frozen=True)
@@ -56,28 +50,32 @@ def search(
     if isinstance(model, PartitionedModel):
         samples = [*model.samples_for_search(problem.data, rng), *([problem.data] if problem.full_data else [])]
         stages[:0] = map(problem.on, samples)
-        explorer: _Explorer = _PartitionExplorer(stages[0], budget, rng, on_sample=len(stages) > 1)
+        race = Race(stages[0], settings)
+        explorer: Explorer = PartitionExplorer(race, rng, budget.hints, budget.method, on_sample=len(stages) > 1)
     elif supports(model, RandomStarts):
-        explorer = _Explorer(problem, budget, rng)
+        race = Race(problem, settings)
+        explorer = Explorer(race, rng)
     else:
         missing = [name for name in problem.space.constraints if name not in given]
         raise InputError(
             f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one."
         )
 
-    earlier = [budget.earlier] if budget.earlier else []
-    n_known = len(earlier) + len(budget.hints)
-    race = Race(explorer.problem, settings)
-    starts = (problem.space.impose(start | given) for start in chain(earlier, explorer.starts()))
+    def completed(starts: list[Params]) -> list[Params]:
+        return [problem.space.impose(start | given) for start in starts]
+
+    def starts(count: int) -> list[Params]:
+        drawn = explorer.starts(count)
+        return completed(drawn) if given or not race.em_map.keeps_constraints else drawn
+
+    hope = _HOPE if budget.n_init is None else 1e3
+    race.enter(completed([budget.earlier] if budget.earlier else []), hope)
+    n_fixed = len(budget.hints) + (budget.n_init or 0)
+    for done in range(0, n_fixed, race.lockstep.width):
+        race.enter(starts(min(n_fixed - done, race.lockstep.width)), hope)
     if budget.n_init is None:
-        for start in islice(starts, n_known):
-            race.run(start, _HOPE)
-        _race_starts(race, starts, explorer.passes * budget.share, budget.share)
-        if not given and settings.max_iter > 10:
-            _race_moves(race, explorer, explorer.passes * budget.share, budget.share)
-    else:
-        for start in islice(starts, n_known + budget.n_init):
-            race.run(start, hope=1e3)
+        _Schedule(race, explorer, budget.share).run(starts, with_moves=not given and settings.max_iter > 10)
+    race.complete()
     for stage in stages[1:-1]:
         race = _promoted(race, stage)
     for stage in stages[:-1]:  # A pass over a sample counts for its share of the rows.
@@ -90,7 +88,8 @@ def _promoted(race: Race, larger: Problem) -> Race:
     final = Race(larger, race.settings, settled=1e-4, longest=300)
     for optimum in race.optima[:3]:
         if race.optima[0].merit - optimum.merit < 10:
-            final.run(_carried_over(optimum), 3 * _HOPE, n_reached=optimum.n_reached)
+            final.enter([_carried_over(optimum)], 3 * _HOPE, n_reached=optimum.n_reached)
+    final.complete()
     final.n_runs = race.n_runs
     return final
 
@@ -100,102 +99,76 @@ def _carried_over(optimum: Optimum) -> Params:
     return model.carried_over(optimum.run.state.params)
 
 
-class _Explorer:
-    """Where starts and moves come from. For any model: its own random starts, and random shifts."""
+class _Schedule:
+    """Starts, and then moves until many in a row bring nothing. The more runs go astray, the more are needed."""
 
-    def __init__(self, problem: Problem, budget: SearchBudget, rng: np.random.Generator) -> None:
-        self.problem = problem
-        self.budget = budget
-        self.rng = rng
-        self.passes: float = _MOST_PASSES
+    def __init__(self, race: Race, explorer: Explorer, share: float) -> None:
+        self.race = race
+        self.explorer = explorer
+        self.share = share
+        self.passes = explorer.passes * share
+        self.n_starts = 0
+        self.n_idle = 0
+        """The moves that have begun since the lead last changed."""
 
-    def starts(self) -> Iterator[Params]:
-        assert supports(self.problem.model, RandomStarts)
+    def run(self, starts: Callable[[int], list[Params]], with_moves: bool) -> None:
+        race = self.race
+        leader = None
         while True:
-            start = self.problem.model.initial(self.problem.data, self.rng)
-            yield self.problem.space.read_valid(start, "the result of initial")
+            if race.leader is not leader:
+                leader = race.leader
+                self.n_idle = 0
+            if wanted := self._starts_wanted():
+                count = self._admitted(wanted)
+                self.n_starts += count
+                race.enter(starts(count) if count else (), _HOPE)
+            elif with_moves and race.optima and (count := self._admitted(self._moves_wanted())):
+                self.n_idle += count
+                race.enter(self.explorer.moves([self._parent() for _ in range(count)]), _HOPE)
+            if not race.running:
+                return
+            race.advance()
 
-    def moves(self, params: Params) -> Callable[[], Params]:
-        coordinates = Coordinates(self.problem.space, params)
-        return lambda: coordinates.params(self.rng.normal(0, 0.3, coordinates.size))
+    def _admitted(self, wanted: int) -> int:
+        """To begin a few runs costs as much as to begin many, so they wait until they are many beside the others."""
+        count = min(wanted, self.race.lockstep.room)
+        return count if count >= len(self.race.running) else 0
 
+    def _starts_wanted(self) -> int:
+        race = self.race
+        enough = self.share * min(3 + min(self.passes / 300, 3) + race.n_astray, 24)
+        if race.problem.n_passes > self.passes / 2:
+            enough = 0
+        return max(math.ceil(max(enough, 2)) - self.n_starts, 0) if self.share else 0
 
-class _PartitionExplorer(_Explorer):
-    def __init__(self, problem: Problem, budget: SearchBudget, rng: np.random.Generator, on_sample: bool) -> None:
-        super().__init__(problem, budget, rng)
-        assert isinstance(problem.model, PartitionedModel)
-        self.model = problem.model
-        self.data = problem.data
-        features, weights = self.model.features(self.data)
-        spaces = [*self.model.other_features(self.data), features]
-        self.views = [Views(own, weights, self.model.features_share_units) for own in spaces]
-        most = _MOST_PASSES / 3 if on_sample else _MOST_PASSES
-        self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
+    def _moves_wanted(self) -> int:
+        race = self.race
+        thrift = min(self.explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
+        convinced = race.leader is not None and race.leader.n_reached >= self.share * thrift * _CONVINCING
+        enough = self.share * (8 * thrift if convinced else min(8 + 2 * race.n_astray, 140))
+        if race.leader is None:
+            enough = max(enough, 40)
+        return max(math.ceil(enough) - self.n_idle, 0) if race.problem.n_passes < self.passes else 0
 
-    def starts(self) -> Iterator[Params]:
-        hinted = (hint(self.data) for hint in self.budget.hints)
-        series = [views.partitions(self.model.n_components, self.rng, self.budget.method) for views in self.views]
-        for labels in chain(hinted, map(next, cycle(series))):
-            self.problem.n_passes += 1
-            yield self.model.from_partition(self.data, labels)
-
-    def moves(self, params: Params) -> Callable[[], Params]:
-        moves = Moves(
-            self.model.log_joint(params, self.data),
-            self.model.n_components,
-            self.views,
-            not self.model.needs_every_component,
-        )
-
-        turns = cycle((False, True))
-
-        def move() -> Params:
-            self.problem.n_passes += 1
-            own = self.model.shaken(params, self.data, self.rng) if next(turns) else None
-            return own or self.model.from_partition(self.data, moves.propose(self.rng))
-
-        return move
-
-
-def _race_starts(race: Race, starts: Iterator[Params], passes: float, share: float) -> None:
-    for n_tried, start in enumerate(starts if share else (), 1):
-        race.run(start, _HOPE)
-        if n_tried >= 2 and (
-            n_tried >= share * min(3 + min(passes / 300, 3) + race.n_astray, 24) or race.problem.n_passes > passes / 2
-        ):
-            break
-
-
-def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) -> None:
-    """Go on until many moves in a row bring nothing: the more runs have gone astray, the more are needed."""
-    movers: dict[int, tuple[Optimum, Callable[[], Params]]] = {}
-    n_idle = 0
-    thrift = min(explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
-    while race.optima and race.problem.n_passes < passes:
-        convinced = race.leader is not None and race.leader.n_reached >= share * thrift * _CONVINCING
-        if n_idle >= share * (8 * thrift if convinced else min(8 + 2 * race.n_astray, 140)) and (
-            race.leader or n_idle >= 40
-        ):
-            break
-        rank = min(int(explorer.rng.geometric(0.6)), len(race.optima)) - 1
-        parent = race.optima[rank if not race.optima[rank].collapsed or not race.leader else 0]
-        if id(parent) not in movers:
-            movers[id(parent)] = parent, explorer.moves(parent.run.state.params)
-        n_idle = 0 if race.run(movers[id(parent)][1](), _HOPE) else n_idle + 1
+    def _parent(self) -> Optimum:
+        optima = self.race.optima
+        parent = optima[min(int(self.explorer.rng.geometric(0.6)), len(optima)) - 1]
+        return (self.race.leader or parent) if parent.collapsed else parent
 
 
 def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
     """Run the leader to the end. Should it collapse or run off on the way, the next may take its place."""
     if not race.optima:
-        cause = f" The last failure: {race.last_error}." if race.last_error else ""
-        raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from race.last_error
+        error = race.em_map.last_error
+        cause = f" The last failure: {error}." if error else ""
+        raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from error
     candidates = [optimum for optimum in race.optima if not optimum.collapsed][:8] or race.optima[:1]
     best = None
     best_merit = -math.inf
     for optimum in candidates:
         if best is not None and best_merit > -math.inf and (race.problem is not problem or optimum.merit < best_merit):
             break
-        run = optimum.run if race.problem is problem else begin(problem, _carried_over(optimum))
+        run = optimum.run.continued() if race.problem is problem else begin(problem, _carried_over(optimum))
         result = leave_saddles(problem, finish(run, settings), settings, partial(_nudged, problem))
         state = result.state
         sound = not problem.model.spurious(state.params, state.stats, problem.data)

@@ -12,7 +12,7 @@ from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
 from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCounts
 from emkit.families.defaults import Profile
-from emkit.families.family import Family
+from emkit.families.family import Family, widened
 from emkit.families.gaussian import degeneracy
 from emkit.families.gaussian.censoring import Censoring
 from emkit.families.gaussian.feasibility import require_enough_rows
@@ -77,6 +77,9 @@ class Gaussian(Family):
         self.equivariance = () if self.prior or self.ridge else ("shift", "scale", "column_scales")[: 2 + unit_free]
         return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d)}
 
+    def stacked(self, n_runs: int) -> Family | None:
+        return widened(self, n_runs) if "E" not in self.structure.code else None
+
     def require_enough(self, rows: Rows) -> None:
         super().require_enough(rows)
         fixed = self.parameters["covariances"].fixed
@@ -125,7 +128,7 @@ class Gaussian(Family):
 
     @staticmethod
     def _weighted(densities: kernels.Densities, log_weights: Array) -> kernels.Densities:
-        peaks = log_weights.copy()
+        peaks = log_weights.flatten()
         peaks[: len(densities.peaks)] += densities.peaks
         return kernels.Densities(*densities[:3], peaks)
 
@@ -192,10 +195,11 @@ class Gaussian(Family):
         if not rows.complete:
             return None
         densities = self._weighted(self._densities(params), log_weights)
+        runs = log_weights.shape[:-1]
 
         def expect(batch: Rows) -> tuple[float, Array, Moments]:
             notes = weights_and_labels(batch.weights, batch.labels)
-            log_likelihood, (counts, sums, squares) = kernels.expect(batch.numbers, *notes, densities, hard)
+            log_likelihood, (counts, sums, squares) = kernels.expect(batch.numbers, *notes, densities, hard, runs)
             own = counts[: len(sums)]
             return log_likelihood, counts, Moments(densities.means, own, sums, squares, own)
 

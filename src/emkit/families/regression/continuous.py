@@ -177,7 +177,8 @@ class GaussianRegression(LocationScale):
         return not (self.takes_newton_steps or self.asked.ridge or self.linear.coefficients.shared.any())
 
     def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
-        terms = log_weights - np.log(params["scales"] * np.sqrt(2 * np.pi)), params["scales"] ** -2.0
+        scales = params["scales"]
+        terms = log_weights - np.log(scales * np.sqrt(2 * np.pi)).reshape(log_weights.shape), scales**-2.0
         found = self._fused(params, hard, terms, lambda batch: self._cells(batch)[:2], partial(self._quadratic, params))
         return found if rows.complete else None
 

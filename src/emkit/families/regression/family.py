@@ -12,7 +12,7 @@ from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.abilities import Expectation
 from emkit.families.defaults import Profile
-from emkit.families.family import Family, with_cells_set
+from emkit.families.family import Family, stacked_if_unshared, with_cells_set
 from emkit.families.regression.linear import Linear, Quadratic, Restrictions, coefficients_for
 from emkit.kernels import regression as kernels
 from emkit.kernels.posterior import weights_and_labels
@@ -101,6 +101,9 @@ class Regression(Family):
         family = super().holding(constraints)
         family.linear = Linear(family.parameters, self.predictors, self.asked.ridge, self.unit)
         return family
+
+    def stacked(self, n_runs: int) -> Family | None:
+        return None if self.linear.coefficients.shared.any() else stacked_if_unshared(self, n_runs)
 
     def require_enough(self, rows: Rows) -> None:
         """Too few rows show as coefficients that the data cannot tell apart, or as an exact fit."""
@@ -211,7 +214,7 @@ class Regression(Family):
             columns, rest, total = batch.derived(("fused", self.name, self.origin), prepared)
             notes = weights_and_labels(batch.weights, batch.labels)
             found, *sums = kernels.expect(self.predictors.of(batch), columns, notes, hard, lines, *terms)
-            return found + (total if batch.weights is None else float(batch.weights @ rest)), sums[0], quadratic(*sums)
+            return found + (total if batch.weights is None else rest @ batch.weights), sums[0], quadratic(*sums)
 
         return expect if len(self.predictors) < kernels.WIDE else None
 

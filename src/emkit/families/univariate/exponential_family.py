@@ -180,15 +180,17 @@ class ExponentialFamily(Univariate):
         function or None
             From a batch to its log-likelihood, counts and statistics. None if there is no kernel for such rows.
         """
-        if self.takes_newton_steps or rows.upper is not None or len(log_weights) > self.n_components:
+        if self.takes_newton_steps or rows.upper is not None or log_weights.size > self.n_components:
             return None
         slopes, intercepts = self._linear(params, rows.gaps)
+
+        intercepts = intercepts.reshape(log_weights.shape) + log_weights
 
         def expect(batch: Rows) -> tuple[float, Array, Any]:
             tiles, log_base, total_base = batch.derived((self.name, "tiles"), self._tiles)
             notes = weights_and_labels(batch.weights, batch.labels)
-            found, counts, sums = linear.expect(tiles, len(batch), *notes, hard, slopes, intercepts + log_weights)
-            found += total_base if batch.weights is None else float(batch.weights @ log_base)
+            found, counts, sums = linear.expect(tiles, len(batch), *notes, hard, slopes, intercepts)
+            found += total_base if batch.weights is None else log_base @ batch.weights
             return found, counts, self._split(sums, counts, batch.gaps)
 
         return expect

@@ -18,7 +18,7 @@ from emkit.errors import InputError
 from emkit.families import tails
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.defaults import Profile
-from emkit.families.family import Family
+from emkit.families.family import Family, stacked_if_unshared
 from emkit.families.gaussian import Structure, degeneracy
 from emkit.families.univariate.newton import Local, Scales
 from emkit.families.univariate.tallied import Tallied
@@ -161,6 +161,9 @@ class Univariate(Family):
     @property
     def work_per_row(self) -> float:
         return self.n_components * len(self.columns) * 300 * (1 + len(self.parameters) ** 2)
+
+    def stacked(self, n_runs: int) -> Family | None:
+        return stacked_if_unshared(self, n_runs)
 
     def outside_support(self, rows: Rows) -> Array:
         outside = super().outside_support(rows)

@@ -43,6 +43,7 @@ class DirichletWeights(Weights):
 
     def __init__(self, size: int, priors: Priors) -> None:
         self.size = size
+        self.runs = ()
         self.concentration = priors.concentration
         self.stick_breaking = priors.stick_breaking
         self.parameters = {"counts": Real(size)}  # A jump may take an emptying one just under zero.
@@ -101,6 +102,9 @@ class VariationalMixture(Mixture):
     precision = 1e-6
     family: Gaussian
     weights: DirichletWeights
+
+    def stacked(self, n_runs: int) -> None:
+        """Its E-step is for one run."""
 
     def __init__(self, family: Gaussian, priors: Priors, *, tied: bool, spherical: bool, n_jobs: int | None) -> None:
         super().__init__(family, weights=DirichletWeights(family.n_components, priors), n_jobs=n_jobs)

@@ -12,7 +12,7 @@ from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
-from emkit.families.abilities import NewtonSteps, Rotation, Separation, StickyBoundary
+from emkit.families.abilities import NewtonSteps, Rotation, Separation, Stacking, StickyBoundary
 from emkit.families.nested import Nested
 from emkit.fitting import Classifying, Place, ReadyMade
 from emkit.inference.analysis import quick_finding
@@ -65,6 +65,7 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         self.n_components = family.n_components
         self.n_jobs = n_jobs
         self.space = Space({**latent.parameters, **family.parameters}).holding(fixed)
+        self._has_fixed = bool(fixed)
         self.parameters = self.space.constraints
         self.family = family = family.holding(self.parameters)
         self.latent = latent
@@ -85,6 +86,10 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     @abstractmethod
     def stable_order(self, params: Params) -> Array:
         """The order in which the components are shown."""
+
+    def _stacked_family(self, n_runs: int) -> Family | None:
+        """The components of that many runs, unless they cannot be kept apart."""
+        return self.family.stacked(n_runs) if supports(self.family, Stacking) and not self._has_fixed else None
 
     def require_suitable(self, rows: Rows, table: Table) -> None:
         """Refuse rows that the model cannot take, although its family can."""

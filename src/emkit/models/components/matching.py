@@ -32,6 +32,11 @@ def agreeing_with(known: Array, labels: Array, k: int) -> Array:
     return np.where(known >= 0, known, renumbered)
 
 
+def for_each_run(renumber: Callable[[Array], Array], labels: Array) -> Array:
+    """The labels may have a column for each of several runs."""
+    return renumber(labels) if labels.ndim == 1 else np.array([renumber(own) for own in labels.T]).T
+
+
 def matching_order(family: Family, params: Params, reference: Params) -> Array:
     """For each component of `reference`, the one of `params` that is most like it."""
     if supports(family, Similarity):

@@ -41,6 +41,9 @@ class _Groups:
 class GroupedMixture(Mixture):
     independent = False
 
+    def stacked(self, n_runs: int) -> None:
+        """Its E-step is for one run."""
+
     def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
         size = batch_size(len(data), data.values.shape[1], self.work_per_row)
         return add_in_order(function, sequences.batches(data, size), n_jobs)

@@ -75,6 +75,10 @@ class Mixture(ComponentModel):
             self.wanted_finite = tuple(gate.parameters)
             self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
 
+    def stacked(self, n_runs: int) -> "Mixture | None":
+        family = None if self.noisy else self._stacked_family(n_runs)
+        return family and Mixture(family, weights=self.weights.stacked(n_runs), hard=self.hard, n_jobs=self.n_jobs)
+
     def log_weights(self, params: Params) -> Array:
         log_weights = self.weights.log_weights(params)
         if self.noise is not None:
@@ -101,7 +105,7 @@ class Mixture(ComponentModel):
 
     def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
         responsibilities, log_gates = self._log_densities(params, batch)
-        counts = np.zeros(len(log_weights))
+        counts = np.zeros(log_weights.size)
         notes = weights_and_labels(batch.weights, batch.labels)
         found = to_responsibilities(responsibilities, log_weights, *notes, self.hard, counts)
         of_weights = self.weights.statistics(params, batch, log_gates, responsibilities, counts)
@@ -199,23 +203,28 @@ class Mixture(ComponentModel):
         if self.noisy:
             labels = np.where(labels < 0, self.n_components, labels)
         if data.labels is not None:
-            labels = matching.agreeing_with(data.labels, labels, self.n_components)
+            k = self.weights.size - self.noisy
+            labels = matching.for_each_run(partial(matching.agreeing_with, data.labels, k=k), labels)
         elif self.gate is not None and near is None:
-            labels = self.gate.arranged(labels, data)
+            labels = matching.for_each_run(partial(self.gate.arranged, rows=data), labels)
         if labels.min() < 0:
-            data = data.weighted(data.weight_of_each * (labels >= 0))
+            data = data.weighted((data.weight_of_each * (labels.T >= 0)).T)
         data = data.labelled(labels)
         if isinstance(self.family, Nested) and near is None:
             params = params | self._within_components(self.family, data)
         if self.takes_newton_steps:  # One step is then only part of the way.
-            run = EMRun(Problem(self, data, self.space), params)
-            while run.n_iter < _MOST_NEWTON_STEPS and run.plain_gain > 1e-2 * data.n:
+            run = EMRun(Problem(self, data, self.space, e_step=self._e_step_of_all_runs), params)
+            while run.n_iter < _MOST_NEWTON_STEPS and run.plain_gain > 1e-2 * data.n * math.prod(self.weights.runs):
                 run.step()
             params, stats = run.state[:2]
         else:
             stats, _ = self.e_step(params, data)
             params = self.m_step(params, stats)
         return params | self.family.interior(params) | self.weights.interior(params, stats.weights)
+
+    def _e_step_of_all_runs(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
+        stats, log_likelihoods = self.e_step(params, data)
+        return stats, float(np.sum(log_likelihoods))
 
     def _within_components(self, family: Nested, data: Rows) -> Params:
         """Parts that start alike stay alike, so each component's rows are first dealt out along their longest axis."""

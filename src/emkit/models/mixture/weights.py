@@ -19,14 +19,21 @@ _LEAST_WEIGHT = 1e-300
 
 
 class Weights(LatentDistribution):
-    """The same for every row. Its statistics are the components' counts."""
+    """The same for every row. Its statistics are the components' counts.
 
-    def __init__(self, size: int) -> None:
+    For several runs at once, `runs` has their number, and the parameters have that axis in front.
+    """
+
+    def __init__(self, size: int, runs: tuple[int, ...] = ()) -> None:
         self.size = size
-        self.parameters: Mapping[str, Any] = {"weights": Simplex(size)}
+        self.runs = runs
+        self.parameters: Mapping[str, Any] = {"weights": Simplex((*runs, size))}
+
+    def stacked(self, n_runs: int) -> "Weights":
+        return Weights(self.size, (n_runs,))
 
     def initial(self) -> Params:
-        return {"weights": np.ones(self.size)}
+        return {"weights": np.ones((*self.runs, self.size))}
 
     def log_weights(self, params: Params) -> Array:
         """The part that is the same for every row."""
@@ -42,7 +49,8 @@ class Weights(LatentDistribution):
         return counts
 
     def maximize(self, params: Params, stats: Any) -> Params:
-        return {"weights": self.parameters["weights"].maximize(stats, params["weights"])}
+        previous = params["weights"]
+        return {"weights": self.parameters["weights"].maximize(stats.reshape(previous.shape), previous)}
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return {"weights": stats / np.maximum(params["weights"], _LEAST_WEIGHT)}
@@ -52,7 +60,7 @@ class Weights(LatentDistribution):
         return {} if stats.all() else self.maximize(params, np.where(stats > 0, stats, 0.02 * stats.mean()))
 
     def importance(self, params: Params) -> Array:
-        return np.sqrt(params["weights"] + 1e-9)
+        return np.sqrt(params["weights"] + 1e-9).ravel()
 
     def step_metric(self, params: Params) -> Metric:
         return {}
@@ -83,7 +91,10 @@ class Gate(Weights):
     exact_m_step = False
     takes_newton_steps = True
 
-    def __init__(self, branching: tuple[int, ...], predictors: Predictors, ridge: float = 0.0) -> None:
+    def __init__(
+        self, branching: tuple[int, ...], predictors: Predictors, ridge: float = 0.0, runs: tuple[int, ...] = ()
+    ) -> None:
+        self.runs = runs
         self.branching = branching
         self.predictors = predictors
         self.ridge = ridge
@@ -93,10 +104,13 @@ class Gate(Weights):
         self.work_per_row = float(np.cumprod(branching) @ (150 + 4 * p + (np.array(branching) - 1) * (20 + p * p / 4)))
         names = ["gating_coefficients", *(f"gating_coefficients_{depth}" for depth in range(2, len(branching) + 1))]
         self.parameters = self._unheld = {
-            name: coefficients_for(predictors, branching[:depth], Restrictions(ridge=ridge), referenced=True)
+            name: coefficients_for(predictors, (*runs, *branching[:depth]), Restrictions(ridge=ridge), referenced=True)
             for depth, name in enumerate(names, 1)
         }
         self.hold(self.parameters)
+
+    def stacked(self, n_runs: int) -> "Gate":
+        return Gate(self.branching, self.predictors, self.ridge, (n_runs,))
 
     def hold(self, constraints: Mapping[str, Constraint]) -> None:
         super().hold(constraints)
@@ -106,7 +120,7 @@ class Gate(Weights):
         return {name: np.zeros(constraint.shape) for name, constraint in self.parameters.items()}
 
     def log_weights(self, params: Params) -> Array:
-        return np.zeros(self.size)
+        return np.zeros((*self.runs, self.size))
 
     def add_log_gates(self, params: Params, rows: Rows, log_densities: Array) -> list[Array]:
         """For each level, nodes x branches x rows: the log-probabilities of the branches."""
@@ -115,7 +129,7 @@ class Gate(Weights):
             odds = self.predictors.linear(params[name], rows).reshape(-1, n_branches, len(rows))
             levels.append(softmax.log_softmax(odds))
             per_branch = odds.reshape(-1, len(rows))
-            n_leaves = self.size // len(per_branch)
+            n_leaves = len(log_densities) // len(per_branch)
             log_densities += per_branch if n_leaves == 1 else per_branch.repeat(n_leaves, 0)
         return levels
 
@@ -157,7 +171,7 @@ class Gate(Weights):
         return self.softened(params, 6.0 * max(self.branching))
 
     def importance(self, params: Params) -> Array:
-        return np.full(self.size, self.size**-0.5)
+        return np.full(math.prod(self.runs) * self.size, self.size**-0.5)
 
     def step_metric(self, params: Params) -> Metric:
         return self._joined(lambda level, _: level.metric_of_odds(params))

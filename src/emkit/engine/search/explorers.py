@@ -1,0 +1,88 @@
+"""Where the search's starts and moves come from."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, cycle, islice
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.engine.abilities import RandomStarts
+from emkit.engine.partitioned import PartitionedModel
+from emkit.engine.search.moves import Moves
+from emkit.engine.search.partitions import Views
+from emkit.engine.search.race import Optimum, Race
+from emkit.parameters import Coordinates
+from emkit.protocols import supports
+
+_WORK = 3e9  # Multiplications for the whole search, unless that buys fewer than the least number of passes.
+_LEAST_PASSES = 250
+_MOST_PASSES = 5000
+
+
+class Explorer:
+    """For any model: its own random starts, and random shifts."""
+
+    def __init__(self, race: Race, rng: np.random.Generator) -> None:
+        self.problem = race.problem
+        self.rng = rng
+        self.passes: float = _MOST_PASSES
+        """What the search may spend."""
+
+    def starts(self, count: int) -> list[Params]:
+        model = self.problem.model
+        space = self.problem.space
+        assert supports(model, RandomStarts)
+        drawn = (model.initial(self.problem.data, self.rng) for _ in range(count))
+        return [space.read_valid(start, "the result of initial") for start in drawn]
+
+    def moves(self, parents: Sequence[Optimum]) -> list[Params]:
+        """A start near each."""
+        near = (Coordinates(self.problem.space, parent.run.state.params) for parent in parents)
+        return [coordinates.params(self.rng.normal(0, 0.3, coordinates.size)) for coordinates in near]
+
+
+class PartitionExplorer(Explorer):
+    """One M-step from a partition of the rows. The `hints` give the first, and `method` names one kind for the rest."""
+
+    def __init__(
+        self,
+        race: Race,
+        rng: np.random.Generator,
+        hints: Sequence[Callable[[Any], Array]],
+        method: str | None,
+        on_sample: bool,
+    ) -> None:
+        super().__init__(race, rng)
+        assert isinstance(self.problem.model, PartitionedModel)
+        self.model = self.problem.model
+        self.data = self.problem.data
+        self.em_map = race.em_map
+        features, weights = self.model.features(self.data)
+        spaces = [*self.model.other_features(self.data), features]
+        self.views = [Views(own, weights, self.model.features_share_units) for own in spaces]
+        most = _MOST_PASSES / 3 if on_sample else _MOST_PASSES
+        self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
+        series = [views.partitions(self.model.n_components, rng, method) for views in self.views]
+        self._partitions = chain((hint(self.data) for hint in hints), map(next, cycle(series)))
+        self._movers: dict[Optimum, tuple[Moves, Iterator[bool]]] = {}
+
+    def starts(self, count: int) -> list[Params]:
+        return self.em_map.from_partitions(list(islice(self._partitions, count)))
+
+    def moves(self, parents: Sequence[Optimum]) -> list[Params]:
+        shaken = []
+        partitions = []
+        for parent in parents:
+            params = parent.run.state.params
+            if parent not in self._movers:
+                log_joint = self.model.log_joint(params, self.data)
+                moves = Moves(log_joint, self.model.n_components, self.views, not self.model.needs_every_component)
+                self._movers[parent] = moves, cycle((False, True))
+            moves, turns = self._movers[parent]
+            if next(turns) and (own := self.model.shaken(params, self.data, self.rng)):
+                shaken.append(own)
+            else:
+                partitions.append(moves.propose(self.rng))
+        self.problem.n_passes += len(shaken)
+        return shaken + self.em_map.from_partitions(partitions)
