@@ -1,7 +1,7 @@
 """A model with its data: the two steps as the engine takes them, checked and counted."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from emkit.engine.e_steps import EStep, FullData, FullDataEStep, SampledEStep, e
 from emkit.engine.model import Model
 from emkit.engine.numerical.generalized import raise_q
 from emkit.errors import InferenceError, InputError
-from emkit.parameters import Constraint, Metric, Space
+from emkit.parameters import Space
 from emkit.protocols import supports
 
 
@@ -141,17 +141,12 @@ class Problem:
 
     def metric(self, params: Params) -> Callable[[Array], Array]:
         """A linear map from a change in the flattened parameters to one free of units, near `params`."""
-        rules = step_rules(self.model, self.space.constraints, params)
-        pieces = [(self.space.slices[name], c.shape, rules[name]) for name, c in self.space.constraints.items()]
+        special = self.model.step_metric(params)
+        pieces = [
+            (self.space.slices[name], c.shape, special.get(name) or c.scale(np.asarray(params[name])).__rtruediv__)
+            for name, c in self.space.constraints.items()
+        ]
         return lambda step: np.concatenate([rule(step[span].reshape(shape)) for span, shape, rule in pieces], axis=None)
-
-
-def step_rules(model: Model, constraints: Mapping[str, Constraint], params: Params) -> Metric:
-    """How to measure a change in each parameter: as the model says, or else by its constraint's scale."""
-    special = model.step_metric(params)
-    return {
-        name: special.get(name) or c.scale(np.asarray(params[name])).__rtruediv__ for name, c in constraints.items()
-    }
 
 
 def _closed_m_steps(model: Model) -> list[MStep] | None:

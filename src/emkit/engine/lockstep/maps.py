@@ -10,7 +10,7 @@ from numpy.linalg import LinAlgError
 
 from emkit.arrays import Array, Params
 from emkit.engine.partitioned import PartitionedModel
-from emkit.engine.problem import BrokenConstraintError, Problem, State, step_rules
+from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.protocols import supports
 
 _OVERHEAD = 2e7  # Multiplications in a pass of all the runs, beside which its Python no longer matters.
@@ -72,9 +72,14 @@ class InTurn:
                 self.last_error = self.last_error if jumped[i] else error
         return images
 
-    def metric(self, points: Array) -> Callable[[Array], Array]:
+    def metric(self, points: Sequence[Array], changes: Array) -> Callable[[Array], Array]:
+        """For changes near these points, with the runs first and the entries last. `changes` has some recent ones."""
         metrics = [self.problem.metric(self.space.unflatten(point)) for point in points]
-        return lambda changes: np.array([metric(change) for metric, change in zip(metrics, changes, strict=True)])
+
+        def of_run(metric: Callable[[Array], Array], own: Array) -> Array | list[Array]:
+            return metric(own) if own.ndim == 1 else [metric(change) for change in own]
+
+        return lambda changes: np.array(list(map(of_run, metrics, changes)))
 
     def landing(self, points: Array, jumps: Array) -> Array:
         return points + jumps
@@ -98,6 +103,7 @@ class Stacked(InTurn):
         self._models: dict[int, PartitionedModel | None] = {}
         limits = np.array([constraint.limits for constraint in self.space.constraints.values()])
         sizes = [span.stop - span.start for span in self.space.slices.values()]
+        self._per_unit: Array | None = None
         self._lower, self._upper = limits.repeat(sizes, axis=0).T
 
     def model_for(self, n_runs: int) -> Any:
@@ -136,18 +142,13 @@ class Stacked(InTurn):
             objectives = objectives + [self.problem.model.log_prior(self.space.unflatten(point)) for point in points]
         return objectives + 0 * np.add.reduce(ends, axis=1), ends  # NaN if the M-step failed.
 
-    def metric(self, points: Array) -> Callable[[Array], Array]:
-        if len(points) == 1:
-            return super().metric(points)
-        filled = self._filled_up(points)
-        model = self.model_for(len(filled))
-        rules = step_rules(model, model.parameters, self._params(model, filled))
-
-        def measured(changes: Array) -> Array:
-            by_name = self._params(model, self._filled_up(changes))
-            return self._points({name: rule(by_name[name]) for name, rule in rules.items()}, len(filled))[: len(points)]
-
-        return measured
+    def metric(self, points: Sequence[Array], changes: Array) -> Callable[[Array], Array]:
+        """Each entry in units of the first steps seen, in any component. It jumps as well as the model's own."""
+        if self._per_unit is None:
+            squares = self.space.unflatten(np.nansum(changes**2, axis=(0, 1)))
+            units = np.sqrt(self.space.flatten({name: own * 0 + own.mean(axis=0) for name, own in squares.items()}))
+            self._per_unit = np.where(units > 1e-13 * np.abs(points[0]), 1 / units, 0.0)
+        return self._per_unit.__mul__
 
     def landing(self, points: Array, jumps: Array) -> Array:
         """Each entry stays within its limits. The M-step that follows restores any other constraint."""

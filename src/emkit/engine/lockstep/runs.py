@@ -1,6 +1,7 @@
 """Runs that share their passes. Each keeps or refuses its own steps, and all jump at the same time."""
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from emkit.engine import anderson
 from emkit.engine.lockstep.maps import InTurn
 from emkit.engine.problem import Problem, State
 from emkit.engine.run import MOST_HALVINGS, EMRun
+
+_MEMORY = 4  # Steps. Short runs gain nothing from more.
+_OLDEST_FIRST = (np.arange(_MEMORY)[:, None] + np.arange(_MEMORY)) % _MEMORY
 
 
 class ShortRun:
@@ -88,18 +92,13 @@ class Lockstep:
 
     def __init__(self, em_map: InTurn, plain_steps: float) -> None:
         self.em_map = em_map
-        self.plain_steps = plain_steps
+        self.plain_steps = max(plain_steps, _MEMORY - 1)
         self.width = em_map.width
         self.lanes: dict[ShortRun, int] = {}
         """The runs that are under way, each with its line in the memory of steps."""
         self._free = list(range(self.width))
-        n_entries = em_map.space.n_entries
-        depth = anderson.MEMORY - 1 if n_entries < 50_000 else 4
         self._n_passes = 0
-        self._latest = np.zeros((2, 2, self.width, n_entries))  # The starts and the ends of the last two steps.
-        self._ends = np.zeros((self.width, depth, n_entries))
-        self._changes: Array | None = None
-        self._ages = np.zeros((self.width, depth))  # How far the run has travelled since each step.
+        self._ends, self._changes = np.empty((2, self.width, _MEMORY, em_map.space.n_entries))
 
     @property
     def room(self) -> int:
@@ -107,8 +106,7 @@ class Lockstep:
 
     def join(self, start: Array) -> ShortRun:
         run = ShortRun(self.em_map.problem, start)
-        self.lanes[run] = lane = self._free.pop()
-        self._ages[lane] = np.inf
+        self.lanes[run] = self._free.pop()
         return run
 
     def leave(self, run: ShortRun) -> None:
@@ -119,42 +117,29 @@ class Lockstep:
         runs = list(self.lanes)
         points = np.array([run.next for run in runs])
         objectives, ends, states = self.em_map(points, [run.jumping for run in runs])
-        lanes = np.array(list(self.lanes.values()))
-        self._latest[0, self._n_passes % 2, lanes] = points
-        self._latest[1, self._n_passes % 2, lanes] = ends
+        place = np.array(list(self.lanes.values())), self._n_passes % _MEMORY
+        self._ends[place] = ends
+        self._changes[place] = ends - points
         self._n_passes += 1
-        return [run for run, *found in zip(runs, objectives, ends, states, strict=True) if run.hear(*found)]
+        found = zip(runs, objectives, ends, states, strict=True)
+        return [run for run, objective, end, state in found if run.hear(objective, end, state)]
 
     def accelerate(self, moved: list[ShortRun]) -> None:
         """Choose the next point of the runs that have just completed an iteration, if it is the time to jump."""
         if self._n_passes % 2:
             return
-        runs = [run for run in moved if run.n_iter >= self.plain_steps - 2 and run in self.lanes]
+        runs = [run for run in moved if len(run.history) > self.plain_steps and run in self.lanes]
         if not runs:
             return
         lanes = np.array([self.lanes[run] for run in runs])
-        starts, ends = self._latest[:, :, lanes]
-        with np.errstate(all="ignore"):
-            try:
-                metric = self.em_map.metric(starts[1])
-                changes = np.stack([metric(change) for change in ends - starts], axis=1)
-                recent = self._remembered(lanes, ends.swapaxes(0, 1), changes)
-                jumps, wanted, allowed = anderson.jump(*recent, metric, np.array([run.reach for run in runs]))
-            except np.linalg.LinAlgError:
-                return
-            landings = self.em_map.landing(ends[1], jumps)
-        for run, landing, *lengths in zip(runs, landings, wanted.tolist(), allowed.tolist(), strict=True):
-            if run.n_iter >= self.plain_steps and 0 < lengths[0] < math.inf:
-                run.jump_to(landing, *lengths)
-
-    def _remembered(self, lanes: Array, ends: Array, changes: Array) -> tuple[Array, Array]:
-        """Add two steps to the memory of these lanes. In what is returned, the newest stands in for any stale one."""
-        if self._changes is None:
-            self._changes = np.zeros((*self._ages.shape, changes.shape[-1]))
-        travelled = np.sqrt(np.vecdot(changes, changes)).sum(axis=1, keepdims=True)
-        ages = np.concatenate([self._ages[lanes, 2:] + travelled, travelled, 0 * travelled], axis=1)
-        self._ages[lanes] = ages
-        self._ends[lanes] = ends = np.concatenate([self._ends[lanes, 2:], ends], axis=1)
-        self._changes[lanes] = changes = np.concatenate([self._changes[lanes, 2:], changes], axis=1)
-        fresh = (ages < anderson.STALE_AFTER)[:, :, None]
-        return np.where(fresh, ends, ends[:, -1:]), np.where(fresh, changes, changes[:, -1:])
+        in_order = lanes[:, None], _OLDEST_FIRST[self._n_passes % _MEMORY]
+        ends = self._ends[in_order]
+        changes = self._changes[in_order]
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            metric = self.em_map.metric([run.point for run in runs], changes)
+            jumps = anderson.jump(ends, metric(changes), metric, np.array([run.reach for run in runs]))
+            landings = self.em_map.landing(ends[:, -1], jumps.change)
+            lengths = zip(runs, landings, jumps.wanted.tolist(), jumps.allowed.tolist(), strict=True)
+            for run, landing, wanted, allowed in lengths:
+                if 0 < wanted < math.inf:
+                    run.jump_to(landing, wanted, allowed)

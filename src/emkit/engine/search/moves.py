@@ -11,6 +11,8 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.engine.search.partitions import Cloud, Views
 
+_MOST_KEPT = 50_000  # Cells of a posterior.
+
 
 def _favouring_first(order: Array, rng: np.random.Generator) -> int:
     return int(order[int(len(order) * rng.random() ** 2)])
@@ -32,6 +34,7 @@ class Moves:
         self.least_needed = np.argsort(loss_without.astype(np.float32), kind="stable")
         self.expendable = self.least_needed[loss_without[self.least_needed] > 0.5][:-1] if may_empty else np.empty(0)
         self.overlap = (posterior[:k] * weights) @ posterior[:k].T
+        self._kept_limits: dict[int | None, Array] = {}
 
     def propose(self, rng: np.random.Generator) -> Array:
         kind = rng.random()
@@ -46,15 +49,24 @@ class Moves:
             labels = self._merge(freed, rng)
             cloud = self.views[int(rng.integers(len(self.views)))].either(rng)
             labels[self._split(labels, cloud, rng) if kind < 0.55 else self._reseed(cloud, rng)] = freed
-        return np.where(labels < self.k, labels, -1)
+        return labels if len(self.joint) == self.k else np.where(labels < self.k, labels, -1)
 
     def _assign(self, rng: np.random.Generator, temperature: float = 1.0, without: int | None = None) -> Array:
         """Labels drawn from the posterior, which keeps a narrow component inside a wide one."""
+        limits = self._kept_limits.get(without) if temperature == 1 else None
+        if limits is None:
+            limits = self._limits(temperature, without)
+            if temperature == 1 and self.joint.size < _MOST_KEPT:
+                self._kept_limits[without] = limits
+        return np.add.reduce(limits < rng.random(limits.shape[1]), axis=0)
+
+    def _limits(self, temperature: float, without: int | None) -> Array:
+        """The cumulative posterior of all components but the last."""
         log_odds = self.joint / temperature
         if without is not None:
             log_odds[without] = -np.inf
         cumulative = np.exp(np.maximum(log_odds - log_odds.max(axis=0), -40)).cumsum(axis=0)
-        return (cumulative < rng.random(log_odds.shape[1]) * cumulative[-1]).sum(axis=0)
+        return cumulative[:-1] / cumulative[-1]
 
     def _tighten(self, rng: np.random.Generator) -> Array:
         """One component keeps only the rows that it fits best. A tight line is not a compact cloud in any view."""

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from emkit.arrays import Params
@@ -14,15 +13,18 @@ from emkit.engine.problem import Problem
 SAME = 0.02
 """Two runs whose objectives end this close have found the same optimum."""
 
+_RETRACING = 0.1  # A run that gains less, and is the same as the leader, is on its way there.
 _PLAIN_STEPS = 5  # Early steps are long and curved: a jump would gain nothing on them.
 
 
-@dataclass(eq=False)
 class Optimum:
-    run: ShortRun
-    collapsed: bool
-    n_reached: int = 1
-    handicap: float = 0.0
+    """What speaks against it is dear to find out, and so is left until it might be among the best."""
+
+    def __init__(self, run: ShortRun, n_reached: int) -> None:
+        self.run = run
+        self.n_reached = n_reached
+        self.judged = self.collapsed = False
+        self.handicap = 0.0
 
     @property
     def objective(self) -> float:
@@ -31,6 +33,15 @@ class Optimum:
     @property
     def merit(self) -> float:
         return self.objective - self.handicap
+
+    def judge(self) -> None:
+        self.judged = True
+        self.collapsed = _collapsed(self.run)
+        self.handicap = handicap(self.run.problem, self.run.state)
+
+
+def _collapsed(run: ShortRun) -> bool:
+    return run.problem.model.spurious(run.state.params, run.state.stats, run.problem.data)
 
 
 class _Entry(NamedTuple):
@@ -48,14 +59,20 @@ class Race:
         self.em_map = em_map(problem)
         self.lockstep = Lockstep(self.em_map, _PLAIN_STEPS if settings.accelerate else math.inf)
         self.running: dict[ShortRun, _Entry] = {}
-        self.optima: list[Optimum] = []
-        """Best first, with all that have collapsed after the others."""
-        self.n_runs = self.n_astray = 0
-
-    @property
-    def leader(self) -> Optimum | None:
+        self._optima: list[Optimum] = []
+        self.leader: Optimum | None = None
         """The best optimum that has not collapsed."""
-        return self.optima[0] if self.optima and not self.optima[0].collapsed else None
+        self.n_runs = self.n_astray = self.n_ended = 0
+
+    def best(self, count: int) -> list[Optimum]:
+        """That many optima at most, best first, with any that have collapsed after the others."""
+        while doubtful := next((optimum for optimum in self._optima[:count] if not optimum.judged), None):
+            doubtful.judge()
+            self._rank()
+        return self._optima[:count]
+
+    def _rank(self) -> None:
+        self._optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.merit))
 
     def enter(self, starts: Iterable[Params], hope: float, n_reached: int = 1) -> None:
         """Each run is given up once it is behind by `hope` times its last gain."""
@@ -72,51 +89,52 @@ class Race:
     def advance(self) -> None:
         """One pass for all the runs."""
         moved = self.lockstep.advance()
-        target = self.leader.merit if self.leader else -math.inf
-        ended = [run for run in moved if self._has_arrived(run)]
-        for run in sorted(ended, key=lambda run: -run.history[-1]):
-            self._leave(run, self._record(run, self.running[run].n_reached))
+        reached: dict[ShortRun, Optimum | None] = {}
         for run in moved:
-            if run in self.running and self._is_lost(run, target):
-                self._leave(run, None)
+            if self._has_arrived(run):
+                reached[run] = self._record(run)
+            elif self._is_lost(run):
+                reached[run] = None
+        if any(reached.values()):
+            self._rank()
+            self.leader = next((first for first in self.best(1) if not first.collapsed), None)
+        for run, optimum in reached.items():
+            self.n_ended += 1
+            self.n_astray += optimum is not self.leader
+            self.lockstep.leave(run)
+            del self.running[run]
         self.lockstep.accelerate(moved)
-
-    def _leave(self, run: ShortRun, optimum: Optimum | None) -> None:
-        self.n_astray += optimum is not self.leader
-        self.lockstep.leave(run)
-        del self.running[run]
 
     def _has_arrived(self, run: ShortRun) -> bool:
         history = run.history
         n_iter = len(history) - 1
-        settled = self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10
-        ended = n_iter >= self.longest or (n_iter >= 3 and history[-1] - history[-3] < settled)
-        return ended and math.isfinite(history[-1])
+        if n_iter >= self.longest or n_iter < 3:
+            return n_iter >= self.longest and math.isfinite(history[-1])
+        gain = history[-1] - history[-3]
+        if gain < _RETRACING and self.leader and 0 < self.leader.objective - history[-1] < SAME:
+            return True
+        return gain < (self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10) and math.isfinite(gain)
 
-    def _is_lost(self, run: ShortRun, target: float) -> bool:
+    def _is_lost(self, run: ShortRun) -> bool:
         history = run.history
         if not math.isfinite(history[-1]):
             return True
-        if len(history) < 4:
+        if len(history) < 4 or self.leader is None:
             return False
-        behind = target - history[-1]
+        behind = self.leader.merit - history[-1]
         if behind > SAME + self.running[run].hope * (history[-1] - history[-3]):
             return True
-        return behind < -SAME and target > -math.inf and run.n_iter % 4 == 0 and self._collapsed(run)
+        return behind < -SAME and run.n_iter % 4 == 0 and _collapsed(run)
 
-    def _collapsed(self, run: ShortRun) -> bool:
-        return self.problem.model.spurious(run.state.params, run.state.stats, self.problem.data)
-
-    def _record(self, run: ShortRun, n_reached: int) -> Optimum:
+    def _record(self, run: ShortRun) -> Optimum:
         objective = run.history[-1]
         same = SAME + 1e-6 * self.problem.n
-        known = next((optimum for optimum in self.optima if abs(optimum.objective - objective) < same), None)
+        n_reached = self.running[run].n_reached
+        known = next((optimum for optimum in self._optima if abs(optimum.objective - objective) < same), None)
         if known is None:
-            known = Optimum(run, self._collapsed(run), n_reached, handicap(self.problem, run.state))
-            self.optima.append(known)
-        else:
-            known.n_reached += n_reached
-            if objective > known.objective + same / 10 and self._collapsed(run) == known.collapsed:
-                known.run = run
-        self.optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.merit))
+            self._optima.append(known := Optimum(run, n_reached))
+            return known
+        known.n_reached += n_reached
+        if objective > known.objective + same / 10 and not (known.judged and _collapsed(run) != known.collapsed):
+            known.run = run
         return known

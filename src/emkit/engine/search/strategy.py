@@ -86,8 +86,8 @@ def search(
 def _promoted(race: Race, larger: Problem) -> Race:
     """The best few go on to a larger sample, where what fitted only the noise of the smaller falls behind."""
     final = Race(larger, race.settings, settled=1e-4, longest=300)
-    for optimum in race.optima[:3]:
-        if race.optima[0].merit - optimum.merit < 10:
+    for optimum in race.best(3):
+        if race.best(1)[0].merit - optimum.merit < 10:
             final.enter([_carried_over(optimum)], 3 * _HOPE, n_reached=optimum.n_reached)
     final.complete()
     final.n_runs = race.n_runs
@@ -118,21 +118,17 @@ class _Schedule:
             if race.leader is not leader:
                 leader = race.leader
                 self.n_idle = 0
-            if wanted := self._starts_wanted():
-                count = self._admitted(wanted)
-                self.n_starts += count
-                race.enter(starts(count) if count else (), _HOPE)
-            elif with_moves and race.optima and (count := self._admitted(self._moves_wanted())):
-                self.n_idle += count
-                race.enter(self.explorer.moves([self._parent() for _ in range(count)]), _HOPE)
+            n_starts = min(self._starts_wanted(), race.lockstep.room)
+            n_moves = min(self._moves_wanted(), race.lockstep.room - n_starts) if with_moves and race.best(1) else 0
+            # To begin a few runs costs as much as to begin many, so they wait until they are many beside the others.
+            if n_starts + n_moves >= max(len(race.running), 1):
+                self.n_starts += n_starts
+                self.n_idle += n_moves
+                race.enter(starts(n_starts), _HOPE)
+                race.enter(self.explorer.moves([self._parent() for _ in range(n_moves)]), _HOPE)
             if not race.running:
                 return
             race.advance()
-
-    def _admitted(self, wanted: int) -> int:
-        """To begin a few runs costs as much as to begin many, so they wait until they are many beside the others."""
-        count = min(wanted, self.race.lockstep.room)
-        return count if count >= len(self.race.running) else 0
 
     def _starts_wanted(self) -> int:
         race = self.race
@@ -144,28 +140,33 @@ class _Schedule:
     def _moves_wanted(self) -> int:
         race = self.race
         thrift = min(self.explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
-        convinced = race.leader is not None and race.leader.n_reached >= self.share * thrift * _CONVINCING
-        enough = self.share * (8 * thrift if convinced else min(8 + 2 * race.n_astray, 140))
+        if race.problem.n_passes >= self.passes:
+            return 0
+        unconvinced = self.share * min(8 + 2 * race.n_astray, 140)
         if race.leader is None:
-            enough = max(enough, 40)
-        return max(math.ceil(enough) - self.n_idle, 0) if race.problem.n_passes < self.passes else 0
+            return max(math.ceil(max(unconvinced, 40)) - self.n_idle, 0)
+        lacking = self.share * thrift * _CONVINCING - race.leader.n_reached
+        to_convince = lacking * race.n_ended / (race.leader.n_reached + 1) - len(race.running)  # At this rate.
+        wanted = max(min(unconvinced - self.n_idle, to_convince), self.share * 8 * thrift - self.n_idle)
+        return max(math.ceil(wanted), 0)
 
     def _parent(self) -> Optimum:
-        optima = self.race.optima
-        parent = optima[min(int(self.explorer.rng.geometric(0.6)), len(optima)) - 1]
+        parent = self.race.best(int(self.explorer.rng.geometric(0.6)))[-1]
         return (self.race.leader or parent) if parent.collapsed else parent
 
 
 def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
     """Run the leader to the end. Should it collapse or run off on the way, the next may take its place."""
-    if not race.optima:
+    if not race.best(1):
         error = race.em_map.last_error
         cause = f" The last failure: {error}." if error else ""
         raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from error
-    candidates = [optimum for optimum in race.optima if not optimum.collapsed][:8] or race.optima[:1]
     best = None
     best_merit = -math.inf
-    for optimum in candidates:
+    for rank in range(8):
+        optimum, *_ = race.best(rank + 1)[rank:] or [None]
+        if optimum is None or (optimum.collapsed and rank):
+            break
         if best is not None and best_merit > -math.inf and (race.problem is not problem or optimum.merit < best_merit):
             break
         run = optimum.run.continued() if race.problem is problem else begin(problem, _carried_over(optimum))

@@ -13,7 +13,8 @@ from emkit.kernels.compiler import part
 from emkit.kernels.simd.vectors import COLUMNS, LANES, ROWS
 
 TILE = 128
-Scratch = TypeVar("Scratch")
+_MOST_SCRATCH = 1 << 21  # Bytes, beyond which only the latest is kept.
+Scratch = TypeVar("Scratch", bound=tuple[Array, ...])
 
 
 def aligned(*shape: int) -> Array:
@@ -33,15 +34,18 @@ def padded(n_columns: int) -> int:
 
 
 def per_thread(allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
-    """Keep each thread's latest scratch space, which on small data costs more to make than to use."""
+    """Keep each thread's latest scratch spaces, which on small data cost more to make than to use."""
     latest = threading.local()
 
     @wraps(allocate)
     def scratch(*sizes: int) -> Scratch:
-        if getattr(latest, "sizes", None) != sizes:
-            latest.space = allocate(*sizes)
-            latest.sizes = sizes
-        return latest.space
+        kept = vars(latest).setdefault("spaces", {})
+        if (space := kept.get(sizes)) is None:
+            space = allocate(*sizes)
+            if sum(array.nbytes for own in (space, *kept.values()) for array in own) > _MOST_SCRATCH:
+                kept.clear()
+            kept[sizes] = space
+        return space
 
     return scratch
 
