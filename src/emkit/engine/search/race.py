@@ -47,6 +47,7 @@ def _collapsed(run: ShortRun) -> bool:
 class _Entry(NamedTuple):
     hope: float
     n_reached: int
+    is_move: bool
 
 
 class Race:
@@ -62,7 +63,7 @@ class Race:
         self._optima: list[Optimum] = []
         self.leader: Optimum | None = None
         """The best optimum that has not collapsed."""
-        self.n_runs = self.n_astray = self.n_ended = 0
+        self.n_runs = self.n_ended = self.n_astray = self.n_starts_astray = 0
 
     def best(self, count: int) -> list[Optimum]:
         """That many optima at most, best first, with any that have collapsed after the others."""
@@ -74,13 +75,13 @@ class Race:
     def _rank(self) -> None:
         self._optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.merit))
 
-    def enter(self, starts: Iterable[Params], hope: float, n_reached: int = 1) -> None:
+    def enter(self, starts: Iterable[Params], hope: float, n_reached: int = 1, *, is_move: bool = False) -> None:
         """Each run is given up once it is behind by `hope` times its last gain."""
         for start in starts:
             while not self.lockstep.room:
                 self.advance()
             self.n_runs += 1
-            self.running[self.lockstep.join(self.problem.space.flatten(start))] = _Entry(hope, n_reached)
+            self.running[self.lockstep.join(self.problem.space.flatten(start))] = _Entry(hope, n_reached, is_move)
 
     def complete(self) -> None:
         while self.running:
@@ -100,9 +101,11 @@ class Race:
             self.leader = next((first for first in self.best(1) if not first.collapsed), None)
         for run, optimum in reached.items():
             self.n_ended += 1
-            self.n_astray += optimum is not self.leader
+            entry = self.running.pop(run)
+            if optimum is not self.leader:
+                self.n_astray += 1
+                self.n_starts_astray += not entry.is_move
             self.lockstep.leave(run)
-            del self.running[run]
         self.lockstep.accelerate(moved)
 
     def _has_arrived(self, run: ShortRun) -> bool:

@@ -125,14 +125,14 @@ class _Schedule:
                 self.n_starts += n_starts
                 self.n_idle += n_moves
                 race.enter(starts(n_starts), _HOPE)
-                race.enter(self.explorer.moves([self._parent() for _ in range(n_moves)]), _HOPE)
+                race.enter(self.explorer.moves([self._parent() for _ in range(n_moves)]), _HOPE, is_move=True)
             if not race.running:
                 return
             race.advance()
 
     def _starts_wanted(self) -> int:
         race = self.race
-        enough = self.share * min(3 + min(self.passes / 300, 3) + race.n_astray, 24)
+        enough = self.share * min(3 + min(self.passes / 300, 3) + race.n_starts_astray, 24)
         if race.problem.n_passes > self.passes / 2:
             enough = 0
         return max(math.ceil(max(enough, 2)) - self.n_starts, 0) if self.share else 0
