@@ -18,9 +18,10 @@ from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.chain import Chain
-from emkit.models.hmm.recursions import Recursions
+from emkit.models.hmm.recursions import Recursions, expected_by_run
 from emkit.models.hmm.transitions import ChainStats, StationaryTransitions, Transitions
 from emkit.models.mixture.model import Mixture
+from emkit.models.mixture.weights import Weights
 from emkit.parameters import Metric
 
 
@@ -53,7 +54,13 @@ class HiddenMarkov(ComponentModel):
     def emissions(self) -> Mixture:
         """The same components without the chain, for all that does not depend on the order of the rows."""
         fixed = {name: c.fixed for name, c in self.family.parameters.items() if c.fixed is not None}
-        return Mixture(self.family, fixed=fixed, n_jobs=self.n_jobs)
+        weights = Weights(self.transitions.n_states, self.transitions.runs)
+        return Mixture(self.family, fixed=fixed, weights=weights, n_jobs=self.n_jobs)
+
+    def stacked(self, n_runs: int) -> "HiddenMarkov | None":
+        family = self._stacked_family(n_runs)
+        transitions = self.transitions.stacked(n_runs)
+        return family and transitions and HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
 
     @cached_property
     def loosest_chain(self) -> Chain:
@@ -68,8 +75,13 @@ class HiddenMarkov(ComponentModel):
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
         statistics = partial(self.family.statistics, params)
-        log_likelihood, firsts, moves, stats = self.recursions(params, data).expected(statistics)
-        return ChainStats(firsts + moves.sum(axis=0), stats, firsts, moves), log_likelihood
+        log_likelihood: Any
+        if self.transitions.runs:
+            log_density = partial(self.family.log_density, params)
+            log_likelihood, firsts, moves, stats = expected_by_run(log_density, statistics, self.chain(params), data)
+        else:
+            log_likelihood, firsts, moves, stats = self.recursions(params, data).expected(statistics)
+        return ChainStats(firsts + moves.sum(axis=-2), stats, firsts, moves), log_likelihood
 
     def m_step(self, params: Params, stats: ChainStats) -> Params:
         return self.transitions.maximize(params, stats) | self.family.maximize(params, stats.components)
@@ -94,9 +106,9 @@ class HiddenMarkov(ComponentModel):
         return [np.c_[own, sequences.moving_average(own)] for own in self.family.other_features(data)]
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
-        k = self.n_components
+        k = self.transitions.n_states
         if data.labels is not None:
-            labels = matching.agreeing_with(data.labels, labels, k)
+            labels = matching.for_each_run(partial(matching.agreeing_with, data.labels, k=k), labels)
         elif near is None:
             labels = self.transitions.arranged(labels, data)
         own = self.emissions.from_partition(data.labelled(None), labels, near and near | {"weights": np.full(k, 1 / k)})

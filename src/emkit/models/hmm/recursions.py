@@ -26,6 +26,7 @@ LogDensity = Callable[[Rows], Array]
 _FEWEST_FOR_STRANDS = 400
 _CELLS = 2048  # Steps x states in a strand, so that a block stays in the cache.
 _INNER = STRANDS - 2
+_NEGLIGIBLE = 1e-18  # A posterior probability that cannot change a sum.
 
 
 class Block(NamedTuple):
@@ -54,6 +55,27 @@ def _block(data: Rows, sequence_starts: Array, n_steps: int, first: int) -> Bloc
     lay_out(first - n_steps, sequence_starts, *weights_and_labels(data.weights, data.labels), at, notes)
     cells = Rows(data.values, gaps=data.gaps, upper=data.upper, trials=data.trials, covariates=data.covariates)
     return Block(cells[at], notes, slice(first, min(first + _INNER * n_steps, len(data))))
+
+
+def expected_by_run(
+    log_density: LogDensity, statistics: Callable[[Rows, Array], Any], chains: Chain, data: Rows
+) -> tuple[Array, Array, Array, Any]:
+    """As `Recursions.expected`, for a chain in each of several runs, on data that are short enough for one block.
+
+    With as many rounds as strands, they always settle. Where the floor may have mattered, the result is not finite.
+    """
+    if (block := data.kept.get("one block")) is None:
+        block = data.kept["one block"] = _block(data, starts_of(data), math.ceil(len(data) / _INNER) | 1, 0)
+    n_runs, k = chains.initial.shape
+    table = np.ascontiguousarray(log_density(block.rows))
+    log_likelihoods = np.empty(n_runs)
+    firsts = np.empty((n_runs, k))
+    moves = np.empty((n_runs, k, k))
+    for run, own in enumerate(table.reshape(n_runs, k, -1)):
+        own[:], _, moves[run], firsts[run], _, log_likelihoods[run] = smoothing.smooth(
+            own, block.notes, chains.initial[run], chains.transition[run], STRANDS, _NEGLIGIBLE
+        )
+    return log_likelihoods, firsts, moves * chains.transition, statistics(block.rows, table)
 
 
 class Recursions:
@@ -125,7 +147,7 @@ class Recursions:
 
     def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
         """The log-likelihood, the expected first states and moves, and the `statistics` of the posterior."""
-        if fast := self._smoothed(lambda block, posterior, _: statistics(block.rows, posterior), 1e-18, keep=True):
+        if fast := self._smoothed(lambda block, posterior, _: statistics(block.rows, posterior), _NEGLIGIBLE, keep=True):
             return fast
         predictive, posterior, firsts, moves = self._exactly()
         stats = add_up(lambda batch, at: statistics(batch, posterior[at].T), self.data, self.work_per_row, self.n_jobs)

@@ -24,18 +24,25 @@ class ChainStats(NamedTuple):
 
 
 class Transitions(LatentDistribution):
-    """A homogeneous chain with a free `initial` distribution. A Dirichlet prior adds `pseudocount` to every count."""
+    """A homogeneous chain with a free `initial` distribution. A Dirichlet prior adds `pseudocount` to every count.
+
+    For several runs at once, `runs` has their number, and the parameters have that axis in front.
+    """
 
     parameters: Mapping[str, Simplex]
     stationary = False
 
-    def __init__(self, n_states: int, pseudocount: float = 0.0) -> None:
+    def __init__(self, n_states: int, pseudocount: float = 0.0, runs: tuple[int, ...] = ()) -> None:
+        self.runs = runs
         self.n_states = n_states
         self.pseudocount = pseudocount
         self.has_prior = bool(pseudocount)
         self.work_per_row = n_states * (100 + 4 * n_states)
-        first = {} if self.stationary else {"initial": Simplex(n_states)}
-        self.parameters = first | {"transition": Simplex((n_states, n_states))}
+        first = {} if self.stationary else {"initial": Simplex((*runs, n_states))}
+        self.parameters = first | {"transition": Simplex((*runs, n_states, n_states))}
+
+    def stacked(self, n_runs: int) -> "Transitions | None":
+        return Transitions(self.n_states, self.pseudocount, (n_runs,))
 
     @property
     def all_free(self) -> bool:
@@ -79,8 +86,9 @@ class Transitions(LatentDistribution):
     def from_partition(self, data: Rows, states: Array) -> Params:
         """A start from the transitions that a labelling shows, smoothed away from zero."""
         k = self.n_states
-        moves = sequences.counted(data, states, k)[1]
-        counts = self._counts(np.ones(k), moves + (1 + 0.03 * moves.sum(axis=1, keepdims=True)) / k)
+        by_run = [sequences.counted(data, own, k)[1] for own in np.atleast_2d(states.T)]
+        moves = np.reshape(by_run, (*self.runs, k, k))
+        counts = self._counts(np.ones((*self.runs, k)), moves + (1 + 0.03 * moves.sum(axis=-1, keepdims=True)) / k)
         return {name: self.parameters[name].maximize(own, own) for name, own in counts.items()}
 
     def arranged(self, labels: Array, data: Rows) -> Array:
@@ -120,6 +128,9 @@ class StationaryTransitions(Transitions):
 
     stationary = True
     exact_m_step = False
+
+    def stacked(self, n_runs: int) -> None:
+        """Its M-step is for one run."""
 
     def chain(self, params: Params) -> Chain:
         transition = np.ascontiguousarray(params["transition"])
