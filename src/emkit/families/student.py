@@ -56,6 +56,7 @@ class StudentT(Composite):
     name = "t"
     censorable = True
     takes_newton_steps = True
+    _n_sharing = 1  # Among several runs: how many components in a row have one df.
 
     def __init__(self, df: float | str = "shared", covariance_type: str | None = None, prior: Any = None) -> None:
         positive = isinstance(df, int | float | np.number) and 0 < df < np.inf
@@ -81,6 +82,13 @@ class StudentT(Composite):
 
     def make_parts(self) -> list[Family]:
         return [Gaussian(self.covariance_type, self.prior).bound(self.n_components, self.columns)]
+
+    def stacked(self, n_runs: int) -> Family | None:
+        family = self._stacked_with_parts(n_runs)
+        if family is not None and self.df == "shared":
+            family.parameters["df"] = df_constraint("separate", (family.n_components,))
+            family._n_sharing = self.n_components
+        return family
 
     def outer_name(self, part: int, name: str) -> str:
         return "scale_matrices" if name == "covariances" else name
@@ -161,7 +169,7 @@ class StudentT(Composite):
         return True
 
     def maximize(self, params: Params, stats: Any) -> Params:
-        return super().maximize(params, stats[:1]) | (stats[1].stepped() if stats[1] else {"df": params["df"]})
+        return super().maximize(params, stats[:1]) | (stats[1].pooled(self._n_sharing).stepped() if stats[1] else {"df": params["df"]})
 
     def gradient(self, params: Params, stats: Any) -> Params:
         of_df = stats[1].gradient(params) if stats[1] else {"df": 0 * params["df"]}

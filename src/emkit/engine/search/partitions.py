@@ -88,7 +88,7 @@ def random_labels(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
 def hierarchical(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
     from scipy.cluster.hierarchy import fcluster, ward
 
-    linked = rng.permutation(len(cloud.points))[: max(_LINKED_ROWS, 4 * k)]
+    linked = rng.permutation(len(cloud.points))[: max(min(50 * k, _LINKED_ROWS), 150, 4 * k)]
     if len(linked) <= k:
         return random_rows(cloud, k, rng)
     points = cloud.points[linked]

@@ -74,6 +74,13 @@ class Local(NamedTuple):
         pairs = zip((old.height, old.slope_at(self.origin), old.curvature), self[2:], strict=True)
         return Local(self.origin, self.scales, *(a * theirs + b * mine for theirs, mine in pairs))
 
+    def pooled(self, n_sharing: int) -> "Local":
+        """With the totals of each `n_sharing` components in a row, which then take the same step."""
+        if n_sharing == 1:
+            return self
+        totals = (own.reshape(-1, n_sharing, *own.shape[1:]).sum(axis=1) for own in self[2:])
+        return Local(self.origin, self.scales, *(total.repeat(n_sharing, axis=0) for total in totals))
+
     def slope_at(self, params: Params) -> Array:
         return self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
 
