@@ -45,7 +45,9 @@ class Design:
         for role, own in terms.items():
             found = next((other for other in predictors.values() if other.names == own.names), None)
             if found is None:
-                found = Predictors.measured(matrices[role], own.names, own.labels, own.side.intercept, weights)
+                found = Predictors.measured(
+                    matrices[role], own.names, own.labels, own.side.intercept, weights, own.levels
+                )
                 found = replace(found, first=width)
                 width += len(found)
             found = replace(found, offset_at=None, typical_offset=0.0)
