@@ -42,7 +42,7 @@ class DeafToWeights(Gaussian):
 
 
 class AbsoluteFloor(Gaussian):
-    floors = np.full(2, 1e-6)
+    least_variances = np.full(2, 1e-6)
 
 
 class WrongSampler(Gaussian):

@@ -13,6 +13,7 @@ from emkit.data.table import LARGEST
 from emkit.errors import InputError
 
 _EXAMINED_ROWS = 1024
+_REEXAMINED_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Column:
     spread: float = 1.0
     """A typical distance from the centre, which a few wild values do not change. Zero if the column is constant."""
     step: float = 0.0
-    """The step to which the values seem to be rounded: the smallest gap between any two."""
+    """The step to which the values seem to be rounded: the smallest gap between any two, or a tick."""
     censored: bool = False
     """Whether the data of the fit had intervals here."""
     levels: tuple[Any, ...] = ()
@@ -53,10 +54,13 @@ def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
     else:
         measures = [_measure(_known_values(rows, sample, j, name)[None]) for j, name in enumerate(names)]
         centres, spreads, steps = np.array(measures)[:, :, 0].T
-    for j in np.flatnonzero(spreads == 0).tolist():  # Constant so far, but a rare value may have been missed.
-        column = rows.of_columns(np.array([j])).spaced(len(rows)).points
-        spreads[j] = float(np.nanmax(column)) - float(np.nanmin(column))
-        steps[j] = spreads[j] * 1e-6
+    # A column that seems to have one value, or one far more than any other, shows its step only in the rare rest.
+    for j in np.flatnonzero((spreads == 0) | ((steps > spreads / 5) & (len(sample) < len(rows)))).tolist():
+        column = rows.of_columns(np.array([j])).spaced(_REEXAMINED_ROWS if spreads[j] else len(rows))
+        values = np.unique(column.numbers if column.upper is None else np.c_[column.numbers, column.upper])
+        values = values[np.isfinite(values)]
+        spreads[j] = spreads[j] or values[-1] - values[0]
+        steps[j] = _smallest_gaps(values[None], centres[j, None], spreads[j, None])[0]
     spreads[spreads <= 4 * np.spacing(np.abs(centres))] = 0
     for j in np.flatnonzero((spreads > 0) & (spreads < 1e-130)).tolist():
         raise InputError(
@@ -88,7 +92,31 @@ def _measure(ordered: Array) -> tuple[Array, Array, Array]:
     ranges = ordered[:, -1] - ordered[:, 0]
     spreads = (ordered[:, n - 1 - n // 10] - ordered[:, n // 10]) / 2.5  # For a Gaussian, its standard deviation.
     spreads = np.where(spreads > 1e-9 * np.minimum(ranges, np.abs(centres)), spreads, ranges / 2)
+    return centres, spreads, np.maximum(_smallest_gaps(ordered, centres, spreads), _ticks(ordered, centres, spreads))
+
+
+def _ticks(ordered: Array, centres: Array, spreads: Array) -> Array:
+    """The step of changes in a rounded quantity, such as the returns of a price in cents, or else zero.
+
+    They lie on no grid, as a cent is a varying share of the price. But many are exactly at the centre, with an empty
+    stretch of a tick on either side.
+    """
+    offsets = ordered - centres[:, None]
+    noise = _noise(centres, spreads)[:, None]
+    n_tied = np.count_nonzero(np.abs(offsets) <= noise, axis=1)
+    above = np.minimum.reduce(offsets, axis=1, where=offsets > noise, initial=np.inf)
+    below = np.minimum.reduce(-offsets, axis=1, where=offsets < -noise, initial=np.inf)
+    ticks = np.minimum(above, below)
+    are_ticks = (n_tied >= max(10, ordered.shape[1] / 50)) & (np.maximum(above, below) <= 1.25 * ticks)
+    return np.where(are_ticks & (ticks <= spreads), ticks, 0)
+
+
+def _noise(centres: Array, spreads: Array) -> Array:
+    """The differences that are only those of arithmetic: 0.1 + 0.2 is no finer than 0.3."""
+    return np.maximum(1e-10 * spreads, 4 * np.spacing(np.abs(centres)))
+
+
+def _smallest_gaps(ordered: Array, centres: Array, spreads: Array) -> Array:
     gaps = ordered[:, 1:] - ordered[:, :-1]
-    noise = np.maximum(1e-10 * spreads, 4 * np.spacing(np.abs(centres)))  # 0.1 + 0.2 is no finer than 0.3.
-    steps = np.minimum.reduce(gaps, axis=1, where=gaps > noise[:, None], initial=np.inf)
-    return centres, spreads, np.minimum(steps, ranges)
+    smallest = np.minimum.reduce(gaps, axis=1, where=gaps > _noise(centres, spreads)[:, None], initial=np.inf)
+    return np.minimum(smallest, ordered[:, -1] - ordered[:, 0])

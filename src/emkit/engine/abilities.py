@@ -91,3 +91,8 @@ class Simulation(Protocol):
 class Resampling(Protocol):
     def resample(self, data: Any, rng: np.random.Generator) -> Any:
         """For the nonparametric bootstrap: the independent units of `data`, drawn with replacement."""
+
+
+class MovingBoundary(Protocol):
+    def on_floor(self, params: Params) -> Params:
+        """By parameter, the entries that the M-step keeps on a boundary which depends on the other parameters."""

@@ -22,6 +22,7 @@ def escaped(problem: Problem, state: State, names: tuple[str, ...] | None = None
 
 
 def handicap(problem: Problem, state: State) -> float:
-    """What the search holds against a fit in which one of the model's `wanted_finite` has run off."""
+    """What the search holds against a fit: its gain from ties, and that one of its `wanted_finite` has run off."""
     names = problem.model.wanted_finite
-    return problem.model.handicap if names and escaped(problem, state, names) else 0.0
+    for_escape = problem.model.handicap if names and escaped(problem, state, names) else 0.0
+    return for_escape + problem.model.gain_from_ties(state.params, state.stats)

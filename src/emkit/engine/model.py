@@ -173,6 +173,10 @@ class Model:
         """
         return self.collapse(params, stats, data) is not None
 
+    def gain_from_ties(self, params: Params, stats: Any) -> float:
+        """The log-likelihood that is owed to variances too small for rounded data. It counts in no comparison."""
+        return 0.0
+
     def nudges(self, params: Params, stats: Any, data: Any) -> Iterator[tuple[str, Params]]:
         """Look for signs of a saddle, such as equal components.
 

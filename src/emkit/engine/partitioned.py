@@ -17,6 +17,9 @@ class PartitionedModel(Model, ABC):
     features_share_units: bool = False
     """Whether the model itself measures all features with one unit, as a spherical covariance does."""
 
+    feature_steps: Array | None = None
+    """The step of each feature, if all are coarsely rounded."""
+
     needs_every_component: bool = True
     """False if a component may do best by staying empty."""
 

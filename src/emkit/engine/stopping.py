@@ -41,7 +41,11 @@ _WORDS = {
     StopReason.CONVERGED: ("The iterations converged.", ""),
     StopReason.MAX_ITER: ("The fit did not converge within max_iter iterations.", "Raise max_iter."),
     StopReason.CALLBACK: ("The callback stopped the fit before it converged.", "Fit again, starting from its result."),
-    StopReason.OBJECTIVE_FELL: ("A step lowered the objective, which EM never does.", "Run emkit.check on the model."),
+    StopReason.OBJECTIVE_FELL: (
+        "A step lowered the objective, which EM never does.",
+        "If the model is your own, run emkit.check on it. Otherwise the data have too few digits for so narrow a "
+        "component: subtract their offset, or use the Gaussian family.",
+    ),
     StopReason.NOT_FINITE: ("A step led to an objective that is not finite.", "Try another start, or a prior."),
     StopReason.BROKEN_CONSTRAINT: ("An M-step broke a constraint.", "Run emkit.check on the model."),
     StopReason.TOO_NOISY: ("The Monte Carlo error hides the steps that are left.", "Raise tol."),

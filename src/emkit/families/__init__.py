@@ -11,7 +11,8 @@ from emkit.families.univariate.beta import Beta
 from emkit.families.univariate.density import Density
 from emkit.families.univariate.exponential_family import ExponentialFamily
 from emkit.families.univariate.family import Univariate
-from emkit.families.univariate.positive import Exponential, Gamma, Weibull
+from emkit.families.univariate.gamma import Gamma
+from emkit.families.univariate.positive import Exponential, Weibull
 from emkit.families.zero_inflated import ZeroInflated
 
 __all__ = [

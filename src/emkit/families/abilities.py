@@ -58,6 +58,16 @@ class Degeneracy(Protocol):
         """The first component whose density grows without bound, if there is one."""
 
 
+class Ties(Protocol):
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        """The log-likelihood that is owed to variances too small for rounded data to resolve."""
+
+
+class MovingFloor(Protocol):
+    def on_floor(self, params: Params) -> Params:
+        """By parameter, the entries that are as sharp as the rounding allows, where no constraint can tell."""
+
+
 class ExactFit(Protocol):
     def fits_exactly(self, params: Params, counts: Array) -> bool:
         """Whether the data have no noise at all, so that a collapse of every component is the right answer."""

@@ -260,6 +260,10 @@ class Composite(Family):
     def features(self, rows: Rows) -> Array:
         return np.column_stack([part.features(self.rows_for(i, rows)) for i, part in enumerate(self.parts)])
 
+    def feature_steps(self) -> Array | None:
+        steps = [own for part in self.parts if (own := part.feature_steps()) is not None]
+        return np.concatenate(steps) if len(steps) == len(self.parts) else None
+
     def hides_more(self, rows: Rows) -> bool:
         return any(part.hides_more(self.rows_for(i, rows)) for i, part in enumerate(self.parts))
 
@@ -287,6 +291,13 @@ class Composite(Family):
             if found := part.collapse(own, stats[i], counts[at], lambda at=at: count_rows()[at]):  # type: ignore[misc]
                 return int(at[found[0]]), found[1]
         return None
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        parts = self.each_with(abilities.Ties, params)
+        return sum(part.gain_from_ties(own, stats[i], counts[self.components_of(i)]) for i, part, own in parts)
+
+    def on_floor(self, params: Params) -> Params:
+        return self.renamed({i: part.on_floor(own) for i, part, own in self.each_with(abilities.MovingFloor, params)})
 
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
         """Look for directions in which a part's coefficients may be diverging.

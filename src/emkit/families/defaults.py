@@ -122,6 +122,10 @@ class Search(Bound):
         points = rows.points
         return np.where(np.isnan(points), [column.centre for column in self.columns], points) if rows.gaps else points
 
+    def feature_steps(self) -> Array | None:
+        """Give the step of each of the `features`, if all are coarsely rounded."""
+        return None
+
     def other_features(self, rows: Rows) -> list[Array]:
         """Give more such spaces. Unlike in `features`, a row's place in them may depend on the other rows.
 

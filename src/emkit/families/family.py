@@ -71,8 +71,8 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         Of the parameters that give the same density, return those to show.
     expectation(params, log_weights, hard, rows), evaluation(params, log_weights, rows)
         Return a mixture's E-step, or its posterior, as one kernel.
-    released, escapes, fits_exactly, affinity
-        Help the search and the verdict with boundaries, separation, exact fits and label switching.
+    released, escapes, fits_exactly, gain_from_ties, on_floor, affinity
+        Help the search and the verdict with boundaries, separation, exact fits, ties and label switching.
     """
 
     name: str

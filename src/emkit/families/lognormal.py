@@ -9,12 +9,14 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
+from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
 from emkit.families.family import Family
-from emkit.families.gaussian import Gaussian
+from emkit.families.gaussian import Gaussian, Structure, rounding
 from emkit.families.gaussian.moments import diagonals
 from emkit.parameters import Constraint
+from emkit.parameters.floors import AT_FLOOR, raised, ratios_to_floor
 
 
 def _logs(rows: Rows) -> Rows:
@@ -66,8 +68,50 @@ class Lognormal(Composite):
         return Lognormal(self.covariance_type, gaussian.settings()["prior"])
 
     def make_parts(self) -> list[Family]:
-        columns = list(map(on_log_scale, self.columns))
+        structure = Structure.named(self.covariance_type or "full").simplified(self.n_components, len(self.columns))
+        unshared = structure.code in ("VVV", "VVI") or (structure.code, len(self.columns)) == ("VII", 1)
+        self._has_moving_floor = self.n_components > 1 and unshared
+        columns = [on_log_scale(column) for column in self.columns]
+        if self._has_moving_floor:  # It takes the place of the Gaussian's, which is the same at every size.
+            columns = [replace(column, step=1e-3 * column.step) for column in columns]
         return [Gaussian(self.covariance_type, self.prior).bound(self.n_components, columns)]
+
+    @property
+    def gaussian(self) -> Gaussian:
+        assert isinstance(self.parts[0], Gaussian)
+        return self.parts[0]
+
+    def _floors(self, params: Params) -> Array | None:
+        """Components x columns: the variance of the rounding on the log scale, at each component's median."""
+        if not self._has_moving_floor or self.parameters["log_covariances"].fixed is not None:
+            return None
+        return rounding.steps_to_zero(self.columns, np.exp(params["log_means"])) ** -2
+
+    def maximize(self, params: Params, stats: Any) -> Params:
+        params = super().maximize(params, stats)
+        floors = self._floors(params)
+        if floors is None or rounding.all_exceed(params["log_covariances"], floors):
+            return params
+        return params | {"log_covariances": raised(params["log_covariances"], floors)}
+
+    def on_floor(self, params: Params) -> Params:
+        if (floors := self._floors(params)) is None:
+            return {}
+        covariances = params["log_covariances"]
+        marked = ratios_to_floor(covariances, floors) <= AT_FLOOR
+        if covariances.ndim == 3:  # The entries of a matrix hang together.
+            marked = np.broadcast_to(marked.any(axis=1)[:, None, None], covariances.shape)
+        return {"log_covariances": marked}
+
+    def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
+        if (floors := self._floors(params)) is None:
+            return super().collapse(params, stats, counts, count_rows)
+        return self.gaussian.collapse_over(floors, self.inner(0, params), counts, count_rows)
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        if (floors := self._floors(params)) is None:
+            return super().gain_from_ties(params, stats, counts)
+        return self.gaussian.gain_over(floors, self.inner(0, params), stats[0], counts)
 
     def constraints(self) -> dict[str, Constraint]:
         constraints = super().constraints()
@@ -112,10 +156,8 @@ class Lognormal(Composite):
         ndarray
             Rows x columns.
         """
-        gaussian = self.parts[0]
-        assert isinstance(gaussian, Gaussian)
         cells = self.inner(0, params), _logs(rows), component
-        return np.exp(gaussian.completed(*cells, rng) if rng else gaussian.log_mean_exp(*cells))
+        return np.exp(self.gaussian.completed(*cells, rng) if rng else self.gaussian.log_mean_exp(*cells))
 
     def profile(self, params: Params) -> Profile:
         spreads = np.sqrt(diagonals(params["log_covariances"]))

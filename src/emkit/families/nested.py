@@ -8,7 +8,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
-from emkit.families.abilities import Collapse, Degeneracy, RowCounts
+from emkit.families.abilities import Collapse, Degeneracy, RowCounts, Ties
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
 from emkit.families.family import Family, chosen
@@ -90,6 +90,10 @@ class Nested(Composite):
             self.inner(0, params), stats[0], inner, lambda: inner * (count_rows() / (counts + 1e-300))[outer]
         )
         return found and (int(outer[found[0]]), f"has a part that {found[1]}")
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        parts = self.each_with(Ties, params)
+        return sum(part.gain_from_ties(own, stats[0], stats[1].ravel()) for _, part, own in parts)
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         inner = rng.multinomial(counts, params["weights_within"]).ravel()

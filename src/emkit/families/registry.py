@@ -16,7 +16,8 @@ from emkit.families.nested import Nested
 from emkit.families.stack import Stack
 from emkit.families.student import StudentT
 from emkit.families.univariate.beta import Beta
-from emkit.families.univariate.positive import Exponential, Gamma, Weibull
+from emkit.families.univariate.gamma import Gamma
+from emkit.families.univariate.positive import Exponential, Weibull
 from emkit.families.zero_inflated import ZeroInflated
 
 _CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors)

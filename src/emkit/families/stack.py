@@ -82,6 +82,9 @@ class Stack(Composite):
     def features(self, rows: Rows) -> Array:
         return Family.features(self, rows) if self.continuous else self.parts[0].features(rows)
 
+    def feature_steps(self) -> Array | None:
+        return self.parts[0].feature_steps() if self.continuous else None
+
     def _owner(self, component: int) -> tuple[int, int]:
         return next((i, list(own).index(component)) for i, own in enumerate(self.places) if component in own)
 

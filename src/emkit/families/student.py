@@ -18,7 +18,7 @@ from emkit.families import tails
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
 from emkit.families.family import Family
-from emkit.families.gaussian import Gaussian, Structure
+from emkit.families.gaussian import Gaussian, Structure, rounding
 from emkit.families.gaussian.moments import diagonals
 from emkit.families.univariate.family import Univariate
 from emkit.families.univariate.newton import Local, Scales
@@ -225,7 +225,7 @@ class _CensoredT(Univariate):
 
     def constraints(self) -> dict[str, Constraint]:
         structure = Structure.named(self.covariance_type or "full").simplified(*self.shape)
-        scale_matrices = structure.constraint(*self.shape)
+        scale_matrices = structure.constraint(*self.shape, rounding.floor(self.columns, self.n_components))
         return {"means": Real(self.shape), "scale_matrices": scale_matrices, "df": df_constraint(self.df, self.shape)}
 
     def initial(self) -> Params:

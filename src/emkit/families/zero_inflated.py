@@ -120,6 +120,9 @@ class ZeroInflated(Composite):
         ordinary = stats[1][1, :, 0]
         return super().collapse(params, stats, ordinary, lambda: count_rows() * ordinary / np.maximum(counts, 1e-300))
 
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        return super().gain_from_ties(params, stats, stats[1][1, :, 0])
+
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         values = self.parts[0].sample(self.inner(0, params), counts, rng, like)
         return np.where(rng.random(values.shape) < params["zero_probabilities"].repeat(counts, axis=0), 0, values)

@@ -82,7 +82,7 @@ class Examination:
         space = self.problem.space
         entries = self.likelihood.coordinates.entries
         edges = {name: c.on_edge(np.asarray(self.state.params[name])) for name, c in space.constraints.items()}
-        edges |= {name: edges[name] | escaped for name, escaped in self.likelihood.escaped.items()}
+        edges |= {name: edges[name] | held for name, held in self.likelihood.held.items()}
         marked = space.flatten(edges) & space.free
         marked[entries[self.at_limit]] = True
         return marked
@@ -104,7 +104,7 @@ class Examination:
         """EM never leaves an exact zero. Move each inward until the objective rises or falls."""
         for name, constraint in self.problem.space.constraints.items():
             value = np.asarray(self.state.params[name])
-            for entry in np.flatnonzero(constraint.on_edge(value) & constraint.free):
+            for entry in np.flatnonzero(constraint.on_edge(value) & constraint.free & (constraint.inward(value) != 0)):
                 inward = np.zeros(value.shape)
                 inward.flat[entry] = constraint.inward(value).flat[entry]
                 for length in np.logspace(-10, 10, 21):
@@ -130,7 +130,7 @@ class Examination:
         if not self.problem.sampled and (left := self._gain_left()) > _GAIN_LEFT:
             reason = f"The iterations stopped, but the score is not zero: about {left:.2g} of log-likelihood is left"
             of_own_model = "Leave tol at its default, and run emkit.check on the model."
-            advice = "Leave tol and reg_covar at 'auto'." if self.problem.model.trusted else of_own_model
+            advice = "Leave tol at 'auto'." if self.problem.model.trusted else of_own_model
             return Diagnosis("not_converged", f"{reason} to gain.", advice)
         if self.ascent:
             return self.ascent.diagnosis()
@@ -144,7 +144,9 @@ class Examination:
         if on_boundary := self._boundary_names():
             advice = "They have no standard error; the others' errors take them as known."
             return Diagnosis("boundary", f"The maximum has {listing(on_boundary)} on the boundary.", advice)
-        return Diagnosis("maximum", "The score is zero and the likelihood curves down in every direction.")
+        penalised = self.problem.model.trusted and not self.problem.model.ascends
+        objective = "likelihood, with reg_covar as a penalty," if penalised else "likelihood"
+        return Diagnosis("maximum", f"The score is zero and the {objective} curves down in every direction.")
 
     def _gain_left(self) -> float:
         slopes = self.directions @ self.likelihood.score(self.likelihood.zero)

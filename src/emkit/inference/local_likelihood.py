@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.engine.abilities import Gradient
+from emkit.engine.abilities import Gradient, MovingBoundary
 from emkit.engine.differences import fitted_steps, longest_log_step, slope, steps_for_bend
 from emkit.engine.e_steps import EStep
 from emkit.engine.escapes import escaped
@@ -33,9 +33,10 @@ class LocalLikelihood:
             state = state._replace(stats=problem.evaluate(state.params).stats)
         self.problem = problem
         self.state = state
-        self.escaped = escaped(problem, state)
-        """The entries that have run off to infinity. They are held where they are."""
-        held = {name: np.where(marked, state.params[name], np.nan) for name, marked in self.escaped.items()}
+        on_floor = problem.model.on_floor(state.params) if supports(problem.model, MovingBoundary) else {}
+        self.held = {name: marked for name, marked in on_floor.items() if marked.any()} | escaped(problem, state)
+        """The entries that are on a moving floor, or have run off to infinity. They are held where they are."""
+        held = {name: np.where(marked, state.params[name], np.nan) for name, marked in self.held.items()}
         self.coordinates = Coordinates(problem.space.holding(held), state.params)
         self.size = self.coordinates.size
         self.zero = np.zeros(self.size)

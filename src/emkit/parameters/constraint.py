@@ -45,6 +45,8 @@ class Constraint(ABC):
     """Those along which all entries are one shared value."""
     ceiling = np.inf
     """A value that stands for infinity."""
+    floor: Array | float = 0.0
+    """The least value of a positive parameter. For a covariance matrix, the diagonal of the least one."""
 
     def __init__(self, shape: int | tuple[int, ...] | None = None) -> None:
         self._shape = None if shape is None else tuple(int(length) for length in np.atleast_1d(shape))
@@ -186,6 +188,10 @@ class Constraint(ABC):
         """
         return np.zeros(self.shape, bool)
 
+    def under_floor(self, value: Array) -> bool:
+        """Whether a free entry is less than an M-step would make it. The model can still be evaluated there."""
+        return False
+
     def inward(self, value: Array) -> Array:
         """Say which way leads off the boundary.
 
@@ -197,7 +203,7 @@ class Constraint(ABC):
         Returns
         -------
         ndarray
-            For each entry on the boundary, the sign of a move off it.
+            For each entry on the boundary, the sign of a move off it, or 0 if it cannot move alone.
         """
         return np.where(value < 0.5, 1.0, -1.0)
 

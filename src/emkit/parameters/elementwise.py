@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.parameters.constraint import EDGE, Chart, Constraint
+from emkit.parameters.floors import AT_FLOOR
 
 
 class Elementwise(Constraint):
@@ -130,7 +131,10 @@ class Positive(Elementwise):
         return bool(np.minimum.reduce(value, axis=None) >= 0)
 
     def on_edge(self, value: Array) -> Array:
-        return np.asarray((value <= 1.001 * self.floor) | (value >= 0.999 * self.ceiling))
+        return np.asarray((value <= AT_FLOOR * self.floor) | (value >= 0.999 * self.ceiling))
+
+    def under_floor(self, value: Array) -> bool:
+        return bool((self.free & (value * AT_FLOOR < self.floor)).any())
 
     def inward(self, value: Array) -> Array:
         return np.where(value >= 0.999 * self.ceiling, -1.0, 1.0)

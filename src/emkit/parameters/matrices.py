@@ -1,11 +1,13 @@
 """Covariance matrices."""
 
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.parameters.constraint import Chart, Constraint
+from emkit.parameters.floors import AT_FLOOR, FloorAxes
 
 
 class PositiveDefinite(Constraint):
@@ -19,8 +21,10 @@ class PositiveDefinite(Constraint):
 
     requirement = "be symmetric and positive definite"
 
-    def __init__(self, shape: int | tuple[int, ...] | None = None) -> None:
+    def __init__(self, shape: int | tuple[int, ...] | None = None, *, floor: Array | float = 0.0) -> None:
+        """In no direction is the variance less than under the diagonal matrix `floor`."""
         super().__init__(shape)
+        self.floor = floor
         if len(self.shape) == 1:
             self._shape = self.shape * 2
 
@@ -43,7 +47,32 @@ class PositiveDefinite(Constraint):
         whole_matrices = mirrored[~np.isnan(mirrored).any((-2, -1))]
         if (mirrored.diagonal(0, -2, -1) <= 0).any() or not self.inside(whole_matrices):
             raise ValueError(f"must {self.requirement}")
-        return super().holding((mirrored + mirrored.mT) / 2)
+        held = super().holding((mirrored + mirrored.mT) / 2)
+        if not held._whole_matrices:  # To raise a matrix to the floor would move its fixed entries.
+            held.floor = 0.0
+        return held
+
+    @property
+    def _whole_matrices(self) -> bool:
+        """Whether each matrix is all free or all fixed."""
+        return bool((self.free.all((-2, -1)) | ~self.free.any((-2, -1))).all())
+
+    def _floor_axes(self, value: Array) -> FloorAxes:
+        """A fixed matrix has no floor."""
+        found = FloorAxes.of(value, np.broadcast_to(self.floor, self.shape[-1]))
+        return found._replace(ratios=np.where(self.free.any(axis=-1), found.ratios, np.inf))
+
+    def under_floor(self, value: Array) -> bool:
+        return bool(np.any(self.floor) and self._floor_axes(value).ratios.min() * AT_FLOOR < 1)
+
+    def on_edge(self, value: Array) -> Array:
+        """The variances of the columns that lie nearest to the directions in which a matrix is at the floor."""
+        if not np.any(self.floor):
+            return super().on_edge(value)
+        ratios, axes, _ = self._floor_axes(value)
+        nearness = np.vecdot(axes**2, ratios[..., None, :] <= AT_FLOOR) / self.floor
+        nearest = nearness > np.minimum(0.999 * nearness.max(axis=-1, keepdims=True), 0.5)
+        return nearest[..., None] & np.eye(self.shape[-1], dtype=bool)
 
     def impose(self, value: Array) -> Array:
         imposed = super().impose(value)
@@ -79,15 +108,29 @@ class PositiveDefinite(Constraint):
             return lower, np.where(variances, value * factor, value + margin)
 
     def chart(self, value: Array) -> Chart:
-        free = self.free
-        entries = np.flatnonzero(np.tril(free))
-        whole_matrices = (free.all((-2, -1)) | ~free.any((-2, -1))).all()
-        return self._cholesky_chart(value, entries) if whole_matrices else self._linear_chart(value, entries)
+        if not self._whole_matrices:
+            return self._linear_chart(value, np.flatnonzero(np.tril(self.free)))
+        if self.on_edge(value).any():
+            return self._chart_on_floor(value)
+        return self._cholesky_chart(value, np.linalg.cholesky(value), np.ones(self.shape, bool), 0 * value)
 
-    def _cholesky_chart(self, value: Array, entries: Array) -> Chart:
-        """(L T)(L T)', where L L' is the value and T is triangular, with exp(z / 2) on its diagonal."""
-        root = np.linalg.cholesky(value)
-        diagonal = np.broadcast_to(np.eye(self.shape[-1], dtype=bool), self.shape)
+    def _chart_on_floor(self, value: Array) -> Chart:
+        """The matrices that are at the floor in as many directions. Those directions may turn."""
+        ratios, axes, duals = self._floor_axes(value)
+        on_floor = (ratios <= AT_FLOOR)[..., None, :]
+        touching = on_floor.any(axis=-1, keepdims=True)
+        base = touching * np.diag(self.floor) + (axes * np.where(on_floor, ratios[..., None, :] - 1, 0)) @ axes.mT
+        # With the floor's axes added, the excess over the floor has a root, which is turned to put those axes last.
+        root = np.linalg.cholesky(value - base + (axes * on_floor) @ axes.mT)
+        root = root @ np.linalg.qr(root.mT @ (duals * on_floor))[0][..., ::-1]
+        chart = self._cholesky_chart(value, root, ~on_floor[..., ::-1], base)
+        unnamed = np.broadcast_to(touching, self.shape).ravel()[chart.entries]
+        return replace(chart, entries=np.where(unnamed, -1, chart.entries))
+
+    def _cholesky_chart(self, value: Array, root: Array, columns: Array, base: Array) -> Chart:
+        """base + (root T)(root T)', where T is triangular with exp(z / 2) on its diagonal, and has these `columns`."""
+        entries = np.flatnonzero(np.tril(self.free & columns))
+        diagonal = np.broadcast_to(np.eye(self.shape[-1], dtype=bool) & columns, self.shape)
 
         def triangle(z: Array) -> Array:
             filled = np.zeros(self.shape)
@@ -96,7 +139,7 @@ class PositiveDefinite(Constraint):
 
         def at(z: Array) -> Array:
             factor = root @ triangle(z)
-            return np.where(self.free, factor @ factor.mT, value)
+            return np.where(self.free, base + factor @ factor.mT, value)
 
         def pullback(z: Array, gradient: Array) -> Array:
             moved = triangle(z)

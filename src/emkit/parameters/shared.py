@@ -16,6 +16,7 @@ class Shared(Constraint):
         super().__init__(shape)
         self.inner = inner
         self.ceiling = inner.ceiling
+        self.floor = inner.floor
         self.axes = tuple(axis for axis, length in enumerate(inner.shape) if length != shape[axis])
         self.requirement = f"{inner.requirement}, and be equal where the model shares it"
         self._first = tuple(slice(length) for length in inner.shape)
@@ -45,6 +46,7 @@ class Shared(Constraint):
         assert inner.fixed is not None
         held = super().holding(self._spread(inner.fixed))
         held.inner = inner
+        held.floor = inner.floor
         return held
 
     def impose(self, value: Array) -> Array:
@@ -59,6 +61,9 @@ class Shared(Constraint):
 
     def on_edge(self, value: Array) -> Array:
         return self._spread(self.inner.on_edge(value[self._first]))
+
+    def under_floor(self, value: Array) -> bool:
+        return self.inner.under_floor(value[self._first])
 
     def inward(self, value: Array) -> Array:
         return self._spread(self.inner.inward(value[self._first]))
@@ -76,5 +81,6 @@ class Shared(Constraint):
         def pullback(z: Array, gradient: Array) -> Array:
             return once.pullback(z, gradient.sum(self.axes, keepdims=True))
 
-        entries = np.ravel_multi_index(np.unravel_index(once.entries, self.inner.shape), self.shape)
+        places = np.arange(np.prod(self.shape)).reshape(self.shape)[self._first].ravel()
+        entries = np.where(once.entries < 0, -1, places[once.entries])
         return replace(once, entries=entries, value=lambda z: self._spread(once.value(z)), pullback=pullback)

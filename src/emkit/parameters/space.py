@@ -59,6 +59,9 @@ class Space:
     def inside(self, params: Params) -> bool:
         return all(constraint.inside(params[name]) for name, constraint in self.constraints.items())
 
+    def under_floor(self, params: Params) -> bool:
+        return any(c.under_floor(np.asarray(params[name])) for name, c in self.constraints.items())
+
     def scale(self, params: Params) -> Array:
         return self.flatten({name: c.scale(params[name]) for name, c in self.constraints.items()})
 

@@ -142,3 +142,23 @@ class Views:
         for turn in count():
             cloud = self.whitened if turn % 2 else self.standardised
             yield rotation[turn % len(rotation)](cloud, k, rng)
+
+
+class InSteps(Views):
+    """Coarsely rounded rows, with each column's step as its unit.
+
+    To standardise a pixel that is nearly always blank would let its rare exceptions decide every distance.
+    """
+
+    def __init__(self, features: Array, weights: Array) -> None:
+        super().__init__(features, weights, share_units=True)
+        spreads = self.standardised.points.std(axis=0)
+        self.differs = bool(spreads.max() > 10 * spreads.min())
+        """Whether it is far from the standardised view."""
+
+    @cached_property
+    def whitened(self) -> Cloud:
+        return self.standardised
+
+    def partitions(self, k: int, rng: np.random.Generator, method: str | None) -> Iterator[Array]:
+        return super().partitions(k, rng, method or "kmeans")

@@ -81,8 +81,10 @@ class Race:
                 break
             if behind > SAME + hope * gain:
                 return False
-            if behind < 0 and target > -math.inf and run.n_iter % 4 == 0 and self._collapsed(run):
-                return False
+            if behind < 0 and target > -math.inf and run.n_iter % 4 == 0:
+                behind += self.problem.model.gain_from_ties(run.state.params, run.state.stats)
+                if behind > SAME + hope * gain or self._collapsed(run):
+                    return False
         return math.isfinite(history[-1])
 
     def _record(self, run: EMRun, n_reached: int) -> Optimum:

@@ -18,7 +18,7 @@ from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
 from emkit.engine.search.moves import Moves
-from emkit.engine.search.partitions import Views
+from emkit.engine.search.partitions import InSteps, Views
 from emkit.engine.search.race import Optimum, Race
 from emkit.errors import FitError, InputError
 from emkit.parameters import Coordinates
@@ -51,7 +51,7 @@ def search(
     """The best fit that can be found. Whatever is `given` of the start is kept in every start."""
     model = problem.model
     if set(given) == set(problem.space.constraints):
-        return finish(begin(problem, problem.space.impose(given)), settings)
+        return finish(begin(problem, _start_from(given, problem, settings)), settings)
     stages = [problem]
     if isinstance(model, PartitionedModel):
         samples = [*model.samples_for_search(problem.data, rng), *([problem.data] if problem.full_data else [])]
@@ -68,7 +68,7 @@ def search(
     earlier = [budget.earlier] if budget.earlier else []
     n_known = len(earlier) + len(budget.hints)
     race = Race(explorer.problem, settings)
-    starts = (problem.space.impose(start | given) for start in chain(earlier, explorer.starts()))
+    starts = (_start_from(start | given, race.problem, settings) for start in chain(earlier, explorer.starts()))
     if budget.n_init is None:
         for start in islice(starts, n_known):
             race.run(start, _HOPE)
@@ -83,6 +83,14 @@ def search(
     for stage in stages[:-1]:  # A pass over a sample counts for its share of the rows.
         problem.n_passes += math.ceil(stage.n_passes * len(stage.data) / problem.n_rows)
     return _finish_best(race, problem, settings)
+
+
+def _start_from(values: Params, problem: Problem, settings: Settings) -> Params:
+    """From under a floor, a step may go down. So the run starts after that step, unless it is to take none."""
+    start = problem.space.impose(values)
+    if settings.max_iter and problem.model.trusted and problem.space.under_floor(start):
+        return problem.update(problem.evaluate(start))
+    return start
 
 
 def _promoted(race: Race, larger: Problem) -> Race:
@@ -129,6 +137,11 @@ class _PartitionExplorer(_Explorer):
         features, weights = self.model.features(self.data)
         spaces = [*self.model.other_features(self.data), features]
         self.views = [Views(own, weights, self.model.features_share_units) for own in spaces]
+        if (
+            self.model.feature_steps is not None
+            and (in_steps := InSteps(features / self.model.feature_steps, weights)).differs
+        ):
+            self.views.insert(0, in_steps)
         most = _MOST_PASSES / 3 if on_sample else _MOST_PASSES
         self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
 

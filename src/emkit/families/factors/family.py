@@ -18,9 +18,10 @@ from emkit.families.defaults import Profile
 from emkit.families.factors import loadings as rotations
 from emkit.families.factors.posterior import Analyser, Maps, Posterior, Sums
 from emkit.families.family import Family
-from emkit.families.gaussian import Gaussian, Structure, degeneracy
+from emkit.families.gaussian import Gaussian, Structure, degeneracy, rounding
 from emkit.families.gaussian.moments import matrices
 from emkit.parameters import Constraint, Metric, Positive, Shared
+from emkit.parameters.floors import AT_FLOOR
 
 NOISES = ("diagonal", "shared", "isotropic")
 LEAST_NOISE = 1e-6
@@ -89,6 +90,9 @@ class Factors(Family):
         # An isotropic noise may be far below the largest columns, if the factors take those up.
         spreads = np.array([column.spread or 1.0 for column in self.columns])
         floors = LEAST_NOISE * (np.array([max(spreads.min(), 1e-6 * spreads.max())]) if isotropic else spreads) ** 2
+        self.vanishing = np.broadcast_to(floors, d)
+        of_rounding = rounding.floor(self.columns, k)  # It is part of the noise.
+        floors = np.maximum(floors, np.sort(of_rounding)[max(d - q - 1, 0)] if isotropic else of_rounding)
         self.floors = np.broadcast_to(floors, d)
         self._gaussian = Gaussian("full").bound(k, self.columns[:_FEW_COLUMNS])
         noise = Positive((1 if self.noise == "shared" else k, len(floors)), floor=floors)
@@ -310,7 +314,7 @@ class Factors(Family):
         }
 
     def interior(self, params: Params) -> Params:
-        noise = np.maximum(params["noise_variances"], 1e3 * self.floors)
+        noise = np.maximum(params["noise_variances"], np.maximum(1e3 * self.vanishing, self.floors))
         return params | {"noise_variances": self.parameters["noise_variances"].impose(noise)}
 
     @staticmethod
@@ -352,8 +356,7 @@ class Factors(Family):
         ndarray of bool
             Components x columns.
         """
-        constraint = self.parameters["noise_variances"]
-        return constraint.on_edge(params["noise_variances"]) & constraint.free
+        return (params["noise_variances"] <= AT_FLOOR * self.vanishing) & self.parameters["noise_variances"].free
 
     def on_boundary(self, params: Params) -> str | None:
         names = [repr(self.columns[j].name) for j in np.flatnonzero(self.heywood_cases(params).any(axis=0)).tolist()]
@@ -390,7 +393,26 @@ class Factors(Family):
         structure = Structure(*("VII" if self.shares_units else "VVI"))
         variances = self.variances(params)
         variances = variances.mean(axis=1, keepdims=True) + 0 * variances if self.shares_units else variances
-        return degeneracy.collapse(params["means"], variances, structure, self.columns, counts, count_rows, judged)
+        floor = self.floors if self.n_components > 1 else 0.0
+        return degeneracy.collapse(
+            params["means"], variances, structure, self.columns, counts, count_rows, judged, floor
+        )
+
+    def feature_steps(self) -> Array | None:
+        return rounding.coarse_steps(self.columns)
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        floors = rounding.rounding_variances(self.columns)
+        noise = params["noise_variances"]
+        if rounding.all_exceed(noise, rounding.SPIKE * floors):
+            return 0.0
+        # Each column's variance given the others, by Woodbury's identity.
+        loadings = params["loadings"] / np.sqrt(noise)[..., None]
+        explained = np.vecdot(loadings @ np.linalg.inv(np.eye(self.n_factors) + loadings.mT @ loadings), loadings)
+        given_others = noise / np.maximum(1 - explained, 1e-16)
+        return rounding.gain_from_ties(
+            given_others, lambda: self.gradient(params, stats)["noise_variances"], counts, floors
+        )
 
     def reported(self, params: Params, reference: Params | None = None) -> Params:
         """Choose the rotation in which the loadings are shown.

@@ -19,10 +19,10 @@ def shared_axes(covariances: Array) -> Array:
 class Decomposed(Shared):
     """Covariances whose volume, shape and axes are each equal (E), varying (V) or the identity (I)."""
 
-    def __init__(self, code: str, k: int, d: int) -> None:
+    def __init__(self, code: str, k: int, d: int, floor: Array | float = 0.0) -> None:
         self.code = code
         self.d = d
-        plain = Positive((k, d)) if code[2] == "I" else PositiveDefinite((k, d, d))
+        plain = Positive((k, d), floor=floor) if code[2] == "I" else PositiveDefinite((k, d, d), floor=floor)
         super().__init__(plain, plain.shape)
         self.requirement = plain.requirement
         # How many volumes, shapes and sets of axes there are, and how many numbers each takes.
@@ -40,8 +40,17 @@ class Decomposed(Shared):
             raise ValueError(f"must {self.requirement}")
         return super().holding(fixed)
 
+    def on_edge(self, value: Array) -> Array:
+        """The entries all hang together, so once any is at the floor, all are taken as known."""
+        return np.full(self.shape, super().on_edge(value).any())
+
+    def inward(self, value: Array) -> Array:
+        return np.zeros(self.shape)
+
     def chart(self, value: Array) -> Chart:
         """Log-volumes, log-shapes against the last axis, and Cayley's coordinates for a turn of the axes."""
+        if self.on_edge(value).any():
+            return Chart(np.arange(0), lambda z: value, lambda z, gradient: z, np.zeros(0, bool))
         d = self.d
         identity = np.eye(self.d)
         below = np.tril_indices(self.d, -1)

@@ -1,18 +1,22 @@
 """The one rule for when a variance has collapsed. Neither a small nor a narrow component is enough alone."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.columns import Column
 from emkit.families.abilities import Collapse, RowCounts
+from emkit.families.gaussian import rounding
 from emkit.families.gaussian.moments import diagonals, each, matrices, outer
+from emkit.families.gaussian.rounding import all_exceed
 from emkit.families.gaussian.structures import Structure
-from emkit.kernels.gaussian.ldl import SINGULAR, factorize
+from emkit.kernels.gaussian.ldl import SINGULAR
+from emkit.parameters.floors import AT_FLOOR, raised
 
-FINEST = (2 * np.pi) ** -0.5
-"""The least standard deviation, in rounding steps. Under it, a density claims more than all of a step's mass."""
+HANDFUL = 30
+"""A component of fewer rows may have fallen on tied values, or on a plane, by chance."""
 
 NARROW = ((2, 1e-2), (5, 1e-3))
 """Pairs (m, r): a variance under r times the others' needs m times the fewest rows that could estimate it."""
@@ -26,20 +30,46 @@ def collapse(
     counts: Array,
     count_rows: RowCounts,
     judged: Array,
+    floor: Array | float = 0.0,
 ) -> Collapse:
-    """The first of the `judged` components that has collapsed, and how."""
+    """The first of the `judged` components that has collapsed, and how. The M-step keeps them above `floor`."""
+    floors = np.maximum(rounding.rounding_variances(columns), floor)
+    if all_exceed(covariances, np.maximum(rounding.SPIKE * floors, 10 * SINGULAR * diagonals(covariances))):
+        return _narrow_beside_others(covariances, structure, counts, count_rows, judged)
+    count_rows = cache(count_rows)
     proportions = (counts + 1e-250) / (counts + 1e-250).sum()
     offsets = means - proportions @ means
     overall = (each(proportions, covariances) * (covariances + outer(offsets, offsets, covariances))).sum(0)[None]
-    too_fine = _below_rounding(covariances, structure, columns, judged, overall)
-    return too_fine or _narrow_beside_others(covariances, structure, counts, count_rows, judged)
+    if np.any(floor) and all_exceed(covariances, judged[:, None] * (floor / AT_FLOOR + 0 * floors)):
+        rows, fewest = _support(structure, count_rows(), len(columns))
+        found = spike_on_few_rows(*rounding.beside_floor(covariances, overall, floors), rows, fewest, judged)
+        found = found or _below(np.zeros(len(columns)), covariances, columns, judged)
+        # That many rows agree to within a few steps is no sign of a collapse, unless a few steps are narrow too.
+        blurred = raised(covariances, 3**2 * rounding.STEP * floors)
+        covariances = np.where(each(count_rows() < HANDFUL, covariances), covariances, blurred)
+    else:
+        found = _below(_finest(structure, columns, overall), covariances, columns, judged)
+    return found or _narrow_beside_others(covariances, structure, counts, count_rows, judged)
 
 
-def _all_exceed(covariances: Array, references: Array) -> bool:
-    """Whether each is wider than its reference in every direction. This is the usual case, and quick to see."""
-    if covariances.ndim == 2:
-        return bool((covariances > references).all())
-    return not factorize(covariances - references, np.zeros(covariances.shape[1]))[2]
+def _support(structure: Structure, rows: Array, d: int) -> tuple[Array, int]:
+    """The rows on which each component's least variance rests, and the fewest that could estimate it."""
+    n_slopes = d - 1 if structure.correlated else 0
+    if structure.shape == "V" or structure.axes == "V" or structure.code == "VII":
+        return rows, 2 + n_slopes
+    return np.full_like(rows, rows.sum()), len(rows) + 1 + n_slopes
+
+
+def spike_on_few_rows(ratios: Array, overall: Array, rows: Array, fewest: int, judged: Array) -> Collapse:
+    """`ratios` has the components' variances in each direction, and `overall` the data's, both over the floor."""
+    spikes = ratios < rounding.SPIKE
+    in_steps = np.max(overall / rounding.STEP * spikes, axis=1)
+    # Where the data hardly leave one value, any rows may tie. Where they take hundreds, few do by chance.
+    needed = np.where(in_steps < 1, min(fewest, HANDFUL), min(5 * fewest, HANDFUL))
+    needed = np.where(in_steps * NARROW[1][1] > 1, np.maximum(needed, 2 * fewest), needed)
+    for c in np.flatnonzero(judged & spikes.any(axis=1) & (rows < needed - 0.5)):
+        return int(c), f"rests on {rows[c]:.0f} rows, among which it has no spread beyond their rounding"
+    return None
 
 
 def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
@@ -56,29 +86,25 @@ def _least_ratios(covariances: Array, references: Array) -> tuple[Array, Array]:
     return 1 / ratios[:, -1], np.abs(whitening @ directions[:, :, -1:]).argmax(axis=1)[:, 0]
 
 
-def _finest(columns: Sequence[Column], overall: Array) -> Array:
+def _finest(structure: Structure, columns: Sequence[Column], overall: Array) -> Array:
     """The least variance of each column, given the `overall` covariance of all the components together.
 
     Data that themselves hardly leave one value are judged by half their own variance, unless that has collapsed too.
     """
-    # An interval has a probability, which no spike can inflate, so there the bar is lower.
-    steps, spreads = np.array([(column.step / (1 + column.censored), column.spread) for column in columns]).T
-    by_step = (FINEST * steps) ** 2
+    spreads = np.array([column.spread for column in columns])
+    by_step = rounding.SPIKE * rounding.rounding_variances(columns)
     finest = np.minimum(by_step, diagonals(overall)[0] / 2)
-    if overall.ndim == 3 and not _all_exceed(overall, doubled := matrices(2 * finest[None])):
+    if overall.ndim == 3 and not all_exceed(overall, doubled := matrices(2 * finest[None])):
         finest *= min(_least_ratios(overall, doubled)[0][0], 1)  # Such as indicators, whose sum hardly varies.
-    return np.maximum(finest, np.minimum(by_step, (spreads / 30) ** 2))
+    finest = np.maximum(finest, np.minimum(by_step, (spreads / 30) ** 2))
+    return np.full_like(finest, finest.mean()) if structure.shape == "I" else finest
 
 
-def _below_rounding(
-    covariances: Array, structure: Structure, columns: Sequence[Column], judged: Array, overall: Array
-) -> Collapse:
-    finest = _finest(columns, overall)
-    if structure.shape == "I":
-        finest[:] = finest.mean()
+def _below(finest: Array, covariances: Array, columns: Sequence[Column], judged: Array) -> Collapse:
+    """A variance under the `finest` of its column, or a matrix that is all but singular."""
     least = np.maximum(finest, 10 * SINGULAR * diagonals(covariances))
     least = matrices(least) if covariances.ndim == 3 else least
-    if _all_exceed(covariances, least):
+    if all_exceed(covariances, least):
         return None
     ratios, nearest = _least_ratios(covariances, least)
     for c in np.flatnonzero(judged & (ratios < 1)):
@@ -96,16 +122,13 @@ def _narrow_beside_others(
     k, d = covariances.shape[:2]
     if k == 1 or "V" not in (structure.volume, structure.shape):
         return None
-    others = (1 - np.eye(k)) * (counts + 1e-300)
-    others /= others.sum(1, keepdims=True)
+    references = rounding.of_others(covariances, counts)
     if structure.shape == "V":
-        references = (others @ covariances.reshape(k, -1)).reshape(covariances.shape)
-        if _all_exceed(covariances, NARROW[0][1] * references):
+        if all_exceed(covariances, NARROW[0][1] * references):
             return None
         ratios, _ = _least_ratios(covariances, references)
     else:
-        volumes = diagonals(covariances).sum(1)
-        ratios = volumes / (others @ volumes)
+        ratios = diagonals(covariances).sum(1) / diagonals(references).sum(1)
     fewest = d + 1 if structure.shape == "V" and structure.correlated else 2
     return narrow_on_few_rows(ratios, count_rows, fewest, judged, " in one direction" if d > 1 else "")
 

@@ -13,7 +13,7 @@ from emkit.errors import CannotFitError, InputError
 from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCounts
 from emkit.families.defaults import Profile
 from emkit.families.family import Family
-from emkit.families.gaussian import degeneracy
+from emkit.families.gaussian import degeneracy, rounding
 from emkit.families.gaussian.censoring import Censoring
 from emkit.families.gaussian.feasibility import require_enough_rows
 from emkit.families.gaussian.moments import Moments, diagonals, each
@@ -41,15 +41,15 @@ class Gaussian(Family):
         A structure, such as "diag" or "VEV". By default it is that of the model, or "full".
     prior : dict, optional
         Any of the conjugate prior's `shrinkage`, `mean`, `dof` and `scale`. By default it is that of the model.
-    ridge : float
-        Added to each variance after every M-step, as scikit-learn's `reg_covar` is. The steps then maximise
-        nothing.
+    ridge : float, optional
+        Added to each variance in every M-step, as scikit-learn's `reg_covar` is. The steps then maximise a penalised
+        Q. By default nothing is added, and no variance is less than that of the rounding of the data.
     """
 
     name = "gaussian"
     censorable = True
 
-    def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float = 0.0) -> None:
+    def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float | None = None) -> None:
         self.covariance_type = covariance_type
         self.prior = prior
         self.ridge = ridge
@@ -75,7 +75,8 @@ class Gaussian(Family):
         self.shares_units = self.structure.shape == "I"
         unit_free = self.structure.code in ("EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVV", "VVV")
         self.equivariance = () if self.prior or self.ridge else ("shift", "scale", "column_scales")[: 2 + unit_free]
-        return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d)}
+        floor = rounding.floor(self.columns, k) if self.ridge is None else 0.0
+        return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d, floor)}
 
     def require_enough(self, rows: Rows) -> None:
         super().require_enough(rows)
@@ -94,9 +95,13 @@ class Gaussian(Family):
         return self.ascends and not in_two_steps
 
     @cached_property
-    def floors(self) -> Array:
-        """Variances that keep the arithmetic finite. A component that reaches one has long since collapsed."""
+    def least_variances(self) -> Array:
+        """They keep the arithmetic finite, and are far under the floor."""
         return np.array([max((1e-3 * min(column.step, column.spread)) ** 2, 1e-300) for column in self.columns])
+
+    @cached_property
+    def rounding_variances(self) -> Array:
+        return rounding.rounding_variances(self.columns)
 
     @cached_property
     def _no_floors(self) -> Array:
@@ -298,10 +303,16 @@ class Gaussian(Family):
     def maximize(self, params: Params, stats: Moments) -> Params:
         if self.prior is not None:
             stats += self.prior.as_moments(stats.centres, params["covariances"])
-        return updated(stats, params["covariances"], self.structure, self.parameters, self.floors, self.ridge)
+        return updated(
+            self._with_ridge(stats), params["covariances"], self.structure, self.parameters, self.least_variances
+        )
+
+    def _with_ridge(self, stats: Moments) -> Moments:
+        return stats.blurred(self.ridge) if self.ridge else stats
 
     def gradient(self, params: Params, stats: Moments) -> Params:
-        return dict(zip(self.parameters, stats.q_gradient(params["means"], params["covariances"]), strict=True))
+        slopes = self._with_ridge(stats).q_gradient(params["means"], params["covariances"])
+        return dict(zip(self.parameters, slopes, strict=True))
 
     def log_prior(self, params: Params) -> float:
         return 0.0 if self.prior is None else self.prior.log_density(params["means"], params["covariances"])
@@ -415,6 +426,25 @@ class Gaussian(Family):
         tuple or None
             The first such component and what is wrong with it, or None.
         """
+        return self.collapse_over(self.parameters["covariances"].floor, params, counts, count_rows)
+
+    def collapse_over(self, floor: Array | float, params: Params, counts: Array, count_rows: RowCounts) -> Collapse:
+        """The collapse, if the M-step keeps the covariances above this floor."""
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
-        moments = params["means"], params["covariances"]
-        return degeneracy.collapse(*moments, self.structure, self.columns, counts, count_rows, judged)
+        return degeneracy.collapse(
+            params["means"], params["covariances"], self.structure, self.columns, counts, count_rows, judged, floor
+        )
+
+    def feature_steps(self) -> Array | None:
+        return rounding.coarse_steps(self.columns)
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        return self.gain_over(self.rounding_variances, params, stats, counts)
+
+    def gain_over(self, floors: Array, params: Params, stats: Moments, counts: Array) -> float:
+        """The gain from ties, if these are the variances of the rounding."""
+        if not self.parameters["covariances"].size:
+            return 0.0
+        return rounding.gain_from_ties(
+            params["covariances"], lambda: self.gradient(params, stats)["covariances"], counts, floors
+        )

@@ -53,6 +53,11 @@ class Moments(NamedTuple):
         squares = self.squares - (cross + cross.mT if cross.ndim == 3 else 2 * cross)
         return Moments(centres, self.weights, sums, squares, self.counts)
 
+    def blurred(self, variance: float) -> "Moments":
+        """As if noise of this variance were added to every cell."""
+        noise = variance * (np.eye(self.sums.shape[1]) if self.squares.ndim == 3 else 1)
+        return self._replace(squares=self.squares + each(self.counts, self.squares) * noise)
+
     def q_gradient(self, means: Array, covariances: Array) -> tuple[Array, Array]:
         """The gradient of the weighted log-likelihood in the means and the covariances."""
         _, _, sums, squares, counts = self.about(means)

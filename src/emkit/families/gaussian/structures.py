@@ -20,10 +20,11 @@ STRUCTURES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VV
 _OTHER_NAMES = {"FULL": "VVV", "TIED": "EEE", "DIAG": "VVI", "SPHERICAL": "VII", "V": "VVV", "E": "EEE"}
 
 
-def _pooled(counts: Array, observed: Array) -> Array:
-    pooled = np.empty_like(observed)
-    pooled[:] = np.add.reduce(each(counts / np.add.reduce(counts), observed) * observed)
-    return pooled
+def pooled(counts: Array, observed: Array) -> Array:
+    """The weighted mean, for every component."""
+    mean = np.empty_like(observed)
+    mean[:] = np.add.reduce(each(counts / np.add.reduce(counts), observed) * observed)
+    return mean
 
 
 @dataclass(frozen=True)
@@ -59,19 +60,19 @@ class Structure:
     def correlated(self) -> bool:
         return self.axes != "I"
 
-    def constraint(self, k: int, d: int) -> Constraint:
+    def constraint(self, k: int, d: int, floor: Array | float = 0.0) -> Constraint:
         own = k if self.volume == "V" else 1
         if self.shape == "I":
-            return Shared(Positive((own, 1)), (k, d))
+            return Shared(Positive((own, 1), floor=np.max(floor)), (k, d))
         if self.code in ("EEI", "VVI"):
-            return Shared(Positive((own, d)), (k, d))
+            return Shared(Positive((own, d), floor=floor), (k, d))
         if self.code in ("EEE", "VVV"):
-            return Shared(PositiveDefinite((own, d, d)), (k, d, d))
-        return Decomposed(self.code, k, d)
+            return Shared(PositiveDefinite((own, d, d), floor=floor), (k, d, d))
+        return Decomposed(self.code, k, d, floor)
 
     def maximize(self, counts: Array, observed: Array, previous: Array) -> Array:
         if self.volume == self.shape == self.axes:
-            return observed if self.volume == "V" else _pooled(counts, observed)
+            return observed if self.volume == "V" else pooled(counts, observed)
         if self.axes == "I":
             return self._variances(counts, observed, previous)
         axes, variances = (self._own_axes if self.axes == "V" else self._common_axes)(counts, observed, previous)
@@ -82,7 +83,7 @@ class Structure:
         if self.shape == "I":
             observed = observed.mean(axis=1, keepdims=True).repeat(observed.shape[1], axis=1)
         if self.shape in ("I", self.volume):
-            return observed if self.volume == "V" else _pooled(counts, observed)
+            return observed if self.volume == "V" else pooled(counts, observed)
         fitted = self._starting_variances(previous)
         fit_variances(counts, np.ascontiguousarray(observed), self.volume == "E", self.shape == "E", fitted)
         return fitted

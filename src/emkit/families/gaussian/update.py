@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.families.gaussian.floored import maximize_above
 from emkit.families.gaussian.held import held_covariances, held_means
 from emkit.families.gaussian.moments import Moments, each, outer
+from emkit.families.gaussian.rounding import all_exceed
 from emkit.families.gaussian.structures import Structure
 from emkit.kernels.gaussian.ldl import compose, factorize
 from emkit.parameters import Constraint
@@ -19,9 +21,9 @@ def updated(
     previous: Array,
     structure: Structure,
     constraints: Mapping[str, Constraint],
-    floors: Array,
-    ridge: float,
+    least: Array,
 ) -> Params:
+    """`least` has observed variances that keep the arithmetic finite. The floor is the constraint's."""
     weights = np.maximum(moments.weights, _EMPTY)
     shift = moments.sums / weights[:, None]
     means = moments.centres + shift
@@ -36,16 +38,27 @@ def updated(
         observed *= each(weights / counts, previous)
     if np.minimum.reduce(counts) == _EMPTY:
         observed = np.where(each(counts, previous) == _EMPTY, previous, observed)
-    if ridge:
-        observed += ridge * (np.eye(len(floors)) if observed.ndim == 3 else 1)
-    covariances = structure.maximize(counts, _floored(observed, floors), previous)
+    covariances = _best_covariances(structure, counts, observed, previous, constraints["covariances"].floor, least)
     if constraints["covariances"].fixed is not None:
         covariances = held_covariances(constraints["covariances"], covariances, previous)
     return {"means": means, "covariances": covariances}
 
 
-def _floored(covariances: Array, floors: Array) -> Array:
+def _best_covariances(
+    structure: Structure, counts: Array, observed: Array, previous: Array, floor: Array | float, least: Array
+) -> Array:
+    floors = floor + np.zeros(len(least))
+    if floors[0] and structure.code in ("VVV", "EEE") and all_exceed(observed, floors):
+        return structure.maximize(counts, observed, previous)
+    observed = _nonsingular(observed, least)
+    covariances = structure.maximize(counts, observed, previous)
+    if not floors[0] or all_exceed(covariances, floors):
+        return covariances
+    return maximize_above(floors, structure, counts, observed, previous)
+
+
+def _nonsingular(covariances: Array, least: Array) -> Array:
     if covariances.ndim == 2:
-        return np.maximum(covariances, floors)
-    slopes, variances, floored = factorize(covariances, floors)
+        return np.maximum(covariances, least)
+    slopes, variances, floored = factorize(covariances, least)
     return compose(slopes, variances) if floored else covariances

@@ -11,13 +11,14 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families import lognormal
 from emkit.families.abilities import Collapse, Expectation, RowCounts
-from emkit.families.gaussian import degeneracy
+from emkit.families.gaussian import degeneracy, rounding
 from emkit.families.regression import errors
 from emkit.families.regression.family import Derivatives, Regression
 from emkit.families.regression.linear import Quadratic
 from emkit.families.student import df_constraint
 from emkit.kernels.regression import weighted_grams
 from emkit.parameters import Constraint, Metric
+from emkit.parameters.floors import AT_FLOOR
 
 
 class _Cells(NamedTuple):
@@ -59,7 +60,8 @@ class LocationScale(Regression):
         return 1e-10 * self.unit + 1e-15 * abs(self.typical_eta)
 
     def other_constraints(self) -> dict[str, Constraint]:
-        return {"scales": self.positive("scales")}
+        floor = rounding.floor([self.response], self.n_components)[0]
+        return {"scales": self.positive("scales", floor=np.sqrt(floor))}
 
     def other_starts(self) -> dict[str, float]:
         return {"scales": self.unit + abs(self.typical_eta) * (not self.predictors.intercept)}
@@ -148,18 +150,31 @@ class LocationScale(Regression):
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         constraint = self.parameters["scales"]
         scales = params["scales"]
-        step = self.response.step
         judged = constraint.free
         for c in np.flatnonzero(judged & (scales < 100 * self.least_scale)):
             return int(c), f"fits its {count_rows()[c]:.0f} rows exactly"
-        # Rounding alone leaves residuals of 0.29 steps.
-        for c in np.flatnonzero(judged & (scales < 0.2 * step / (1 + self.response.censored)) & (len(scales) > 1)):
-            return int(c), f"has a scale far below the step between the responses ({self.columns[0].step:.3g})"
-        if len(scales) == 1 or constraint.axes:
+        if len(scales) == 1:
             return None
-        others = (1 - np.eye(len(scales))) * (counts + 1e-300)
-        ratios = scales**2 * others.sum(axis=1) / (others @ scales**2)
-        return degeneracy.narrow_on_few_rows(ratios, count_rows, len(self.predictors) + 1, judged)
+        for c in np.flatnonzero(judged & (scales * AT_FLOOR < constraint.floor)):
+            return int(c), f"has a scale far below the step between the responses ({self.columns[0].step:.3g})"
+        fewest = len(self.predictors) + 1
+        floor = rounding.rounding_variances([self.response])
+        over_floor = scales[:, None] ** 2 / floor
+        if over_floor.min() < rounding.SPIKE:
+            rows = np.full(len(scales), count_rows().mean()) if constraint.axes else count_rows()
+            if found := degeneracy.spike_on_few_rows(over_floor, self.unit**2 / floor, rows, fewest, judged):
+                return found[0], f"fits its {count_rows()[found[0]]:.0f} rows exactly, to within their rounding"
+        ratios = scales**2 / rounding.of_others(scales**2, counts)
+        return degeneracy.narrow_on_few_rows(ratios, count_rows, fewest, judged)
+
+    def gain_from_ties(self, params: Params, stats: Quadratic, counts: Array) -> float:
+        def gradient() -> Array:
+            return (self.gradient(params, stats)["scales"] / (2 * params["scales"]))[:, None]
+
+        if not self.parameters["scales"].size:
+            return 0.0
+        floor = rounding.rounding_variances([self.response])
+        return rounding.gain_from_ties(params["scales"][:, None] ** 2, gradient, counts, floor)
 
 
 class GaussianRegression(LocationScale):
@@ -221,7 +236,7 @@ class GaussianRegression(LocationScale):
             squares = squares.sum()
             counts = counts.sum()
         scales = np.where(counts > 1e-250, np.sqrt(squares / (counts + 1e-300)), scales)
-        scales = np.maximum(scales, self.least_scale)
+        scales = np.maximum(scales, max(self.least_scale, constraint.floor))
         scales = scales if constraint.fixed is None else constraint.impose(scales)
         return {"coefficients": stats.origin["coefficients"] + change, "scales": scales}
 

@@ -84,9 +84,9 @@ class Regression(Family):
         """A large change in the linear predictor."""
         return 1.0
 
-    def positive(self, name: str, ceiling: float = np.inf) -> Constraint:
+    def positive(self, name: str, ceiling: float = np.inf, floor: float = 0.0) -> Constraint:
         k = self.n_components
-        return Shared(Positive(1 if name in self.asked.shared else k, ceiling=ceiling), (k,))
+        return Shared(Positive(1 if name in self.asked.shared else k, floor=floor, ceiling=ceiling), (k,))
 
     def coefficient_constraint(self) -> Constraint:
         return coefficients_for(self.predictors, (self.n_components,), self.asked, self.unit)

@@ -140,7 +140,8 @@ class Linear:
         for a, name in enumerate(self.others, self.size):
             constraint = self.constraints[name]
             pull = slope[:, a].sum() if constraint.axes else slope[:, a]
-            if (stuck := (origin[name] >= constraint.ceiling) & (pull > 0)).any():
+            stuck = np.where(pull > 0, origin[name] >= constraint.ceiling, origin[name] <= constraint.floor)
+            if stuck.any():
                 moving = ~np.outer(stuck, np.arange(slope.shape[1]) == a)
                 slope = slope * moving
                 curvature = curvature * moving[:, None] * moving[..., None]
@@ -148,10 +149,12 @@ class Linear:
         if self.others:
             longest = np.abs(change[:, self.size :]).max(axis=None if self._directions.joined else 1, keepdims=True)
             change /= np.maximum(longest / _LONGEST_LOG_STEP, 1)
-        return {self.name: origin[self.name] + change[:, : self.size].reshape(self.coefficients.shape)} | {
-            name: np.minimum(origin[name] * np.exp(change[:, a]), self.constraints[name].ceiling)
-            for a, name in enumerate(self.others, self.size)
-        }
+        stepped = {self.name: origin[self.name] + change[:, : self.size].reshape(self.coefficients.shape)}
+        for a, name in enumerate(self.others, self.size):
+            constraint = self.constraints[name]
+            moved = np.clip(origin[name] * np.exp(change[:, a]), constraint.floor, constraint.ceiling)
+            stepped[name] = np.where(constraint.free, moved, origin[name])
+        return stepped
 
     def halved(self, previous: Params, params: Params) -> Params:
         halved = {name: previous[name] * np.sqrt(params[name] / previous[name]) for name in self.others}

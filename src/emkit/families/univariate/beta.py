@@ -4,10 +4,12 @@ import numpy as np
 from scipy.special import betaln, digamma, zeta
 
 from emkit.arrays import Array, Params
+from emkit.families.gaussian import rounding
 from emkit.families.tails import log_beta_cdf
 from emkit.families.univariate.exponential_family import ExponentialFamily
 from emkit.families.univariate.positive import SHARPEST
 from emkit.parameters import Constraint, Positive
+from emkit.parameters.floors import AT_FLOOR
 
 
 class Beta(ExponentialFamily):
@@ -60,7 +62,7 @@ class Beta(ExponentialFamily):
         # Newton's method, from the approximation by the two geometric means. Q is concave.
         geometric = np.exp(averages)
         constraints = list(self.parameters.values())
-        slack = np.maximum(1 - geometric.sum(axis=0), 0.5 / SHARPEST)
+        slack = np.maximum(1 - geometric.sum(axis=0), 0.1 / SHARPEST)
         both = np.array([c.impose(guess) for c, guess in zip(constraints, 0.5 + geometric / (2 * slack), strict=True)])
         free = np.array([c.free for c in constraints]) & (slack > 1e-7)
         for _ in range(100):
@@ -71,7 +73,22 @@ class Beta(ExponentialFamily):
             both = np.maximum(both + step, both / 4)
             if not (np.abs(step) > 1e-7 * both).any():
                 break
+        most = self._most_concentration(both[0] / both.sum(axis=0))
+        if (too_sharp := (both.sum(axis=0) > most) & constraints[0].free & constraints[1].free).any():
+            both = np.where(too_sharp, _with_sum(most, both, averages[0] - averages[1]), both)
         return {"alphas": both[0], "betas": both[1]}
+
+    def _most_concentration(self, means: Array) -> Array:
+        """The variance is mean (1 - mean) / (alpha + beta + 1)."""
+        if self.n_components == 1 or self.takes_newton_steps:
+            return self.filled(SHARPEST)
+        nearest = rounding.nearest_on_grid(self.columns, means)
+        return np.clip(nearest * (1 - nearest) / rounding.rounding_variances(self.columns) - 1, 2, SHARPEST)
+
+    def on_floor(self, params: Params) -> Params:
+        total = params["alphas"] + params["betas"]
+        marked = AT_FLOOR * total >= self._most_concentration(params["alphas"] / total)
+        return {name: marked & constraint.free for name, constraint in self.parameters.items()}
 
     def slopes(self, sums: Array, exposures: Array, alphas: Array, betas: Array) -> Params:
         total = digamma(alphas + betas)
@@ -86,3 +103,13 @@ class Beta(ExponentialFamily):
 
     def draw(self, rng: np.random.Generator, alphas: Array, betas: Array) -> Array:
         return np.clip(rng.beta(alphas, betas), 1e-300, 1 - 1e-16)
+
+
+def _with_sum(total: Array, both: Array, mean_log_odds: Array) -> Array:
+    """The best alpha and beta that have this sum, by Newton's method from the ratio of `both`."""
+    both = both * total / both.sum(axis=0)
+    for _ in range(8):
+        step = (mean_log_odds - digamma(both[0]) + digamma(both[1])) / zeta(2, both).sum(axis=0)
+        step = np.clip(step, -both[0] / 2, both[1] / 2)
+        both = both + np.array([step, -step])
+    return both

@@ -1,7 +1,7 @@
 """Families whose log-density is linear in a few terms of the data, so that sums of those terms are all a step needs."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -111,6 +111,11 @@ class ExponentialFamily(Univariate):
         return family
 
     @property
+    def terms_key(self) -> Hashable:
+        """All that the terms depend on, beside the rows."""
+        return self.name
+
+    @property
     def work_per_row(self) -> float:
         return super().work_per_row if self.takes_newton_steps else self.n_components * (30 + 6 * len(self.columns))
 
@@ -144,7 +149,7 @@ class ExponentialFamily(Univariate):
     def log_density(self, params: Params, rows: Rows) -> Array:
         if rows.upper is not None:
             return super().log_density(params, rows)
-        terms = rows.derived(self.name, self._terms)
+        terms = rows.derived(self.terms_key, self._terms)
         slopes, intercepts = self._linear(params, rows.gaps)
         densities = slopes * terms.values if len(terms.values) == 1 else slopes @ terms.values
         densities += intercepts[:, None]
@@ -154,7 +159,7 @@ class ExponentialFamily(Univariate):
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         if self.takes_newton_steps:
             return super().statistics(params, rows, responsibilities)
-        sums = responsibilities @ rows.derived(self.name, self._terms).values.T
+        sums = responsibilities @ rows.derived(self.terms_key, self._terms).values.T
         return self._split(sums, responsibilities.sum(axis=1), rows.gaps)
 
     def _tiles(self, rows: Rows) -> tuple[Array, Array, float]:
@@ -185,7 +190,7 @@ class ExponentialFamily(Univariate):
         slopes, intercepts = self._linear(params, rows.gaps)
 
         def expect(batch: Rows) -> tuple[float, Array, Any]:
-            tiles, log_base, total_base = batch.derived((self.name, "tiles"), self._tiles)
+            tiles, log_base, total_base = batch.derived((self.terms_key, "tiles"), self._tiles)
             notes = weights_and_labels(batch.weights, batch.labels)
             found, counts, sums = linear.expect(tiles, len(batch), *notes, hard, slopes, intercepts + log_weights)
             found += total_base if batch.weights is None else float(batch.weights @ log_base)

@@ -19,10 +19,11 @@ from emkit.families import tails
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.defaults import Profile
 from emkit.families.family import Family
-from emkit.families.gaussian import Structure, degeneracy
+from emkit.families.gaussian import Structure, degeneracy, rounding
 from emkit.families.univariate.newton import Local, Scales
 from emkit.families.univariate.tallied import Tallied
 from emkit.parameters import Metric
+from emkit.parameters.floors import AT_FLOOR
 
 IMPOSSIBLE = -1e30
 """The log-density of what cannot happen: finite, so that a responsibility of zero cancels it."""
@@ -133,6 +134,15 @@ class Univariate(Family):
             By parameter. Each `Real` one needs it; for the others it is 1 by default.
         """
         return {}
+
+    def ceilings(self, params: Params) -> Params:
+        """For any parameter that sharpens a density: the most that the rounding of the data supports."""
+        return {}
+
+    def on_floor(self, params: Params) -> Params:
+        """Mark the entries that are at their ceilings."""
+        at_ceilings = {name: AT_FLOOR * params[name] >= most for name, most in self.ceilings(params).items()}
+        return {name: marked & self.parameters[name].free for name, marked in at_ceilings.items()}
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -276,7 +286,7 @@ class Univariate(Family):
         return Local.measured(rise, origin, self.scales(params))._replace(height=np.vecdot(at_origin, weights))
 
     def maximize(self, params: Params, stats: Any) -> Params:
-        return stats.stepped()
+        return stats.stepped(self.ceilings(params))
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return stats.gradient(params)
@@ -356,10 +366,28 @@ class Univariate(Family):
         """
         if not self.continuous:
             return None
-        variances = np.clip(self.widths(params, stats, counts), 1e-300, 1e300)
+        variances, floored = self._variances(params, stats, counts)
+        floor = rounding.floor(self.columns, self.n_components) if floored.any() else 0.0
         judged = np.array([self.estimates(c) for c in range(self.n_components)])
         means = (self.moments(**self.own(params)) or self.typical)[0]
-        return degeneracy.collapse(means, variances, Structure(*"VVI"), self.columns, counts, count_rows, judged)
+        return degeneracy.collapse(means, variances, Structure(*"VVI"), self.columns, counts, count_rows, judged, floor)
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        """The rows of a component on the floor are taken to have one value."""
+        if not self.continuous:
+            return 0.0
+        variances, floored = self._variances(params, stats, counts)
+        floors = rounding.rounding_variances(self.columns)
+        return rounding.gain_from_ties(variances, lambda: floored * counts[:, None] / -2 / variances, counts, floors)
+
+    def _variances(self, params: Params, stats: Any, counts: Array) -> tuple[Array, Array]:
+        """With which of them are on the floor. A ceiling on a shape leaves a variance only near it."""
+        variances = np.clip(self.widths(params, stats, counts), 1e-300, 1e300)
+        floor = rounding.floor(self.columns, self.n_components)
+        floored = np.isclose(variances, floor, rtol=1e-9, atol=0)
+        for marked in self.on_floor(params).values():
+            floored |= marked
+        return np.where(floored, np.maximum(variances, floor), variances), floored
 
     def _quantiles(self, params: Params, lower: Array, upper: Array, levels: Array) -> Array:
         lower = np.maximum(lower, self.limits[0])

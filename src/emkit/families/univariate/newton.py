@@ -98,7 +98,12 @@ class Local(NamedTuple):
         rates = {name: self.scales.per_step(name, params[name]) for name in slopes}
         return {name: slopes[name] / np.where(rate > 0, rate, np.inf) for name, rate in rates.items()}
 
-    def stepped(self) -> Params:
+    def stepped(self, ceilings: Params | None = None) -> Params:
+        """Any `ceilings` take the place of the constraints' own."""
+        lowest = {
+            name: constraint.floor for name, constraint in self.scales.constraints.items() if np.any(constraint.floor)
+        }
+        highest = {name: constraint.ceiling for name, constraint in self.scales.constraints.items()} | (ceilings or {})
         slope = np.nan_to_num(self.slope, posinf=0, neginf=0)
         curvature = np.nan_to_num(self.curvature, posinf=0, neginf=0)
         moving = np.ones(slope.shape, bool)
@@ -108,7 +113,9 @@ class Local(NamedTuple):
                 own[a] = False
                 slope[..., a] = slope[..., a].sum(constraint.axes, keepdims=True)
                 curvature[..., a, a] = curvature[..., a, a].sum(constraint.axes, keepdims=True)
-            moving[..., a] = constraint.free & ((self.origin[name] < constraint.ceiling) | (slope[..., a] < 0))
+            value = self.origin[name]
+            stuck = np.where(slope[..., a] < 0, value <= lowest.get(name, -np.inf), value >= highest[name])
+            moving[..., a] = constraint.free & ~stuck
         coupled = (np.outer(own, own) | np.eye(len(own), dtype=bool)) & moving[..., None] & moving[..., None, :]
         units = np.sqrt(np.abs(curvature.diagonal(axis1=-2, axis2=-1))) + 1e-100
         bends, axes = np.linalg.eigh(np.where(coupled, curvature / units[..., None] / units[..., None, :], 0))
@@ -119,6 +126,8 @@ class Local(NamedTuple):
         steps /= np.maximum(longest / _LONGEST_STEP, 1)
         moved = self.scales.moved(self.origin, self.scales.by_name(steps))
         return {
-            name: np.where(moving[..., a], np.minimum(moved[name], constraint.ceiling), self.origin[name])
-            for a, (name, constraint) in enumerate(self.scales.constraints.items())
+            name: np.where(
+                moving[..., a], np.clip(moved[name], lowest.get(name, -np.inf), highest[name]), self.origin[name]
+            )
+            for a, name in enumerate(self.scales.constraints)
         }

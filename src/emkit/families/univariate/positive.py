@@ -1,16 +1,17 @@
-"""Exponential, gamma and Weibull: waiting times and other positive amounts."""
+"""Exponential and Weibull: waiting times and other positive amounts."""
 
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import digamma, gammaln, xlogy, zeta
+from scipy.special import gammaln, xlogy
 
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.interval_cells import IntervalCells
 from emkit.data.rows import Rows
 from emkit.families import tails
+from emkit.families.gaussian import rounding
 from emkit.families.univariate.exponential_family import ExponentialFamily
 from emkit.families.univariate.family import Univariate
 from emkit.parameters import Constraint, Positive
@@ -111,79 +112,6 @@ class Exponential(Amounts, ExponentialFamily):
         return rng.exponential(means)
 
 
-class Gamma(Amounts, ExponentialFamily):
-    """The gamma distribution, with mean `shapes` x `scales`."""
-
-    name = "gamma"
-
-    def constraints(self) -> dict[str, Constraint]:
-        return {"shapes": Positive(self.shape), "scales": Positive(self.shape)}
-
-    def initial(self) -> Params:
-        shapes = np.clip((self.magnitudes / self.typical[1]) ** 2, 0.5, 1e6)
-        return {"shapes": shapes, "scales": self.magnitudes / shapes}
-
-    def terms(self, x: Array, trials: Array | None) -> tuple[list[Array], Array | float]:
-        return [x, np.log(x)], 0.0
-
-    def natural(self, shapes: Array, scales: Array) -> tuple[list[Array], Array]:
-        return [-1 / scales, shapes - 1], gammaln(shapes) + shapes * np.log(scales)
-
-    def log_cdf(self, x: Array, shapes: Array, scales: Array) -> Array:
-        """Evaluate the log of the distribution function.
-
-        Parameters
-        ----------
-        x : ndarray
-            Values of the variable.
-        shapes : ndarray
-            The shape.
-        scales : ndarray
-            The scale.
-
-        Returns
-        -------
-        ndarray
-            The log-probability of a value up to x.
-        """
-        return tails.log_gamma_cdf(shapes, x / scales)
-
-    def log_sf(self, x: Array, shapes: Array, scales: Array) -> Array:
-        return tails.log_gamma_sf(shapes, x / scales)
-
-    def estimate(self, averages: Array, params: Params) -> Params:
-        # The shape solves log a - digamma(a) = log mean - mean log. Newton's method is quick in 1 / a (Minka).
-        mean, mean_log = averages
-        gap = np.maximum(np.log(mean) - mean_log, 0.5 / SHARPEST)
-        shapes = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)
-        for _ in range(3):
-            step = (np.log(shapes) - digamma(shapes) - gap) / (shapes * (1 - shapes * zeta(2, shapes)))
-            shapes = np.where(shapes < 1e4, 1 / (1 / shapes + step), shapes)
-        if (held := self.parameters["scales"]).fixed is not None:
-            shapes = np.where(held.free, shapes, _inverse_digamma(mean_log - np.log(held.fixed)))
-        shapes = self.parameters["shapes"].impose(shapes)
-        return {"shapes": shapes, "scales": mean / shapes}
-
-    def slopes(self, sums: Array, exposures: Array, shapes: Array, scales: Array) -> Params:
-        return {
-            "shapes": sums[1] - exposures * (digamma(shapes) + np.log(scales)),
-            "scales": (sums[0] / scales - exposures * shapes) / scales,
-        }
-
-    def moments(self, shapes: Array, scales: Array) -> tuple[Array, Array]:
-        return shapes * scales, shapes * scales**2
-
-    def draw(self, rng: np.random.Generator, shapes: Array, scales: Array) -> Array:
-        return np.maximum(rng.gamma(shapes, scales), 1e-300)
-
-
-def _inverse_digamma(y: Array) -> Array:
-    x = np.where(y > -2.22, np.exp(y) + 0.5, -1 / (y + np.euler_gamma))
-    for _ in range(6):
-        x = x - (digamma(x) - y) / zeta(2, x)
-    return x
-
-
 class Weibull(Amounts):
     """The Weibull distribution, with survival function exp(-(x / `scales`) ** `shapes`)."""
 
@@ -197,6 +125,11 @@ class Weibull(Amounts):
 
     def units(self, params: Params) -> Params:
         return {"scales": 1 / np.maximum(params["shapes"], 1)}
+
+    def ceilings(self, params: Params) -> Params:
+        """A sharp Weibull has a standard deviation of 1.28 scale / shape."""
+        by_rounding = np.pi / np.sqrt(6) * rounding.steps_to_zero(self.columns, params["scales"])
+        return {"shapes": np.minimum(by_rounding, SHARPEST)} if self.n_components > 1 else {}
 
     def log_pdf(self, x: Array, shapes: Array, scales: Array) -> Array:
         log_x = np.log(x)

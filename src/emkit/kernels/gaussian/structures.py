@@ -90,6 +90,14 @@ def _turn_pair(counts: Array, turned: Array, fitted: Array, axes: Array, a: int,
     return abs(across * angle) / count
 
 
+@kernel(reads(1), writes(3), reads(2), writes(2))
+def turn_common_axes(counts: Array, turned: Array, fitted: Array, axes: Array) -> None:
+    """One sweep over the pairs of `axes`, for given variances. The arguments are as in `fit_common_axes`."""
+    for a in range(len(axes)):
+        for b in range(a):
+            _turn_pair(counts, turned, fitted, axes, a, b)
+
+
 @kernel(reads(1), writes(3), flag, flag, writes(2), writes(2), writes(2))
 def fit_common_axes(
     counts: Array, turned: Array, equal_volume: bool, equal_shape: bool, fitted: Array, axes: Array, observed: Array

@@ -174,7 +174,7 @@ class VariationalMixture(Mixture):
             squares += family.ridge * np.multiply.outer(stats.counts, identity)
         weights = np.full(k, prior.shrinkage)
         moments += Moments(moments.centres, weights, prior.shrinkage * offsets, squares, np.full(k, share * prior.dof))
-        components = updated(moments, like, family.structure, family.parameters, 0 * family.floors, 0.0)
+        components = updated(moments, like, family.structure, family.parameters, 0 * family.least_variances)
         return {"counts": stats.counts} | components
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:

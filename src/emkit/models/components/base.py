@@ -12,7 +12,7 @@ from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
-from emkit.families.abilities import NewtonSteps, Rotation, Separation, StickyBoundary
+from emkit.families.abilities import MovingFloor, NewtonSteps, Rotation, Separation, StickyBoundary, Ties
 from emkit.families.nested import Nested
 from emkit.fitting import Classifying, Place, ReadyMade
 from emkit.inference.analysis import quick_finding
@@ -75,6 +75,7 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         self.has_prior = family.has_prior or latent.has_prior
         self.work_per_row = family.work_per_row + latent.work_per_row
         self.features_share_units = family.shares_units
+        self.feature_steps = family.feature_steps()
         self.remedy = family.remedy or self.remedy
         self.reported = family.reported if family.rotates and supports(family, Rotation) else None
 
@@ -140,6 +141,13 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
 
         found = matching.collapse(self.family, params, stats.components, stats.counts[:k], count_rows)
         return None if found is None else f"{self.noun} {found[0]} {found[1]}."
+
+    def gain_from_ties(self, params: Params, stats: ComponentStats) -> float:
+        counts = stats.counts[: self.n_components]
+        return self.family.gain_from_ties(params, stats.components, counts) if supports(self.family, Ties) else 0.0
+
+    def on_floor(self, params: Params) -> Params:
+        return self.family.on_floor(params) if supports(self.family, MovingFloor) else {}
 
     def align(self, params: Params, reference: Params) -> Params:
         params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params

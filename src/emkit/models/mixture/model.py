@@ -71,6 +71,7 @@ class Mixture(ComponentModel):
         self._fused = self.family if plain and supports(self.family, FusedEStep) else None
         if gate is not None:
             self.features_share_units = False
+            self.feature_steps = None
             # By chance alone, an infinitely sharp gate gains a few units for each coefficient that places its edge.
             self.wanted_finite = tuple(gate.parameters)
             self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())

@@ -1,0 +1,106 @@
+"""What the rounding of the data supports: a floor under the variances, and a limit to what ties can earn.
+
+Rounding to a step adds an error whose variance is step² / 12 (Sheppard, 1898), so no variance is less. A component
+on that floor still claims more than all of a step's mass, and so the likelihood overstates how well it fits.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.columns import Column
+from emkit.families.gaussian.moments import matrices
+from emkit.kernels.gaussian.ldl import factorize
+from emkit.parameters.floors import FloorAxes
+
+STEP = 12.0
+"""The square of a step. This and the next two are multiples of the floor."""
+
+RESOLVED = STEP / 4
+"""From a standard deviation of half a step, the densities at the steps add up to 1, within 1.5%."""
+
+SPIKE = STEP / (2 * np.pi)
+"""Under this, the density at the peak claims more than all of a step's mass."""
+
+_NARROWEST_CREDITED = 1e-2  # Of the other components' variance.
+
+
+def rounding_variances(columns: Sequence[Column]) -> Array:
+    # An interval has a probability, which no spike can inflate, so there the bar is lower.
+    steps = np.array([column.step / (1 + column.censored) for column in columns])
+    return np.maximum(steps**2 / STEP, 1e-300)
+
+
+def floor(columns: Sequence[Column], n_components: int) -> Array:
+    """One component has all the rows and cannot collapse, so it has no floor: it is plain maximum likelihood."""
+    return rounding_variances(columns) if n_components > 1 else np.zeros(len(columns))
+
+
+def steps_to_zero(columns: Sequence[Column], locations: Array) -> Array:
+    """For components x columns: how many floor-sized standard deviations it is from zero to each location.
+
+    A location counts as the nearest value on its column's grid. So a floor that is made from it stays still while a
+    component settles on tied values, and each step ascends.
+    """
+    return nearest_on_grid(columns, locations) / np.sqrt(rounding_variances(columns))
+
+
+def nearest_on_grid(columns: Sequence[Column], locations: Array) -> Array:
+    """For positive locations, components x columns: the nearest positive value that a rounded one could be."""
+    centres, steps = np.array([(column.centre, column.step or 1e-300) for column in columns]).T
+    nearest = locations - (np.remainder(locations - centres + steps / 2, steps) - steps / 2)
+    return np.where(nearest > 1e-6 * steps, nearest, steps)
+
+
+def coarse_steps(columns: Sequence[Column]) -> Array | None:
+    """The columns' steps, if none of them spreads over more than a pixel's 256."""
+    steps, spreads = np.array([(column.step, column.spread) for column in columns]).T
+    return steps if (spreads < 256 * steps).all() else None
+
+
+def all_exceed(covariances: Array, references: Array) -> bool:
+    """Whether each is wider than its reference in every direction. This is the usual case, and quick to see.
+
+    Diagonal references may be given as variances, and one line of those may stand for all.
+    """
+    if covariances.ndim == 2:
+        return bool((covariances > references).all())
+    references = matrices(np.atleast_2d(references))
+    return not factorize(covariances - references, np.zeros(covariances.shape[1]))[2]
+
+
+def of_others(covariances: Array, counts: Array) -> Array:
+    """For each component, the average of the others. With no others, zero."""
+    k = len(counts)
+    weights = (1 - np.eye(k)) * (counts + 1e-300)
+    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    return (weights @ covariances.reshape(k, -1)).reshape(covariances.shape)
+
+
+def beside_floor(covariances: Array, references: Array, floors: Array) -> tuple[Array, Array]:
+    """The components' variances along their floor axes, and the references' along the same, over the floor."""
+    if covariances.ndim == 2:
+        return covariances / floors, references / floors
+    ratios, _, duals = FloorAxes.of(covariances, floors)
+    return ratios, np.vecdot(duals.mT, duals.mT @ references)
+
+
+def gain_from_ties(covariances: Array, gradient: Callable[[], Array], counts: Array, floors: Array) -> float:
+    """The part of the log-likelihood that comes from variances too small for the data to resolve.
+
+    Without a spike it is zero, so such fits compare by their likelihood. Otherwise it is what would be lost if the
+    rows, in each such direction, were spread out to half a step: in a spike, to a tenth of the other components' width
+    if that is more. `gradient` gives that of Q in the covariances.
+    """
+    if all_exceed(covariances, SPIKE * floors):
+        return 0.0
+    ratios, others = beside_floor(covariances, of_others(covariances, counts), floors)
+    if covariances.ndim == 2:
+        in_logs = gradient() * covariances
+    else:
+        axes = FloorAxes.of(covariances, floors).axes
+        in_logs = np.vecdot(axes.mT, axes.mT @ gradient()) * ratios
+    credited = np.maximum(RESOLVED, np.where(ratios < SPIKE, _NARROWEST_CREDITED * others, 0))
+    gains = counts[:, None] / 2 * np.log(credited / ratios) - in_logs
+    return max(float(gains.sum(where=ratios < RESOLVED)), 0.0)
