@@ -25,6 +25,7 @@ NAMES = [
     "streams",
     "corners",
     "choice_of_k",
+    "pixels",
     "intervals",
 ]
 

@@ -84,7 +84,7 @@ class Examination:
         edges = {name: c.on_edge(np.asarray(self.state.params[name])) for name, c in space.constraints.items()}
         edges |= {name: edges[name] | held for name, held in self.likelihood.held.items()}
         marked = space.flatten(edges) & space.free
-        marked[entries[self.at_limit]] = True
+        marked[entries[self.at_limit & (entries >= 0)]] = True
         return marked
 
     @cached_property

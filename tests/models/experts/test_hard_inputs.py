@@ -151,3 +151,22 @@ def test_an_unseen_level(term):
     model = em.MixtureOfExperts(1, f"y ~ {term}").fit(DATA)
     with pytest.raises(em.InputError, match="level 'd' in row 1, column 'g'"):
         model.predict({"x": [0, 1], "g": ["a", "d"]})
+
+
+@pytest.mark.parametrize("terms", ["year + I(year**2) + I(year**3)", "year + square + cube"])
+def test_a_cubic_in_the_calendar_year_is_the_cubic_in_years_from_the_first(terms):
+    t = np.tile(np.arange(5.0), 100)
+    y = 0.5 * (t - 2) ** 3 + np.random.default_rng(0).normal(size=500)
+    frame = pd.DataFrame({"year": 2015 + t, "square": (2015 + t) ** 2, "cube": (2015 + t) ** 3, "y": y})
+    best = np.polyfit(t, y, 3)
+    model = em.MixtureOfExperts(1, f"y ~ {terms}").fit(frame)
+    assert model.log_likelihood_ == pytest.approx(-250 * (np.log(2 * np.pi * np.var(y - np.polyval(best, t))) + 1))
+    assert model.params_["coefficients"][0, 3] == pytest.approx(best[0], rel=1e-5)
+    assert model.diagnose().verdict == "maximum"
+
+
+def test_a_difference_of_large_predictors_is_still_collinear():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(300, 3)) + np.array([1e9, 1e9, 0]), columns=["start", "end", "y"])
+    with pytest.warns(em.FitWarning, match="follows from"):
+        em.MixtureOfExperts(1, "y ~ start + end + I(end - start)").fit(frame)
