@@ -83,10 +83,11 @@ def test_weights_are_repeated_rows():
 def test_the_table_says_why_a_candidate_is_left_out():
     data = np.repeat([0.0, 1, 2], [30, 40, 30])[:, None]
     reasons = em.select(MODEL, data, n_components=[1, 3, 4]).table_.set_index("n_components")["left_out"]
-    assert (reasons[1], reasons[3][:10]) == ("", "degenerate")
+    assert reasons[1] == ""
+    assert "tied values" in reasons[3]
     assert "different rows" in reasons[4]
     with pytest.raises(em.FitError, match="Every candidate is left out"):
-        em.select(MODEL, data, n_components=[3])
+        em.select(em.GaussianMixture(reg_covar=0), data, n_components=[3])
 
 
 def test_an_outlier_brings_in_candidates_with_noise():

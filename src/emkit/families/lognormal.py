@@ -100,7 +100,7 @@ class Lognormal(Composite):
         covariances = params["log_covariances"]
         marked = ratios_to_floor(covariances, floors) <= AT_FLOOR
         if covariances.ndim == 3:  # The entries of a matrix hang together.
-            marked = np.broadcast_to(marked.any(axis=1, keepdims=True)[..., None], covariances.shape)
+            marked = np.broadcast_to(marked[:, :1, None], covariances.shape)
         return {"log_covariances": marked}
 
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:

@@ -37,6 +37,8 @@ class Candidate:
     figures: dict[str, float] = field(default_factory=dict)
     left_out: str = ""
     thorough: bool = False
+    from_ties: float = 0.0
+    """The log-likelihood that it owes to spikes on rounded values. That counts in no comparison."""
 
     @property
     def fitted(self) -> Any:
@@ -76,6 +78,10 @@ class ModelSelection:
         self.candidates += (further := self._further_candidates())
         self._enter(further)
         self._decide()
+        best, *others = self._ranked()
+        for other in others:
+            if other.figures[self.criterion] < best.figures[self.criterion]:
+                other.left_out = f"It is ahead only by spikes on tied values, which earn it {other.from_ties:.0f}."
 
     # What a kind of model may do in its own way.
 
@@ -93,9 +99,12 @@ class ModelSelection:
         """Those that the first round shows to be needed."""
         return []
 
+    def _score(self, candidate: Candidate) -> float:
+        return candidate.figures[self.criterion] + 2 * candidate.from_ties
+
     def _ranked(self) -> list[Candidate]:
         usable = (c for c in self.candidates if c.figures and not c.left_out)
-        return sorted(usable, key=lambda c: c.figures[self.criterion])
+        return sorted(usable, key=self._score)
 
     def _enter(self, candidates: list[Candidate]) -> None:
         for n_done, candidate in enumerate(candidates, 1):
@@ -108,8 +117,8 @@ class ModelSelection:
             if candidate.fitted and self.observed.n_rows < 20_000:
                 self._fit(candidate, 0.0)
         while ranked := self._ranked():
-            limit = ranked[0].figures[self.criterion] + _CONTENDING
-            waiting = [c for c in ranked[:_MOST_CONTENDERS] if c.figures[self.criterion] <= limit and not c.thorough]
+            limit = self._score(ranked[0]) + _CONTENDING
+            waiting = [c for c in ranked[:_MOST_CONTENDERS] if self._score(c) <= limit and not c.thorough]
             if not waiting:
                 return
             self._fit(waiting[0], 1.0)
@@ -123,7 +132,7 @@ class ModelSelection:
         if not (ranked := self._ranked()) or self.criterion == "cv":
             return None
         history = []
-        rival = ranked[0].figures[self.criterion]
+        rival = self._score(ranked[0])
         small = self.observed.n_rows < 5000
         per_parameter = 2 if self.criterion == "aic" else math.log(self.observed.n)
         specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
@@ -157,6 +166,10 @@ class ModelSelection:
             history = np.r_[before[:-1], result.history] if went_on else result.history
             result = replace(result, history=history, n_passes=result.n_passes + earlier.result.n_passes)
             estimator._state = replace(candidate.fitted, result=result)
+        if result.has_data:
+            state = result.attached().state
+            gain = candidate.fitted.model.gain_from_ties(state.params, state.stats)
+            candidate.from_ties = candidate.observed.weight_unit * gain
         candidate.left_out = f"degenerate: {result.finding.reason}" if result.degenerate else ""
         if earlier is None or abs(earlier.result.history[-1] - result.history[-1]) > 1e-6 or not candidate.figures:
             candidate.figures = self._figures(candidate)

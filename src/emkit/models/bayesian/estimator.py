@@ -155,7 +155,7 @@ class BayesianGaussianMixture(MixtureEstimator):
 
     def _encode(self, observed: Observations) -> Encoded:
         settings.choice("covariance_type", self.covariance_type, STRUCTURES)
-        family = Gaussian(self.covariance_type, ridge=settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0)
+        family = Gaussian(self.covariance_type, ridge=settings.amount_or_auto("reg_covar", self.reg_covar))
         encoding, rows = by_one_family(family, observed, estimation.size(self.n_components), self.get_params())
         return replace(encoding, extras=asdict(self._priors(encoding, rows)) | {"n": rows.n}), rows
 

@@ -139,7 +139,7 @@ class GaussianMixture(MixtureEstimator):
         return starts.by_method(budget, self.init_params)
 
     def _encode(self, observed: Observations) -> Encoded:
-        ridge = settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
+        ridge = settings.amount_or_auto("reg_covar", self.reg_covar)
         if (noise := NOISE_OF_STRUCTURE.get(str(self.covariance_type))) is None:
             Structure.named(self.covariance_type)
             family: Family = Gaussian(self.covariance_type, ridge=ridge)
