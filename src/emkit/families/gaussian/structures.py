@@ -75,6 +75,9 @@ class Structure:
             return observed if self.volume == "V" else pooled(counts, observed)
         if self.axes == "I":
             return self._variances(counts, observed, previous)
+        if self.code == "EVV":  # Without eigenvectors, which lose digits when the columns' units differ.
+            volumes = np.exp(np.linalg.slogdet(observed)[1] / observed.shape[1])
+            return observed * each(counts @ volumes / counts.sum() / volumes, observed)
         axes, variances = (self._own_axes if self.axes == "V" else self._common_axes)(counts, observed, previous)
         root = axes * np.sqrt(variances)[:, None, :]
         return root @ root.mT
