@@ -71,6 +71,12 @@ class Rows:
         return not self.gaps and self.upper is None
 
     @property
+    def informative(self) -> Array:
+        """Whether anything is known of each row: a cell, or its label."""
+        observed: Array = np.asarray(~np.isnan(self.values).all(axis=1)) if self.gaps else np.ones(len(self), bool)
+        return observed if self.labels is None else observed | (self.labels >= 0)
+
+    @property
     def weight_of_each(self) -> Array:
         return np.broadcast_to(1.0, len(self)) if self.weights is None else self.weights
 

@@ -9,6 +9,7 @@ from emkit.data import Rows, Table, as_table, fields
 from emkit.data.schema import without_gaps
 from emkit.encoding.observations import Observations
 from emkit.engine import Model
+from emkit.errors import InputError
 from emkit.inference.verdict import Diagnosis
 
 
@@ -62,6 +63,18 @@ class Encoding:
     def measures(self, model: Model) -> set[str]:
         """What the likelihood is of. Only likelihoods of the same things can be compared."""
         return {f"the density of {name}" for name in self.names or range(self.n_features)}
+
+    def require_like(self, earlier: Self) -> None:
+        """Refuse to continue an earlier fit whose parameters were for other columns or categories."""
+        if earlier.names and self.names not in (None, earlier.names):
+            raise InputError(f"warm_start continues a fit to the columns {earlier.names}, but these are {self.names}.")
+        before = earlier.text_columns()
+        for name, levels in self.text_columns().items():
+            if list(before.get(name, levels)) != list(levels):
+                raise InputError(
+                    f"warm_start continues a fit in which column {name!r} had the levels {list(before[name])}, but it "
+                    f"now has {list(levels)}. Make it a pandas Categorical, with the same categories in every fit."
+                )
 
     def notes(self) -> list[str]:
         return [f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()]

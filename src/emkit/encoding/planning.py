@@ -69,8 +69,12 @@ def plan(
     covariance_type: str | None,
     spared: Collection[str] = (),
     n_rows: int | None = None,
+    told_apart: bool = False,
 ) -> Plan:
-    """The `spared` columns, such as covariates, get no family unless the setting names them."""
+    """The `spared` columns, such as covariates, get no family unless the setting names them.
+
+    Components are `told_apart` if more than a row's own cells says which it comes from.
+    """
     if is_auto(setting):
         chosen, left_out = guess_families(
             table.of_columns([n for n in table.names or () if n not in spared]) if spared else table, n_rows
@@ -87,7 +91,7 @@ def plan(
         # A diagonal t is no product of t's: its columns share their outliers.
         alone = isinstance(family, ZeroInflated | Stack) or (family.name == "t" and covariance_type is None)
         if isinstance(family, ZeroInflated) and family.shared is None:
-            family.shared = len(groups) == 1 and len(positions) == 1
+            family.shared = len(groups) == 1 and len(positions) == 1 and not told_apart
         apart = alone and (not jointly or isinstance(family, ZeroInflated))
         sources = [_source(family, table, j) for j in positions]
         blocks += [(family, [source]) for source in sources] if apart else [(family, sources)]

@@ -25,6 +25,7 @@ from emkit.estimator.stopping import Callback
 from emkit.estimator.view import View
 from emkit.families import Family, registry
 from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_em
+from emkit.fitting.warm import warm_start
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis
 from emkit.inference.verdict import NO_LIKELIHOOD
@@ -45,6 +46,7 @@ class Estimator(ABC):
     # What a model that lacks one of these settings goes by.
     n_init: int | str = "auto"
     start: Any = None
+    warm_start: bool = False
     family: Any = None
     random_state: Any = None
     n_jobs: int | None = None
@@ -96,7 +98,11 @@ class Estimator(ABC):
         self
         """
         given = {"y": y, "sample_weight": sample_weight, "groups": groups, "labels": labels, "lengths": lengths}
-        return self._fit(self._observe(X, given), SearchBudget(), callback, checkpoint)._warn()
+        return self._fit_as_asked(self._observe(X, given), callback, checkpoint)
+
+    def _fit_as_asked(self, observed: Observations, callback: Callback | None, checkpoint: FilePath | None) -> Self:
+        is_warm = settings.switch("warm_start", self.warm_start) and self._state is not None
+        return self._fit(observed, SearchBudget(), callback, checkpoint, is_warm)._warn()
 
     def _fit(
         self,
@@ -104,6 +110,7 @@ class Estimator(ABC):
         budget: SearchBudget,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
+        is_warm: bool = False,
     ) -> Self:
         known = self.get_params(deep=False)
         rules = stopping.loop_settings(known, callback)
@@ -112,9 +119,14 @@ class Estimator(ABC):
             fitted, data = self._specify(observed)
             rules = self._rules(rules, fitted.model, data)
             rules, rng = stopping.resumable(rules, checkpoint, self.spec.name, known, observed)
-            start = self._start(fitted, data, observed, rng)
+            start = (self._earlier if is_warm else self._start)(fitted, data, observed, rng)
             options = FitOptions(rules, budget, rng, observed, fitted.encoding.fault(known), fitted.encoding.notes())
-            result = run_em(fitted.problem(as_ready_made(fitted.model).tallied(data), observed), options, start)
+            problem = fitted.problem(as_ready_made(fitted.model).tallied(data), observed)
+            if is_warm:
+                earlier = self._fitted.result
+                reached = earlier.history[-1] / observed.weight_unit if earlier else np.nan
+                start = warm_start(problem, options, start, reached)
+            result = run_em(problem, options, start)
             self._state = self._conclude(replace(fitted, params=result.params, result=result, observed=observed))
         vars(self).pop("_sampler", None)
         return self
@@ -171,6 +183,20 @@ class Estimator(ABC):
     def _start(self, fitted: AnyFitted, data: Any, observed: Observations, rng: np.random.Generator) -> Params:
         """As much of the start as the settings give."""
         return fitted.space.read_valid(self.start or {}, "start")
+
+    def _as_start(self) -> dict[str, Any]:
+        """The settings under which a fit starts from this one, and from nothing else."""
+        others = [name for name in self.get_params() if name.endswith("_init") and name != "n_init"]
+        return dict.fromkeys(others) | {"start": self.params_}
+
+    def _earlier(self, fitted: AnyFitted, data: Any, observed: Observations, rng: np.random.Generator) -> Params:
+        """In place of `_start`, under `warm_start`."""
+        fitted.encoding.require_like(self._fitted.encoding)
+        twin = self._with(**self._as_start())
+        try:
+            return twin._start(replace(fitted, settings=twin.get_params()), data, observed, rng)
+        except InputError as mismatch:
+            raise InputError(f"warm_start cannot take the earlier fit as its start. {mismatch}") from mismatch
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         """With whatever else the model keeps of its fit."""
@@ -232,13 +258,13 @@ class Estimator(ABC):
         return problem.evaluate(self._fitted.params).log_likelihood  # This pass has a version for devices.
 
     def _totals(self, X: Any, given: Mapping[str, Any]) -> tuple[float, float]:
-        """The log-likelihood and n: of X, or else of the fit's own data."""
+        """The log-likelihood and the n of BIC: of X, or else of the fit's own data."""
         if self._fitted.model.variational:
             raise InferenceError(NO_LIKELIHOOD)
         if X is None and self._result.weight_type == "frequency":
-            return self.log_likelihood_, self._result.n or 0
+            return self.log_likelihood_, self._result.n_of_bic
         problem = self._own_or_new(X, given)
-        return self._log_likelihood(problem, new=X is not None), problem.n
+        return self._log_likelihood(problem, new=X is not None), as_ready_made(problem.model).n_informative(problem)
 
     def _generator(self, random_state: Any) -> np.random.Generator:
         """Without a seed of its own, each call goes on with the model's, and so draws afresh."""

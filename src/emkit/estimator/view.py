@@ -130,7 +130,9 @@ class View:
             yield "Log-likelihood", f"{result.log_likelihood:.4f}"
             if result.n is not None and result.weight_type == "frequency":
                 yield "AIC", f"{criteria.aic(result.log_likelihood, size):.3f}"
-                yield "BIC", f"{criteria.bic(result.log_likelihood, size, result.n):.3f}"
+                yield "BIC", f"{criteria.bic(result.log_likelihood, size, result.n_of_bic):.3f}"
+                if result.n_informative is not None:
+                    yield "n in BIC", f"{result.n_informative:,.10g}"
         if result.n_starts > 1:
             yield "Best reached by", f"{result.n_best} of {result.n_starts} runs"
 

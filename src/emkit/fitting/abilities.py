@@ -23,6 +23,10 @@ class ReadyMade:
         """Data with the same likelihood, on which a pass is quicker."""
         return data
 
+    def n_informative(self, problem: Problem) -> float:
+        """The n of BIC: the independent units of which anything is observed."""
+        return problem.n
+
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:

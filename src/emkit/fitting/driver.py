@@ -50,12 +50,14 @@ def run_em(problem: Problem, options: FitOptions, start: Params) -> FitResult:
     log_likelihood = math.nan if model.variational else result.state.log_likelihood
     if isinstance(model, Classifying) and not model.smooth:
         log_likelihood = problem.total(partial(model.log_likelihood, result.state.params))
+    n_informative = as_ready_made(model).n_informative(problem)
     return FitResult(
         params=result.state.params,
         log_likelihood=unit * log_likelihood,
         history=unit * result.history,
         stop_reason=result.stop_reason,
         n=unit * problem.n if supports(model, SampleSize) else None,
+        n_informative=None if n_informative == problem.n else unit * n_informative,
         n_passes=n_passes,
         n_starts=result.n_starts,
         n_best=result.n_best,

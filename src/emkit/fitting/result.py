@@ -43,6 +43,8 @@ class FitResult:
     stop_reason: StopReason
     n: float | None
     """The number of observations, if the model knows it."""
+    n_informative: float | None = None
+    """The n of BIC, where that differs: it counts groups, and no blank rows."""
     n_passes: int
     n_starts: int = 1
     n_best: int = 1
@@ -54,6 +56,10 @@ class FitResult:
     variational: bool
     """If so, `history` is of a lower bound, and the log-likelihood is NaN."""
     inference: Inference
+
+    @property
+    def n_of_bic(self) -> float:
+        return self.n_informative or self.n or 0.0
 
     @property
     def degenerate(self) -> bool:

@@ -29,7 +29,8 @@ def described(result: FitResult) -> dict[str, Any]:
 def restored(saved: Mapping[str, Any], space: Space, params: Params) -> FitResult:
     history = np.array(saved["history"], float).ravel()
     n = float(saved["n"])
-    if not (len(history) and 0 < n < math.inf):
+    n_informative = float(saved.get("n_informative") or n)
+    if not (len(history) and 0 < n < math.inf and 0 < n_informative < math.inf):
         raise InputError("the record has no history or no observations")
     inference = Inference(
         refusal=str(saved["refusal"]),
@@ -44,6 +45,7 @@ def restored(saved: Mapping[str, Any], space: Space, params: Params) -> FitResul
         history=history,
         stop_reason=StopReason(saved["stop_reason"]),
         n=n,
+        n_informative=None if n_informative == n else n_informative,
         n_passes=fields.whole(saved["n_passes"], "n_passes"),
         n_starts=fields.whole(saved["n_starts"], "n_starts"),
         n_best=fields.whole(saved["n_best"], "n_best"),

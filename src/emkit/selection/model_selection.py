@@ -134,7 +134,7 @@ class ModelSelection:
         history = []
         rival = self._score(ranked[0])
         small = self.observed.n_rows < 5000
-        per_parameter = 2 if self.criterion == "aic" else math.log(self.observed.n)
+        per_parameter = 2 if self.criterion == "aic" else math.log(ranked[0].fitted.result.n_of_bic)
         specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
 
         def stop(iteration: Iteration) -> bool:

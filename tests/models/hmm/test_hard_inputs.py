@@ -93,3 +93,29 @@ def test_a_new_symbol_is_named_unless_it_was_declared():
     declared = em.HMM(2, em.families.Categorical(levels=["a", "b", "c", "z"]), prior=True, random_state=0).fit(X)
     assert np.isfinite(declared.score(new))
     assert_allclose(declared.predict_proba(new).sum(axis=1), 1)
+
+
+def test_a_few_sequences_rule_out_no_first_state(tmp_path):
+    states = np.tile(np.repeat([0, 1, 0], 20), 6)
+    model = em.HMM(2, random_state=0).fit(np.random.default_rng(0).normal(4 * states)[:, None], lengths=[60] * 6)
+    model.save(tmp_path / "model.json")
+    new = [[4.0], [4.2], [3.9]]
+    assert model.predict(new, initial="fitted").tolist() == [0, 1, 1]
+    for each in (model, em.load(tmp_path / "model.json")):
+        assert each.predict(new).tolist() == [1, 1, 1]
+        assert each.predict_proba([[np.nan]])[0] == pytest.approx([8 / 9, 1 / 9])
+
+
+@pytest.mark.parametrize("marked_by", ["chain", "formula", "groups", "labels"])
+def test_components_that_are_told_apart_have_their_own_extra_zeros(marked_by):
+    rng = np.random.default_rng(0)
+    states = np.arange(1200) // 20 % 2
+    counts = {"y": np.where(states, rng.poisson(9, 1200), rng.poisson(4, 1200) * (rng.random(1200) < 0.3))}
+    if marked_by in ("chain", "formula"):
+        formula = "y ~ 1" if marked_by == "formula" else None
+        params = em.HMM(2, "zero_inflated_poisson", formula=formula, random_state=0).fit(counts).params_
+    else:
+        given = {marked_by: states if marked_by == "labels" else np.arange(1200) // 20}
+        params = em.Mixture(2, "zero_inflated_poisson", random_state=0).fit(counts, **given).params_
+    zeros = params["zero_probabilities"] if marked_by != "formula" else 1 / (1 + np.exp(-params["zero_coefficients"]))
+    assert zeros.ravel() == pytest.approx([0.7, 0], abs=0.06)

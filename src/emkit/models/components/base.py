@@ -90,6 +90,13 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     def require_suitable(self, rows: Rows, table: Table) -> None:
         """Refuse rows that the model cannot take, although its family can."""
 
+    def n_informative(self, problem: Problem) -> float:
+        # Rows beyond memory take a pass to count. Where their sample has no gap, too few are blank to move log n.
+        return problem.total(self._count_observed) if problem.data.gaps else problem.n
+
+    def _count_observed(self, rows: Rows) -> float:
+        return float(rows.weight_of_each @ rows.informative)
+
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:

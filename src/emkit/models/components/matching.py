@@ -24,6 +24,11 @@ def _best_pairing(affinity: Array) -> Array:
     return linear_sum_assignment(affinity, maximize=True)[1]
 
 
+def closest_pairing(divergences: Array) -> Array:
+    """For each row, a column. The cost is concave, so one pair that is far apart does not shift the close ones."""
+    return _best_pairing(-np.log1p(divergences - divergences.min(axis=1, keepdims=True)))
+
+
 def agreeing_with(known: Array, labels: Array, k: int) -> Array:
     """`labels` renumbered to suit the known ones as well as can be, and then replaced by them where they exist."""
     both = (known >= 0) & (known < k) & (labels >= 0) & (labels < k)
@@ -35,10 +40,10 @@ def agreeing_with(known: Array, labels: Array, k: int) -> Array:
 def matching_order(family: Family, params: Params, reference: Params) -> Array:
     """For each component of `reference`, the one of `params` that is most like it."""
     if supports(family, Similarity):
-        return _best_pairing(family.affinity(params, reference))
+        return closest_pairing(-family.affinity(params, reference))
     k = family.n_components
     drawn = Rows(family.sample(reference, np.full(k, 64), np.random.default_rng(0)))
-    return _best_pairing(np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, -1).mean(axis=2).T)
+    return closest_pairing(-np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, -1).mean(axis=2).T)
 
 
 def coinciding(family: Family, params: Params, data: Rows) -> Iterator[tuple[int, int]]:

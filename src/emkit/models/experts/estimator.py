@@ -62,7 +62,7 @@ class MixtureOfExperts(Estimator):
         The precision of a normal prior on every slope, for standardised predictors and responses.
     fit_intercept, offset
         Without a formula: whether to add an intercept, and the name or position of a column that is an offset.
-    n_init, max_iter, tol, accelerate, start, fixed, assignment, weight_type, random_state, n_jobs, verbose
+    n_init, max_iter, tol, accelerate, start, fixed, assignment, weight_type, warm_start, random_state, n_jobs, verbose
         As in GaussianMixture.
 
     Attributes
@@ -112,6 +112,7 @@ class MixtureOfExperts(Estimator):
     fixed: Mapping[str, Any] | None = None
     assignment: str = "soft"
     weight_type: str = "auto"
+    warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

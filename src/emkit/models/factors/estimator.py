@@ -48,7 +48,7 @@ class FactorAnalysis(Estimator):
         A number is scikit-learn's rule: a bound on the last gain in the total log-likelihood.
     noise_variance_init, copy, svd_method, iterated_power
         Accepted as in scikit-learn. Only the first changes anything.
-    n_init, max_iter, accelerate, weight_type, random_state, n_jobs, verbose
+    n_init, max_iter, accelerate, weight_type, warm_start, random_state, n_jobs, verbose
         As in GaussianMixture.
 
     Attributes
@@ -92,6 +92,7 @@ class FactorAnalysis(Estimator):
     copy: bool = True
     svd_method: str = "randomized"
     iterated_power: int = 3
+    warm_start: bool = False
     random_state: Any = 0
     n_jobs: int | None = None
     verbose: int = 0

@@ -58,7 +58,10 @@ class GaussianMixture(MixtureEstimator):
         What `sample_weight` means. "auto" takes whole numbers as frequencies, and does not guess at others.
     reg_covar : "auto" or float
         A number is added to every variance at every step, as in scikit-learn. "auto" adds nothing.
-    init_params, weights_init, means_init, precisions_init, warm_start, random_state, verbose, verbose_interval
+    warm_start : bool
+        Whether `fit` goes on from the last fit, with the components in the same order. On new data a short search
+        also runs, unless `n_init` is a number, and so finds a use again for a component that had lost its own.
+    init_params, weights_init, means_init, precisions_init, random_state, verbose, verbose_interval
         As in scikit-learn.
     n_jobs : int or None
         Threads. None uses every core. The result does not depend on it.

@@ -52,11 +52,6 @@ def start(
 ) -> Params:
     """`inits` are what scikit-learn's settings give, such as `means_init`."""
     given = estimator.start
-    names = fitted.encoding.names
-    if settings.switch("warm_start", fitted.settings["warm_start"]) and estimator._state is not None:
-        if (earlier := estimator._state.encoding.names) and names not in (None, earlier):
-            raise InputError(f"warm_start continues a fit to the columns {earlier}, but these are {names}.")
-        return read(fitted, estimator.params_, "the earlier fit, which warm_start continues")
     if isinstance(given, str):
         settings.choice("start, as a word,", given, ("moments",))
         if (fitted.model.n_components, rows.values.shape[1]) != (2, 1):

@@ -86,6 +86,9 @@ def _initial(fitted: FittedComponents, given: Any) -> Array:
     choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
     if choice == "auto" and fitted.facts["from_one_sequence"] and not model.steady:
         return model.parameters["initial"].impose(np.ones(k))
+    if choice == "auto" and (n_sequences := fitted.facts["n_sequences"]) and not model.steady:
+        # By the rule of succession, a state that began no sequence may yet begin the next.
+        return model.parameters["initial"].impose(np.maximum(fitted.params["initial"], 1 / (n_sequences + k)))
     if choice in ("auto", "fitted"):
         return model.chain(fitted.params).initial
     return np.full(k, 1 / k) if choice == "uniform" else stationary(fitted.params["transition"])

@@ -54,7 +54,7 @@ class HMM(Estimator):
     start : dict of some or all parameters, or a state for each row
         A transition that starts at exactly zero is ruled out, and is not counted as a parameter.
     prior : True for weak priors on the transitions, and on the emissions that have one
-    n_init, max_iter, tol, accelerate, fixed, weight_type, random_state, n_jobs, verbose
+    n_init, max_iter, tol, accelerate, fixed, weight_type, warm_start, random_state, n_jobs, verbose
         As in GaussianMixture.
 
     Attributes
@@ -98,6 +98,7 @@ class HMM(Estimator):
     fixed: Mapping[str, Any] | None = None
     prior: Any = None
     weight_type: str = "auto"
+    warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -157,12 +158,18 @@ class HMM(Estimator):
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         assert fitted.observed is not None
-        return replace(fitted, facts={"from_one_sequence": bool(starts_of(fitted.observed.rows).sum() == 1)})
+        assert fitted.result is not None
+        from_one = bool(starts_of(fitted.observed.rows).sum() == 1)
+        n_sequences = float(fitted.result.attached().state.stats.firsts.sum())
+        return replace(fitted, facts={"from_one_sequence": from_one, "n_sequences": n_sequences})
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         encoding = estimation.restored_encoding(saved, own, self.n_components, self._formulas(saved["names"] or []))
         fitted = self._rebuilt(encoding, saved["params"])
-        return replace(fitted, facts={"from_one_sequence": bool(saved["from_one_sequence"])})
+        n_sequences = saved.get("n_sequences")
+        n_sequences = None if n_sequences is None else settings.amount("n_sequences", n_sequences)
+        facts = {"from_one_sequence": bool(saved["from_one_sequence"]), "n_sequences": n_sequences}
+        return replace(fitted, facts=facts)
 
     def _log_likelihood(self, problem: Problem, new: bool = True, initial: Any = "auto") -> float:
         fitted = self._fitted

@@ -54,7 +54,7 @@ class KMeans(Estimator):
     fixed : {"means": the centres, with NaN for a free entry}
     algorithm, copy_x
         Accepted as in scikit-learn. They change nothing: both algorithms take the same steps, and X is only read.
-    random_state, n_jobs, verbose, device
+    warm_start, random_state, n_jobs, verbose, device
         As in GaussianMixture.
 
     Attributes
@@ -84,6 +84,7 @@ class KMeans(Estimator):
     fixed: Mapping[str, Any] | None = None
     algorithm: str = "lloyd"
     copy_x: bool = True
+    warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -159,6 +160,9 @@ class KMeans(Estimator):
         if isinstance(self.start, Mapping | None):
             return super()._start(fitted, data, observed, rng)
         return fitted.model.from_partition(data, observed.start_labels(self.start, k))
+
+    def _as_start(self) -> dict[str, Any]:
+        return super()._as_start() | {"init": "k-means++"}
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         assert fitted.result is not None

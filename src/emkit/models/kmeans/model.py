@@ -21,6 +21,7 @@ from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
 from emkit.models.components.coreset import coresets
 from emkit.models.components.strays import Strays, far_below, smallest_component
+from emkit.models.components.matching import closest_pairing
 from emkit.parameters import Metric, Real, Space
 
 _UNWANTED = np.empty(0)
@@ -127,6 +128,12 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         inertia, counts, sums = result.state.stats
         stats = LloydStats(inertia, counts[order], sums[order])
         return replace(result, state=result.state._replace(params={"means": means[order]}, stats=stats))
+
+    def align(self, params: Params, reference: Params) -> Params:
+        if self.parameters["means"].fixed is not None:
+            return params
+        distances = self.distances(params, Rows(reference["means"]))
+        return {"means": params["means"][closest_pairing(distances / (np.median(distances.min(axis=0)) + 1e-300))]}
 
     def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
         k = self.n_components

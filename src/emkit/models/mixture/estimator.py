@@ -40,7 +40,9 @@ class Mixture(MixtureEstimator):
         Its columns are conditioned on, and get no family. `ridge` is as in MixtureOfExperts.
     truncation : (lower, upper), for one column from which values outside that range were never recorded
     prior : True for weak priors on Gaussian, t, lognormal and categorical columns
-    n_init, max_iter, tol, accelerate, start, fixed, noise, assignment, weight_type, random_state, n_jobs, verbose
+    n_init, max_iter, tol, accelerate, start, fixed, noise, assignment, weight_type, warm_start
+        As in GaussianMixture.
+    random_state, n_jobs, verbose
         As in GaussianMixture.
 
     Attributes
@@ -85,6 +87,7 @@ class Mixture(MixtureEstimator):
     noise: bool = False
     assignment: str = "soft"
     weight_type: str = "auto"
+    warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

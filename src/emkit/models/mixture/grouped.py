@@ -11,6 +11,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.data.batches import add_in_order, batch_size
+from emkit.engine import Problem
 from emkit.errors import InputError
 from emkit.families.abilities import Evaluation
 from emkit.kernels.bayes import to_outputs, to_responsibilities
@@ -40,6 +41,13 @@ class _Groups:
 
 class GroupedMixture(Mixture):
     independent = False
+
+    def n_informative(self, problem: Problem) -> float:
+        return problem.total(self._count_observed)
+
+    def _count_observed(self, rows: Rows) -> float:
+        groups = _Groups.of(rows)
+        return float(groups.heads.weight_of_each @ np.logical_or.reduceat(rows.informative, groups.firsts))
 
     def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
         size = batch_size(len(data), data.values.shape[1], self.work_per_row)

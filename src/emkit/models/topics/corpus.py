@@ -21,6 +21,11 @@ class Vocabulary(Encoding):
     text_column: str | None = None
     """Of the table that the command line fitted."""
 
+    def require_like(self, earlier: Self) -> None:
+        super().require_like(earlier)
+        if self.vocabulary and earlier.vocabulary not in (None, self.vocabulary):
+            raise InputError("warm_start continues a fit to another vocabulary. Count the terms of the earlier one.")
+
     def described(self) -> dict[str, Any]:
         return {"names": self.names, "vocabulary": self.vocabulary, "text_column": self.text_column}
 

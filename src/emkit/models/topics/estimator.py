@@ -10,7 +10,7 @@ from emkit import limits, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import fields
 from emkit.data.documents import MOST_TOKENS, Documents
-from emkit.engine import MAX_ITER, SearchBudget, Settings
+from emkit.engine import MAX_ITER, Settings
 from emkit.engine.stopping import SlowGainRule
 from emkit.errors import CannotFitError, InputError, NoFitError
 from emkit.estimator import AnyFitted, Callback, Estimator, ModelSpec, refusing
@@ -56,7 +56,7 @@ class TopicModel(Estimator):
         A bound on the gain of an iteration, per token.
     start : {"topics": topics x terms probabilities}, or another model's `params_`
         Its `weights` are the topics' shares of the tokens. Its priors count only where those are estimated.
-    n_init, max_iter, accelerate, random_state, n_jobs, verbose
+    n_init, max_iter, accelerate, warm_start, random_state, n_jobs, verbose
         As in GaussianMixture.
 
     Attributes
@@ -94,6 +94,7 @@ class TopicModel(Estimator):
     tol: float | str = "auto"
     accelerate: bool = True
     start: Mapping[str, Any] | None = None
+    warm_start: bool = False
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -162,6 +163,13 @@ class TopicModel(Estimator):
         if (impossible := (data.term_totals > 0) & ~given["topics"].any(axis=0)).any():
             raise InputError(f"In start, every topic gives term {impossible.argmax()} a probability of zero.")
         return model.started(given["topics"].T * data.n * weights, data, background=0.0)
+
+    def _as_start(self) -> dict[str, Any]:
+        """Off the zeros, so that a term or a topic that the earlier documents lacked can come back."""
+        start = self.params_
+        for name in ("topics", "weights"):
+            start[name] = 0.999 * start[name] + 0.001 / start[name].shape[-1]
+        return {"start": start}
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         assert fitted.result is not None
@@ -234,7 +242,7 @@ class TopicModel(Estimator):
         self
         """
         corpus = self._observe(X, {"sample_weight": sample_weight, "vocabulary": vocabulary, **others})
-        return self._fit(corpus, SearchBudget(), callback, checkpoint)._warn()
+        return self._fit_as_asked(corpus, callback, checkpoint)
 
     @property
     def partial_fit(self) -> Callable[..., Self]:
