@@ -37,6 +37,13 @@ def test_a_component_that_a_window_lacked_comes_back_in_its_place(estimator, lev
     assert_allclose(model.fit(window(levels, 2)).params_["means"].ravel(), levels, atol=0.4)
 
 
+@pytest.mark.parametrize("estimator", [em.HMM, em.GaussianMixture, em.KMeans])
+def test_a_spare_component_takes_a_group_that_is_new(estimator):
+    model = estimator(3, warm_start=True, random_state=0).fit(window([0, 0.5, 8], 0))
+    means = model.fit(window([0, 8, 30], 1)).params_["means"].ravel()
+    assert_allclose([*np.sort(means[:2]), means[2]], [0, 30, 8], atol=0.4)
+
+
 @pytest.mark.filterwarnings("ignore::emkit.FitWarning")
 def test_a_state_that_cannot_be_reached_is_entered_again_without_a_search():
     model = em.HMM(3, start={"means": [[0], [8], [90]]}, n_init=1, warm_start=True).fit(window([0, 8, 90], 0))

@@ -42,7 +42,8 @@ class DeafToWeights(Gaussian):
 
 
 class AbsoluteFloor(Gaussian):
-    least_variances = np.full(2, 1e-6)
+    def constraints(self):
+        return super().constraints() | {"covariances": self.structure.constraint(self.n_components, 2, np.full(2, 1e-6))}
 
 
 class WrongSampler(Gaussian):

@@ -25,7 +25,7 @@ from emkit.estimator.stopping import Callback
 from emkit.estimator.view import View
 from emkit.families import Family, registry
 from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_em
-from emkit.fitting.warm import warm_start
+from emkit.fitting.warm import remembered, warm_start
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis
 from emkit.inference.verdict import NO_LIKELIHOOD
@@ -123,9 +123,8 @@ class Estimator(ABC):
             options = FitOptions(rules, budget, rng, observed, fitted.encoding.fault(known), fitted.encoding.notes())
             problem = fitted.problem(as_ready_made(fitted.model).tallied(data), observed)
             if is_warm:
-                earlier = self._fitted.result
-                reached = earlier.history[-1] / observed.weight_unit if earlier else np.nan
-                start = warm_start(problem, options, start, reached)
+                start = warm_start(problem, options, self._fitted, start)
+                fitted = replace(fitted, ancestors=remembered(self._fitted))
             result = run_em(problem, options, start)
             self._state = self._conclude(replace(fitted, params=result.params, result=result, observed=observed))
         vars(self).pop("_sampler", None)

@@ -34,6 +34,8 @@ class Fitted(Generic[ModelT, EncodingT]):
     """Any other numbers that this kind of model keeps of its fit. They are saved."""
     per_row: Array | None = None
     """A result for each row of the fit, such as its cluster. It is not saved."""
+    ancestors: tuple[Params, ...] = ()
+    """Some of the fits that led to this one by warm starts, the oldest first. They are not saved."""
     online: Online | None = None
     observed: Observations | None = None
     """The data as they came, for plots."""

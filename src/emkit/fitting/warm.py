@@ -5,51 +5,82 @@ beside it, and what that finds takes over only if it is better by as much as a c
 """
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from emkit.arrays import Params
-from emkit.engine import PartitionedModel, Problem, Result
+from emkit.encoding import Encoding
+from emkit.engine import Model, PartitionedModel, Problem, Result
 from emkit.engine.escapes import handicap
 from emkit.errors import FitError
 from emkit.fitting.abilities import as_ready_made
 from emkit.fitting.driver import FitOptions
+from emkit.fitting.fitted import Fitted
 from emkit.parameters import Simplex
 
 _LEAST_PROBABILITY = 1e-4
 _SHORT_SEARCH = 0.35
+_MOST_ANCESTORS = 8
 
 
-def warm_start(problem: Problem, options: FitOptions, earlier: Params, reached: float) -> Params:
-    """The start for a fit that continues from `earlier`, whose objective on its own data was `reached`."""
-    if set(earlier) != set(problem.space.constraints):
-        return earlier
-    model = problem.model
-    state = problem.attempt(start := problem.space.impose(earlier))
-    if state is not None and math.isclose(state.objective, reached, rel_tol=1e-9):  # The data are the same.
+def remembered(last: Fitted[Model, Encoding]) -> tuple[Params, ...]:
+    """The fits before the next one. The older they are, the fewer are kept, but the first always is."""
+    before = last.ancestors if len(last.ancestors) < _MOST_ANCESTORS else last.ancestors[::2]
+    return *before, last.params
+
+
+def warm_start(problem: Problem, options: FitOptions, last: Fitted[Model, Encoding], start: Params) -> Params:
+    """The start for a fit that continues the `last` one, which `start` has in the shapes of this problem."""
+    if set(start) != set(problem.space.constraints):
         return start
-    for name, constraint in problem.space.constraints.items():
-        if isinstance(constraint, Simplex) and start[name].min() < 1e-3 * _LEAST_PROBABILITY:
-            start[name] = constraint.impose(np.maximum(start[name], _LEAST_PROBABILITY))
+    model = problem.model
+    start = problem.space.impose(start)
+    reached = last.result.history[-1] if last.result else math.nan
+    unit = options.observed.weight_unit if options.observed else 1.0
+    if math.isclose(unit * _objective(problem, start), reached, rel_tol=1e-9):  # The data are the same.
+        return start
+    start = _loosened(problem, start)
     has_order = isinstance(model, PartitionedModel) and model.n_components > 1 and model.defines("align")
     if has_order and options.budget.n_init is None:
         with suppress(FitError):
-            return _better_of_search(problem, options, start)
+            return _best_start(problem, options, start, last.ancestors)
     return start
 
 
-def _better_of_search(problem: Problem, options: FitOptions, start: Params) -> Params:
+def _objective(problem: Problem, params: Params) -> float:
+    state = problem.attempt(params)
+    return state.objective if state else -math.inf
+
+
+def _loosened(problem: Problem, params: Params) -> Params:
+    """With no probability so small that EM could not raise it."""
+    return params | {
+        name: constraint.impose(np.maximum(params[name], _LEAST_PROBABILITY))
+        for name, constraint in problem.space.constraints.items()
+        if isinstance(constraint, Simplex) and params[name].min() < 1e-3 * _LEAST_PROBABILITY
+    }
+
+
+def _best_start(problem: Problem, options: FitOptions, start: Params, ancestors: Sequence[Params]) -> Params:
     model = problem.model
     assert isinstance(model, PartitionedModel)
+    cost = problem.space.size / model.n_components * math.log(max(problem.n, 2)) / 2  # Of a component, in BIC.
+    needed = _objective(problem, start) + cost
+    for ancestor in reversed(ancestors):  # One that knew a group which has come back says which component it was.
+        if all(np.shape(ancestor.get(name)) == np.shape(value) for name, value in start.items()):
+            candidate = _loosened(problem, problem.space.impose(ancestor))
+            if (objective := _objective(problem, candidate)) > needed:
+                start = candidate
+                needed = objective + cost
     search = as_ready_made(model).search
     unwatched = replace(options.settings, callback=None, checkpoint=None)
     continued = search(problem, unwatched, options.budget, start, options.rng)
     if not continued.converged:
         return start
     fresh = search(problem, unwatched, replace(options.budget, share=_SHORT_SEARCH), {}, options.rng)
-    cost = problem.space.size / model.n_components * math.log(max(problem.n, 2)) / 2  # As BIC counts it.
     wins = _merit(problem, fresh) > _merit(problem, continued) + cost
     best = (fresh if wins else continued).state.params
     aligned = model.align(best, start)
