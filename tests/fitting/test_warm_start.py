@@ -39,7 +39,8 @@ def test_a_component_that_a_window_lacked_comes_back_in_its_place(estimator, lev
 
 @pytest.mark.parametrize("estimator", [em.HMM, em.GaussianMixture, em.KMeans])
 def test_a_spare_component_takes_a_group_that_is_new(estimator):
-    model = estimator(3, warm_start=True, random_state=0).fit(window([0, 0.5, 8], 0))
+    start = {"means": [[-1], [2], [8]]}
+    model = estimator(3, start=start, warm_start=True, random_state=0).fit(window([-1, 2, 8], 0))
     means = model.fit(window([0, 8, 30], 1)).params_["means"].ravel()
     assert_allclose([*np.sort(means[:2]), means[2]], [0, 30, 8], atol=0.4)
 

@@ -43,7 +43,9 @@ class DeafToWeights(Gaussian):
 
 class AbsoluteFloor(Gaussian):
     def constraints(self):
-        return super().constraints() | {"covariances": self.structure.constraint(self.n_components, 2, np.full(2, 1e-6))}
+        return super().constraints() | {
+            "covariances": self.structure.constraint(self.n_components, 2, np.full(2, 1e-6))
+        }
 
 
 class WrongSampler(Gaussian):

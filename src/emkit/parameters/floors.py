@@ -23,9 +23,12 @@ class FloorAxes(NamedTuple):
 
     @classmethod
     def of(cls, covariances: Array, floors: Array) -> "FloorAxes":
+        roots = np.sqrt(floors)[..., None]
+        if (covariances.diagonal(0, -2, -1) < 1e5 * floors).all():
+            ratios, vectors = np.linalg.eigh(covariances / roots / roots.mT)
+            return cls(np.maximum(ratios, 1e-16), roots * vectors, vectors / roots)
         # The inverse keeps the small ratios accurate, even where another column is 1e16 times its floor.
         identity = np.eye(floors.shape[-1])
-        roots = np.sqrt(floors)[..., None]
         total = covariances + floors[..., None] * identity
         units = np.sqrt(total.diagonal(0, -2, -1))[..., None]
         solved = np.linalg.inv(total / units / units.mT) @ (roots / units * identity) / units

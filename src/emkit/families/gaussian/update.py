@@ -12,6 +12,7 @@ from emkit.families.gaussian.rounding import all_exceed
 from emkit.families.gaussian.structures import Structure
 from emkit.kernels.gaussian.ldl import compose, factorize
 from emkit.parameters import Constraint
+from emkit.parameters.floors import raised
 
 _EMPTY = 1e-250  # A count that cannot be divided by.
 
@@ -48,8 +49,13 @@ def _best_covariances(
     structure: Structure, counts: Array, observed: Array, previous: Array, floor: Array | float, least: Array
 ) -> Array:
     floors = floor + np.zeros(len(least))
-    if floors[0] and structure.code in ("VVV", "EEE") and all_exceed(observed, floors):
-        return structure.maximize(counts, observed, previous)
+    if floors[0] and structure.code in ("VVV", "EEE"):
+        covariances = structure.maximize(counts, observed, previous)
+        if all_exceed(covariances, floors):
+            return covariances
+        distinct = covariances if structure.volume == "V" else covariances[:1]
+        covariances[:] = _nonsingular(raised(distinct, floors), least)
+        return covariances
     observed = _nonsingular(observed, least)
     covariances = structure.maximize(counts, observed, previous)
     if not floors[0] or all_exceed(covariances, floors):
