@@ -20,8 +20,8 @@ from emkit.kernels.gaussian.passes import Densities, evaluate
 from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
 from emkit.models.components.coreset import coresets
-from emkit.models.components.strays import Strays, far_below, smallest_component
 from emkit.models.components.matching import closest_pairing
+from emkit.models.components.strays import Strays, far_below, smallest_component
 from emkit.parameters import Metric, Real, Space
 
 _UNWANTED = np.empty(0)
