@@ -23,7 +23,7 @@ def factorize(values: Array) -> tuple[Array, Array]:
 
 def row_codes(rows: Rows) -> tuple[int, Array]:
     """The number of different rows, and which of them each row is."""
-    tables = rows.values, rows.upper, rows.trials, rows.covariates
+    tables = rows.values, rows.upper, rows.trials, rows.covariates, rows.totals
     columns = [column for cells in tables if cells is not None for column in cells.T]
     codes = np.zeros(len(rows), np.int64)
     n_codes = 1
@@ -40,7 +40,7 @@ def row_codes(rows: Rows) -> tuple[int, Array]:
 
 def counted(rows: Rows) -> Rows:
     """Each different row once, weighted by how often it occurs, if that saves half of the rows or more."""
-    if not rows.frequencies or rows.sequence_starts is not None:
+    if not rows.frequencies or rows.sequence_starts is not None or rows.penalties is not None:
         return rows
     sample = rows.spaced(_EXAMINED_ROWS)
     # With m different rows in all, a sample of s has about s² / 2m repeats.

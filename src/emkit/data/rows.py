@@ -10,7 +10,7 @@ import numpy as np
 from emkit.arrays import Array
 
 Derived = TypeVar("Derived")
-_PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates")
+_PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates", "totals", "penalties")
 
 
 def _part(array: Array | None, which: Any) -> Any:
@@ -43,6 +43,11 @@ class Rows:
     """If the rows come in sequences: which rows are the first of one."""
     covariates: Array | None = None
     """Rows x any: what linear predictors are computed from. They are conditioned on, and never missing."""
+    totals: Array | None = None
+    """Rows x any: `total_loadings @ row` where that is known although some of its terms are missing, and else NaN."""
+    total_loadings: Array | None = None
+    penalties: Array | None = None
+    """What each row's log-density loses, under every component, by breaking a relation among the columns."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -58,7 +63,7 @@ class Rows:
 
     def __getitem__(self, which: slice | Array) -> "Rows":
         parts = {name: _part(getattr(self, name), which) for name in _PER_ROW}
-        return Rows(**parts, frequencies=self.frequencies, gaps=self.gaps)
+        return Rows(**parts, frequencies=self.frequencies, gaps=self.gaps, total_loadings=self.total_loadings)
 
     @cached_property
     def n(self) -> float:
@@ -74,6 +79,8 @@ class Rows:
     def informative(self) -> Array:
         """Whether anything is known of each row: a cell, or its label."""
         observed: Array = np.asarray(~np.isnan(self.values).all(axis=1)) if self.gaps else np.ones(len(self), bool)
+        if self.totals is not None:
+            observed |= ~np.isnan(self.totals).all(axis=1)
         return observed if self.labels is None else observed | (self.labels >= 0)
 
     @property
@@ -138,7 +145,12 @@ class Rows:
         if upper is not None and not (upper > values).any():
             upper = None
         gaps = self.gaps and bool(np.isnan(values).any())
-        return replace(self, values=values, gaps=gaps, upper=upper, trials=trials, _derived={})
+        part = replace(self, values=values, gaps=gaps, upper=upper, trials=trials, _derived={})
+        if self.totals is None or self.total_loadings is None:
+            return part
+        within = ~np.delete(self.total_loadings, positions, axis=1).any(axis=1)
+        loadings = self.total_loadings[within][:, positions]
+        return replace(part, totals=self.totals[:, within] if within.any() else None, total_loadings=loadings)
 
     def unweighted(self) -> "Rows":
         """Each row that has any weight, once."""

@@ -94,7 +94,7 @@ def _encoded(
     columns = [_detailed(own, families[j], schema, rows, j) for j, own in enumerate(describe_columns(rows, keys))]
     redundancy = _redundancy(rows, columns, families, known)
     columns = [columns[j] for j in redundancy.kept]
-    rows = rows.of_columns(redundancy.kept)
+    rows = redundancy.kept_of(rows)
     if formulas is not None:
         rows = replace(rows, covariates=inputs)
     if formulas is not None and formulas.response is not None:

@@ -60,7 +60,10 @@ class FamilyEncoding(Encoding):
         table = as_table(table, self.names)
         if self.design is not None:
             table = with_response(self.design.formulas, replace(table, names=self.names))
-        rows = annotated_like(self.schema.encode(table).of_columns(self.redundancy.kept), annotated)
+        whole = self.schema.encode(table)
+        rows = annotated_like(self.redundancy.kept_of(whole), annotated)
+        if (penalties := self.redundancy.penalties(whole)) is not None:
+            rows = replace(rows, penalties=penalties)
         if self.design is not None:
             rows = replace(rows, covariates=self.design.covariates(table))
         self.require_suitable(model, rows, table)

@@ -40,6 +40,11 @@ def log_kernel(distances: Array, n_observed: Array | int, df: Array) -> Array:
     return np.where(n_observed, constant, 0) - (df + n_observed) / 2 * np.log1p(distances / df)
 
 
+def _count_observed(rows: Rows) -> Array:
+    known = rows.numbers if rows.totals is None else np.c_[rows.numbers, rows.totals]
+    return np.count_nonzero(~np.isnan(known), axis=1)
+
+
 class StudentT(Composite):
     """The multivariate t, with `means`, `scale_matrices` and `df`.
 
@@ -111,7 +116,7 @@ class StudentT(Composite):
         """The different numbers of observed cells, and which each row has."""
         if not rows.gaps:
             return np.array([len(self.columns)]), 0
-        n_observed = rows.derived("n_observed", lambda rows: (~np.isnan(rows.numbers)).sum(axis=1))
+        n_observed = rows.derived("n_observed", _count_observed)
         return np.arange(len(self.columns) + 1), n_observed
 
     def _log_kernels(self, distances: Array, rows: Rows, df: Array) -> Array:

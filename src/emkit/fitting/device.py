@@ -6,7 +6,7 @@ Only parameters and statistics cross over. This module is imported only when a d
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from importlib import import_module
 from typing import Any
 
@@ -39,12 +39,13 @@ class Resident:
     def passes(self, encoding: Encoding, model: Any) -> "DevicePasses":
         if list(encoding.positions) != sorted(encoding.positions):
             raise InputError("On a device, the model must take the columns in their order.")
-        return import_module(self.module).Passes(model, self, list(encoding.positions))
+        return import_module(self.module).Passes(model, self, encoding)
 
 
 class DevicePasses(ABC):
-    def __init__(self, model: Any, resident: Resident, kept: list[int]) -> None:
-        """`kept` are the columns that the model has."""
+    def __init__(self, model: Any, resident: Resident, encoding: Encoding) -> None:
+        kept = list(encoding.positions)
+        self.encoding = encoding
         self.model = model
         self.rows = rows = resident.rows
         self.xp = rows.xp
@@ -68,6 +69,19 @@ class DevicePasses(ABC):
         for X, weights in self.rows.blocks(self.cells_per_row(self.rows.X.shape[1])):
             yield function(X if self.kept is None else self.xp.take(X, self.kept, axis=1), weights)
 
+    @cached_property
+    def penalties(self) -> tuple[Any, float] | None:
+        """If any rows break a relation among the columns: the log-density that each loses, and the weighted sum."""
+        if self.kept is None:
+            return None
+        found = []
+        total = 0.0
+        for X, weights in self.rows.blocks(self.cells_per_row(self.rows.X.shape[1])):
+            own = self.encoding.rows(self.model, Table(to_host(X), self.encoding.names)).penalties
+            found.append(np.zeros(X.shape[0]) if own is None else own)
+            total += np.sum(found[-1] * (weights if isinstance(weights, float) else to_host(weights)))
+        return (self.rows.put(np.concatenate(found)), total) if any(map(np.any, found)) else None
+
     def totals(self, function: Callable[[Any, Any], Any]) -> list[Any]:
         """On the host, of a function of a block and its weights that gives several sums."""
         with self.rows.selected():
@@ -85,7 +99,8 @@ class DevicePasses(ABC):
     def for_each_row(self, params: Params, method: str) -> Any:
         of_block = self.of_block(params, method)
         with self.rows.selected():
-            return self.xp.concat(list(self.over_blocks(lambda X, _: of_block(X))))
+            results = self.xp.concat(list(self.over_blocks(lambda X, _: of_block(X))))
+            return results - self.penalties[0] if method == "score_samples" and self.penalties else results
 
 
 def observe_on_device(read: Reader, X: Any, given: Mapping[str, Any], device: str | None, module: str) -> Observations:

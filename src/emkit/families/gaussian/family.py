@@ -19,6 +19,7 @@ from emkit.families.gaussian.feasibility import require_enough_rows
 from emkit.families.gaussian.moments import Moments, diagonals, each
 from emkit.families.gaussian.prior import ConjugatePrior
 from emkit.families.gaussian.structures import Structure
+from emkit.families.gaussian.totals import WithTotals
 from emkit.families.gaussian.update import updated
 from emkit.kernels.gaussian import passes as kernels
 from emkit.kernels.gaussian.incomplete import Incomplete
@@ -170,6 +171,11 @@ class Gaussian(Family):
     def _for_gaps(self, params: Params) -> Incomplete:
         return Incomplete(params["means"], self.roots(params))
 
+    def _incomplete(self, params: Params, rows: Rows) -> Incomplete | WithTotals:
+        if rows.totals is None or rows.total_loadings is None:
+            return self.prepared(params, self._for_gaps)
+        return WithTotals(params["means"], self.roots(params), rows.totals, rows.total_loadings)
+
     def _censoring(self, params: Params, rows: Rows) -> Censoring:
         if self.structure.correlated:
             raise InputError("Intervals cannot be evaluated under a model whose columns are correlated.")
@@ -234,7 +240,7 @@ class Gaussian(Family):
     def log_density(self, params: Params, rows: Rows) -> Array:
         if rows.complete:
             return self._joint(self.prepared(params, self._densities), rows)
-        densities = self.prepared(params, self._for_gaps).densities(rows.exact().numbers)[0]
+        densities = self._incomplete(params, rows).densities(rows.exact().numbers)[0]
         return densities if rows.upper is None else densities + self._censoring(params, rows).log_probabilities()
 
     def peaks_and_distances(self, params: Params, rows: Rows) -> tuple[Array, Array]:
@@ -255,7 +261,7 @@ class Gaussian(Family):
             ndarray: Components x rows: the squared Mahalanobis distance.
         """
         if rows.gaps:
-            incomplete = self.prepared(params, self._for_gaps)
+            incomplete = self._incomplete(params, rows)
             densities, distances = incomplete.densities(rows.exact().numbers, with_distances=True)
             return densities + distances / 2, distances
         own = self.prepared(params, self._densities)
@@ -287,7 +293,7 @@ class Gaussian(Family):
         if rows.complete:
             counts, sums, squares = kernels.weighted_moments(rows.numbers, weights, means, self.structure.correlated)
         else:
-            incomplete = self.prepared(params, self._for_gaps)
+            incomplete = self._incomplete(params, rows)
             sums, squares = incomplete.moments(rows.exact().numbers, weights, responsibilities)
             counts = np.einsum("ci->c", weights)
         if rows.upper is not None:
@@ -354,11 +360,17 @@ class Gaussian(Family):
             Rows x columns.
         """
         values = rows.exact().numbers
-        noise = np.zeros(1)
+        noise = np.zeros(values.shape[1])
         if rng is not None:  # Noise, less its own regression on the observed cells, has the conditional covariance.
             counts = len(rows) * (np.arange(self.n_components) == component)
             noise = self.sample(params, counts, rng) - params["means"][component]
-        filled = self._conditionals(params, values - noise, component)[0] + noise
+        if rows.totals is None or rows.total_loadings is None:
+            filled = self._conditionals(params, values - noise, component)[0] + noise
+        else:
+            mean = params["means"][[component]]
+            totals = rows.totals - noise @ rows.total_loadings.T
+            own = WithTotals(mean, self.roots(params)[[component]], totals, rows.total_loadings)
+            filled = mean + own.deviations(values - noise) + noise
         if rows.upper is not None:
             self._censoring(params, rows).fill(filled, component, rng)
         return filled

@@ -125,6 +125,11 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     def cautions(self, problem: Problem, state: State) -> Iterator[str]:
         return cautions.of_components(problem, state)
 
+    def log_densities(self, params: Params, rows: Rows) -> Array:
+        """Components x rows."""
+        densities = self.family.log_density(params, rows)
+        return densities if rows.penalties is None else densities - rows.penalties
+
     def log_prior(self, params: Params) -> float:
         return self.latent.log_prior(params) + self.family.log_prior(params)
 

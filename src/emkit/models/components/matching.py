@@ -114,4 +114,7 @@ def observed_like(drawn: Rows, like: Rows) -> Rows:
         raise InferenceError("The data do not say how new rows would be censored. Use method='bootstrap'.")
     values = np.where(np.isnan(like.numbers), np.nan, drawn.values) if like.gaps else drawn.values
     labels = None if like.labels is None or drawn.labels is None else np.where(like.labels < 0, -1, drawn.labels)
-    return replace(like.with_cells(values), labels=labels)
+    totals = like.totals
+    if totals is not None and like.total_loadings is not None:
+        totals = np.where(np.isnan(totals), np.nan, drawn.values @ like.total_loadings.T)
+    return replace(like.with_cells(values), labels=labels, totals=totals)

@@ -76,6 +76,8 @@ class FactorModel(Mixture):
             return float(weights @ posterior.log_densities()), self.family.gathered(params, [posterior.sums(weights)])
 
         log_likelihood, stats = add_up(of_batch, self._condensed(data), self.work_per_row, self.n_jobs)
+        if data.penalties is not None:
+            log_likelihood -= data.weight_of_each @ data.penalties
         return MixtureStats(counts := np.array([data.n]), stats, counts), log_likelihood
 
     def work_per_pass(self, data: Rows) -> float:

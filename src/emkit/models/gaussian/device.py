@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Params
+from emkit.encoding import Encoding
 from emkit.errors import InputError
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import Moments
@@ -15,10 +16,10 @@ from emkit.models.mixture.model import Mixture, MixtureStats
 
 
 class Passes(DevicePasses):
-    def __init__(self, model: Mixture, resident: Resident, kept: list[int]) -> None:
+    def __init__(self, model: Mixture, resident: Resident, encoding: Encoding) -> None:
         if type(model.family) is not Gaussian or not model.independent or model.noisy:
             raise InputError("On a device, emkit fits k-means and Gaussian mixtures, without noise, factors or groups.")
-        super().__init__(model, resident, kept)
+        super().__init__(model, resident, encoding)
 
     def cells_per_row(self, d: int) -> int:
         return self.model.n_components * d
@@ -42,6 +43,8 @@ class Passes(DevicePasses):
             return xp.sum(log_densities * weights), *moments
 
         found, counts, sums, squares = self.totals(of_block)
+        if self.penalties:
+            found = found - self.penalties[1]
         if squares.ndim == 3:
             squares = (squares + squares.mT) / 2
         return MixtureStats(counts, Moments(params["means"], counts, sums, squares, counts), counts), float(found)

@@ -64,7 +64,7 @@ class HiddenMarkov(ComponentModel):
 
     def recursions(self, params: Params, data: Rows, chain: Chain | None = None) -> Recursions:
         chain = chain or self.chain(params)
-        return Recursions(partial(self.family.log_density, params), chain, data, self.family.work_per_row, self.n_jobs)
+        return Recursions(partial(self.log_densities, params), chain, data, self.family.work_per_row, self.n_jobs)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
         statistics = partial(self.family.statistics, params)
@@ -190,7 +190,7 @@ class HiddenMarkov(ComponentModel):
         recursions = self.recursions(params, data)
 
         def emitted(rows: Rows, responsibilities: Array) -> float:
-            densities = np.where(responsibilities > 0, self.family.log_density(params, rows), 0)
+            densities = np.where(responsibilities > 0, self.log_densities(params, rows), 0)
             return float(np.sum(responsibilities * densities))
 
         log_likelihood, firsts, moves, complete = recursions.expected(emitted)

@@ -56,7 +56,7 @@ class GroupedMixture(Mixture):
     def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
         groups = _Groups.of(batch)
         counts = np.zeros(len(log_weights))
-        responsibilities = np.add.reduceat(self.family.log_density(params, batch), groups.firsts, axis=1)
+        responsibilities = np.add.reduceat(self.log_densities(params, batch), groups.firsts, axis=1)
         heads = groups.heads
         log_gates = self.weights.add_log_gates(params, heads, responsibilities)
         notes = weights_and_labels(heads.weights, heads.labels)
@@ -71,7 +71,7 @@ class GroupedMixture(Mixture):
 
         def evaluate(batch: Rows, outputs: Outputs) -> float:
             groups = _Groups.of(batch)
-            densities = self.family.log_density(params, batch)
+            densities = self.log_densities(params, batch)
             priors = np.zeros((self.n_components, len(groups.firsts)))
             self.weights.add_log_gates(params, groups.heads, priors)
             if len(outputs.log_density):

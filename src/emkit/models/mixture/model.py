@@ -87,7 +87,11 @@ class Mixture(ComponentModel):
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
         log_weights = self.log_weights(params)
-        if self._fused and (fused := self._fused.expectation(params, log_weights, self.hard, data)):
+        if (
+            self._fused
+            and data.penalties is None
+            and (fused := self._fused.expectation(params, log_weights, self.hard, data))
+        ):
             log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
             return MixtureStats(counts, stats, counts), log_likelihood
         expect = partial(self._expect, params, log_weights)
@@ -96,7 +100,7 @@ class Mixture(ComponentModel):
 
     def _log_densities(self, params: Params, batch: Rows) -> tuple[Array, Any]:
         """With the gate's part, and what the gate needs of that for its statistics."""
-        densities = self.family.log_density(params, batch)
+        densities = self.log_densities(params, batch)
         densities = densities if self.noise is None else np.r_[densities, self.noise.log_excess(batch)[None]]
         return densities, self.weights.add_log_gates(params, batch, densities)
 
@@ -124,7 +128,8 @@ class Mixture(ComponentModel):
     def evaluation(self, params: Params, data: Rows) -> Evaluation:
         log_weights = self.log_weights(params)
         family = self.family
-        fused = not self.gate and supports(family, FusedPosterior) and family.evaluation(params, log_weights, data)
+        plain = not self.gate and data.penalties is None
+        fused = plain and supports(family, FusedPosterior) and family.evaluation(params, log_weights, data)
         return fused or (lambda batch, outputs: to_outputs(self._log_densities(params, batch)[0], log_weights, outputs))
 
     def prior_probabilities(self, params: Params, data: Rows) -> Array:
