@@ -70,7 +70,7 @@ def _best_start(problem: Problem, options: FitOptions, start: Params, ancestors:
     cost = problem.space.size / model.n_components * math.log(max(problem.n, 2)) / 2  # Of a component, in BIC.
     needed = _objective(problem, start) + cost
     for ancestor in reversed(ancestors):  # One that knew a group which has come back says which component it was.
-        if all(np.shape(ancestor.get(name)) == np.shape(value) for name, value in start.items()):
+        if all(name in ancestor and ancestor[name].shape == value.shape for name, value in start.items()):
             candidate = _loosened(problem, problem.space.impose(ancestor))
             if (objective := _objective(problem, candidate)) > needed:
                 start = candidate

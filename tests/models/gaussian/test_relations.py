@@ -1,5 +1,6 @@
 """A column that is left out, as constant or as a function of others, still scores new rows and informs gaps."""
 
+import array_api_strict as xp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from oracles import quick
 from scipy import special, stats
 
 import emkit as em
+from emkit.data.out_of_core.device import to_host
 
 pytestmark = pytest.mark.filterwarnings("ignore::emkit.DataWarning")
 
@@ -52,8 +54,8 @@ def test_a_constant_is_held_to_by_factors_groups_streams_and_devices(tmp_path):
     model = em.GaussianMixture(2, random_state=0).fit(data)
     np.save(tmp_path / "rows.npy", broken)
     assert model.score(em.scan(tmp_path / "rows.npy")) == pytest.approx(model.score(broken))
-    tensor = pytest.importorskip("torch").from_numpy(broken)
-    assert_allclose(model.score_samples(tensor), model.score_samples(broken))
+    tensor = xp.asarray(broken, device=xp.Device("device1"))
+    assert_allclose(to_host(model.score_samples(tensor)), model.score_samples(broken))
     assert model.score(tensor) == pytest.approx(model.score(broken))
 
 
