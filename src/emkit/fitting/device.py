@@ -76,11 +76,12 @@ class DevicePasses(ABC):
             return None
         found = []
         total = 0.0
-        for X, weights in self.rows.blocks(self.cells_per_row(self.rows.X.shape[1])):
-            own = self.encoding.rows(self.model, Table(to_host(X), self.encoding.names)).penalties
-            found.append(np.zeros(X.shape[0]) if own is None else own)
-            total += np.sum(found[-1] * (weights if isinstance(weights, float) else to_host(weights)))
-        return (self.rows.put(np.concatenate(found)), total) if any(map(np.any, found)) else None
+        with self.rows.selected():
+            for X, weights in self.rows.blocks(self.cells_per_row(self.rows.X.shape[1])):
+                own = self.encoding.rows(self.model, Table(to_host(X), self.encoding.names)).penalties
+                found.append(np.zeros(X.shape[0]) if own is None else own)
+                total += np.sum(found[-1] * (weights if isinstance(weights, float) else to_host(weights)))
+            return (self.rows.put(np.concatenate(found)), total) if any(map(np.any, found)) else None
 
     def totals(self, function: Callable[[Any, Any], Any]) -> list[Any]:
         """On the host, of a function of a block and its weights that gives several sums."""
