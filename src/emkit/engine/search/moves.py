@@ -19,9 +19,7 @@ def _favouring_first(order: Array, rng: np.random.Generator) -> int:
 class Moves:
     """The moves from one fit, given its joint log-densities (rows x components)."""
 
-    def __init__(
-        self, log_joint: Array, k: int, views: Sequence[Views], may_empty: bool = False, collapsed: bool = False
-    ) -> None:
+    def __init__(self, log_joint: Array, k: int, views: Sequence[Views], may_empty: bool = False) -> None:
         self.k = k
         self.views = views
         self.joint = np.maximum(log_joint.T, -1e30)  # They are ranked as float32.
@@ -33,8 +31,6 @@ class Moves:
         loss_without = -np.log(1 + 1e-9 - posterior[:k]) @ weights
         self.least_needed = np.argsort(loss_without.astype(np.float32), kind="stable")
         self.expendable = self.least_needed[loss_without[self.least_needed] > 0.5][:-1] if may_empty else np.empty(0)
-        if collapsed:  # The likelihood misses a collapsed component most, but it is the one to do without.
-            self.least_needed = np.argsort((posterior[:k] @ weights).astype(np.float32), kind="stable")
         self.overlap = (posterior[:k] * weights) @ posterior[:k].T
 
     def propose(self, rng: np.random.Generator) -> Array:

@@ -123,7 +123,7 @@ class _Explorer:
             start = self.problem.model.initial(self.problem.data, self.rng)
             yield self.problem.space.read_valid(start, "the result of initial")
 
-    def moves(self, params: Params, collapsed: bool) -> Callable[[], Params]:
+    def moves(self, params: Params) -> Callable[[], Params]:
         coordinates = Coordinates(self.problem.space, params)
         return lambda: coordinates.params(self.rng.normal(0, 0.3, coordinates.size))
 
@@ -152,13 +152,12 @@ class _PartitionExplorer(_Explorer):
             self.problem.n_passes += 1
             yield self.model.from_partition(self.data, labels)
 
-    def moves(self, params: Params, collapsed: bool) -> Callable[[], Params]:
+    def moves(self, params: Params) -> Callable[[], Params]:
         moves = Moves(
             self.model.log_joint(params, self.data),
             self.model.n_components,
             self.views,
             not self.model.needs_every_component,
-            collapsed,
         )
 
         turns = cycle((False, True))
@@ -194,7 +193,7 @@ def _race_moves(race: Race, explorer: _Explorer, passes: float, share: float) ->
         rank = min(int(explorer.rng.geometric(0.6)), len(race.optima)) - 1
         parent = race.optima[rank if not race.optima[rank].collapsed or not race.leader else 0]
         if id(parent) not in movers:
-            movers[id(parent)] = parent, explorer.moves(parent.run.state.params, parent.collapsed)
+            movers[id(parent)] = parent, explorer.moves(parent.run.state.params)
         n_idle = 0 if race.run(movers[id(parent)][1](), _HOPE) else n_idle + 1
 
 
