@@ -111,7 +111,7 @@ class Lognormal(Composite):
     def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
         if (floors := self._floors(params)) is None:
             return super().gain_from_ties(params, stats, counts)
-        return self.gaussian.gain_over(floors, self.inner(0, params), stats[0], counts)
+        return rounding.gain_from_ties(params["log_covariances"], counts, floors)
 
     def constraints(self) -> dict[str, Constraint]:
         constraints = super().constraints()

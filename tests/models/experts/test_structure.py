@@ -105,7 +105,7 @@ def test_groups_against_a_brute_force_likelihood(gate):
         total, posterior[patient] = total + np.log(joint.sum()), joint / joint.sum()
     assert model.log_likelihood_ == pytest.approx(total, abs=1e-8)
     assert model.log_density(trial).sum() == pytest.approx(total, abs=1e-8)
-    assert model.bic() == pytest.approx(model.n_parameters_ * np.log(len(trial)) - 2 * total)
+    assert model.bic() == pytest.approx(model.n_parameters_ * np.log(trial["patient"].nunique()) - 2 * total)
     assert_allclose(model.posterior_probabilities(trial), [posterior[name] for name in trial["patient"]], atol=1e-10)
     assert_allclose(model.standard_errors()["scales"], model.standard_errors("hessian")["scales"], rtol=1e-3)
     assert (trial.assign(drawn=model.sample(trial)[1]).groupby("patient")["drawn"].nunique() == 1).all()

@@ -97,7 +97,9 @@ def test_a_new_symbol_is_named_unless_it_was_declared():
 
 def test_a_few_sequences_rule_out_no_first_state(tmp_path):
     states = np.tile(np.repeat([0, 1, 0], 20), 6)
-    model = em.HMM(2, random_state=0).fit(np.random.default_rng(0).normal(4 * states)[:, None], lengths=[60] * 6)
+    X = np.random.default_rng(0).normal(4 * states)[:, None]
+    model = em.HMM(2, random_state=0).fit(X, lengths=[60] * 6)
+    assert model.score_samples(X, lengths=[60] * 6).sum() == pytest.approx(model.log_likelihood_)
     model.save(tmp_path / "model.json")
     new = [[4.0], [4.2], [3.9]]
     assert model.predict(new, initial="fitted").tolist() == [0, 1, 1]

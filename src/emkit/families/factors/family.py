@@ -410,9 +410,7 @@ class Factors(Family):
         loadings = params["loadings"] / np.sqrt(noise)[..., None]
         explained = np.vecdot(loadings @ np.linalg.inv(np.eye(self.n_factors) + loadings.mT @ loadings), loadings)
         given_others = noise / np.maximum(1 - explained, 1e-16)
-        return rounding.gain_from_ties(
-            given_others, lambda: self.gradient(params, stats)["noise_variances"], counts, floors
-        )
+        return rounding.gain_from_ties(given_others, counts, floors)
 
     def reported(self, params: Params, reference: Params | None = None) -> Params:
         """Choose the rotation in which the loadings are shown.

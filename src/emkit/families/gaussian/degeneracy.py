@@ -65,7 +65,7 @@ def spike_on_few_rows(ratios: Array, overall: Array, rows: Array, fewest: int, j
     spikes = ratios < rounding.SPIKE
     in_steps = np.max(overall / rounding.STEP * spikes, axis=1)
     # Where the data hardly leave one value, any rows may tie. Where they take hundreds, few do by chance.
-    needed = np.where(in_steps < 1, min(fewest, HANDFUL), min(5 * fewest, HANDFUL))
+    needed = np.where(in_steps < 1, min(fewest, HANDFUL), np.clip(2 * fewest, 10, HANDFUL))
     needed = np.where(in_steps * NARROW[1][1] > 1, np.maximum(needed, 2 * fewest), needed)
     for c in np.flatnonzero(judged & spikes.any(axis=1) & (rows < needed - 0.5)):
         return int(c), f"rests on {rows[c]:.0f} rows, among which it has no spread beyond their rounding"

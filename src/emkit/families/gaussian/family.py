@@ -451,12 +451,5 @@ class Gaussian(Family):
         return rounding.coarse_steps(self.columns)
 
     def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
-        return self.gain_over(self.rounding_variances, params, stats, counts)
-
-    def gain_over(self, floors: Array, params: Params, stats: Moments, counts: Array) -> float:
-        """The gain from ties, if these are the variances of the rounding."""
-        if not self.parameters["covariances"].size:
-            return 0.0
-        return rounding.gain_from_ties(
-            params["covariances"], lambda: self.gradient(params, stats)["covariances"], counts, floors
-        )
+        is_free = self.parameters["covariances"].size > 0
+        return rounding.gain_from_ties(params["covariances"], counts, self.rounding_variances) if is_free else 0.0

@@ -4,7 +4,7 @@ Rounding to a step adds an error whose variance is step² / 12 (Sheppard, 1898),
 on that floor still claims more than all of a step's mass, and so the likelihood overstates how well it fits.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,18 +12,13 @@ from emkit.arrays import Array
 from emkit.data.columns import Column
 from emkit.families.gaussian.moments import matrices
 from emkit.kernels.gaussian.ldl import factorize
-from emkit.parameters.floors import FloorAxes
+from emkit.parameters.floors import FloorAxes, ratios_to_floor
 
 STEP = 12.0
-"""The square of a step. This and the next two are multiples of the floor."""
-
-RESOLVED = STEP / 4
-"""From a standard deviation of half a step, the densities at the steps add up to 1, within 1.5%."""
+"""The square of a step. This and the next are multiples of the floor."""
 
 SPIKE = STEP / (2 * np.pi)
 """Under this, the density at the peak claims more than all of a step's mass."""
-
-_NARROWEST_CREDITED = 1e-2  # Of the other components' variance.
 
 
 def rounding_variances(columns: Sequence[Column]) -> Array:
@@ -86,21 +81,13 @@ def beside_floor(covariances: Array, references: Array, floors: Array) -> tuple[
     return ratios, np.vecdot(duals.mT, duals.mT @ references)
 
 
-def gain_from_ties(covariances: Array, gradient: Callable[[], Array], counts: Array, floors: Array) -> float:
-    """The part of the log-likelihood that comes from variances too small for the data to resolve.
+def gain_from_ties(covariances: Array, counts: Array, floors: Array) -> float:
+    """The log-likelihood that the spikes would lose if their rows were spread evenly over their steps.
 
-    Without a spike it is zero, so such fits compare by their likelihood. Otherwise it is what would be lost if the
-    rows, in each such direction, were spread out to half a step: in a spike, to a tenth of the other components' width
-    if that is more. `gradient` gives that of Q in the covariances.
+    One that is under the floor is first raised to it. Fits without a spike compare by their likelihood alone.
     """
     if all_exceed(covariances, SPIKE * floors):
         return 0.0
-    ratios, others = beside_floor(covariances, of_others(covariances, counts), floors)
-    if covariances.ndim == 2:
-        in_logs = gradient() * covariances
-    else:
-        axes = FloorAxes.of(covariances, floors).axes
-        in_logs = np.vecdot(axes.mT, axes.mT @ gradient()) * ratios
-    credited = np.maximum(RESOLVED, np.where(ratios < SPIKE, _NARROWEST_CREDITED * others, 0))
-    gains = counts[:, None] / 2 * np.log(credited / ratios) - in_logs
-    return max(float(gains.sum(where=ratios < RESOLVED)), 0.0)
+    ratios = ratios_to_floor(covariances, floors)
+    losses = np.where(ratios < 1, ratios - np.log(ratios), 1 / ratios) / 2
+    return float(counts @ losses.sum(axis=1, where=ratios < SPIKE))

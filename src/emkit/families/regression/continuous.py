@@ -168,13 +168,10 @@ class LocationScale(Regression):
         return degeneracy.narrow_on_few_rows(ratios, count_rows, fewest, judged)
 
     def gain_from_ties(self, params: Params, stats: Quadratic, counts: Array) -> float:
-        def gradient() -> Array:
-            return (self.gradient(params, stats)["scales"] / (2 * params["scales"]))[:, None]
-
         if not self.parameters["scales"].size:
             return 0.0
         floor = rounding.rounding_variances([self.response])
-        return rounding.gain_from_ties(params["scales"][:, None] ** 2, gradient, counts, floor)
+        return rounding.gain_from_ties(params["scales"][:, None] ** 2, counts, floor)
 
 
 class GaussianRegression(LocationScale):

@@ -373,12 +373,10 @@ class Univariate(Family):
         return degeneracy.collapse(means, variances, Structure(*"VVI"), self.columns, counts, count_rows, judged, floor)
 
     def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
-        """The rows of a component on the floor are taken to have one value."""
         if not self.continuous:
             return 0.0
-        variances, floored = self._variances(params, stats, counts)
-        floors = rounding.rounding_variances(self.columns)
-        return rounding.gain_from_ties(variances, lambda: floored * counts[:, None] / -2 / variances, counts, floors)
+        variances = self._variances(params, stats, counts)[0]
+        return rounding.gain_from_ties(variances, counts, rounding.rounding_variances(self.columns))
 
     def _variances(self, params: Params, stats: Any, counts: Array) -> tuple[Array, Array]:
         """With which of them are on the floor. A ceiling on a shape leaves a variance only near it."""

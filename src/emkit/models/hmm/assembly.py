@@ -1,6 +1,8 @@
 """From an HMM's settings to its model, and to the chain that new sequences follow."""
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.data.formulas import Formulas
 from emkit.encoding import FamilyEncoding, covariates, planning
+from emkit.engine import Problem
 from emkit.errors import InputError
 from emkit.models.components.estimation import FittedComponents, family_params
 from emkit.models.hmm.chain import Chain, stationary
@@ -73,6 +76,19 @@ def _ruled_out(start: Any, k: int, steady: bool) -> Params:
 def chain_for(fitted: FittedComponents, initial: Any) -> Chain:
     """For new sequences, which start where `initial` says."""
     return Chain(_initial(fitted, initial), np.ascontiguousarray(fitted.params["transition"]))
+
+
+def chain_on(fitted: FittedComponents, initial: Any, problem: Problem) -> Chain:
+    """As `chain_for`, but several sequences that are those of the fit start where they were found to."""
+    chain = chain_for(fitted, initial)
+    own = chain_for(fitted, "fitted")
+    result = fitted.result
+    if result is None or problem.n != result.n or fitted.facts["from_one_sequence"] or not settings.is_auto(initial):
+        return chain
+    if np.allclose(chain.initial, own.initial, rtol=1e-12, atol=0):
+        return own
+    log_likelihood = problem.total(partial(fitted.model.log_likelihood, fitted.params, chain=own))
+    return own if math.isclose(log_likelihood, result.log_likelihood, rel_tol=1e-9) else chain
 
 
 def _initial(fitted: FittedComponents, given: Any) -> Array:

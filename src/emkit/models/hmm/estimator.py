@@ -173,7 +173,7 @@ class HMM(Estimator):
 
     def _log_likelihood(self, problem: Problem, new: bool = True, initial: Any = "auto") -> float:
         fitted = self._fitted
-        chain = assembly.chain_for(fitted, initial if new else "fitted")
+        chain = assembly.chain_on(fitted, initial if new else "fitted", problem)
         return problem.total(partial(fitted.model.log_likelihood, fitted.params, chain=chain))
 
     @property
@@ -207,7 +207,8 @@ class HMM(Estimator):
         table = sequenced.table
         known = None if labels is None else self._known_states(sequenced, labels)
         rows = fitted.rows(table, Rows(table.values, labels=known, sequence_starts=sequenced.sequence_starts))
-        recursions = fitted.model.recursions(fitted.params, rows, assembly.chain_for(fitted, initial))
+        chain = assembly.chain_on(fitted, initial, Problem(fitted.model, rows, fitted.space))
+        recursions = fitted.model.recursions(fitted.params, rows, chain)
         assembly.require_a_path(recursions.chain, rows, table)
         return recursions, sequenced
 
