@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from emkit.parameters import Probability as Probability
     from emkit.parameters import Real as Real
     from emkit.parameters import Simplex as Simplex
+    from emkit.scikit import cluster as cluster
     from emkit.scikit import load as load
     from emkit.selection import Selection as Selection
     from emkit.selection import likelihood_ratio_test as likelihood_ratio_test
@@ -57,7 +58,7 @@ _HOMES = {
     "estimator.own_models": ["Fit", "check", "fit", "iterate"],
     "models.gaussian.estimator": ["pearson_moments"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
-    "scikit": ["load"],
+    "scikit": ["cluster", "load"],
     "selection": ["Selection", "likelihood_ratio_test", "select"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -3,15 +3,18 @@
 They are written without those, as importing scikit-learn would double the time of a small `emkit fit`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sklearn import base
 
 from emkit import persistence, registry
 from emkit.arrays import FilePath
 from emkit.families import Family
+
+if TYPE_CHECKING:
+    from emkit.selection import Selection
 
 _TRANSFORMER = base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin
 _MIXINS = {
@@ -55,3 +58,51 @@ def load(path: FilePath, *, families: Sequence[Family] = ()) -> Any:
         Fitted, and of the class that was saved.
     """
     return persistence.load(path, exported, families)
+
+
+def cluster(
+    X: Any,
+    *,
+    n_components: Sequence[int] | int | None = None,
+    sample_weight: Any = None,
+    criterion: str = "auto",
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> "Selection":
+    """Find the groups in a table, with no settings to choose. It is what `emkit fit FILE` does.
+
+    Each column gets the family that suits its values. Identifiers are left out, and so is text if there are
+    measurements. Then it chooses the number of components and the covariance structure, and adds noise if a few
+    rows stray.
+
+    Parameters
+    ----------
+    X : array, data frame or stream
+    n_components : int or sequence of int, optional
+        The numbers to choose among. By default 1 to 9, and more if the best is the largest.
+    sample_weight : array, optional
+        How often each row occurs.
+    criterion, progress
+        As in `select`.
+    random_state, n_jobs
+        As in the estimators.
+
+    Returns
+    -------
+    Selection
+        Its `best_estimator_` is a `GaussianMixture` or a `Mixture`, with `clusters_` and `predict_cluster`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import emkit as em
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + 8 * (np.arange(60)[:, None] % 2)
+    >>> model = em.cluster(X, random_state=0).best_estimator_
+    >>> model.predict_cluster(X[:4]).tolist()
+    [0, 1, 0, 1]
+    """
+    from emkit.models import clustering
+
+    known = {"random_state": random_state, "n_jobs": n_jobs}
+    return clustering.cluster(X, exported, known, sample_weight, n_components, criterion, progress)

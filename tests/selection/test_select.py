@@ -16,7 +16,8 @@ MODEL = em.GaussianMixture(random_state=0)
 @pytest.mark.parametrize("name", ["faithful_bic_table", "iris_bic_table"])
 def test_bic_tables_are_reached_or_beaten(reference, name):
     case = reference.case(name)
-    selection = em.select(MODEL, reference.frame(name), n_components=range(1, 10), covariance_type=STRUCTURES)
+    grid = {"n_components": range(1, 10), "covariance_type": STRUCTURES}
+    selection = em.select(MODEL, reference.frame(name), criterion="bic", **grid)
     assert selection.best_score_ <= -case["selected"]["bic"] + 1e-3
     assert selection.best_params_ == {
         "n_components": case["selected"]["k"],
@@ -107,7 +108,7 @@ def test_on_large_data_the_winner_is_fully_fitted():
     selection = em.select(MODEL, data, n_components=range(1, 6), progress=lambda *counts: seen.append(counts))
     assert seen == [(done, 5) for done in range(1, 6)]
     assert selection.best_estimator_.converged_
-    assert selection.best_score_ == pytest.approx(em.GaussianMixture(3, random_state=0).fit(data).bic(), abs=1e-3)
+    assert selection.rows_[0]["bic"] == pytest.approx(em.GaussianMixture(3, random_state=0).fit(data).bic(), abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -128,7 +128,7 @@ def fit(
     stop_words: Annotated[
         str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
     ] = None,
-    criterion: Annotated[str, Option(help="What to choose by: bic, aic, icl, cv or bound.")] = "auto",
+    criterion: Annotated[str, Option(help="What to choose by: auto, bic, aic, icl, cv or bound.")] = "auto",
     noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
     prior: Annotated[bool, Option("--prior", help="Use a weak prior, which keeps variances from collapsing.")] = False,
     weights: Annotated[str | None, Option(help="A column with a weight for each row.")] = None,

@@ -17,6 +17,8 @@ from emkit.errors import FitError, InputError
 from emkit.estimator import Estimator, out_of_core
 from emkit.families.gaussian import STRUCTURES
 from emkit.fitting import require_declared
+from emkit.models import clustering
+from emkit.registry import estimator_class
 from emkit.selection import CRITERIA, Selection, select
 
 
@@ -31,6 +33,8 @@ class _Job(NamedTuple):
     left_out: dict[str, str]
     remembered: dict[str, Any]
     """What the model keeps of the file, for `emkit predict`."""
+    by_default: bool = False
+    """Whether no flag says what the model is, so that `cluster` chooses it."""
 
 
 def run(request: Request, terminal: Terminal) -> None:
@@ -48,7 +52,7 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     model, selection = _fitted(job, request, terminal)
     require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
-    if options.get("family") == "auto" and (chosen := fitted.encoding.chosen):
+    if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
         terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in chosen.items()])}")
     n_rows = fitted.observed.n_rows if is_streamed(job.data) else job.source.n_rows
     printed = (
@@ -146,8 +150,8 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         else f"Using {source.n_rows:,} rows of"
     )
     terminal.say(f"{count}: {reading.listed(table.names or [])}")
-    if grid.get("covariance_type") == STRUCTURES and (len(table.keys) == 1 or table.upper is not None):
-        grid["covariance_type"] = ["E", "V"] if len(table.keys) == 1 else [s for s in STRUCTURES if s[2] == "I"]
+    if grid.get("covariance_type") == STRUCTURES:
+        grid["covariance_type"] = clustering.structures(len(table.keys), censored=table.upper is not None)
     given: dict[str, Any] = {"sample_weight": chosen.frequencies}
     given |= {} if chosen.groups is None else {"groups": chosen.groups}
     if files.streamed:
@@ -156,7 +160,8 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         data = files.scan(table, list(given.values()), chosen.as_text, on_cluster=bool(request.scheduler))
     estimator = choices.estimator(kind, options, family=chosen.family, random_state=request.seed, n_jobs=request.jobs)
     estimator = weights.declared(estimator, request.weight_type, chosen.frequencies)
-    return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group})
+    by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
+    return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 
 
 def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selection | None]:
@@ -174,7 +179,13 @@ def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selec
         return model.fit(job.data, callback=iterating, checkpoint=request.checkpoint, **job.given), None
     if request.checkpoint is not None:
         raise InputError("--checkpoint keeps the progress of one fit. Give -k a single number, and one --covariance.")
-    selection = select(
-        job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
-    )
+    if job.by_default:
+        known = {"random_state": request.seed, "n_jobs": request.jobs, "weight_type": job.estimator.weight_type}
+        sizes = job.grid["n_components"] if request.components else None
+        weights = job.given["sample_weight"]
+        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, comparing)
+    else:
+        selection = select(
+            job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
+        )
     return selection.best_estimator_, selection

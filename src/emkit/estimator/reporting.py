@@ -96,7 +96,7 @@ def _contents(table: Table, j: int) -> tuple[str, str]:
 def _choice(selection: Any) -> str:
     if selection is None:
         return "The model and its size were given, and were not compared with others."
-    by = {"cv": "cross-validation", "bound": "the lower bound"}.get(selection.criterion, selection.criterion.upper())
+    by = {"cv": "cross-validation", "bound": "the lower bound"}.get(selection.criterion, selection._measure)
     chosen = ", ".join(f"{name} = {value}" for name, value in selection.best_params_.items())
     return f"Of {len(selection.rows_):,} candidates, {chosen} is the best by {by}, for which smaller is better."
 

@@ -59,4 +59,9 @@ def call_of(view: View, observed: Observations | None) -> str:
     made = f"em.{kind.__name__}({', '.join(_keywords(changed))})"
     if fitted.selection is None:
         return f"import emkit as em\n\nmodel = {made}.fit({', '.join(arguments)})"
-    return f"import emkit as em\n\nmodel = em.select({', '.join([made, *arguments, *_keywords(grid)])}).best_estimator_"
+    call = fitted.selection._call
+    if call == "cluster":  # It chooses the estimator.
+        arguments += _keywords({name: changed[name] for name in ("random_state", "n_jobs") if name in changed})
+    else:
+        arguments.insert(0, made)
+    return f"import emkit as em\n\nmodel = em.{call}({', '.join([*arguments, *_keywords(grid)])}).best_estimator_"

@@ -1,7 +1,7 @@
 """The comparison of candidates, for any kind of model.
 
 Every candidate first gets a short search. Those that come near the best then get the full one. So effort goes where it
-can change the choice.
+can change the choice. By default, a large selection does not fit the candidates that promise nothing.
 """
 
 import math
@@ -20,13 +20,21 @@ from emkit.estimator import Estimator
 from emkit.fitting import Classifying, require_declared
 from emkit.inference import criteria
 from emkit.selection.folds import held_out_deviance
+from emkit.selection.sweep import Sweep
 
 Progress = Callable[[int, int], object]
 
+CRITERIA = ("auto", "bic", "aic", "icl", "cv", "bound")
 _SHORT_SEARCH = 0.35
 _CONTENDING = 12.0  # On the scale of -2 log-likelihood.
 _MOST_CONTENDERS = 8
 _LONG_RUN = 300  # Iterations.
+
+# In a sweep:
+_SCOUTING = 0.15  # Of the usual search, for every few candidates of a size. The others start from their partitions.
+_SCOUT_EVERY = 4
+_MOST_FINALISTS = 3
+NOT_FITTED = "not fitted: those like it were far behind"
 
 
 @dataclass
@@ -44,6 +52,9 @@ class Candidate:
     def fitted(self) -> Any:
         return self.estimator._state
 
+    def varied(self, **changes: Any) -> "Candidate":
+        return Candidate(self.changes | changes, self.estimator._with(**changes), self.observed)
+
 
 def criterion_for(criterion: str, variational: bool) -> str:
     allowed = ["bound", "cv"] if variational else ["bic", "aic", "icl", "cv"]
@@ -59,13 +70,15 @@ class ModelSelection:
     ) -> None:
         self.estimator = estimator
         self.candidates = candidates
-        self.criterion = criterion
+        self.criterion = settings.choice("criterion", criterion, CRITERIA)
+        self.by_default = criterion == "auto"
         self.cv = cv
         self.progress: Progress = progress or (lambda n_done, total: None)
+        self.sweeps = False
 
     def run(self, X: Any, given: dict[str, Any]) -> None:
         """Fit the candidates, and give each its figures or the reason for leaving it out."""
-        self.criterion = criterion_for(self.criterion, variational=self.estimator.spec.objective == "bound")
+        self.criterion = self._criterion()
         self._observe(X, given)
         self.observed = observed = self.candidates[0].observed
         require_declared(observed.weight_type)
@@ -74,16 +87,31 @@ class ModelSelection:
             self.estimator.spec.accepted({"sample_weight": 1})  # A fold is a set of weights.
         self.cv = settings.whole("cv", self.cv, 2, round(observed.rows.n) if self.criterion == "cv" else math.inf)
         self._fold_seed = int(settings.generator(self.estimator.random_state).integers(2**63))
-        self._enter(self.candidates)
-        self.candidates += (further := self._further_candidates())
-        self._enter(further)
+        self.sweeps = self.by_default and self._is_large()
+        entering = self.candidates
+        self.candidates = []
+        while entering:
+            self.candidates += entering
+            self._sweep() if self.sweeps else self._enter(entering)
+            entering = self._further_candidates()
         self._decide()
-        best, *others = self._ranked()
+        best, *others = self.ranked()
         for other in others:
             if other.figures[self.criterion] < best.figures[self.criterion]:
                 other.left_out = f"It is ahead only by spikes on tied values, which earn it {other.from_ties:.0f}."
 
+    def ranked(self) -> list[Candidate]:
+        """Those that can be used, best first."""
+        return sorted((c for c in self.candidates if self._score(c) < math.inf), key=self._score)
+
     # What a kind of model may do in its own way.
+
+    def _criterion(self) -> str:
+        return criterion_for(self.criterion, variational=self.estimator.spec.objective == "bound")
+
+    def _is_large(self) -> bool:
+        """Whether it pays to leave out candidates. If so, they all have a whole number as `n_components`."""
+        return False
 
     def _observe(self, X: Any, given: Mapping[str, Any]) -> None:
         """Give each candidate its data."""
@@ -96,30 +124,47 @@ class ModelSelection:
         return ()
 
     def _further_candidates(self) -> list[Candidate]:
-        """Those that the first round shows to be needed."""
+        """Those that the rounds so far show to be needed."""
         return []
 
-    def _score(self, candidate: Candidate) -> float:
-        return candidate.figures[self.criterion] + 2 * candidate.from_ties
+    def _reviewed(self, candidate: Candidate) -> None:
+        """Take any further step that a new fit calls for."""
 
-    def _ranked(self) -> list[Candidate]:
-        usable = (c for c in self.candidates if c.figures and not c.left_out)
-        return sorted(usable, key=self._score)
+    def _score(self, candidate: Candidate) -> float:
+        if candidate.left_out or not candidate.figures:
+            return math.inf
+        return candidate.figures[self.criterion] + 2 * candidate.from_ties
 
     def _enter(self, candidates: list[Candidate]) -> None:
         for n_done, candidate in enumerate(candidates, 1):
             self._fit(candidate, _SHORT_SEARCH)
             self.progress(n_done, len(candidates))
 
+    def _sweep(self) -> None:
+        lines: dict[tuple[int, ...], dict[int, Candidate]] = {}
+        for candidate in self.candidates:
+            others = tuple(id(value) for name, value in candidate.changes.items() if name != "n_components")
+            lines.setdefault(others, {})[candidate.changes["n_components"]] = candidate
+            if not candidate.fitted:
+                candidate.left_out = candidate.left_out or NOT_FITTED
+        total = len(self.candidates)
+        entries = Sweep(list(lines.values()), self._score, _CONTENDING).entries()
+        for n_done, (candidate, n_before) in enumerate(entries, 1):
+            if candidate.left_out == NOT_FITTED:
+                self._fit(candidate, 0.0 if n_before % _SCOUT_EVERY else _SCOUTING)
+                self.progress(min(n_done, total - 1), total)
+        self.progress(total, total)
+
     def _decide(self) -> None:
         """Search thoroughly for each contender, until the best is one that has been."""
-        for candidate in reversed(self.candidates):  # The earliest have not yet had the others' hints.
+        again = self.ranked()[:_MOST_CONTENDERS] if self.sweeps else self.candidates
+        for candidate in reversed(again):  # The earliest have not yet had the others' hints.
             if candidate.fitted and self.observed.n_rows < 20_000:
                 self._fit(candidate, 0.0)
-        while ranked := self._ranked():
-            limit = self._score(ranked[0]) + _CONTENDING
-            waiting = [c for c in ranked[:_MOST_CONTENDERS] if self._score(c) <= limit and not c.thorough]
-            if not waiting:
+        while ranked := self.ranked():
+            contenders = ranked[: _MOST_FINALISTS if self.sweeps else _MOST_CONTENDERS]
+            waiting = [c for c in contenders if self._score(c) <= self._score(ranked[0]) + _CONTENDING]
+            if not (waiting := [c for c in waiting if not c.thorough]):
                 return
             self._fit(waiting[0], 1.0)
             waiting[0].thorough = True
@@ -129,17 +174,20 @@ class ModelSelection:
 
     def _hopeless(self, candidate: Candidate) -> Callable[[Iteration], bool] | None:
         """Most of the time would go to polishing fits that are far behind. On small data, only long runs are cut."""
-        if not (ranked := self._ranked()) or self.criterion == "cv":
+        if not (ranked := self.ranked()) or self.criterion == "cv":
             return None
         history = []
         rival = self._score(ranked[0])
         small = self.observed.n_rows < 5000
+        settled = 0.1 + 2e-5 * self.observed.n if self.sweeps else 0.0
         per_parameter = 2 if self.criterion == "aic" else math.log(ranked[0].fitted.result.n_of_bic)
         specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
 
         def stop(iteration: Iteration) -> bool:
             history.append(iteration.log_likelihood)
-            if small and len(history) % _LONG_RUN:
+            if len(history) > 3 and abs(history[-1] - history[-4]) < settled:
+                return True
+            if small and len(history) % (_LONG_RUN // 10 if self.sweeps else _LONG_RUN):
                 return False
             fitted, rows = specified()
             if small and fitted.model.spurious(iteration.params, iteration.stats, rows):
@@ -152,7 +200,9 @@ class ModelSelection:
     def _fit(self, candidate: Candidate, share: float) -> None:
         earlier = candidate.fitted
         estimator = candidate.estimator
-        budget = SearchBudget(share=share, hints=self._hints(candidate), earlier=earlier and earlier.params)
+        hints = self._hints(candidate)
+        share = share or (0.0 if hints or earlier else _SCOUTING)
+        budget = SearchBudget(share=share, hints=hints, earlier=earlier and earlier.params)
         try:
             estimator._fit(candidate.observed, budget, self._hopeless(candidate) if share < 1 else None)
         except (CannotFitError, FitError) as problem:
@@ -173,6 +223,7 @@ class ModelSelection:
         candidate.left_out = f"degenerate: {result.finding.reason}" if result.degenerate else ""
         if earlier is None or abs(earlier.result.history[-1] - result.history[-1]) > 1e-6 or not candidate.figures:
             candidate.figures = self._figures(candidate)
+        self._reviewed(candidate)
         if self.criterion == "cv" and not result.degenerate and "cv" not in candidate.figures:
             try:
                 candidate.figures["cv"] = held_out_deviance(estimator, candidate.observed, self.cv, self._fold_seed)

@@ -1,20 +1,18 @@
 """Choosing among the settings of an estimator."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from typing import Any
 
-from emkit import settings
 from emkit.arrays import FilePath
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.presentation.text import aligned
 from emkit.selection.model_selection import Candidate, ModelSelection, Progress
 
-CRITERIA = ("auto", "bic", "aic", "icl", "cv", "bound")
 MOST_CANDIDATES = 5000
 
 
@@ -34,8 +32,9 @@ class Selection:
         The table, as a dict for each candidate.
     """
 
-    def __init__(self, candidates: list[Candidate], criterion: str, asked: dict[str, Any]) -> None:
+    def __init__(self, candidates: list[Candidate], criterion: str, asked: dict[str, Any], call: str) -> None:
         self._asked = asked
+        self._call = call
         ranked = sorted(candidates, key=lambda c: (bool(c.left_out), c.figures.get(criterion, math.inf)))
         self.criterion = criterion
         self.best_estimator_: Any = ranked[0].estimator
@@ -56,9 +55,23 @@ class Selection:
     def __repr__(self) -> str:
         return self.to_text(10)
 
+    @property
+    def _measure(self) -> str:
+        return "BIC, corrected for few rows" if self.criterion == "auto" else self.criterion.upper()
+
+    def _note(self) -> str:
+        """What the correction did."""
+        note = f"It was chosen among {len(self.rows_):,} candidates by {self._measure}."
+        plain = min((row for row in self.rows_ if not row["left_out"]), key=lambda row: row["bic"])
+        differing = [f"{name}={plain[name]!r}" for name, own in self.best_params_.items() if plain[name] is not own]
+        if plain["bic"] > self.rows_[0]["bic"] - 1e-6:
+            return note
+        return f"{note} Of those fitted, plain BIC (criterion 'bic') prefers {', '.join(differing)}."
+
     def _cells(self, most: int) -> list[list[str]]:
         kept = [row for row in self.rows_ if not row["left_out"]]
-        shown = ("log_likelihood", "lower_bound", "n_parameters", self.criterion, "entropy")
+        criteria = ["bic", "auto"] if self.criterion == "auto" else [self.criterion]
+        shown = ["log_likelihood", "lower_bound", "n_parameters", *criteria, "entropy"]
         names = [*self.best_params_, *(name for name in shown if name in kept[0])]
         cells = [[f"{row[n]:.2f}" if isinstance(row[n], float) else str(row[n]) for n in names] for row in kept[:most]]
         return [names, *cells]
@@ -76,7 +89,7 @@ class Selection:
         str
         """
         n_out = sum(bool(row["left_out"]) for row in self.rows_)
-        head = f"The best of {len(self.rows_)} candidates by {self.criterion.upper()}"
+        head = f"The best of {len(self.rows_)} candidates by {self._measure}"
         head += f" ({n_out} left out)" if n_out else ""
         return "\n".join([f"{head}:", *aligned(self._cells(most), ())])
 
@@ -137,7 +150,8 @@ def select(
         As in its `fit`.
     criterion : {"auto", "bic", "aic", "icl", "cv", "bound"}
         "cv" is minus twice the log-likelihood of held-out rows. Variational fits have that, and "bound", which is minus
-        twice their lower bound. "auto" is BIC, or else the bound; for pLSA it is "cv".
+        twice their lower bound. "auto" is BIC, with a correction for components that have few rows, or else the bound;
+        for pLSA it is "cv". With "auto", a large selection does not fit candidates that promise nothing.
     cv : int
         The number of folds.
     progress : function, optional
@@ -156,19 +170,24 @@ def select(
         )
     if "select" in estimator.spec.refusals:
         raise InputError(estimator.spec.refusals["select"])
-    settings.choice("criterion", criterion, CRITERIA)
-    candidates = [Candidate(changes, estimator._with(**changes)) for changes in _combinations(grid)]
+    candidates = [Candidate(changes, estimator._with(**changes)) for changes in combinations(grid)]
     comparison = (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
     comparison.run(X, {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups})
-    asked = grid | ({} if criterion == "auto" else {"criterion": criterion}) | ({} if cv == 5 else {"cv": cv})
-    selection = Selection(comparison.candidates, comparison.criterion, asked)
-    best = selection.best_estimator_
-    best._state = replace(best._state, selection=selection)
-    best._warn()
+    return concluded(comparison, grid | ({} if cv == 5 else {"cv": cv}), "select")
+
+
+def concluded(comparison: ModelSelection, asked: dict[str, Any], call: str, notes: Sequence[str] = ()) -> Selection:
+    """The selection, which its best fit is told of. The `call` that made it was `asked` for these arguments."""
+    asked = asked | ({} if comparison.by_default else {"criterion": comparison.criterion})
+    selection = Selection(comparison.candidates, comparison.criterion, asked, call)
+    best = selection.best_estimator_._warn()
+    result = best._result
+    notes = [*result.notes, *notes, *([selection._note()] if selection.criterion == "auto" else [])]
+    best._state = replace(best._state, result=replace(result, notes=notes), selection=selection)
     return selection
 
 
-def _combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+def combinations(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
     options: dict[str, Any] = {
         name: [values] if isinstance(values, str | Mapping) or not isinstance(values, Iterable) else values
         for name, values in grid.items()

@@ -15,6 +15,8 @@ class Box:
 
     lower: Array
     upper: Array
+    discrete: Array | bool = False
+    """The columns of whole numbers. The box reaches half a unit beyond those, so its density is their probability."""
 
     @classmethod
     def around(cls, rows: Rows) -> "Box":
@@ -28,7 +30,10 @@ class Box:
         return -float(np.log(widths[widths > 0]).sum())
 
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
-        return rng.uniform(self.lower, self.upper, (n_rows, len(self.lower)))
+        return self._rounded(rng.uniform(self.lower, self.upper, (n_rows, len(self.lower))))
+
+    def _rounded(self, values: Array) -> Array:
+        return np.where(self.discrete, np.rint(values), values)
 
     def _ends(self, rows: Rows) -> tuple[Array, Array]:
         """What each cell may be, as far as that is inside the box."""
@@ -47,4 +52,4 @@ class Box:
 
     def completed(self, rows: Rows, rng: np.random.Generator | None) -> Array:
         lower, upper = self._ends(rows)
-        return lower + (upper - lower) * (0.5 if rng is None else rng.random(lower.shape))
+        return self._rounded(lower + (upper - lower) * (0.5 if rng is None else rng.random(lower.shape)))

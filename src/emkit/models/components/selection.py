@@ -10,6 +10,7 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array
 from emkit.data import Rows
+from emkit.models.components import few_rows
 from emkit.models.components.estimation import FittedComponents
 from emkit.models.mixture.assembly import why_no_noise
 from emkit.models.mixture.strays import find_stray
@@ -17,10 +18,19 @@ from emkit.selection.model_selection import Candidate, ModelSelection
 
 _MOST_HINTS = 20
 _STRAY_SHARE = 0.05
+_HANDFUL = 5  # Rows.
+_MANY_CANDIDATES = 40
+_MANY_CELLS = 50_000
 
 
 def _branching(candidate: Candidate) -> tuple[int, ...]:
     return settings.branching(candidate.estimator.n_components)
+
+
+def _counts(fitted: FittedComponents) -> Array:
+    """The rows in each component, and last in any noise."""
+    assert fitted.result is not None
+    return fitted.result.attached().state.stats.counts
 
 
 def _partition(fitted: FittedComponents, k: int, dropped: int | None, rows: Rows) -> Array:
@@ -30,10 +40,51 @@ def _partition(fitted: FittedComponents, k: int, dropped: int | None, rows: Rows
 
 
 class ComponentSelection(ModelSelection):
+    _added_noise = False
+
     @cached_property
     def _tried(self) -> set[tuple[int, int, float]]:
         """Each candidate, with the fits whose partitions it has been given."""
         return set()
+
+    @cached_property
+    def _singles(self) -> dict[int, tuple[Candidate, float, float]]:
+        """Each fit of one component, with its corrected BIC, and its BIC if factors stood for its correlations."""
+        return {}
+
+    def _criterion(self) -> str:
+        plain = super()._criterion()
+        return "auto" if (self.criterion, plain) == ("auto", "bic") else plain
+
+    def _is_large(self) -> bool:
+        sized = all(isinstance(c.changes.get("n_components"), int | np.integer) for c in self.candidates)
+        return sized and (len(self.candidates) > _MANY_CANDIDATES or self.observed.n_cells > _MANY_CELLS)
+
+    def _figures(self, candidate: Candidate) -> dict[str, float]:
+        figures = super()._figures(candidate)
+        if self.criterion != "auto":
+            return figures
+        fitted = candidate.fitted
+        family = fitted.model.family
+        n = candidate.estimator._totals(None, {})[1]
+        figures["auto"] = figures["bic"] + few_rows.correction(family, _counts(fitted)[: family.n_components], n)
+        if family.n_components == 1:
+            saving = few_rows.saving_by_factors(family, fitted.params, n)
+            self._singles[id(candidate)] = candidate, figures["auto"], figures["bic"] - saving if saving else math.inf
+        return figures
+
+    def _reviewed(self, candidate: Candidate) -> None:
+        if self.criterion != "auto":
+            return
+        if self._added_noise and candidate.changes["noise"] and not candidate.left_out:
+            counts = _counts(candidate.fitted)
+            if counts[-1] > max(_STRAY_SHARE * counts.sum(), 2.5):
+                candidate.left_out = f"Noise is for a few stray rows, and would take {counts[-1] / counts.sum():.0%}."
+        singles = [single for single in self._singles.values() if not single[0].left_out]
+        if singles and id(candidate) in self._singles:  # All get the same credit, and so keep their order.
+            _, corrected, by_factors = zip(*singles, strict=True)
+            for single, own, _ in singles:
+                single.figures["auto"] = own - max(min(corrected) - min(by_factors), 0.0)
 
     def _observe(self, X: Any, given: Mapping[str, Any]) -> None:
         varied = self.candidates[0].changes.keys()
@@ -53,15 +104,15 @@ class ComponentSelection(ModelSelection):
         k = math.prod(_branching(candidate))
         others = {name: value for name, value in candidate.changes.items() if name != "n_components"}
         hints: list[Callable[[Rows], Array]] = []
-        for peer in self._ranked():
+        for peer in self.ranked():
             n_spare = peer.fitted.model.n_components - k
             near = n_spare == 0 or (n_spare == 1 and all(peer.changes[name] is own for name, own in others.items()))
             key = id(candidate), id(peer), round(peer.fitted.result.history[-1], 1)
             if near and peer is not candidate and key not in self._tried and _of_one_sort(peer, candidate):
                 self._tried.add(key)
-                smallest = np.argsort(peer.fitted.result.attached().state.stats.counts[: k + 1])[:4]
+                smallest = np.argsort(_counts(peer.fitted)[: k + 1])[:4]
                 hints += [partial(_partition, peer.fitted, k, dropped) for dropped in (smallest if n_spare else [None])]
-        return hints[: _MOST_HINTS if self.observed.n_rows < 2000 else 3]
+        return hints[: 2 if self.sweeps else _MOST_HINTS if self.observed.n_rows < 2000 else 3]
 
     def _further_candidates(self) -> list[Candidate]:
         """If stray rows spoil the candidates, each is entered again with a component for those."""
@@ -71,13 +122,13 @@ class ComponentSelection(ModelSelection):
         if any(why_no_noise(c.fitted.encoding, c.fitted.model.family) for c in fitted):
             return []
         fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
-        if not any(_is_spoilt(c) for c in fitted if c.fitted.model.n_components <= fewest):
+        spoilt = any(_is_spoilt(c) for c in fitted if c.fitted.model.n_components <= fewest)
+        if not (spoilt or (self.criterion == "auto" and any(map(_spends_on_strays, self.ranked()[:1])))):
             return []
+        self._added_noise = True
         for candidate in self.candidates:
             candidate.changes["noise"] = False
-        return [
-            Candidate(c.changes | {"noise": True}, c.estimator._with(noise=True), c.observed) for c in self.candidates
-        ]
+        return [candidate.varied(noise=True) for candidate in self.candidates]
 
 
 def _of_one_sort(first: Candidate, second: Candidate) -> bool:
@@ -93,3 +144,8 @@ def _is_spoilt(candidate: Candidate) -> bool:
     if result.finding is None or result.finding.verdict not in ("degenerate", "boundary"):
         return False
     return find_stray(candidate.fitted.model, result.attached().problem, result.attached().state) is not None
+
+
+def _spends_on_strays(candidate: Candidate) -> bool:
+    counts = _counts(candidate.fitted)
+    return bool(counts.min() < min(_HANDFUL + 0.5, _STRAY_SHARE * counts.sum()))

@@ -5,10 +5,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.models.factors import shapes as factor_shapes
 from emkit.models.gaussian import shapes
-from emkit.models.mixture.view import MixtureView
+from emkit.models.mixture.view import ClusteredView
 
 
-class GaussianView(MixtureView):
+class GaussianView(ClusteredView):
     def title(self) -> str:
         return f"Gaussian mixture: {self.size_in_words()}, {self.fitted.settings['covariance_type']} covariance"
 

@@ -11,7 +11,7 @@ from emkit.arrays import Params
 from emkit.data import Rows
 from emkit.encoding import FamilyEncoding, Observations, covariates
 from emkit.errors import InputError
-from emkit.families import Family
+from emkit.families import Categorical, Family, NegativeBinomial, Poisson
 from emkit.models.components import estimation
 from emkit.models.components.estimation import FittedComponents
 from emkit.models.components.noise import Box
@@ -30,8 +30,9 @@ def with_noise(encoding: FamilyEncoding, rows: Rows, noise: Any) -> tuple[Family
 
 
 def why_no_noise(encoding: FamilyEncoding, family: Family) -> str | None:
-    if encoding.schema.limits or not all(family.family_of(j).continuous for j in range(len(family.columns))):
-        return "noise=True is for continuous columns without truncation."
+    discrete = [own for j in range(len(family.columns)) if not (own := family.family_of(j)).continuous]
+    if encoding.schema.limits or not all(isinstance(own, Categorical | Poisson | NegativeBinomial) for own in discrete):
+        return "noise=True is for continuous, categorical, Poisson and negative binomial columns without truncation."
     return (
         "noise and truncation cannot be used with a gate or with groups."
         if encoding.design or encoding.grouped
@@ -57,7 +58,10 @@ def build(encoding: FamilyEncoding, family: Family, fixed: Params, known: Mappin
     if encoding.design is not None and "gate" in encoding.design.predictors and k > 1:
         branching = settings.branching(known["n_components"])
         options["weights"] = Gate(branching, encoding.design.predictors["gate"], covariates.ridge(known))
-    noise = Box(*encoding.noise) if encoding.noise else None
+    noise = None
+    if encoding.noise:
+        discrete = np.array([not family.family_of(j).continuous for j in range(len(family.columns))])
+        noise = Box(encoding.noise[0] - discrete / 2, encoding.noise[1] + discrete / 2, discrete)
     return (GroupedMixture if encoding.grouped else Mixture)(family, noise=noise, **options)
 
 

@@ -1,7 +1,7 @@
 """What the three mixture estimators share."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from emkit.models.components.imputation import impute
 from emkit.models.mixture import assembly, online, predicting
 from emkit.models.mixture import bound as bounds
 from emkit.models.mixture.cutoff import cutoff
+from emkit.models.mixture.view import ClusteredView, relabelled
 from emkit.parameters import as_numbers
 
 
@@ -88,6 +89,26 @@ class MixtureEstimator(Estimator):
             -1 stands for noise.
         """
         return self._with_noise_as_minus_one(predicting.components(self, self._sequenced(X, groups=groups)))
+
+    @property
+    def clusters_(self) -> Array:
+        """Each component's cluster. Components that form one mode of the density share one."""
+        return cast(ClusteredView, self._view).clusters
+
+    def predict_cluster(self, X: Any, *, groups: Any = None) -> Array:
+        """Give each row the cluster of its most probable component.
+
+        Parameters
+        ----------
+        X, groups
+            As in `predict`.
+
+        Returns
+        -------
+        ndarray of int
+            With -1 for noise.
+        """
+        return relabelled(self.predict(X, groups=groups), self.clusters_)
 
     def _with_noise_as_minus_one(self, labels: Any) -> Array:
         if self._fitted.model.noisy:

@@ -20,7 +20,7 @@ from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
 from emkit.models.mixture import assembly, latent_classes
 from emkit.models.mixture.base import MixtureEstimator
-from emkit.models.mixture.view import MixtureView
+from emkit.models.mixture.view import ClusteredView
 
 
 @dataclass(eq=False, repr=False)
@@ -95,7 +95,7 @@ class Mixture(MixtureEstimator):
     spec = ModelSpec(
         name="Mixture",
         takes=("sample_weight", "labels", "groups"),
-        view=MixtureView,
+        view=ClusteredView,
         selection=ComponentSelection,
         scikit_tags=("allow_nan",),
         flags=("family", "interval", "covariance", "group", "gate", "ridge", "noise", "prior", "truncation"),

@@ -1,5 +1,8 @@
 """A fitted mixture as users see it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,7 +10,11 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.models.components.view import ComponentView
+from emkit.models.mixture import modes
+from emkit.presentation.summary import Summary
 from emkit.wording import counted
+
+_MOST_SUMMARISED = 100  # Components. The clusters of more take seconds, and so wait to be asked for.
 
 
 class MixtureView(ComponentView):
@@ -61,3 +68,41 @@ class MixtureView(ComponentView):
             "limits": limits,
             "noise": self.encoding.noise and (float(self.params["weights"][-1]), *self.encoding.noise),
         }
+
+
+class ClusteredView(MixtureView):
+    """A mixture of rows, whose components may together form fewer clusters."""
+
+    @cached_property
+    def clusters(self) -> Array:
+        """They follow from the parameters and the number of rows, so every saved model has them."""
+        if self.encoding.grouped:  # A group's rows together tell components apart that overlap in a single row.
+            return np.arange(self.model.n_components)
+        n = self.fitted.result and self.fitted.result.n
+        return modes.clusters(self.model.family, self.params, self.weights(), n or np.inf)
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        yield from super().facts()
+        if 1 < self.model.n_components <= _MOST_SUMMARISED:
+            yield "Clusters", str(self.clusters.max() + 1)
+
+    def summary(self, level: float) -> Summary:
+        summary = super().summary(level)
+        if self.model.n_components > _MOST_SUMMARISED or len(set(self.clusters)) == len(self.clusters):
+            return summary
+        members = [np.flatnonzero(self.clusters == cluster) for cluster in range(self.clusters.max() + 1)]
+        told = "; ".join(f"cluster {i} has {', '.join(map(str, own))}" for i, own in enumerate(members))
+        return replace(summary, notes=[*summary.notes, f"Components that form one mode are one cluster: {told}."])
+
+    def details(self) -> dict[str, Any]:
+        return super().details() | {"n_clusters": self.clusters.max() + 1, "clusters": self.clusters}
+
+    def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
+        columns = super().prediction_columns(table, groups)
+        return columns | {"cluster": relabelled(columns[self.noun], self.clusters)}
+
+
+def relabelled(components: Any, clusters: Array) -> Any:
+    """By arithmetic alone, as the labels may be lazy or on a device. Noise stays -1."""
+    shifts = enumerate((clusters - np.arange(len(clusters))).tolist())
+    return sum(((components == component) * shift for component, shift in shifts if shift), components)

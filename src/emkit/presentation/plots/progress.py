@@ -57,7 +57,7 @@ def criterion(canvas: Canvas, rows: Sequence[Mapping[str, Any]], settings: list[
         ax.set_xticks(range(len(set(places))), [label(value) for value in sorted(set(map(str, values)))])
     elif all(value == int(value) for value in values):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    measure = {"cv": "held-out deviance", "bound": "-2 x lower bound"}.get(name, name.upper())
+    measure = {"cv": "held-out deviance", "bound": "-2 x lower bound", "auto": "corrected BIC"}.get(name, name.upper())
     ax.set_xlabel("number of components" if along == "n_components" else along or "")
     ax.set_ylabel(f"{measure} (smaller is better)")
     # The worst candidates would squeeze the contenders into a line.

@@ -1,0 +1,73 @@
+"""Which candidates of a large grid are worth fitting.
+
+Candidates that differ only in their number of components form a line. The lines are climbed together, and each is left
+when more components no longer promise to catch the best. A line is taken up again at the size of the best.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Generic, TypeVar
+
+Entry = TypeVar("Entry")
+
+_PATIENCE = 3  # Sizes beyond its best to which the leading line is followed.
+_HORIZON = 3  # Sizes over which a line's latest gain is projected.
+
+
+class Sweep(Generic[Entry]):
+    """Each line has its entries by size. A score is infinite for an entry that is not fitted, or of no use."""
+
+    def __init__(self, lines: Sequence[Mapping[int, Entry]], score: Callable[[Entry], float], margin: float) -> None:
+        self.lines = lines
+        self.score = score
+        self.margin = margin
+        self.tried: list[dict[int, Entry]] = [{} for _ in lines]
+
+    def entries(self) -> Iterator[tuple[Entry, int]]:
+        """Each with the number of others of its size that came before it. It is fitted before the next is asked for."""
+        for size in sorted({size for line in self.lines for size in line}):
+            for i in self._standing():
+                if self._is_open(i, size) and self._promises(i, size):
+                    yield self._taken(i, size)
+        while waiting := self._around_best():
+            yield self._taken(*waiting[0])
+
+    def _is_open(self, i: int, size: int) -> bool:
+        return size in self.lines[i] and size not in self.tried[i]
+
+    def _taken(self, i: int, size: int) -> tuple[Entry, int]:
+        n_before = sum(size in tried for tried in self.tried)
+        self.tried[i][size] = self.lines[i][size]
+        return self.lines[i][size], n_before
+
+    def _best_of(self, i: int) -> tuple[float, int]:
+        """The score, and the size that has it."""
+        return min(((self.score(entry), size) for size, entry in self.tried[i].items()), default=(math.inf, 0))
+
+    def _standing(self) -> list[int]:
+        return sorted(range(len(self.lines)), key=lambda i: self._best_of(i)[0])
+
+    def _promises(self, i: int, size: int) -> bool:
+        earlier = [own for own in sorted(self.lines[i]) if own < size]
+        leader = self._standing()[0]
+        best, best_size = self._best_of(leader)
+        if len(earlier) < 2 or best == math.inf:
+            return True
+        if i == leader:
+            return sum(own > best_size for own in earlier) < _PATIENCE
+        if earlier[-1] not in self.tried[i]:
+            return False
+        before, last = (self.score(self.lines[i][own]) for own in earlier[-2:])
+        gain = before - last if last < before else 0.0
+        return last < math.inf and last - _HORIZON * gain < best + self.margin
+
+    def _around_best(self) -> list[tuple[int, int]]:
+        """Every line at the best size, and the sizes next to the best of each line that contends."""
+        standing = self._standing()
+        best, best_size = self._best_of(standing[0])
+        wanted = [(i, best_size) for i in standing]
+        for i in standing:
+            score, size = self._best_of(i)
+            if score < best + self.margin:
+                wanted += [(i, size - 1), (i, size + 1)]
+        return [place for place in wanted if self._is_open(*place)]
