@@ -13,7 +13,7 @@ from emkit.encoding.guessing import guess_families
 from emkit.estimator import Estimator
 from emkit.families.gaussian import STRUCTURES
 from emkit.models.components import estimation
-from emkit.models.components.selection import ComponentSelection
+from emkit.models.components.selection import STRAY_SHARE, ComponentSelection
 from emkit.selection import Selection
 from emkit.selection.model_selection import Candidate, Progress
 from emkit.selection.results import combinations, concluded
@@ -146,6 +146,7 @@ def _about_columns(families: Mapping[str | int, str]) -> list[str]:
 
 
 class _Clustering(ComponentSelection):
+    most_noise = STRAY_SHARE
     open_ended = False
     _n_clusters = 0
 

@@ -17,7 +17,7 @@ from emkit.models.mixture.strays import find_stray
 from emkit.selection.model_selection import Candidate, ModelSelection
 
 _MOST_HINTS = 20
-_STRAY_SHARE = 0.05
+STRAY_SHARE = 0.05
 _HANDFUL = 5  # Rows.
 _MANY_CANDIDATES = 40
 _MANY_CELLS = 50_000
@@ -40,6 +40,8 @@ def _partition(fitted: FittedComponents, k: int, dropped: int | None, rows: Rows
 
 
 class ComponentSelection(ModelSelection):
+    most_noise = 1.0
+    """The share of the rows that noise may take, if it was not asked for."""
     _added_noise = False
 
     @cached_property
@@ -74,11 +76,9 @@ class ComponentSelection(ModelSelection):
         return figures
 
     def _reviewed(self, candidate: Candidate) -> None:
-        if self.criterion != "auto":
-            return
         if self._added_noise and candidate.changes["noise"] and not candidate.left_out:
             counts = _counts(candidate.fitted)
-            if counts[-1] > max(_STRAY_SHARE * counts.sum(), 2.5):
+            if counts[-1] > max(self.most_noise * counts.sum(), 2.5):
                 candidate.left_out = f"Noise is for a few stray rows, and would take {counts[-1] / counts.sum():.0%}."
         singles = [single for single in self._singles.values() if not single[0].left_out]
         if singles and id(candidate) in self._singles:  # All get the same credit, and so keep their order.
@@ -138,7 +138,7 @@ def _of_one_sort(first: Candidate, second: Candidate) -> bool:
 
 def _is_spoilt(candidate: Candidate) -> bool:
     """Whether it bends to one row, or collapses on a few, such as a repeated code."""
-    if candidate.left_out and candidate.estimator.weights_.min() < _STRAY_SHARE:
+    if candidate.left_out and candidate.estimator.weights_.min() < STRAY_SHARE:
         return True
     result = candidate.fitted.result
     if result.finding is None or result.finding.verdict not in ("degenerate", "boundary"):
@@ -148,4 +148,4 @@ def _is_spoilt(candidate: Candidate) -> bool:
 
 def _spends_on_strays(candidate: Candidate) -> bool:
     counts = _counts(candidate.fitted)
-    return bool(counts.min() < min(_HANDFUL + 0.5, _STRAY_SHARE * counts.sum()))
+    return bool(counts.min() < min(_HANDFUL + 0.5, STRAY_SHARE * counts.sum()))
