@@ -59,21 +59,32 @@ def cluster(
         X = X if whole else table.of_columns(columns.kept)
     else:
         estimator = mixture._with(family=columns.families)
-    lines = _lines(observed, columns.gaussian, factors=bool(plain))
     counts = combinations({"n_components": _USUAL_SIZES if sizes is None else sizes})
-    grid = [{"n_components": estimation.size(own["n_components"]), **line} for own in counts for line in lines]
-    candidates = [Candidate(changes, estimator._with(**changes)) for changes in grid]
-    comparison = _Clustering(estimator, candidates, criterion, 5, progress)
-    comparison.open_ended = sizes is None
-    comparison.run(X, given)
-    fitted = (best := comparison.ranked()[0].estimator)._fitted
+
+    def compared(estimator: Estimator, lines: list[dict[str, Any]]) -> _Clustering:
+        grid = [{"n_components": estimation.size(own["n_components"]), **line} for own in counts for line in lines]
+        candidates = [Candidate(changes, estimator._with(**changes)) for changes in grid]
+        comparison = _Clustering(estimator, candidates, criterion, 5, progress)
+        comparison.open_ended = sizes is None
+        comparison.run(X, given)
+        return comparison
+
+    comparison = compared(estimator, _lines(observed, columns.gaussian, factors=bool(plain)))
+    changes = comparison.best.changes
+    if changes["n_components"] > 1 and (wider := _overdispersed(table, columns.families)):
+        # Several Poisson components may be standing in for one group whose counts vary more.
+        line = {name: changes[name] for name in changes.keys() & {"covariance_type"}}
+        rival = compared(mixture._with(family=columns.families | wider), [line])
+        comparison = min(comparison, rival, key=lambda own: own.best.figures[own.criterion])
+    best = comparison.best.estimator
+    fitted = best._fitted
+    families = {} if plain else best.family
     left_out = {name: why for name, why in columns.left_out.items() if not (plain and name in columns.kept)}
-    chosen = {} if plain else columns.families
     best._state = replace(
-        fitted, encoding=replace(fitted.encoding, left_out={**left_out, **fitted.encoding.left_out}, chosen=chosen)
+        fitted, encoding=replace(fitted.encoding, left_out={**left_out, **fitted.encoding.left_out}, chosen=families)
     )
     asked = {"n_components": sizes} if sizes is not None else {}
-    return concluded(comparison, asked, "cluster", _about_columns(columns.families))
+    return concluded(comparison, asked, "cluster", _about_columns(families))
 
 
 def _columns(observed: Observations) -> _Columns:
@@ -94,6 +105,13 @@ def _is_text(table: Table, j: int) -> bool:
 
 def _is_constant(table: Table, j: int) -> bool:
     return j not in table.levels and bool(np.fmin.reduce(table.values[:, j]) == np.fmax.reduce(table.values[:, j]))
+
+
+def _overdispersed(table: Table, families: Mapping[str | int, str]) -> dict[str | int, str]:
+    """The negative binomial, for each Poisson column whose variance is well above its mean."""
+    counts = {name: table.cells(j) for j, name in enumerate(table.keys) if families.get(name) == "poisson"}
+    numbers = {name: np.array(cells, float) for name, cells in counts.items()}
+    return {name: "negative_binomial" for name, own in numbers.items() if np.nanvar(own) > 1.5 * np.nanmean(own)}
 
 
 def structures(n_columns: int, censored: bool) -> Sequence[str]:
@@ -117,9 +135,8 @@ def _lines(observed: Observations, gaussian: list[str | int], factors: bool) -> 
     if not factors or censored or (d <= _WIDE and observed.n >= 2 * d):
         return lines
     sizes = [q for q in _NUMBERS_OF_FACTORS if q < min(2 * _n_strong_axes(observed), d / 2)]
-    return [line | {"n_factors": None} for line in lines] + [
-        {"covariance_type": "factor_tied", "n_factors": q} for q in sizes
-    ]
+    of_factors = [{"covariance_type": "factor_tied", "n_factors": q} for q in sizes]
+    return [*(line | {"n_factors": None} for line in lines), *of_factors] if of_factors else lines
 
 
 def _n_strong_axes(observed: Observations) -> int:
@@ -157,10 +174,10 @@ class _Clustering(ComponentSelection):
         return super()._further_candidates() or self._larger()
 
     def _larger(self) -> list[Candidate]:
-        """If the best is the largest, half as many again. That ends when more components bring no more clusters."""
+        """If the best is about the largest, half as many again. That ends when more components bring no more clusters."""
         largest = max(candidate.changes["n_components"] for candidate in self.candidates)
         ranked = self.ranked()
-        if not (self.open_ended and ranked and ranked[0].changes["n_components"] == largest):
+        if not (self.open_ended and ranked and ranked[0].changes["n_components"] >= largest - 1):
             return []
         before = self._n_clusters
         self._n_clusters = len(set(ranked[0].estimator.clusters_))

@@ -104,6 +104,10 @@ class ModelSelection:
         """Those that can be used, best first."""
         return sorted((c for c in self.candidates if self._score(c) < math.inf), key=self._score)
 
+    @property
+    def best(self) -> Candidate:
+        return self.ranked()[0]
+
     # What a kind of model may do in its own way.
 
     def _criterion(self) -> str:

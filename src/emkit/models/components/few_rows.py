@@ -15,7 +15,7 @@ from emkit.families import Family, Gaussian
 from emkit.families.composite import Composite
 
 _LEAST_PRICE = 3.0  # Of a parameter, on the scale of -2 log-likelihood: log n at 20 rows.
-_LEAST_SPARE = 0.1  # Rows. It keeps the optimism finite where there are none to spare.
+_LEAST_SPARE = 0.01  # Rows. It keeps the optimism finite where there are none to spare.
 
 
 class _Sizes(NamedTuple):
@@ -80,8 +80,8 @@ def _gaussian_sizes(family: Gaussian) -> _Sizes:
     used_by_spread = 2 / d if structure.shape == "I" else d + 1 if structure.correlated else 2
     if "V" in (structure.shape, structure.axes):
         used_by_own = 1 + used_by_spread
-    else:
-        used_by_own = 1 + 2 / d if structure.volume == "V" else 0.0
+    else:  # Even under a shared covariance, two rows make no group.
+        used_by_own = 3 if structure.volume == "V" and d == 1 else 2
     return _Sizes(family.parameters["means"].size / k + own, size - k * own, used_by_own, k + used_by_spread, own)
 
 
