@@ -25,6 +25,8 @@ NAMES = [
     "streams",
     "corners",
     "choice_of_k",
+    "right_answer",
+    "whole_choice",
     "pixels",
     "intervals",
 ]

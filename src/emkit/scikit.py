@@ -65,6 +65,7 @@ def cluster(
     *,
     n_components: Sequence[int] | int | None = None,
     sample_weight: Any = None,
+    weight_type: str = "auto",
     criterion: str = "auto",
     random_state: Any = None,
     n_jobs: int | None = None,
@@ -82,10 +83,10 @@ def cluster(
     n_components : int or sequence of int, optional
         The numbers to choose among. By default 1 to 9, and more if the best is the largest.
     sample_weight : array, optional
-        How often each row occurs.
+        As in the estimators' `fit`.
     criterion, progress
         As in `select`.
-    random_state, n_jobs
+    weight_type, random_state, n_jobs
         As in the estimators.
 
     Returns
@@ -104,5 +105,5 @@ def cluster(
     """
     from emkit.models import clustering
 
-    known = {"random_state": random_state, "n_jobs": n_jobs}
+    known = {"weight_type": weight_type, "random_state": random_state, "n_jobs": n_jobs}
     return clustering.cluster(X, exported, known, sample_weight, n_components, criterion, progress)

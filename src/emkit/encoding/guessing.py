@@ -10,7 +10,7 @@ from emkit.data.table import DATES, Table
 from emkit.errors import InputError
 
 _SHORT_SCALE = 7
-_LONG_SCALE = 11
+_LONG_SCALE = 12  # Such as months.
 
 
 def guess_families(table: Table, n_rows: int | None = None) -> tuple[dict[str | int, str], dict[str | int, str]]:

@@ -61,7 +61,8 @@ def call_of(view: View, observed: Observations | None) -> str:
         return f"import emkit as em\n\nmodel = {made}.fit({', '.join(arguments)})"
     call = fitted.selection._call
     if call == "cluster":  # It chooses the estimator.
-        arguments += _keywords({name: changed[name] for name in ("random_state", "n_jobs") if name in changed})
+        passed = [name for name in ("weight_type", "random_state", "n_jobs") if name in changed]
+        arguments += _keywords({name: changed[name] for name in passed})
     else:
         arguments.insert(0, made)
     return f"import emkit as em\n\nmodel = em.{call}({', '.join([*arguments, *_keywords(grid)])}).best_estimator_"
