@@ -31,9 +31,9 @@ _MOST_CONTENDERS = 8
 _LONG_RUN = 300  # Iterations.
 
 # In a sweep:
-_SCOUTING = 0.15  # Of the usual search, for every few candidates of a size. The others start from their partitions.
+_SCOUTING = 0.05  # Of the usual search, for every few candidates of a size. The others start from their partitions.
 _SCOUT_EVERY = 4
-_MOST_FINALISTS = 3
+_FINALS = (0.5, 0.25, 0.25)  # Of the usual search, by rank. The finalists have had the others' partitions already.
 NOT_FITTED = "not fitted: those like it were far behind"
 
 
@@ -44,7 +44,8 @@ class Candidate:
     observed: Any = None
     figures: dict[str, float] = field(default_factory=dict)
     left_out: str = ""
-    thorough: bool = False
+    searched: float = 0.0
+    """The share of the usual search that it has had as a contender."""
     from_ties: float = 0.0
     """The log-likelihood that it owes to spikes on rounded values. That counts in no comparison."""
 
@@ -161,17 +162,19 @@ class ModelSelection:
 
     def _decide(self) -> None:
         """Search thoroughly for each contender, until the best is one that has been."""
-        again = self.ranked()[:_MOST_CONTENDERS] if self.sweeps else self.candidates
+        shares = _FINALS if self.sweeps else (1.0,) * _MOST_CONTENDERS
+        again = self.ranked()[: 2 * len(shares)] if self.sweeps else self.candidates
         for candidate in reversed(again):  # The earliest have not yet had the others' hints.
             if candidate.fitted and self.observed.n_rows < 20_000:
                 self._fit(candidate, 0.0)
         while ranked := self.ranked():
-            contenders = ranked[: _MOST_FINALISTS if self.sweeps else _MOST_CONTENDERS]
-            waiting = [c for c in contenders if self._score(c) <= self._score(ranked[0]) + _CONTENDING]
-            if not (waiting := [c for c in waiting if not c.thorough]):
+            near = [c for c in ranked if self._score(c) <= self._score(ranked[0]) + _CONTENDING]
+            waiting = [(c, share) for c, share in zip(near, shares, strict=False) if c.searched < share]
+            if not waiting:
                 return
-            self._fit(waiting[0], 1.0)
-            waiting[0].thorough = True
+            candidate, share = waiting[0]
+            candidate.searched = share
+            self._fit(candidate, share, to_the_end=True)
         if not any(c.fitted for c in self.candidates):
             raise InputError(f"No candidate can be fitted. For the first: {self.candidates[0].left_out}")
         raise FitError(f"Every candidate is left out. For the first: {self.candidates[0].left_out}")
@@ -201,14 +204,14 @@ class ModelSelection:
 
         return stop
 
-    def _fit(self, candidate: Candidate, share: float) -> None:
+    def _fit(self, candidate: Candidate, share: float, to_the_end: bool = False) -> None:
         earlier = candidate.fitted
         estimator = candidate.estimator
         hints = self._hints(candidate)
         share = share or (0.0 if hints or earlier else _SCOUTING)
         budget = SearchBudget(share=share, hints=hints, earlier=earlier and earlier.params)
         try:
-            estimator._fit(candidate.observed, budget, self._hopeless(candidate) if share < 1 else None)
+            estimator._fit(candidate.observed, budget, None if to_the_end else self._hopeless(candidate))
         except (CannotFitError, FitError) as problem:
             candidate.left_out = str(problem)
             return

@@ -1,0 +1,44 @@
+import math
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from emkit.selection.sweep import Sweep
+
+SIZES = range(1, 10)
+
+
+def swept(curves):
+    """The scores of the entries that were asked for, in order, by their line and size."""
+    seen = {}
+    lines = [{size: (i, size) for size in SIZES} for i in range(len(curves))]
+    for (i, size), _ in Sweep(lines, lambda entry: seen.get(entry, math.inf), margin=12).entries():
+        assert (i, size) not in seen
+        seen[i, size] = curves[i](size)
+    return seen
+
+
+def valley(best_size, level, slope):
+    return lambda size: level + slope * abs(size - best_size)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(SIZES), st.integers(0, 300), st.integers(1, 100)), min_size=1, max_size=14))
+def test_the_best_has_met_every_line_at_its_size_and_its_own_neighbours(shapes):
+    seen = swept([valley(*shape) for shape in shapes])
+    tied = [entry for entry, score in seen.items() if score == min(seen.values())]
+    assert any(all((i, size) in seen for i in range(len(shapes))) and size == shapes[line][0] for line, size in tied)
+
+
+def test_lines_that_only_get_worse_are_left_early():
+    seen = swept([valley(2, 0, 30), *[valley(1, 100, 30)] * 13])
+    assert len(seen) == 2 * 14 + 3
+
+
+def test_a_line_that_is_behind_but_gaining_is_followed():
+    seen = swept([valley(2, 100, 50), valley(5, 0, 80)])
+    assert min(seen, key=seen.get) == (1, 5)
+
+
+def test_the_leader_is_followed_over_a_plateau():
+    assert min(swept([lambda size: [0, 5, 9, -200, -190, -180, -170, -160, -150][size - 1]]).values()) == -200
