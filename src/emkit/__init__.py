@@ -10,6 +10,7 @@ from emkit.registry import MODELS
 
 if TYPE_CHECKING:
     from emkit import families as families
+    from emkit.data.files.frames import read as read
     from emkit.data.intervals import Intervals as Intervals
     from emkit.data.out_of_core.scan import scan as scan
     from emkit.engine.model import Model as Model
@@ -49,6 +50,7 @@ __version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that `import emkit` and `emkit --help` stay quick.
 _HOMES = {
+    "data.files.frames": ["read"],
     "data.intervals": ["Intervals"],
     "data.out_of_core.scan": ["scan"],
     "families": ["Density", "Family"],

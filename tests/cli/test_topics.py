@@ -68,3 +68,12 @@ def test_stop_words():
 def test_nothing_to_count(content, message):
     Path("a.txt").write_text(content)
     assert message in run(f"fit a.txt {FIT}", 2).stderr
+
+
+def test_text_without_spaces_stops_until_it_has_them(tmp_path):
+    themes = [["今天", "天气", "下雨", "温度"], ["股票", "市场", "银行", "利率"]]
+    for space, status in [("", 2), (" ", 0)]:
+        lines = [space.join(themes[i % 2][i % 3 :] + themes[i % 2][:2]) + "。" for i in range(40)]
+        (tmp_path / "zh.txt").write_text("\n".join(lines), encoding="utf-8")
+        result = run(f"fit {tmp_path}/zh.txt --model topics -k 2", status)
+        assert "Put spaces between" in result.stderr if status else "天气" in result.stdout

@@ -4,6 +4,7 @@ import gc
 import io
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,7 +21,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 File = Annotated[
     Path,
     Argument(
-        metavar="FILE", help="A text, Parquet or xlsx file, a quoted pattern for several, or - for standard input."
+        metavar="FILE",
+        help="A text, Parquet, xlsx, SPSS, Stata or SAS file, a quoted pattern for several, or - for standard input.",
     ),
 ]
 Stream = Annotated[
@@ -34,6 +36,13 @@ Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', if no
 Skip = Annotated[int | None, Option(help="The number of lines above the table.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8 or UTF-16.")]
+Missing = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CODES",
+        help="Values that stand for a gap, as in -999,* or age=99. It may be repeated. With none, all are real.",
+    ),
+]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several have data.")]
 
 
@@ -62,7 +71,16 @@ def _refuse_further_files(context: typer.Context) -> None:
 
 def _layout(context: typer.Context) -> dict[str, Any]:
     """The flags that say how to read the file."""
-    return {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
+    layout = {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
+    return layout | {"missing_values": _codes(context.params["missing"])}
+
+
+def _codes(flags: Sequence[str] | None) -> dict[str, list[str]] | list[str] | None:
+    """--missing, as the estimators' `missing_values`."""
+    by_column: dict[str, list[str]] = {}
+    for name, _, codes in (flag.rpartition("=") for flag in flags or ()):
+        by_column.setdefault(name.strip() or "*", []).extend(filter(None, map(str.strip, codes.split(","))))
+    return by_column["*"] if by_column.keys() == {"*"} else by_column or None
 
 
 def _as_typed(context: typer.Context) -> str:
@@ -152,6 +170,7 @@ def fit(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Fit a model to the columns of a file, or topics to its text."""
     _refuse_further_files(context)
@@ -188,6 +207,7 @@ def predict(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Write the rows of a file, each with its component and its probabilities."""
     _refuse_further_files(context)
@@ -213,6 +233,7 @@ def explore(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Serve a page, to this machine alone, that steps through EM."""
     layout = _layout(context)

@@ -7,6 +7,7 @@ from typing import Any
 
 from emkit.cli.reading import named
 from emkit.cli.terminal import Terminal
+from emkit.data.cells.suspects import refuse_undeclared_codes
 from emkit.data.files import read_table
 from emkit.data.scratch import ScratchFolder
 from emkit.errors import InputError
@@ -42,4 +43,5 @@ def _read(file: Path, layout: dict[str, Any], columns: str | None, terminal: Ter
             f"{', '.join(source.names)}."
         )
     terminal.say(f"Using: {', '.join(names)}")
-    return Sample.of(source.table(names), source.path.name)
+    refuse_undeclared_codes(table := source.missing.applied(source.table(names)), source.missing)
+    return Sample.of(table, source.path.name)

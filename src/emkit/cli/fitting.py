@@ -130,6 +130,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)
     source = files.source
+    reading.require_declared_columns(source)
     if request.columns is None:
         files.look_past_empty_heads()
     chosen = reading.choose(
@@ -158,7 +159,14 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         column = request.weights and source.resolve([request.weights])[0]
         given = {"sample_weight": column} | ({"groups": chosen.group} if chosen.group else {})
         data = files.scan(table, list(given.values()), chosen.as_text, on_cluster=bool(request.scheduler))
-    estimator = choices.estimator(kind, options, family=chosen.family, random_state=request.seed, n_jobs=request.jobs)
+    estimator = choices.estimator(
+        kind,
+        options,
+        family=chosen.family,
+        missing_values=request.layout["missing_values"],
+        random_state=request.seed,
+        n_jobs=request.jobs,
+    )
     estimator = weights.declared(estimator, request.weight_type, chosen.frequencies)
     by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)

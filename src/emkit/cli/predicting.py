@@ -32,6 +32,11 @@ def run(
     if output is None and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", newline="")  # The same bytes as in a file, on any system.
     model = persistence.load(path)
+    if layout["missing_values"] is not None:
+        model._state = replace(
+            model._fitted, settings={**model._fitted.settings, "missing_values": layout["missing_values"]}
+        )
+    layout = layout | {"missing_values": model._fitted.settings.get("missing_values")}
     encoding = model._fitted.encoding
     if model.spec.unit == "document":
         if encoding.vocabulary is None:

@@ -1,6 +1,5 @@
 """Which columns of a file a command uses, and how it reads them."""
 
-import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,10 +8,12 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.cli.choices import pair
 from emkit.cli.terminal import Terminal
+from emkit.data.cells.missing import OTHER_COLUMNS
 from emkit.data.files import TableFile
 from emkit.data.files.spelling import is_number
 from emkit.data.formulas import Formulas
-from emkit.data.table import Table
+from emkit.data.schema import spellings_in
+from emkit.data.table import DATES, Table, positions
 from emkit.encoding.planning import binomials
 from emkit.errors import InputError
 from emkit.families import registry
@@ -128,10 +129,17 @@ def _resolve_trials(source: TableFile, family: Any) -> list[str]:
     return names
 
 
+def require_declared_columns(source: TableFile) -> None:
+    positions(source.names, [name for name in source.missing.by_column if name != OTHER_COLUMNS], "--missing")
+
+
 def _point_out_odd_levels(table: Table, names: list[str], terminal: Terminal) -> None:
-    for j, levels in table.levels.items():
-        if alike := _look_alike(levels):
-            terminal.say(f"Column {names[j]!r} has the separate levels {alike}. If they are one, spell them alike.")
+    for j, own in table.levels.items():
+        if not (levels := [level for level in own if isinstance(level, str)]) or own is DATES:
+            continue
+        for usual, *others in spellings_in(table, j):
+            if others:
+                terminal.say(f"In column {names[j]!r}, {listed(list(map(repr, others)))} is read as {usual!r}.")
         words = [level for level in levels if not is_number(level)]
         if len(words) == 1 and len(levels) > 2:
             terminal.say(f"Column {names[j]!r} is numbers but for {words[0]!r}, which is taken as one more category.")
@@ -140,14 +148,6 @@ def _point_out_odd_levels(table: Table, names: list[str], terminal: Terminal) ->
 def _usable(source: TableFile, roles: Collection[str]) -> list[str]:
     known = {*source.measurements()[0], *source.categories()}
     return [name for name in source.names if name in known and name not in roles]
-
-
-def _look_alike(levels: Sequence[str]) -> list[str] | None:
-    """Some levels that differ only in letter case, character width or a closing mark."""
-    groups: dict[str, list[str]] = {}
-    for level in levels:
-        groups.setdefault(unicodedata.normalize("NFKC", level).casefold().rstrip(".,;"), []).append(level)
-    return next((group for group in groups.values() if len(group) > 1), None)
 
 
 def _takes_categories(family: Any) -> bool:
@@ -183,7 +183,7 @@ def read(source: TableFile, names: Sequence[str], as_text: Collection[str], know
     values[:, at] = table.values
     upper[:, at] = table.values if table.upper is None else table.upper
     for name, own in ends.items():
-        low, high = source.numbers(own).T
+        low, high = source.missing.applied(source.table(own, limits=False)).values.T
         if (wrong := low > high).any():
             raise InputError(f"In {source.place(int(wrong.argmax()))}, {own[0]!r} is above {own[1]!r}.")
         values[:, names.index(name)] = np.nan_to_num(low, nan=-np.inf)

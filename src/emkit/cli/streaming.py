@@ -49,9 +49,10 @@ class Files:
         names = [*(head.names or ()), *filter(None, others)]
         text = {names[j] for j in head.levels}
         for name in set(names).intersection(may_be_text) - text:
-            if any(file.is_text and file.has_words(name) for file in self._files):
+            if any(file.holds_labels(name) for file in self._files):
                 text.add(name)
-        scan = FileScan(self.paths, names, self.layout, text, on_cluster)
+        numbers = {name for name in head.names or () if self.source.reasons.get(name) != "empty"} - text
+        scan = FileScan(self.paths, names, self.layout, text, numbers, on_cluster)
         scan.files = self._files
         return scan
 
@@ -66,7 +67,7 @@ def paths_of(file: Path) -> list[Path]:
 def _is_large(file: LocalFile) -> bool:
     if not file.stored_at.is_file():
         return False
-    return file.stored_at.stat().st_size > (LARGE_PACKED if file.is_gzipped or not file.is_text else LARGE_TEXT)
+    return file.stored_at.stat().st_size > (LARGE_TEXT if file.kind == "text" else LARGE_PACKED)
 
 
 @contextmanager

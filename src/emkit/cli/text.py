@@ -12,6 +12,8 @@ from emkit.errors import InputError
 
 _TABLES = {".csv", ".tsv"}
 _FEW_DOCUMENTS = 20
+# Longer than nearly any word: in Han and hiragana, or in Thai, Lao, Burmese and Khmer.
+_CLAUSE = re.compile("[\u3041-\u309f\u3400-\u9fff]{5,}|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{20,}")
 _NEGATED = "ai are ca could did do does had has have is must need should was were wo would"
 
 
@@ -38,7 +40,9 @@ def read_texts(
 
 
 def _holds_lines(file: LocalFile, layout: dict[str, Any]) -> bool:
-    said_to_be_a_table = any(value is not None for name, value in layout.items() if name != "encoding")
+    said_to_be_a_table = any(
+        value is not None for name, value in layout.items() if name not in ("encoding", "missing_values")
+    )
     suffix = Path(file.path.name.lower().removesuffix(".gz")).suffix
     return not said_to_be_a_table and suffix not in _TABLES and file.is_text
 
@@ -54,6 +58,17 @@ def _words(text: str) -> list[str]:
     return _word().findall(unicodedata.normalize("NFC", text).lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
 
 
+def _require_spaces(texts: list[str]) -> None:
+    """In a script that puts no spaces between words, a run of letters is a whole clause."""
+    sample = [text[:2000] for text in texts[:: 1 + len(texts) // 2000]]
+    clauses = [clause for text in sample for clause in _CLAUSE.findall(text)]
+    if clauses and 4 * sum(map(len, clauses)) > sum(len(word) for text in sample for word in _word().findall(text)):
+        raise InputError(
+            f"The text has no spaces between its words, so {clauses[0][:20]!r} would count as one. Put spaces between "
+            "them first, with a segmenter such as jieba for Chinese, MeCab for Japanese or PyThaiNLP for Thai."
+        )
+
+
 def counted(
     texts: list[str], vocabulary: list[str] | None = None, stop_words: str | None = None
 ) -> tuple[Any, list[str]]:
@@ -63,6 +78,7 @@ def counted(
     """
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
+    _require_spaces(texts)
     listed = (stop_words or "english").lower()
     english = {*ENGLISH_STOP_WORDS, "ll", "ve", *(f"{verb}n't" for verb in _NEGATED.split())}
     ignored = {"english": english, "none": set()}.get(listed, set(_words(listed)))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.reading import cells_of
 from emkit.data.table import Table
 from emkit.errors import InputError
 from emkit.tensors import to_host
@@ -22,7 +23,7 @@ def read_weights(sample_weight: Any, table: Table, *, all_zero_allowed: bool = F
     if sample_weight is None:
         return None
     try:
-        weights = np.asarray(to_host(sample_weight), dtype=float)
+        weights = cells_of(sample_weight, float)
     except (TypeError, ValueError) as problem:
         raise InputError(f"sample_weight must be numbers: {problem}.") from None
     weights = _one_per_row(
@@ -43,7 +44,7 @@ def read_labels(labels: Any, table: Table, k: int, setting: str) -> tuple[Array,
 
     Returns the numbers, and the names if there were any.
     """
-    cells = _one_per_row(np.asarray(labels, dtype=object if isinstance(labels, list) else None), table, setting)
+    cells = _one_per_row(cells_of(labels, object if isinstance(labels, list) else None), table, setting)
     names = None
     if cells.dtype.kind not in "fiub":
         known = [

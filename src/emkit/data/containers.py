@@ -1,6 +1,5 @@
 """From what users pass (an array, any data frame, a dict of columns, or intervals) to a table, and back."""
 
-import datetime
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.reading import as_in_pandas, library_of, read_column, unmasked
 from emkit.data.intervals import Intervals
 from emkit.data.table import DATES, Table, positions
 from emkit.errors import InputError
@@ -45,6 +45,8 @@ def _as_frame(X: Any) -> Any:
         return None
     import narwhals.stable.v2 as nw
 
+    if library_of(X) == "xarray" and X.ndim in (1, 2):
+        X = X.to_pandas()
     try:
         frame = nw.from_native(X, allow_series=True, pass_through=True)
     except ValueError as problem:  # Such as two columns of one name.
@@ -81,12 +83,16 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
         values = frame.to_numpy()
         if values.dtype.kind in "fiu":
             return Table(values, _usable(frame.columns))
-    return from_columns([series.to_native() for series in frame.iter_columns()], frame.columns)
+    columns = [series.to_native() for series in frame.iter_columns()]
+    if frame.implementation.is_pyarrow() and frame.to_native().schema.pandas_metadata:
+        columns = list(map(as_in_pandas, columns))
+    return from_columns(columns, frame.columns)
 
 
 def _from_array(X: Any) -> Table:
     try:
-        values = np.ma.filled(X.astype(float), np.nan) if hasattr(X, "mask") else np.asarray(X)
+        X = unmasked(X)
+        values = np.asarray(X)
     except ValueError:
         raise InputError("The rows of the data differ in length.") from None
     if values.ndim != 2 and values.size == 0:
@@ -101,14 +107,17 @@ def _from_array(X: Any) -> Table:
     return from_columns(list(np.asarray(X, object).T if isinstance(X, list) else values.T), range(values.shape[1]))
 
 
+def _shape(column: Any) -> tuple[int, ...]:
+    return (len(column),) if library_of(column) == "pyarrow" else np.shape(column)
+
+
 def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
     if not columns:
         return Table(np.empty((1, 0)))
+    columns = list(map(unmasked, columns))
     for name, column in zip(names, columns, strict=True):
-        if np.shape(column) != np.shape(columns[0])[:1] or not np.shape(column):
-            raise InputError(
-                f"Column {name!r} has shape {np.shape(column)}, but every column needs one value for each row."
-            )
+        if (shape := _shape(column)) != _shape(columns[0])[:1] or not shape:
+            raise InputError(f"Column {name!r} has shape {shape}, but every column needs one value for each row.")
     values = np.empty((len(columns[0]), len(columns)), order="F")
     levels = {}
     for j, (name, column) in enumerate(zip(names, columns, strict=True)):
@@ -122,45 +131,10 @@ def from_columns(columns: Sequence[Any], names: Sequence[Any]) -> Table:
     return table.with_ends(values, np.array(upper).T)
 
 
-class Declared(list[Any]):
-    """The levels that occur in a column of a categorical type, which knows the order of the others too."""
-
-    categories: list[Any]
-
-
-def read_column(column: Any, name: Any) -> tuple[Array, list[Any] | None]:
-    """Numbers, or else positions among the column's different cells."""
-    declared: Any = getattr(getattr(column, "dtype", None), "categories", None)
-    cells = np.asarray(column, object if isinstance(column, list) or declared is not None else None)
-    if cells.dtype.kind == "c":
-        raise InputError(f"Complex data not supported: column {name!r}.")
-    if cells.dtype.kind in "mM":
-        return np.zeros(len(cells)), DATES
-    if cells.dtype.kind in "fiu":
-        return cells, None
-    import pandas as pd
-
-    try:
-        codes, distinct = pd.factorize(cells.astype(object))
-    except TypeError:  # A cell such as a dict, which no family takes.
-        return np.arange(len(cells)), cells.tolist()
-    levels = [level.item() if isinstance(level, np.generic) else level for level in distinct.tolist()]
-    if any(isinstance(level, datetime.date | datetime.time | datetime.timedelta) for level in levels):
-        return np.zeros(len(cells)), DATES
-    if declared is None and all(isinstance(level, int | float) and not isinstance(level, bool) for level in levels):
-        return np.array([*levels, np.nan], float)[codes], None
-    categories = declared.tolist() if hasattr(declared, "tolist") else []
-    rank = {level: i for i, level in enumerate(categories)}
-    order = sorted(range(len(levels)), key=lambda i: (rank.get(levels[i], 0), str(levels[i])))
-    levels = [levels[i] for i in order]
-    if categories:
-        levels = Declared(levels)
-        levels.categories = categories
-    return np.r_[np.argsort(order), np.nan][codes], levels
-
-
 def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collection[int]) -> Any:
     """A copy of X with the `changed` columns in place of its own: the same kind of frame, a dict, or else an array."""
+    if library_of(X) == "xarray" and not isinstance(X, Mapping):
+        return X.copy(data=like(X.to_pandas(), names, columns, changed).to_numpy())
     frame = _as_frame(X)
     if isinstance(X, Mapping):
         return dict(X) | {names[j] if names[j] in X else list(X)[j]: columns[j] for j in changed}

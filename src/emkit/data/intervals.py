@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.missing import SPELLINGS
+from emkit.data.cells.missing import SPELLINGS
+from emkit.data.cells.reading import cells_of
 from emkit.errors import InputError
 
 _NUMBER = r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
@@ -74,7 +75,7 @@ class Intervals:
         try:
             if np.ndim(lower) and np.ndim(upper) and np.shape(lower) != np.shape(upper):
                 raise ValueError(f"they have {np.shape(lower)} and {np.shape(upper)}")
-            ends = np.broadcast_arrays(np.array(lower, float), np.array(upper, float))
+            ends = np.broadcast_arrays(cells_of(lower, float), cells_of(upper, float))
         except (TypeError, ValueError, OverflowError) as problem:
             raise InputError(f"lower and upper must be numbers of the same shape: {problem}.") from None
         self.lower, self.upper = (
@@ -103,7 +104,7 @@ class Intervals:
             One for each cell.
         """
         try:
-            column = np.asarray(cells, dtype=object)
+            column = cells_of(cells, object)
         except ValueError:
             raise InputError("parse takes one column of cells, but got arrays of unlike shapes.") from None
         if column.ndim != 1 and column.shape[1:] != (1,):
@@ -136,7 +137,7 @@ class Intervals:
             One for each time.
         """
         try:
-            happened = np.array(events, float)
+            happened = cells_of(events, float)
         except (TypeError, ValueError) as problem:
             raise InputError(f"events must be 1 for an event and 0 for a censored time: {problem}.") from None
         if happened.ndim != 1 or happened.shape != np.shape(times):
@@ -146,7 +147,7 @@ class Intervals:
             raise InputError(
                 f"events must be 1 for an event and 0 for a censored time, but is {happened[row]:g} in row {row}."
             )
-        return cls(times, np.where(happened, times, np.inf))
+        return cls(times, np.where(happened, cells_of(times), np.inf))
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -10,6 +10,8 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data import fields
 from emkit.data.batches import add_up
+from emkit.data.cells.levels import folded, spellings_of_one
+from emkit.data.cells.reading import Declared
 from emkit.data.repeats import factorize
 from emkit.data.rows import Rows
 from emkit.data.table import Table
@@ -141,17 +143,26 @@ def _cells(table: Table, position: int, column: Array) -> tuple[list[Any], Array
     return [int(value) if value.is_integer() else value for value in distinct.tolist()], which
 
 
+def spellings_in(table: Table, position: int) -> list[list[Any]]:
+    """For each level of a column, in order, the ways in which it is spelled. The most frequent comes first."""
+    cells, which = _cells(table, position, np.ascontiguousarray(table.values[:, position]))
+    own = table.levels.get(position)
+    if own is None or (isinstance(own, Declared) and own.ordered):
+        return [[cell] for cell in cells]
+    groups = spellings_of_one(cells, np.bincount(which).tolist(), table.keys[position])
+    return [[cells[i] for i in group] for group in groups]
+
+
 def levels_in(table: Table, position: int) -> list[Any]:
-    return _cells(table, position, np.ascontiguousarray(table.values[:, position]))[0]
+    return [spellings[0] for spellings in spellings_in(table, position)]
 
 
 def _codes(table: Table, source: Source, column: Array) -> Array:
     cells, which = _cells(table, source.position, column)
-    # A file may give "TRUE" or "1" for what was fitted as True or 1.
-    loose = [str(level).lower() for level in source.levels]
     code = {level: i for i, level in enumerate(source.levels)}
-    alike = {level: i for i, level in enumerate(loose)} if len(set(loose)) == len(loose) else {}
-    codes = [code.get(cell, alike.get(str(cell).lower())) for cell in cells]
+    codes = [code.get(cell) for cell in cells]
+    if None in codes and len(alike := {folded(level): i for level, i in code.items()}) == len(code):
+        codes = [code.get(cell, alike.get(folded(cell))) for cell in cells]
     if None in codes:
         at = codes.index(None)
         cell = table.cell(int((which == at).argmax()), source.position)

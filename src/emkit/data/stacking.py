@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.containers import Declared, read_column
+from emkit.data.cells.reading import Declared, read_column
 from emkit.data.table import DATES, Table
 
 
@@ -41,9 +41,16 @@ def _as_declared(cells: Array, levels: Sequence[Any]) -> Any:
         return cells
     import pandas as pd
 
-    if all(own.categories == levels[0].categories for own in levels):
-        return pd.Categorical(cells, levels[0].categories)
+    fullest = max(levels, key=lambda own: len(own.categories))
+    if all(_is_among(own.categories, fullest.categories) for own in levels):
+        return pd.Categorical(cells, fullest.categories, fullest.ordered)
     return pd.Categorical(cells)
+
+
+def _is_among(some: Sequence[Any], others: Sequence[Any]) -> bool:
+    """In the same order."""
+    remaining = iter(others)
+    return all(level in remaining for level in some)
 
 
 def _place_in(places: Sequence[Callable[[int], str]], firsts: Array, row: int) -> str:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.missing import SPELLINGS
+from emkit.data.cells.reading import DATES as DATES
 from emkit.data.intervals import bounds_of
 from emkit.errors import InputError
 
 LARGEST = 1e140  # Squares, and their sums, must stay finite.
 _MOST_NUMBERED_LEVELS = 9
-DATES = ["dates or times"]
-"""Stands for the levels of a column that no family takes."""
 
 
 class NotANumberError(InputError, TypeError):
@@ -117,6 +117,21 @@ class Table:
             raise NotANumberError(
                 f"{place.capitalize()} of column {self.keys[j]!r} holds {level!r}, which is not a number{why}."
             ) from None
+
+    def by_key(self, counts: Array) -> dict[str | int, int]:
+        """From a count for each column, without those that are zero."""
+        return {self.keys[j]: int(counts[j]) for j in np.flatnonzero(counts).tolist()}
+
+    def count_gaps(self) -> Array:
+        """In each column. A text such as NA is one if the column is otherwise numbers."""
+        if self.values.dtype.kind != "f" or not (self.levels or np.isnan(self.values.min(initial=0))):
+            return np.zeros(self.values.shape[1], int)
+        counts = np.count_nonzero(np.isnan(self.values), axis=0)
+        for j, own in self.levels.items():
+            spelled = [i for i, level in enumerate(own) if isinstance(level, str) and level in SPELLINGS]
+            if spelled and self.reads_as_numbers(j):
+                counts[j] += np.isin(self.values[:, j], spelled).sum()
+        return counts
 
     def complete_numbers(self) -> "Table":
         """For a model that takes neither gaps nor intervals."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.files.roles import kind_of_numbers
+from emkit.data.schema import levels_in
 from emkit.data.table import DATES, Table
 from emkit.errors import InputError
 
@@ -51,7 +52,8 @@ def _family_for(table: Table, j: int) -> str:
     known = table.values[~np.isnan(table.values[:, j]), j].astype(float)
     if table.upper is not None and (table.upper[:, j] > table.values[:, j]).any():
         return "gaussian"
-    if ((known == known.min()) | (known == known.max())).all():
+    is_text = j in table.levels
+    if len(levels_in(table, j)) <= 2 if is_text else ((known == known.min()) | (known == known.max())).all():
         return "bernoulli"
     if j not in table.levels and (known != np.floor(known)).any():
         return "gaussian"

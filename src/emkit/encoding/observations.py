@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from emkit import settings
 from emkit.arrays import Array
 from emkit.data import Rows, Table
 from emkit.data.annotations import read_labels, read_weights
+from emkit.data.cells.missing import missing_in
+from emkit.data.cells.reading import cells_of
 from emkit.encoding import covariates
 from emkit.encoding.sequences import Sequenced
 from emkit.errors import InputError
@@ -56,6 +59,12 @@ class Observations:
     """False if the columns' names were made up, for formulas to go by."""
     out_of_core: OutOfCore | None = None
     """All the rows, if these are only a sample of them."""
+    streamed_gaps: Mapping[str | int, int] | None = None
+
+    @cached_property
+    def gaps(self) -> Mapping[str | int, int]:
+        """The number of missing cells in each column that has any."""
+        return self.table.by_key(self.table.count_gaps()) if self.streamed_gaps is None else self.streamed_gaps
 
     @property
     def n_rows(self) -> int:
@@ -81,7 +90,7 @@ class Observations:
     @classmethod
     def read(cls, sequenced: Sequenced, given: Mapping[str, Any], known: Mapping[str, Any]) -> Self:
         """`given` has any of sample_weight, labels and groups. `known` are the estimator's settings."""
-        table = sequenced.table
+        table = missing_in(known).applied(sequenced.table)
         weights = read_weights(sequenced.weights(given.get("sample_weight")), table)
         kind = settings.choice("weight_type", known.get("weight_type", "frequency"), WEIGHT_TYPES)
         kind = resolved_weight_type(kind, weights)
@@ -104,7 +113,7 @@ class Observations:
     def start_labels(self, start: Any, k: int) -> Array:
         """From the setting `start`, as a label for each row."""
         self.require_held("A start from labels")
-        cells = np.asarray(to_host(start))
+        cells = cells_of(start)
         if cells.dtype.kind in "fiu" and cells.min(initial=k) >= 1 and len(codes := np.unique(cells)) == k:
             cells = np.searchsorted(codes, cells)  # Such as R's 1 to k.
         labels, _ = read_labels(cells, self.table, k, "start, as labels,")

@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data import Rows, Table
+from emkit.data.cells.reading import cells_of, unmasked
 from emkit.data.containers import as_table, from_columns
 from emkit.data.intervals import Intervals
 from emkit.errors import InputError
@@ -41,10 +42,10 @@ def joined(X: Any, names: Sequence[str], y: Any, n_responses: int = 1) -> Table:
     """The columns of X with all but the last of the `names`, and y under the last."""
     if n_responses != 1:
         raise InputError("The formula's response is made of several columns, so give them in X, and no y.")
-    if not isinstance(y, Intervals | list) and np.ndim(y := y if hasattr(y, "dtype") else np.asarray(y)) == 2:
+    if not isinstance(y, Intervals | list) and np.ndim(y := y if hasattr(y, "dtype") else cells_of(y)) == 2:
         from sklearn.utils import column_or_1d
 
-        y = column_or_1d(y, warn=True) if y.shape[1] == 1 else y
+        y = column_or_1d(unmasked(y), warn=True) if y.shape[1] == 1 else y
     if len(np.shape(y)) != 1:
         raise InputError(f"y must have one value for each row, but has shape {np.shape(y)}.")
     response = from_columns([y], names[-1:])

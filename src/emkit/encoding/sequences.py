@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data import Table
+from emkit.data.cells.reading import cells_of
 from emkit.data.containers import as_table, column_of, columns_of
 from emkit.data.stacking import stacked
 from emkit.errors import InputError
@@ -25,7 +26,7 @@ class Sequenced(NamedTuple):
         """Something with an entry for each of the user's rows, in our order."""
         if values is None or self.order is None or len(values) != len(self.order):
             return values
-        return np.asarray(values, object if isinstance(values, list) else None)[self.order]
+        return cells_of(values, object if isinstance(values, list) else None)[self.order]
 
     def restored(self, values: Array) -> Array:
         if self.order is None:
@@ -45,8 +46,8 @@ class Sequenced(NamedTuple):
                 f"sample_weight must have a value for each of {n_sequences} sequences, but has {len(sample_weight)}."
             )
         if len(sample_weight) == n_sequences:
-            return np.asarray(sample_weight)[which]
-        weights = np.asarray(self.arranged(sample_weight))
+            return cells_of(sample_weight)[which]
+        weights = cells_of(self.arranged(sample_weight))
         if (changes := (weights[1:] != weights[:-1]) & ~self.sequence_starts[1:]).any():
             raise InputError(
                 "sample_weight is for whole sequences, "
@@ -56,7 +57,7 @@ class Sequenced(NamedTuple):
 
 
 def read_lengths(lengths: Any) -> Array:
-    sizes = np.atleast_1d(np.asarray(lengths))
+    sizes = np.atleast_1d(cells_of(lengths))
     if (
         sizes.ndim != 1
         or sizes.dtype.kind not in "iuf"
@@ -108,7 +109,7 @@ def names_besides(X: Any, groups: Any) -> list[str] | None:
 
 def _keys(groups: Any, n_rows: int) -> Array:
     """A number for each different value, or NaN. As measurements, dates and long integers would run together."""
-    cells = np.asarray(groups, object if isinstance(groups, list) else None)
+    cells = cells_of(groups, object if isinstance(groups, list) else None)
     if cells.shape != (n_rows,):
         raise InputError(f"groups must have a value for each of {n_rows} rows, but has shape {cells.shape}.")
     if cells.dtype.kind in "fiu":

@@ -13,6 +13,7 @@ from emkit import limits, persistence, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
 from emkit.data.formulas import Formulas
+from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.encoding import Encoding, Observations
 from emkit.encoding.sequences import Sequenced, read_sequences
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
@@ -48,6 +49,7 @@ class Estimator(ABC):
     start: Any = None
     warm_start: bool = False
     family: Any = None
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
 
@@ -227,7 +229,8 @@ class Estimator(ABC):
 
     def _table(self, X: Any) -> Table:
         encoding = self._fitted.encoding
-        return reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
+        table = reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
+        return missing_in(self._fitted.settings).applied(table)
 
     def _sequenced(self, X: Any, lengths: Any = None, groups: Any = None) -> Sequenced:
         encoding = self._fitted.encoding

@@ -13,11 +13,13 @@ import numpy as np
 
 from emkit import settings
 from emkit.arrays import Array, FilePath
+from emkit.data.cells.missing import missing_in
 from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_streamed
 from emkit.data.out_of_core.chunks import Chunk
 from emkit.data.out_of_core.stream import Stream, names_of
 from emkit.encoding import Observations
 from emkit.errors import InputError
+from emkit.estimator.reading import vetted
 from emkit.fitting.streamed import observe_stream
 from emkit.tensors import is_on_device
 
@@ -33,6 +35,11 @@ _ROLES = ("y", "sample_weight", "labels", "groups", "lengths")
 
 def observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     """As the estimator's own `_read`, or `_read_again`, wherever the rows are."""
+    observed = _observe(estimator, X, given, again)
+    return observed if again else vetted(observed, estimator.get_params(deep=False))
+
+
+def _observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     read = estimator._read_again if again else estimator._read
     known = estimator.get_params(deep=False)
     gpu = None if again else _gpu(known.get("device"))
@@ -62,6 +69,8 @@ def _gpu(device: Any) -> str | None:
 def _device_module(estimator: "Estimator") -> str:
     if estimator.spec.device is None:
         raise InputError(f"{estimator.spec.name} does not run on a device. GaussianMixture and KMeans do.")
+    if missing_in(estimator.get_params(deep=False)):
+        raise InputError("On a device the data must be complete, so missing_values can name no code there.")
     return estimator.spec.device
 
 
@@ -69,19 +78,22 @@ def _has_groups(given: Mapping[str, Any]) -> bool:
     return given.get("groups") is not None or given.get("lengths") is not None
 
 
-def _stream(estimator: "Estimator", X: Any, given: Mapping[str, Any], wanted: Collection[str] | None) -> Stream:
+def _stream(
+    estimator: "Estimator", X: Any, given: Mapping[str, Any], wanted: Collection[str] | None, known: Mapping[str, Any]
+) -> Stream:
     if estimator.spec.unit == "sequence" and not _has_groups(given):
         raise InputError(
             f"{estimator.spec.name} streams many sequences, marked by groups= or lengths=. "
             "A single one must be in memory."
         )
-    return Stream.of(X, wanted, given)
+    return Stream.of(X, wanted, given, missing_in(known))
 
 
 def _first_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
     taken = [name for name in given.values() if isinstance(name, str)]
     others = [name for name in names_of(X) or () if name not in taken]
-    return _stream(estimator, X, given, estimator._columns_wanted(others) if others and "y" not in given else None)
+    wanted = estimator._columns_wanted(others) if others and "y" not in given else None
+    return _stream(estimator, X, given, wanted, estimator.get_params(deep=False))
 
 
 def _new_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
@@ -89,7 +101,7 @@ def _new_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Str
     encoding = estimator._fitted.encoding
     if not _has_groups(given) and encoding.group in (names_of(X) or ()):
         given = {**given, "groups": encoding.group}
-    return _stream(estimator, X, given, encoding.names if encoding.named else None)
+    return _stream(estimator, X, given, encoding.names if encoding.named else None, estimator._fitted.settings)
 
 
 def write_predictions(estimator: "Estimator", X: Any, path: FilePath | None, groups: Any) -> None:
@@ -139,7 +151,9 @@ def row_by_row(no_rows: NoRows) -> Callable[[Method], Method]:
             elif is_dask(X) and not given:
                 return dask_sources.mapped(X, partial(_of_partition, call), no_rows(self, asked))
             else:
-                stream = Stream.of(X, encoding.names if encoding.named else None, given)
+                stream = Stream.of(
+                    X, encoding.names if encoding.named else None, given, missing_in(self._fitted.settings)
+                )
             if is_dask(X):
                 return dask_sources.as_array(stream.parts.then(call), stream.sizes, no_rows(self, asked))
             return np.concatenate(stream.parts.then(call).gathered(settings.jobs(self.n_jobs)))

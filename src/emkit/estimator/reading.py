@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from emkit.data import Table, as_table, columns_of
-from emkit.encoding import Encoding
+from emkit.data.cells.missing import missing_in
+from emkit.data.cells.suspects import refuse_undeclared_codes
+from emkit.encoding import Encoding, Observations
 from emkit.encoding.sequences import (
     Sequenced,
     group_values,
@@ -27,6 +29,12 @@ def for_fit(
     if unit == "sequence":
         return read_sequences(X, given.get("lengths"), groups, wanted, dates_allowed=dates)
     return in_groups(X, as_table(X, wanted, dates_allowed=dates), groups)
+
+
+def vetted(observed: Observations, known: Mapping[str, Any]) -> Observations:
+    """Data to be fitted, unless they hold what looks like a code for missing."""
+    refuse_undeclared_codes(observed.table, missing_in(known))
+    return observed
 
 
 def in_groups(X: Any, table: Table, groups: Any) -> Sequenced:

@@ -15,6 +15,7 @@ from emkit.inference import criteria
 from emkit.inference.analysis import normal_quantile
 from emkit.presentation.summary import Entry, Summary
 
+_MOST_GAPPY_COLUMNS = 100
 _MOST_ENTRIES = 200
 _MOST_NAMED_COLUMNS = 100
 
@@ -106,6 +107,9 @@ class View:
         notes += [f"Caution: {caution}" for caution in self.result.cautions()]
         if refusal and not (diagnosis and str(diagnosis) in refusal):
             notes.append(refusal)
+        if gaps := [f"{name} ({n:,})" for name, n in self.result.gaps.items()]:
+            more = f", and {len(gaps) - _MOST_GAPPY_COLUMNS:,} more" if len(gaps) > _MOST_GAPPY_COLUMNS else ""
+            notes.append(f"Missing cells, by column: {', '.join(gaps[:_MOST_GAPPY_COLUMNS])}{more}.")
         entries: list[Entry] = []
         n_entries = 0
         for name, constraint in self.fitted.space.constraints.items():

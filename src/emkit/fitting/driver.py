@@ -64,6 +64,7 @@ def run_em(problem: Problem, options: FitOptions, start: Params) -> FitResult:
         finding=finding,
         weight_type=observed.weight_type if observed else "frequency",
         notes=list(options.notes),
+        gaps=observed.gaps if observed else {},
         variational=model.variational,
         inference=Inference(Analysis(problem, result, finding)),
     )

@@ -4,6 +4,8 @@ A poor start is never forgotten. So the first rows are kept, and fitted with the
 doubled. Only after that do the steps begin.
 """
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +31,12 @@ class Online:
 
 
 def step_result(
-    earlier: FitResult | None, params: Params, n_seen: float, per_row: float, variational: bool
+    earlier: FitResult | None,
+    params: Params,
+    n_seen: float,
+    per_row: float,
+    variational: bool,
+    gaps: Mapping[str | int, int] | None = None,
 ) -> FitResult:
     """Its history has the objective of the latest batch alone, scaled to all the rows."""
     reason = StopReason.ONLINE
@@ -41,6 +48,7 @@ def step_result(
         n=n_seen,
         n_passes=earlier.n_passes + 1 if earlier else 1,
         finding=Diagnosis("not_converged", reason.explanation, reason.advice),
+        gaps=Counter(earlier.gaps if earlier else {}) + Counter(gaps),
         variational=variational,
         inference=Inference(refusal=f"{reason.explanation} {reason.advice}"),
     )

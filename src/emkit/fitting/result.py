@@ -2,9 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -53,6 +53,8 @@ class FitResult:
     weight_type: str = "frequency"
     """Or "sampling", or "auto" for weights that are not whole numbers and whose kind was not declared."""
     notes: Sequence[str] = ()
+    gaps: Mapping[str | int, int] = field(default_factory=dict)
+    """The number of missing cells in each column that has any."""
     variational: bool
     """If so, `history` is of a lower bound, and the log-likelihood is NaN."""
     inference: Inference

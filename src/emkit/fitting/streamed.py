@@ -35,7 +35,10 @@ def observe_stream(
     unit = found.total_weight / found.n_weighted if observed.weight_unit != 1 else 1.0
     rows = _Streamed(stream, found.total_weight / unit, stream.n_rows, unit, weight_type == "frequency", n_jobs)
     group = groups if isinstance(groups, str) else None
-    return replace(observed, weight_type=weight_type, weight_unit=unit, group=group, out_of_core=rows)
+    gaps = found.sample.table.by_key(found.gaps)
+    return replace(
+        observed, weight_type=weight_type, weight_unit=unit, group=group, out_of_core=rows, streamed_gaps=gaps
+    )
 
 
 @dataclass(frozen=True)

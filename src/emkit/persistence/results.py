@@ -52,6 +52,7 @@ def restored(saved: Mapping[str, Any], space: Space, params: Params) -> FitResul
         finding=_diagnosis(saved["finding"]),
         weight_type=fields.text(saved["weight_type"], "weight_type", WEIGHT_TYPES),
         notes=fields.listed(saved["notes"], "notes", str),
+        gaps={name: fields.whole(n, "a count of gaps") for name, n in dict(saved.get("gaps", {})).items()},
         variational=bool(saved.get("variational")),
         inference=inference,
     )

@@ -107,7 +107,7 @@ def test_values(read, content, options, expected):
     [
         ("", "no rows"),
         ("x,y\n", "no rows"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "not UTF-8 text"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "an image"),
         (CLEAN.replace("x", "é").encode("latin-1"), "--encoding"),
         (b"PK\x03\x04....", "workbook"),
         (b"PAR1\x15 and no more", "Cannot read"),

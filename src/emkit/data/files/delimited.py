@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from emkit.data.files import arrow
+from emkit.data.cells import arrow
 from emkit.data.files.layout import Layout
 from emkit.errors import InputError
 

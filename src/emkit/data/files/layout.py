@@ -1,11 +1,13 @@
 """Finding the table in the first lines of a text file: its separator, where it starts, and its header."""
 
 import csv
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
+from emkit.data.cells.missing import MissingSetting, MissingValues
 from emkit.data.files.spelling import decimal_mark, is_number, is_word
 from emkit.errors import InputError
 
@@ -13,6 +15,8 @@ HEAD_LINES = 200
 ONE_COLUMN = "\x1f"  # A separator that no text holds.
 SEPARATORS = ("\t", ";", "|", ",", " ", ONE_COLUMN)  # Those least likely to be inside a cell come first.
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " ", "comma": ",", "semicolon": ";"}
+_IMPORT_KEY = re.compile(r"""{\s*["']ImportId["']""")
+_QUALTRICS_WORDING = {("StartDate", "Start Date"), ("RecordedDate", "Recorded Date"), ("ResponseId", "Response ID")}
 
 
 @dataclass
@@ -25,10 +29,13 @@ class ReadOptions:
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
+    missing_values: MissingSetting = None
+    value_labels: bool = True
     prose: bool = False
     """Whether cells are expected to hold sentences, so that a space is never guessed to be the separator."""
 
     def __post_init__(self) -> None:
+        self.missing = MissingValues.read(self.missing_values)
         if self.separator is not None:
             self.separator = _SEPARATOR_NAMES.get(self.separator.lower(), self.separator)
             if len(self.separator) != 1 or self.separator in '"\r\n\0':
@@ -73,7 +80,7 @@ class Candidate:
 
     def __init__(self, lines: list[str], separator: str, skip: int | None) -> None:
         self.separator = separator
-        rows = _split(lines, separator, skip or 0)
+        rows = _under_one_header(_split(lines, separator, skip or 0))
         body = list(dropwhile(lambda row: row.is_comment, rows)) or rows
         lengths = Counter(len(row.cells) for row in body)
         self.length = max(lengths, key=lambda length: (lengths[length], length), default=0)
@@ -195,6 +202,18 @@ def _split(lines: list[str], separator: str, skip: int) -> list[Row]:
         rows.append(Row(above, skip + reader.line_num, [cell.strip() for cell in cells]))
         above = rows[-1].through
     return [row for row in rows if any(row.cells)]
+
+
+def _under_one_header(rows: list[Row]) -> list[Row]:
+    """Under its header, Qualtrics puts the wording of each question and, except in a workbook, a row of import keys."""
+    for i, header in enumerate(rows[:-1][:10]):
+        below = rows[i + 1 : i + 3]
+        keys = [n for n, row in enumerate(below, 1) if all(map(_IMPORT_KEY.match, filter(None, row.cells)))]
+        is_worded = not _QUALTRICS_WORDING.isdisjoint(zip(header.cells, below[0].cells, strict=False))
+        if (keys or is_worded) and len(header.cells) == len(below[0].cells):
+            last = i + max(keys, default=1)
+            return [*rows[:i], header._replace(through=rows[last].through), *rows[last + 1 :]]
+    return rows
 
 
 def made_unique(names: list[str]) -> list[str]:

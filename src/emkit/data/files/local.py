@@ -11,7 +11,9 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
+from emkit.data.files import formats
 from emkit.data.scratch import ScratchFolder
+from emkit.errors import InputError
 
 STANDARD_INPUT = Path("-")
 
@@ -36,31 +38,21 @@ class LocalFile:
         return copy
 
     @cached_property
-    def signature(self) -> bytes:
+    def kind(self) -> str:
+        """Its format: "text", "gzip", "Parquet", "workbook", or that of a statistical package."""
         with self.stored_at.open("rb") as file:
-            return file.read(8)
-
-    @property
-    def is_workbook(self) -> bool:
-        return self.signature.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-
-    @property
-    def is_parquet(self) -> bool:
-        return self.signature.startswith(b"PAR1\x15") or self.path.suffix.lower() == ".parquet"
+            kind = formats.format_of(file.read(formats.SIGNATURE_BYTES))
+        return "Parquet" if self.path.suffix.lower() == ".parquet" else kind
 
     @property
     def is_text(self) -> bool:
-        return not (self.is_workbook or self.is_parquet)
-
-    @property
-    def is_gzipped(self) -> bool:
-        return self.signature.startswith(b"\x1f\x8b")
+        return self.kind in ("text", "gzip")
 
     @contextmanager
     def text(self, encoding: str | None) -> Iterator[io.TextIOWrapper]:
         """By default UTF-8, or the UTF-16 or UTF-32 that a byte-order mark announces."""
-        with (
-            gzip.open(self.stored_at) if self.is_gzipped else self.stored_at.open("rb") as file,
-            io.TextIOWrapper(file, encoding or json.detect_encoding(file.peek(4))) as text,
-        ):
-            yield text
+        with gzip.open(self.stored_at) if self.kind == "gzip" else self.stored_at.open("rb") as file:
+            if refusal := formats.why_refused(signature := file.peek(formats.SIGNATURE_BYTES)):
+                raise InputError(refusal)
+            with io.TextIOWrapper(file, encoding or json.detect_encoding(signature)) as text:
+                yield text

@@ -16,8 +16,8 @@ import pyarrow.parquet as pq
 
 from emkit.arrays import Array
 from emkit.data.atomic import replacing, require_replaceable
-from emkit.data.files import arrow
-from emkit.data.files.arrow import Column
+from emkit.data.cells import arrow
+from emkit.data.cells.arrow import Column
 from emkit.data.files.layout import made_unique
 from emkit.data.files.local import LocalFile
 from emkit.data.files.parquet import Piece, write_tables
@@ -41,7 +41,7 @@ def require_target(path: Path) -> None:
 
 def _has_results(file: LocalFile) -> bool:
     try:
-        if file.is_parquet:
+        if file.kind == "Parquet":
             return bool(_RESULT.search(",".join(pq.read_schema(file.path).names)))
         with file.text("utf-8") as text:
             return bool(_RESULT.search(text.readline().rstrip()))

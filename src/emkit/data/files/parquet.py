@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from emkit.data.files.arrow import Column
+from emkit.data.cells.arrow import Column
 from emkit.data.files.local import LocalFile
 from emkit.data.scratch import ScratchFolder
 from emkit.errors import InputError
@@ -53,6 +53,7 @@ class ParquetFile:
             self._metadata = file.metadata
             self._schema = file.schema_arrow
         self.names: list[str] = self._schema.names
+        self.is_from_pandas = bool(self._schema.pandas_metadata)
         self.n_rows: int = self._metadata.num_rows
         if self.n_rows == 0:
             raise NoRowsError("It has a header but no rows.")

@@ -13,9 +13,10 @@ from typing import Any, TextIO
 import pyarrow as pa
 
 from emkit.data.batches import add_in_order
-from emkit.data.files import arrow, workbook
+from emkit.data.cells import arrow
+from emkit.data.files import statistical, workbook
 from emkit.data.files.delimited import BLOCK_CHARACTERS, blocks_of_cells
-from emkit.data.files.layout import HEAD_LINES, ReadOptions, find_layout
+from emkit.data.files.layout import HEAD_LINES, ReadOptions, find_layout, made_unique
 from emkit.data.files.local import LocalFile
 from emkit.data.files.parquet import NoRowsError, ParquetFile
 from emkit.data.files.spelling import NumberFormat
@@ -26,22 +27,29 @@ _FEW_CELLS = 100_000  # They do not repay a second thread.
 
 
 def read_table(path: str | os.PathLike[str] | LocalFile, *, streamed: bool = False, **given: Any) -> TableFile:
-    """Read delimited text, gzipped or not, Parquet or xlsx, or "-" for standard input. `given` are `ReadOptions`."""
+    """Read a file of any format, or "-" for standard input. `given` are `ReadOptions`."""
     file = path if isinstance(path, LocalFile) else LocalFile(path)
     options = ReadOptions(**given)
     stated = options.decimal is not None
     with _explained(file, options.encoding):
-        if file.is_workbook:
+        if file.kind == "workbook":
             sheet, decimal = workbook.sheet_as_text(file.stored_at, options.sheet, options.decimal)
             options = replace(options, separator=workbook.SEPARATOR, decimal=decimal)
             return _read_delimited(file, sheet, options, stated, streamed)
         if options.sheet is not None:
             raise InputError("It is not a workbook, so leave out --sheet.")
-        if file.is_parquet:
+        if file.is_text:
+            with file.text(options.encoding) as text:
+                return _read_delimited(file, text, options, stated, streamed)
+        number_format = NumberFormat(options.decimal or ".", stated)
+        if file.kind == "Parquet":
             stored = ParquetFile(file).in_small_groups() if streamed else ParquetFile(file)
-            return TableFile(stored, NumberFormat(options.decimal or ".", stated), streamed)
-        with file.text(options.encoding) as text:
-            return _read_delimited(file, text, options, stated, streamed)
+            return TableFile(stored, made_unique(stored.names), number_format, streamed, options.missing)
+        columns, labels = statistical.read_statistical(file.stored_at, file.kind, options.encoding)
+        labels = labels if options.value_labels else {}
+        both = [*(columns | labels).values(), *(columns[name] for name in labels)]
+        stored = ParquetFile.copy_of(file, [_numbered(both)])
+        return TableFile(stored, list(columns), number_format, streamed, options.missing, list(labels))
 
 
 def read_tables(paths: Sequence[Path | LocalFile], **given: Any) -> Iterator[TableFile]:
@@ -64,7 +72,7 @@ def read_lines(file: LocalFile, encoding: str | None = None) -> TableFile:
             tables.append(pa.Table.from_arrays([arrow.from_texts([line.rstrip("\n") for line in lines])], ["text"]))
         if not tables:
             raise InputError("It is empty.")
-        return TableFile(ParquetFile.copy_of(file, tables), NumberFormat(), streamed=False)
+        return TableFile(ParquetFile.copy_of(file, tables), ["text"], NumberFormat())
 
 
 def _read_delimited(file: LocalFile, text: TextIO, options: ReadOptions, stated: bool, streamed: bool) -> TableFile:
@@ -77,12 +85,16 @@ def _read_delimited(file: LocalFile, text: TextIO, options: ReadOptions, stated:
         parts = [(column,) for column in cells.columns]
         n_jobs = None if len(parts) * len(cells) > _FEW_CELLS else 1
         numbers = add_in_order(lambda column: [number_format.numbers(column)], parts, n_jobs)
-        columns = [*cells.columns, *map(arrow.from_numpy, numbers)]
-        return pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
+        return _numbered([*cells.columns, *map(arrow.from_numpy, numbers)])
 
     tables = map(with_numbers, blocks_of_cells(head, text, layout))
     copy = ParquetFile.copy_of(file, tables, use_dictionary=False, compression="lz4" if streamed else None)
-    return TableFile(copy, number_format, streamed, header=layout.names)
+    names = made_unique(layout.names)
+    return TableFile(copy, names, number_format, streamed, options.missing, stored_twice=names, is_text=True)
+
+
+def _numbered(columns: Sequence[arrow.Column]) -> pa.Table:
+    return pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
 
 
 @contextmanager
@@ -93,7 +105,7 @@ def _explained(file: LocalFile, encoding: str | None) -> Iterator[None]:
     except UnicodeError as error:
         raise InputError(
             f"Cannot read {file.path}. It is not {encoding or 'UTF-8'} text. If it is text, give --encoding "
-            "(cp1252, utf-16, ...). If it is compressed, other than by gzip, unpack it."
+            "(cp1252, utf-16, ...)."
         ) from error
     except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException, InputError) as error:
         cause = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error).partition("\n")[0]

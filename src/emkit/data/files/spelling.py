@@ -11,14 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from emkit.arrays import Array
-from emkit.data.files import arrow
-from emkit.data.files.arrow import Column
-from emkit.data.missing import SPELLINGS
+from emkit.data.cells import arrow
+from emkit.data.cells.arrow import Column
+from emkit.data.cells.levels import PADDING
+from emkit.data.cells.missing import SPELLINGS
 from emkit.errors import InputError
 
-_MISSING_AMONG_WORDS = set(SPELLINGS) - {"None", "none", "NONE"}  # Those are answers, as to "Which medication?".
 _MISSING_CELLS = arrow.from_texts(SPELLINGS)
-_PADDING = " \t\n\u00a0"
+_SIGNS = re.compile(r"\++|[1-4]\+|[(]?(\+/?-|±|\+)[)]?|--+")
+_CAPITALS = re.compile(r"[A-Z]{2,5}")
 NUMBER = re.compile("[-+\u2212]?" r"(\d+([.,]\d{3})*([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,234 is a little over one, or over a thousand.
 _COMMA_NUMBER = r"\s*[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?([eE][-+]?\d+)?\s*"
@@ -55,7 +56,11 @@ def decimal_mark(rows: Sequence[Sequence[str]], separator: str) -> str:
 
 
 def trimmed(cells: Column) -> Column:
-    return pc.utf8_trim(cells, _PADDING)
+    return pc.utf8_trim(cells, PADDING)
+
+
+def is_among(cells: Column, texts: Sequence[str]) -> Array:
+    return arrow.to_mask(pc.is_in(trimmed(cells), arrow.from_texts(texts)))
 
 
 def is_present(cells: Column) -> Column:
@@ -119,17 +124,33 @@ class NumberFormat:
         return pc.if_else(arrow.from_numpy(arrow.matches(cells, _COMMA_NUMBER)), pointed, cells)
 
 
-def read_levels(cells: Column, ignore_case: bool = False) -> tuple[Array, list[str]]:
+def read_levels(cells: Column, gaps: Collection[str]) -> tuple[Array, list[str]]:
     """Each cell's position among the levels, or NaN where it is missing, and the levels in sorted order."""
     codes, texts = arrow.factorize(trimmed(cells))
-    texts = ["" if text in _MISSING_AMONG_WORDS else unicodedata.normalize("NFC", text) for text in texts]
-    if ignore_case:
-        texts = [text.lower() for text in texts]
+    texts = ["" if text in gaps else unicodedata.normalize("NFC", text) for text in texts]
     levels = sorted(set(texts) - {""})
     position = {level: i for i, level in enumerate(levels)}
     return np.array([*(position.get(text, np.nan) for text in texts), np.nan])[codes], levels
 
 
-def is_yes_or_no_in_mixed_case(levels: Collection[str]) -> bool:
-    """In any other column case counts, as in genotypes."""
-    return all(map(BOOLEAN.fullmatch, levels)) and len({level.lower() for level in levels}) == 2 < len(levels)
+def gaps_among_words(texts: Collection[str | None]) -> tuple[set[str], bool]:
+    """The spellings of missing in a column that has these texts, and whether its NA may as well be a level.
+
+    None is an answer, as to "Which medication?", and so is - beside +. NA may be one among codes such as EU and APAC,
+    and surely is if other cells are empty.
+    """
+    gaps = set(SPELLINGS) - {"None", "none", "NONE"}
+    words = [text for text in texts if text and text not in gaps]
+    if any(map(_SIGNS.fullmatch, words)):
+        gaps.remove("-")
+    codes = [word for word in words if _CAPITALS.fullmatch(word) and not BOOLEAN.fullmatch(word)]
+    among_codes = "NA" in texts and 4 * len(codes) > 3 * len(words) and any(len(code) == 2 for code in codes)
+    has_blanks = None in texts or "" in texts
+    return gaps - {"NA"} if among_codes else gaps, among_codes and not has_blanks
+
+
+def has_merging_codes(texts: Column, number_format: NumberFormat) -> bool:
+    """Whether two of these texts, such as 1.1 and 1.10, or 01 and 1, would be one number. 1.0 is just 1."""
+    plain = rf"^\+|{re.escape(number_format.decimal)}0*$"
+    values = number_format.numbers(pc.replace_substring_regex(trimmed(texts), plain, "").unique())
+    return len(np.unique(values[np.isfinite(values)])) < np.isfinite(values).sum()

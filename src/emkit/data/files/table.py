@@ -2,47 +2,57 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from emkit.arrays import Array
-from emkit.data.containers import read_column
-from emkit.data.files import arrow, roles, spelling
-from emkit.data.files.arrow import Column
-from emkit.data.files.layout import made_unique
+from emkit.data.cells import arrow
+from emkit.data.cells.arrow import Column
+from emkit.data.cells.missing import UNDECLARED, MissingValues
+from emkit.data.cells.reading import as_in_pandas, cells_of, read_column
+from emkit.data.files import roles, spelling
 from emkit.data.files.parquet import ParquetFile, Piece
 from emkit.data.table import Table
 from emkit.errors import InputError
 
 HEAD_ROWS = 50_000
 _SAMPLE_CELLS = 200
+_GLANCE = 4000
 
 
+@dataclass(eq=False, repr=False)
 class TableFile:
     """The columns `names` of a file. Made by `read_table`.
 
-    The roles of the columns are judged by its head of `n_rows` rows, which `table` returns. That is all the rows,
-    unless the file is streamed. Then `chunk` returns any of its `pieces`.
+    The roles of the columns are judged by its `head` of `n_rows` rows, which `table` returns. That is all the rows,
+    unless the file is `streamed`. Then `chunk` returns any of its `pieces`.
     """
 
-    def __init__(
-        self, stored: ParquetFile, number_format: spelling.NumberFormat, streamed: bool, header: list[str] | None = None
-    ) -> None:
-        """A file of text has a `header`, and each of its columns is stored twice: as written, and as numbers."""
-        self.stored = stored
-        self.number_format = number_format
-        self.path = stored.origin.path
-        self.is_text = header is not None
-        self.names = made_unique(header or stored.names)
-        self.partition_keys = stored.partition_keys() if streamed and not self.is_text else {}
-        self.pieces = stored.pieces
+    stored: ParquetFile
+    names: list[str]
+    number_format: spelling.NumberFormat
+    streamed: bool = False
+    missing: MissingValues = UNDECLARED
+    """Its words are gaps here. Its numbers are left to the estimator, since 99 may be a weight or a group."""
+    stored_twice: Sequence[str] = ()
+    """These are stored again after the others, as numbers: the columns of a text, and those with value labels."""
+    is_text: bool = False
+    """If so, the columns have no types, and nothing but spelling marks a gap."""
+
+    def __post_init__(self) -> None:
+        self.path = self.stored.origin.path
+        self.partition_keys = self.stored.partition_keys() if self.streamed and not self.is_text else {}
+        self.pieces = self.stored.pieces
+        self.head = self.stored.head(HEAD_ROWS if self.streamed else self.stored.n_rows)
+        self.n_rows = self.head.n_rows
         self._index = {name: j for j, name in enumerate(self.names)}
-        self._head = stored.head(HEAD_ROWS if streamed else stored.n_rows)
-        self.n_rows = self._head.n_rows
-        self._ignores_case: dict[str, bool] = {}
+        self._parsed_index = self._index | {name: j for j, name in enumerate(self.stored_twice, len(self.names))}
+        self._gap_spellings: dict[str, set[str]] = {}
 
     # Names
 
@@ -65,10 +75,10 @@ class TableFile:
     # Cells
 
     def columns(self, piece: Piece, names: Sequence[str], parsed: bool = False) -> list[Column]:
-        """As the file has them or, if it is text and they are to be `parsed`, as numbers."""
+        """As the file has them or, if they are `stored_twice` and to be `parsed`, as numbers."""
         own = [name for name in names if name in self._index]
-        offset = len(self.names) if parsed and self.is_text else 0
-        read = self.stored.read(piece, [offset + self._index[name] for name in own], piece is self._head)
+        index = self._parsed_index if parsed else self._index
+        read = self.stored.read(piece, [index[name] for name in own], piece is self.head)
         found = dict(zip(own, read, strict=True))
         for key in self.partition_keys.keys() & names:
             found[key] = pa.chunked_array([pa.repeat(pa.scalar(self.partition_keys[key], pa.string()), piece.n_rows)])
@@ -79,15 +89,43 @@ class TableFile:
 
     def _numbers(self, piece: Piece, names: Sequence[str]) -> Iterator[Array]:
         """Of each column, with NaN for a missing cell, and infinity for one that is no finite number."""
-        for column in self.columns(piece, names, parsed=True):
-            is_stored = arrow.holds_numbers(column)
-            yield arrow.to_floats(column) if is_stored else self.number_format.numbers(arrow.to_text(column))
+        for name, column in zip(names, self.columns(piece, names, parsed=True), strict=True):
+            yield self._parsed(piece, name, column)
 
-    def _levels(self, piece: Piece, name: str) -> tuple[Array, list[str]]:
-        if name not in self._ignores_case:
-            levels = spelling.read_levels(self._text(self._head, name))[1]
-            self._ignores_case[name] = spelling.is_yes_or_no_in_mixed_case(levels)
-        return spelling.read_levels(self._text(piece, name), self._ignores_case[name])
+    def _parsed(self, piece: Piece, name: str, column: Column) -> Array:
+        is_stored = arrow.holds_numbers(column)
+        values = arrow.to_floats(column) if is_stored else self.number_format.numbers(arrow.to_text(column))
+        if (words := self.missing.of(name).words) and np.isinf(values).any():
+            values[spelling.is_among(self._text(piece, name), words)] = np.nan
+        return values
+
+    def gap_spellings(self, name: str) -> set[str]:
+        """In a column of words. One that has a type has nulls for its gaps."""
+        if self.is_text and name not in self._gap_spellings:
+            texts = set(spelling.trimmed(self._text(self.head, name).unique()).to_pylist())
+            gaps, in_doubt = spelling.gaps_among_words(texts)
+            if in_doubt and not self.missing.covers(name):
+                other = min(text for text in texts - {"NA"} if text.isupper())
+                raise InputError(
+                    f"In column {name!r} of {self.path}, NA may be a gap, or a level like {other!r}. For a gap, give "
+                    f"--missing {name}=NA, or missing_values={{{name!r}: ['NA']}} in Python. For a level, give "
+                    f"--missing {name}= with nothing after it, or missing_values={{{name!r}: []}}."
+                )
+            is_stated = name in self.missing.by_column
+            self._gap_spellings[name] = {"", *(() if is_stated else gaps), *self.missing.of(name).words}
+        return self._gap_spellings.get(name, set())
+
+    def _levels(self, piece: Piece, name: str) -> tuple[Array, list[Any] | None]:
+        """A column that has a type is read as it would be in a data frame."""
+        column = self.columns(piece, [name])[0]
+        if self.is_text or arrow.holds_numbers(column):
+            return spelling.read_levels(arrow.to_text(column), self.gap_spellings(name))
+        if arrow.is_nested(column):
+            raise InputError(f"Column {name!r} holds {column.type}, and not one value in each row. Leave it out.")
+        if name in self.stored_twice and (codes := self.missing.of(name).numbers):
+            is_code = np.isin(next(self._numbers(piece, [name])), codes)
+            column = column.take(pa.array(np.arange(len(column)), mask=is_code))
+        return read_column(as_in_pandas(column) if self.stored.is_from_pandas else column, name)
 
     def place(self, row_index: int) -> str:
         """Where a 0-based row is, counting from under the header and passing over empty rows."""
@@ -99,11 +137,12 @@ class TableFile:
     # Tables
 
     def texts(self, name: str) -> list[str]:
-        return [text or "" for text in self._text(self._head, name).to_pylist()]
+        return [text or "" for text in self._text(self.head, name).to_pylist()]
 
     def identifiers(self, name: str) -> Array:
         """A number for each different text in a column, so that 1.10 is not 1.1, or NaN where it is empty."""
-        return self._levels(self._head, self.resolve([name])[0])[0]
+        own = self.resolve([name])[0]
+        return spelling.read_levels(self._text(self.head, own), self.gap_spellings(own))[0]
 
     def numbers(self, names: Sequence[str]) -> Array:
         """The named columns as float64, rows by columns, with NaN where a cell is missing."""
@@ -121,56 +160,62 @@ class TableFile:
 
         Those in `as_text` may hold any text. Those in `known_text` are text even if every cell reads as a number.
         """
-        known_text = {*known_text, *(name for name in names if name in as_text and self.has_words(name))}
-        table = self._table(self._head, names, known_text, self.place, limits)
+        known_text = {*known_text, *(name for name in names if name in as_text and self.holds_labels(name))}
+        table = self._table(self.head, names, known_text, self.place, limits)
         self.refuse_totals([name for name in names if name not in known_text])
         return table
 
     def chunk(self, piece: Piece, names: Sequence[str], known_text: Collection[str], limits: bool = True) -> Table:
-        """The same for a piece of a stream. Parquet keeps its types there, as it would in a data frame."""
-        place = partial(self._place_in_stream, piece.first)
-        if self.is_text:
-            return self._table(piece, names, known_text, place, limits)
-        values = np.empty((piece.n_rows, len(names)), order="F")
-        columns = self.columns(piece, self.resolve(names))
-        levels = {j: _fill(values[:, j], columns[j], name) for j, name in enumerate(names)}
-        return Table(values, list(names), place, levels={j: own for j, own in levels.items() if own is not None})
+        """The same for a piece of a stream."""
+        return self._table(piece, names, known_text, partial(self._place_in_stream, piece.first), limits)
 
     def cells(self, piece: Piece, name: str, is_text: bool) -> Array:
         """One column of a piece, such as its weights or its groups."""
         if self.is_text:
             return self.chunk(piece, [name], [name] if is_text else [], limits=False).cells(0)
-        return self.columns(piece, self.resolve([name]))[0].to_numpy()
+        return cells_of(self.columns(piece, self.resolve([name]), parsed=not is_text)[0])
 
     def _table(
         self, piece: Piece, names: Sequence[str], known_text: Collection[str], place: Callable[[int], str], limits: bool
     ) -> Table:
         own = self.resolve(names)
         values = np.empty((piece.n_rows, len(names)), order="F")
-        levels = {}
+        levels: dict[int, list[Any]] = {}
         upper = {}
-        for j, (name, column) in enumerate(zip(own, self._numbers(piece, own), strict=True)):
+        measured = [name for name, given in zip(own, names, strict=True) if given not in known_text]
+        stored = dict(zip(measured, self.columns(piece, measured, parsed=True), strict=True))
+        for j, name in enumerate(own):
+            column = values[:, j]
             if names[j] in known_text:
-                column, levels[j] = self._levels(piece, name)
-            elif (at := np.flatnonzero(np.isinf(column))).size:
-                upper[j] = column.copy()
-                cells = self._text(piece, name).take(arrow.from_numpy(at))
-                column[at], upper[j][at] = self.number_format.limits(cells)
-                if (wrong := np.isnan(column[at]) | (not limits)).any():
-                    raise self._unreadable(piece, name, int(at[wrong.argmax()]))
-            values[:, j] = column
+                column[:], found = self._levels(piece, name)
+                levels |= {} if found is None else {j: found}
+            elif not self.is_text and (arrow.holds_numbers(stored[name]) or pa.types.is_boolean(stored[name].type)):
+                arrow.to_floats(stored[name], column)
+            else:
+                column[:] = self._parsed(piece, name, stored[name])
+                if np.isinf(column).any():
+                    column[:], upper[j] = self._with_limits(piece, name, column, limits)
         ends = np.column_stack([upper.get(j, values[:, j]) for j in range(len(names))]) if upper else None
         return Table(values, list(names), place, ends, levels)
+
+    def _with_limits(self, piece: Piece, name: str, values: Array, allowed: bool) -> tuple[Array, Array]:
+        """The lower and upper ends of a column. Each cell that is no number must be a limit."""
+        at = np.flatnonzero(np.isinf(values))
+        lower, upper = np.array([values, values])
+        lower[at], upper[at] = self.number_format.limits(self._text(piece, name).take(arrow.from_numpy(at)))
+        if (wrong := np.isnan(lower[at]) | (not allowed)).any():
+            raise self._unreadable(piece, name, int(at[wrong.argmax()]))
+        return lower, upper
 
     def _unreadable(self, piece: Piece, name: str, row: int) -> InputError:
         text = self._text(piece, name)[row].as_py().strip()
         if spelling.is_number(text) and ("," in text or "." in text):
             advice = "Give the decimal mark (--decimal . or --decimal ,) and keep to it."
         elif self.is_text and piece.first + row < 3:
-            advice = "Mend it. Delete a row of units; pass over titles above the header with --skip."
+            advice = "Mend it, or name it in --missing. Delete a row of units; pass over titles with --skip."
         else:
-            advice = "Mend or empty the cell, or choose other --columns."
-        if piece is self._head:
+            advice = "Mend the cell, name it in --missing if it marks a gap, or choose other --columns."
+        if piece is self.head:
             cell = f"{self.path}, column {name!r}, {self.place(row)}"
         else:
             cell = f"{self._place_in_stream(piece.first, row)}, column {name!r}"
@@ -190,8 +235,14 @@ class TableFile:
     def reasons(self) -> dict[str, str | None]:
         """For each column, why it is no measurement, if it is not."""
         first = self.columns(self.stored.head(_SAMPLE_CELLS), self.names)
-        columns = zip(self.names, self._numbers(self._head, self.names), first, strict=True)
-        return {name: self._reason(self._head, name, values, cells) for name, values, cells in columns}
+        columns = zip(self.names, self._numbers(self.head, self.names), first, strict=True)
+        reasons = {name: self._reason(self.head, name, values, cells) for name, values, cells in columns}
+        if not self.is_text:
+            reasons |= dict.fromkeys(self.stored_twice, "value labels")
+            reasons |= dict.fromkeys(self.stored.index_names(), "the index")
+            dates = [name for name, cells in zip(self.names, first, strict=True) if arrow.holds_dates(cells)]
+            reasons |= dict.fromkeys(dates, "dates or times")
+        return reasons
 
     def _reason(self, piece: Piece, name: str, values: Array, first_cells: Column | None = None) -> str | None:
         def sample() -> list[str]:
@@ -214,18 +265,43 @@ class TableFile:
         return [name for name in self.names if name not in left_out], left_out
 
     def categories(self) -> list[str]:
-        """The columns of text that may name categories: not dates, and not numbers with a stray word."""
-        return [name for name, reason in self.reasons.items() if reason in ("text", "true or false")]
+        """The columns that may name categories: not dates, and not numbers with a stray word."""
+        labels = ("text", "true or false", "value labels")
+        return [name for name, reason in self.reasons.items() if reason in labels or name in self._codes]
+
+    @cached_property
+    def _codes(self) -> set[str]:
+        """The measurements that may as well be codes. They are passed on as text, and the family decides."""
+        names = self.measurements()[0] if self.number_format.decimal == "." else []
+        if not self.is_text:
+            return self._typed_labels.intersection(names)
+        first = zip(names, self.columns(self.stored.head(_GLANCE), names), strict=True)
+        few = [name for name, cells in first if len(cells.unique()) <= max(len(cells) / 10, 9)]
+        return {name for name in few if self._has_merging_codes(name, [self.head])}
+
+    @cached_property
+    def _typed_labels(self) -> set[str]:
+        """The columns whose type is no number."""
+        names = [*self.names, *self.partition_keys]
+        columns = zip(names, self.columns(Piece([], 0, 0), names), strict=True)
+        return {name for name, column in columns if not arrow.holds_numbers(column)}
 
     def text_among(self, names: Sequence[str]) -> set[str]:
         """Those of these names that stand for `categories`."""
         text = set(self.categories() if names else ())
         return {name for name, own in zip(names, self.resolve(names), strict=True) if own in text}
 
-    def has_words(self, name: str) -> bool:
-        """Whether any cell of a column, in the whole file, is neither a number nor missing."""
-        own = self.resolve([name])
-        return any(np.isinf(values).any() for piece in self.pieces() for values in self._numbers(piece, own))
+    def holds_labels(self, name: str) -> bool:
+        """Whether a column of categories would lose something as numbers, anywhere in the file."""
+        own = self.resolve([name])[0]
+        if not self.is_text:
+            return own in self._typed_labels
+        has_words = any(np.isinf(values).any() for piece in self.pieces() for values in self._numbers(piece, [own]))
+        return has_words or self._has_merging_codes(own, self.pieces())
+
+    def _has_merging_codes(self, name: str, pieces: Iterable[Piece]) -> bool:
+        texts = pa.chunked_array([self._text(piece, name).unique() for piece in pieces])
+        return spelling.has_merging_codes(texts, self.number_format)
 
     @cached_property
     def lossless_numbers(self) -> list[str]:
@@ -276,19 +352,3 @@ def _folded(name: str) -> str:
 def _some_present(cells: Column) -> list[str]:
     cells = spelling.trimmed(cells)
     return cells.filter(spelling.is_present(cells))[:_SAMPLE_CELLS].to_pylist()
-
-
-def _fill(out: Array, column: Column, name: str) -> list[object] | None:
-    """From a typed column: with its numbers, or else with positions among the levels that are returned."""
-    if pa.types.is_nested(column.type):
-        raise InputError(f"Column {name!r} holds {column.type}, and not one value in each row. Leave it out.")
-    if arrow.holds_numbers(column):
-        arrow.to_floats(column, out)
-        return None
-    if arrow.holds_text(column):
-        codes, texts = arrow.factorize(column)
-        positions, levels = read_column([*texts, None], name)
-        out[:] = positions[codes]
-        return levels or []
-    out[:], levels = read_column(column.to_pandas(), name)
-    return levels

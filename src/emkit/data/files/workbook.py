@@ -94,7 +94,7 @@ def _opened(path: Path, results: bool) -> Iterator[Any]:
             raise
         except Exception as error:  # openpyxl lets through whatever its parsers raise.
             raise InputError(
-                "It is not an xlsx workbook, or is damaged or locked with a password. Save the table as xlsx or CSV, "
+                "It is not an xlsx workbook, or is damaged. Save the table as xlsx or CSV, "
                 "or unpack it if it is a zip archive."
             ) from error
 

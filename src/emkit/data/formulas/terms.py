@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.levels import folded
 from emkit.data.formulas import expressions
 from emkit.data.formulas.parsing import MOST_PREDICTORS, Side
 from emkit.data.schema import Schema, Source, levels_in
@@ -22,9 +23,8 @@ def with_truths(table: Table) -> Table:
     """A file gives True and False as words, with which no formula could compute."""
     levels = dict(table.levels)
     for j, own in table.levels.items():
-        words = [str(level).lower() for level in own[:3]]
-        if words in (["false"], ["true"], ["false", "true"]):
-            levels[j] = [word == "true" for word in words]
+        if own and all(folded(level) in ("false", "true") for level in own):
+            levels[j] = [folded(level) == "true" for level in own]
     return replace(table, levels=levels)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.reading import cells_of
 from emkit.data.stacking import stacked
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -33,7 +34,7 @@ class Chunk(NamedTuple):
         for role, values in given.items():
             if np.shape(values) != (self.n_rows,):
                 raise InputError(f"{role} must have a value for each row of X, in the same partitions.")
-        return Chunk(self.table, {**self.given, **{role: np.asarray(values) for role, values in given.items()}})
+        return Chunk(self.table, {**self.given, **{role: cells_of(values) for role, values in given.items()}})
 
 
 def _place_among(place: Any, numbers: Any, row: int) -> str:

@@ -41,17 +41,44 @@ def _partitions(X: Any) -> list[Any]:
     return list(np.ravel(np.asarray(X.to_delayed()))) if not is_frame(X) else X.to_delayed()
 
 
-def chunks_of(X: Any, columns: list[str] | None, by_name: Mapping[str, str]) -> tuple[DaskParts, list[int]]:
+def chunks_of(
+    X: Any, columns: list[str] | None, by_name: Mapping[str, str], beside: Mapping[str, Any]
+) -> tuple[DaskParts, list[int]]:
+    """The roles are columns of X `by_name`, or series `beside` it."""
     X = _as_rows(X)
-    parts = DaskParts(_partitions(X if columns is None else X[list(dict.fromkeys([*columns, *by_name.values()]))]))
+    X = X if columns is None else X[list(dict.fromkeys([*columns, *by_name.values()]))]
+    for role, values in beside.items():
+        if values.ndim != 1 or values.npartitions != X.npartitions:
+            raise _misaligned(role)
+    if beside:
+        # Dask optimises each graph as a whole. In two, the same rows may be partitioned or shuffled differently.
+        attach = partial(_with_series, list(beside))
+        meta = attach(X._meta, *(values._meta for values in beside.values()))
+        X = X.map_partitions(attach, *beside.values(), meta=meta, align_dataframes=False, enforce_metadata=False)
+    parts = DaskParts(_partitions(X))
     sizes = parts.then(len).gathered() if is_frame(X) or np.isnan(X.shape[0]) else list(X.chunks[0])
-    return parts.then(partial(_chunk, columns, by_name), np.cumsum([0, *sizes[:-1]]).tolist()), sizes
+    labels = {**by_name, **{role: f"<{role}>" for role in beside}}
+    return parts.then(partial(_chunk, columns, labels), np.cumsum([0, *sizes[:-1]]).tolist()), sizes
 
 
-def _chunk(columns: list[str] | None, by_name: Mapping[str, str], partition: Any, first_row: int) -> Chunk:
+def _misaligned(role: str) -> InputError:
+    return InputError(f"{role} must have a value for each row of X, in the same partitions and order.")
+
+
+def _with_series(roles: list[str], partition: Any, *series: Any) -> Any:
+    for role, own in zip(roles, series, strict=True):
+        is_reordered = not own.index.equals(partition.index) and set(own.index) == set(partition.index)
+        if len(own) != len(partition) or is_reordered:
+            raise _misaligned(role)
+    return partition.assign(**{f"<{role}>": own.array for role, own in zip(roles, series, strict=True)})
+
+
+def _chunk(columns: list[str] | None, labels: Mapping[str, str], partition: Any, first_row: int) -> Chunk:
+    given = {role: partition[name].to_numpy() for role, name in labels.items()}
+    if given and columns is None:
+        partition = partition.drop(columns=list(labels.values()))
     empty = Table(np.empty((len(partition), 0)), [])
     table = empty if columns == [] else as_table(partition, columns, dates_allowed=True)
-    given = {role: partition[name].to_numpy() for role, name in by_name.items()}
     return Chunk(replace(table, place=partial(place_from, first_row)), given)
 
 
@@ -60,7 +87,7 @@ def aligned(values: Any, sizes: list[int], role: str) -> list[Any]:
     if not is_frame(values) and values.shape == (sum(sizes),):
         values = values.rechunk((tuple(sizes),))
     if len(partitions := _partitions(values)) != len(sizes):
-        raise InputError(f"{role} must have a value for each row of X, in the same partitions.")
+        raise _misaligned(role)
     return partitions
 
 

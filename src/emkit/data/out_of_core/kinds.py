@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from emkit.tensors import is_on_device
+from emkit.data.cells.reading import library_of
 
 _LARGE_MAP = 1 << 28  # Bytes. joblib maps far smaller arrays, only to share them.
 
 
 def is_dask(X: Any) -> bool:
-    return hasattr(type(X), "__dask_graph__")
+    """xarray's classes have Dask's methods too."""
+    return hasattr(type(X), "__dask_graph__") and library_of(X) != "xarray"
 
 
 def is_streamed(X: Any) -> bool:

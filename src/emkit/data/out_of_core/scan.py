@@ -4,13 +4,15 @@ import glob
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emkit.data.cells.missing import UNDECLARED, MissingValues
+from emkit.data.cells.reading import cells_of
 from emkit.data.out_of_core.chunks import Chunk, place_from
 from emkit.data.out_of_core.parts import DaskParts, Parts
 from emkit.data.table import Table, positions
@@ -77,7 +79,7 @@ class _ArrayScan(Scan):
         n = len(self.array)
 
         def chunk(first: int) -> Chunk:
-            table = Table(np.asarray(self.array[first : first + size]), self.columns, partial(place_from, first))
+            table = Table(cells_of(self.array[first : first + size]), self.columns, partial(place_from, first))
             given = {role: table.of_columns([name]).values[:, 0] for role, name in by_name.items()}
             return Chunk(table if columns is None else table.of_columns(columns), given)
 
@@ -91,6 +93,7 @@ class FileScan(Scan):
     asked: Sequence[str] | None
     layout: Mapping[str, Any]
     known_text: Collection[str] = ()
+    known_numbers: Collection[str] = ()
     on_cluster: bool = False
     """Whether Dask's workers are to read the rows, and keep them."""
     source: Any = ()
@@ -137,9 +140,16 @@ class FileScan(Scan):
 
     def _categories(self, file: "TableFile") -> set[str]:
         if not file.is_text:
-            return set()
+            return set(filter(file.holds_labels, self.columns)).difference(self.known_numbers)
         file.look_past_empty_head()
-        return file.text_among(self.columns)
+        return file.text_among(self.columns).difference(self.known_numbers)
+
+    def declaring(self, missing: MissingValues) -> "FileScan":
+        if missing in (UNDECLARED, self.files[0].missing):
+            return self
+        scan = replace(self)
+        scan.files = [replace(file, missing=missing) for file in self.files]
+        return scan
 
 
 def _file_chunk(
@@ -192,14 +202,15 @@ def scan(
     skip: int | None = None,
     header: bool | None = None,
     encoding: str | None = None,
+    value_labels: bool = True,
 ) -> Scan:
     """Rows that stay on disk, to be passed as X. A fit reads them again at every pass, and gives the exact result.
 
     Parameters
     ----------
     source : path, list of paths, or numpy.ndarray
-        A Parquet, CSV or .npy file, a pattern such as ``"rows/*.parquet"``, a folder of Parquet files, a list of
-        those, or a memory-mapped array.
+        A file that `read` takes or a .npy file, a pattern such as ``"rows/*.parquet"``, a folder of Parquet files, a
+        list of those, or a memory-mapped array.
     columns : sequence of str, optional
         Picks the columns of a table, or names those of an array. By default a table has all its columns but a pandas
         index and the keys of partition folders.
@@ -213,6 +224,8 @@ def scan(
         For CSV: whether the first row has the names of the columns.
     encoding : str, optional
         For CSV: the encoding, if it is neither UTF-8 nor announced by a byte-order mark.
+    value_labels : bool
+        For SPSS, Stata and SAS: whether a column with a label for each value holds those labels, or their codes.
 
     Returns
     -------
@@ -230,4 +243,4 @@ def scan(
             raise InputError(f"A .npy file is scanned on its own, but {len(paths)} files were given.")
         return _ArrayScan(np.load(paths[0], mmap_mode="r"), columns)
     layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
-    return FileScan(paths, columns, layout, source=source)
+    return FileScan(paths, columns, layout | {"value_labels": value_labels}, source=source)

@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.missing import UNDECLARED, MissingValues
+from emkit.data.cells.reading import cells_of
 from emkit.data.out_of_core import dask_sources
 from emkit.data.out_of_core.chunks import Chunk
+from emkit.data.out_of_core.dask_sources import is_frame
 from emkit.data.out_of_core.groups import in_whole_groups
 from emkit.data.out_of_core.kinds import is_dask
 from emkit.data.out_of_core.parts import DaskParts, Parts
-from emkit.data.out_of_core.scan import scan
+from emkit.data.out_of_core.scan import FileScan, scan
 from emkit.errors import InputError
 
 
@@ -32,18 +35,25 @@ class Stream:
     """What its chunks are given."""
 
     @classmethod
-    def of(cls, X: Any, wanted: Collection[str] | None, given: Mapping[str, Any]) -> "Stream":
+    def of(
+        cls, X: Any, wanted: Collection[str] | None, given: Mapping[str, Any], missing: MissingValues = UNDECLARED
+    ) -> "Stream":
         """Each of the `given` roles is None, a column's name, or a value for each row. "lengths" stands for groups."""
         given = {role: values for role, values in given.items() if values is not None}
         by_name = {role: name for role, name in given.items() if isinstance(name, str)}
         columns = _chosen(names_of(X), wanted, by_name)
         parts: Parts
         if is_dask(X):
-            parts, sizes = dask_sources.chunks_of(X, columns, by_name)
+            beside = {role: own for role, own in given.items() if is_frame(X) and is_frame(own)}
+            parts, sizes = dask_sources.chunks_of(X, columns, by_name, beside)
             n_columns = dask_sources.width_of(X)
+            by_name |= beside
         else:
-            parts, sizes = scan(X).chunks_of(columns, by_name)
-            n_columns = scan(X).n_columns
+            source = X.declaring(missing) if isinstance(X, FileScan) else scan(X)
+            parts, sizes = source.chunks_of(columns, by_name)
+            n_columns = source.n_columns
+        if missing:
+            parts = parts.then(partial(_with_gaps, missing))
         if not sum(sizes):
             raise InputError("The data are empty: they have no rows.")
         for role, values in given.items():
@@ -81,7 +91,7 @@ def _with_role(parts: Parts, sizes: list[int], role: str, values: Any) -> Parts:
         return parts.then(_with_sequences, *_sequences(np.asarray(values), sizes))
     if is_dask(values) and isinstance(parts, DaskParts):
         return parts.then(partial(_with_given, role), dask_sources.aligned(values, sizes, role))
-    values = np.asarray(values)
+    values = cells_of(values)
     n_rows = sum(sizes)
     if role == "sample_weight" and values.ndim == 0:
         values = np.broadcast_to(values, n_rows)
@@ -90,6 +100,10 @@ def _with_role(parts: Parts, sizes: list[int], role: str, values: Any) -> Parts:
             f"{role} must be a column's name, or a value for each of {n_rows:,} rows, but has shape {values.shape}."
         )
     return parts.then(partial(_with_given, role), np.split(values, np.cumsum(sizes)[:-1]))
+
+
+def _with_gaps(missing: MissingValues, chunk: Chunk) -> Chunk:
+    return chunk._replace(table=missing.applied(chunk.table))
 
 
 def _with_given(role: str, chunk: Chunk, values: Any) -> Chunk:

@@ -14,6 +14,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.annotations import read_weights
 from emkit.data.formulas import Formulas
+from emkit.data.cells.suspects import may_be_code
 from emkit.data.out_of_core.chunks import Chunk, joined
 from emkit.data.out_of_core.identifying import with_identifying_rows
 from emkit.data.out_of_core.planes import flat_directions, furthest
@@ -37,6 +38,8 @@ class Survey(NamedTuple):
     """The rows whose weight is not zero."""
 
     whole_weights: bool
+    gaps: Array
+    """The number of missing cells in each column."""
 
 
 def sample_size(n_columns: int) -> int:
@@ -55,7 +58,7 @@ def survey(stream: Stream, n_jobs: int | None, formulas_of: FormulasOf) -> Surve
     ends = np.cumsum(sizes)
     pieces = np.split(chosen, np.searchsorted(chosen, ends[:-1]))
     within = [own - first for own, first in zip(pieces, ends - sizes, strict=True)]
-    samples, witnesses = zip(*stream.parts.then(_surveyed, within).gathered(n_jobs), strict=True)
+    samples, witnesses, gaps = zip(*stream.parts.then(_surveyed, within).gathered(n_jobs), strict=True)
     sample = _with_telling(joined(samples), witnesses)
     if len(chosen) < sum(sizes):
         sample = _off_its_planes(sample, stream, n_jobs)
@@ -66,7 +69,7 @@ def survey(stream: Stream, n_jobs: int | None, formulas_of: FormulasOf) -> Surve
         keys = sample.given["groups"]
         apart = np.r_[np.diff(chosen) > 1, np.ones(sample.n_rows - len(chosen), bool)]
         sample = sample.with_given({"groups": np.r_[0, np.cumsum((keys[1:] != keys[:-1]) | apart)]})
-    return Survey(sample, float(total), int(n_weighted), not n_fractional)
+    return Survey(sample, float(total), int(n_weighted), not n_fractional, np.sum(gaps, axis=0))
 
 
 def _chosen(n: int, size: int, grouped: bool) -> Array:
@@ -89,12 +92,12 @@ def _counting(chunk: Chunk) -> Chunk:
     return chunk.take(np.flatnonzero(chunk.given["sample_weight"].astype(float)))
 
 
-def _surveyed(chunk: Chunk, at: Array) -> tuple[Chunk, Chunk]:
+def _surveyed(chunk: Chunk, at: Array) -> tuple[Chunk, Chunk, Array]:
     counting = _counting(chunk)
     witnesses = [counting.take(_telling(counting, at))] if counting.n_rows else []
     if counting.n_rows < chunk.n_rows:  # Even a row that does not count must be one that the model can read.
         witnesses.append(chunk.take(_telling(chunk, at[:0])))
-    return counting.take(at), joined(witnesses)
+    return counting.take(at), joined(witnesses), chunk.table.count_gaps()
 
 
 def _with_telling(sample: Chunk, witnesses: Sequence[Chunk]) -> Chunk:
@@ -149,6 +152,8 @@ def _telling(chunk: Chunk, known: Array) -> Array:
         extremes = [column.argmin(), column.argmax()]  # If there is a gap, both are at the first.
         if column[extremes[0]] != column[extremes[0]] and not np.isnan(column).all():
             extremes += [np.nanargmin(column), np.nanargmax(column)]
+        for value in filter(may_be_code, column[extremes]):  # A code for missing is known by its repeats.
+            extremes.extend(np.flatnonzero(column == value)[:3])
         if table.upper is not None and j < len(table.keys):
             extremes.append((table.upper[:, j] > column).argmax())
         found.append(np.array(extremes))

@@ -9,6 +9,7 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.data.cells.missing import MissingSetting
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
 from emkit.engine import MAX_ITER, Model, SearchBudget
 from emkit.errors import InputError
@@ -78,7 +79,7 @@ class BayesianGaussianMixture(MixtureEstimator):
     weight_concentration_prior, mean_precision_prior, mean_prior, degrees_of_freedom_prior, covariance_prior
         As in scikit-learn. They default to 1 / n_components, 1, the data's mean, d, and the data's covariance.
     start : a label for each row, or a dict of means, covariances, and weights or counts
-    n_init, max_iter, tol, accelerate, reg_covar, init_params, warm_start, random_state, n_jobs, verbose
+    n_init, max_iter, tol, accelerate, reg_covar, init_params, warm_start, missing_values, random_state, n_jobs, verbose
         As in GaussianMixture. `sample_weight` is always a frequency.
 
     Attributes
@@ -122,6 +123,7 @@ class BayesianGaussianMixture(MixtureEstimator):
     reg_covar: float | str = "auto"
     init_params: str = "auto"
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

@@ -10,6 +10,7 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table, read_weights
+from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.data.out_of_core import is_elsewhere
 from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_family_setting, planning, responses
@@ -64,6 +65,8 @@ class MixtureOfExperts(Estimator):
         Without a formula: whether to add an intercept, and the name or position of a column that is an offset.
     n_init, max_iter, tol, accelerate, start, fixed, assignment, weight_type, warm_start, random_state, n_jobs, verbose
         As in GaussianMixture.
+    missing_values : list or dict, optional
+        Codes that stand for a gap, as in GaussianMixture.
 
     Attributes
     ----------
@@ -113,6 +116,7 @@ class MixtureOfExperts(Estimator):
     assignment: str = "soft"
     weight_type: str = "auto"
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

@@ -6,6 +6,7 @@ from typing import Any
 
 from emkit import settings
 from emkit.data import Table, as_table, columns_of
+from emkit.data.cells.missing import missing_in
 from emkit.data.formulas import Formulas
 from emkit.data.formulas.parsing import Side
 from emkit.encoding import covariates, planning, responses
@@ -75,8 +76,10 @@ def inputs(fitted: FittedComponents, X: Any) -> Table:
     encoding = fitted.encoding
     names = encoding.input_names() or []
     if encoding.numbers_columns or not names:
-        return responses.picked(_numbered(fitted, X), names)
-    return replace(reading.matched(X, names if encoding.named else None, len(names), "MixtureOfExperts"), names=names)
+        table = responses.picked(_numbered(fitted, X), names)
+    else:
+        table = reading.matched(X, names if encoding.named else None, len(names), "MixtureOfExperts")
+    return missing_in(fitted.settings).applied(replace(table, names=names))
 
 
 def with_response(fitted: FittedComponents, X: Any, y: Any) -> Table:

@@ -9,6 +9,7 @@ import numpy as np
 from emkit import limits, settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.data.cells.missing import MissingSetting
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
 from emkit.engine import MAX_ITER, Model, Settings
 from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_number, row_by_row
@@ -48,7 +49,7 @@ class FactorAnalysis(Estimator):
         A number is scikit-learn's rule: a bound on the last gain in the total log-likelihood.
     noise_variance_init, copy, svd_method, iterated_power
         Accepted as in scikit-learn. Only the first changes anything.
-    n_init, max_iter, accelerate, weight_type, warm_start, random_state, n_jobs, verbose
+    n_init, max_iter, accelerate, weight_type, warm_start, missing_values, random_state, n_jobs, verbose
         As in GaussianMixture.
 
     Attributes
@@ -93,6 +94,7 @@ class FactorAnalysis(Estimator):
     svd_method: str = "randomized"
     iterated_power: int = 3
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = 0
     n_jobs: int | None = None
     verbose: int = 0

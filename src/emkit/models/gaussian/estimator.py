@@ -9,6 +9,7 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.data import Column, Rows, as_table
+from emkit.data.cells.missing import MissingSetting
 from emkit.data.schema import Schema, Source
 from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_one_family
 from emkit.engine import MAX_ITER, Model, SearchBudget
@@ -63,6 +64,9 @@ class GaussianMixture(MixtureEstimator):
         also runs, unless `n_init` is a number, and so finds a use again for a component that had lost its own.
     init_params, weights_init, means_init, precisions_init, random_state, verbose, verbose_interval
         As in scikit-learn.
+    missing_values : list or dict, optional
+        Codes that stand for a gap, such as ``[-999, "*"]``, here and in new data. A dict gives them by column, with
+        "*" for the others. Without it, a fit stops at a value that looks like one. [] says that all values are real.
     n_jobs : int or None
         Threads. None uses every core. The result does not depend on it.
     device : None, "cpu" or "cuda"
@@ -112,6 +116,7 @@ class GaussianMixture(MixtureEstimator):
     means_init: Any = None
     precisions_init: Any = None
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

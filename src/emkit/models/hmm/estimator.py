@@ -10,6 +10,7 @@ import numpy as np
 from emkit import limits, settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_family_setting, planning
 from emkit.encoding.sequences import Sequenced, as_column, is_list_of_sequences, read_lengths, starts_from
@@ -54,7 +55,7 @@ class HMM(Estimator):
     start : dict of some or all parameters, or a state for each row
         A transition that starts at exactly zero is ruled out, and is not counted as a parameter.
     prior : True for weak priors on the transitions, and on the emissions that have one
-    n_init, max_iter, tol, accelerate, fixed, weight_type, warm_start, random_state, n_jobs, verbose
+    n_init, max_iter, tol, accelerate, fixed, weight_type, warm_start, missing_values, random_state, n_jobs, verbose
         As in GaussianMixture.
 
     Attributes
@@ -99,6 +100,7 @@ class HMM(Estimator):
     prior: Any = None
     weight_type: str = "auto"
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

@@ -9,6 +9,7 @@ import numpy as np
 from emkit import limits, settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows, as_table, fields, read_weights
+from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.out_of_core import is_elsewhere, is_streamed
 from emkit.data.schema import without_gaps
 from emkit.encoding import Encoding, Observations, Sequenced
@@ -54,7 +55,7 @@ class KMeans(Estimator):
     fixed : {"means": the centres, with NaN for a free entry}
     algorithm, copy_x
         Accepted as in scikit-learn. They change nothing: both algorithms take the same steps, and X is only read.
-    warm_start, random_state, n_jobs, verbose, device
+    warm_start, missing_values, random_state, n_jobs, verbose, device
         As in GaussianMixture.
 
     Attributes
@@ -85,6 +86,7 @@ class KMeans(Estimator):
     algorithm: str = "lloyd"
     copy_x: bool = True
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -125,7 +127,7 @@ class KMeans(Estimator):
         return self
 
     def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        table = without_gaps(as_table(X), _Encoding.advice_on_gaps)
+        table = without_gaps(missing_in(self.get_params()).applied(as_table(X)), _Encoding.advice_on_gaps)
         return Observations.read(Sequenced(table), given, {"weight_type": "auto"})
 
     def _encode(self, observed: Observations) -> tuple[Encoding, Rows]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.data.schema import read_limits
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_family_setting, covariates, planning
@@ -44,6 +45,8 @@ class Mixture(MixtureEstimator):
         As in GaussianMixture.
     random_state, n_jobs, verbose
         As in GaussianMixture.
+    missing_values : list or dict, optional
+        Codes that stand for a gap, as in GaussianMixture.
 
     Attributes
     ----------
@@ -88,6 +91,7 @@ class Mixture(MixtureEstimator):
     assignment: str = "soft"
     weight_type: str = "auto"
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0

@@ -13,6 +13,7 @@ from emkit.engine import SearchBudget
 from emkit.engine.stepwise import blended, step_size
 from emkit.errors import InputError
 from emkit.estimator import Estimator
+from emkit.estimator.reading import vetted
 from emkit.fitting.online import Online, step_result
 from emkit.models.components.estimation import FittedComponents
 
@@ -22,25 +23,25 @@ _MADE_UP_ROWS = 100_000
 
 def partial_fit(estimator: Estimator, X: Any, given: dict[str, Any]) -> None:
     if (fitted := estimator._state) is None:
-        _search(estimator, estimator._read(X, given))
+        _search(estimator, vetted(estimator._read(X, given), estimator.get_params(deep=False)))
         return
-    batch = estimator._read_again(X, given)
+    batch = vetted(estimator._read_again(X, given), fitted.settings)
     if fitted.encoding.grouped:
         raise InputError("partial_fit takes independent rows, and this model was fitted to groups.")
     online = fitted.online
     if online is None or online.kept is None:
         rows = _suited(fitted, batch)
-        estimator._state = _stepped(fitted, online or _resumed(fitted, rows), rows)
+        estimator._state = _stepped(fitted, online or _resumed(fitted, rows), rows, batch)
         return
     kept = _together(estimator, online.kept, batch)
     if len(kept.rows) < min(2 * online.n_searched, FIRST_ROWS):
         with suppress(InputError):  # Such as a new category. The search takes it in, or else raises in turn.
-            estimator._state = _stepped(fitted, replace(online, kept=kept), _suited(fitted, batch))
+            estimator._state = _stepped(fitted, replace(online, kept=kept), _suited(fitted, batch), batch)
             return
     _search(estimator, kept)
 
 
-def _stepped(fitted: FittedComponents, online: Online, rows: Rows) -> FittedComponents:
+def _stepped(fitted: FittedComponents, online: Online, rows: Rows, batch: Observations) -> FittedComponents:
     if online.unit != 1:
         rows = rows.weighted(rows.weight_of_each / online.unit)
     stats, found = fitted.model.e_step(fitted.params, rows)
@@ -50,7 +51,9 @@ def _stepped(fitted: FittedComponents, online: Online, rows: Rows) -> FittedComp
     step = step_size(rows.n, online.n_seen, online.n_first)
     stats = blended(online.stats, stats, (1 - step) * n_seen / online.n_seen, step * n_seen / rows.n)
     params = fitted.model.m_step(fitted.params, stats)
-    result = step_result(fitted.result, params, n_seen * online.unit, found / rows.n, fitted.model.variational)
+    result = step_result(
+        fitted.result, params, n_seen * online.unit, found / rows.n, fitted.model.variational, batch.gaps
+    )
     online = replace(online, stats=stats, n_seen=n_seen)
     return replace(fitted, params=params, result=result, online=online, observed=None, selection=None)
 

@@ -4,7 +4,8 @@ The conversions go through buffers because PyArrow's own import pandas, which ad
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,35 @@ def holds_text(column: Column) -> bool:
     return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
 
 
+def holds_dates(column: Column) -> bool:
+    return pa.types.is_temporal(column.type)
+
+
+def is_nested(column: Column) -> bool:
+    return pa.types.is_nested(column.type)
+
+
+def decoded(column: Column) -> Column:
+    """A dictionary's values in the place of their positions, and text in a layout that every function takes."""
+    if pa.types.is_dictionary(column.type):
+        is_view = pa.types.is_string_view(column.type.value_type)
+        column = column.cast(pa.dictionary(column.type.index_type, pa.large_string())) if is_view else column
+        return column.cast(column.type.value_type)
+    return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
+
+
+def categories(column: Column) -> list[Any] | None:
+    """Of a dictionary. One that is not ordered has them as they happened to come, so they are sorted."""
+    if not pa.types.is_dictionary(column.type):
+        return None
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    found = list(dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.drop_null().to_pylist()))
+    return found if column.type.ordered else sorted(found)
+
+
 def _joined(column: Column, dtype: type, out: Array | None = None) -> Array:
+    if pa.types.is_decimal(column.type):  # The direct cast is not rounded to the nearest.
+        column = column.cast(pa.string())
     column = column.cast(pa.from_numpy_dtype(dtype), safe=False)
     chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
     size = np.dtype(dtype).itemsize
@@ -69,24 +98,25 @@ def matches(cells: Column, pattern: str) -> Array:
     return to_mask(pc.match_substring_regex(cells, f"^(?:{pattern})$"))
 
 
-def factorize(cells: pa.ChunkedArray) -> tuple[Array, list[str]]:
-    """Each cell's position among the different texts, or -1 for null, and those texts."""
-    coded = cells.dictionary_encode().combine_chunks()
+def factorize(cells: Column) -> tuple[Array, list[Any]]:
+    """Each cell's position among the different values, or -1 for null, and those values."""
+    if cells.null_count == len(cells):
+        return np.full(len(cells), -1), []
+    coded = whole(cells.dictionary_encode())
     return np.nan_to_num(to_floats(coded.indices), nan=-1).astype(int), coded.dictionary.to_pylist()
 
 
 def to_text(column: Column) -> Column:
     """A column of any type, as it is written in a text file."""
-    if pa.types.is_dictionary(column.type):
-        return to_text(column.cast(column.type.value_type))
+    column = decoded(column)
     if pa.types.is_floating(column.type):
         return _floats_to_text(column)
     if pa.types.is_timestamp(column.type) or pa.types.is_time(column.type):
         return pc.replace_substring_regex(column.cast(pa.string()), r"\.0+(\D|$)|(\.\d*[1-9])0+(\D|$)", r"\1\2\3")
-    try:
-        return column.cast(pa.string())
-    except pa.ArrowException:  # Lists, records and bytes.
-        return pa.chunked_array([[None if cell is None else str(cell) for cell in column.to_pylist()]], pa.string())
+    if not pa.types.is_duration(column.type):  # Arrow would give a bare count of some unit.
+        with suppress(pa.ArrowException):  # Lists, records and bytes.
+            return column.cast(pa.string())
+    return pa.chunked_array([[None if cell is None else str(cell) for cell in column.to_pylist()]], pa.string())
 
 
 def _floats_to_text(column: Column) -> Column:

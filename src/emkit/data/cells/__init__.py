@@ -1,0 +1,1 @@
+"""What a cell is, answered once for every container, file and stream: a number, a level, or missing."""
