@@ -14,6 +14,7 @@ _CODES = {*with_single_precision([*_FILL_VALUES, *(s * x for x in _NINES + _DECI
 # Surveys keep "refused" and "does not know" next to the nines.
 _NEIGHBOURS = [x for nines in _NINES[:5] for x in (nines - 1, nines - 2, nines - 3, nines // 9 * 8, nines // 9 * 7)]
 _KINDRED = _CODES | {*_NEIGHBOURS, *(-x for x in _NEIGHBOURS), -8, -7}
+_KINDRED_ARRAY = np.array(sorted(_KINDRED))
 _AS_TEXT = {text for code in _KINDRED for text in (f"{code:.15g}", f"{code:.1f}", f"{code:.2f}")}
 _LINE = 1024
 
@@ -30,8 +31,9 @@ def refuse_undeclared_codes(table: Table, missing: MissingValues) -> None:
     values = table.values if table.upper is None else np.where(table.upper == table.values, table.values, np.nan)
     found = {}
     for j, (low, high) in enumerate(zip(*_ends(values), strict=True)):
-        suspected = (low in _KINDRED or high in _KINDRED) and j not in table.levels
-        if suspected and not missing.covers(table.keys[j]) and (codes := _far_codes(values[:, j].astype(float))):
+        if j in table.levels or missing.covers(table.keys[j]) or not _may_have_codes(values[:, j], low, high):
+            continue
+        if codes := _far_codes(values[:, j].astype(float)):
             found[table.keys[j]] = codes
     if found:
         raise InputError(_message(found))
@@ -48,10 +50,22 @@ def _ends(values: Array) -> list[list[float]]:
     return [pick.reduce(own).tolist() for pick, own in ends.items()]
 
 
+def _may_have_codes(column: Array, low: float, high: float) -> bool:
+    """A glance clears most columns: an end that is near some of the other values is not far from them all."""
+    if low not in _KINDRED and high not in _KINDRED:
+        return False
+    glance = column[:: 1 + len(column) // _LINE].astype(float)
+    if not len(rest := glance[np.isfinite(glance) & ~np.isin(glance, _KINDRED_ARRAY)]):
+        return True
+    reach = np.ptp(rest) / 2
+    is_low = low < 0 <= rest.min() or low < rest.min() - reach
+    return bool((low in _KINDRED and is_low) or (high in _KINDRED and high > rest.max() + reach))
+
+
 def _far_codes(column: Array) -> dict[float, int]:
     """Each with the number of cells that hold it."""
     distinct, counts = np.unique(column[np.isfinite(column)], return_counts=True)
-    kindred = np.isin(distinct, list(_KINDRED))
+    kindred = np.isin(distinct, _KINDRED_ARRAY)
     rest = np.repeat(distinct[~kindred], counts[~kindred])
     if len(rest) < 5 or rest[0] == rest[-1]:
         return {}
