@@ -31,6 +31,10 @@ Stream = Annotated[
 Group = Annotated[
     str | None, Option(help="The column that says which sequence, or which subject, each row belongs to.")
 ]
+Time = Annotated[
+    str | None,
+    Option(help="For sequences: the column that puts the rows in order, or none. [default: any column of dates]"),
+]
 Separator = Annotated[str | None, Option(help="What parts the columns, if not the one detected.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', if not the one detected.")]
 Skip = Annotated[int | None, Option(help="The number of lines above the table.")]
@@ -119,7 +123,11 @@ def fit(
         list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
     ] = None,
     ridge: Annotated[float, Option(min=0, help="Shrinks the standardised slopes of regressions and gates.")] = 0.0,
+    drop_incomplete: Annotated[
+        bool, Option("--drop-incomplete", help="Leave out the rows that lack a covariate or the response.")
+    ] = False,
     group: Group = None,
+    time: Time = None,
     family: Annotated[
         str | None,
         Option(
@@ -178,7 +186,8 @@ def fit(
     options = {
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
-        "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words,
+        "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
+        "drop-incomplete": drop_incomplete,
     }  # fmt: skip
     with reporting() as terminal:
         from emkit.cli import fitting
@@ -200,6 +209,7 @@ def predict(
     ] = None,
     column: Annotated[str | None, Option("--columns", help="For topics: the column of text.")] = None,
     group: Group = None,
+    time: Time = None,
     stream: Stream = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -215,7 +225,7 @@ def predict(
     with reporting() as terminal:
         from emkit.cli import predicting
 
-        predicting.run(model, file, layout, output, group, column, stream, terminal)
+        predicting.run(model, file, layout, output, group, time, column, stream, terminal)
 
 
 @app.command()

@@ -25,17 +25,19 @@ def checked(command: str, options: dict[str, Any]) -> tuple[type[Estimator], dic
     command = "experts" if command == "mixture" and "formula" in given else command
     if command == "experts" and "formula" not in given:
         raise InputError("--model experts needs a --formula, such as 'y ~ x'.")
+    if "drop-incomplete" in given and not given.keys() & {"formula", "gate"}:
+        raise InputError("--drop-incomplete is for --formula or --gate. Other gaps are part of the likelihood.")
     if "formula" in given and "covariance" in given:
         raise InputError("--covariance is not for a regression. For one variance, use --shared scales.")
     if command == "mixture" and "factors" not in given and given.get("family", "").strip().lower() == "gaussian":
         del given["family"]
     for kind in _kinds(command):
-        if given.keys() <= set(kind.spec.flags):
+        if all(map(kind.spec.takes_flag, given)):
             if "method" in given:
                 settings.choice("--method", given["method"], kind.spec.methods)
             return kind, given
     for name in given:
-        takers = [other for other in commands() if any(name in kind.spec.flags for kind in _kinds(other))]
+        takers = [other for other in commands() if any(kind.spec.takes_flag(name) for kind in _kinds(other))]
         if command not in takers:
             raise InputError(f"--{name} is for --model {' or '.join(takers)}, not for --model {command}.")
     raise InputError("--factors is for a Gaussian mixture, without --family, --gate or --truncation.")
@@ -45,6 +47,7 @@ def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> 
     """With those of the options and the `others` that are among its settings."""
     asked = options | others | {"n_factors": options.get("factors")}
     asked |= {
+        "missing": "drop" if options.get("drop-incomplete") else "raise",
         "truncation": truncation(options.get("truncation")),
         **kind.spec.methods.get(options.get("method", ""), {}),
     }

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 from emkit import settings
 from emkit.cli import choices, outputs, reading, streaming, text, weights
+from emkit.cli.order import Order
 from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
 from emkit.data.out_of_core import is_streamed
+from emkit.encoding.time.finding import Timing
 from emkit.engine import Iteration
 from emkit.errors import FitError, InputError
 from emkit.estimator import Estimator, out_of_core
@@ -54,7 +56,9 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
     if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
         terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in chosen.items()])}")
-    n_rows = fitted.observed.n_rows if is_streamed(job.data) else job.source.n_rows
+    n_rows = sum(file.stored.n_rows for file in job.data.files) if is_streamed(job.data) else job.source.n_rows
+    for note in model._view.notes_on_rows() if request.as_json else ():  # The summary has them too.
+        terminal.say(note)
     printed = (
         outputs.as_json(model, selection, n_rows, job.left_out)
         if request.as_json
@@ -86,9 +90,9 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
 
 def _write_labels(job: _Job, model: Estimator, path: Path) -> None:
     if is_streamed(job.data):
-        out_of_core.write_predictions(model, job.data, path, job.given.get("groups"))
+        out_of_core.write_predictions(model, job.data, path, job.given.get("groups"), job.given.get("time"))
     else:
-        job.source.write_with(path, model._view.prediction_columns(job.data, job.given.get("groups")))
+        job.source.write_with(path, model._view.predictions(job.data, job.given))
 
 
 def _write_report(request: Request, job: _Job, model: Estimator, path: Path) -> None:
@@ -129,6 +133,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)
+    order = Order(files, options.get("time"), options.get("group"), Timing()) if spec.unit == "sequence" else None
     source = files.source
     reading.require_declared_columns(source)
     if request.columns is None:
@@ -142,6 +147,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         family,
         formulas,
         terminal,
+        order.time if order else None,
     )
     table = chosen.table
     data: Any = table
@@ -158,7 +164,9 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     if files.streamed:
         column = request.weights and source.resolve([request.weights])[0]
         given = {"sample_weight": column} | ({"groups": chosen.group} if chosen.group else {})
-        data = files.scan(table, list(given.values()), chosen.as_text, on_cluster=bool(request.scheduler))
+        others = [*given.values(), *(order.columns if order else ())]
+        data = files.scan(table, others, chosen.as_text, on_cluster=bool(request.scheduler))
+    given |= {"time": order.argument()} if order else {}
     estimator = choices.estimator(
         kind,
         options,

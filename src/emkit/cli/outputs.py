@@ -83,6 +83,7 @@ def as_json(model: Estimator, selection: Selection | None, n_rows: int, left_out
         **model._view.details(),
         "left_out": {**left_out, **model._fitted.encoding.left_out},
         "gaps": result.gaps,
+        "n_dropped": model.n_dropped_,
         "log_likelihood": result.log_likelihood,
         **({"lower_bound": result.history[-1]} if result.variational else {}),
         "n_parameters": model.n_parameters_,

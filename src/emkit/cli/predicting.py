@@ -8,6 +8,7 @@ from typing import Any
 
 from emkit import persistence
 from emkit.cli import outputs, streaming, text
+from emkit.cli.order import Order
 from emkit.cli.reading import read, read_groups
 from emkit.cli.terminal import Terminal
 from emkit.data import Table
@@ -24,6 +25,7 @@ def run(
     layout: dict[str, Any],
     output: Path | None,
     group: str | None,
+    time: str | None,
     column: str | None,
     stream: bool | None,
     terminal: Terminal,
@@ -38,6 +40,8 @@ def run(
         )
     layout = layout | {"missing_values": model._fitted.settings.get("missing_values")}
     encoding = model._fitted.encoding
+    if time is not None and not model.spec.takes_flag("time"):
+        raise InputError("--time is for a model of sequences, such as a hidden Markov model. This is not one.")
     if model.spec.unit == "document":
         if encoding.vocabulary is None:
             raise InputError(f"{path} has no vocabulary. Fit it with vocabulary=, so that it can count words.")
@@ -51,18 +55,22 @@ def run(
         obstacle = "A model without column names" if encoding.names is None else None
         if model.spec.unit == "sequence" and not (group or encoding.group):
             obstacle = "An HMM without --group"
-        source = (files := streaming.Files(file, layout, stream, obstacle)).source
+        files = streaming.Files(file, layout, stream, obstacle)
+        order = Order(files, time, group or encoding.group, encoding.timing) if model.spec.unit == "sequence" else None
+        times = order.columns if order else []
+        source = files.source
         table = (
             _by_name(encoding, source)
             if encoding.names and encoding.named
-            else _in_order(model, source, group, terminal)
+            else _in_order(model, source, [group, *times], terminal)
         )
         marked = _group_column(model, source, table, group, terminal)
         if files.streamed:
             terminal.close()
-            write_predictions(model, files.scan(table, [marked]), output, marked)
+            write_predictions(model, files.scan(table, [marked, *times]), output, marked, order and order.argument())
             return
-        added = model._view.prediction_columns(table, read_groups(source, marked))
+        given = {"groups": read_groups(source, marked), "time": order and order.argument()}
+        added = model._view.predictions(table, given)
     terminal.close()
     source.write_with(output, added)
 
@@ -76,9 +84,9 @@ def _by_name(encoding: Encoding, source: TableFile) -> Table:
     return read(source, names, set(levels) | computed_with, known_text)
 
 
-def _in_order(model: Estimator, source: TableFile, group: str | None, terminal: Terminal) -> Table:
+def _in_order(model: Estimator, source: TableFile, marks: list[str | None], terminal: Terminal) -> Table:
     """For a model that was fitted to an array."""
-    used = [name for name in source.measurements()[0] if name not in source.resolve([group] if group else [])]
+    used = [name for name in source.measurements()[0] if name not in source.resolve(filter(None, marks))]
     if len(used) != model.n_features_in_ and not model._fitted.encoding.numbers_columns:
         raise InputError(
             f"The model has {model.n_features_in_} columns without names, but {source.path} has {len(used)}: {used}."

@@ -42,12 +42,14 @@ def choose(
     family: Any,
     formulas: tuple[str | None, str | None],
     terminal: Terminal,
+    time: str | None = None,
 ) -> Chosen:
     pairs = [source.resolve(pair(text, "--interval", "lower,upper")) for text in intervals]
     joined = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}
     group = group and source.resolve([group])[0]
     roles = dict.fromkeys(source.resolve([weights] if weights else []), "the weights")
     roles |= {group: "the groups"} if group else {}
+    roles |= {time: "the times"} if time else {}
     trials = _resolve_trials(source, family)
     parsed = Formulas.parse(*formulas, _usable(source, roles) if any(formulas) else [])
     if formulas[0] is not None:

@@ -24,12 +24,15 @@ class Files:
         self.layout = layout
         if len(self.paths) > 1 and wanted is False:
             raise InputError(f"{file} stands for {len(self.paths)} files, and several files are always streamed.")
-        first = LocalFile(self.paths[0])
+        self._first = first = LocalFile(self.paths[0])
         self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(first) if wanted is None else wanted)
         if self.streamed and obstacle:
             raise InputError(f"{obstacle} needs one file, whose rows are in memory. It cannot be streamed.")
         self._later = read_tables([first, *self.paths[1:]], **layout)
         self.source = next(self._later) if self.streamed else read_table(first, **layout)
+
+    def read_again(self, **options: Any) -> None:
+        self.source = read_table(self._first, **self.layout, **options)
 
     @cached_property
     def _files(self) -> list[TableFile]:
@@ -46,7 +49,7 @@ class Files:
         self, head: Table, others: Sequence[str | None], may_be_text: Collection[str] = (), on_cluster: bool = False
     ) -> FileScan:
         """Of the columns of `head`, read as they are there, and of some others."""
-        names = [*(head.names or ()), *filter(None, others)]
+        names = list(dict.fromkeys([*(head.names or ()), *filter(None, others)]))
         text = {names[j] for j in head.levels}
         for name in set(names).intersection(may_be_text) - text:
             if any(file.holds_labels(name) for file in self._files):

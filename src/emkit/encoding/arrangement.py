@@ -13,6 +13,7 @@ from emkit.data.cells.reading import cells_of
 from emkit.encoding.time.finding import Timing
 from emkit.encoding.time.times import Times
 from emkit.errors import InputError
+from emkit.wording import counted
 
 
 class Sequenced(NamedTuple):
@@ -34,6 +35,14 @@ class Sequenced(NamedTuple):
     @property
     def n_given(self) -> int:
         return len(self.table.values if self.owners is None else self.owners)
+
+    def span(self) -> str:
+        """For a sentence about the times."""
+        if self.times is None:
+            return ""
+        first, last = self.times[np.array([self.times.values.argmin(), self.times.values.argmax()])].labels()
+        gaps = "" if self.skipped is None else f", with {counted(int(self.skipped.sum()), 'skipped step')} as gaps"
+        return f", from {first} to {last}{gaps}"
 
     def taken(self, at: Array, skipped: Array | None = None) -> "Sequenced":
         """These rows, among which each sequence's are still together. The `skipped` ones are emptied."""
@@ -67,7 +76,7 @@ class Sequenced(NamedTuple):
         if self.order is None:
             return values
         real = slice(None) if self.skipped is None else ~self.skipped
-        fill = {"i": -1, "O": None}.get(values.dtype.kind, np.nan)
+        fill = {"i": -1, "O": None, "M": "NaT", "m": "NaT"}.get(values.dtype.kind, np.nan)
         result = np.full((self.n_given, *values.shape[1:]), fill, values.dtype)
         result[self.order[real]] = values[real]
         return result

@@ -1,13 +1,14 @@
 """What a fit learns of its table, so that it can read later ones in the same way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from emkit import limits
 from emkit.data import Rows, Table, as_table, fields
 from emkit.data.schema import without_gaps
 from emkit.encoding.observations import Observations
+from emkit.encoding.time.finding import Timing
 from emkit.engine import Model
 from emkit.errors import InputError
 from emkit.inference.verdict import Diagnosis
@@ -27,6 +28,10 @@ class Encoding:
     """The column that marked those. New data that have it are split by it too."""
     left_out: Mapping[str | int, str] = field(default_factory=dict)
     """The columns that are not in the likelihood, each with the reason."""
+    timing: Timing = field(default_factory=Timing)
+    """For sequences: the column that put the rows in order, and what a step is."""
+    n_dropped: int = 0
+    """The rows of the fit that `missing="drop"` left out."""
     numbers_columns: bool = False
     """Whether a formula picks its columns from an array, which may then have any number of them."""
 
@@ -85,7 +90,9 @@ class Encoding:
 
     def described(self) -> dict[str, Any]:
         """For a model file."""
-        return {"names": self.names, "n_features": self.n_features, "grouped": self.grouped, "group": self.group}
+        saved = {"names": self.names, "n_features": self.n_features, "grouped": self.grouped, "group": self.group}
+        timing = {} if self.timing == Timing() else {"timing": asdict(self.timing)}
+        return saved | timing | ({"n_dropped": self.n_dropped} if self.n_dropped else {})
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> Self:
@@ -94,7 +101,18 @@ class Encoding:
         limits.require_columns(n_features)
         group = None if saved["group"] is None else fields.text(saved["group"], "group")
         names = fields.names(saved["names"], n_features)
-        return cls(names=names, n_features=n_features, grouped=bool(saved["grouped"]), group=group)
+        return cls(
+            names=names,
+            n_features=n_features,
+            grouped=bool(saved["grouped"]),
+            group=group,
+            timing=Timing.restored(saved.get("timing")),
+            n_dropped=fields.whole(saved.get("n_dropped", 0), "n_dropped"),
+        )
+
+    def arranged_as(self, observed: Observations) -> Self:
+        own = observed.arrangement
+        return self if own is None else replace(self, timing=own.timing, n_dropped=own.n_dropped)
 
     def require_matching(self, model: Model) -> None:
         """Refuse a restored encoding that does not suit the model which was built from it."""

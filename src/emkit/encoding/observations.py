@@ -15,7 +15,7 @@ from emkit.data.annotations import read_labels, read_weights
 from emkit.data.cells.missing import missing_in
 from emkit.data.cells.reading import cells_of
 from emkit.encoding import covariates
-from emkit.encoding.sequences import Sequenced
+from emkit.encoding.arrangement import Sequenced
 from emkit.errors import InputError
 from emkit.tensors import to_host
 
@@ -51,8 +51,8 @@ class Observations:
     weight_unit: float = 1.0
     """What the weights were divided by. Unless they count rows, their mean is made 1, as tolerances assume."""
     label_names: list[Any] | None = None
-    order: Array | None = None
-    """Where each row was in the user's data, if they were moved to bring sequences together."""
+    arrangement: Sequenced | None = None
+    """How the rows came from the user's: their order, their times, and any that were added or dropped."""
     group: str | None = None
     """The column that marked the sequences."""
     named: bool = True
@@ -102,21 +102,22 @@ class Observations:
         labels = label_names = None
         if given.get("labels") is not None:
             k = math.prod(settings.branching(known["n_components"]))
-            labels, label_names = read_labels(sequenced.arranged(given["labels"]), table, k, "labels")
+            labels, label_names = read_labels(sequenced.arranged(given["labels"], "labels"), table, k, "labels")
+            labels = labels if sequenced.skipped is None else np.where(sequenced.skipped, -1, labels)
         # Inference comes later, when the caller may have reused their array. Large data are only checked then.
         if table.values.size <= _COPIED_CELLS:
             table = replace(table, values=table.values.copy(order="K"))
         rows = Rows(table.values, weights, labels, kind == "frequency", sequence_starts=sequenced.sequence_starts)
         group = given["groups"] if isinstance(given.get("groups"), str) else None
-        return cls(table, rows, kind, unit, label_names, sequenced.order, group)
+        return cls(table, rows, kind, unit, label_names, sequenced._replace(table=table), group)
 
     def start_labels(self, start: Any, k: int) -> Array:
         """From the setting `start`, as a label for each row."""
         self.require_held("A start from labels")
-        cells = cells_of(start)
+        cells = cells_of(self.arrangement.arranged(start, "start, as labels,") if self.arrangement else start)
         if cells.dtype.kind in "fiu" and cells.min(initial=k) >= 1 and len(codes := np.unique(cells)) == k:
             cells = np.searchsorted(codes, cells)  # Such as R's 1 to k.
         labels, _ = read_labels(cells, self.table, k, "start, as labels,")
         if absent := sorted(set(range(k)) - set(np.unique(labels).tolist())):
             raise InputError(f"start, as labels, puts no row in component {absent[0]}.")
-        return labels if self.order is None else labels[self.order]
+        return labels

@@ -59,7 +59,8 @@ def require_known(rows: Rows, table: Table) -> None:
     if rows.gaps and (missing := np.isnan(rows.numbers[:, 0])).any():
         raise InputError(
             f"The response is missing (NaN) in {counted(missing.sum(), 'row')}, "
-            f"first in {table.place(int(missing.argmax()))}. They say nothing of the regression: drop them."
+            f"first in {table.place(int(missing.argmax()))}. They say nothing of the regression: drop them with "
+            "missing='drop' or --drop-incomplete."
         )
 
 

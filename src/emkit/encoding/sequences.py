@@ -1,8 +1,8 @@
 """From the ways in which users mark sequences to rows that know where each starts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,49 +11,8 @@ from emkit.data import Table
 from emkit.data.cells.reading import cells_of
 from emkit.data.containers import as_table, column_of, columns_of
 from emkit.data.stacking import stacked
+from emkit.encoding.arrangement import Sequenced
 from emkit.errors import InputError
-
-
-class Sequenced(NamedTuple):
-    table: Table
-    """With each sequence's rows together."""
-    sequence_starts: Array | None = None
-    """None if the rows are independent."""
-    order: Array | None = None
-    """Where each of these rows was, if they had to be moved."""
-
-    def arranged(self, values: Any) -> Any:
-        """Something with an entry for each of the user's rows, in our order."""
-        if values is None or self.order is None or len(values) != len(self.order):
-            return values
-        return cells_of(values, object if isinstance(values, list) else None)[self.order]
-
-    def restored(self, values: Array) -> Array:
-        if self.order is None:
-            return values
-        result = np.empty_like(values)
-        result[self.order] = values
-        return result
-
-    def weights(self, sample_weight: Any) -> Any:
-        """One for each row, from one for each sequence or one for each row."""
-        if self.sequence_starts is None or sample_weight is None or np.ndim(sample_weight) != 1:
-            return sample_weight
-        n_sequences = int(self.sequence_starts.sum())
-        which = np.cumsum(self.sequence_starts) - 1
-        if len(sample_weight) not in (n_sequences, len(which)):
-            raise InputError(
-                f"sample_weight must have a value for each of {n_sequences} sequences, but has {len(sample_weight)}."
-            )
-        if len(sample_weight) == n_sequences:
-            return cells_of(sample_weight)[which]
-        weights = cells_of(self.arranged(sample_weight))
-        if (changes := (weights[1:] != weights[:-1]) & ~self.sequence_starts[1:]).any():
-            raise InputError(
-                "sample_weight is for whole sequences, "
-                f"but changes within one at {self.table.place(int(changes.argmax()) + 1)}."
-            )
-        return weights
 
 
 def read_lengths(lengths: Any) -> Array:
@@ -103,8 +62,10 @@ def group_values(X: Any, groups: Any) -> Any:
     return column_of(X, groups)
 
 
-def names_besides(X: Any, groups: Any) -> list[str] | None:
-    return [name for name in columns_of(X) if name != groups] or None if isinstance(groups, str) else None
+def names_besides(X: Any, groups: Any, times: Collection[str | None] = ()) -> list[str] | None:
+    """None if all columns are to be read."""
+    taken = {*times, *([groups] if isinstance(groups, str) else [])} - {None}
+    return [name for name in columns_of(X) if name not in taken] or None if taken else None
 
 
 def _keys(groups: Any, n_rows: int) -> Array:
@@ -131,10 +92,9 @@ def grouped(table: Table, groups: Any) -> Sequenced:
     if len(np.unique(keys[sequence_starts])) == sequence_starts.sum():
         return Sequenced(table, sequence_starts)
     _, first_rows, which = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first_rows[which], kind="stable")
-    upper = None if table.upper is None else table.upper[order]
-    moved = replace(table, values=table.values[order], upper=upper, place=lambda row: table.place(int(order[row])))
-    return Sequenced(moved, np.r_[True, np.diff(which[order]) != 0], order)
+    owners = first_rows.argsort().argsort()[which]
+    moved = Sequenced(table).taken(order := np.argsort(owners, kind="stable"))
+    return moved._replace(sequence_starts=np.diff(owners[order], prepend=-1) != 0, owners=owners)
 
 
 def is_list_of_sequences(X: Any) -> bool:

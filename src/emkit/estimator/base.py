@@ -14,8 +14,8 @@ from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
 from emkit.data.formulas import Formulas
 from emkit.data.cells.missing import MissingSetting, missing_in
-from emkit.encoding import Encoding, Observations
-from emkit.encoding.sequences import Sequenced, read_sequences
+from emkit.data.formulas import Formulas
+from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError, NoFitError
@@ -72,10 +72,11 @@ class Estimator(ABC):
         groups: Any = None,
         labels: Any = None,
         lengths: Any = None,
+        time: Any = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Fit the model. One that has no use for `groups`, `labels` or `lengths` refuses them.
+        """Fit the model. One that has no use for `groups`, `labels`, `lengths` or `time` refuses them.
 
         Parameters
         ----------
@@ -90,6 +91,10 @@ class Estimator(ABC):
             The component of each row for which it is known, and -1 or a missing value for the others.
         lengths : list of int, optional
             Of sequences that follow one another in X.
+        time : str, array or False, optional
+            For sequences: a column's name, or a date or number for each row. It puts the rows in order, and steps that
+            a regular series skips become gaps. By default, an index or column of dates does. False keeps the rows as
+            they are.
         callback : function, optional
             It is shown each iteration of the final run, and stops it by returning True.
         checkpoint : str or path, optional
@@ -100,7 +105,7 @@ class Estimator(ABC):
         self
         """
         given = {"y": y, "sample_weight": sample_weight, "groups": groups, "labels": labels, "lengths": lengths}
-        return self._fit_as_asked(self._observe(X, given), callback, checkpoint)
+        return self._fit_as_asked(self._observe(X, given | {"time": time}), callback, checkpoint)
 
     def _fit_as_asked(self, observed: Observations, callback: Callback | None, checkpoint: FilePath | None) -> Self:
         is_warm = settings.switch("warm_start", self.warm_start) and self._state is not None
@@ -136,7 +141,7 @@ class Estimator(ABC):
         """The model for these data, with no parameters yet, and the data as it takes them."""
         limits.require_columns(observed.table.values.shape[1])
         encoding, data = self._encode(observed)
-        fitted = self._assemble(encoding, self._build(encoding))
+        fitted = self._assemble(encoding.arranged_as(observed), self._build(encoding))
         self._check(fitted, data, observed)
         return fitted, data
 
@@ -157,10 +162,26 @@ class Estimator(ABC):
         """Which of these columns to read, if the settings say."""
         return None
 
+    def _formulas(self, names: Sequence[str]) -> Formulas | None:
+        """Those of its settings, for a table with these columns."""
+        return None
+
+    def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
+        """The rows of a fit, in memory, in their order."""
+        dates = settings.is_auto(self.family)
+        return self._complete(reading.for_fit(X, given, self.spec.unit, self._columns_wanted, dates))
+
     def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        """The data of a fit, in memory."""
-        sequenced = reading.for_fit(X, given, self.spec.unit, self._columns_wanted, settings.is_auto(self.family))
-        return Observations.read(sequenced, given, self.get_params(deep=False))
+        """The same, with their weights and labels."""
+        return Observations.read(self._arranged(X, given), given, self.get_params(deep=False))
+
+    def _complete(self, sequenced: Sequenced, again: bool = False) -> Sequenced:
+        """Without the rows that `missing="drop"` leaves out."""
+        known = self._fitted.settings if again else self.get_params(deep=False)
+        if not incomplete.drops(known):
+            return sequenced
+        formulas = self._formulas((self._fitted.encoding if again else sequenced.table).names or [])
+        return sequenced if formulas is None else incomplete.without_incomplete(sequenced, formulas, known)
 
     def _encode(self, observed: Observations) -> tuple[Any, Any]:
         """The encoding, and the data under it."""
@@ -224,21 +245,21 @@ class Estimator(ABC):
         return out_of_core.observe(self, X, self.spec.accepted(given), again)
 
     def _read_again(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        sequenced = self._sequenced(X, given.get("lengths"), given.get("groups"))
-        return Observations.read(sequenced, given, self._fitted.settings)
+        return Observations.read(self._arranged_again(X, given), given, self._fitted.settings)
+
+    def _arranged_again(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
+        encoding = self._fitted.encoding
+        if self.spec.unit == "sequence":
+            return self._complete(reading.in_sequences_again(encoding, X, given, self._table), again=True)
+        return self._complete(reading.in_groups_again(encoding, X, self._table(X), given.get("groups")), again=True)
 
     def _table(self, X: Any) -> Table:
         encoding = self._fitted.encoding
         table = reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
         return missing_in(self._fitted.settings).applied(table)
 
-    def _sequenced(self, X: Any, lengths: Any = None, groups: Any = None) -> Sequenced:
-        encoding = self._fitted.encoding
-        if self.spec.unit != "sequence":
-            return reading.in_groups_again(encoding, X, self._table(X), groups)
-        groups = reading.remembered_groups(encoding, X, groups) if lengths is None else groups
-        sequenced = read_sequences(X, lengths, groups, encoding.names)
-        return sequenced._replace(table=self._table(sequenced.table))
+    def _sequenced(self, X: Any, **given: Any) -> Sequenced:
+        return self._arranged_again(X, given)
 
     def _new_problem(self, X: Any, given: Mapping[str, Any]) -> tuple[Problem, Observations]:
         observed = self._observe(X, given, again=True)
@@ -344,7 +365,7 @@ class Estimator(ABC):
         self._state = replace(fitted, result=result.with_analysis(analysis), observed=observed)
         return self
 
-    def write_predictions(self, X: Any, path: FilePath, *, groups: Any = None) -> None:
+    def write_predictions(self, X: Any, path: FilePath, *, groups: Any = None, time: Any = None) -> None:
         """Write what the model says of each row, such as its component and probabilities, a batch at a time.
 
         Parameters
@@ -353,10 +374,10 @@ class Estimator(ABC):
             A scan's own columns are written too.
         path : str or path
             A CSV or Parquet file.
-        groups : str or array, optional
+        groups, time : str or array, optional
             As in `fit`.
         """
-        out_of_core.write_predictions(self, X, path, groups)
+        out_of_core.write_predictions(self, X, path, groups, time)
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON, for `emkit.load`. The file holds none of the data.
@@ -458,6 +479,11 @@ class Estimator(ABC):
     def columns_left_out_(self) -> dict[str | int, str]:
         """The columns that are not in the likelihood, such as a constant one, each with the reason."""
         return dict(self._fitted.encoding.left_out)
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that `missing="drop"` left out of the fit."""
+        return self._fitted.encoding.n_dropped
 
     @property
     def log_likelihood_(self) -> float:

@@ -5,7 +5,8 @@ The encoding is learned, and the search is run, on a sample in memory. Then the 
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,8 +18,10 @@ from emkit.data.cells.missing import missing_in
 from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_streamed
 from emkit.data.out_of_core.chunks import Chunk
 from emkit.data.out_of_core.stream import Stream, names_of
-from emkit.encoding import Observations
+from emkit.encoding import Observations, Sequenced, incomplete
+from emkit.encoding.time.finding import TimeSource, Timing
 from emkit.errors import InputError
+from emkit.estimator import stream_order
 from emkit.estimator.reading import vetted
 from emkit.fitting.streamed import observe_stream
 from emkit.tensors import is_on_device
@@ -30,7 +33,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 NoRows = Callable[[Any, Mapping[str, Any]], Array]
 """From an estimator and a method's other arguments to its result for no rows, which Dask wants beforehand."""
 
-_ROLES = ("y", "sample_weight", "labels", "groups", "lengths")
+_ROLES = ("y", "sample_weight", "labels", "groups", "lengths", "time")
 
 
 def observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
@@ -46,16 +49,35 @@ def _observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bo
     if is_streamed(X):
         if gpu:
             raise InputError("Streamed data are fitted on the CPU. Leave out device=.")
-        stream = _new_stream(estimator, X, given) if again else _first_stream(estimator, X, given)
-        weight_type = known.get("weight_type", "frequency")
-        n_jobs = settings.jobs(known.get("n_jobs"))
-        formulas_of = (lambda _: None) if again else estimator._formulas
-        return observe_stream(read, stream, given.get("groups"), weight_type, n_jobs, formulas_of)
+        return _observe_stream(estimator, X, given, again)
     if gpu or is_on_device(X):
         from emkit.fitting.device import observe_on_device
 
         return observe_on_device(read, X, given, gpu, _device_module(estimator))
     return read(X, given)
+
+
+def _observe_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
+    known = estimator.get_params(deep=False)
+    open_stream = partial(_stream, estimator, X, _new_given(estimator, X, given) if again else given, again)
+    stream, source = open_stream(with_times=True)
+    is_dated = source is not None and bool(source.columns) and not source.timing.as_given
+    found = stream_order.Arranged(stream, source.timing if source else None, 0, False)
+    if is_dated or incomplete.drops(known):
+        arrange = _light(estimator)._arranged_again if again else estimator._with()._arranged
+        found = stream_order.arranged(stream, arrange, source)
+    if found.is_changed:
+        stream = found.stream
+    elif source is not None and source.columns:
+        # Rows that are in order need not have their dates read at every pass.
+        stream, _ = open_stream(with_times=False)
+    read = estimator._read_again if again else estimator._read
+    weight_type = known.get("weight_type", "frequency")
+    n_jobs = settings.jobs(known.get("n_jobs"))
+    formulas_of = (lambda _: None) if again else estimator._formulas
+    observed = observe_stream(read, stream, given.get("groups"), weight_type, n_jobs, formulas_of)
+    facts = Sequenced(observed.table, timing=found.timing or Timing(), n_dropped=found.n_dropped)
+    return replace(observed, arrangement=facts)
 
 
 def _gpu(device: Any) -> str | None:
@@ -79,39 +101,54 @@ def _has_groups(given: Mapping[str, Any]) -> bool:
 
 
 def _stream(
-    estimator: "Estimator", X: Any, given: Mapping[str, Any], wanted: Collection[str] | None, known: Mapping[str, Any]
-) -> Stream:
-    if estimator.spec.unit == "sequence" and not _has_groups(given):
-        raise InputError(
-            f"{estimator.spec.name} streams many sequences, marked by groups= or lengths=. "
-            "A single one must be in memory."
-        )
-    return Stream.of(X, wanted, given, missing_in(known))
+    estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool, with_times: bool
+) -> tuple[Stream, TimeSource | None]:
+    """For sequences, its chunks are given each column that may be the times."""
+    encoding = estimator._fitted.encoding if again else None
+    source = None
+    times: dict[str, Any] = {}
+    if estimator.spec.unit == "sequence":
+        if not _has_groups(given):
+            raise InputError(
+                f"{estimator.spec.name} streams many sequences, marked by groups= or lengths=. "
+                "A single one must be in memory."
+            )
+        timing, measured = (encoding.timing, encoding.names or ()) if encoding else (Timing(), ())
+        X, times, source = stream_order.dated(X, given, timing, measured)
+        if not times or source.timing.as_given:
+            stream_order.require_no_lost_steps(X)
+    given = {role: own for role, own in given.items() if role != "time"}
+    if encoding is None:
+        taken = [name for name in (*given.values(), *times.values()) if isinstance(name, str)]
+        others = [name for name in names_of(X) or () if name not in taken]
+        wanted = (estimator._columns_wanted(others) or others) if others and "y" not in given else None
+    else:
+        wanted = encoding.names if encoding.named else None
+    known = estimator._fitted.settings if again else estimator.get_params(deep=False)
+    return Stream.of(X, wanted, given | (times if with_times else {}), missing_in(known)), source
 
 
-def _first_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
-    taken = [name for name in given.values() if isinstance(name, str)]
-    others = [name for name in names_of(X) or () if name not in taken]
-    wanted = estimator._columns_wanted(others) if others and "y" not in given else None
-    return _stream(estimator, X, given, wanted, estimator.get_params(deep=False))
+def _new_given(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """If data for a fitted model have the column that marked its groups, that marks theirs."""
+    group = estimator._fitted.encoding.group
+    return {**given, "groups": group} if not _has_groups(given) and group in (names_of(X) or ()) else given
 
 
-def _new_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
-    """Of data for a fitted model. If they have the column that marked its groups, that marks theirs."""
-    encoding = estimator._fitted.encoding
-    if not _has_groups(given) and encoding.group in (names_of(X) or ()):
-        given = {**given, "groups": encoding.group}
-    return _stream(estimator, X, given, encoding.names if encoding.named else None, estimator._fitted.settings)
+def _to_predict(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
+    stream, source = _stream(estimator, X, _new_given(estimator, X, given), again=True, with_times=True)
+    if source is None:
+        return stream
+    return replace(stream, parts=stream.parts.then(partial(stream_order.with_time_argument, source)))
 
 
-def write_predictions(estimator: "Estimator", X: Any, path: FilePath | None, groups: Any) -> None:
+def write_predictions(estimator: "Estimator", X: Any, path: FilePath | None, groups: Any, time: Any = None) -> None:
     from emkit.data.out_of_core.writing import write_beside
 
     if not is_streamed(X):
         raise InputError("write_predictions is for a scan or a Dask collection. For rows in memory, use predict.")
-    columns = estimator._view.prediction_columns
-    chunks = _new_stream(estimator, X, {"groups": groups}).parts
-    write_beside(X, (columns(chunk.table, chunk.given.get("groups")) for chunk in chunks), path)
+    columns = estimator._view.predictions
+    chunks = _to_predict(estimator, X, {"groups": groups, "time": time}).parts
+    write_beside(X, (columns(*chunk) for chunk in chunks), path)
 
 
 def a_label(estimator: Any, asked: Mapping[str, Any]) -> Array:
@@ -147,7 +184,7 @@ def row_by_row(no_rows: NoRows) -> Callable[[Method], Method]:
             call = partial(_called, _light(self), method.__name__, asked)
             encoding = self._fitted.encoding
             if "groups" in signature.parameters and (self.spec.unit == "sequence" or encoding.grouped):
-                stream = _new_stream(self, X, given)
+                stream = _to_predict(self, X, given)
             elif is_dask(X) and not given:
                 return dask_sources.mapped(X, partial(_of_partition, call), no_rows(self, asked))
             else:

@@ -6,15 +6,16 @@ from typing import Any
 from emkit.data import Table, as_table, columns_of
 from emkit.data.cells.missing import missing_in
 from emkit.data.cells.suspects import refuse_undeclared_codes
-from emkit.encoding import Encoding, Observations
+from emkit.encoding import Encoding, Observations, Sequenced
 from emkit.encoding.sequences import (
-    Sequenced,
     group_values,
     grouped,
     is_list_of_sequences,
     names_besides,
     read_sequences,
 )
+from emkit.encoding.time.finding import Timing, dates_in, time_source
+from emkit.encoding.time.ordering import in_time_order
 from emkit.errors import InputError
 
 
@@ -23,12 +24,37 @@ def for_fit(
 ) -> Sequenced:
     """`wanted_of` picks the columns to read, if they go by name. Columns of `dates` may be let through."""
     groups = given.get("groups")
-    first = X[0] if unit == "sequence" and is_list_of_sequences(X) else X
-    others = names_besides(first, groups)
-    wanted = wanted_of(others or columns_of(first)) or others
-    if unit == "sequence":
-        return read_sequences(X, given.get("lengths"), groups, wanted, dates_allowed=dates)
-    return in_groups(X, as_table(X, wanted, dates_allowed=dates), groups)
+    if unit != "sequence":
+        others = names_besides(X, groups)
+        return in_groups(X, as_table(X, wanted_of(others or columns_of(X)) or others, dates_allowed=dates), groups)
+    parts = X if is_list_of_sequences(X) else [X]
+    source = time_source(parts, given.get("time"), groups, Timing(), ())
+    others = names_besides(parts[0], groups, () if isinstance(X, Table) else source.columns)
+    wanted = wanted_of(others or columns_of(parts[0])) or others
+    return in_time_order(read_sequences(X, given.get("lengths"), groups, wanted, dates_allowed=dates), source)
+
+
+def in_sequences_again(
+    encoding: Encoding, X: Any, given: Mapping[str, Any], matching: Callable[[Table], Table]
+) -> Sequenced:
+    """New data, split and ordered by the columns that the fit used, if they have them."""
+    lengths = given.get("lengths")
+    groups = remembered_groups(encoding, X, given.get("groups")) if lengths is None else given.get("groups")
+    parts = X if is_list_of_sequences(X) else [X]
+    measured = measured_columns(encoding, parts[0], groups, given.get("time"))
+    source = time_source(parts, given.get("time"), groups, encoding.timing, measured or columns_of(parts[0]))
+    sequenced = read_sequences(X, lengths, groups, measured)
+    return in_time_order(sequenced._replace(table=matching(sequenced.table)), source)
+
+
+def measured_columns(encoding: Encoding, X: Any, groups: Any, time: Any) -> list[str] | None:
+    """Of new data, or None for all. A model that was fitted to an array takes those that are not groups or times."""
+    if encoding.names is not None:
+        return encoding.names
+    others = names_besides(X, groups, [time] if isinstance(time, str) else [])
+    if len(others or columns_of(X)) <= encoding.n_features:
+        return others
+    return names_besides(X, groups, dates_in(X, time if isinstance(time, str) else None, ()))
 
 
 def vetted(observed: Observations, known: Mapping[str, Any]) -> Observations:

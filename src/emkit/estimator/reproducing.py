@@ -56,6 +56,8 @@ def call_of(view: View, observed: Observations | None) -> str:
             arguments.append("labels=labels")
         if rows.sequence_starts is not None and rows.sequence_starts.sum() > 1:
             arguments.append(f"groups={fitted.encoding.group!r}" if fitted.encoding.group else "groups=groups")
+    if (timing := fitted.encoding.timing).as_given or timing.column:
+        arguments.append(f"time={timing.column or False!r}")
     made = f"em.{kind.__name__}({', '.join(_keywords(changed))})"
     if fitted.selection is None:
         return f"import emkit as em\n\nmodel = {made}.fit({', '.join(arguments)})"

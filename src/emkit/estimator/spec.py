@@ -14,7 +14,7 @@ class ModelSpec:
     name: str
     """As in the registry and in model files."""
     unit: Literal["row", "sequence", "document"] = "row"
-    """What its data are made of."""
+    """What its data are made of. A model of sequences takes `time` and --time."""
     objective: Literal["likelihood", "bound", "inertia"] = "likelihood"
     takes: Sequence[str] = ()
     """The arguments of `fit` that it uses, of y, sample_weight, labels, groups and lengths."""
@@ -40,12 +40,18 @@ class ModelSpec:
     structures: Sequence[str] = ()
     """What --covariance all stands for, if not every structure."""
 
+    def takes_flag(self, name: str) -> bool:
+        return name in self.flags or (name == "time" and self.unit == "sequence")
+
     def accepted(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments that were given. As in scikit-learn, a y that is not needed is ignored."""
         given = {role: to_host(value) for role, value in given.items() if value is not None}
-        for role in given.keys() - {"y", *self.takes}:
+        takes = [*self.takes, "time"] if self.unit == "sequence" else self.takes
+        for role in given.keys() - {"y", *takes}:
             usual = f"{self.name} takes no {role}."
             if role == "lengths" and self.unit == "row":
                 usual = f"lengths marks the sequences of an HMM; {self.name} takes rows as independent."
+            if role == "time":
+                usual = f"time orders the rows of a model of sequences, such as an HMM, and {self.name} is not one."
             raise InputError(self.refusals.get(role, usual))
-        return {role: value for role, value in given.items() if role in self.takes}
+        return {role: value for role, value in given.items() if role in takes}

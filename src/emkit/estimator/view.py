@@ -1,6 +1,6 @@
 """A fit as users see it: the shapes and labels of its parameters, its summary, and what its report says."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from emkit.fitting import FitResult, Fitted
 from emkit.inference import criteria
 from emkit.inference.analysis import normal_quantile
 from emkit.presentation.summary import Entry, Summary
+from emkit.wording import counted
 
 _MOST_GAPPY_COLUMNS = 100
 _MOST_ENTRIES = 200
@@ -73,6 +74,10 @@ class View:
         """What the model says of each row, as columns to write beside it."""
         raise InputError(f"{self.title()} has no result for each row.")
 
+    def predictions(self, table: Any, given: Mapping[str, Any]) -> dict[str, Array]:
+        """The same, from all that goes with the table. A model of sequences needs its `time` too."""
+        return self.prediction_columns(table, given.get("groups"))
+
     def details(self) -> dict[str, Any]:
         """What the command's JSON has beyond that of every model."""
         return {}
@@ -93,7 +98,8 @@ class View:
         names = self.encoding.names
         if not names or len(names) > _MOST_NAMED_COLUMNS or self.fitted.settings.get("formula"):
             return ["data"]
-        return [f"data[{[*names, *filter(None, [self.encoding.group])]!r}]"]
+        marks = filter(None, [self.encoding.group, self.encoding.timing.column])
+        return [f"data[{list(dict.fromkeys([*names, *marks]))!r}]"]
 
     def data_sentence(self) -> str:
         """For when the data are not held."""
@@ -110,6 +116,7 @@ class View:
         if gaps := [f"{name} ({n:,})" for name, n in self.result.gaps.items()]:
             more = f", and {len(gaps) - _MOST_GAPPY_COLUMNS:,} more" if len(gaps) > _MOST_GAPPY_COLUMNS else ""
             notes.append(f"Missing cells, by column: {', '.join(gaps[:_MOST_GAPPY_COLUMNS])}{more}.")
+        notes += self.notes_on_rows()
         entries: list[Entry] = []
         n_entries = 0
         for name, constraint in self.fitted.space.constraints.items():
@@ -119,6 +126,19 @@ class View:
             else:
                 entries += self._entries(name, level)
         return Summary(self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level)
+
+    def notes_on_rows(self) -> list[str]:
+        """Those that were dropped, and the times that put them in order."""
+        notes = []
+        if n_dropped := self.encoding.n_dropped:
+            notes.append(f"Dropped for a missing covariate or response: {counted(n_dropped, 'row')}.")
+        timing = self.encoding.timing
+        if timing.calendar is not None:
+            by = f"In order of {timing.column!r}" if timing.column else "In order of time"
+            observed = self.fitted.observed
+            span = observed.arrangement.span() if observed and observed.arrangement else ""
+            notes.append(f"{by}{span}. The steps are {timing.calendar}.")
+        return notes
 
     def facts(self) -> Iterator[tuple[str, str]]:
         result = self.result

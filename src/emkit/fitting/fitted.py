@@ -52,6 +52,15 @@ class Fitted(Generic[ModelT, EncodingT]):
                 "The candidates' likelihoods cannot be ranked, because they are not of the same things: "
                 f"they differ in {', '.join(sorted(differing))}."
             )
+        if self.encoding.n_dropped != other.encoding.n_dropped or self._rows_used() != other._rows_used():
+            raise InputError(
+                "The candidates' likelihoods cannot be ranked, because missing='drop' leaves each with other rows. "
+                "First drop the rows that lack a covariate of any of them."
+            )
+
+    def _rows_used(self) -> list[int] | None:
+        own = self.observed.arrangement if self.observed else None
+        return None if own is None or not own.n_dropped or own.order is None else own.order.tolist()
 
     def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
         return self.encoding.rows(self.model, table, annotated)

@@ -12,8 +12,8 @@ from emkit.data.out_of_core.chunks import Chunk
 from emkit.data.out_of_core.parts import Parts
 from emkit.data.out_of_core.stream import Stream
 from emkit.data.out_of_core.survey import FormulasOf, survey
-from emkit.encoding import Encoding, Observations, responses
-from emkit.encoding.sequences import Sequenced, grouped
+from emkit.encoding import Encoding, Observations, Sequenced, responses
+from emkit.encoding.sequences import grouped
 from emkit.engine import Model, PartitionedModel
 from emkit.errors import InputError
 from emkit.fitting.abilities import Profiled

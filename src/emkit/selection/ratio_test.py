@@ -34,6 +34,7 @@ def likelihood_ratio_test(
     sample_weight: Any = None,
     lengths: Any = None,
     groups: Any = None,
+    time: Any = None,
     n_resamples: int = 199,
     random_state: Any = None,
 ) -> RatioTest:
@@ -43,7 +44,7 @@ def likelihood_ratio_test(
     ----------
     null, alternative : estimator
         The first is the simpler. Both are fitted to X, and to each data set that is drawn from the fit of the first.
-    X, y, sample_weight, lengths, groups
+    X, y, sample_weight, lengths, groups, time
         As in their `fit`.
     n_resamples : int
     random_state : int or generator, optional
@@ -60,7 +61,7 @@ def likelihood_ratio_test(
         )
     n_resamples = settings.whole("n_resamples", n_resamples, 1, limits.MOST_RESAMPLES)
     rng = settings.generator(random_state)
-    given = {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups}
+    given = {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups, "time": time}
     both = [model._observe(X, given) for model in models]
     require_declared((observed := both[0]).weight_type)
     observed.require_held("The bootstrap test")

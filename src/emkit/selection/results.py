@@ -134,6 +134,7 @@ def select(
     labels: Any = None,
     lengths: Any = None,
     groups: Any = None,
+    time: Any = None,
     cv: int = 5,
     progress: Progress | None = None,
     **grid: Any,
@@ -146,7 +147,7 @@ def select(
     ----------
     estimator : estimator
         It has the settings that stay the same.
-    X, y, sample_weight, labels, lengths, groups
+    X, y, sample_weight, labels, lengths, groups, time
         As in its `fit`.
     criterion : {"auto", "bic", "aic", "icl", "cv", "bound"}
         "cv" is minus twice the log-likelihood of held-out rows. Variational fits have that, and "bound", which is minus
@@ -172,7 +173,8 @@ def select(
         raise InputError(estimator.spec.refusals["select"])
     candidates = [Candidate(changes, estimator._with(**changes)) for changes in combinations(grid)]
     comparison = (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
-    comparison.run(X, {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups})
+    given = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups}
+    comparison.run(X, given | {"time": time})
     return concluded(comparison, grid | ({} if cv == 5 else {"cv": cv}), "select")
 
 

@@ -65,6 +65,11 @@ def to_mask(column: Column) -> Array:
     return _joined(pc.and_kleene(column, column.is_valid()), np.uint8).view(bool)
 
 
+def to_integers(column: Column) -> Array:
+    """With any number for null. A date or a duration gives its count of its unit."""
+    return _joined(column, np.int64)
+
+
 def to_floats(column: Column, out: Array | None = None) -> Array:
     """With NaN for null."""
     values = _joined(column, np.float64, out)

@@ -7,8 +7,8 @@ So a block that is not plainly regular goes through the standard library's stric
 import csv
 import io
 import re
-from collections.abc import Iterator
-from functools import reduce
+from collections.abc import Iterable, Iterator
+from functools import partial, reduce
 from itertools import chain
 from typing import TextIO
 
@@ -27,14 +27,17 @@ _QUOTED = '"(?:[^"]|"")*"'
 
 
 def blocks_of_cells(head: list[str], rest: TextIO, layout: Layout) -> Iterator[pa.Table]:
-    """The rows under the header, without the empty ones. `head` has the lines that were already read."""
+    """The rows under the header. `head` has the lines that were already read.
+
+    An empty line is a row only in a single column. In others, an empty row has separators.
+    """
     size = max(BLOCK_CHARACTERS, _CHARACTERS_PER_COLUMN * layout.n_cells)
     empty_row = re.compile(f"\n[ \t{re.escape(layout.separator)}]+(?=\n|\\Z)")
     n_lines = layout.lines_above
     start = "".join(head[n_lines:])
     while block := start + rest.read(size) + rest.readline():
         start = ""
-        block = empty_row.sub("\n", "\n" + block)
+        block = empty_row.sub(partial(_plainly_empty, layout), "\n" + block)
         block = (_single_spaced(block) if layout.separator == " " else block)[1:]
         if (cells := _regular_cells(block, layout)) is None:
             block, n_read = _made_regular(block, rest, layout, n_lines)
@@ -42,8 +45,25 @@ def blocks_of_cells(head: list[str], rest: TextIO, layout: Layout) -> Iterator[p
         else:
             n_read = block.count("\n")
         n_lines += n_read
+        if cells.num_rows:
+            yield cells
+
+
+def _plainly_empty(layout: Layout, row: re.Match[str]) -> str:
+    has_cells = layout.separator != " " and layout.separator in row[0]
+    return "\n" + (layout.separator * (layout.n_cells - 1) if has_cells else "")
+
+
+def without_empty_rows(blocks: Iterable[pa.Table], passed_over: list[int]) -> Iterator[pa.Table]:
+    """For each empty row, the number of others above it is added to `passed_over`."""
+    n_above = 0
+    for cells in blocks:
         if all(column.null_count for column in cells.columns):
-            cells = cells.filter(reduce(pc.or_, (column.is_valid() for column in cells.columns)))
+            is_filled = reduce(pc.or_, (column.is_valid() for column in cells.columns))
+            filled = arrow.to_mask(is_filled)
+            passed_over += (n_above + filled.cumsum()[~filled]).tolist()
+            cells = cells.filter(is_filled)
+        n_above += cells.num_rows
         if cells.num_rows:
             yield cells
 
@@ -60,11 +80,12 @@ def _single_spaced(block: str) -> str:
 
 def _parsed(block: str, layout: Layout, n_cells: int) -> pa.Table:
     names = list(map(str, range(n_cells)))
-    data = f"\n{block}\n".encode()  # Arrow refuses an empty input.
+    is_single = n_cells == 1 and bool(block)
+    data = (block if is_single else f"\n{block}\n").encode()  # Arrow refuses an empty input.
     return pyarrow.csv.read_csv(
         pa.py_buffer(data),
         pyarrow.csv.ReadOptions(column_names=names, block_size=len(data), use_threads=False),
-        pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
+        pyarrow.csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True, ignore_empty_lines=not is_single),
         pyarrow.csv.ConvertOptions(
             column_types=dict.fromkeys(names, pa.string()),
             check_utf8=False,

@@ -31,6 +31,7 @@ class ReadOptions:
     sheet: str | None = None
     missing_values: MissingSetting = None
     value_labels: bool = True
+    keep_empty_rows: bool = False
     prose: bool = False
     """Whether cells are expected to hold sentences, so that a space is never guessed to be the separator."""
 

@@ -19,7 +19,7 @@ _COUNTER_NAME = re.compile(r"|index|idx|row|case|obs|record|sample|serial|key|(.
 _ENDS_IN_ID_BY_CHANCE = re.compile(r"(ac|lip|flu|liqu|sol|hum|o|a|val|gr|rap|br|plasm|aph|cov|ar|turb|morb|rig)id$")
 _DATE_NAME = re.compile(r"(.* )?(date|datetime|timestamp)|date .*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|t?ember|ober)?\.?"
-_DATE = re.compile(
+DATE = re.compile(
     r"\d{1,4}([-/.])\w{1,3}\1\d{1,4}(\b|T\d).*|\d{4}[-Q]\d\d?|\d\d?:\d\d.*|\d\d? [a-z]{3,9} \d{4}"
     rf"|([a-z]{{3,9}}, )?(\d\d?[- ])?{_MONTH}[- ](\d\d?,? )?(\d\d|\d{{4}})\b.*",
     re.IGNORECASE,
@@ -86,7 +86,7 @@ def _kind_of_text(texts: list[str]) -> str | None:
     def mostly(pattern: re.Pattern[str]) -> bool:
         return 2 * sum(bool(pattern.fullmatch(text)) for text in texts) > len(texts)
 
-    if mostly(_DATE):
+    if mostly(DATE):
         return "dates or times"
     if mostly(_DRESSED_NUMBER):
         return None  # 12% and 3.5 kg are measurements, and reading them says what is in the way.

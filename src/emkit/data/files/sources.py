@@ -15,7 +15,7 @@ import pyarrow as pa
 from emkit.data.batches import add_in_order
 from emkit.data.cells import arrow
 from emkit.data.files import statistical, workbook
-from emkit.data.files.delimited import BLOCK_CHARACTERS, blocks_of_cells
+from emkit.data.files.delimited import BLOCK_CHARACTERS, blocks_of_cells, without_empty_rows
 from emkit.data.files.layout import HEAD_LINES, ReadOptions, find_layout, made_unique
 from emkit.data.files.local import LocalFile
 from emkit.data.files.parquet import NoRowsError, ParquetFile
@@ -87,10 +87,12 @@ def _read_delimited(file: LocalFile, text: TextIO, options: ReadOptions, stated:
         numbers = add_in_order(lambda column: [number_format.numbers(column)], parts, n_jobs)
         return _numbered([*cells.columns, *map(arrow.from_numpy, numbers)])
 
-    tables = map(with_numbers, blocks_of_cells(head, text, layout))
+    empty_rows: list[int] = []
+    blocks = blocks_of_cells(head, text, layout)
+    tables = map(with_numbers, blocks if options.keep_empty_rows else without_empty_rows(blocks, empty_rows))
     copy = ParquetFile.copy_of(file, tables, use_dictionary=False, compression="lz4" if streamed else None)
     names = made_unique(layout.names)
-    return TableFile(copy, names, number_format, streamed, options.missing, stored_twice=names, is_text=True)
+    return TableFile(copy, names, number_format, streamed, options.missing, names, is_text=True, empty_rows=empty_rows)
 
 
 def _numbered(columns: Sequence[arrow.Column]) -> pa.Table:

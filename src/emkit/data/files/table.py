@@ -44,6 +44,9 @@ class TableFile:
     is_text: bool = False
     """If so, the columns have no types, and nothing but spelling marks a gap."""
 
+    empty_rows: Sequence[int] = ()
+    """For each that was passed over, the number of rows above it. In a sequence they may be steps."""
+
     def __post_init__(self) -> None:
         self.path = self.stored.origin.path
         self.partition_keys = self.stored.partition_keys() if self.streamed and not self.is_text else {}

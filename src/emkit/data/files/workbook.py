@@ -35,9 +35,11 @@ def sheet_as_text(path: Path, sheet: str | None, decimal: str | None) -> tuple[i
     _check_cells(len(filled) * (width - margin))
     texts = [[value.strip() if isinstance(value, str) else "" for value in row] for row in filled[:HEAD_LINES]]
     decimal = decimal or decimal_mark(texts, SEPARATOR)
+    empty = [""] * (width - margin) if width - margin > 1 else []
     text = io.StringIO(newline=None)
     csv.writer(text, delimiter=SEPARATOR, lineterminator="\n").writerows(
-        [_spelled(value, decimal) for value in row[margin:]] + [""] * (width - len(row)) if row else [] for row in rows
+        [_spelled(value, decimal) for value in row[margin:]] + [""] * (width - len(row)) if row else empty
+        for row in rows
     )
     text.seek(0)
     return text, decimal

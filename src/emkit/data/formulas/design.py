@@ -35,6 +35,9 @@ class Design:
     def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple["Design", Array]:
         """With the table's covariates."""
         formulas.require_unambiguous()
+        if (at := _rows_that_count(formulas, table)) is not None:
+            design, covariates = cls.learned(formulas, _some_rows(table, at), None if weights is None else weights[at])
+            return design, _spread(covariates, at, len(table.values))
         terms = {role: Terms.for_table(side, table) for role, side in formulas.sides.items()}
         for own in terms.values():
             own.learn_from_counts(table, weights)
@@ -60,12 +63,18 @@ class Design:
 
     def covariates(self, table: Table) -> Array:
         """Rows x columns, in standard form."""
+        if (at := _rows_that_count(self.formulas, table)) is not None:
+            shape = len(table.values), self._width
+            return _spread(self.covariates(_some_rows(table, at)), at, shape[0]) if len(at) else np.zeros(shape)
         terms = self.terms
         return self._assembled(len(table.values), lambda r: terms[r].matrix(table), lambda r: terms[r].offset(table))
 
+    @property
+    def _width(self) -> int:
+        return max(max(own.first + len(own), 1 + (own.offset_at or 0)) for own in self.predictors.values())
+
     def _assembled(self, n_rows: int, matrix_of: Any, offset_of: Any) -> Array:
-        width = max(max(own.first + len(own), 1 + (own.offset_at or 0)) for own in self.predictors.values())
-        covariates = np.empty((width, n_rows))
+        covariates = np.empty((self._width, n_rows))
         done = set()
         for role, own in self.predictors.items():
             if own.first not in done:
@@ -114,6 +123,27 @@ class Design:
             )  # fmt: skip
         censored_code = fields.whole(saved.get("experts", {}).get("censored_code", 0), "censored_code", 2)
         return cls(replace(formulas, censored_code=censored_code), terms, predictors)
+
+
+def _rows_that_count(formulas: Formulas, table: Table) -> Array | None:
+    """All but the steps that lack both the response and a covariate, or None if there are no such steps."""
+    if not (formulas.of_steps and formulas.inputs and formulas.response in table.keys):
+        return None
+    gaps = np.isnan(table.of_columns([str(formulas.response), *formulas.inputs]).values)
+    is_unobserved = gaps[:, 0] & gaps[:, 1:].any(axis=1)
+    return np.flatnonzero(~is_unobserved) if is_unobserved.any() else None
+
+
+def _some_rows(table: Table, at: Array) -> Table:
+    upper = None if table.upper is None else table.upper[at]
+    return replace(table, values=table.values[at], upper=upper, place=lambda row: table.place(int(at[row])))
+
+
+def _spread(covariates: Array, at: Array, n_rows: int) -> Array:
+    """The other rows get zeros, which no likelihood depends on."""
+    spread = np.zeros((n_rows, covariates.shape[1]), order="F")
+    spread[at] = covariates
+    return spread
 
 
 def _learned(saved: Mapping[str, Any]) -> dict[str, Any]:

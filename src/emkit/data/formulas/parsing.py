@@ -51,6 +51,8 @@ class Formulas:
     compared: set[str] = field(default_factory=set)
     """Those of the response's columns that it only compares, and that may therefore hold text."""
     response_uses: Uses = field(default_factory=Uses)
+    of_steps: bool = False
+    """Whether the rows are steps of sequences. One that has no response then needs no covariates."""
     censored_code: int = 0
     """The status of a censored time in Surv(...). It is learned from the fit, since new data may have only ones."""
 

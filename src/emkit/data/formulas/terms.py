@@ -40,7 +40,8 @@ def known_values(table: Table, levels: Mapping[str, tuple[Any, ...]]) -> dict[st
         count = int(unknown.any(axis=1).sum())
         raise InputError(
             f"Covariates must be known, but there is a missing value (NaN) or an interval in {count:,} "
-            f"row{'s' if count > 1 else ''}, first in {table.cell(row, column)}. Drop those rows, or fill them in."
+            f"row{'s' if count > 1 else ''}, first in {table.cell(row, column)}. Fill them in, or drop the rows "
+            "that have a gap with missing='drop' or --drop-incomplete."
         )
     return dict(zip(levels, rows.numbers.T, strict=True))
 

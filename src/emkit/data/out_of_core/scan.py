@@ -23,6 +23,8 @@ if TYPE_CHECKING:  # They bring in PyArrow.
     from emkit.data.files.parquet import Piece
 
 CHUNK_CELLS = 1 << 20
+TIME = "time:"
+"""Begins the role of a column that may hold the rows' times."""
 _CELLS_IN_FLIGHT = 1 << 24
 
 
@@ -144,6 +146,11 @@ class FileScan(Scan):
         file.look_past_empty_head()
         return file.text_among(self.columns).difference(self.known_numbers)
 
+    def with_columns(self, more: Sequence[str]) -> "FileScan":
+        scan = replace(self, asked=list(dict.fromkeys([*self.columns, *more])))
+        scan.files = self.files
+        return scan
+
     def declaring(self, missing: MissingValues) -> "FileScan":
         if missing in (UNDECLARED, self.files[0].missing):
             return self
@@ -152,10 +159,14 @@ class FileScan(Scan):
         return scan
 
 
+def _is_label(role: str) -> bool:
+    return role == "groups" or role.startswith(TIME)
+
+
 def _file_chunk(
     file: "TableFile", piece: "Piece", columns: list[str], text: Collection[str], by_name: Mapping[str, str]
 ) -> Chunk:
-    given = {role: file.cells(piece, name, role == "groups" or name in text) for role, name in by_name.items()}
+    given = {role: file.cells(piece, name, _is_label(role) or name in text) for role, name in by_name.items()}
     return Chunk(file.chunk(piece, columns, text), given)
 
 

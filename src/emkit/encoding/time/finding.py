@@ -70,7 +70,8 @@ def time_source(parts: Sequence[Any], time: Any, groups: Any, timing: Timing, me
         return time
     name = time if isinstance(time, str) else timing.column
     passed_over = {*measured, *([groups] if isinstance(groups, str) else [])}
-    found = [dates_in(part, name, passed_over) for part in parts]
+    found = [dates_in(parts[0], name, passed_over)]
+    found += [dates_in(part, name, passed_over) if found[0] else {} for part in parts[1:]]
     for own, part in zip(found, parts, strict=True):
         if isinstance(time, str) and time not in own:
             names = columns_of(part)
@@ -85,12 +86,16 @@ def dates_in(X: Any, named: str | None, passed_over: Collection[str]) -> dict[st
     found: dict[str | None, Any] = {}
     if library_of(X) == "xarray" and X.ndim in (1, 2):
         X = X.to_pandas()
-    if library_of(X) == "pandas" and hasattr(X, "index") and (named or type(X.index).__name__ != "RangeIndex" or X.index.name):
+    if (
+        library_of(X) == "pandas"
+        and hasattr(X, "index")
+        and (named or type(X.index).__name__ != "RangeIndex" or X.index.name)
+    ):
         for level in map(X.index.get_level_values, range(X.index.nlevels)):
             name = level.name if isinstance(level.name, str) else None
             if name not in passed_over and ((named and name == named) or _holds_dates(level, name)):
                 found[name] = level
-    for name in columns_of(X):
+    for name in (name for name in columns_of(X) if isinstance(name, str)):
         if name == named:
             found[name] = column_of(X, name)
         elif not (isinstance(X, Table) or name in passed_over) and _holds_dates(cells := column_of(X, name), name):

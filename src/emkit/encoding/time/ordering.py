@@ -31,6 +31,16 @@ def in_time_order(sequenced: Sequenced, source: TimeSource) -> Sequenced:
     return sequenced if calendar is None else _with_skipped(sequenced, calendar.moves(times, follows))
 
 
+def steps_between(earlier: Times, later: Times, calendar: Calendar | None) -> int:
+    """From one time to another, for rows that arrive apart."""
+    if earlier.values.dtype.kind not in {"i": "if", "f": "if"}.get(kind := later.values.dtype.kind, kind):
+        raise InputError(f"The times were such as {earlier.labels()[0]}, and now one is {later.labels()[0]}.")
+    both = replace(later, values=np.r_[earlier.values, later.values])
+    if both.values[1] <= both.values[0]:
+        raise InputError(f"Rows must come in order of time, but {' is followed by '.join(both.labels())}. {AS_GIVEN}")
+    return int(calendar.moves(both, np.array([False, True]))[1]) if calendar and calendar.suits(both) else 1
+
+
 def _times_of(sequenced: Sequenced) -> tuple[Times, Array]:
     """With which rows follow another in their sequence."""
     assert sequenced.times is not None
@@ -54,7 +64,11 @@ def _chosen(sequenced: Sequenced, source: TimeSource) -> Times | None:
     if stated:
         return stated[0]
     # A column of durations may be anything, such as the lengths of calls. An index of them is the time.
-    others = [own for own in found if own.values.dtype.kind != "m" or type(source.columns[own.name]).__name__.endswith("Index")]
+    others = [
+        own
+        for own in found
+        if own.values.dtype.kind != "m" or type(source.columns[own.name]).__name__.endswith("Index")
+    ]
     varying = [own for own in others if not follows.any() or (follows & (own.values != np.roll(own.values, 1))).any()]
     # Years that repeat and never fall only say that the steps are shorter, as months are.
     varying = [own for own in varying if own.are_dates or _falls(own, follows) or not _ties(own, follows).any()]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from emkit.encoding.time.frames import ticks
 from emkit.estimator import Plot, Request, positions
 from emkit.families import Family
 from emkit.presentation.plots import marginals, scatter, states
@@ -32,6 +33,8 @@ def _of_model(request: Request, needs_data: bool) -> Components:
     observed = request.observed(needs_data)
     rows = observed and view.fitted.rows(observed.table, observed.rows)
     shown = {"names": view.component_names(), "rows": rows, "family": view.model.family, **view.drawn(rows)}
+    if observed and observed.arrangement and observed.arrangement.times:
+        shown["time_labels"] = partial(ticks, observed.arrangement)
     return Components(view.encoding.columns, view.params, **shown).on_natural_scale()
 
 

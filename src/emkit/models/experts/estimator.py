@@ -65,6 +65,8 @@ class MixtureOfExperts(Estimator):
         Without a formula: whether to add an intercept, and the name or position of a column that is an offset.
     n_init, max_iter, tol, accelerate, start, fixed, assignment, weight_type, warm_start, random_state, n_jobs, verbose
         As in GaussianMixture.
+    missing : {"raise", "drop"}
+        Whether a row that lacks a covariate or the response is refused, or left out. `n_dropped_` counts those.
     missing_values : list or dict, optional
         Codes that stand for a gap, as in GaussianMixture.
 
@@ -116,6 +118,7 @@ class MixtureOfExperts(Estimator):
     assignment: str = "soft"
     weight_type: str = "auto"
     warm_start: bool = False
+    missing: str = "raise"
     missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
@@ -127,7 +130,7 @@ class MixtureOfExperts(Estimator):
         view=ExpertsView,
         selection=ComponentSelection,
         scikit_role="regressor",
-        flags=("family", "group", "formula", "gate", "shared", "ridge"),
+        flags=("family", "group", "formula", "gate", "shared", "ridge", "drop-incomplete"),
         usual_sizes="1-5",
     )
 
@@ -144,10 +147,12 @@ class MixtureOfExperts(Estimator):
     def _columns_wanted(self, names: list[str]) -> list[str] | None:
         return planning.wanted_columns(self.family, self._formulas(names), names)
 
+    def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
+        table = tables.for_fit(X, given.get("y"), given.get("groups"), self.get_params())
+        return self._complete(reading.in_groups(X, table, given.get("groups")))
+
     def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        known = self.get_params()
-        table, named = tables.for_fit(X, given.get("y"), given.get("groups"), known)
-        return replace(Observations.read(reading.in_groups(X, table, given.get("groups")), given, known), named=named)
+        return replace(super()._read(X, given), named=tables.is_named(X))
 
     def _encode(self, observed: Observations) -> Encoded:
         k = math.prod(settings.branching(self.n_components))
@@ -181,16 +186,15 @@ class MixtureOfExperts(Estimator):
         encoding = self._for_predictions(replace(encoding, named=bool(saved["named"])))
         return assembly.with_shares(self._rebuilt(encoding, saved["params"]), saved)
 
-    def _with_response(self, X: Any, y: Any, groups: Any) -> Sequenced:
-        return reading.in_groups_again(self._fitted.encoding, X, tables.with_response(self._fitted, X, y), groups)
-
-    def _read_again(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        sequenced = self._with_response(X, given.get("y"), given.get("groups"))
-        return Observations.read(sequenced, given, self._fitted.settings)
+    def _arranged_again(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
+        table = tables.with_response(self._fitted, X, given.get("y"))
+        return self._complete(reading.in_groups_again(self._fitted.encoding, X, table, given.get("groups")), again=True)
 
     def _predictive(self, function: Callable[..., Array], X: Any, *more: Any) -> Array:
         fitted = self._fitted
-        return function(fitted.model, fitted.params, fitted.encoding.unobserved(tables.inputs(fitted, X)), *more)
+        sequenced = self._complete(Sequenced(tables.inputs(fitted, X)), again=True)
+        rows = fitted.encoding.unobserved(sequenced.table)
+        return sequenced.restored(function(fitted.model, fitted.params, rows, *more))
 
     def _as_response(self, values: Array) -> Array:
         levels = self._fitted.encoding.columns[0].levels
@@ -210,7 +214,11 @@ class MixtureOfExperts(Estimator):
         array
         """
         means = self._predictive(predictive.mean, X)
-        return means if means.ndim == 1 else self._as_response(means.argmax(axis=1))
+        return (
+            means
+            if means.ndim == 1
+            else self._as_response(np.where(np.isnan(means[:, 0]), np.nan, means.argmax(axis=1)))
+        )
 
     @row_by_row(_by_expert)
     def predict_experts(self, X: Any) -> Array:
@@ -293,7 +301,7 @@ class MixtureOfExperts(Estimator):
         -------
         array, rows x components
         """
-        return predicting.posterior(self, self._with_response(X, y, groups))
+        return predicting.posterior(self, self._sequenced(X, y=y, groups=groups))
 
     @row_by_row(a_number)
     def log_density(self, X: Any, y: Any = None, *, groups: Any = None) -> Array:
@@ -308,7 +316,7 @@ class MixtureOfExperts(Estimator):
         -------
         array
         """
-        return predicting.log_densities(self, self._with_response(X, y, groups))
+        return predicting.log_densities(self, self._sequenced(X, y=y, groups=groups))
 
     def _with_formula(self, method: Callable[..., Array]) -> Callable[..., Array]:
         if self.formula is None:  # scikit-learn would call it without y.
@@ -340,9 +348,10 @@ class MixtureOfExperts(Estimator):
         if is_elsewhere(X):
             raise InputError("R² needs the rows in memory. Use the mean of log_density.")
         fitted = self._fitted
-        table = tables.with_response(fitted, X, y)
+        sequenced = self._complete(Sequenced(tables.with_response(fitted, X, y)), again=True)
+        table = sequenced.table
         rows = fitted.rows(table)
-        weights = read_weights(sample_weight, table)
+        weights = read_weights(sequenced.weights(sample_weight), table)
         responses.require_known(rows, table)
         if rows.upper is not None:
             raise InputError("R² needs exact responses, and these have intervals. Use the mean of log_density.")

@@ -40,18 +40,20 @@ def formulas_of(known: Mapping[str, Any], names: Sequence[str]) -> Formulas:
     return covariates.with_zeros(formulas, known["family"])
 
 
-def for_fit(X: Any, y: Any, groups: Any, known: Mapping[str, Any]) -> tuple[Table, bool]:
-    """The table, and whether its columns came with their names."""
-    named = bool(columns_of(X)) and all(isinstance(name, str) for name in columns_of(X))
-    source = X if named else responses.numbered(as_table(X))
+def is_named(X: Any) -> bool:
+    return bool(columns_of(X)) and all(isinstance(name, str) for name in columns_of(X))
+
+
+def for_fit(X: Any, y: Any, groups: Any, known: Mapping[str, Any]) -> Table:
+    source = X if is_named(X) else responses.numbered(as_table(X))
     names = [name for name in columns_of(source) if not (isinstance(groups, str) and name == groups)]
     own = Formulas.parse(known["formula"], None, names).response_columns
     if y is None and not own:
         raise InputError("MixtureOfExperts requires y to be passed, but the target y is None. Or give a formula.")
     if y is None:
-        return as_table(source, _wanted(known, names)), named
+        return as_table(source, _wanted(known, names))
     name = responses.name_for(y, own, names)
-    return responses.joined(source, _wanted(known, [*(other for other in names if other != name), name]), y), named
+    return responses.joined(source, _wanted(known, [*(other for other in names if other != name), name]), y)
 
 
 def _wanted(known: Mapping[str, Any], names: list[str]) -> list[str]:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from emkit.arrays import Array
 from emkit.estimator import Plot, numbered
 from emkit.models.mixture.view import MixtureView
@@ -31,10 +33,13 @@ class ExpertsView(MixtureView):
     def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
         """The posterior is given too if the table has the response."""
         prediction = self.estimator.predict(table)
-        found = {"prediction": prediction.astype(str) if prediction.dtype == object else prediction}
+        if prediction.dtype == object:
+            prediction = np.array(["" if level is None else str(level) for level in prediction])
+        found = {"prediction": prediction}
         if self.model.gate is not None:
             found |= numbered("gate", self.estimator.gate_probabilities(table))
         if self.model.n_components > 1 and set(self.encoding.names or ()) <= set(table.keys):
             posterior = self.estimator.posterior_probabilities(table, groups=groups)
-            found |= {"component": posterior.argmax(axis=1)} | numbered("probability", posterior)
+            best = np.where(np.isnan(posterior[:, 0]), -1, posterior.argmax(axis=1))
+            found |= {"component": best} | numbered("probability", posterior)
         return found

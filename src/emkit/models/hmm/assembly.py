@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def formulas_of(known: Mapping[str, Any], names: Sequence[str]) -> Formulas | No
     formulas = Formulas.parse(known["formula"], None, [name for name in names if name not in trials])
     if formulas.response is None or not settings.is_auto(known["covariance_type"]):
         raise InputError("formula needs a response, as in 'y ~ x', and no covariance_type. See shared=['scales'].")
-    return covariates.with_zeros(formulas, known["family"])
+    return covariates.with_zeros(replace(formulas, of_steps=True), known["family"])
 
 
 def build(encoding: FamilyEncoding, known: Mapping[str, Any]) -> HiddenMarkov:

@@ -1,5 +1,6 @@
 """The hidden Markov model estimator."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
@@ -9,14 +10,15 @@ import numpy as np
 
 from emkit import limits, settings
 from emkit.arrays import Array, Params
-from emkit.data import Rows
+from emkit.data import Rows, as_table
 from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
-from emkit.encoding import Encoded, FamilyEncoding, Observations, by_family_setting, planning
-from emkit.encoding.sequences import Sequenced, as_column, is_list_of_sequences, read_lengths, starts_from
+from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_family_setting, planning
+from emkit.encoding.sequences import as_column, is_list_of_sequences, read_lengths, starts_from
+from emkit.encoding.time.frames import by_row
 from emkit.engine import MAX_ITER, Model, Problem
 from emkit.errors import InputError
-from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_label, a_number, by_component, row_by_row
+from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_label, a_number, by_component, reading, row_by_row
 from emkit.families import Family
 from emkit.models.components import attributes, estimation
 from emkit.models.components.imputation import impute
@@ -37,9 +39,10 @@ class HMM(Estimator):
     """A hidden Markov model, fitted by Baum-Welch.
 
     X is one sequence, or several: one after another with their `lengths`, as a list, or marked by `groups`
-    (a column's name, or a value for each row). Calls on data take `initial`: "uniform", "stationary", "fitted" or
-    probabilities. By default it is the fitted one, unless that was estimated from a single sequence, which
-    says nothing of where the next begins. Then it is uniform.
+    (a column's name, or a value for each row). An index or column of dates, or `time`, puts each in order.
+
+    Calls on data take `initial`: "uniform", "stationary", "fitted" or probabilities. By default it is the fitted one,
+    unless that was estimated from a single sequence, which says nothing of where the next begins. Then it is uniform.
 
     Parameters
     ----------
@@ -49,6 +52,8 @@ class HMM(Estimator):
         The emissions, as in Mixture.
     formula, shared, ridge
         As in MixtureOfExperts. With a formula, each state is a regression (a switching regression).
+    missing : {"raise", "drop"}
+        Whether a row that has a response and lacks a covariate is refused, or taken as a step that was not observed.
     n_mix : int
         With more than 1, each state emits from a mixture of that many.
     initial : "estimated", "stationary", "uniform", or probabilities to hold fixed
@@ -100,6 +105,7 @@ class HMM(Estimator):
     prior: Any = None
     weight_type: str = "auto"
     warm_start: bool = False
+    missing: str = "raise"
     missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
@@ -112,7 +118,7 @@ class HMM(Estimator):
         view=ChainView,
         selection=ComponentSelection,
         scikit_tags=("allow_nan",),
-        flags=("family", "interval", "covariance", "group", "formula", "shared", "ridge", "prior"),
+        flags=("family", "interval", "covariance", "group", "formula", "shared", "ridge", "prior", "drop-incomplete"),
         usual_sizes="1-9",
     )
 
@@ -131,7 +137,8 @@ class HMM(Estimator):
         assembly.n_states(self.n_components)
         observed = super()._observe(X, given, again)
         y = given.get("y")
-        if y is not None and (np.size(y) != observed.n_rows or np.sum(np.asarray(y) == 1) == observed.n_rows > 1):
+        n_rows = observed.arrangement.n_given if observed.arrangement and not observed.out_of_core else observed.n_rows
+        if y is not None and (np.size(y) != n_rows or np.sum(np.asarray(y) == 1) == n_rows > 1):
             raise InputError(f"The second argument is y, which is ignored. {_BY_NAME}")
         return observed
 
@@ -200,12 +207,19 @@ class HMM(Estimator):
             return 1 / np.sum(self.transition_ * (1 - np.eye(len(self.transition_))), axis=1)
 
     def _recursions(
-        self, X: Any, lengths: Any, groups: Any, initial: Any, labels: Any = None, misplaced: tuple[Any, ...] = ()
+        self,
+        X: Any,
+        lengths: Any,
+        groups: Any,
+        time: Any,
+        initial: Any,
+        labels: Any = None,
+        misplaced: tuple[Any, ...] = (),
     ) -> tuple[Recursions, Sequenced]:
         if misplaced:
             raise InputError(f"Only X goes by position. {_BY_NAME}")
         fitted = self._fitted
-        sequenced = self._sequenced(X, lengths, groups)
+        sequenced = self._sequenced(X, lengths=lengths, groups=groups, time=time)
         table = sequenced.table
         known = None if labels is None else self._known_states(sequenced, labels)
         rows = fitted.rows(table, Rows(table.values, labels=known, sequence_starts=sequenced.sequence_starts))
@@ -232,6 +246,7 @@ class HMM(Estimator):
         *misplaced: Any,
         lengths: Any = None,
         groups: Any = None,
+        time: Any = None,
         initial: Any = "auto",
         labels: Any = None,
     ) -> Array:
@@ -239,7 +254,7 @@ class HMM(Estimator):
 
         Parameters
         ----------
-        X, lengths, groups
+        X, lengths, groups, time
             As in `fit`.
         initial : str or array
             Where the sequences start.
@@ -250,24 +265,32 @@ class HMM(Estimator):
         -------
         array of int
         """
-        recursions, sequenced = self._recursions(X, lengths, groups, initial, labels, misplaced)
+        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, labels, misplaced)
         return sequenced.restored(recursions.path())
 
     def fit_predict(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, lengths: Any = None, groups: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        lengths: Any = None,
+        groups: Any = None,
+        time: Any = None,
     ) -> Array:
         """Fit the model, and find the most probable path.
 
         Parameters
         ----------
-        X, y, sample_weight, lengths, groups
+        X, y, sample_weight, lengths, groups, time
             As in `fit`.
 
         Returns
         -------
         array of int
         """
-        return self.fit(X, y, sample_weight, lengths=lengths, groups=groups).predict(X, lengths=lengths, groups=groups)
+        marks = {"lengths": lengths, "groups": groups, "time": time}
+        return self.fit(X, y, sample_weight, **marks).predict(X, **marks)
 
     @row_by_row(by_component)
     def predict_proba(
@@ -276,6 +299,7 @@ class HMM(Estimator):
         *misplaced: Any,
         lengths: Any = None,
         groups: Any = None,
+        time: Any = None,
         initial: Any = "auto",
         labels: Any = None,
     ) -> Array:
@@ -283,7 +307,7 @@ class HMM(Estimator):
 
         Parameters
         ----------
-        X, lengths, groups
+        X, lengths, groups, time
             As in `fit`.
         initial : str or array
             Where the sequences start.
@@ -294,36 +318,39 @@ class HMM(Estimator):
         -------
         array, rows x states
         """
-        recursions, sequenced = self._recursions(X, lengths, groups, initial, labels, misplaced)
+        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, labels, misplaced)
         return sequenced.restored(recursions.smoothed())
 
     @row_by_row(by_component)
-    def filter(self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, initial: Any = "auto") -> Array:
+    def filter(
+        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
+    ) -> Any:
         """Compute the filtered probabilities of the states, given each row and those before it.
 
         Parameters
         ----------
-        X, lengths, groups
+        X, lengths, groups, time
             As in `fit`.
         initial : str or array
             Where the sequences start.
 
         Returns
         -------
-        array, rows x states
+        array or pandas.DataFrame, rows x states
+            If the rows have times, a frame with those as its index.
         """
-        recursions, sequenced = self._recursions(X, lengths, groups, initial, misplaced=misplaced)
-        return sequenced.restored(np.exp(recursions.filtered()[0]))
+        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, misplaced=misplaced)
+        return by_row(np.exp(recursions.filtered()[0]), sequenced, X, ChainView(self).component_names())
 
     @row_by_row(a_number)
     def score_samples(
-        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, initial: Any = "auto"
+        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
     ) -> Array:
         """Compute the log-density of each row given those before it. They add up to the log-likelihood.
 
         Parameters
         ----------
-        X, lengths, groups
+        X, lengths, groups, time
             As in `fit`.
         initial : str or array
             Where the sequences start.
@@ -332,7 +359,7 @@ class HMM(Estimator):
         -------
         array
         """
-        recursions, sequenced = self._recursions(X, lengths, groups, initial, misplaced=misplaced)
+        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, misplaced=misplaced)
         return sequenced.restored(recursions.predictive())
 
     def score(
@@ -343,13 +370,14 @@ class HMM(Estimator):
         *,
         lengths: Any = None,
         groups: Any = None,
+        time: Any = None,
         initial: Any = "auto",
     ) -> float:
         """Compute the mean log-likelihood per row.
 
         Parameters
         ----------
-        X, y, sample_weight, lengths, groups
+        X, y, sample_weight, lengths, groups, time
             As in `fit`.
         initial : str or array
             Where the sequences start.
@@ -359,7 +387,7 @@ class HMM(Estimator):
         float
         """
         problem, _ = self._new_problem(
-            X, {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups}
+            X, {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups, "time": time}
         )
         return self._log_likelihood(problem, initial=initial) / problem.n
 
@@ -375,9 +403,11 @@ class HMM(Estimator):
         -------
         OnlineFilter
         """
-        return OnlineFilter(self._fitted, initial)
+        return OnlineFilter(copy.copy(self), initial)
 
-    def forecast(self, X: Any, horizon: int = 1, *, level: float = 0.95, initial: Any = "auto") -> Forecast:
+    def forecast(
+        self, X: Any, horizon: int = 1, *, level: float = 0.95, time: Any = None, initial: Any = "auto"
+    ) -> Forecast:
         """Forecast the steps after a sequence.
 
         Parameters
@@ -387,19 +417,19 @@ class HMM(Estimator):
         horizon : int
         level : float
             Of the intervals.
+        time : str, array or False, optional
+            As in `fit`.
         initial : str or array
             Where the sequence starts.
 
         Returns
         -------
         Forecast
-            For each step, the probabilities of the `states`, and each column's `mean`, `lower` and `upper`.
+            For each step, the probabilities of the `states`, and each column's `mean`, `lower` and `upper`. If X
+            has times, these are frames with the times to come as their index.
         """
         online = self.online_filter(initial)
-        sequenced = self._sequenced(X)
-        if sequenced.sequence_starts is not None and (count := sequenced.sequence_starts.sum()) > 1:
-            raise InputError(f"forecast continues one sequence, but X holds {count}. Pass the rows of one.")
-        online.update(sequenced.table)
+        online.follow(self._sequenced(X, time=time))
         return online.forecast(horizon, level=level)
 
     def sample(
@@ -452,13 +482,14 @@ class HMM(Estimator):
         *,
         lengths: Any = None,
         groups: Any = None,
+        time: Any = None,
         initial: Any = "auto",
     ) -> Array:
         """Draw paths of states from their joint distribution given the data.
 
         Parameters
         ----------
-        X, lengths, groups
+        X, lengths, groups, time
             As in `fit`.
         initial : str or array
             Where the sequences start.
@@ -469,7 +500,7 @@ class HMM(Estimator):
         -------
         array of int, paths x rows
         """
-        recursions, sequenced = self._recursions(X, lengths, groups, initial)
+        recursions, sequenced = self._recursions(X, lengths, groups, time, initial)
         rng = self._generator(random_state)
         n_paths = limits.count("n_paths", n_paths, len(sequenced.table.values))
         return sequenced.restored(recursions.drawn_paths(n_paths, rng).T).T
@@ -482,13 +513,14 @@ class HMM(Estimator):
         random_state: Any = None,
         lengths: Any = None,
         groups: Any = None,
+        time: Any = None,
         initial: Any = "auto",
     ) -> Any:
         """Replace each missing value or interval, given the whole of its sequence.
 
         Parameters
         ----------
-        X, lengths, groups
+        X, lengths, groups, time
             As in `fit`.
         initial : str or array
             Where the sequences start.
@@ -501,19 +533,22 @@ class HMM(Estimator):
         A copy of X, of the same type
         """
         fitted = self._fitted
-        recursions, sequenced = self._recursions(X, lengths, groups, initial)
+        recursions, sequenced = self._recursions(X, lengths, groups, time, initial)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
         posterior = recursions.smoothed() if rng is None else np.eye(recursions.k)[recursions.drawn_paths(1, rng)[0]]
         filled = impute(fitted.model.family, fitted.params, recursions.data, posterior.__getitem__, None, rng)
-        if is_list_of_sequences(X):
-            pieces = np.split(filled, np.flatnonzero(starts_of(recursions.data))[1:])
-            return [self._filled_sequence(part, piece) for part, piece in zip(X, pieces, strict=True)]
-        table = sequenced.table
-        upper = None if table.upper is None else sequenced.restored(table.upper)
-        original = replace(table, values=sequenced.restored(table.values), upper=upper)
-        return fitted.encoding.filled(X, original, sequenced.restored(filled))
+        if (design := fitted.encoding.design) is not None and design.formulas.inputs:
+            is_unknown = np.isnan(sequenced.table.of_columns(design.formulas.inputs).values).any(axis=1, keepdims=True)
+            filled = np.where(is_unknown, np.nan, filled)  # Without covariates, a response has no mean.
+        filled = sequenced.restored(filled)
+        if not is_list_of_sequences(X):
+            return self._filled_sequence(X, filled, groups, time)
+        owners = np.cumsum(starts_of(recursions.data)) if sequenced.owners is None else sequenced.owners
+        pieces = np.split(filled, 1 + np.flatnonzero(np.diff(owners)))
+        return [self._filled_sequence(part, piece, None, time) for part, piece in zip(X, pieces, strict=True)]
 
-    def _filled_sequence(self, part: Any, filled: Array) -> Any:
+    def _filled_sequence(self, part: Any, filled: Array, groups: Any, time: Any) -> Any:
         given = as_column(part) if np.ndim(part) == 1 else part
-        result = self._fitted.encoding.filled(given, self._table(given), filled)
+        wanted = reading.measured_columns(self._fitted.encoding, given, groups, time)
+        result = self._fitted.encoding.filled(given, self._table(as_table(given, wanted)), filled)
         return result if given is part else result[:, 0]

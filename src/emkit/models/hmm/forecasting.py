@@ -1,6 +1,6 @@
 """What is to come: the states, and the mean and quantiles of each column."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,13 @@ _DRAWS = 200_000
 
 
 class Forecast(NamedTuple):
-    """Each has a row for every step ahead."""
+    """Each has a row for every step ahead. After rows that have times, each is a frame with the times to come."""
 
-    states: Array
-    mean: Array
+    states: Any
+    mean: Any
     """For a categorical column, the position of the most probable level."""
-    lower: Array
-    upper: Array
+    lower: Any
+    upper: Any
 
 
 def forecast(family: Family, params: Params, next_states: Array, horizon: int, level: float) -> Forecast:

@@ -1,12 +1,13 @@
 """A fitted hidden Markov model as users see it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
-from emkit.estimator import Plot
+from emkit.estimator import Plot, numbered
 from emkit.models.components.view import ComponentView
 from emkit.wording import counted
 
@@ -31,6 +32,11 @@ class ChainView(ComponentView):
     def profile_heading(self) -> list[tuple[str, Array]]:
         estimator = self.estimator
         return [("long-run share", estimator.stationary_distribution_), ("expected stay", estimator.expected_stays_)]
+
+    def predictions(self, table: Any, given: Mapping[str, Any]) -> dict[str, Array]:
+        marks = {role: given.get(role) for role in ("groups", "time")}
+        probabilities = numbered("probability", self.estimator.predict_proba(table, **marks))
+        return {self.noun: self.estimator.predict(table, **marks)} | probabilities
 
     def plots(self, columns: Any) -> dict[str, Plot]:
         from emkit.models.components.plots import plots

@@ -11,7 +11,7 @@ from emkit.data import Rows
 from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.data.schema import read_limits
-from emkit.encoding import Encoded, FamilyEncoding, Observations, by_family_setting, covariates, planning
+from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_family_setting, covariates, planning
 from emkit.engine import MAX_ITER, Model
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, ModelSpec, by_component, row_by_row
@@ -45,6 +45,8 @@ class Mixture(MixtureEstimator):
         As in GaussianMixture.
     random_state, n_jobs, verbose
         As in GaussianMixture.
+    missing : {"raise", "drop"}
+        Whether a row that lacks a covariate of the gate is refused, or left out. `n_dropped_` counts those.
     missing_values : list or dict, optional
         Codes that stand for a gap, as in GaussianMixture.
 
@@ -91,6 +93,7 @@ class Mixture(MixtureEstimator):
     assignment: str = "soft"
     weight_type: str = "auto"
     warm_start: bool = False
+    missing: str = "raise"
     missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
@@ -102,7 +105,18 @@ class Mixture(MixtureEstimator):
         view=ClusteredView,
         selection=ComponentSelection,
         scikit_tags=("allow_nan",),
-        flags=("family", "interval", "covariance", "group", "gate", "ridge", "noise", "prior", "truncation"),
+        flags=(
+            "family",
+            "interval",
+            "covariance",
+            "group",
+            "gate",
+            "ridge",
+            "noise",
+            "prior",
+            "truncation",
+            "drop-incomplete",
+        ),
         usual_sizes="1-9",
     )
 
@@ -158,8 +172,9 @@ class Mixture(MixtureEstimator):
         array, rows x components
         """
         fitted = self._fitted
-        rows = fitted.encoding.unobserved(fitted.encoding.conditioned_on(X))
-        return predictive.gate_probabilities(fitted.model, fitted.params, rows)
+        sequenced = self._complete(Sequenced(fitted.encoding.conditioned_on(X)), again=True)
+        rows = fitted.encoding.unobserved(sequenced.table)
+        return sequenced.restored(predictive.gate_probabilities(fitted.model, fitted.params, rows))
 
     def g_squared(self, X: Any = None, sample_weight: Any = None) -> latent_classes.GSquared:
         """Test a latent class model against the full table, by the likelihood ratio.

@@ -49,7 +49,7 @@ def mean_log_density(estimator: Estimator, X: Any, sample_weight: Any, groups: A
     sequenced = estimator._sequenced(X, groups=groups)
     weights = read_weights(sequenced.weights(sample_weight), sequenced.table)
     found = log_densities(estimator, sequenced)
-    return float(np.average(found, weights=None if weights is None else sequenced.restored(weights)))
+    return float(np.average(found if sequenced.order is None else found[sequenced.order], weights=weights))
 
 
 def drawn_for(estimator: Estimator, sequenced: Sequenced, random_state: Any) -> Rows:

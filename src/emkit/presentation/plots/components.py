@@ -32,6 +32,9 @@ class Components:
     family: Family | None = None
     """None for k-means, which has centres and no densities."""
 
+    time_labels: Callable[[Array], tuple[Array, list[str], str]] | None = None
+    """For rows that have times: from some steps to those near them that have one, their labels, and the times' name."""
+
     limits: tuple[float, float] | None = None
     noise: tuple[float, Array, Array] | None = None
     """Its weight, and the corners of its box."""

@@ -11,6 +11,7 @@ from emkit.presentation.plots.components import Components
 
 _MOST_STEPS = 1500
 _MOST_PANELS = 4
+_DATES_SHOWN = 6
 
 
 def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
@@ -36,7 +37,12 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
             ax.set_yticks(range(len(levels)), list(map(label, levels)))
         ax.tick_params(labelbottom=ax is axes[-1])
     n_sequences = len(sequence_starts) + 1
-    axes[-1].set_xlabel("step" if n_sequences == 1 else f"step, through {n_sequences:,} sequences in turn")
+    name = "step"
+    if view.time_labels is not None:
+        steps, labels, name = view.time_labels(np.unique(np.linspace(0, n - 1, _DATES_SHOWN).astype(int)))
+        for ax in axes:
+            ax.set_xticks(steps, [label(text).replace(" ", "\n") for text in labels])
+    axes[-1].set_xlabel(label(name) + ("" if n_sequences == 1 else f", through {n_sequences:,} sequences in turn"))
     captions = {c: view.caption(c).replace("component", "state", 1) for c in view.shown[:MOST_IN_LEGEND]}
     legend(axes[0], [(Patch(color=colour(c), alpha=0.45, linewidth=0), text) for c, text in captions.items()])
 
