@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.parameters import Coordinates
 
 MStep = Callable[[Params, Any], Params]
 
@@ -73,6 +74,28 @@ class ScoreCovariance(Protocol):
 class RowLikelihoods(Protocol):
     def row_log_likelihoods(self, params: Params, data: Any) -> Array:
         """For sandwich errors: the log-likelihood of each independent unit of the data."""
+
+
+class ClosedForms(Protocol):
+    """A model's derivatives at one point, in given coordinates, as if those were linear. Each takes one pass."""
+
+    @property
+    def yardstick(self) -> Array:
+        """Roughly, the information that one observation gives on each coordinate if nothing is hidden."""
+
+    def sums(self, data: Any) -> Any:
+        """What `information` needs of some of the data. It adds up over their parts."""
+
+    def information(self, sums: Any) -> Array:
+        """Minus the Hessian of the log-likelihood."""
+
+    def score_products(self, power: int, data: Any) -> Array:
+        """The outer products of the independent units' scores, summed with their weights to a power."""
+
+
+class Differentiable(Protocol):
+    def closed_forms(self, params: Params, stats: Any, coordinates: Coordinates) -> ClosedForms | None:
+        """The observed information and the scores without differences, if the model has them here."""
 
 
 class ClusteredUnits(Protocol):

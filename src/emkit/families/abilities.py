@@ -10,6 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
+from emkit.families.expansions.base import Expansion
 from emkit.kernels.posterior import Outputs
 from emkit.parameters import Escape
 
@@ -26,6 +27,8 @@ RowCounts = Callable[[], Array]
 """Gives the number of rows in each component, without their sampling weights. It may take a pass over the data."""
 
 """Gives the parameters after an EM step that leaves one row out."""
+Derivatives = tuple[list[Array], list[list[Array]]]
+"""Of some log-densities: the slope in each parameter, and the lower triangle of minus the Hessian."""
 
 
 class FusedEStep(Protocol):
@@ -36,6 +39,16 @@ class FusedEStep(Protocol):
 class FusedPosterior(Protocol):
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
         """A mixture's densities and responsibilities in one kernel, if there is one for such rows."""
+
+
+class SecondOrder(Protocol):
+    def expansion(self, params: Params) -> Expansion | None:
+        """The scores and curvature of the log-densities, for information in one pass. None leaves it to differences."""
+
+
+class ValueDerivatives(Protocol):
+    def derivatives(self, x: Array, *args: Any, **params: Any) -> Derivatives:
+        """Those of a univariate family's `log_pdf`, in each parameter on its unconstrained scale."""
 
 
 class NewtonSteps(Protocol):

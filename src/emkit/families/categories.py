@@ -12,6 +12,7 @@ from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.counts import are_counts, log_factorial
 from emkit.families.defaults import Profile
+from emkit.families.expansions.independent import Categories, CountedCategories
 from emkit.families.family import Family, chosen
 from emkit.families.univariate.exponential_family import safe_log
 from emkit.kernels import lookup
@@ -208,6 +209,9 @@ class Categorical(Proportions):
         k, d, n_levels = self.simplex.shape
         return lookup.tally(self._kept_lines(rows), responsibilities, d * (n_levels + 1)).reshape(k, d, -1)[:, :, :-1]
 
+    def expansion(self, params: Params) -> Categories:
+        return Categories(self, params)
+
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         codes = rng.random((len(self.columns), counts.sum()))
         cumulative = self.table(params).cumsum(axis=-1)
@@ -340,6 +344,9 @@ class Multinomial(Proportions):
 
     def hides_more(self, rows: Rows) -> bool:
         return rows.gaps
+
+    def expansion(self, params: Params) -> Categories:
+        return CountedCategories(self, params)
 
     def features(self, rows: Rows) -> Array:
         counts = np.nan_to_num(rows.numbers)

@@ -40,6 +40,8 @@ class Columns(Composite):
             densities += part.log_density(own, self.rows_for(i, rows))
         return densities
 
+    expansion = Composite.sum_of_parts
+
     def _side_by_side(self, blocks: list[Array]) -> Array:
         return np.column_stack(blocks)[:, np.argsort(np.concatenate(self.blocks))]
 

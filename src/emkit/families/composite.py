@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from emkit.data.rows import Rows
 from emkit.families import abilities
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Expansion, Seen, Sum
 from emkit.families.family import Family
 from emkit.parameters import Constraint, Escape, Metric
 from emkit.protocols import Ability, supports
@@ -205,6 +207,14 @@ class Composite(Family):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return self.joined([part.gradient(own, stats[i]) for i, part, own in self.each(params)])
+
+    def sum_of_parts(self, params: Params) -> Expansion | None:
+        parts = []
+        for i, part, own in self.each(params):
+            if not supports(part, abilities.SecondOrder) or (inner := part.expansion(own)) is None:
+                return None
+            parts.append(Seen(inner, self._names[i], partial(self.rows_for, i)))
+        return Sum(parts, list(map(self.components_of, range(len(parts)))), self.n_components)
 
     def log_prior(self, params: Params) -> float:
         return sum(part.log_prior(own) for _, part, own in self.each(params))

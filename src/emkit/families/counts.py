@@ -5,7 +5,9 @@ from scipy.special import gammaln, xlog1py
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
+from emkit.families.abilities import Derivatives
 from emkit.families.defaults import Profile
+from emkit.families.expansions import shapes
 from emkit.families.tails import log_beta
 from emkit.families.univariate.exponential_family import ExponentialFamily, safe_log
 from emkit.families.univariate.family import Univariate
@@ -94,6 +96,9 @@ class NegativeBinomial(Counts):
 
     def log_pdf(self, x: Array, means: Array, sizes: Array) -> Array:
         return log_orderings(x, sizes) - xlog1py(x, sizes / means) - sizes * np.log1p(means / sizes)
+
+    def derivatives(self, x: Array, means: Array, sizes: Array) -> Derivatives:
+        return shapes.negative_binomial(x, means, sizes, shapes.gamma_ratio_in_size(x, sizes))
 
     def moments(self, means: Array, sizes: Array) -> tuple[Array, Array]:
         return means, means + means**2 / sizes

@@ -131,6 +131,8 @@ class Lognormal(Composite):
         of_logs = self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows))
         return of_logs + rows.derived("log_jacobian", _log_jacobian)
 
+    expansion = Composite.sum_of_parts
+
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         return np.exp(self.parts[0].sample(self.inner(0, params), counts, rng))
 

@@ -73,6 +73,8 @@ class Stack(Composite):
             densities[self.components_of(i)] = found
         return densities
 
+    expansion = Composite.sum_of_parts
+
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         return tuple(
             part.statistics(own, self.rows_for(i, rows), responsibilities[self.components_of(i)])

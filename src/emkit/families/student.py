@@ -5,6 +5,7 @@ freedom would crawl under the same treatment, so they take a Newton step on the 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from emkit.errors import InputError
 from emkit.families import tails
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Expansion, Seen
+from emkit.families.expansions.shapes import t_in_df
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure, rounding
 from emkit.families.gaussian.moments import diagonals
@@ -152,18 +155,15 @@ class StudentT(Composite):
         if self.parameters["df"].size == 0:
             return moments, None
 
-        at_origin = self._log_kernels(distances, rows, df)
-        origin = {"df": df}
-
-        def rise(at: Params) -> Array:
-            if at is origin:
-                return 0 * df
-            return np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]) - at_origin, responsibilities)
-
-        return moments, Local.measured(rise, origin, self._scales(), nudge=3e-4)
+        slopes, bends = t_in_df(distances, sizes[which] if rows.gaps else len(self.columns), df[:, None])
+        return moments, Local.summed(([slopes], [[bends]]), responsibilities, {"df": df}, self._scales(), 0 * df)
 
     def hides_more(self, rows: Rows) -> bool:
         return True
+
+    def expansion(self, params: Params) -> Expansion | None:
+        inner = self.gaussian.expansion(self.inner(0, params), params["df"])
+        return inner and Seen(inner, self._names[0] | {"df": "df"}, partial(self.rows_for, 0))
 
     def maximize(self, params: Params, stats: Any) -> Params:
         return super().maximize(params, stats[:1]) | (stats[1].stepped() if stats[1] else {"df": params["df"]})

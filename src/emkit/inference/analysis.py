@@ -102,7 +102,9 @@ class Analysis:
             raise InputError(f"method must be one of {['auto', *observed_information.METHODS]}, but is {method!r}.")
         if method in ("auto", "sem") and not self.likelihood.has_q:
             return "hessian"  # The EM map then supplies the complete information rather than the observed.
-        return "oakes" if method == "auto" else method
+        if method != "auto":
+            return method
+        return "louis" if self.likelihood.closed_forms else "oakes"
 
     def observed(self, method: str = "auto") -> Array:
         if (route := self._method(method)) not in self._observed:
@@ -151,6 +153,8 @@ class Analysis:
             filling = root.T @ observed_information.row_score_products(self.likelihood, weight_power) @ root
             values, axes = np.linalg.eigh(filling)
             return root @ axes * np.sqrt(np.maximum(values, 0))
+        if method == "auto" and not self.examination.at_limit.any():
+            return root
         if method == "sem":
             self.information(method)
         values, axes = np.linalg.eigh(root.T @ self.observed(method) @ root)
@@ -164,7 +168,7 @@ class Analysis:
         space = self.problem.space
         on_boundary = self.examination.on_boundary
         if self.problem.model.reported is None:
-            errors = np.linalg.norm(self.likelihood.coordinates.jacobian() @ root, axis=1)
+            errors = self.likelihood.coordinates.spread(root)
         else:
             errors = self.error_of(self._reported, root)
         errors = np.where(space.free & ~on_boundary & (errors > 0), errors, np.nan)

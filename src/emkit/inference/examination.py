@@ -9,6 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.loop import Settings, finish
+from emkit.engine.numerical.curvature import inverse_root
 from emkit.engine.problem import Problem, State
 from emkit.engine.run import EMRun
 from emkit.inference import observed_information
@@ -17,6 +18,7 @@ from emkit.inference.verdict import Diagnosis, listing, not_identified, saddle
 from emkit.parameters.space import entry_name
 
 _GAIN_LEFT = 1e-3  # A twentieth of a standard error.
+_MOST_INFLATED = 1e4  # A coordinate's variance, over what it would be if the others and all hidden data were known.
 _STUCK = "A parameter is stuck at its boundary."
 
 
@@ -53,14 +55,26 @@ class Examination:
         self._off_limits: list[Ascent] = []
         self.at_limit = np.array([self._runs_to_limit(j, observed) for j in range(likelihood.size)], bool)
         """The coordinates that have run off to a boundary, such as the log of a vanishing variance."""
-        self.basis = likelihood.basis
         if self.at_limit.any():
             # Beside a vanished variance, Q is no measure of what the data could tell.
             if likelihood.has_q and not self.problem.model.trusted:
                 observed = observed_information.hessian(likelihood)
-            self.basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
-        self.curvatures, axes = np.linalg.eigh(self.basis.T @ observed @ self.basis)
-        self.directions = (self.basis @ axes).T
+            basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
+        elif (root := self._root_if_clear(observed)) is not None:
+            self.curvatures = np.ones(len(root))
+            self.directions = root.T
+            return
+        else:
+            basis = likelihood.basis
+        self.curvatures, axes = np.linalg.eigh(basis.T @ observed @ basis)
+        self.directions = (basis @ axes).T
+
+    def _root_if_clear(self, observed: Array) -> Array | None:
+        """A root of the covariance, if no coordinate is nearly flat. That is usual, and needs no eigenvectors."""
+        if (forms := self.likelihood.closed_forms) is None or (root := inverse_root(observed)) is None:
+            return None
+        if_complete = np.maximum(self.problem.n * forms.yardstick, observed.diagonal())
+        return root if (np.einsum("ij,ij->i", root, root) * if_complete < _MOST_INFLATED).all() else None
 
     def _rise(self, z: Array) -> float:
         return self.likelihood.height(z) - self.state.objective

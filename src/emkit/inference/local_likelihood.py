@@ -7,9 +7,11 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.engine.abilities import Gradient, MovingBoundary
+from emkit.engine.abilities import ClosedForms, Gradient
 from emkit.engine.differences import fitted_steps, longest_log_step, slope, steps_for_bend
 from emkit.engine.e_steps import EStep
 from emkit.engine.escapes import escaped
+from emkit.engine.numerical.curvature import closed_forms
 from emkit.engine.numerical.generalized import LocalQ, has_q, in_coordinates
 from emkit.engine.problem import Problem, State
 from emkit.errors import InferenceError
@@ -59,6 +61,10 @@ class LocalLikelihood:
         if self.has_q:
             return self.q.slope(z, self.state_at(z, e_step).stats if z.any() else self.state.stats)
         return slope(self.height, z, self.value_steps / 300)
+
+    @cached_property
+    def closed_forms(self) -> ClosedForms | None:
+        return closed_forms(self.problem, self.state, self.coordinates)
 
     @cached_property
     def value_bend(self) -> float:

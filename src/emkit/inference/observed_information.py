@@ -13,6 +13,7 @@ from emkit.engine.abilities import ClusteredUnits, RowLikelihoods, ScoreCovarian
 from emkit.engine.differences import curvature
 from emkit.engine.e_steps import EStep, SampledEStep
 from emkit.engine.monte_carlo import MOST_DRAWS
+from emkit.engine.numerical import curvature as closed
 from emkit.engine.partitioned import PartitionedModel
 from emkit.errors import InferenceError
 from emkit.inference.local_likelihood import LocalLikelihood
@@ -88,6 +89,9 @@ def louis(likelihood: LocalLikelihood) -> Array:
     _needs_q(likelihood, "Louis' formula")
     problem = likelihood.problem
     model = likelihood.problem.model
+    if forms := likelihood.closed_forms:
+        information = closed.information(problem, likelihood.state, likelihood.coordinates, forms)
+        return information if np.isfinite(information).all() else oakes(likelihood)
     if isinstance(model, PartitionedModel) and model.independent_rows(problem.data):
         n_rows = max(64, _BLOCK_CELLS // (likelihood.size * model.n_components))
         return likelihood.complete - _over_blocks(likelihood, _score_covariance, n_rows)
@@ -193,6 +197,8 @@ def row_score_products(likelihood: LocalLikelihood, power: int) -> Array:
         raise InferenceError("Sandwich errors need the model's row_log_likelihoods.")
     if not likelihood.size:
         return np.empty((0, 0))
+    if forms := likelihood.closed_forms:
+        return problem.total(partial(forms.score_products, power))
     return _over_blocks(likelihood, partial(_score_products, power), max(64, _BLOCK_CELLS // likelihood.size))
 
 

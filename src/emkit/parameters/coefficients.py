@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.parameters.constraint import Chart, Constraint
+from emkit.parameters.constraint import Chart, Constraint, scattered
 from emkit.parameters.elementwise import Real
 
 
@@ -156,4 +156,8 @@ class Coefficients(Real):
         def pullback(_: Array, gradient: Array) -> Array:
             return (gradient.reshape(len(raw), 1, -1) @ raw)[:, 0][live]
 
-        return Chart(self.directions.entries[live], at, pullback, np.zeros(live.sum(), bool))
+        def pushforward(steps: Array) -> Array:
+            padded = scattered(steps, np.flatnonzero(live), live.shape)
+            return (padded.swapaxes(0, 1) @ raw.mT).swapaxes(0, 1).reshape(len(steps), *self.shape)
+
+        return Chart(self.directions.entries[live], at, pullback, np.zeros(live.sum(), bool), pushforward=pushforward)

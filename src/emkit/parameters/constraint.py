@@ -1,9 +1,10 @@
 """What every constraint provides."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -35,6 +36,17 @@ class Chart:
     """Whether each coordinate reaches a boundary as it goes to infinity."""
     rounded: Callable[[Array], Array] = lambda z: z
     """The step that is really taken, where a large offset leaves few digits for it."""
+    pushforward: Callable[[Array], Array] = field(kw_only=True)
+    """The derivative of `value` at z = 0 along each row of a matrix, stacked."""
+    second_order: Callable[[Array], Array] | None = field(default=None, kw_only=True)
+    """The derivative of `pullback` in z at z = 0, for a gradient that is held. None if `value` is linear."""
+
+
+def scattered(values: Array, entries: Array, shape: tuple[int, ...]) -> Array:
+    """For each row of `values`, an array of this shape that has them at these flat `entries`, and zeros elsewhere."""
+    result = np.zeros((len(values), math.prod(shape)))
+    result[:, entries] = values
+    return result.reshape(len(values), *shape)
 
 
 class Constraint(ABC):

@@ -9,6 +9,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.parameters.constraint import EDGE, Chart, Constraint
 from emkit.parameters.floors import AT_FLOOR
+from emkit.parameters.constraint import EDGE, Chart, Constraint, scattered
 
 
 class Elementwise(Constraint):
@@ -48,6 +49,21 @@ class Elementwise(Constraint):
             The derivative of each entry.
         """
 
+    def bending(self, value: Array) -> Array | float:
+        """Compare the second derivative of `moved` at z = 0 with the first.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        ndarray or float
+            Their ratio.
+        """
+        return float(self.logarithmic)
+
     def holding(self, fixed: Array) -> Self:
         if not self.inside(fixed[~np.isnan(fixed)]):
             raise ValueError(f"must {self.requirement}")
@@ -65,7 +81,14 @@ class Elementwise(Constraint):
         def pullback(z: Array, gradient: Array) -> Array:
             return np.ravel(gradient)[entries] * self.slope(origin, self.moved(origin, z))
 
-        return Chart(entries, at, pullback, np.full(len(entries), self.logarithmic))
+        def pushforward(steps: Array) -> Array:
+            return scattered(steps * self.slope(origin, origin), entries, np.shape(value))
+
+        def second_order(gradient: Array) -> Array:
+            return np.diag(np.ravel(gradient)[entries] * self.slope(origin, origin) * self.bending(origin))
+
+        logarithmic = np.full(len(entries), self.logarithmic)
+        return Chart(entries, at, pullback, logarithmic, pushforward=pushforward, second_order=second_order)
 
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
@@ -174,3 +197,6 @@ class Probability(Elementwise):
 
     def slope(self, value: Array, moved: Array) -> Array:
         return moved * (1 - moved)
+
+    def bending(self, value: Array) -> Array:
+        return 1 - 2 * value

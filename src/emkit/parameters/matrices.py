@@ -8,6 +8,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.parameters.constraint import Chart, Constraint
 from emkit.parameters.floors import AT_FLOOR, FloorAxes
+from emkit.parameters.constraint import Chart, Constraint, scattered
 
 
 class PositiveDefinite(Constraint):
@@ -146,7 +147,25 @@ class PositiveDefinite(Constraint):
             in_triangle = root.mT @ (gradient + gradient.mT) @ root @ moved
             return np.where(diagonal, in_triangle * moved / 2, in_triangle).ravel()[entries]
 
-        return Chart(entries, at, pullback, diagonal.ravel()[entries])
+        logarithmic = diagonal.ravel()[entries]
+        rates = np.where(logarithmic, 0.5, 1.0)
+
+        def pushforward(steps: Array) -> Array:
+            half = congruent(root, scattered(steps * rates, entries, self.shape))
+            return half + half.mT
+
+        def second_order(gradient: Array) -> Array:
+            """Two entries of T meet in T T' only if they are in one column."""
+            d = self.shape[-1]
+            lines, column = np.divmod(entries, d)
+            whitened = (root.mT @ (gradient + gradient.mT) @ root).reshape(-1, d)
+            columns_of_stack = lines // d * d + column
+            a, b = np.nonzero(columns_of_stack == columns_of_stack[:, None])
+            result = np.zeros((len(entries), len(entries)))
+            result[a, b] = whitened[lines[a], lines[b] % d] * rates[a] * rates[b] * (1 + (a == b) * logarithmic[a])
+            return result
+
+        return Chart(entries, at, pullback, logarithmic, pushforward=pushforward, second_order=second_order)
 
     def _linear_chart(self, value: Array, entries: Array) -> Chart:
         """The free entries themselves, since a factor would move the fixed ones. Long steps can leave the set."""
@@ -160,4 +179,17 @@ class PositiveDefinite(Constraint):
         def pullback(z: Array, gradient: Array) -> Array:
             return (gradient + np.triu(gradient, 1).mT).ravel()[entries] * units
 
-        return Chart(entries, at, pullback, np.zeros(len(entries), bool))
+        def pushforward(steps: Array) -> Array:
+            change = scattered(steps * units, entries, self.shape)
+            return change + np.tril(change, -1).mT
+
+        return Chart(entries, at, pullback, np.zeros(len(entries), bool), pushforward=pushforward)
+
+
+def congruent(maps: Array, changes: Array) -> Array:
+    """maps @ change @ maps' for each of a stack of changes. Most of those are zero, and take no arithmetic."""
+    moving = changes.any(axis=(-2, -1))
+    own = np.broadcast_to(maps, changes.shape)[moving]
+    result = np.zeros(changes.shape)
+    result[moving] = own @ changes[moving] @ own.mT
+    return result

@@ -83,4 +83,11 @@ class Shared(Constraint):
 
         places = np.arange(np.prod(self.shape)).reshape(self.shape)[self._first].ravel()
         entries = np.where(once.entries < 0, -1, places[once.entries])
-        return replace(once, entries=entries, value=lambda z: self._spread(once.value(z)), pullback=pullback)
+
+        def pushforward(steps: Array) -> Array:
+            return np.broadcast_to(once.pushforward(steps), (len(steps), *self.shape))
+
+        chart = replace(once, entries=entries, pullback=pullback, pushforward=pushforward)
+        if second := once.second_order:
+            chart = replace(chart, second_order=lambda gradient: second(gradient.sum(self.axes, keepdims=True)))
+        return replace(chart, value=lambda z: self._spread(once.value(z)))

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.parameters.constraint import Chart
+from emkit.parameters.constraint import Chart, scattered
 from emkit.parameters.elementwise import Probability
 
 _SLACK = 1e-6  # Users type 1/3 as 0.3333333.
@@ -117,5 +117,19 @@ class Simplex(Probability):
             centred = gradient - np.sum(probabilities * gradient, -1, keepdims=True)
             return (mass * probabilities * centred).ravel()[entries]
 
+        def at(z: Array) -> Array:
+            return np.where(moving, mass * proportions(z), value)
+
+        def pushforward(steps: Array) -> Array:
+            tilts = scattered(steps, entries, self.shape)
+            probabilities = proportions(np.zeros(len(entries)))
+            return mass * probabilities * (tilts - np.vecdot(tilts, probabilities)[..., None])
+
+        def second_order(gradient: Array) -> Array:
+            slopes = pullback(zero := np.zeros(len(entries)), gradient)
+            lines = entries // self.shape[-1]
+            cross = np.outer(slopes, proportions(zero).ravel()[entries]) * (lines == lines[:, None])
+            return np.diag(slopes) - cross - cross.T
+
         logarithmic = np.ones(len(entries), bool)
-        return Chart(entries, lambda z: np.where(moving, mass * proportions(z), value), pullback, logarithmic)
+        return Chart(entries, at, pullback, logarithmic, pushforward=pushforward, second_order=second_order)

@@ -1,7 +1,7 @@
 """All the parameters of a model together: checked, laid out as one vector, and given coordinates."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +11,8 @@ from emkit.arrays import Array, Params
 from emkit.errors import InputError
 from emkit.parameters.constraint import Constraint
 from emkit.tensors import to_host
+
+_CELLS = 1 << 18
 
 
 def _slices(names: Iterable[str], sizes: Iterable[int]) -> dict[str, slice]:
@@ -154,13 +156,32 @@ class Coordinates:
         slopes = [chart.pullback(z[self.slices[name]], np.asarray(gradient[name], float)) for name, chart in charts]
         return np.concatenate([[], *slopes])
 
-    def jacobian(self) -> Array:
-        """The derivatives of the flattened parameters (rows) in the coordinates (columns), at the origin."""
-        flat = self.space.flatten(self.origin)
-        jacobian = np.zeros((len(flat), self.size))
-        # A chart that is linear takes a long step, which survives the rounding of a large offset.
-        for j, step in enumerate(np.where(self.entries < 0, 1e-5, np.where(self.logarithmic, 1e-5, 1.0))):
-            z = np.zeros(self.size)
-            z[j] = step
-            jacobian[:, j] = (self.space.flatten(self.params(z)) - self.space.flatten(self.params(-z))) / (2 * step)
-        return jacobian
+    def pushforward(self, steps: Array) -> Params:
+        """The derivative of each parameter at the origin along each row of `steps`, stacked along a first axis."""
+        return {
+            name: chart.pushforward(own)
+            if (own := steps[:, self.slices[name]]).any()
+            else np.broadcast_to(0.0, (len(steps), *self.space.constraints[name].shape))
+            for name, chart in self.charts.items()
+        }
+
+    def jacobian(self, steps: Array | None = None) -> Array:
+        """The derivatives of the flattened parameters (rows) at the origin, along each coordinate or row of `steps`."""
+        steps = np.eye(self.size) if steps is None else steps
+        jacobian = np.empty((len(steps), self.space.n_entries))
+        for name, change in self.pushforward(steps).items():
+            own = jacobian[:, self.space.slices[name]]
+            own[:] = change.reshape(own.shape)
+        return jacobian.T
+
+    def spread(self, root: Array) -> Array:
+        """The standard deviation of each flattened entry to first order, if z has the covariance `root @ root.T`."""
+        at_once = max(_CELLS // self.space.n_entries, 1)
+        parts = (self.jacobian(root.T[first : first + at_once]) for first in range(0, root.shape[1], at_once))
+        return np.sqrt(sum((np.vecdot(part, part) for part in parts), np.zeros(self.space.n_entries)))
+
+    def second_order(self, gradient: Params) -> Iterator[tuple[slice, Array]]:
+        """What curved coordinates add to the Hessian of a function with this gradient in the entries, as blocks."""
+        for name, chart in self.charts.items():
+            if chart.second_order and len(chart.entries):
+                yield self.slices[name], chart.second_order(np.asarray(gradient[name], float))

@@ -15,6 +15,7 @@ from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
 from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCounts
 from emkit.families.defaults import Profile
+from emkit.families.expansions.elliptical import LowRank
 from emkit.families.factors import loadings as rotations
 from emkit.families.factors.posterior import Analyser, Maps, Posterior, Sums
 from emkit.families.family import Family
@@ -242,6 +243,9 @@ class Factors(Family):
 
     def hides_more(self, rows: Rows) -> bool:
         return True
+
+    def expansion(self, params: Params) -> LowRank:
+        return LowRank(params["means"], params["loadings"], params["noise_variances"])
 
     @staticmethod
     def _regression(stats: Any) -> tuple[Array, Array, Array, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.kernels.rotation import rotate
 from emkit.parameters import Chart, Constraint, Real
+from emkit.parameters.constraint import scattered
 
 ROTATIONS = {"varimax": 1.0, "quartimax": 0.0}
 
@@ -52,7 +53,12 @@ class Loadings(Unfixable):
             moved[moving] += z * units
             return moved
 
-        return Chart(np.flatnonzero(moving), at, lambda _, slope: slope[moving] * units, np.zeros(len(units), bool))
+        def pushforward(steps: Array) -> Array:
+            return scattered(steps * units, entries, self.shape)
+
+        entries = np.flatnonzero(moving)
+        logarithmic = np.zeros(len(units), bool)
+        return Chart(entries, at, lambda _, slope: slope[moving] * units, logarithmic, pushforward=pushforward)
 
 
 def rotated(loadings: Array, noise: Array, rotation: str | None) -> Array:

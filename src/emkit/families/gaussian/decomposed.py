@@ -84,4 +84,32 @@ class Decomposed(Shared):
             pairs = zip(blocks, self.copies, strict=True)
             return np.concatenate([block.sum(0) if n == 1 else block for block, n in pairs if n], axis=None)
 
-        return Chart(np.full(self.size, -1), at, pullback, np.zeros(self.size, bool))
+        def in_own_axes(steps: Array) -> tuple[Array, Array]:
+            """For each step, to first order: the change in the log-variances, and the turn of any axes."""
+            volumes, shapes, angles = np.split(steps, np.cumsum(self.sizes)[:2], axis=1)
+            shapes = shapes.reshape(len(steps), self.copies[1], d - 1)
+            skew = np.zeros((len(steps), self.copies[2], d, d))
+            skew[..., *below] = 2 * angles.reshape(*skew.shape[:2], len(below[0]))
+            return volumes[..., None] + np.concatenate([shapes, -shapes.sum(2, keepdims=True)], axis=2), skew - skew.mT
+
+        gaps = variances[:, None, :] - variances[:, :, None]
+
+        def pushforward(steps: Array) -> Array:
+            logs, turns = in_own_axes(steps)
+            if value.ndim == 2:
+                return logs * variances
+            return axes @ ((logs * variances)[..., None] * identity + turns * gaps) @ axes.mT
+
+        def second_order(gradient: Array) -> Array:
+            logs, turns = in_own_axes(np.eye(self.size))
+            stretches = logs * variances
+            slopes = axes.mT @ (matrices(gradient) + matrices(gradient).mT) @ axes / 2
+            result = np.tensordot(diagonals(slopes) * logs, stretches, ((1, 2), (1, 2)))
+            if value.ndim == 3:
+                changes = 2 * stretches[..., None] * identity + turns * gaps
+                result += np.tensordot(slopes @ turns - turns @ slopes, changes, ((1, 2, 3), (1, 2, 3)))
+            return (result + result.T) / 2
+
+        logarithmic = np.zeros(self.size, bool)
+        entries = np.full(self.size, -1)
+        return Chart(entries, at, pullback, logarithmic, pushforward=pushforward, second_order=second_order)

@@ -12,6 +12,8 @@ from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
 from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCounts
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import diagonal
+from emkit.families.expansions.elliptical import Elliptical, Uncorrelated
 from emkit.families.family import Family
 from emkit.families.gaussian import degeneracy, rounding
 from emkit.families.gaussian.censoring import Censoring
@@ -305,6 +307,16 @@ class Gaussian(Family):
 
     def hides_more(self, rows: Rows) -> bool:
         return not rows.complete
+
+    def expansion(self, params: Params, df: Array | None = None) -> Elliptical | None:
+        if self.ridge or any(column.censored for column in self.columns):
+            return None
+        roots = self.roots(params)
+        return (
+            Elliptical(params["means"], roots, df)
+            if roots.ndim == 3
+            else Uncorrelated(params["means"], diagonal(roots), df)
+        )
 
     def maximize(self, params: Params, stats: Moments) -> Params:
         if self.prior is not None:

@@ -11,6 +11,7 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families import lognormal
 from emkit.families.abilities import Collapse, Expectation, RowCounts
+from emkit.families.expansions import shapes
 from emkit.families.gaussian import degeneracy, rounding
 from emkit.families.regression import errors
 from emkit.families.regression.family import Derivatives, Regression
@@ -252,6 +253,16 @@ class StudentRegression(LocationScale):
 
     def other_starts(self) -> dict[str, float]:
         return super().other_starts() | {"df": 5.0}
+
+    def derivatives(self, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Derivatives:
+        slopes, bends = super().derivatives(eta, rows, scales, **shape)
+        if rows.upper is not None or not self.parameters["df"].size:  # A tail has no closed form in the df.
+            return slopes, bends
+        z = (self._cells(rows).values - eta) / scales
+        df = shape["df"]
+        slope, bend = shapes.t_in_df(squares := z * z, 1, df)
+        cross = df * z * (1 - squares) / (df + squares) ** 2
+        return [*slopes, slope], [*bends, [cross * self.unit / scales, cross * z, bend]]
 
     def interior(self, params: Params) -> Params:
         return params | {"df": self.parameters["df"].impose(np.clip(params["df"], 2, 30))}

@@ -11,6 +11,7 @@ from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import counts
 from emkit.families.abilities import Expectation
+from emkit.families.expansions import shapes
 from emkit.families.family import chosen
 from emkit.families.regression import softmax
 from emkit.families.regression.family import Derivatives, Regression
@@ -83,10 +84,9 @@ class NegativeBinomialRegression(Regression):
         return ways.take(which, axis=1) + y * eta - (y + sizes) * np.log1p(_rates(eta) / sizes)
 
     def derivatives(self, eta: Array, rows: Rows, sizes: Array) -> Derivatives:
-        y = _counts(rows)
-        means = _rates(eta)
-        damping = sizes / (sizes + means)
-        return [(y - means) * damping], [[(1 + y / sizes) * means * damping**2]]
+        distinct, which = rows.derived("distinct", lambda rows: factorize(_counts(rows)))
+        slopes, bends = (own.take(which, axis=1) for own in shapes.gamma_ratio_in_size(distinct, sizes))
+        return shapes.negative_binomial(_counts(rows), _rates(eta), sizes, (slopes, bends))
 
     def cdf(self, y: Array, eta: Array, rows: Rows, sizes: Array) -> Array:
         return np.where(y < 0, 0, special.betainc(sizes, np.floor(y) + 1, sizes / (sizes + _rates(eta))))
@@ -161,6 +161,10 @@ class CategoricalRegression(_OfOdds):
         return softmax.quadratic(
             {"coefficients": params["coefficients"]}, self.predictors.of(rows), log_chances, counts
         )
+
+    def row_slopes(self, params: Params, rows: Rows) -> list[Array]:
+        indicators = self._indicators(rows)
+        return [indicators - indicators.any(axis=0) * self.expected(params, rows)]
 
     def mean(self, eta: Array, rows: Rows) -> Array:
         """Components x levels x rows: each level's probability."""

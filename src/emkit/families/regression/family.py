@@ -10,8 +10,9 @@ from emkit.arrays import Array, Params
 from emkit.data.formulas import Predictors
 from emkit.data.rows import Rows
 from emkit.errors import InputError
-from emkit.families.abilities import Expectation
+from emkit.families.abilities import Derivatives, Expectation
 from emkit.families.defaults import Profile
+from emkit.families.expansions.predictors import Coefficientwise
 from emkit.families.family import Family, with_cells_set
 from emkit.families.regression.linear import Linear, Quadratic, Restrictions, coefficients_for
 from emkit.kernels import regression as kernels
@@ -19,11 +20,6 @@ from emkit.kernels.posterior import weights_and_labels
 from emkit.parameters import Constraint, Escape, Metric, Positive, Shared
 from emkit.protocols import supports
 
-Derivatives = tuple[list[Array], list[list[Array]]]
-"""Of each row's log-density: the slopes, and the lower triangle of minus the Hessian.
-
-They are in the linear predictor over `unit`, and then in the logs of the other parameters.
-"""
 _NUDGE = 3e-4
 _MOST_FEATURED = 40
 
@@ -41,9 +37,10 @@ class Regression(Family):
     takes_newton_steps = True
     remedy = "Use fewer components or predictors, or shared=['scales']."
     shape_parameter: str | None = None
-    """The last of the other parameters, if `derivatives` leaves it to be differenced."""
+    """The last of the other parameters, which is differenced wherever `derivatives` leaves it out."""
     derivatives: Callable[..., Derivatives]
-    """It takes the arguments of `log_pdf`. A subclass that writes its own `statistics` needs none."""
+    """It takes the arguments of `log_pdf`. They are in the linear predictor over `unit`, and then in the logs of the
+    other parameters. A subclass that writes its own `statistics` and `row_slopes` needs none."""
 
     def __init__(self, plain: Family, predictors: Predictors, asked: Restrictions) -> None:
         self.plain = plain
@@ -153,7 +150,7 @@ class Regression(Family):
 
     def _all_derivatives(self, eta: Array, rows: Rows, others: Params) -> Derivatives:
         slopes, bends = self.derivatives(eta, rows, **others)
-        if (name := self.shape_parameter) is None:
+        if (name := self.shape_parameter) is None or len(slopes) > len(others):
             return slopes, bends
         if not self.parameters[name].size:
             return [*slopes, zeros := np.zeros_like(eta)], [*bends, [zeros] * (len(slopes) + 1)]
@@ -162,6 +159,17 @@ class Regression(Family):
         pairs = zip(*(self.derivatives(eta, rows, **at)[0] for at in sides), strict=True)
         last = [(back - forth) / (2 * _NUDGE) for forth, back in pairs] + [(2 * here - ahead - behind) / _NUDGE**2]
         return [*slopes, (ahead - behind) / (2 * _NUDGE)], [*bends, last]
+
+    def row_slopes(self, params: Params, rows: Rows) -> list[Array]:
+        """Components x lines x rows: the slopes in the linear predictors, then in each other parameter's log."""
+        eta, others = self.arguments(params, rows, self.origin)
+        filled, known = self._observed(rows)
+        with np.errstate(all="ignore"):
+            slopes = self._all_derivatives(eta, filled, others)[0]
+        return [(own if known is None else own * known)[:, None] for own in slopes]
+
+    def expansion(self, params: Params) -> Coefficientwise:
+        return Coefficientwise(self, params)
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Quadratic:
         eta, others = self.arguments(params, rows, self.origin)

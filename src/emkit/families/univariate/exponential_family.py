@@ -10,6 +10,8 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families.abilities import Expectation
+from emkit.families.expansions.base import Expansion
+from emkit.families.expansions.independent import LinearCells
 from emkit.families.univariate.family import Univariate
 from emkit.kernels import linear
 from emkit.kernels.posterior import weights_and_labels
@@ -124,12 +126,12 @@ class ExponentialFamily(Univariate):
         coefficients, log_partition = self.natural(**params)
         return log_base - log_partition + sum(a * b for a, b in zip(coefficients, terms, strict=True))
 
-    def _terms(self, rows: Rows) -> _Terms:
+    def terms_of(self, rows: Rows, with_exposures: bool = False) -> _Terms:
         x = np.ascontiguousarray(rows.numbers.T)
         with np.errstate(all="ignore"):
             terms, log_base = self.terms(x, None if rows.trials is None else rows.trials.T)
         log_base = np.broadcast_to(log_base, x.shape)
-        if rows.gaps:
+        if rows.gaps or with_exposures:
             known = ~np.isnan(x)
             terms = [*(np.where(known, term, 0) for term in terms), known]
             log_base = np.where(known, log_base, 0)
@@ -149,7 +151,7 @@ class ExponentialFamily(Univariate):
     def log_density(self, params: Params, rows: Rows) -> Array:
         if rows.upper is not None:
             return super().log_density(params, rows)
-        terms = rows.derived(self.terms_key, self._terms)
+        terms = rows.derived(self.terms_key, self.terms_of)
         slopes, intercepts = self._linear(params, rows.gaps)
         densities = slopes * terms.values if len(terms.values) == 1 else slopes @ terms.values
         densities += intercepts[:, None]
@@ -159,11 +161,11 @@ class ExponentialFamily(Univariate):
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         if self.takes_newton_steps:
             return super().statistics(params, rows, responsibilities)
-        sums = responsibilities @ rows.derived(self.terms_key, self._terms).values.T
+        sums = responsibilities @ rows.derived(self.terms_key, self.terms_of).values.T
         return self._split(sums, responsibilities.sum(axis=1), rows.gaps)
 
     def _tiles(self, rows: Rows) -> tuple[Array, Array, float]:
-        terms = self._terms(rows)
+        terms = self.terms_of(rows)
         return linear.tiled(terms.values), terms.log_base, float(terms.log_base.sum())
 
     def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
@@ -209,3 +211,7 @@ class ExponentialFamily(Univariate):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return super().gradient(params, stats) if self.takes_newton_steps else self.slopes(*stats, **self.own(params))
+
+    def expansion(self, params: Params) -> Expansion | None:
+        censored = any(column.censored for column in self.columns)
+        return super().expansion(params) if censored else LinearCells(self, params)

@@ -16,14 +16,17 @@ from emkit.data.interval_cells import IntervalCells
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import tails
-from emkit.families.abilities import Collapse, RowCounts
+from emkit.families.abilities import Collapse, Derivatives, RowCounts, ValueDerivatives
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Expansion
+from emkit.families.expansions.independent import Cells
 from emkit.families.family import Family
 from emkit.families.gaussian import Structure, degeneracy, rounding
 from emkit.families.univariate.newton import Local, Scales
 from emkit.families.univariate.tallied import Tallied
 from emkit.parameters import Metric
 from emkit.parameters.floors import AT_FLOOR
+from emkit.protocols import supports
 
 IMPOSSIBLE = -1e30
 """The log-density of what cannot happen: finite, so that a responsibility of zero cancels it."""
@@ -246,8 +249,7 @@ class Univariate(Family):
             densities = np.where(known, densities, 0)
         if rows.upper is not None:
             cells = IntervalCells.of(rows)
-            of_kinds = self.log_between(self.own(params, np.s_[:, cells.column_of_kind]), cells.lower, cells.upper)
-            densities[:, cells.columns, cells.rows] = np.fmax(of_kinds, IMPOSSIBLE)[:, cells.kinds]
+            densities[:, cells.columns, cells.rows] = self._of_intervals(params, cells)[:, cells.kinds]
         return densities
 
     def _tallied(self, rows: Rows) -> Tallied | None:
@@ -274,16 +276,57 @@ class Univariate(Family):
         return Scales(self.parameters, self.units(params))
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
+        return self.local(params, rows, responsibilities)
+
+    def local(self, params: Params, rows: Rows, responsibilities: Array) -> Local:
         tallied = self._tallied(rows)
         origin = self.own(params)
+        scales = self.scales(params)
         weights = tallied.weights(responsibilities) if tallied else np.ascontiguousarray(responsibilities)[:, None]
-        cells = partial(self.cell_densities, rows=tallied.values if tallied else rows)
-        at_origin = cells(params)
+        rows = tallied.values if tallied else rows
+        if not supports(self, ValueDerivatives):
+            return _differenced(partial(self.cell_densities, rows=rows), partial(np.vecdot, weights), origin, scales)
+        densities = self.cell_densities(params, rows.exact())
+        derivatives = self._of_exact_cells(params, rows, densities)
+        local = Local.summed(derivatives, weights, origin, scales, np.vecdot(densities, weights))
+        if rows.upper is None:
+            return local
+        cells = IntervalCells.of(rows)
+        counts = cells.counts(responsibilities)
+        of_kinds = partial(self._of_intervals, cells=cells)
+        return local + _differenced(
+            of_kinds, lambda own: cells.by_column(counts * own, len(self.columns)), origin, scales
+        )
 
-        def rise(at: Params) -> Array:  # Differences before sums, which keeps the digits.
-            return np.zeros(self.shape) if at is origin else np.vecdot(cells(at) - at_origin, weights)
+    def _of_intervals(self, params: Params, cells: IntervalCells) -> Array:
+        """Components x different intervals: their log-probabilities."""
+        own = self.own(params, np.s_[:, cells.column_of_kind])
+        return np.fmax(self.log_between(own, cells.lower, cells.upper), IMPOSSIBLE)
 
-        return Local.measured(rise, origin, self.scales(params))._replace(height=np.vecdot(at_origin, weights))
+    def _of_exact_cells(self, params: Params, rows: Rows, densities: Array) -> Derivatives:
+        """They are zero at other cells, and at those that a component could not have made."""
+        assert supports(self, ValueDerivatives)
+        x, known = rows.derived("transposed", _transposed)
+        with np.errstate(all="ignore"):
+            slopes, bends = self.derivatives(x, **self.own(params, np.s_[:, :, None]))
+        if (counted := (densities > IMPOSSIBLE) & (True if known is None else known)).all():
+            return slopes, bends
+        return [np.where(counted, own, 0) for own in slopes], [[np.where(counted, b, 0) for b in own] for own in bends]
+
+    def cell_slopes(self, params: Params, rows: Rows) -> list[Array]:
+        if tallied := self._tallied(rows):
+            tables = self.cell_slopes(params, tallied.values)
+            return [table.reshape(len(table), -1).take(tallied.lines.T, axis=1) for table in tables]
+        scales = self.scales(params)
+        if supports(self, ValueDerivatives) and rows.upper is None:
+            slopes = self._of_exact_cells(params, rows, self.cell_densities(params, rows))[0]
+            units = (np.expand_dims(scales.units.get(name, 1.0), -1) for name in self.parameters)
+            return list(map(np.multiply, slopes, units))
+        sides = [[scales.moved(params, {name: step}) for step in (1e-5, -1e-5)] for name in self.parameters]
+        return [(self.cell_densities(ahead, rows) - self.cell_densities(back, rows)) / 2e-5 for ahead, back in sides]
+
+    def expansion(self, params: Params) -> Expansion | None:
+        return Cells(self, params)
 
     def maximize(self, params: Params, stats: Any) -> Params:
         return stats.stepped(self.ceilings(params))
@@ -456,3 +499,16 @@ class Univariate(Family):
 def _transposed(rows: Rows) -> tuple[Array, Array | None]:
     x = np.ascontiguousarray(rows.numbers.T)
     return x, None if rows.complete else ~np.isnan(x) if rows.upper is None else x == rows.upper.T
+
+
+def _differenced(
+    densities: Callable[[Params], Array], total: Callable[[Array], Array], origin: Params, scales: Scales
+) -> Local:
+    """`total` takes the weighted sum of some `densities` for each entry of the parameters."""
+    at_origin = densities(origin)
+    height = total(at_origin)
+
+    def rise(at: Params) -> Array:  # Differences before sums, which keeps the digits.
+        return 0 * height if at is origin else total(densities(at) - at_origin)
+
+    return Local.measured(rise, origin, scales)._replace(height=height)

@@ -12,7 +12,9 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.batches import add
+from emkit.families.abilities import Derivatives
 from emkit.parameters import Constraint, Positive, Probability, Shared
+from emkit.parameters.elementwise import Elementwise
 
 _LONGEST_STEP = 1.5
 
@@ -50,6 +52,11 @@ class Scales:
         own = self._own[name]
         return self.units.get(name, 1.0) * (own.slope(value, value) if isinstance(own, Positive | Probability) else 1)
 
+    def bending(self, name: str, value: Array) -> Array:
+        """The second derivative of a parameter in its steps, over the first."""
+        own = self._own[name]
+        return self.units.get(name, 1.0) * (own.bending(value) if isinstance(own, Elementwise) else 0) + 0 * value
+
     def by_name(self, steps: Array) -> Params:
         return {name: steps[..., a] for a, name in enumerate(self.constraints)}
 
@@ -76,6 +83,18 @@ class Local(NamedTuple):
 
     def slope_at(self, params: Params) -> Array:
         return self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
+
+    @classmethod
+    def summed(cls, derivatives: Derivatives, weights: Array, origin: Params, scales: Scales, height: Array) -> "Local":
+        """From the derivatives at each cell, with the rows along the last axis."""
+        slopes, bends = derivatives
+        curvature = np.empty((*height.shape, len(slopes), len(slopes)))
+        for a, line in enumerate(bends):
+            for b, bend in enumerate(line):
+                curvature[..., a, b] = curvature[..., b, a] = -np.vecdot(bend, weights)
+        units = np.stack([scales.units.get(name, 1.0) + 0 * height for name in scales.constraints], axis=-1)
+        slope = np.stack([np.vecdot(own, weights) for own in slopes], axis=-1)
+        return cls(origin, scales, height, slope * units, curvature * units[..., None] * units[..., None, :])
 
     @classmethod
     def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":

@@ -12,6 +12,7 @@ from emkit.data.interval_cells import IntervalCells
 from emkit.data.rows import Rows
 from emkit.families import tails
 from emkit.families.gaussian import rounding
+from emkit.families.abilities import Derivatives
 from emkit.families.univariate.exponential_family import ExponentialFamily
 from emkit.families.univariate.family import Univariate
 from emkit.parameters import Constraint, Positive
@@ -135,6 +136,13 @@ class Weibull(Amounts):
         log_x = np.log(x)
         log_hazard = shapes * (log_x - np.log(scales))
         return np.log(shapes) - log_x + log_hazard - np.exp(log_hazard)
+
+    def derivatives(self, x: Array, shapes: Array, scales: Array) -> Derivatives:
+        log_hazard = shapes * (np.log(x) - np.log(scales))
+        hazard = np.exp(log_hazard)
+        excess = hazard - 1
+        pull = excess + log_hazard * hazard
+        return [1 - log_hazard * excess, shapes * excess], [[log_hazard * pull], [-shapes * pull, shapes**2 * hazard]]
 
     def log_cdf(self, x: Array, shapes: Array, scales: Array) -> Array:
         """Evaluate the log of the distribution function.

@@ -13,6 +13,8 @@ from emkit.engine import PartitionedModel, Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
 from emkit.families.abilities import MovingFloor, NewtonSteps, Rotation, Separation, StickyBoundary, Ties
+from emkit.families.abilities import NewtonSteps, Rotation, SecondOrder, Separation, StickyBoundary
+from emkit.families.expansions.base import Expansion
 from emkit.families.nested import Nested
 from emkit.fitting import Classifying, Place, ReadyMade
 from emkit.inference.analysis import quick_finding
@@ -135,6 +137,9 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
 
     def prior_gradient(self, params: Params) -> Params:
         return self.latent.prior_gradient(params) | self.family.prior_gradient(params)
+
+    def _family_expansion(self, params: Params) -> Expansion | None:
+        return self.family.expansion(params) if supports(self.family, SecondOrder) else None
 
     def shorten(self, previous: Params, params: Params) -> Params | None:
         if not self.takes_newton_steps:

@@ -19,8 +19,10 @@ from emkit.fitting import Place
 from emkit.inference.examination import ascent_from
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.models.components.base import ComponentModel
+from emkit.models.mixture.information import MixtureForms
 from emkit.models.mixture.model import Mixture, MixtureStats
 from emkit.models.mixture.strays import find_stray
+from emkit.parameters import Coordinates
 from emkit.wording import counted
 
 _MOST_CONDENSED_COLUMNS = 1500
@@ -46,10 +48,19 @@ def _scored(covariance: Array, guess: Array, q: int) -> Array:
     return guess
 
 
+class _CondensedForms(MixtureForms):
+    """The information depends on complete rows only through their mean and covariance. The sandwich needs them all."""
+
+    model: "FactorModel"
+
+    def sums(self, data: Rows) -> Any:
+        return super().sums(self.model.condensed(data))
+
+
 class FactorModel(Mixture):
     family: Factors
 
-    def _condensed(self, data: Rows) -> Rows:
+    def condensed(self, data: Rows) -> Rows:
         """Two rows for each column, with the same mean and covariance, if those are far fewer."""
         n_rows, d = data.values.shape
         if data.gaps or not data.n or n_rows < 4 * d or d > _MOST_CONDENSED_COLUMNS:
@@ -75,17 +86,21 @@ class FactorModel(Mixture):
             weights = np.ascontiguousarray(batch.weight_of_each)
             return float(weights @ posterior.log_densities()), self.family.gathered(params, [posterior.sums(weights)])
 
-        log_likelihood, stats = add_up(of_batch, self._condensed(data), self.work_per_row, self.n_jobs)
+        log_likelihood, stats = add_up(of_batch, self.condensed(data), self.work_per_row, self.n_jobs)
         if data.penalties is not None:
             log_likelihood -= data.weight_of_each @ data.penalties
         return MixtureStats(counts := np.array([data.n]), stats, counts), log_likelihood
 
     def work_per_pass(self, data: Rows) -> float:
-        return len(self._condensed(data)) * self.work_per_row
+        return len(self.condensed(data)) * self.work_per_row
+
+    def closed_forms(self, params: Params, stats: MixtureStats, coordinates: Coordinates) -> MixtureForms:
+        expansion = self._joint_expansion(self.weights.expansion(params), self.family.expansion(params))
+        return _CondensedForms(self, expansion, coordinates, stats.counts)
 
     def spectral_start(self, data: Rows, rng: np.random.Generator | None = None) -> Params:
         """The best loadings for a guess at the noise: what the other columns cannot predict, or else a random share."""
-        rows = self._condensed(data).spaced(20_000)
+        rows = self.condensed(data).spaced(20_000)
         q = self.family.n_factors
         values = rows.numbers
         weights = rows.weight_of_each / rows.n

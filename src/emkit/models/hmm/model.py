@@ -18,10 +18,11 @@ from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.chain import Chain
+from emkit.models.hmm.information import ChainForms
 from emkit.models.hmm.recursions import Recursions
 from emkit.models.hmm.transitions import ChainStats, StationaryTransitions, Transitions
 from emkit.models.mixture.model import Mixture
-from emkit.parameters import Metric
+from emkit.parameters import Coordinates, Metric
 
 
 class HiddenMarkov(ComponentModel):
@@ -76,6 +77,10 @@ class HiddenMarkov(ComponentModel):
 
     def gradient(self, params: Params, stats: ChainStats) -> Params:
         return self.transitions.gradient(params, stats) | self.family.gradient(params, stats.components)
+
+    def closed_forms(self, params: Params, stats: ChainStats, coordinates: Coordinates) -> ChainForms | None:
+        expansion = self._family_expansion(params)
+        return expansion and ChainForms(self, expansion, coordinates, stats)
 
     def step_metric(self, params: Params) -> Metric:
         importance = np.full(self.n_components, self.n_components**-0.5)

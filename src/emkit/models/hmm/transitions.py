@@ -11,7 +11,7 @@ from emkit.families.categories import floored_counts, released_table
 from emkit.models.components import sequences
 from emkit.models.components.base import LatentDistribution
 from emkit.models.hmm.chain import Chain, best_by_swaps, stationary, stationary_gradient, transition_under_stationarity
-from emkit.parameters import Metric, Simplex
+from emkit.parameters import Coordinates, Metric, Simplex
 
 
 class ChainStats(NamedTuple):
@@ -64,6 +64,23 @@ class Transitions(LatentDistribution):
     def gradient(self, params: Params, stats: ChainStats) -> Params:
         counts = self._counts(stats.firsts, stats.moves)
         return {name: own / np.maximum(params[name], 1e-300) for name, own in counts.items()}
+
+    def derivatives(self, params: Params, stats: ChainStats, coordinates: Coordinates) -> tuple[Array, Array]:
+        """The score of each move, and minus the Hessian of the chain's part of Q.
+
+        The scores are coordinates x from x to, and a last move comes from the start of a sequence.
+        """
+        chain = self.chain(params)
+        changes = coordinates.pushforward(np.eye(coordinates.size))
+        of_firsts, bending = self._initial_derivatives(chain, changes, stats.firsts)
+        scores = np.concatenate([changes["transition"], of_firsts[:, None]], axis=1)
+        scores /= np.maximum(np.r_[chain.transition, chain.initial[None]], 1e-300)
+        weighted = scores * np.r_[stats.moves, stats.firsts[None]]
+        return scores, np.tensordot(weighted, scores, ((1, 2), (1, 2))) - bending
+
+    def _initial_derivatives(self, chain: Chain, changes: Params, firsts: Array) -> tuple[Array, Array | float]:
+        """The change in the initial distribution along each coordinate, and what its bending adds to Q's Hessian."""
+        return changes["initial"], 0.0
 
     def log_prior(self, params: Params) -> float:
         logs = (np.log(params[name][c.free] + 1e-300).sum() for name, c in self.parameters.items())
@@ -134,6 +151,13 @@ class StationaryTransitions(Transitions):
     def gradient(self, params: Params, stats: ChainStats) -> Params:
         of_moves = super().gradient(params, stats)["transition"]
         return {"transition": of_moves + stationary_gradient(params["transition"], stats.firsts)}
+
+    def _initial_derivatives(self, chain: Chain, changes: Params, firsts: Array) -> tuple[Array, Array]:
+        """A change dA in the transitions moves the stationary p by p dA Z, where Z is the fundamental matrix."""
+        fundamental = np.linalg.pinv(np.eye(self.n_states) - chain.transition + chain.initial)
+        moved = chain.initial @ changes["transition"] @ fundamental
+        cross = moved @ (changes["transition"] @ (fundamental @ (firsts / np.maximum(chain.initial, 1e-300)))).T
+        return moved, cross + cross.T
 
     def step_metric(self, params: Params) -> Metric:
         return {}

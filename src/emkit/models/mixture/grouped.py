@@ -14,6 +14,7 @@ from emkit.data.batches import add_in_order, batch_size
 from emkit.engine import Problem
 from emkit.errors import InputError
 from emkit.families.abilities import Evaluation
+from emkit.families.expansions.base import Expansion, block_diagonal
 from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import sequences
@@ -37,6 +38,30 @@ class _Groups:
     def means(self, values: Array) -> Array:
         """For each row, those of its group."""
         return (np.add.reduceat(values, self.firsts) / np.bincount(self.which)[:, None])[self.which]
+
+
+class _OfGroups(Expansion):
+    """A group has the weights' score once, and the family's for each of its rows."""
+
+    def __init__(self, of_weights: Expansion, of_family: Expansion) -> None:
+        self.parts = of_weights, of_family
+        self.size = of_weights.size + of_family.size
+
+    def tangents(self, changes: Params) -> Array:
+        return np.concatenate([part.tangents(changes) for part in self.parts], axis=2)
+
+    def scores(self, rows: Rows) -> Array:
+        groups = _Groups.of(rows)
+        of_family = np.add.reduceat(self.parts[1].scores(rows), groups.firsts, axis=2)
+        return np.concatenate([self.parts[0].scores(groups.heads), of_family], axis=1)
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        groups = _Groups.of(rows)
+        of_weights = self.parts[0].sums(groups.heads, responsibilities[:, groups.firsts])
+        return of_weights, self.parts[1].sums(rows, responsibilities)
+
+    def curvature(self, sums: Any) -> Array:
+        return block_diagonal([part.curvature(own) for part, own in zip(self.parts, sums, strict=True)])
 
 
 class GroupedMixture(Mixture):
@@ -94,8 +119,11 @@ class GroupedMixture(Mixture):
     def log_likelihood(self, params: Params, data: Rows) -> float:
         return float(_Groups.of(data).heads.weight_of_each @ self.row_log_likelihoods(params, data))
 
-    def _posterior_of_units(self, params: Params, data: Rows) -> Array:
-        return self.posterior(params, data)[_Groups.of(data).firsts]
+    def units(self, data: Rows) -> Array:
+        return _Groups.of(data).firsts
+
+    def _joint_expansion(self, of_weights: Expansion, of_family: Expansion) -> Expansion:
+        return _OfGroups(of_weights, of_family)
 
     def features(self, data: Rows) -> tuple[Array, Array]:
         features, weights = super().features(data)

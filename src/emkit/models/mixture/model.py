@@ -15,6 +15,7 @@ from emkit.engine import EMRun, Problem, Result, State
 from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
+from emkit.families.expansions.base import Expansion, Sum
 from emkit.families.nested import Nested
 from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, not_identified
@@ -24,10 +25,11 @@ from emkit.models.components import matching
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box
+from emkit.models.mixture.information import MixtureForms
 from emkit.models.mixture.latent_classes import table_freedom
 from emkit.models.mixture.strays import find_stray
 from emkit.models.mixture.weights import Gate, Weights
-from emkit.parameters import Escape, Metric
+from emkit.parameters import Coordinates, Escape, Metric
 from emkit.protocols import supports
 
 _MOST_NEWTON_STEPS = 12
@@ -121,6 +123,17 @@ class Mixture(ComponentModel):
     def gradient(self, params: Params, stats: MixtureStats) -> Params:
         return self.weights.gradient(params, stats.weights) | self.family.gradient(params, stats.components)
 
+    def closed_forms(self, params: Params, stats: MixtureStats, coordinates: Coordinates) -> MixtureForms | None:
+        if (of_family := self._family_expansion(params)) is None:
+            return None
+        return MixtureForms(
+            self, self._joint_expansion(self.weights.expansion(params), of_family), coordinates, stats.counts
+        )
+
+    def _joint_expansion(self, of_weights: Expansion, of_family: Expansion) -> Expansion:
+        components = np.arange(self.weights.size)
+        return Sum([of_weights, of_family], [components, components[: self.n_components]], len(components))
+
     def step_metric(self, params: Params) -> Metric:
         importance = self.weights.importance(params)[: self.n_components]
         return self.weights.step_metric(params) | self.family.step_metric(params, importance)
@@ -172,14 +185,23 @@ class Mixture(ComponentModel):
         joint = self.log_joint(params, data)
         return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
 
-    def _posterior_of_units(self, params: Params, data: Rows) -> Array:
-        return self.posterior(params, data)
+    def responsibilities(self, params: Params, batch: Rows) -> Array:
+        """Components x rows, without the rows' weights."""
+        if batch.labels is not None:
+            return self.posterior(params, batch).T
+        probabilities = np.empty((self.weights.size, len(batch)))
+        self.evaluation(params, batch)(batch, Outputs(probabilities=probabilities.T))
+        return probabilities
+
+    def units(self, data: Rows) -> Array | slice:
+        """Picks a row for each independent unit."""
+        return slice(None)
 
     def entropy(self, params: Params, data: Rows) -> float:
         """Of the rows' components given the data."""
         entropy = 0.0
         for block, weights in self.blocks(data, 1 + 2**20 // self.n_components):
-            responsibilities = self._posterior_of_units(params, block)
+            responsibilities = self.posterior(params, block)[self.units(block)]
             entropy -= float(weights @ (responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(axis=1))
         return entropy
 

@@ -13,6 +13,7 @@ from emkit.data.batches import add
 from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.models.mixture.model import Mixture, MixtureStats
+from emkit.parameters import Coordinates
 
 
 class TruncatedMixture(Mixture):
@@ -47,6 +48,9 @@ class TruncatedMixture(Mixture):
 
     def independent_rows(self, data: Rows) -> bool:
         return False
+
+    def closed_forms(self, params: Params, stats: MixtureStats, coordinates: Coordinates) -> None:
+        """The probability of being recorded has none."""
 
     def sample(self, params: Params, n_rows: int, rng: np.random.Generator, like: Rows | None = None) -> Rows:
         share = float(np.exp(self._log_probabilities(params, self._inside)[0]))

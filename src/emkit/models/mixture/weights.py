@@ -10,9 +10,11 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.formulas import Predictors
 from emkit.engine.search.partitions import Cloud
+from emkit.families.expansions.base import Expansion
 from emkit.families.regression import softmax
 from emkit.families.regression.linear import Linear, Restrictions, coefficients_for
 from emkit.models.components.base import LatentDistribution
+from emkit.models.mixture.expansions import Constants, Softmaxes
 from emkit.parameters import Constraint, Escape, Metric, Simplex
 
 _LEAST_WEIGHT = 1e-300
@@ -46,6 +48,9 @@ class Weights(LatentDistribution):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return {"weights": stats / np.maximum(params["weights"], _LEAST_WEIGHT)}
+
+    def expansion(self, params: Params) -> Expansion:
+        return Constants(params["weights"])
 
     def interior(self, params: Params, stats: Any) -> Params:
         """A weight of zero could never grow."""
@@ -139,6 +144,9 @@ class Gate(Weights):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return self._joined(lambda level, own: level.gradient(params, own), stats)
+
+    def expansion(self, params: Params) -> Expansion:
+        return Softmaxes(self, params)
 
     def shorten(self, previous: Params, params: Params) -> Params:
         return self._joined(lambda level, _: level.halved(previous, params))

@@ -1,0 +1,131 @@
+"""Families whose columns are independent within a component, and tables of probabilities."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.families.expansions.base import Expansion, diagonal
+
+if TYPE_CHECKING:
+    from emkit.families.categories import Proportions
+    from emkit.families.univariate.exponential_family import ExponentialFamily
+    from emkit.families.univariate.family import Univariate
+
+_NUDGE = 1e-5
+
+
+class Cells(Expansion):
+    """The coordinates are each parameter's steps on its unconstrained scale, to first order, column by column."""
+
+    def __init__(self, family: "Univariate", params: Params) -> None:
+        self.family = family
+        self.params = family.own(params)
+        self.scales = family.scales(params)
+        self.size = len(self.params) * len(family.columns)
+        self.rates = {name: self.scales.per_step(name, value) for name, value in self.params.items()}
+
+    def tangents(self, changes: Params) -> Array:
+        return np.concatenate([changes[name] / np.where(rate > 0, rate, 1) for name, rate in self.rates.items()], 2)
+
+    def scores(self, rows: Rows) -> Array:
+        return np.concatenate(self.family.cell_slopes(self.params, rows), axis=1)
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        local = self.family.local(self.params, rows, responsibilities)
+        return local.slope, local.curvature
+
+    def curvature(self, sums: Any) -> Array:
+        slope, hessian = sums
+        bending = np.stack([self.scales.bending(name, value) for name, value in self.params.items()], axis=-1)
+        return self._by_columns(diagonal(slope * bending) - hessian)
+
+    @staticmethod
+    def _by_columns(blocks: Array) -> Array:
+        """From components x columns x parameters x parameters."""
+        return np.block([list(line) for line in diagonal(blocks.transpose(2, 3, 0, 1))])
+
+
+class LinearCells(Cells):
+    """An exponential family. Its `slopes` are linear in the terms and the exposures, and so show the loadings."""
+
+    family: "ExponentialFamily"
+
+    def __init__(self, family: "ExponentialFamily", params: Params) -> None:
+        super().__init__(family, params)
+        self.n_terms = len(family.natural(**self.params)[0])
+        units = np.eye(self.n_terms + 1)[..., None, None] * np.ones(family.shape)
+        per_term = [self._slopes(unit, self.params) for unit in units]
+        self.loadings = self._by_columns(np.stack(per_term, axis=-1))
+
+    def _slopes(self, sums: Array, params: Params) -> Array:
+        slopes = self.family.slopes(sums[:-1], sums[-1], **params)
+        return np.stack([slopes[name] * rate for name, rate in self.rates.items()], axis=-1)
+
+    def compute_terms(self, rows: Rows) -> Array:
+        return self.family.terms_of(rows, with_exposures=True).values
+
+    scores = Expansion.scores
+    sums = Expansion.sums
+
+    def curvature(self, sums: Any) -> Array:
+        """Only the gradient of Q is written down, so that is differenced. It takes no pass over the data."""
+        sums = sums.reshape(len(sums), self.n_terms + 1, -1).swapaxes(0, 1)
+        changes = []
+        for name in self.params:
+            ahead, behind = (self.scales.moved(self.params, {name: step}) for step in (_NUDGE, -_NUDGE))
+            changes.append((self._slopes(sums, behind) - self._slopes(sums, ahead)) / (2 * _NUDGE))
+        return self._by_columns(np.stack(changes, axis=-1))
+
+
+class Categories(Expansion):
+    """A coordinate is a relative change in one probability of the family's table, and its score is that one's count."""
+
+    def __init__(self, family: "Proportions", params: Params) -> None:
+        self.family = family
+        self.table = family.table(params)
+        self.size = self.table[0].size
+        self.loadings = np.broadcast_to(np.eye(self.size), (len(self.table), self.size, self.size))
+
+    def tangents(self, changes: Params) -> Array:
+        at_zero = self.family.table({"probabilities": np.zeros(changes["probabilities"].shape[1:])})
+        relative = (self.family.table(changes) - at_zero) / np.maximum(self.table, 1e-300)
+        return relative.reshape(len(relative), len(self.table), self.size)
+
+    def compute_terms(self, rows: Rows) -> Array | None:
+        indicators = np.ascontiguousarray(rows.numbers.T)[:, None] == np.arange(self.table.shape[2])[:, None]
+        return indicators.reshape(self.size, -1).astype(float)
+
+    def scores(self, rows: Rows) -> Array:
+        return np.broadcast_to(np.asarray(self.terms(rows)), (len(self.table), self.size, len(rows)))
+
+    def curvature(self, sums: Any) -> Array:
+        return diagonal(sums)
+
+
+class CountedCategories(Categories):
+    """A multinomial. A row with gaps is a draw from the categories that it has, whose probability is divided out."""
+
+    def compute_terms(self, rows: Rows) -> Array | None:
+        return None if rows.gaps else np.ascontiguousarray(rows.numbers.T)
+
+    def _given_seen(self, rows: Rows) -> tuple[Array, Array]:
+        """The counts, and each category's probability among those that a row has."""
+        chances = self.table[..., None] * ~np.isnan(rows.numbers.T)
+        return np.nan_to_num(rows.numbers.T), chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+
+    def scores(self, rows: Rows) -> Array:
+        if not rows.gaps:
+            return super().scores(rows)
+        counts, chances = self._given_seen(rows)
+        return counts - counts.sum(axis=0) * chances
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        if not rows.gaps:
+            return super().sums(rows, responsibilities), 0.0
+        counts, chances = self._given_seen(rows)
+        return responsibilities @ counts.T, (chances * (responsibilities * counts.sum(axis=0))[:, None]) @ chances.mT
+
+    def curvature(self, sums: Any) -> Array:
+        return diagonal(sums[0]) - sums[1]

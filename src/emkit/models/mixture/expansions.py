@@ -1,0 +1,71 @@
+"""The log-probability of each component, under constant weights or a gate, to second order."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data.rows import Rows
+from emkit.families.expansions.base import Expansion, block_diagonal
+from emkit.families.expansions.predictors import times_predictors
+
+if TYPE_CHECKING:
+    from emkit.models.mixture.weights import Gate
+
+
+class Constants(Expansion):
+    """A component's coordinate is the relative change in its weight."""
+
+    size = 1
+
+    def __init__(self, weights: Array) -> None:
+        self.weights = np.maximum(weights, 1e-300)
+        self.loadings = np.ones((len(weights), 1, 1))
+
+    def tangents(self, changes: Params) -> Array:
+        return (changes["weights"] / self.weights)[..., None]
+
+    def compute_terms(self, rows: Rows) -> Array:
+        return np.ones((1, len(rows)))
+
+    def curvature(self, sums: Any) -> Array:
+        return sums[..., None]
+
+
+class Softmaxes(Expansion):
+    """A component's coordinates are the standard coefficients of each node on the way to it."""
+
+    def __init__(self, gate: "Gate", params: Params) -> None:
+        self.gate = gate
+        self.params = params
+        self.size = sum(level.size for level in gate.levels)
+
+    def _for_leaves(self, of_nodes: Array, axis: int = 0) -> Array:
+        return of_nodes.repeat(self.gate.size // of_nodes.shape[axis], axis)
+
+    def _log_gates(self, rows: Rows) -> list[Array]:
+        return self.gate.add_log_gates(self.params, rows, np.zeros((self.gate.size, len(rows))))
+
+    def tangents(self, changes: Params) -> Array:
+        of_nodes = [
+            level.standard(changes[level.name]).reshape(len(changes[level.name]), -1, level.size)
+            for level in self.gate.levels
+        ]
+        return np.concatenate([self._for_leaves(own, axis=1) for own in of_nodes], axis=2)
+
+    def scores(self, rows: Rows) -> Array:
+        slopes = []
+        for log_chances in self._log_gates(rows):
+            n_branches = log_chances.shape[1]
+            of_branches = np.eye(n_branches)[..., None] - np.exp(log_chances)[:, None]
+            slopes.append(self._for_leaves(of_branches.reshape(-1, n_branches, len(rows))))
+        return times_predictors(np.concatenate(slopes, axis=1), self.gate.predictors.of(rows))
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        counts = responsibilities.sum(axis=1)
+        levels = self.gate.statistics(self.params, rows, self._log_gates(rows), responsibilities, counts)
+        return tuple(quadratic.curvature for quadratic in levels)
+
+    def curvature(self, sums: Any) -> Array:
+        """Each leaf takes an equal part of the curvature of a node above it."""
+        return block_diagonal([self._for_leaves(own) * len(own) / self.gate.size for own in sums])
