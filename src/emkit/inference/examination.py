@@ -116,12 +116,14 @@ class Examination:
 
     def _off_edges(self) -> Iterator[Ascent]:
         """EM never leaves an exact zero. Move each inward until the objective rises or falls."""
+        # A parameter that always ends on its boundary is one in which the likelihood is linear, so one step tells.
+        linear = self.problem.model.unremarkable_boundaries(self.problem.data)
         for name, constraint in self.problem.space.constraints.items():
             value = np.asarray(self.state.params[name])
             for entry in np.flatnonzero(constraint.on_edge(value) & constraint.free & (constraint.inward(value) != 0)):
                 inward = np.zeros(value.shape)
                 inward.flat[entry] = constraint.inward(value).flat[entry]
-                for length in np.logspace(-10, 10, 21):
+                for length in [1.0] if name in linear else np.logspace(-10, 10, 21):
                     moved = self.state.params | {name: constraint.impose(value + length * inward)[()]}
                     state = self.problem.attempt(moved)
                     gain = state.objective - self.state.objective if state else -math.inf

@@ -2,12 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
+
+MANY_ROWS = 2000
+"""Fewer do not repay compiling a kernel."""
+
+
+class LinearScores(NamedTuple):
+    """Scores that are linear in some terms of a row, the same for all components, as in an exponential family."""
+
+    loadings: Array
+    """Components x coordinates x terms, of which the first is the constant 1."""
+    terms: Callable[[Rows], list[Array]]
+    """Gives the others, in blocks of terms x rows."""
 
 
 class Expansion(ABC):
@@ -18,8 +30,6 @@ class Expansion(ABC):
     """
 
     size: int
-    loadings: Array | None = None
-    """Components x size x terms, if the scores are `loadings @ terms(rows)`, as in an exponential family."""
 
     @abstractmethod
     def tangents(self, changes: Params) -> Array:
@@ -29,39 +39,22 @@ class Expansion(ABC):
     def curvature(self, sums: Any) -> Array:
         """Components x size x size: minus the Hessian of the weighted log-densities, from the `sums` of all rows."""
 
-    def compute_terms(self, rows: Rows) -> Array | None:
-        """Terms x rows, or None if the scores of these rows are not linear in any."""
-        return None
-
-    def terms(self, rows: Rows) -> Array | None:
-        return None if self.loadings is None else rows.derived(self, self.compute_terms)
-
+    @abstractmethod
     def scores(self, rows: Rows) -> Array:
         """Components x size x rows: the gradient of each log-density."""
-        terms = self.terms(rows)
-        assert self.loadings is not None
-        assert terms is not None
-        return self.loadings @ terms
 
+    @abstractmethod
     def sums(self, rows: Rows, responsibilities: Array) -> Any:
         """What `curvature` needs of some rows. It adds up over batches."""
-        terms = self.terms(rows)
-        assert terms is not None
-        return responsibilities @ terms.T
+
+    def linear(self) -> LinearScores | None:
+        """The scores of rows without gaps, if those are linear in some terms."""
+        return None
 
 
 def diagonal(values: Array) -> Array:
     """Diagonal matrices from the last axis."""
     return values[..., None] * np.eye(values.shape[-1])
-
-
-def block_diagonal(blocks: Sequence[Array]) -> Array:
-    """For each component, its blocks along a diagonal."""
-    ends = np.cumsum([(0, 0), *(block.shape[1:] for block in blocks)], axis=0)
-    result = np.zeros((max(map(len, blocks)), *ends[-1]))
-    for block, (top, left), (bottom, right) in zip(blocks, ends, ends[1:], strict=False):
-        result[: len(block), top:bottom, left:right] = block
-    return result
 
 
 class Seen(Expansion):
@@ -72,7 +65,6 @@ class Seen(Expansion):
         self.names = names
         self.view = view
         self.size = inner.size
-        self.loadings = inner.loadings
 
     def tangents(self, changes: Params) -> Array:
         return self.inner.tangents({name: changes[outer] for name, outer in self.names.items()})
@@ -80,8 +72,9 @@ class Seen(Expansion):
     def curvature(self, sums: Any) -> Array:
         return self.inner.curvature(sums)
 
-    def terms(self, rows: Rows) -> Array | None:
-        return self.inner.terms(self.view(rows))
+    def linear(self) -> LinearScores | None:
+        inner = self.inner.linear()
+        return inner and LinearScores(inner.loadings, lambda rows: inner.terms(self.view(rows)))
 
     def scores(self, rows: Rows) -> Array:
         return self.inner.scores(self.view(rows))
@@ -98,14 +91,13 @@ class Sum(Expansion):
         ends = np.cumsum([0, *(part.size for part in parts)]).tolist()
         self.parts = list(zip(parts, components, map(slice, ends, ends[1:]), strict=True))
         self.size = ends[-1]
-        if all(part.loadings is not None for part in parts):
-            self.loadings = self._along_diagonal([part.loadings for part in parts])
 
-    def _along_diagonal(self, blocks: Sequence[Any]) -> Array:
-        spread = [np.zeros((self.n_components, *block.shape[1:])) for block in blocks]
-        for whole, block, (_, components, _) in zip(spread, blocks, self.parts, strict=True):
-            whole[components] = block
-        return block_diagonal(spread)
+    def _along_diagonal(self, blocks: Sequence[Array]) -> Array:
+        ends = np.cumsum([0, *(block.shape[2] for block in blocks)]).tolist()
+        result = np.zeros((self.n_components, self.size, ends[-1]))
+        for block, (_, components, span), columns in zip(blocks, self.parts, map(slice, ends, ends[1:]), strict=True):
+            result[components, span, columns] = block
+        return result
 
     def tangents(self, changes: Params) -> Array:
         result = np.zeros((len(next(iter(changes.values()))), self.n_components, self.size))
@@ -116,9 +108,13 @@ class Sum(Expansion):
     def curvature(self, sums: Any) -> Array:
         return self._along_diagonal([part.curvature(own) for (part, _, _), own in zip(self.parts, sums, strict=True)])
 
-    def compute_terms(self, rows: Rows) -> Array | None:
-        terms = [own for part, _, _ in self.parts if (own := part.terms(rows)) is not None]
-        return np.concatenate(terms) if len(terms) == len(self.parts) else None
+    def linear(self) -> LinearScores | None:
+        found = [own for part, _, _ in self.parts if (own := part.linear())]
+        if len(found) < len(self.parts):
+            return None
+        constants = self._along_diagonal([own.loadings[..., :1] for own in found]).sum(axis=2, keepdims=True)
+        loadings = np.concatenate([constants, self._along_diagonal([own.loadings[..., 1:] for own in found])], axis=2)
+        return LinearScores(loadings, lambda rows: [terms for own in found for terms in own.terms(rows)])
 
     def scores(self, rows: Rows) -> Array:
         result = np.zeros((self.n_components, self.size, len(rows)))

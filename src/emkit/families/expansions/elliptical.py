@@ -10,15 +10,16 @@ precision of its observed cells with zeros at its gaps, A = U' P U, and e = U' P
 between (a, b) and (c, d). The weight w is 1 for a Gaussian. A t has further terms, as its w depends on the distance.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
-from emkit.families.expansions.base import Expansion, diagonal
+from emkit.families.expansions.base import MANY_ROWS, Expansion, LinearScores, diagonal
 from emkit.families.expansions.shapes import t_in_df
+from emkit.kernels.gaussian.passes import weighted_moments
 from emkit.parameters.matrices import congruent
 
 _MOST_AMPLIFIED = 100  # Terms about one centre lose the fourth power of this in precision.
@@ -60,8 +61,10 @@ class Elliptical(Expansion):
     The basis is the roots themselves, unless another is given. `a` and `b` list the pairs.
     """
 
+    correlated = True
+
     def __init__(self, means: Array, roots: Array, df: Array | None = None, basis: Array | None = None) -> None:
-        self.means = means
+        self.means = np.ascontiguousarray(means)
         self.roots = roots
         self.df = df
         self.basis = roots if basis is None else basis
@@ -69,8 +72,6 @@ class Elliptical(Expansion):
         self.a, self.b = self.pairs()
         self.size = len(self.a) + (df is not None)
         self.whitening = self._inverse(roots)
-        if df is None and basis is None and len(means) > 1:
-            self.loadings = self._loadings()
 
     def pairs(self) -> tuple[Array, Array]:
         a, b = np.tril_indices(self.d)
@@ -91,48 +92,39 @@ class Elliptical(Expansion):
         return [congruent(self.whitening, changes["covariances"])[..., a, b] / (1 + (a == b))]
 
     def _of_df(self, changes: Params) -> list[Array]:
-        return [] if self.df is None else [(changes["df"] / self.df)[..., None]]
-
-    @cached_property
-    def _frame(self) -> tuple[Array, Array]:
-        """A centre and a root that suit all the components."""
-        centre = self.means.mean(axis=0)
-        offsets = self.means - centre
-        spread = (self.roots @ self.roots.mT).sum(axis=0) + offsets.T @ offsets
-        return centre, self._root_of(spread / len(offsets))
+        """What a row says of the log of a large df falls with its square."""
+        return [] if self.df is None else [(changes["df"] / self.df / (1 + self.df))[..., None]]
 
     def _root_of(self, covariance: Array) -> Array:
         return np.linalg.cholesky(covariance + 1e-12 * np.diag(covariance.diagonal()))
 
-    def _loadings(self) -> Array | None:
-        """The e of each component are linear in those of the frame, and so its scores are in their products."""
-        centre, root = self._frame
+    def linear(self) -> LinearScores | None:
+        """A Gaussian's e are linear in the deviations from one centre for all, and its scores in their products."""
+        if self.df is not None or self.basis is not self.roots:
+            return None
+        centre = self.means.mean(axis=0)
+        offsets = centre - self.means
+        root = self._root_of(((self.roots @ self.roots.mT).sum(axis=0) + offsets.T @ offsets) / len(offsets))
         maps = _bordered(self.whitening @ root, 1.0)
-        maps[:, 1:, 0] = (self.whitening @ (centre - self.means)[..., None])[..., 0]
+        maps[:, 1:, 0] = (self.whitening @ offsets[..., None])[..., 0]
         if not np.linalg.norm(maps, axis=2).max() < _MOST_AMPLIFIED:
             return None
-        c, d = np.r_[0, self.a], np.r_[0, self.b]
+        c = np.r_[0, self.a]
+        d = np.r_[0, self.b]
         of_a = maps[:, self.a]
         of_b = maps[:, self.b]
-        loadings = of_a[..., c] * of_b[..., d]
-        loadings += of_a[..., d] * of_b[..., c]
+        loadings = of_a.take(c, axis=2) * of_b.take(d, axis=2)
+        loadings += of_a.take(d, axis=2) * of_b.take(c, axis=2)
         loadings /= 1 + (c == d)
         loadings[..., 0] -= self.a == self.b
-        return loadings
+        return LinearScores(loadings, partial(self._terms, centre, self._inverse(root)))
 
-    def compute_terms(self, rows: Rows) -> Array | None:
-        if rows.gaps:
-            return None
-        centre, root = self._frame
-        terms = np.empty((self.size + 1, len(rows)))
-        terms[0] = 1
-        np.matmul(self._inverse(root), (rows.numbers - centre).T, out=terms[1 : self.d + 1])
-        self._fill_products(terms[1 : self.d + 1], terms[self.d + 1 :])
-        return terms
+    def _terms(self, centre: Array, whitening: Array, rows: Rows) -> list[Array]:
+        deviations = whitening @ np.subtract(rows.numbers.T, centre[:, None], order="C")
+        return [deviations, *self._products(deviations)]
 
-    def _fill_products(self, values: Array, out: Array) -> None:
-        for a in range(self.d):
-            np.multiply(values[: a + 1], values[a], out=out[a * (a + 1) // 2 :][: a + 1])
+    def _products(self, values: Array) -> list[Array]:
+        return [values[: a + 1] * values[a] for a in range(self.d)]
 
     @cached_property
     def _in_basis(self) -> Array:
@@ -186,23 +178,27 @@ class Elliptical(Expansion):
         of_pairs = np.multiply(weighted[:, self.a], found.values[:, self.b], out=scores[:, : len(self.a)])
         of_pairs -= self._centres(found)
         if self.df is not None:
-            scores[:, -1] = t_in_df(found.distances, found.n_observed, self.df[:, None])[0]
+            scores[:, -1] = t_in_df(found.distances, found.n_observed, self.df[:, None])[0] * (1 + self.df[:, None])
         return scores
 
     def sums(self, rows: Rows, responsibilities: Array) -> Any:
         """The weighted sums of w e e' and of A, those of whole rows apart, and what a t adds to the curvature."""
         counts = responsibilities.sum(axis=1)
-        if self.loadings is not None and (terms := self.terms(rows)) is not None:
-            scores = (self.loadings @ (responsibilities @ terms.T)[..., None])[..., 0]
-            squares = diagonal(np.repeat(counts[:, None], self.d + 1, axis=1))
-            squares[:, self.a, self.b] = squares[:, self.b, self.a] = squares[:, self.a, self.b] + scores
-            return (squares, counts), (0.0, 0.0), 0.0
+        if self.df is None and not rows.gaps and len(rows) >= MANY_ROWS:
+            return (self._squares_by_kernel(rows, responsibilities), counts), (0.0, 0.0), 0.0
         found = self.residuals(rows)
         weighted = found.values * (responsibilities * self._weights(found))[:, None]
         of_t = 0.0 if self.df is None else self._of_heavy_tails(found, responsibilities, self.df[:, None])
         if found.patterns is None:
             return (weighted @ found.values.mT, counts), (0.0, 0.0), of_t
         return (0.0, 0.0), self._of_gaps(found, weighted, responsibilities), of_t
+
+    def _squares_by_kernel(self, rows: Rows, responsibilities: Array) -> Array:
+        counts, sums, squares = weighted_moments(rows.numbers, responsibilities, self.means, self.correlated)
+        moments = _bordered(squares if self.correlated else diagonal(squares))
+        moments[:, 0] = moments[:, :, 0] = np.c_[counts, sums]
+        to_e = _bordered(self._in_basis @ self.whitening, 1.0)
+        return to_e @ moments @ to_e.mT
 
     def _of_heavy_tails(self, found: Residuals, responsibilities: Array, df: Array) -> Array:
         products = found.values[:, self.a] * found.values[:, self.b]
@@ -211,9 +207,9 @@ class Elliptical(Expansion):
         result = np.empty((len(df), self.size, self.size))
         weights = -2 * responsibilities * self._weights(found) / spreads
         result[:, :-1, :-1] = (products * weights[:, None]) @ products.mT
-        cross = responsibilities * df * (found.n_observed - found.distances) / spreads**2
+        cross = responsibilities * df * (1 + df) * (found.n_observed - found.distances) / spreads**2
         result[:, -1, :-1] = result[:, :-1, -1] = np.vecdot(products, cross[:, None])
-        result[:, -1, -1] = np.vecdot(responsibilities, bends + slopes)
+        result[:, -1, -1] = np.vecdot(responsibilities, (bends + slopes) * (1 + df) ** 2)
         return result
 
     def _of_gaps(self, found: Residuals, weighted: Array, responsibilities: Array) -> tuple[Array, Array]:
@@ -260,6 +256,8 @@ class Elliptical(Expansion):
 class Uncorrelated(Elliptical):
     """With diagonal roots. Then A is diagonal too, with a 1 for each observed cell, and no pattern needs a solve."""
 
+    correlated = False
+
     def pairs(self) -> tuple[Array, Array]:
         columns = np.arange(1, self.d + 1)
         return np.r_[columns, columns], np.r_[0 * columns, columns]
@@ -274,8 +272,8 @@ class Uncorrelated(Elliptical):
     def _root_of(self, covariance: Array) -> Array:
         return np.diag(np.sqrt(covariance.diagonal()))
 
-    def _fill_products(self, values: Array, out: Array) -> None:
-        np.square(values, out=out)
+    def _products(self, values: Array) -> list[Array]:
+        return [values * values]
 
     def _residuals(self, rows: Rows) -> Residuals:
         x = np.ascontiguousarray(rows.numbers.T)

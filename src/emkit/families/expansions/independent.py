@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
-from emkit.families.expansions.base import Expansion, diagonal
+from emkit.families.expansions.base import Expansion, LinearScores, diagonal
 
 if TYPE_CHECKING:
     from emkit.families.categories import Proportions
@@ -48,7 +48,7 @@ class Cells(Expansion):
 
 
 class LinearCells(Cells):
-    """An exponential family. Its `slopes` are linear in the terms and the exposures, and so show the loadings."""
+    """An exponential family. Its `slopes` are linear in the terms and the exposures, and so give the scores."""
 
     family: "ExponentialFamily"
 
@@ -56,27 +56,38 @@ class LinearCells(Cells):
         super().__init__(family, params)
         self.n_terms = len(family.natural(**self.params)[0])
         units = np.eye(self.n_terms + 1)[..., None, None] * np.ones(family.shape)
-        per_term = [self._slopes(unit, self.params) for unit in units]
-        self.loadings = self._by_columns(np.stack(per_term, axis=-1))
+        self.loadings = np.stack([self._slopes(unit[:-1], unit[-1], self.params) for unit in units], axis=-1)
+        """Components x columns x parameters x terms, and last the exposure."""
 
-    def _slopes(self, sums: Array, params: Params) -> Array:
-        slopes = self.family.slopes(sums[:-1], sums[-1], **params)
+    def _slopes(self, sums: Array, exposures: Array, params: Params) -> Array:
+        slopes = self.family.slopes(sums, exposures, **params)
         return np.stack([slopes[name] * rate for name, rate in self.rates.items()], axis=-1)
 
-    def compute_terms(self, rows: Rows) -> Array:
-        return self.family.terms_of(rows, with_exposures=True).values
+    def _terms(self, rows: Rows) -> Array:
+        return rows.derived(self.family.name, self.family.terms_of).values
 
-    scores = Expansion.scores
-    sums = Expansion.sums
+    def scores(self, rows: Rows) -> Array:
+        terms = self._terms(rows).reshape(-1, len(self.family.columns), len(rows))
+        scores = np.einsum("cjat,tji->caji", self.loadings[..., : len(terms)], terms)
+        if not rows.gaps:
+            scores += self.loadings[..., -1].mT[..., None]
+        return scores.reshape(len(scores), self.size, len(rows))
+
+    def linear(self) -> LinearScores:
+        constants = self.loadings[..., -1].mT.reshape(-1, self.size, 1)
+        loadings = np.concatenate([constants, self._by_columns(self.loadings[..., :-1])], axis=2)
+        return LinearScores(loadings, lambda rows: [self._terms(rows)])
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        return self.family.statistics(self.params, rows, responsibilities)
 
     def curvature(self, sums: Any) -> Array:
         """Only the gradient of Q is written down, so that is differenced. It takes no pass over the data."""
-        sums = sums.reshape(len(sums), self.n_terms + 1, -1).swapaxes(0, 1)
         changes = []
         for name in self.params:
             ahead, behind = (self.scales.moved(self.params, {name: step}) for step in (_NUDGE, -_NUDGE))
-            changes.append((self._slopes(sums, behind) - self._slopes(sums, ahead)) / (2 * _NUDGE))
-        return self._by_columns(np.stack(changes, axis=-1))
+            changes.append(self._slopes(sums[0], sums[1], behind) - self._slopes(sums[0], sums[1], ahead))
+        return self._by_columns(np.stack(changes, axis=-1) / (2 * _NUDGE))
 
 
 class Categories(Expansion):
@@ -86,19 +97,29 @@ class Categories(Expansion):
         self.family = family
         self.table = family.table(params)
         self.size = self.table[0].size
-        self.loadings = np.broadcast_to(np.eye(self.size), (len(self.table), self.size, self.size))
+        self.params = params
 
     def tangents(self, changes: Params) -> Array:
         at_zero = self.family.table({"probabilities": np.zeros(changes["probabilities"].shape[1:])})
         relative = (self.family.table(changes) - at_zero) / np.maximum(self.table, 1e-300)
         return relative.reshape(len(relative), len(self.table), self.size)
 
-    def compute_terms(self, rows: Rows) -> Array | None:
-        indicators = np.ascontiguousarray(rows.numbers.T)[:, None] == np.arange(self.table.shape[2])[:, None]
-        return indicators.reshape(self.size, -1).astype(float)
+    def _indicators(self, rows: Rows, first_level: int = 0) -> Array:
+        levels = np.arange(first_level, self.table.shape[2])
+        return (np.ascontiguousarray(rows.numbers.T)[:, None] == levels[:, None]).reshape(-1, len(rows)).astype(float)
 
     def scores(self, rows: Rows) -> Array:
-        return np.broadcast_to(np.asarray(self.terms(rows)), (len(self.table), self.size, len(rows)))
+        return np.broadcast_to(self._indicators(rows), (len(self.table), self.size, len(rows)))
+
+    def linear(self) -> LinearScores:
+        """A column's first level is indicated by 1 less the others."""
+        k, d, n_levels = self.table.shape
+        within = np.r_[-np.ones((1, n_levels - 1)), np.eye(n_levels - 1)]
+        loadings = np.c_[np.arange(self.size) % n_levels == 0, np.kron(np.eye(d), within)]
+        return LinearScores(loadings[None].repeat(k, 0), lambda rows: [self._indicators(rows, first_level=1)])
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        return self.family.statistics(self.params, rows, responsibilities).reshape(len(self.table), self.size)
 
     def curvature(self, sums: Any) -> Array:
         return diagonal(sums)
@@ -107,8 +128,9 @@ class Categories(Expansion):
 class CountedCategories(Categories):
     """A multinomial. A row with gaps is a draw from the categories that it has, whose probability is divided out."""
 
-    def compute_terms(self, rows: Rows) -> Array | None:
-        return None if rows.gaps else np.ascontiguousarray(rows.numbers.T)
+    def linear(self) -> LinearScores:
+        loadings = np.eye(self.size, self.size + 1, 1)[None].repeat(len(self.table), 0)
+        return LinearScores(loadings, lambda rows: [rows.numbers.T])
 
     def _given_seen(self, rows: Rows) -> tuple[Array, Array]:
         """The counts, and each category's probability among those that a row has."""
@@ -117,7 +139,7 @@ class CountedCategories(Categories):
 
     def scores(self, rows: Rows) -> Array:
         if not rows.gaps:
-            return super().scores(rows)
+            return np.broadcast_to(rows.numbers.T, (len(self.table), self.size, len(rows)))
         counts, chances = self._given_seen(rows)
         return counts - counts.sum(axis=0) * chances
 

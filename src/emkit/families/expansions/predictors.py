@@ -20,14 +20,14 @@ def times_predictors(slopes: Array, Z: Array) -> Array:
 class Coefficientwise(Expansion):
     def __init__(self, family: "Regression", params: Params) -> None:
         self.family = family
-        self.linear = family.linear
+        self.lines = family.linear
         self.params = params
-        self.size = self.linear.size + len(self.linear.others)
+        self.size = self.lines.size + len(self.lines.others)
 
     def tangents(self, changes: Params) -> Array:
-        coefficients = self.linear.standard(changes["coefficients"])
-        others = [(changes[name] / self.params[name])[..., None] for name in self.linear.others]
-        return np.concatenate([coefficients.reshape(-1, self.family.n_components, self.linear.size), *others], axis=2)
+        coefficients = self.lines.standard(changes["coefficients"])
+        others = [(changes[name] / self.params[name])[..., None] for name in self.lines.others]
+        return np.concatenate([coefficients.reshape(-1, self.family.n_components, self.lines.size), *others], axis=2)
 
     def scores(self, rows: Rows) -> Array:
         in_predictors, *others = self.family.row_slopes(self.params, rows)
@@ -40,4 +40,4 @@ class Coefficientwise(Expansion):
     def curvature(self, sums: Any) -> Array:
         """A Newton step is taken in the logs of the other parameters, whose bending is undone here."""
         slope, curvature = sums
-        return curvature + diagonal(slope * (np.arange(self.size) >= self.linear.size))
+        return curvature + diagonal(slope * (np.arange(self.size) >= self.lines.size))

@@ -126,12 +126,12 @@ class ExponentialFamily(Univariate):
         coefficients, log_partition = self.natural(**params)
         return log_base - log_partition + sum(a * b for a, b in zip(coefficients, terms, strict=True))
 
-    def terms_of(self, rows: Rows, with_exposures: bool = False) -> _Terms:
+    def terms_of(self, rows: Rows) -> _Terms:
         x = np.ascontiguousarray(rows.numbers.T)
         with np.errstate(all="ignore"):
             terms, log_base = self.terms(x, None if rows.trials is None else rows.trials.T)
         log_base = np.broadcast_to(log_base, x.shape)
-        if rows.gaps or with_exposures:
+        if rows.gaps:
             known = ~np.isnan(x)
             terms = [*(np.where(known, term, 0) for term in terms), known]
             log_base = np.where(known, log_base, 0)

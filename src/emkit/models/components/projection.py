@@ -1,5 +1,6 @@
 """From each component's standard coordinates to those of the whole model."""
 
+
 import numpy as np
 
 from emkit.arrays import Array
@@ -34,6 +35,17 @@ class Projection:
         self.positions = np.argsort(~depends, axis=1, kind="stable")[:, : depends.sum(axis=1).max()]
         self.maps = np.zeros((*self.positions.shape, expansion.size))
         self.maps[component, depends.cumsum(axis=1)[component, coordinate] - 1] = lines
+        sizes = np.abs(self.maps)
+        self._largest = sizes.argmax(axis=2)
+        self._factors = np.take_along_axis(self.maps, self._largest[..., None], axis=2)
+        self._dense = np.flatnonzero((sizes.sum(axis=2) > (1 + 1e-12) * sizes.max(axis=2)).any(axis=0))
+
+    def mapped(self, values: Array, components: Array | slice = slice(None)) -> Array:
+        """`maps @ values`. Most coordinates are mere multiples of a standard one, and take no sum."""
+        result = values[np.arange(len(values))[:, None], self._largest[components]]
+        result *= self._factors[components]
+        result[:, self._dense] = self.maps[:, self._dense][components] @ values
+        return result
 
     def gathered(self, own: Array) -> Array:
         """The sum over the components, from components x their coordinates x anything to coordinates x anything."""
@@ -42,10 +54,22 @@ class Projection:
             total[positions] += values
         return total
 
-    def placed(self, blocks: Array, first: Array | slice = slice(None), second: Array | slice = slice(None)) -> Array:
-        """The sum of blocks between the coordinates of two components each: by default, a component and itself."""
-        places = self.positions[first, :, None] * self.size + self.positions[second, None, :]
-        return np.bincount(places.ravel(), blocks.ravel(), self.size**2).reshape(self.size, self.size)
+    def add_blocks(self, total: Array, blocks: Array, first: Array, second: Array) -> None:
+        """Add blocks between the standard coordinates of two components each to a matrix in the model's."""
+        mapped = self.mapped(np.ascontiguousarray(self.mapped(blocks, first).mT), second)
+        places = self.positions[second, :, None] * self.size + self.positions[first, None, :]
+        np.add.at(total.reshape(-1), places.ravel(), mapped.ravel())
+
+    def chunks(self, n_blocks: int) -> list[Array]:
+        """As many blocks at a time as stay in the cache."""
+        return np.array_split(np.arange(n_blocks), min(1 + n_blocks * self.maps[0].size // _CELLS, n_blocks))
+
+    def along_diagonal(self, blocks: Array) -> Array:
+        """The sum of a block in each component's standard coordinates."""
+        total = np.zeros((self.size, self.size))
+        for own in self.chunks(len(blocks)):
+            self.add_blocks(total, blocks[own], own, own)
+        return total
 
     def yardstick(self, proportions: Array) -> Array:
         """The squared length of each coordinate in the standard ones, averaged over the components."""

@@ -94,8 +94,7 @@ class ChainForms:
         (of_complete, of_emissions), move_sums = sums
         covariance = np.tensordot(self.maps, of_emissions, ((0, 1), (0, 1)))
         covariance += np.tensordot(self.of_moves, move_sums, ((0, 1), (0, 1)))
-        maps = self.projection.maps
-        complete = self.projection.placed(maps @ self.expansion.curvature(of_complete) @ maps.mT) + self.of_chain
+        complete = self.projection.along_diagonal(self.expansion.curvature(of_complete)) + self.of_chain
         return complete - (covariance + covariance.T)[: self.size, : self.size] / 2
 
     def score_products(self, power: int, data: Rows) -> Array:

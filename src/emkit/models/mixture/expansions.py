@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
-from emkit.families.expansions.base import Expansion, block_diagonal
+from emkit.families.expansions.base import Expansion, LinearScores
 from emkit.families.expansions.predictors import times_predictors
 
 if TYPE_CHECKING:
@@ -20,16 +20,21 @@ class Constants(Expansion):
 
     def __init__(self, weights: Array) -> None:
         self.weights = np.maximum(weights, 1e-300)
-        self.loadings = np.ones((len(weights), 1, 1))
 
     def tangents(self, changes: Params) -> Array:
         return (changes["weights"] / self.weights)[..., None]
 
-    def compute_terms(self, rows: Rows) -> Array:
-        return np.ones((1, len(rows)))
+    def scores(self, rows: Rows) -> Array:
+        return np.ones((len(self.weights), 1, len(rows)))
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Array:
+        return responsibilities.sum(axis=1)
+
+    def linear(self) -> LinearScores:
+        return LinearScores(np.ones((len(self.weights), 1, 1)), lambda rows: [])
 
     def curvature(self, sums: Any) -> Array:
-        return sums[..., None]
+        return sums[:, None, None]
 
 
 class Softmaxes(Expansion):
@@ -68,4 +73,9 @@ class Softmaxes(Expansion):
 
     def curvature(self, sums: Any) -> Array:
         """Each leaf takes an equal part of the curvature of a node above it."""
-        return block_diagonal([self._for_leaves(own) * len(own) / self.gate.size for own in sums])
+        result = np.zeros((self.gate.size, self.size, self.size))
+        first = 0
+        for of_nodes in sums:
+            own = slice(first, first := first + of_nodes.shape[1])
+            result[:, own, own] = self._for_leaves(of_nodes) * len(of_nodes) / self.gate.size
+        return result

@@ -14,7 +14,7 @@ from emkit.data.batches import add_in_order, batch_size
 from emkit.engine import Problem
 from emkit.errors import InputError
 from emkit.families.abilities import Evaluation
-from emkit.families.expansions.base import Expansion, block_diagonal
+from emkit.families.expansions.base import Expansion, Sum
 from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import sequences
@@ -40,28 +40,22 @@ class _Groups:
         return (np.add.reduceat(values, self.firsts) / np.bincount(self.which)[:, None])[self.which]
 
 
-class _OfGroups(Expansion):
+class _OfGroups(Sum):
     """A group has the weights' score once, and the family's for each of its rows."""
-
-    def __init__(self, of_weights: Expansion, of_family: Expansion) -> None:
-        self.parts = of_weights, of_family
-        self.size = of_weights.size + of_family.size
-
-    def tangents(self, changes: Params) -> Array:
-        return np.concatenate([part.tangents(changes) for part in self.parts], axis=2)
 
     def scores(self, rows: Rows) -> Array:
         groups = _Groups.of(rows)
-        of_family = np.add.reduceat(self.parts[1].scores(rows), groups.firsts, axis=2)
-        return np.concatenate([self.parts[0].scores(groups.heads), of_family], axis=1)
+        of_weights, of_family = (part for part, _, _ in self.parts)
+        of_rows = np.add.reduceat(of_family.scores(rows), groups.firsts, axis=2)
+        return np.concatenate([of_weights.scores(groups.heads), of_rows], axis=1)
 
     def sums(self, rows: Rows, responsibilities: Array) -> Any:
         groups = _Groups.of(rows)
-        of_weights = self.parts[0].sums(groups.heads, responsibilities[:, groups.firsts])
-        return of_weights, self.parts[1].sums(rows, responsibilities)
+        of_weights, of_family = (part for part, _, _ in self.parts)
+        return of_weights.sums(groups.heads, responsibilities[:, groups.firsts]), of_family.sums(rows, responsibilities)
 
-    def curvature(self, sums: Any) -> Array:
-        return block_diagonal([part.curvature(own) for part, own in zip(self.parts, sums, strict=True)])
+    def linear(self) -> None:
+        """Its terms would be a group's, and not a row's."""
 
 
 class GroupedMixture(Mixture):
@@ -123,7 +117,7 @@ class GroupedMixture(Mixture):
         return _Groups.of(data).firsts
 
     def _joint_expansion(self, of_weights: Expansion, of_family: Expansion) -> Expansion:
-        return _OfGroups(of_weights, of_family)
+        return _OfGroups([of_weights, of_family], [np.arange(self.n_components)] * 2, self.n_components)
 
     def features(self, data: Rows) -> tuple[Array, Array]:
         features, weights = super().features(data)

@@ -6,9 +6,10 @@ row with responsibilities r and a score s_c under each component, that covarianc
     sum_c r_c s_c s_c' - (sum_c r_c s_c)(sum_c r_c s_c)'  =  sum_{a < b} r_a r_b (s_a - s_b)(s_a - s_b)'.
 
 The first form serves any family. Where all the scores are linear in the same terms of a row, the second needs only
-the terms' Gram matrix for each pair of components that overlap.
+the terms' Gram matrix for each pair of components, over the rows that the two share.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,24 +17,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data import Rows
 from emkit.data.batches import add_in_order
-from emkit.data.rows import Rows
-from emkit.families.expansions.base import Expansion
-from emkit.kernels.regression import weighted_grams
+from emkit.families.expansions.base import MANY_ROWS, Expansion, LinearScores
+from emkit.kernels.gaussian.passes import weighted_moments
 from emkit.models.components.projection import Projection
 from emkit.parameters import Coordinates
 
 if TYPE_CHECKING:
     from emkit.models.mixture.model import Mixture
 
-_NEGLIGIBLE = 1e-13  # Of a row's responsibility, beside its best component's.
+_NEGLIGIBLE = 1e-13  # A product of two responsibilities.
 _CELLS = 1 << 18
-_FEW_TERMS = 32
-_MANY_ROWS = 2000  # Fewer do not repay compiling a kernel.
 
 
 class MixtureForms:
-    """`expansion` is that of the joint log-density of a row and its component."""
+    """`expansion` is that of the joint log-density of a row and its component. `counts` has the rows in each."""
 
     def __init__(self, model: "Mixture", expansion: Expansion, coordinates: Coordinates, counts: Array) -> None:
         self.model = model
@@ -43,81 +42,102 @@ class MixtureForms:
         self.yardstick = self.projection.yardstick(counts / counts.sum())
         self.k = len(counts)
         self.pairs = np.triu_indices(self.k, 1)
-        n_terms = np.inf if expansion.loadings is None else expansion.loadings.shape[2]
-        self.by_pairs = self.k * n_terms < 2 * coordinates.size + 100 and model.independent
-        """Not where the components share so much that the pairs would be far larger than the whole matrix."""
+        self.linear: LinearScores | None = None
+        self.used = np.arange(0)
+        """Which of its terms tell the components apart, after the constant."""
+        if self.k > 1 and counts.sum() >= MANY_ROWS and (linear := expansion.linear()):
+            self.used = self._telling(linear.loadings)
+            # If the components share nearly all their parameters, the pairs are far larger than the whole matrix.
+            if len(self.used) and self.k * len(self.used) < 2 * coordinates.size + 100:
+                self.linear = linear._replace(loadings=linear.loadings.take(np.r_[0, self.used + 1], axis=2))
 
-    def _over_blocks(self, function: Callable[[Rows, Array], Any], data: Rows, cells_per_row: int) -> Any:
+    def _telling(self, loadings: Array) -> Array:
+        """A term with the same loadings in all components, as a square has under a shared covariance, cancels."""
+        projection = self.projection
+        if projection.positions.size < 1.3 * projection.size:
+            return np.arange(loadings.shape[2] - 1)
+        own = projection.mapped(loadings[..., 1:])
+        mean = projection.gathered(own)[projection.positions] / self.k
+        return np.flatnonzero((np.abs(own - mean) > 1e-11 * np.abs(own).max(axis=2, keepdims=True)).any(axis=(0, 1)))
+
+    def _over_blocks(self, function: Callable[[Rows], Any], data: Rows, cells_per_row: int) -> Any:
         """A block has enough rows to repay adding up its matrices."""
-        n_rows = max(_CELLS // cells_per_row, min(2 * self.projection.size, 16 * _CELLS // cells_per_row), 64)
-        blocks = list(self.model.blocks(data, n_rows))
+        most = max(_CELLS // cells_per_row, min(2 * self.projection.size, 16 * _CELLS // cells_per_row), 64)
+        blocks = list(self.model.blocks(data, math.ceil(len(data) / math.ceil(len(data) / most))))
         # Each is sliced anew, so that what is derived from it is not kept.
-        return add_in_order(lambda block, weights: function(block[:], weights), blocks, self.model.n_jobs)
-
-    def scores(self, rows: Rows) -> Array:
-        """Components x their coordinates x independent units."""
-        return self.projection.maps @ self.expansion.scores(rows)
+        return add_in_order(lambda block, _: function(block[:]), blocks, self.model.n_jobs)
 
     def sums(self, data: Rows) -> Any:
-        by_pairs = self.by_pairs and not data.gaps
-        cells = self.expansion.size + self.k**2 // 2 if by_pairs else self.expansion.size * self.k
-        return self._over_blocks(self._sums_of_block, data, cells)
+        """The expansion's own sums, and those for the covariance in one form or the other."""
+        if self.linear and not data.gaps:
+            return self._over_blocks(self._by_pairs, data, len(self.used) + len(self.pairs[0]))
+        return self._over_blocks(self._by_components, data, self.expansion.size * self.k)
 
-    def _sums_of_block(self, rows: Rows, weights: Array) -> Any:
+    def _by_pairs(self, rows: Rows) -> Any:
+        assert self.linear is not None
+        posterior = self.model.responsibilities(self.params, rows)
+        weighted = posterior if rows.weights is None else posterior * rows.weights
+        overlaps = np.concatenate([posterior[a] * posterior[a + 1 :] for a in range(self.k - 1)])
+        overlaps *= overlaps > _NEGLIGIBLE
+        if rows.weights is not None:
+            overlaps *= rows.weights
+        terms = np.concatenate(self.linear.terms(rows))
+        terms = terms if len(terms) == len(self.used) else terms[self.used]
+        moments = weighted_moments(terms.T, overlaps, np.zeros((len(overlaps), len(terms))), correlated=True)
+        return self.expansion.sums(rows, weighted), moments, (0.0, 0.0)
+
+    def _by_components(self, rows: Rows) -> Any:
         posterior = self.model.responsibilities(self.params, rows)
         of_complete = self.expansion.sums(rows, posterior * rows.weight_of_each)
-        if self.k == 1:
-            return of_complete, 0.0, (0.0, 0.0)
-        if self.by_pairs and (terms := self.expansion.terms(rows)) is not None:
-            return of_complete, self._grams_of_pairs(terms, posterior, weights), (0.0, 0.0)
         uncertain = np.flatnonzero((posterior > _NEGLIGIBLE).sum(axis=0) > 1)
         if not len(uncertain):
-            return of_complete, 0.0, (0.0, 0.0)
+            return of_complete, (0.0, 0.0, 0.0), (0.0, 0.0)
         if len(uncertain) < 0.7 * len(rows):
             rows = rows[uncertain]
             posterior = posterior[:, uncertain]
         units = self.model.units(rows)
         roots = np.sqrt(posterior[:, units])
-        scores = self.scores(rows)
-        scores *= (roots * np.sqrt(rows.weight_of_each[units]))[:, None]
+        scores = self.expansion.scores(rows) * (roots * np.sqrt(rows.weight_of_each[units]))[:, None]
         squares = scores @ scores.mT
         scores *= roots[:, None]
-        means = self.projection.gathered(scores)
-        return of_complete, 0.0, (squares, means @ means.T)
+        return of_complete, (0.0, 0.0, 0.0), (squares, self._squared_sum(scores))
 
-    def _grams_of_pairs(self, terms: Array, posterior: Array, weights: Array) -> Array:
-        overlaps = posterior[self.pairs[0]] * posterior[self.pairs[1]]
-        if len(terms) <= _FEW_TERMS and terms.shape[1] >= _MANY_ROWS:
-            return weighted_grams(terms.T, overlaps * weights)
-        grams = np.zeros((len(overlaps), len(terms), len(terms)))
-        by_rows = np.ascontiguousarray(terms.T)
-        for gram, overlap in zip(grams, overlaps, strict=True):
-            at = np.flatnonzero(overlap > _NEGLIGIBLE)
-            rooted = by_rows.take(at, axis=0)
-            rooted *= np.sqrt(overlap[at] * weights[at])[:, None]
-            np.matmul(rooted.T, rooted, out=gram)
-        return grams
+    def _squared_sum(self, scores: Array) -> Array:
+        """The outer products of each unit's sum over the components, added up."""
+        total = self.projection.gathered(self.projection.mapped(scores))
+        return total @ total.T
 
     def information(self, sums: Any) -> Array:
-        of_complete, grams, (squares, of_means) = sums
-        maps = self.projection.maps
-        own = maps @ self.expansion.curvature(of_complete) @ maps.mT - squares
-        if not np.any(grams):
-            return self.projection.placed(own) + of_means
-        assert self.expansion.loadings is not None
-        loadings = maps @ self.expansion.loadings
-        a, b = self.pairs
-        members = np.eye(self.k)[a] + np.eye(self.k)[b]
-        own -= loadings @ np.tensordot(members.T, grams, 1) @ loadings.mT
-        between = self.projection.placed(loadings[a] @ grams @ loadings[b].mT, a, b)
-        return self.projection.placed(own) + between + between.T + of_means
+        of_complete, moments, (squares, of_means) = sums
+        own = self.expansion.curvature(of_complete)
+        own -= squares
+        result = self._with_pairs(own, *moments) if np.ndim(moments[0]) else self.projection.along_diagonal(own)
+        result += of_means
+        return result
+
+    def _with_pairs(self, own: Array, counts: Array, sums: Array, squares: Array) -> Array:
+        """Half of each component's own block and one of each pair's are added up, and then their mirror images."""
+        assert self.linear is not None
+        loadings = self.linear.loadings
+        half = np.zeros((self.projection.size, self.projection.size))
+        with_others = np.zeros((self.k, loadings.shape[2], loadings.shape[2]))
+        for at in self.projection.chunks(len(counts)):
+            a, b = (members[at] for members in self.pairs)
+            grams = np.empty((len(at), *with_others.shape[1:]))
+            grams[:, 0] = grams[:, :, 0] = np.c_[counts[at], sums[at]]
+            grams[:, 1:, 1:] = squares[at]
+            self.projection.add_blocks(half, loadings[a] @ grams @ loadings[b].mT, a, b)
+            for first, second, gram in zip(a, b, grams, strict=True):
+                with_others[first] += gram
+                with_others[second] += gram
+        for at in self.projection.chunks(self.k):
+            missing = loadings[at] @ with_others[at] @ loadings[at].mT
+            self.projection.add_blocks(half, (own[at] - missing) / 2, at, at)
+        return half + half.T
 
     def score_products(self, power: int, data: Rows) -> Array:
         return self._over_blocks(partial(self._products_of_block, power), data, self.expansion.size * self.k)
 
-    def _products_of_block(self, power: int, rows: Rows, weights: Array) -> Array:
-        posterior = self.model.responsibilities(self.params, rows)[:, self.model.units(rows)]
-        scores = self.scores(rows)
-        scores *= (posterior * weights ** (power / 2))[:, None]
-        means = self.projection.gathered(scores)
-        return means @ means.T
+    def _products_of_block(self, power: int, rows: Rows) -> Array:
+        weighted = self.model.responsibilities(self.params, rows) * rows.weight_of_each ** (power / 2)
+        return self._squared_sum(self.expansion.scores(rows) * weighted[:, None, self.model.units(rows)])
