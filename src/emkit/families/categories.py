@@ -210,6 +210,18 @@ class Categorical(Proportions):
         return lookup.tally(self._kept_lines(rows), responsibilities, d * (n_levels + 1)).reshape(k, d, -1)[:, :, :-1]
 
     def expansion(self, params: Params) -> Categories:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
         return Categories(self, params)
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
@@ -346,6 +358,18 @@ class Multinomial(Proportions):
         return rows.gaps
 
     def expansion(self, params: Params) -> Categories:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
         return CountedCategories(self, params)
 
     def features(self, rows: Rows) -> Array:

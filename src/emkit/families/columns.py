@@ -9,6 +9,7 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families.composite import Composite
+from emkit.families.expansions.base import Expansion
 from emkit.families.family import Family
 
 
@@ -40,7 +41,8 @@ class Columns(Composite):
             densities += part.log_density(own, self.rows_for(i, rows))
         return densities
 
-    expansion = Composite.sum_of_parts
+    def expansion(self, params: Params) -> Expansion | None:
+        return self._sum_of_parts(params)
 
     def _side_by_side(self, blocks: list[Array]) -> Array:
         return np.column_stack(blocks)[:, np.argsort(np.concatenate(self.blocks))]

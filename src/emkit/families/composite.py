@@ -208,13 +208,15 @@ class Composite(Family):
     def gradient(self, params: Params, stats: Any) -> Params:
         return self.joined([part.gradient(own, stats[i]) for i, part, own in self.each(params)])
 
-    def sum_of_parts(self, params: Params) -> Expansion | None:
-        parts = []
-        for i, part, own in self.each(params):
-            if not supports(part, abilities.SecondOrder) or (inner := part.expansion(own)) is None:
-                return None
-            parts.append(Seen(inner, self._names[i], partial(self.rows_for, i)))
-        return Sum(parts, list(map(self.components_of, range(len(parts)))), self.n_components)
+    def _expansion_of(self, part: int, params: Params) -> Expansion | None:
+        family = self.parts[part]
+        inner = family.expansion(self.inner(part, params)) if supports(family, abilities.SecondOrder) else None
+        return inner and Seen(inner, self._names[part], partial(self.rows_for, part))
+
+    def _sum_of_parts(self, params: Params) -> Expansion | None:
+        parts = [found for i in range(len(self.parts)) if (found := self._expansion_of(i, params))]
+        components = [self.components_of(i) for i in range(len(self.parts))]
+        return Sum(parts, components, self.n_components) if len(parts) == len(self.parts) else None
 
     def log_prior(self, params: Params) -> float:
         return sum(part.log_prior(own) for _, part, own in self.each(params))

@@ -98,6 +98,24 @@ class NegativeBinomial(Counts):
         return log_orderings(x, sizes) - xlog1py(x, sizes / means) - sizes * np.log1p(means / sizes)
 
     def derivatives(self, x: Array, means: Array, sizes: Array) -> Derivatives:
+        """Differentiate `log_pdf` in the logs of the parameters.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        means : ndarray
+            The mean.
+        sizes : ndarray
+            The size.
+
+        Returns
+        -------
+        slopes
+            list of ndarray: One for each parameter.
+        bends
+            list of list of ndarray: The lower triangle of minus the Hessian.
+        """
         return shapes.negative_binomial(x, means, sizes, shapes.gamma_ratio_in_size(x, sizes))
 
     def moments(self, means: Array, sizes: Array) -> tuple[Array, Array]:

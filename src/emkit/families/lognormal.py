@@ -12,6 +12,7 @@ from emkit.data.rows import Rows
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Expansion
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure, rounding
 from emkit.families.gaussian.moments import diagonals
@@ -131,7 +132,20 @@ class Lognormal(Composite):
         of_logs = self.parts[0].log_density(self.inner(0, params), self.rows_for(0, rows))
         return of_logs + rows.derived("log_jacobian", _log_jacobian)
 
-    expansion = Composite.sum_of_parts
+    def expansion(self, params: Params) -> Expansion | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
+        return self._expansion_of(0, params)
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         return np.exp(self.parts[0].sample(self.inner(0, params), counts, rng))

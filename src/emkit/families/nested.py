@@ -1,6 +1,7 @@
 """A mixture as a family: each component is itself a mixture of a few, as for the states of an HMM."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from emkit.data.rows import Rows
 from emkit.families.abilities import Collapse, Degeneracy, RowCounts, Ties
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Branching, Constants, Expansion, Sum
 from emkit.families.family import Family, chosen
 from emkit.parameters import Constraint, Simplex
 from emkit.protocols import supports
@@ -77,6 +79,14 @@ class Nested(Composite):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return {"weights_within": stats[1] / (params["weights_within"] + 1e-300)} | super().gradient(params, stats)
+
+    def expansion(self, params: Params) -> Expansion | None:
+        if (inner := self._expansion_of(0, params)) is None:
+            return None
+        weights = Constants(params["weights_within"], itemgetter("weights_within"))
+        branches = np.arange(self.n_components * self.n_mix)
+        joint = Sum([weights, inner], [branches, branches], len(branches))
+        return Branching(joint, self.n_mix, lambda rows: self._posterior(params, rows)[1])
 
     def hides_more(self, rows: Rows) -> bool:
         return True

@@ -10,6 +10,7 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.composite import Composite
+from emkit.families.expansions.base import Expansion
 from emkit.families.family import Family, imputer, with_cells_set
 from emkit.families.univariate.family import IMPOSSIBLE
 
@@ -73,7 +74,8 @@ class Stack(Composite):
             densities[self.components_of(i)] = found
         return densities
 
-    expansion = Composite.sum_of_parts
+    def expansion(self, params: Params) -> Expansion | None:
+        return self._sum_of_parts(params)
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         return tuple(

@@ -162,6 +162,18 @@ class StudentT(Composite):
         return True
 
     def expansion(self, params: Params) -> Expansion | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
         inner = self.gaussian.expansion(self.inner(0, params), params["df"])
         return inner and Seen(inner, self._names[0] | {"df": "df"}, partial(self.rows_for, 0))
 

@@ -12,6 +12,7 @@ from emkit.errors import InputError
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Branching, Constants, Expansion, Sum
 from emkit.families.family import Family, imputer, with_cells_set
 from emkit.families.univariate.exponential_family import safe_log
 from emkit.parameters import Constraint, Probability, Shared
@@ -116,6 +117,34 @@ class ZeroInflated(Composite):
         slope = extra / np.maximum(p, 1e-300) - ordinary / np.maximum(1 - p, 1e-300)
         return super().gradient(params, stats) | {"zero_probabilities": slope}
 
+    def _chance_of_ordinary(self, params: Params, rows: Rows) -> Array:
+        """Components x rows: the probability that a cell, even a missing one, is no extra zero."""
+        return np.where(_zeros(rows)[2], np.exp(self._branches(params, rows)[1]), 1 - params["zero_probabilities"])
+
+    def expansion(self, params: Params) -> Expansion | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
+
+        def posterior(rows: Rows) -> Array:
+            return np.stack([ordinary := self._chance_of_ordinary(params, rows), 1 - ordinary], axis=1)
+
+        if (inner := self._expansion_of(0, params)) is None:
+            return None
+        p = params["zero_probabilities"]
+        weights = Constants(np.c_[1 - p, p], lambda changes: changes["zero_probabilities"] * [-1, 1])
+        branches = np.arange(2 * self.n_components)
+        return Branching(Sum([weights, inner], [branches, branches[::2]], len(branches)), 2, posterior)
+
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         ordinary = stats[1][1, :, 0]
         return super().collapse(params, stats, ordinary, lambda: count_rows() * ordinary / np.maximum(counts, 1e-300))
@@ -146,8 +175,7 @@ class ZeroInflated(Composite):
         ndarray
             Rows x columns.
         """
-        ordinary = np.exp(self._branches(params, rows)[1][component])
-        ordinary = np.where(_zeros(rows)[2], ordinary, 1 - params["zero_probabilities"][component])[:, None]
+        ordinary = self._chance_of_ordinary(params, rows)[component, :, None]
         values = imputer(self.parts[0]).completed(self.inner(0, params), self.rows_for(0, rows), component, rng)
         return values * (ordinary if rng is None else rng.random(ordinary.shape) < ordinary)
 

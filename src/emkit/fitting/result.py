@@ -10,7 +10,7 @@ from typing import Self
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, serial_blas
-from emkit.engine import PartitionedModel, Problem, StopReason
+from emkit.engine import PartitionedModel, StopReason
 from emkit.errors import DataWarning, FitWarning, InferenceError, NoFitError
 from emkit.fitting.abilities import as_ready_made
 from emkit.inference.analysis import Analysis, Errors
@@ -161,9 +161,9 @@ class FitResult:
         """Get the verdict and the errors unless they take more multiplications than this. If not, say why."""
         cache = self.inference
         begun = cache.errors is not None or self.variational
-        if cache.analysis and not (begun or cache.analysis.has_examined) and _work(cache.analysis.problem) > most_work:
+        if cache.analysis and not (begun or cache.analysis.has_examined) and _takes_more(cache.analysis, most_work):
             return (
-                f"Standard errors would take {2 * cache.analysis.problem.space.size:,} passes over the data. "
+                f"Standard errors for {cache.analysis.problem.space.size:,} parameters would take a while. "
                 "Call standard_errors() to get them, and the full verdict."
             )
         try:
@@ -188,13 +188,17 @@ class FitResult:
         warn(f"The fit's verdict is {self.finding}", category)
 
 
-def _work(problem: Problem) -> float:
-    """Roughly, the multiplications of the observed information, or 0 if the model does not know its own."""
+def _takes_more(analysis: Analysis, most_work: float) -> bool:
+    """Whether the observed information takes more multiplications than this, for a model that knows its own."""
+    problem = analysis.problem
     if not isinstance(problem.model, PartitionedModel):
-        return 0.0
+        return False
     size = problem.space.size
     per_pass = problem.model.work_per_pass(problem.data) * problem.n_rows / len(problem.data)
-    return size * (2 * per_pass + 1e7 + 30 * size**2)
+    if size * (2 * per_pass + 1e7 + 30 * size**2) <= most_work:
+        return False
+    in_closed_form = (20 + size / 4) * per_pass + 4 * size**3
+    return in_closed_form > most_work or not (problem.model.smooth and analysis.likelihood.closed_forms)
 
 
 def require_declared(weight_type: str) -> None:

@@ -50,21 +50,24 @@ def _prior_hessian(model: PriorGradient, coordinates: Coordinates, lengths: Arra
 
 def inverse_root(matrix: Array) -> Array | None:
     """R, such that R R' is the inverse of the matrix. It is upper triangular. None unless that is positive definite."""
+    root = matrix.copy()
     try:
-        root = np.linalg.cholesky(matrix)
+        _to_inverse_factor(root)
     except np.linalg.LinAlgError:
         return None
-    _invert_triangle(root)
     return root.T if np.isfinite(root.diagonal()).all() else None
 
 
-def _invert_triangle(lower: Array) -> None:
-    """In place, by halves. NumPy's general inverse takes four times the arithmetic."""
-    if len(lower) <= _BLOCK:
-        units = lower.diagonal()
-        lower[:] = np.tril(np.linalg.inv(lower / units[:, None]) / units)
+def _to_inverse_factor(matrix: Array) -> None:
+    """In place, by halves. NumPy has no triangular inverse, and its general one takes four times the arithmetic."""
+    if len(matrix) <= _BLOCK:
+        lower = np.linalg.cholesky(matrix)
+        matrix[:] = np.tril(np.linalg.inv(lower / lower.diagonal()[:, None]) / lower.diagonal())
         return
-    half = len(lower) // 2
-    _invert_triangle(first := lower[:half, :half])
-    _invert_triangle(second := lower[half:, half:])
-    lower[half:, :half] = -second @ (lower[half:, :half] @ first)
+    half = len(matrix) // 2
+    _to_inverse_factor(first := matrix[:half, :half])
+    below = matrix[half:, :half] @ first.T
+    matrix[half:, half:] -= below @ below.T
+    _to_inverse_factor(second := matrix[half:, half:])
+    matrix[half:, :half] = -second @ (below @ first)
+    matrix[:half, half:] = 0

@@ -124,3 +124,62 @@ class Sum(Expansion):
 
     def sums(self, rows: Rows, responsibilities: Array) -> Any:
         return tuple(part.sums(rows, responsibilities[components]) for part, components, _ in self.parts)
+
+
+class Constants(Expansion):
+    """The log of constant `weights`. A component's coordinate is the relative change in its own."""
+
+    size = 1
+
+    def __init__(self, weights: Array, changes_of: Callable[[Params], Array]) -> None:
+        self.weights = np.maximum(weights, 1e-300)
+        self.changes_of = changes_of
+
+    def tangents(self, changes: Params) -> Array:
+        return (self.changes_of(changes) / self.weights).reshape(-1, self.weights.size, 1)
+
+    def scores(self, rows: Rows) -> Array:
+        return np.ones((self.weights.size, 1, len(rows)))
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Array:
+        return responsibilities.sum(axis=1)
+
+    def linear(self) -> LinearScores:
+        return LinearScores(np.ones((self.weights.size, 1, 1)), lambda rows: [])
+
+    def curvature(self, sums: Any) -> Array:
+        return sums[:, None, None]
+
+
+class Branching(Expansion):
+    """Each component is itself a mixture of a few branches, and so has a Louis' formula of its own.
+
+    `joint` is for all the branches, component by component. `posterior` gives components x branches x rows.
+    """
+
+    def __init__(self, joint: Expansion, n_branches: int, posterior: Callable[[Rows], Array]) -> None:
+        self.joint = joint
+        self.n_branches = n_branches
+        self.posterior = posterior
+        self.size = n_branches * joint.size
+
+    def tangents(self, changes: Params) -> Array:
+        tangents = self.joint.tangents(changes)
+        return tangents.reshape(len(tangents), -1, self.size)
+
+    def scores(self, rows: Rows) -> Array:
+        scores = self.joint.scores(rows) * self.posterior(rows).reshape(-1, 1, len(rows))
+        return scores.reshape(-1, self.size, len(rows))
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        posterior = self.posterior(rows)
+        of_branches = (responsibilities[:, None] * posterior).reshape(-1, len(rows))
+        scores = self.joint.scores(rows)
+        squares = (scores * of_branches[:, None]) @ scores.mT
+        means = (scores * posterior.reshape(-1, 1, len(rows))).reshape(-1, self.size, len(rows))
+        return self.joint.sums(rows, of_branches), squares, (means * responsibilities[:, None]) @ means.mT
+
+    def curvature(self, sums: Any) -> Array:
+        of_joint, squares, of_means = sums
+        blocks = (self.joint.curvature(of_joint) - squares).reshape(len(of_means), self.n_branches, *squares.shape[1:])
+        return np.einsum("cjab,jl->cjalb", blocks, np.eye(self.n_branches)).reshape(of_means.shape) + of_means

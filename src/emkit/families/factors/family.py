@@ -245,6 +245,18 @@ class Factors(Family):
         return True
 
     def expansion(self, params: Params) -> LowRank:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
         return LowRank(params["means"], params["loadings"], params["noise_variances"])
 
     @staticmethod

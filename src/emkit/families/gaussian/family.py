@@ -309,6 +309,20 @@ class Gaussian(Family):
         return not rows.complete
 
     def expansion(self, params: Params, df: Array | None = None) -> Elliptical | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        df : ndarray, optional
+            For a t with these scale matrices, its degrees of freedom.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
         if self.ridge or any(column.censored for column in self.columns):
             return None
         roots = self.roots(params)

@@ -127,6 +127,20 @@ class ExponentialFamily(Univariate):
         return log_base - log_partition + sum(a * b for a, b in zip(coefficients, terms, strict=True))
 
     def terms_of(self, rows: Rows) -> _Terms:
+        """Lay out the `terms` of some rows.
+
+        Parameters
+        ----------
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        values
+            ndarray: Terms x rows: each term for each column and then, if there are gaps, the exposures.
+        log_base
+            ndarray: The log of each row's base measure.
+        """
         x = np.ascontiguousarray(rows.numbers.T)
         with np.errstate(all="ignore"):
             terms, log_base = self.terms(x, None if rows.trials is None else rows.trials.T)

@@ -279,6 +279,22 @@ class Univariate(Family):
         return self.local(params, rows, responsibilities)
 
     def local(self, params: Params, rows: Rows, responsibilities: Array) -> Local:
+        """Approximate Q to second order on the unconstrained scales, by `derivatives` or else by differences.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        responsibilities : ndarray
+            Components x rows: the posterior probabilities, times the rows' weights.
+
+        Returns
+        -------
+        Local
+            The height, slope and curvature for each component and column.
+        """
         tallied = self._tallied(rows)
         origin = self.own(params)
         scales = self.scales(params)
@@ -314,6 +330,20 @@ class Univariate(Family):
         return [np.where(counted, own, 0) for own in slopes], [[np.where(counted, b, 0) for b in own] for own in bends]
 
     def cell_slopes(self, params: Params, rows: Rows) -> list[Array]:
+        """Differentiate the log-density of every cell on the unconstrained scales.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        list of ndarray
+            For each parameter, components x columns x rows.
+        """
         if tallied := self._tallied(rows):
             tables = self.cell_slopes(params, tallied.values)
             return [table.reshape(len(table), -1).take(tallied.lines.T, axis=1) for table in tables]
@@ -326,6 +356,18 @@ class Univariate(Family):
         return [(self.cell_densities(ahead, rows) - self.cell_densities(back, rows)) / 2e-5 for ahead, back in sides]
 
     def expansion(self, params: Params) -> Expansion | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
         return Cells(self, params)
 
     def maximize(self, params: Params, stats: Any) -> Params:

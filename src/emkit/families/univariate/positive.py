@@ -138,6 +138,24 @@ class Weibull(Amounts):
         return np.log(shapes) - log_x + log_hazard - np.exp(log_hazard)
 
     def derivatives(self, x: Array, shapes: Array, scales: Array) -> Derivatives:
+        """Differentiate `log_pdf` in the logs of the parameters.
+
+        Parameters
+        ----------
+        x : ndarray
+            Values of the variable.
+        shapes : ndarray
+            The shape.
+        scales : ndarray
+            The scale.
+
+        Returns
+        -------
+        slopes
+            list of ndarray: One for each parameter.
+        bends
+            list of list of ndarray: The lower triangle of minus the Hessian.
+        """
         log_hazard = shapes * (np.log(x) - np.log(scales))
         hazard = np.exp(log_hazard)
         excess = hazard - 1

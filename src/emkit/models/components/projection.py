@@ -1,6 +1,5 @@
 """From each component's standard coordinates to those of the whole model."""
 
-
 import numpy as np
 
 from emkit.arrays import Array

@@ -1,4 +1,4 @@
-"""The log-probability of each component, under constant weights or a gate, to second order."""
+"""The log-probability that a gate gives each component, to second order."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,35 +6,11 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
-from emkit.families.expansions.base import Expansion, LinearScores
+from emkit.families.expansions.base import Expansion
 from emkit.families.expansions.predictors import times_predictors
 
 if TYPE_CHECKING:
     from emkit.models.mixture.weights import Gate
-
-
-class Constants(Expansion):
-    """A component's coordinate is the relative change in its weight."""
-
-    size = 1
-
-    def __init__(self, weights: Array) -> None:
-        self.weights = np.maximum(weights, 1e-300)
-
-    def tangents(self, changes: Params) -> Array:
-        return (changes["weights"] / self.weights)[..., None]
-
-    def scores(self, rows: Rows) -> Array:
-        return np.ones((len(self.weights), 1, len(rows)))
-
-    def sums(self, rows: Rows, responsibilities: Array) -> Array:
-        return responsibilities.sum(axis=1)
-
-    def linear(self) -> LinearScores:
-        return LinearScores(np.ones((len(self.weights), 1, 1)), lambda rows: [])
-
-    def curvature(self, sums: Any) -> Array:
-        return sums[:, None, None]
 
 
 class Softmaxes(Expansion):

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _NEGLIGIBLE = 1e-13  # A product of two responsibilities.
 _CELLS = 1 << 18
+_STRIP = 128
 
 
 class MixtureForms:
@@ -131,9 +132,13 @@ class MixtureForms:
                 with_others[first] += gram
                 with_others[second] += gram
         for at in self.projection.chunks(self.k):
-            missing = loadings[at] @ with_others[at] @ loadings[at].mT
-            self.projection.add_blocks(half, (own[at] - missing) / 2, at, at)
-        return half + half.T
+            own[at] -= loadings[at] @ with_others[at] @ loadings[at].mT
+            self.projection.add_blocks(half, own[at] / 2, at, at)
+        for first in range(0, len(half), _STRIP):  # A strip at a time, so that no second matrix is needed.
+            strip = slice(first, first + _STRIP)
+            half[strip, first:] += half[first:, strip].T
+            half[first + _STRIP :, strip] = half[strip, first + _STRIP :].T
+        return half
 
     def score_products(self, power: int, data: Rows) -> Array:
         return self._over_blocks(partial(self._products_of_block, power), data, self.expansion.size * self.k)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.formulas import Predictors
 from emkit.engine.search.partitions import Cloud
-from emkit.families.expansions.base import Expansion
+from emkit.families.expansions.base import Constants, Expansion
 from emkit.families.regression import softmax
 from emkit.families.regression.linear import Linear, Restrictions, coefficients_for
 from emkit.models.components.base import LatentDistribution
-from emkit.models.mixture.expansions import Constants, Softmaxes
+from emkit.models.mixture.expansions import Softmaxes
 from emkit.parameters import Constraint, Escape, Metric, Simplex
 
 _LEAST_WEIGHT = 1e-300
@@ -50,7 +51,7 @@ class Weights(LatentDistribution):
         return {"weights": stats / np.maximum(params["weights"], _LEAST_WEIGHT)}
 
     def expansion(self, params: Params) -> Expansion:
-        return Constants(params["weights"])
+        return Constants(params["weights"], itemgetter("weights"))
 
     def interior(self, params: Params, stats: Any) -> Params:
         """A weight of zero could never grow."""
