@@ -22,6 +22,7 @@ NAMES = [
     "variational",
     "topics",
     "seeing",
+    "information",
     "streams",
     "corners",
     "choice_of_k",

@@ -52,7 +52,7 @@ def test_reference_errors_by_every_route_and_in_any_units(reference, name, scale
     model = em.GaussianMixture(case["model"]["k"], covariance_type=case["model"]["covariance"], start=start)
     model.fit(rows * units + offset)
     assert model.diagnose().verdict == "maximum"
-    for route in ("auto", "louis", "sem", "hessian"):
+    for route in ("auto", "oakes", "sem", "hessian"):
         assert_errors(model.standard_errors(route), case["standard_errors"], units)
 
 
@@ -71,7 +71,7 @@ def test_routes_and_units_agree_for_every_structure(code):
     model = fit_two(two_clusters(), covariance_type=code)
     errors = model.standard_errors()
     assert np.isfinite(errors["means"]).all()
-    for route in ("louis", "hessian"):
+    for route in ("oakes", "hessian"):
         assert_errors(model.standard_errors(route), errors, rtol=1e-4)
     if model._fitted.model.exact_m_step:
         assert_errors(model.standard_errors("sem"), errors, rtol=1e-4)
@@ -96,14 +96,14 @@ def test_routes_and_units_agree_for_every_structure(code):
 def test_routes_agree_under_a_prior_or_fixed_values(options):
     model = fit_two(two_clusters(), **options)
     errors = model.standard_errors()
-    for route in ("louis", "hessian"):
+    for route in ("oakes", "hessian"):
         assert_errors(model.standard_errors(route), errors, rtol=1e-4)
     for name, error in errors.items():
         assert (np.isnan(error) == np.isfinite(options.get("fixed", {}).get(name, np.nan))).all()
     assert ("fixed" in str(model.summary())) == ("fixed" in options)
 
 
-def test_errors_of_104_parameters_take_at_most_250_passes(monkeypatch):
+def test_errors_of_104_parameters_take_no_e_step_but_the_check_of_the_data(monkeypatch):
     rng, calls, e_step = np.random.default_rng(0), [], Mixture.e_step
     labels = rng.integers(5, size=100_000)
     monkeypatch.setattr(Mixture, "e_step", lambda *arguments: calls.append(1) or e_step(*arguments))
@@ -111,7 +111,7 @@ def test_errors_of_104_parameters_take_at_most_250_passes(monkeypatch):
     calls.clear()
     errors = model.standard_errors()
     assert model.n_parameters_ == 104
-    assert 0 < len(calls) <= 250
+    assert len(calls) == 1
     assert_allclose(errors["means"], 20_000**-0.5, rtol=0.1)
 
 

@@ -40,7 +40,7 @@ def information(self: HasFit, method: str = "auto") -> Information:
     ----------
     method : {"auto", "oakes", "louis", "sem", "hessian"}
         By differences of the score, Louis' formula, the Jacobian of the EM map, or differences of the log-likelihood.
-        "auto" is the first if the model has a gradient or Q, and otherwise the last.
+        "auto" is "louis" if the model has it in closed form, or else the first if it has a gradient or Q, or the last.
 
     Returns
     -------

@@ -85,7 +85,7 @@ def _averaged(likelihood: LocalLikelihood, estimate: Callable[[EStep], Array], a
 
 
 def louis(likelihood: LocalLikelihood) -> Array:
-    """Complete information, less the covariance of the complete-data score given the data."""
+    """Complete information, less the covariance of its score given the data: in one pass, if it has a closed form."""
     _needs_q(likelihood, "Louis' formula")
     problem = likelihood.problem
     model = likelihood.problem.model

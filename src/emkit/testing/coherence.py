@@ -16,6 +16,7 @@ from emkit.engine.differences import slope
 from emkit.families import Family
 from emkit.inference.analysis import Analysis
 from emkit.inference.local_likelihood import LocalLikelihood
+from emkit.inference.observed_information import louis, oakes
 from emkit.parameters import Coordinates
 from emkit.persistence import plain
 from emkit.testing.trial import Trial
@@ -147,6 +148,20 @@ def score_vanishes_at_the_fit(trial: Trial) -> None:
     assert_allclose(score, 0, atol=1e-3, err_msg="maximize ends where the score is not zero")
 
 
+def closed_form_information_equals_differences(trial: Trial) -> None:
+    """Where the family has an `expansion`, its information must agree with differences of the score.
+
+    Parameters
+    ----------
+    trial : Trial
+        The family, with data drawn from it.
+    """
+    likelihood = LocalLikelihood(trial.problem(), trial.problem().evaluate(trial.truth))
+    if likelihood.closed_forms:
+        difference = likelihood.basis.T @ (louis(likelihood) - oakes(likelihood)) @ likelihood.basis
+        assert_allclose(difference, 0, atol=1e-4, err_msg="expansion does not give the information")
+
+
 def declared_maps_change_only_the_jacobian(trial: Trial) -> None:
     """A shift or rescaling that the family allows moves the log-likelihood by the Jacobian alone, step for step.
 
@@ -222,6 +237,7 @@ CHECKS: list[Callable[[Trial], None]] = [
     every_step_ascends,
     score_equals_numerical_gradient,
     score_vanishes_at_the_fit,
+    closed_form_information_equals_differences,
     declared_maps_change_only_the_jacobian,
     coordinates_and_saved_parameters_round_trip,
     fit_recovers_the_truth_and_the_start_does_not,

@@ -54,7 +54,7 @@ KINDS = {
     ),
 }
 REFUSED = {
-    "louis": ("gaps", "t", "limit", "zero_inflated", "mixed"),
+    "louis": ("limit",),
     "sem": ("t", "weibull", "negative_binomial", "own"),
     "parametric_bootstrap": ("limit", "weibull"),
 }
@@ -128,13 +128,13 @@ def test_labels_name_the_components(kind):
 def test_every_kind_of_error_agrees(kind):
     model = fitted(kind)
     errors = flat(model.standard_errors())
-    for method in ("hessian", "louis", "sem", "sandwich", "bootstrap", "parametric_bootstrap"):
+    for method in ("oakes", "hessian", "louis", "sem", "sandwich", "bootstrap", "parametric_bootstrap"):
         if kind in REFUSED.get(method, ()):
             with pytest.raises(em.InferenceError, match=r"does not apply|censored|EM map"):
                 model.standard_errors(method)
             continue
         ratios = flat(model.standard_errors(method, n_resamples=12, random_state=0)) / errors
-        if method in ("hessian", "louis", "sem"):
+        if method in ("oakes", "hessian", "louis", "sem"):
             assert_allclose(ratios[~np.isnan(errors)], 1, rtol=0.02, err_msg=method)
         assert 0.6 < np.nanmedian(ratios) < 1.5, method
     wald = model.conf_int(of=lambda params: params["weights"][0])

@@ -212,7 +212,7 @@ class Elliptical(Expansion):
         result[:, -1, -1] = np.vecdot(responsibilities, (bends + slopes) * (1 + df) ** 2)
         return result
 
-    def _of_gaps(self, found: Residuals, weighted: Array, responsibilities: Array) -> tuple[Array, Array]:
+    def _of_gaps(self, found: Residuals, weighted: Array, responsibilities: Array) -> tuple[Array, Array | float]:
         """Over the lower triangles: the sum of the products of the entries of A and of B, and that of w e e' - A."""
         assert found.patterns is not None
         order = np.argsort(found.patterns, kind="stable")
@@ -286,7 +286,7 @@ class Uncorrelated(Elliptical):
     def _centres(self, found: Residuals) -> Array:
         return np.r_[np.zeros(found.precisions.shape), found.precisions]
 
-    def _of_gaps(self, found: Residuals, weighted: Array, responsibilities: Array) -> tuple[Any, float]:
+    def _of_gaps(self, found: Residuals, weighted: Array, responsibilities: Array) -> tuple[Array, Array | float]:
         """Each column's block of the curvature."""
         known = found.precisions.T.astype(float)
         cross = 2 * weighted[:, 1:].sum(axis=2)

@@ -44,6 +44,8 @@ class Univariate(Family):
     for each `Real` parameter. To take intervals, it sets `censorable` and writes `log_cdf`, with the arguments of
     `log_pdf`.
 
+    Newton steps use differences of `log_pdf`, unless it also writes `derivatives`, as `Weibull` does.
+
     Attributes
     ----------
     limits : tuple of float

@@ -80,7 +80,7 @@ class HiddenMarkov(ComponentModel):
 
     def closed_forms(self, params: Params, stats: ChainStats, coordinates: Coordinates) -> ChainForms | None:
         expansion = self._family_expansion(params)
-        return expansion and ChainForms(self, expansion, coordinates, stats)
+        return None if expansion is None else ChainForms(self, expansion, coordinates, stats)
 
     def step_metric(self, params: Params) -> Metric:
         importance = np.full(self.n_components, self.n_components**-0.5)
