@@ -29,6 +29,7 @@ x = rng.normal(size=N)
 FRAME = pd.DataFrame(
     {
         "x": x,
+        "of_group": np.cos(GROUPS),
         "u": Z + rng.normal(size=N),
         "y": 2 * (Z - 1) * x + rng.standard_t(4, N),
         "count": rng.poisson(rng.gamma(4, np.exp(1 + (Z - 1) * x / 2 + Z) / 4)),
@@ -70,7 +71,7 @@ CASES = {
     "zeros beside amounts": (em.Mixture(2, ZeroInflated(Gamma())), AMOUNTS[:, :1] * FRAME[["event"]].values),
     "mixed": (em.Mixture(2, "auto"), FRAME[["u", "count", "answer"]]),
     "unlike": (em.Mixture(2, ["exponential", "gaussian"]), AMOUNTS[:, :1]),
-    "gate": (em.MixtureOfExperts(3, "y ~ x", gate="~ u"), FRAME),
+    "gate": (em.MixtureOfExperts(3, "y ~ x", gate="~ of_group"), FRAME),
     "tree": (em.MixtureOfExperts((2, 2), "y ~ x", gate="~ u"), FRAME),
     "ridge": (em.MixtureOfExperts(2, "y ~ x + u", gate="~ u", ridge=5.0, shared=["u", "scales"]), FRAME),
     "t experts": (em.MixtureOfExperts(3, "y ~ x", "t"), FRAME),
