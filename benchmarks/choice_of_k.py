@@ -1,4 +1,4 @@
-"""How often the default choice finds the true number of components, in seeded simulations of varied size, shape and overlap."""
+"""How often the default choice finds the true number of components, in seeded simulations of many kinds."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Whether the default choice holds: on samples with and without groups, and on rows of real tables that were held out."""
+"""Whether the default choice holds: on samples with and without groups, and on held-out rows of real tables."""
 
 import json
 import tempfile

@@ -8,7 +8,6 @@ from emkit.arrays import Array
 from emkit.data.cells.reading import cells_of
 from emkit.data.table import Table
 from emkit.errors import InputError
-from emkit.tensors import to_host
 
 
 def _one_per_row(values: Array, table: Table, setting: str) -> Array:

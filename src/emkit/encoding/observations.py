@@ -17,7 +17,6 @@ from emkit.data.cells.reading import cells_of
 from emkit.encoding import covariates
 from emkit.encoding.arrangement import Sequenced
 from emkit.errors import InputError
-from emkit.tensors import to_host
 
 WEIGHT_TYPES = ("auto", "frequency", "sampling")
 _COPIED_CELLS = 200_000

@@ -12,7 +12,6 @@ import numpy as np
 from emkit import limits, persistence, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
-from emkit.data.formulas import Formulas
 from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
@@ -160,10 +159,6 @@ class Estimator(ABC):
 
     def _columns_wanted(self, names: list[str]) -> list[str] | None:
         """Which of these columns to read, if the settings say."""
-        return None
-
-    def _formulas(self, names: Sequence[str]) -> Formulas | None:
-        """Those of its settings, for a table with these columns."""
         return None
 
     def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:

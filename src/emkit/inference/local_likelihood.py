@@ -6,8 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.engine.abilities import Gradient, MovingBoundary
-from emkit.engine.abilities import ClosedForms, Gradient
+from emkit.engine.abilities import ClosedForms, Gradient, MovingBoundary
 from emkit.engine.differences import fitted_steps, longest_log_step, slope, steps_for_bend
 from emkit.engine.e_steps import EStep
 from emkit.engine.escapes import escaped

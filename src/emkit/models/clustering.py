@@ -174,7 +174,7 @@ class _Clustering(ComponentSelection):
         return super()._further_candidates() or self._larger()
 
     def _larger(self) -> list[Candidate]:
-        """If the best is about the largest, half as many again. That ends when more components bring no more clusters."""
+        """If the best is about the largest, half as many again, until more components bring no more clusters."""
         largest = max(candidate.changes["n_components"] for candidate in self.candidates)
         ranked = self.ranked()
         if not (self.open_ended and ranked and ranked[0].changes["n_components"] >= largest - 1):

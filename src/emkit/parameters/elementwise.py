@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.parameters.constraint import EDGE, Chart, Constraint
-from emkit.parameters.floors import AT_FLOOR
 from emkit.parameters.constraint import EDGE, Chart, Constraint, scattered
+from emkit.parameters.floors import AT_FLOOR
 
 
 class Elementwise(Constraint):

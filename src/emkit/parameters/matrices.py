@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.parameters.constraint import Chart, Constraint
-from emkit.parameters.floors import AT_FLOOR, FloorAxes
 from emkit.parameters.constraint import Chart, Constraint, scattered
+from emkit.parameters.floors import AT_FLOOR, FloorAxes
 
 
 class PositiveDefinite(Constraint):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from emkit.tensors import is_on_device
 from emkit.data.cells.reading import library_of
+from emkit.tensors import is_on_device
 
 _LARGE_MAP = 1 << 28  # Bytes. joblib maps far smaller arrays, only to share them.
 

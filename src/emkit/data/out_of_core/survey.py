@@ -13,8 +13,8 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.annotations import read_weights
-from emkit.data.formulas import Formulas
 from emkit.data.cells.suspects import may_be_code
+from emkit.data.formulas import Formulas
 from emkit.data.out_of_core.chunks import Chunk, joined
 from emkit.data.out_of_core.identifying import with_identifying_rows
 from emkit.data.out_of_core.planes import flat_directions, furthest

@@ -1,5 +1,6 @@
 """The constraint of the eight covariance structures that are curved, such as equal shape with varying volume."""
 
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.parameters import Chart, Positive, PositiveDefinite, Shared
+from emkit.parameters.constraint import scattered
 
 
 def shared_axes(covariances: Array) -> Array:
@@ -50,7 +52,8 @@ class Decomposed(Shared):
     def chart(self, value: Array) -> Chart:
         """Log-volumes, log-shapes against the last axis, and Cayley's coordinates for a turn of the axes."""
         if self.on_edge(value).any():
-            return Chart(np.arange(0), lambda z: value, lambda z, gradient: z, np.zeros(0, bool))
+            unmoved = partial(scattered, entries=np.arange(0), shape=self.shape)
+            return Chart(np.arange(0), lambda z: value, lambda z, gradient: z, np.zeros(0, bool), pushforward=unmoved)
         d = self.d
         identity = np.eye(self.d)
         below = np.tril_indices(self.d, -1)

@@ -11,8 +11,8 @@ from emkit.data.columns import Column
 from emkit.data.interval_cells import IntervalCells
 from emkit.data.rows import Rows
 from emkit.families import tails
-from emkit.families.gaussian import rounding
 from emkit.families.abilities import Derivatives
+from emkit.families.gaussian import rounding
 from emkit.families.univariate.exponential_family import ExponentialFamily
 from emkit.families.univariate.family import Univariate
 from emkit.parameters import Constraint, Positive

@@ -12,8 +12,7 @@ from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
-from emkit.families.abilities import MovingFloor, NewtonSteps, Rotation, Separation, StickyBoundary, Ties
-from emkit.families.abilities import NewtonSteps, Rotation, SecondOrder, Separation, StickyBoundary
+from emkit.families.abilities import MovingFloor, NewtonSteps, Rotation, SecondOrder, Separation, StickyBoundary, Ties
 from emkit.families.expansions.base import Expansion
 from emkit.families.nested import Nested
 from emkit.fitting import Classifying, Place, ReadyMade

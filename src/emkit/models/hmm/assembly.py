@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import partial
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
