@@ -30,7 +30,7 @@ def install() -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.version_info < (3, 11):
-        sys.exit(f"Needs Python 3.11 or later, and a command.\n\n{__doc__}")
+    if len(sys.argv) < 2 or sys.version_info < (3, 15):
+        sys.exit(f"Needs Python 3.15 or later, and a command.\n\n{__doc__}")
     install()
     sys.exit(subprocess.call([PROGRAMS / sys.argv[1], *sys.argv[2:]]))

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
-    from typing_extensions import TypeIs
+    from typing import TypeIs
 
 Ability = TypeVar("Ability")
 
@@ -15,6 +15,6 @@ def _methods(protocol: type) -> list[str]:
     return [name for name in vars(protocol) if not name.startswith("_")]
 
 
-def supports(candidate: object, protocol: Callable[..., Ability]) -> "TypeIs[Ability]":
+def supports[Ability](candidate: object, protocol: Callable[..., Ability]) -> TypeIs[Ability]:
     """Whether it has the protocol's methods. `isinstance` says the same, but takes ten times as long."""
     return all(getattr(candidate, name, None) is not None for name in _methods(protocol))

@@ -70,7 +70,7 @@ def cluster(
     random_state: Any = None,
     n_jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
-) -> "Selection":
+) -> Selection:
     """Find the groups in a table, with no settings to choose. It is what `emkit fit FILE` does.
 
     Each column gets the family that suits its values. Identifiers are left out, and so is text if there are

@@ -37,7 +37,9 @@ def add(total: Any, term: Any) -> Any:
     return None if total is None else total + term
 
 
-def add_up(function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None) -> Result:
+def add_up[Result](
+    function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None
+) -> Result:
     """The sum of function(batch, its place in the rows) over all batches."""
     n_rows, n_columns = rows.values.shape
     size = batch_size(n_rows, n_columns, work_per_row)
@@ -46,7 +48,9 @@ def add_up(function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: 
     return add_in_order(function, rows.batches(size), n_jobs)
 
 
-def add_in_order(function: Callable[..., Result], parts: Sequence[tuple[Any, ...]], n_jobs: int | None) -> Result:
+def add_in_order[Result](
+    function: Callable[..., Result], parts: Sequence[tuple[Any, ...]], n_jobs: int | None
+) -> Result:
     """The sum of function(*part) over the parts."""
     return function(*parts[0]) if len(parts) == 1 else _OrderedSum(function, parts).compute(thread_count(n_jobs))
 

@@ -34,7 +34,7 @@ class Column:
     """For a binomial column, its number of trials, or a typical one."""
 
     @classmethod
-    def restored(cls, saved: Mapping[str, Any]) -> "Column":
+    def restored(cls, saved: Mapping[str, Any]) -> Column:
         name = saved["name"] if isinstance(saved["name"], str) else int(saved["name"])
         centre, spread, step = (float(saved[fact]) for fact in ("centre", "spread", "step"))
         trials = float(saved["trials"])

@@ -27,19 +27,19 @@ class Documents:
     """How often each document occurs."""
 
     @classmethod
-    def of(cls, matrix: Any, weights: Array | None = None) -> "Documents":
+    def of(cls, matrix: Any, weights: Array | None = None) -> Documents:
         terms = matrix.indices.view(np.uint32) if matrix.indices.dtype == np.int32 else matrix.indices.astype(np.uint32)
         arrays = matrix.indptr.astype(np.int64), np.ascontiguousarray(terms), np.ascontiguousarray(matrix.data, float)
         return cls(*arrays, matrix.shape[1], np.ones(matrix.shape[0]) if weights is None else weights)
 
     @classmethod
-    def empty(cls, n_terms: int) -> "Documents":
+    def empty(cls, n_terms: int) -> Documents:
         return cls(np.zeros(1, np.int64), np.empty(0, np.uint32), np.empty(0), n_terms, np.empty(0))
 
     def __len__(self) -> int:
         return len(self.ends) - 1
 
-    def __getitem__(self, which: Array) -> "Documents":
+    def __getitem__(self, which: Array) -> Documents:
         return self.of(self.matrix[which], self.weights[which])
 
     @cached_property
@@ -66,7 +66,7 @@ class Documents:
         """The number of tokens."""
         return float(self.weights @ self.lengths)
 
-    def with_counts(self, counts: Array) -> "Documents":
+    def with_counts(self, counts: Array) -> Documents:
         return Documents(self.ends, self.terms, counts, self.n_terms, self.weights)
 
     def parts(self, n_parts: int) -> list[slice]:

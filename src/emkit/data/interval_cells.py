@@ -21,11 +21,11 @@ class IntervalCells(NamedTuple):
     upper: Array
 
     @classmethod
-    def of(cls, rows: Rows) -> "IntervalCells":
+    def of(cls, rows: Rows) -> IntervalCells:
         return rows.derived("intervals", cls._found)
 
     @classmethod
-    def _found(cls, rows: Rows) -> "IntervalCells":
+    def _found(cls, rows: Rows) -> IntervalCells:
         assert rows.upper is not None
         at = np.nonzero(rows.upper > rows.values)
         ends = np.column_stack([at[1], rows.values[at], rows.upper[at]])

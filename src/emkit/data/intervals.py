@@ -90,7 +90,7 @@ class Intervals:
             )
 
     @classmethod
-    def parse(cls, cells: Any) -> "Intervals":
+    def parse(cls, cells: Any) -> Intervals:
         """Read limits and ranges that are written as text.
 
         Parameters
@@ -113,7 +113,7 @@ class Intervals:
         for row, cell in enumerate(column.ravel().tolist()):
             try:
                 ends[row] = bounds_of(cell)
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 shown = "a huge integer" if isinstance(cell, int) else f"{cell!r:.60}"
                 raise InputError(
                     f"Row {row} holds {shown}, which is neither a number nor a limit such as '<0.6'."
@@ -121,7 +121,7 @@ class Intervals:
         return cls(*ends.T)
 
     @classmethod
-    def right_censored(cls, times: Any, events: Any) -> "Intervals":
+    def right_censored(cls, times: Any, events: Any) -> Intervals:
         """Survival times, some of which ended before the event.
 
         Parameters

@@ -61,7 +61,7 @@ class Rows:
         """Without what is kept for the next pass, whose views would each become a copy."""
         return {name: value for name, value in vars(self).items() if name != "kept"} | {"_derived": {}}
 
-    def __getitem__(self, which: slice | Array) -> "Rows":
+    def __getitem__(self, which: slice | Array) -> Rows:
         parts = {name: _part(getattr(self, name), which) for name in _PER_ROW}
         return Rows(**parts, frequencies=self.frequencies, gaps=self.gaps, total_loadings=self.total_loadings)
 
@@ -101,7 +101,7 @@ class Rows:
             return lower
         return np.where(np.isinf(lower), upper, lower) / 2 + np.where(np.isinf(upper), lower, upper) / 2
 
-    def derived(self, key: Hashable, derive: Callable[["Rows"], Derived]) -> Derived:
+    def derived(self, key: Hashable, derive: Callable[[Rows], Derived]) -> Derived:
         """Something that depends on the cells alone, such as their logarithms, kept for the next pass."""
         if key not in self._derived:
             self._derived[key] = derive(self)
@@ -112,17 +112,17 @@ class Rows:
         """Parts of these very rows, weights and labels, kept for the next pass with whatever is derived from them."""
         return {}
 
-    def batches(self, size: int) -> list[tuple["Rows", slice]]:
+    def batches(self, size: int) -> list[tuple[Rows, slice]]:
         """Views, with their places."""
         if self.kept.get("batch size") != size:
             places = [slice(first, first + size) for first in range(0, len(self), size)]
             self.kept.update({"batches": [(self[place], place) for place in places], "batch size": size})
         return self.kept["batches"]
 
-    def with_cells(self, values: Array, upper: Array | None = None, *, gaps: bool | None = None) -> "Rows":
+    def with_cells(self, values: Array, upper: Array | None = None, *, gaps: bool | None = None) -> Rows:
         return replace(self, values=values, upper=upper, gaps=self.gaps if gaps is None else gaps, _derived={})
 
-    def exact(self) -> "Rows":
+    def exact(self) -> Rows:
         """With every interval as a missing cell."""
         if self.upper is None:
             return self
@@ -130,13 +130,13 @@ class Rows:
             "exact", lambda rows: rows.with_cells(np.where(self.upper == self.values, self.values, np.nan), gaps=True)
         )
 
-    def labelled(self, labels: Array | None) -> "Rows":
+    def labelled(self, labels: Array | None) -> Rows:
         return replace(self, labels=labels)
 
-    def weighted(self, weights: Array | None, *, frequencies: bool = True) -> "Rows":
+    def weighted(self, weights: Array | None, *, frequencies: bool = True) -> Rows:
         return replace(self, weights=weights, frequencies=frequencies)
 
-    def of_columns(self, positions: Array) -> "Rows":
+    def of_columns(self, positions: Array) -> Rows:
         """Some of the columns, in this order."""
         if len(positions) == self.values.shape[1] and (positions[1:] > positions[:-1]).all():
             return self
@@ -152,7 +152,7 @@ class Rows:
         loadings = self.total_loadings[within][:, positions]
         return replace(part, totals=self.totals[:, within] if within.any() else None, total_loadings=loadings)
 
-    def unweighted(self) -> "Rows":
+    def unweighted(self) -> Rows:
         """Each row that has any weight, once."""
         return self.weighted(None if self.weights is None else np.sign(self.weights))
 
@@ -162,7 +162,7 @@ class Rows:
             return spaced_positions(len(self), size)
         return (present := np.flatnonzero(self.weights))[spaced_positions(len(present), size)]
 
-    def spaced(self, size: int) -> "Rows":
+    def spaced(self, size: int) -> Rows:
         return self if len(at := self.spaced_at(size)) == len(self) else self[at]
 
     def count_distinct(self, enough: int) -> int:

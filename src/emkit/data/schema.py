@@ -36,7 +36,7 @@ class Schema:
     """The range to which the data are known to be truncated."""
 
     @classmethod
-    def restored(cls, saved: Mapping[str, Any], n_features: int) -> "Schema":
+    def restored(cls, saved: Mapping[str, Any], n_features: int) -> Schema:
         sources = [
             Source(
                 fields.whole(source["position"], "a column", n_features),
@@ -127,7 +127,7 @@ def without_gaps(table: Table, advice: str) -> Table:
 def read_limits(limits: Any) -> tuple[float, float]:
     try:
         lower, upper = (float(side * np.inf if end is None else end) for end, side in zip(limits, (-1, 1), strict=True))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         lower = upper = np.nan
     if not lower < upper:
         raise InputError(f"truncation must be (lower, upper), with None for an open end, but is {limits!r}.")

@@ -32,7 +32,7 @@ def remove(path: Path) -> None:
         _swap_handlers(_end, signal.SIG_DFL)
 
 
-def _swap_handlers(old: object, new: "signal._HANDLER") -> None:
+def _swap_handlers(old: object, new: signal._HANDLER) -> None:
     with suppress(ValueError):  # Only the main thread may.
         for number in _SIGNALS:
             if signal.getsignal(number) is old:

@@ -50,7 +50,7 @@ class Table:
         plain = set(map(type, levels)) in ({int}, {float}, {bool}) and codes.min() >= 0
         return (np.array(levels) if plain else np.array([*levels, None], object))[codes]
 
-    def of_columns(self, wanted: Sequence[str]) -> "Table":
+    def of_columns(self, wanted: Sequence[str]) -> Table:
         at = positions(self.names or [], wanted)
         columns = slice(at[0], at[-1] + 1) if at and at == list(range(at[0], at[-1] + 1)) else at  # A view if it can.
         levels = {new: self.levels[old] for new, old in enumerate(at) if old in self.levels}
@@ -59,7 +59,7 @@ class Table:
         has_intervals = upper is not None and (upper > values).any()
         return Table(values, list(wanted), self.place, upper if has_intervals else None, levels)
 
-    def beside(self, other: "Table") -> "Table":
+    def beside(self, other: Table) -> Table:
         """With the other's columns after its own."""
         width = self.values.shape[1]
         tables = (self, other)
@@ -78,7 +78,7 @@ class Table:
         def is_number(level: object) -> bool:
             try:
                 return not isinstance(level, bool) and bool(bounds_of(level))
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 return False
 
         levels = self.levels[j]
@@ -89,7 +89,7 @@ class Table:
             and not all(hasattr(level, "closed") for level in levels)
         )
 
-    def numeric(self, spared: Collection[int] = ()) -> "Table":
+    def numeric(self, spared: Collection[int] = ()) -> Table:
         """With the texts of all but the `spared` columns read as numbers, or as limits such as "<0.6"."""
         if not (columns := [j for j in self.levels if j not in spared]):
             return self
@@ -100,7 +100,7 @@ class Table:
             lower[:, j], upper[:, j] = ends[np.nan_to_num(lower[:, j], nan=-1).astype(int)].T
         return replace(self, levels={j: self.levels[j] for j in self.levels if j in spared}).with_ends(lower, upper)
 
-    def with_ends(self, lower: Array, upper: Array) -> "Table":
+    def with_ends(self, lower: Array, upper: Array) -> Table:
         """Two open ends become a missing value."""
         unknown = np.isnan(lower) | ((lower == -np.inf) & (upper == np.inf))
         lower = np.where(unknown, np.nan, lower)
@@ -133,7 +133,7 @@ class Table:
                 counts[j] += np.isin(self.values[:, j], spelled).sum()
         return counts
 
-    def complete_numbers(self) -> "Table":
+    def complete_numbers(self) -> Table:
         """For a model that takes neither gaps nor intervals."""
         table = self.numeric()
         table.check_values(gaps_allowed=False)

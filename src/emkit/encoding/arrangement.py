@@ -44,7 +44,7 @@ class Sequenced(NamedTuple):
         gaps = "" if self.skipped is None else f", with {counted(int(self.skipped.sum()), 'skipped step')} as gaps"
         return f", from {first} to {last}{gaps}"
 
-    def taken(self, at: Array, skipped: Array | None = None) -> "Sequenced":
+    def taken(self, at: Array, skipped: Array | None = None) -> Sequenced:
         """These rows, among which each sequence's are still together. The `skipped` ones are emptied."""
         table = self.table
         starts = self.sequence_starts

@@ -51,7 +51,7 @@ class Checkpoint:
             self.header = json.loads(str(self.arrays.pop("header")))
             known: Any = self.header["identity"] if self.header["format"] == _FORMAT else None
             changed = [name for name in identity if known.get(name) != identity[name]]
-        except (ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile):
+        except ValueError, KeyError, TypeError, AttributeError, EOFError, zipfile.BadZipFile:
             raise InputError(
                 f"{self.path} is not a checkpoint of this emkit, and is left as it is. Choose another path."
             ) from None

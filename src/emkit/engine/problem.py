@@ -73,7 +73,7 @@ class Problem:
         self.sampled = isinstance(self.e_step, SampledEStep)
         """Whether the statistics carry Monte Carlo error."""
 
-    def on(self, data: Any, e_step: EStep | None = None) -> "Problem":
+    def on(self, data: Any, e_step: EStep | None = None) -> Problem:
         """The same model on other data, which are in memory."""
         return Problem(self.model, data, self.space, e_step=e_step or (None if self.full_data else self.e_step))
 
@@ -116,7 +116,7 @@ class Problem:
         try:
             with np.errstate(all="ignore"):
                 state = self.evaluate(params, e_step) if not check or self.space.inside(params) else None
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return None
         return state if state is not None and (self.sampled or math.isfinite(state.objective)) else None
 

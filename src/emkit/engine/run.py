@@ -183,7 +183,7 @@ class EMRun:
         landed = problem.attempt(problem.space.unflatten(ahead.end + jump))
         try:
             onward = landed and self._measure(landed)
-        except (BrokenConstraintError, ArithmeticError, np.linalg.LinAlgError):
+        except BrokenConstraintError, ArithmeticError, np.linalg.LinAlgError:
             onward = None
         state = onward and problem.attempt(onward.params, check=False)
         kept = state and state.objective >= self.state.objective - problem.rounding(state.objective)

@@ -66,7 +66,7 @@ class ProjectedRule:
         """The shortest step so far, and the number of idle iterations in a row."""
 
     @classmethod
-    def default(cls, problem: Problem) -> "ProjectedRule":
+    def default(cls, problem: Problem) -> ProjectedRule:
         """Where passes are dear it is looser, though still a hundredth of a standard error at most."""
         looser = min(max(problem.n / 1e4, 1), 100)
         return cls(_GAIN_LEFT * looser, problem.model.precision * looser)

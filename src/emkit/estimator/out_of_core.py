@@ -36,13 +36,13 @@ NoRows = Callable[[Any, Mapping[str, Any]], Array]
 _ROLES = ("y", "sample_weight", "labels", "groups", "lengths", "time")
 
 
-def observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
+def observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     """As the estimator's own `_read`, or `_read_again`, wherever the rows are."""
     observed = _observe(estimator, X, given, again)
     return observed if again else vetted(observed, estimator.get_params(deep=False))
 
 
-def _observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
+def _observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     read = estimator._read_again if again else estimator._read
     known = estimator.get_params(deep=False)
     gpu = None if again else _gpu(known.get("device"))
@@ -57,7 +57,7 @@ def _observe(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bo
     return read(X, given)
 
 
-def _observe_stream(estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool) -> Observations:
+def _observe_stream(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     known = estimator.get_params(deep=False)
     open_stream = partial(_stream, estimator, X, _new_given(estimator, X, given) if again else given, again)
     stream, source = open_stream(with_times=True)
@@ -88,7 +88,7 @@ def _gpu(device: Any) -> str | None:
     return str(device)
 
 
-def _device_module(estimator: "Estimator") -> str:
+def _device_module(estimator: Estimator) -> str:
     if estimator.spec.device is None:
         raise InputError(f"{estimator.spec.name} does not run on a device. GaussianMixture and KMeans do.")
     if missing_in(estimator.get_params(deep=False)):
@@ -101,7 +101,7 @@ def _has_groups(given: Mapping[str, Any]) -> bool:
 
 
 def _stream(
-    estimator: "Estimator", X: Any, given: Mapping[str, Any], again: bool, with_times: bool
+    estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool, with_times: bool
 ) -> tuple[Stream, TimeSource | None]:
     """For sequences, its chunks are given each column that may be the times."""
     encoding = estimator._fitted.encoding if again else None
@@ -128,20 +128,20 @@ def _stream(
     return Stream.of(X, wanted, given | (times if with_times else {}), missing_in(known)), source
 
 
-def _new_given(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Mapping[str, Any]:
+def _new_given(estimator: Estimator, X: Any, given: Mapping[str, Any]) -> Mapping[str, Any]:
     """If data for a fitted model have the column that marked its groups, that marks theirs."""
     group = estimator._fitted.encoding.group
     return {**given, "groups": group} if not _has_groups(given) and group in (names_of(X) or ()) else given
 
 
-def _to_predict(estimator: "Estimator", X: Any, given: Mapping[str, Any]) -> Stream:
+def _to_predict(estimator: Estimator, X: Any, given: Mapping[str, Any]) -> Stream:
     stream, source = _stream(estimator, X, _new_given(estimator, X, given), again=True, with_times=True)
     if source is None:
         return stream
     return replace(stream, parts=stream.parts.then(partial(stream_order.with_time_argument, source)))
 
 
-def write_predictions(estimator: "Estimator", X: Any, path: FilePath | None, groups: Any, time: Any = None) -> None:
+def write_predictions(estimator: Estimator, X: Any, path: FilePath | None, groups: Any, time: Any = None) -> None:
     from emkit.data.out_of_core.writing import write_beside
 
     if not is_streamed(X):
@@ -173,7 +173,7 @@ def row_by_row(no_rows: NoRows) -> Callable[[Method], Method]:
         signature = inspect.signature(method)
 
         @wraps(method)
-        def anywhere(self: "Estimator", X: Any, *positional: Any, **keywords: Any) -> Any:
+        def anywhere(self: Estimator, X: Any, *positional: Any, **keywords: Any) -> Any:
             if not is_elsewhere(X):
                 return method(self, X, *positional, **keywords)
             if is_on_device(X):
@@ -200,7 +200,7 @@ def row_by_row(no_rows: NoRows) -> Callable[[Method], Method]:
     return decorate
 
 
-def _on_device(estimator: "Estimator", X: Any, method: str) -> Any:
+def _on_device(estimator: Estimator, X: Any, method: str) -> Any:
     from emkit.data.out_of_core.device import DeviceRows
     from emkit.fitting.device import Resident
 
@@ -212,13 +212,13 @@ def _on_device(estimator: "Estimator", X: Any, method: str) -> Any:
     return Resident(rows, module).passes(fitted.encoding, fitted.model).for_each_row(fitted.params, method)
 
 
-def _light(estimator: "Estimator") -> "Estimator":
+def _light(estimator: Estimator) -> Estimator:
     light = object.__new__(type(estimator))
     vars(light).update(vars(estimator), n_jobs=1, _state=estimator._fitted.for_parts())
     return light
 
 
-def _called(estimator: "Estimator", name: str, asked: Mapping[str, Any], chunk: Chunk) -> Array:
+def _called(estimator: Estimator, name: str, asked: Mapping[str, Any], chunk: Chunk) -> Array:
     return getattr(estimator, name)(chunk.table, **asked, **chunk.given)
 
 

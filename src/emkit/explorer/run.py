@@ -29,7 +29,7 @@ class Rules:
     guard: bool = False
 
     @classmethod
-    def read(cls, given: Mapping[str, Any]) -> "Rules":
+    def read(cls, given: Mapping[str, Any]) -> Rules:
         return cls(
             settings.whole("k", given["k"], 1, MOST_COMPONENTS),
             settings.choice("assignment", given["assignment"], ASSIGNMENTS),
@@ -99,7 +99,7 @@ class Position:
     """A jump goes by the steps before it. They are taken again, from the `anchor` this many iterations back."""
 
     @classmethod
-    def read(cls, given: Mapping[str, Any], setting: Setting) -> "Position":
+    def read(cls, given: Mapping[str, Any], setting: Setting) -> Position:
         params, held, anchor = (given[name] and setting.suited(given[name]) for name in ("params", "held", "anchor"))
         after = settings.choice("after", given["after"], ("start", "e", "m", "end"))
         since = settings.whole("since", given["since"], 0, MOST_ITERATIONS)

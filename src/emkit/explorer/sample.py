@@ -24,13 +24,13 @@ class Sample:
     columns: list[Column]
 
     @classmethod
-    def built_in(cls) -> "Sample":
+    def built_in(cls) -> Sample:
         rng = np.random.default_rng(6)
         values = np.r_[rng.normal(2.0, 0.9, 125), rng.normal(5.4, 1.1, 75)]
         return cls.of(Table(rng.permutation(values)[:, None], ["value"]), "Simulated, with two peaks")
 
     @classmethod
-    def of(cls, table: Table, title: str) -> "Sample":
+    def of(cls, table: Table, title: str) -> Sample:
         """The complete rows of one or two columns, and of very many only some."""
         table.check_values()
         whole = Rows(table.values, upper=table.upper).exact().numbers

@@ -102,7 +102,7 @@ def application(sample: Sample, secret: str) -> Flask:
                 return _as_json(answer(sample, asked))
         except InputError as refusal:  # The page's own buttons can lead here, so the browser is not told of an error.
             return _as_json({"refusal": str(refusal)})
-        except (LookupError, TypeError, ValueError, ArithmeticError, RecursionError):
+        except LookupError, TypeError, ValueError, ArithmeticError, RecursionError:
             return _as_json({"refusal": "The request is not one that the page makes."}, 400)
 
     return app

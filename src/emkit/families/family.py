@@ -205,7 +205,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Family":
+    def with_settings(self, settings: Mapping[str, Any]) -> Family:
         """Make a family of the same kind.
 
         Parameters
@@ -263,7 +263,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         family.parameters = {name: constraints[name] for name in self.parameters}
         return family
 
-    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> "Family":
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         """Before it is bound: fill in any settings that depend on the data, such as a default prior.
 
         Parameters
@@ -370,11 +370,11 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         return any(constraint.free[component].any() for constraint in self.parameters.values())
 
     @property
-    def kinds(self) -> Sequence["Family"]:
+    def kinds(self) -> Sequence[Family]:
         """Itself, or the unlike families of its components."""
         return [self]
 
-    def family_of(self, column: int) -> "Family":
+    def family_of(self, column: int) -> Family:
         """Find the family that describes a column.
 
         Parameters

@@ -36,7 +36,7 @@ class Resident:
     def n_rows(self) -> int:
         return int(self.rows.X.shape[0])
 
-    def passes(self, encoding: Encoding, model: Any) -> "DevicePasses":
+    def passes(self, encoding: Encoding, model: Any) -> DevicePasses:
         if list(encoding.positions) != sorted(encoding.positions):
             raise InputError("On a device, the model must take the columns in their order.")
         return import_module(self.module).Passes(model, self, encoding)

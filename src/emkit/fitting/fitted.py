@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
@@ -19,7 +19,7 @@ EncodingT = TypeVar("EncodingT", bound=Encoding, covariant=True)
 
 
 @dataclass(frozen=True)
-class Fitted(Generic[ModelT, EncodingT]):
+class Fitted[ModelT: Model, EncodingT: Encoding]:
     """It is set in one assignment, so a failed fit changes nothing."""
 
     settings: dict[str, Any]

@@ -50,7 +50,7 @@ class _Streamed:
     frequencies: bool
     n_jobs: int | None
 
-    def passes(self, encoding: Encoding, model: Model) -> "_Passes":
+    def passes(self, encoding: Encoding, model: Model) -> _Passes:
         model = single_threaded(model)
         work_per_row = model.work_per_row if isinstance(model, PartitionedModel) else 100 * encoding.n_features
         parts = self.stream.encoded(partial(_rows, encoding, model, self.unit, self.frequencies), work_per_row)

@@ -110,7 +110,7 @@ def _m_step(problem: Problem) -> str:
 def _fingerprint(data: Any) -> bytes | None:
     try:
         return pickle.dumps(data)
-    except (pickle.PicklingError, TypeError, AttributeError):
+    except pickle.PicklingError, TypeError, AttributeError:
         return None
 
 

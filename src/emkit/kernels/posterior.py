@@ -36,7 +36,7 @@ class Outputs(NamedTuple):
     probabilities: Array = np.empty((0, 0))
     log_joint: Array = np.empty((0, 0))
 
-    def at(self, place: slice) -> "Outputs":
+    def at(self, place: slice) -> Outputs:
         return Outputs(*(array[place] for array in self))
 
 

@@ -22,7 +22,7 @@ class FloorAxes(NamedTuple):
     """Columns w, along which the variance `w' covariance w` is the ratio."""
 
     @classmethod
-    def of(cls, covariances: Array, floors: Array) -> "FloorAxes":
+    def of(cls, covariances: Array, floors: Array) -> FloorAxes:
         roots = np.sqrt(floors)[..., None]
         if (covariances.diagonal(0, -2, -1) < 1e5 * floors).all():
             ratios, vectors = np.linalg.eigh(covariances / roots / roots.mT)

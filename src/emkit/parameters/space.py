@@ -29,7 +29,7 @@ def as_numbers(value: Any, setting: str) -> Array:
     """A float copy of something that the user gave."""
     try:
         return np.array(to_host(value), dtype=float)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError(f"{setting} must be a number or a rectangular array of numbers.") from None
 
 
@@ -102,7 +102,7 @@ class Space:
             raise InputError(f"In {setting}, {problem}.")
         return values
 
-    def holding(self, fixed: Mapping[str, Any] | None) -> "Space":
+    def holding(self, fixed: Mapping[str, Any] | None) -> Space:
         """The space that is left when the entries of `fixed` that are not NaN are held."""
         constraints = dict(self.constraints)
         for name, values in self.read({} if fixed is None else fixed, "fixed").items():

@@ -53,7 +53,7 @@ class Candidate:
     def fitted(self) -> Any:
         return self.estimator._state
 
-    def varied(self, **changes: Any) -> "Candidate":
+    def varied(self, **changes: Any) -> Candidate:
         return Candidate(self.changes | changes, self.estimator._with(**changes), self.observed)
 
 

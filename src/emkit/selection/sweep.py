@@ -6,7 +6,7 @@ when more components no longer promise to catch the best. A line is taken up aga
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 Entry = TypeVar("Entry")
 
@@ -14,7 +14,7 @@ _PATIENCE = 3  # Sizes beyond its best to which the leading line is followed.
 _HORIZON = 3  # Sizes over which a line's latest gain is projected.
 
 
-class Sweep(Generic[Entry]):
+class Sweep[Entry]:
     """Each line has its entries by size. A score is infinite for an entry that is not fitted, or of no use."""
 
     def __init__(self, lines: Sequence[Mapping[int, Entry]], score: Callable[[Entry], float], margin: float) -> None:

@@ -5,7 +5,7 @@ The conversions go through buffers because PyArrow's own import pandas, which ad
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from emkit.arrays import Array
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+type Column = pa.Array | pa.ChunkedArray
 
 
 def holds_numbers(column: Column) -> bool:

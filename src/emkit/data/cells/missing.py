@@ -66,7 +66,7 @@ class MissingValues:
     def of(self, name: str | int) -> Codes:
         return self.by_column.get(str(name), self.by_column.get(OTHER_COLUMNS, Codes()))
 
-    def applied(self, table: "Table") -> "Table":
+    def applied(self, table: Table) -> Table:
         """With gaps in place of the codes. It is copied only if it has any."""
         found = {j: _is_code(table, j, self.of(table.keys[j])) for j in range(len(table.keys) if self else 0)}
         if not (found := {j: where for j, where in found.items() if where.any()}):
@@ -105,7 +105,7 @@ def _as_number(cell: object) -> float | None:
     return None
 
 
-def _is_code(table: "Table", j: int, codes: Codes) -> Array:
+def _is_code(table: Table, j: int, codes: Codes) -> Array:
     column = table.values[:, j]
     if j in table.levels:
         return np.isin(column, [i for i, level in enumerate(table.levels[j]) if codes.holds(level)])

@@ -30,7 +30,7 @@ def read(
     header: bool | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """Read a file as the commands read it.
 
     Parameters

@@ -45,7 +45,7 @@ def _has_results(file: LocalFile) -> bool:
             return bool(_RESULT.search(",".join(pq.read_schema(file.path).names)))
         with file.text("utf-8") as text:
             return bool(_RESULT.search(text.readline().rstrip()))
-    except (OSError, EOFError, ValueError, zlib.error, pa.ArrowException):
+    except OSError, EOFError, ValueError, zlib.error, pa.ArrowException:
         return False
 
 

@@ -32,7 +32,7 @@ class Design:
         return {name: own for terms in self.terms.values() for name, own in terms.levels.items() if own}
 
     @classmethod
-    def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple["Design", Array]:
+    def learned(cls, formulas: Formulas, table: Table, weights: Array | None) -> tuple[Design, Array]:
         """With the table's covariates."""
         formulas.require_unambiguous()
         if (at := _rows_that_count(formulas, table)) is not None:
@@ -95,7 +95,7 @@ class Design:
         return saved
 
     @classmethod
-    def restored(cls, formulas: Formulas, saved: Mapping[str, Any]) -> "Design":
+    def restored(cls, formulas: Formulas, saved: Mapping[str, Any]) -> Design:
         terms = {}
         predictors = {}
         for role, side in formulas.sides.items():

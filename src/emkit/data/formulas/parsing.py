@@ -27,7 +27,7 @@ class Side:
     offset_uses: Uses = field(default_factory=Uses)
 
     @classmethod
-    def plain(cls, names: Sequence[str], intercept: bool = True, offset: str | None = None) -> "Side":
+    def plain(cls, names: Sequence[str], intercept: bool = True, offset: str | None = None) -> Side:
         side = cls(intercept=intercept)
         for name in names:
             side.uses.add(name)
@@ -89,7 +89,7 @@ class Formulas:
         return next(name for name in self.response_columns if name not in self.inputs)
 
     @classmethod
-    def parse(cls, formula: Any, gate: Any, available: Sequence[str]) -> "Formulas":
+    def parse(cls, formula: Any, gate: Any, available: Sequence[str]) -> Formulas:
         """A dot stands for the `available` columns that are not in the response."""
         parsed = cls({})
         if formula is not None:

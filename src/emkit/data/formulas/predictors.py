@@ -45,7 +45,7 @@ class Predictors:
         intercept: bool,
         weights: Array | None,
         inputs: Collection[str] = (),
-    ) -> "Predictors":
+    ) -> Predictors:
         """From predictors x rows. Those that are not among the table's `inputs` were computed from them."""
         means = matrix.mean(axis=1) if weights is None else matrix @ weights / weights.sum()
         spreads = np.sqrt([np.average(np.square(x - mean), weights=weights) for x, mean in zip(matrix, means)])  # noqa: B905

@@ -65,7 +65,7 @@ class Terms:
     """What the transforms and codings keep of the data of the fit."""
 
     @classmethod
-    def for_table(cls, side: Side, table: Table) -> "Terms":
+    def for_table(cls, side: Side, table: Table) -> Terms:
         table = with_truths(table.of_columns(names := list(side.uses.columns))) if side.uses.columns else table
         levels = {}
         for j, name in enumerate(names if side.uses.columns else []):

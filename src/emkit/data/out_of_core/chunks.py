@@ -22,7 +22,7 @@ class Chunk(NamedTuple):
     def n_rows(self) -> int:
         return len(self.table.values)
 
-    def take(self, which: slice | Array) -> "Chunk":
+    def take(self, which: slice | Array) -> Chunk:
         table = self.table
         numbers = range(self.n_rows)[which] if isinstance(which, slice) else which
         upper = None if table.upper is None else table.upper[which]
@@ -30,7 +30,7 @@ class Chunk(NamedTuple):
         given = {role: values[which] for role, values in self.given.items()}
         return Chunk(replace(table, values=table.values[which], upper=upper, place=place), given)
 
-    def with_given(self, given: Mapping[str, Any]) -> "Chunk":
+    def with_given(self, given: Mapping[str, Any]) -> Chunk:
         for role, values in given.items():
             if np.shape(values) != (self.n_rows,):
                 raise InputError(f"{role} must have a value for each row of X, in the same partitions.")

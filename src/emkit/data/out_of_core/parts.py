@@ -38,7 +38,7 @@ class Parts:
         items = [partial(_applied, function, *own) for own in zip(self.items, *per_part, strict=True)]
         return type(self)(items, self.most_threads)
 
-    def kept(self, work: Sequence[float]) -> "Parts":
+    def kept(self, work: Sequence[float]) -> Parts:
         """For many passes, each with that many multiplications for each part."""
         return self
 
@@ -145,5 +145,5 @@ def _client() -> Any:
         from distributed import default_client
 
         return default_client()
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None

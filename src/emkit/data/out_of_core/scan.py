@@ -106,7 +106,7 @@ class FileScan(Scan):
         return f"scan({str(self.paths[0])!r}{more})"
 
     @cached_property
-    def files(self) -> list["TableFile"]:
+    def files(self) -> list[TableFile]:
         from emkit.data.files import read_tables
 
         return list(read_tables(self.paths, **self.layout))
@@ -140,18 +140,18 @@ class FileScan(Scan):
         parts = Parts(makers, most_threads=max(2, _CELLS_IN_FLIGHT // (max(sizes) * width)))
         return DaskParts.of(parts) if self.on_cluster else parts, sizes
 
-    def _categories(self, file: "TableFile") -> set[str]:
+    def _categories(self, file: TableFile) -> set[str]:
         if not file.is_text:
             return set(filter(file.holds_labels, self.columns)).difference(self.known_numbers)
         file.look_past_empty_head()
         return file.text_among(self.columns).difference(self.known_numbers)
 
-    def with_columns(self, more: Sequence[str]) -> "FileScan":
+    def with_columns(self, more: Sequence[str]) -> FileScan:
         scan = replace(self, asked=list(dict.fromkeys([*self.columns, *more])))
         scan.files = self.files
         return scan
 
-    def declaring(self, missing: MissingValues) -> "FileScan":
+    def declaring(self, missing: MissingValues) -> FileScan:
         if missing in (UNDECLARED, self.files[0].missing):
             return self
         scan = replace(self)
@@ -164,7 +164,7 @@ def _is_label(role: str) -> bool:
 
 
 def _file_chunk(
-    file: "TableFile", piece: "Piece", columns: list[str], text: Collection[str], by_name: Mapping[str, str]
+    file: TableFile, piece: Piece, columns: list[str], text: Collection[str], by_name: Mapping[str, str]
 ) -> Chunk:
     given = {role: file.cells(piece, name, _is_label(role) or name in text) for role, name in by_name.items()}
     return Chunk(file.chunk(piece, columns, text), given)

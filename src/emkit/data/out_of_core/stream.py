@@ -37,7 +37,7 @@ class Stream:
     @classmethod
     def of(
         cls, X: Any, wanted: Collection[str] | None, given: Mapping[str, Any], missing: MissingValues = UNDECLARED
-    ) -> "Stream":
+    ) -> Stream:
         """Each of the `given` roles is None, a column's name, or a value for each row. "lengths" stands for groups."""
         given = {role: values for role, values in given.items() if values is not None}
         by_name = {role: name for role, name in given.items() if isinstance(name, str)}

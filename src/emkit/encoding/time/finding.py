@@ -103,7 +103,7 @@ def dates_in(X: Any, named: str | None, passed_over: Collection[str]) -> dict[st
     return found
 
 
-def dates_in_file(file: "TableFile", named: str | None, passed_over: Collection[str | None]) -> list[str]:
+def dates_in_file(file: TableFile, named: str | None, passed_over: Collection[str | None]) -> list[str]:
     dates = [name for name, reason in file.reasons.items() if reason in ("dates", "dates or times")]
     index = [name for name in file.stored.index_names() if _holds_dates(file.columns(file.head, [name])[0], name)]
     return [name for name in file.names if name == named or (name in dates + index and name not in passed_over)]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def framed(values: Any, index: "pd.Index", columns: Sequence[Any] | None) -> "pd.DataFrame":
+def framed(values: Any, index: pd.Index, columns: Sequence[Any] | None) -> pd.DataFrame:
     import pandas as pd
 
     return values.set_axis(index) if isinstance(values, pd.DataFrame) else pd.DataFrame(values, index, columns)
@@ -34,7 +34,7 @@ def by_row(values: Array, sequenced: Sequenced, X: Any, columns: Sequence[Any]) 
     return framed(values, replace(times, values=sequenced.restored(times.values)).index(), columns)
 
 
-def index_ahead(last: Times, calendar: Calendar | None, horizon: int) -> "pd.Index":
+def index_ahead(last: Times, calendar: Calendar | None, horizon: int) -> pd.Index:
     """The times to come or, if those cannot be told, the number of steps ahead."""
     import pandas as pd
 

@@ -50,7 +50,7 @@ class Times:
         """As a clock on the wall shows them."""
         return self.values if self.zone is None else self.index().tz_localize(None).to_numpy()
 
-    def index(self) -> "pd.Index":
+    def index(self) -> pd.Index:
         import pandas as pd
 
         index: Any = pd.Index(self.values, name=self.name)
@@ -93,7 +93,7 @@ def as_arrow(cells: Any, name: str | None) -> Any:
             cells = cells.to_arrow()
         elif library_of(cells) != "pyarrow":
             cells = pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, TypeError, OverflowError):
+    except pa.ArrowException, TypeError, OverflowError:
         raise InputError(f"{_subject(name)} must hold dates or numbers, all of one kind. {AS_GIVEN}") from None
     return arrow.decoded(cells)
 

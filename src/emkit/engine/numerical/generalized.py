@@ -24,7 +24,7 @@ def in_coordinates(function: Callable[[Params], float], coordinates: Coordinates
             with np.errstate(all="ignore"):
                 params = coordinates.params(z)
                 value = float(function(params)) if coordinates.space.inside(params) else math.nan
-        except (ArithmeticError, ValueError):
+        except ArithmeticError, ValueError:
             return -math.inf
         return value if math.isfinite(value) else -math.inf
 

@@ -19,7 +19,7 @@ _NUDGE = 1e-5
 class Cells(Expansion):
     """The coordinates are each parameter's steps on its unconstrained scale, to first order, column by column."""
 
-    def __init__(self, family: "Univariate", params: Params) -> None:
+    def __init__(self, family: Univariate, params: Params) -> None:
         self.family = family
         self.params = family.own(params)
         self.scales = family.scales(params)
@@ -50,9 +50,9 @@ class Cells(Expansion):
 class LinearCells(Cells):
     """An exponential family. Its `slopes` are linear in the terms and the exposures, and so give the scores."""
 
-    family: "ExponentialFamily"
+    family: ExponentialFamily
 
-    def __init__(self, family: "ExponentialFamily", params: Params) -> None:
+    def __init__(self, family: ExponentialFamily, params: Params) -> None:
         super().__init__(family, params)
         self.n_terms = len(family.natural(**self.params)[0])
         units = np.eye(self.n_terms + 1)[..., None, None] * np.ones(family.shape)
@@ -93,7 +93,7 @@ class LinearCells(Cells):
 class Categories(Expansion):
     """A coordinate is a relative change in one probability of the family's table, and its score is that one's count."""
 
-    def __init__(self, family: "Proportions", params: Params) -> None:
+    def __init__(self, family: Proportions, params: Params) -> None:
         self.family = family
         self.table = family.table(params)
         self.size = self.table[0].size

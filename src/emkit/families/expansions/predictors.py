@@ -18,7 +18,7 @@ def times_predictors(slopes: Array, Z: Array) -> Array:
 
 
 class Coefficientwise(Expansion):
-    def __init__(self, family: "Regression", params: Params) -> None:
+    def __init__(self, family: Regression, params: Params) -> None:
         self.family = family
         self.lines = family.linear
         self.params = params

@@ -504,5 +504,5 @@ class _Origin:
     def __init__(self, params: Params) -> None:
         self.params = params
 
-    def __add__(self, other: "_Origin") -> "_Origin":
+    def __add__(self, other: _Origin) -> _Origin:
         return self

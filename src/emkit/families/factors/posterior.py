@@ -116,7 +116,7 @@ class Maps(NamedTuple):
     uncertainty: Array
 
     @classmethod
-    def of(cls, analysers: list[Analyser]) -> "Maps":
+    def of(cls, analysers: list[Analyser]) -> Maps:
         k = len(analysers)
         d, q = analysers[0].loadings.shape
         maps = cls(np.zeros((k, d + 1, q + 1)), np.zeros((k, d + 1, d)), np.zeros((k, q + 1, q + 1)))

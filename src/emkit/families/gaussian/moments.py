@@ -39,21 +39,21 @@ class Moments(NamedTuple):
     counts: Array
     """The rows that the covariance rests on. It differs from `weights` for a t, and under a prior."""
 
-    def __add__(self, other: "Moments") -> "Moments":  # type: ignore[override]
+    def __add__(self, other: Moments) -> Moments:  # type: ignore[override]
         return Moments(self.centres, *(mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True)))
 
-    def blended(self, old: "Moments", a: float, b: float) -> "Moments":
+    def blended(self, old: Moments, a: float, b: float) -> Moments:
         pairs = zip(old.about(self.centres)[1:], self[1:], strict=True)
         return Moments(self.centres, *(a * theirs + b * mine for theirs, mine in pairs))
 
-    def about(self, centres: Array) -> "Moments":
+    def about(self, centres: Array) -> Moments:
         shift = centres - self.centres
         sums = self.sums - self.weights[:, None] * shift
         cross = outer(shift, (self.sums + sums) / 2, self.squares)
         squares = self.squares - (cross + cross.mT if cross.ndim == 3 else 2 * cross)
         return Moments(centres, self.weights, sums, squares, self.counts)
 
-    def blurred(self, variance: float) -> "Moments":
+    def blurred(self, variance: float) -> Moments:
         """As if noise of this variance were added to every cell."""
         noise = variance * (np.eye(self.sums.shape[1]) if self.squares.ndim == 3 else 1)
         return self._replace(squares=self.squares + each(self.counts, self.squares) * noise)

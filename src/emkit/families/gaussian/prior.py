@@ -46,7 +46,7 @@ class ConjugatePrior:
     scale: Array
 
     @classmethod
-    def from_data(cls, given: Mapping[str, Any], mean: Array, covariance: Array, k: int) -> "ConjugatePrior":
+    def from_data(cls, given: Mapping[str, Any], mean: Array, covariance: Array, k: int) -> ConjugatePrior:
         """What is not given follows Fraley and Raftery (2007): weak, and a k-th of the data's volume."""
         d = len(mean)
         space = Space({"shrinkage": Positive(), "mean": Real(d), "dof": Positive(), "scale": PositiveDefinite(d)})
@@ -57,7 +57,7 @@ class ConjugatePrior:
         return prior
 
     @classmethod
-    def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> "ConjugatePrior":
+    def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> ConjugatePrior:
         return cls.from_data(given, *mean_and_covariance(rows), k)
 
     def as_moments(self, centres: Array, like: Array) -> Moments:

@@ -37,11 +37,11 @@ class Redundancy:
     """How far each dropped column may be from its formula. Without them, those columns are ignored."""
 
     @classmethod
-    def none(cls, d: int) -> "Redundancy":
+    def none(cls, d: int) -> Redundancy:
         return cls(np.arange(d), np.arange(0), np.empty(0), np.empty((0, d)))
 
     @classmethod
-    def restored(cls, saved: Mapping[str, Any], n_kept: int) -> "Redundancy":
+    def restored(cls, saved: Mapping[str, Any], n_kept: int) -> Redundancy:
         kept = np.array(saved["kept"], int).reshape(n_kept)
         dropped = np.array(saved["dropped"], int).ravel()
         if sorted([*kept, *dropped]) != list(range(n_kept + len(dropped))) or (np.diff(kept) < 0).any():

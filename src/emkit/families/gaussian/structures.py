@@ -34,7 +34,7 @@ class Structure:
     axes: str
 
     @classmethod
-    def named(cls, name: object, setting: str = "covariance_type") -> "Structure":
+    def named(cls, name: object, setting: str = "covariance_type") -> Structure:
         code = _OTHER_NAMES.get(str(name).upper(), str(name).upper())
         if code not in STRUCTURES:
             raise InputError(
@@ -44,7 +44,7 @@ class Structure:
             )
         return cls(*code)
 
-    def simplified(self, k: int, d: int) -> "Structure":
+    def simplified(self, k: int, d: int) -> Structure:
         """The plainest structure that allows the same covariances for k components of d columns."""
         if d == 1:
             return Structure(self.volume if k > 1 else "V", "I", "I")

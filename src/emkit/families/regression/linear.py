@@ -55,7 +55,7 @@ class Quadratic(NamedTuple):
     mass: Array
     """The curvature along a move of the linear predictor by 1 in every row."""
 
-    def __add__(self, other: "Quadratic") -> "Quadratic":  # type: ignore[override]
+    def __add__(self, other: Quadratic) -> Quadratic:  # type: ignore[override]
         return Quadratic(self.origin, *(mine + theirs for mine, theirs in zip(self[1:], other[1:], strict=True)))
 
 

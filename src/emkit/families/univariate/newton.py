@@ -74,10 +74,10 @@ class Local(NamedTuple):
     """The parameters are along its last axis."""
     curvature: Array
 
-    def __add__(self, other: "Local") -> "Local":  # type: ignore[override]
+    def __add__(self, other: Local) -> Local:  # type: ignore[override]
         return Local(*self[:2], *add(self[2:], other[2:]))
 
-    def blended(self, old: "Local", a: float, b: float) -> "Local":
+    def blended(self, old: Local, a: float, b: float) -> Local:
         pairs = zip((old.height, old.slope_at(self.origin), old.curvature), self[2:], strict=True)
         return Local(self.origin, self.scales, *(a * theirs + b * mine for theirs, mine in pairs))
 
@@ -85,7 +85,7 @@ class Local(NamedTuple):
         return self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
 
     @classmethod
-    def summed(cls, derivatives: Derivatives, weights: Array, origin: Params, scales: Scales, height: Array) -> "Local":
+    def summed(cls, derivatives: Derivatives, weights: Array, origin: Params, scales: Scales, height: Array) -> Local:
         """From the derivatives at each cell, with the rows along the last axis."""
         slopes, bends = derivatives
         curvature = np.empty((*height.shape, len(slopes), len(slopes)))
@@ -97,7 +97,7 @@ class Local(NamedTuple):
         return cls(origin, scales, height, slope * units, curvature * units[..., None] * units[..., None, :])
 
     @classmethod
-    def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":
+    def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> Local:
         """By central differences of q, which gives a weighted sum for each entry."""
         names = list(scales.constraints)
         height = q(origin)

@@ -19,7 +19,7 @@ class Tallied(NamedTuple):
     """Each cell's place in a table of columns x values."""
 
     @classmethod
-    def of(cls, rows: Rows) -> "Tallied | None":
+    def of(cls, rows: Rows) -> Tallied | None:
         """None if it would save little."""
         n_rows, d = rows.values.shape
         plain = rows.upper is None and rows.trials is None

@@ -32,7 +32,7 @@ def padded(n_columns: int) -> int:
     return -(-n_columns // COLUMNS) * COLUMNS
 
 
-def per_thread(allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
+def per_thread[Scratch](allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
     """Keep each thread's latest scratch space, which on small data costs more to make than to use."""
     latest = threading.local()
 

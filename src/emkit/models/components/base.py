@@ -120,7 +120,7 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         return quick_finding(problem, result) or (Diagnosis("boundary", boundary, advice) if boundary else None)
 
     @abstractmethod
-    def with_one_component(self) -> "ComponentModel | None":
+    def with_one_component(self) -> ComponentModel | None:
         """The model that has no groups."""
 
     def cautions(self, problem: Problem, state: State) -> Iterator[str]:

@@ -19,7 +19,7 @@ class Box:
     """The columns of whole numbers. The box reaches half a unit beyond those, so its density is their probability."""
 
     @classmethod
-    def around(cls, rows: Rows) -> "Box":
+    def around(cls, rows: Rows) -> Box:
         present = rows.spaced(len(rows))
         values = present.values if present.upper is None else present.points
         return cls(np.nanmin(values, axis=0).astype(float), np.nanmax(values, axis=0).astype(float))

@@ -51,7 +51,7 @@ def _scored(covariance: Array, guess: Array, q: int) -> Array:
 class _CondensedForms(MixtureForms):
     """The information depends on complete rows only through their mean and covariance. The sandwich needs them all."""
 
-    model: "FactorModel"
+    model: FactorModel
 
     def sums(self, data: Rows) -> Any:
         return super().sums(self.model.condensed(data))

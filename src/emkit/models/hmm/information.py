@@ -43,9 +43,7 @@ class _Stretch(NamedTuple):
 class ChainForms:
     """`expansion` is that of the emissions."""
 
-    def __init__(
-        self, model: "HiddenMarkov", expansion: Expansion, coordinates: Coordinates, stats: ChainStats
-    ) -> None:
+    def __init__(self, model: HiddenMarkov, expansion: Expansion, coordinates: Coordinates, stats: ChainStats) -> None:
         self.model = model
         self.params = coordinates.origin
         self.expansion = expansion

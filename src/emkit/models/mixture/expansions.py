@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Softmaxes(Expansion):
     """A component's coordinates are the standard coefficients of each node on the way to it."""
 
-    def __init__(self, gate: "Gate", params: Params) -> None:
+    def __init__(self, gate: Gate, params: Params) -> None:
         self.gate = gate
         self.params = params
         self.size = sum(level.size for level in gate.levels)

@@ -30,7 +30,7 @@ class _Groups:
         """A row for each group, with its weight, its label and the gate's covariates."""
 
     @classmethod
-    def of(cls, rows: Rows) -> "_Groups":
+    def of(cls, rows: Rows) -> _Groups:
         if "groups" not in rows.kept:
             rows.kept["groups"] = cls(rows)
         return rows.kept["groups"]

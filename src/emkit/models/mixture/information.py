@@ -35,7 +35,7 @@ _STRIP = 128
 class MixtureForms:
     """`expansion` is that of the joint log-density of a row and its component. `counts` has the rows in each."""
 
-    def __init__(self, model: "Mixture", expansion: Expansion, coordinates: Coordinates, counts: Array) -> None:
+    def __init__(self, model: Mixture, expansion: Expansion, coordinates: Coordinates, counts: Array) -> None:
         self.model = model
         self.params = coordinates.origin
         self.expansion = expansion

@@ -22,14 +22,14 @@ class GSquared(NamedTuple):
     """From the chi-squared law, which holds only if most cells of the table expect several rows."""
 
 
-def table_freedom(model: "Mixture") -> float | None:
+def table_freedom(model: Mixture) -> float | None:
     """The free probabilities of a table of all the columns, if they are all categorical."""
     sizes = [len(column.levels) for column in model.family.columns]
     plain = model.gate is None and model.independent and "coefficients" not in model.parameters
     return float(np.exp(min(np.log(sizes).sum(), 700)).round() - 1) if all(sizes) and plain else None
 
 
-def g_squared(model: "Mixture", params: Params, data: Rows) -> GSquared:
+def g_squared(model: Mixture, params: Params, data: Rows) -> GSquared:
     from scipy.special import chdtrc, xlogy
 
     if (freedom := table_freedom(model)) is None or data.gaps:
@@ -43,7 +43,7 @@ def g_squared(model: "Mixture", params: Params, data: Rows) -> GSquared:
     return GSquared(statistic, dof, float(chdtrc(dof, statistic)) if dof > 0 else np.nan)
 
 
-def residual_associations(model: "Mixture", params: Params, data: Rows) -> Iterator[tuple[object, object, float, int]]:
+def residual_associations(model: Mixture, params: Params, data: Rows) -> Iterator[tuple[object, object, float, int]]:
     """For each pair of categorical columns: Pearson's chi-squared of their table against the model's, and its dof."""
     columns = model.family.columns
     priors = model.prior_probabilities(params, data)[: model.n_components]

@@ -319,7 +319,7 @@ class Mixture(ComponentModel):
             problem.data, place, noun, remedy if self.family.continuous else "", collapse is not None
         )
 
-    def row_by_row(self, state: State, data: Rows) -> tuple["Mixture", Params, Rows]:
+    def row_by_row(self, state: State, data: Rows) -> tuple[Mixture, Params, Rows]:
         """The model, its parameters and the rows, as they would be if each row had its own component."""
         if data.sequence_starts is None:
             return self, state.params, data
@@ -328,7 +328,7 @@ class Mixture(ComponentModel):
         weights = state.stats.counts / state.stats.counts.sum()
         return plain, params | {"weights": weights}, replace(data, sequence_starts=None)
 
-    def with_one_component(self) -> "Mixture | None":
+    def with_one_component(self) -> Mixture | None:
         """None if that has no meaning, as when the components are of unlike families."""
         if self.variational or any(len(self.family.family_of(j).kinds) > 1 for j in range(len(self.family.columns))):
             return None

@@ -17,7 +17,7 @@ _TYPICAL_ROWS = 500
 _TENFOLD = 0.7  # What each row's log-density loses when a variance is ten times too large.
 
 
-def find_stray(model: "Mixture", problem: Problem, state: State) -> Strays | None:
+def find_stray(model: Mixture, problem: Problem, state: State) -> Strays | None:
     """Of rows that are streamed or on a device, the problem's sample has each column's extremes."""
     family = model.family
     if all(family.family_of(j).categorical for j in range(len(family.columns))):
@@ -46,7 +46,7 @@ def find_stray(model: "Mixture", problem: Problem, state: State) -> Strays | Non
     return Strays(found, component, alone=False) if len(found) else None
 
 
-def _scanned(model: "Mixture", params: Params, data: Rows, few: int, smallest: int | None) -> list[Array]:
+def _scanned(model: Mixture, params: Params, data: Rows, few: int, smallest: int | None) -> list[Array]:
     """The least likely rows and those of the smallest component, with their log-densities and their components.
 
     Last come the log-densities of rows from all over.
@@ -67,7 +67,7 @@ def _scanned(model: "Mixture", params: Params, data: Rows, few: int, smallest: i
     return list(map(np.concatenate, zip(*add_up(of_batch, data, model.work_per_row, model.n_jobs), strict=True)))
 
 
-def _bending(model: "Mixture", params: Params, data: Rows, suspects: Array, count: float) -> Array:
+def _bending(model: Mixture, params: Params, data: Rows, suspects: Array, count: float) -> Array:
     """Those suspects that lie far from the fit to the other rows, if that is much better than chance would make it."""
     weights = data.weight_of_each.copy()
     m = weights[suspects].sum()

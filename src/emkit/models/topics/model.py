@@ -85,7 +85,7 @@ class Topics(PartitionedModel, ReadyMade):
         model._features = None
         return model
 
-    def smoothed(self, k: int, data: Documents, like: Documents) -> "Topics":
+    def smoothed(self, k: int, data: Documents, like: Documents) -> Topics:
         """pLSA for these data, with the smoothing that suits those `like`, on the way to a start."""
         return Topics(k, data, _smoothing_for(like), self.n_jobs)
 

@@ -23,7 +23,7 @@ _SMALL = 3e7  # Multiplications in a pass.
 
 
 def search_topics(
-    model: "Topics", problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    model: Topics, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
 ) -> Result:
     data = problem.data
     if given or model.work_per_pass(data) < _SMALL:

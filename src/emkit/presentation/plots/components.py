@@ -44,7 +44,7 @@ class Components:
         """All but those that have emptied out."""
         return np.flatnonzero(self.weights > 2e-3 * self.weights.max()).tolist()
 
-    def on_natural_scale(self) -> "Components":
+    def on_natural_scale(self) -> Components:
         """Lognormal components are seen best as the Gaussians of the logarithms."""
         if not isinstance(family := self.family, Lognormal) or self.limits or self.noise:
             return self
