@@ -119,7 +119,7 @@ def step_row(*case):
         if theirs:
             require_equal(ours[0], theirs[0], name, 1e-8 if name == "hmmlearn" else 1e-3)
     fastest = [min((theirs[i] for theirs in peers.values() if theirs), default=None) for i in (1, 2, 3)]
-    return duration(ours[1]), *map(ratio, fastest, ours[1:])
+    return duration(ours[1]), *map(ratio, fastest, ours[1:], strict=False)
 
 
 def default_row():

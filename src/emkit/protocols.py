@@ -2,12 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, TypeVar
-
-if TYPE_CHECKING:
-    from typing import TypeIs
-
-Ability = TypeVar("Ability")
+from typing import TypeIs
 
 
 @cache

@@ -12,6 +12,7 @@ from sklearn import base
 from emkit import persistence, registry
 from emkit.arrays import FilePath
 from emkit.families import Family
+lazy from emkit.models import clustering
 
 if TYPE_CHECKING:
     from emkit.selection import Selection
@@ -103,7 +104,5 @@ def cluster(
     >>> model.predict_cluster(X[:4]).tolist()
     [0, 1, 0, 1]
     """
-    from emkit.models import clustering
-
     known = {"weight_type": weight_type, "random_state": random_state, "n_jobs": n_jobs}
     return clustering.cluster(X, exported, known, sample_weight, n_components, criterion, progress)

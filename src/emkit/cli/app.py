@@ -15,6 +15,7 @@ import emkit
 from emkit import registry
 from emkit.cli.request import Request
 from emkit.cli.terminal import reporting
+lazy from emkit.cli import exploring, fitting, predicting
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -190,8 +191,6 @@ def fit(
         "drop-incomplete": drop_incomplete,
     }  # fmt: skip
     with reporting() as terminal:
-        from emkit.cli import fitting
-
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context), weight_type
         fitting.run(
             Request(file, layout, kind, options, components, columns, weights, criterion, seed, jobs, *outputs),
@@ -223,8 +222,6 @@ def predict(
     _refuse_further_files(context)
     layout = _layout(context)
     with reporting() as terminal:
-        from emkit.cli import predicting
-
         predicting.run(model, file, layout, output, group, time, column, stream, terminal)
 
 
@@ -248,8 +245,6 @@ def explore(
     """Serve a page, to this machine alone, that steps through EM."""
     layout = _layout(context)
     with reporting() as terminal:
-        from emkit.cli import exploring
-
         exploring.run(file, layout, columns, port, browser, terminal)
 
 

@@ -22,6 +22,7 @@ from emkit.fitting import require_declared
 from emkit.models import clustering
 from emkit.registry import estimator_class
 from emkit.selection import CRITERIA, Selection, select
+lazy from emkit.estimator import reporting
 
 
 class _Job(NamedTuple):
@@ -96,8 +97,6 @@ def _write_labels(job: _Job, model: Estimator, path: Path) -> None:
 
 
 def _write_report(request: Request, job: _Job, model: Estimator, path: Path) -> None:
-    from emkit.estimator import reporting
-
     file = request.file if len(streaming.paths_of(request.file)) > 1 else job.source.path
     reporting.write(model._view, path, None, {}, reporting.Origin(request.command, file.name, job.left_out))
 

@@ -17,6 +17,7 @@ from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.persistence import plain
 from emkit.selection import Selection
+lazy from emkit.presentation import report
 
 
 def check_targets(
@@ -49,8 +50,6 @@ def check_targets(
 
 
 def _require_report_target(path: Path) -> None:
-    from emkit.presentation import report
-
     report.require_target(path)
 
 

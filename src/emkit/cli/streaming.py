@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+lazy from distributed import Client
+
 from emkit.data.files import LocalFile, TableFile, read_table, read_tables
 from emkit.data.out_of_core.scan import FileScan, matching_files
 from emkit.data.table import Table
@@ -79,8 +81,6 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
         return
     try:
-        from distributed import Client
-
         client = Client(address, timeout=10)
     except ImportError:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from None

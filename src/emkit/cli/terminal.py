@@ -9,9 +9,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import typer
+lazy from rich import progress
+lazy from rich.console import Console
 
 from emkit.errors import FitError, InferenceError, InputError
 from emkit.presentation.text import printable
+lazy from emkit.kernels.compiler import on_compilation
 
 _PATIENCE = 0.7  # Seconds of work before a progress bar appears.
 
@@ -26,9 +29,6 @@ class Terminal:
             self._timer.start()
 
     def _show_bar(self) -> None:
-        from rich import progress
-        from rich.console import Console
-
         columns = progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TimeElapsedColumn()
         bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
         bar.add_task(**self._state)
@@ -61,8 +61,6 @@ class Terminal:
 @contextmanager
 def reporting() -> Iterator[Terminal]:
     """Turn warnings into lines on standard error, and errors into a line and an exit status."""
-    from emkit.kernels.compiler import on_compilation
-
     terminal = Terminal()
     try:
         with (

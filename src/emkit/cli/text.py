@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+lazy from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+
 from emkit.cli.terminal import Terminal
 from emkit.data.files import LocalFile, TableFile, read_lines, read_table
 from emkit.errors import InputError
@@ -76,8 +78,6 @@ def counted(
 
     In a corpus of some size, those of only one document are left out.
     """
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
-
     _require_spaces(texts)
     listed = (stop_words or "english").lower()
     english = {*ENGLISH_STOP_WORDS, "ll", "ve", *(f"{verb}n't" for verb in _NEGATED.split())}

@@ -8,12 +8,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 from emkit.data.rows import Rows
 from emkit.data.threads import pool, thread_count
-
-Result = TypeVar("Result")
 
 _LEAST_WORK = 4_000_000  # Multiplications, about 0.2 ms: under this a batch does not repay its Python.
 _MOST_WORK = 400_000_000  # Ctrl-C is heard between batches.
@@ -29,9 +27,9 @@ def batch_size(n_rows: int, n_columns: int, work_per_row: float) -> int:
 def add(total: Any, term: Any) -> Any:
     """total + term, reaching inside tuples and dicts. Lists are joined."""
     if type(total) is tuple:
-        return tuple(map(add, total, term))
+        return tuple(map(add, total, term, strict=True))
     if isinstance(total, tuple) and type(total).__add__ is tuple.__add__:
-        return type(total)(*map(add, total, term))
+        return type(total)(*map(add, total, term, strict=True))
     if type(total) is dict:
         return {name: add(value, term[name]) for name, value in total.items()}
     return None if total is None else total + term

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+lazy import narwhals.stable.v2 as nw
 
 from emkit.arrays import Array
 from emkit.data.cells.reading import as_in_pandas, library_of, read_column, unmasked
@@ -43,8 +44,6 @@ def as_table(X: Any, wanted: Sequence[str] | None = None, *, dates_allowed: bool
 def _as_frame(X: Any) -> Any:
     if isinstance(X, np.ndarray | list | tuple | Mapping | Intervals | Table):
         return None
-    import narwhals.stable.v2 as nw
-
     if library_of(X) == "xarray" and X.ndim in (1, 2):
         X = X.to_pandas()
     try:
@@ -141,8 +140,6 @@ def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collec
     if frame is None:
         result = np.array(columns).T
         return result[:, 0] if isinstance(X, Intervals) and len(X.shape) == 1 else result
-    import narwhals.stable.v2 as nw
-
     for j in changed:
         name = names[j] if isinstance(names[j], str) and names[j] in frame.columns else frame.columns[j]
         series = _from_own_cells(frame[name], columns[j])

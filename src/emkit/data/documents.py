@@ -6,6 +6,8 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
+lazy from scipy.sparse import csr_array
 
 from emkit.arrays import Array
 from emkit.data.containers import as_table
@@ -44,8 +46,6 @@ class Documents:
 
     @cached_property
     def matrix(self) -> Any:
-        from scipy.sparse import csr_array
-
         ends = self.ends.astype(np.int32) if self.ends[-1] < 2**31 else self.ends
         return csr_array((self.counts, self.terms.view(np.int32), ends), shape=(len(self), self.n_terms))
 
@@ -97,8 +97,6 @@ def _from_sparse_frame(frame: Any, wanted: list[str] | None) -> tuple[Any, list[
 
 def read_counts(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str] | None]:
     """A checked CSR matrix, and the names of its terms if it has any."""
-    from scipy import sparse
-
     if hasattr(type(X), "chunks_of"):
         raise InputError(
             f"A topic model needs its documents in memory, and cannot take {X!r}. "

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
 
-Derived = TypeVar("Derived")
 _PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates", "totals", "penalties")
 
 
@@ -101,7 +100,7 @@ class Rows:
             return lower
         return np.where(np.isinf(lower), upper, lower) / 2 + np.where(np.isinf(upper), lower, upper) / 2
 
-    def derived(self, key: Hashable, derive: Callable[[Rows], Derived]) -> Derived:
+    def derived[Derived](self, key: Hashable, derive: Callable[[Rows], Derived]) -> Derived:
         """Something that depends on the cells alone, such as their logarithms, kept for the next pass."""
         if key not in self._derived:
             self._derived[key] = derive(self)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data.cells.reading import Declared, read_column
@@ -39,8 +40,6 @@ def _as_declared(cells: Array, levels: Sequence[Any]) -> Any:
     """Categorical again, if each piece was. If their categories differ, they are put in sorted order."""
     if not all(isinstance(own, Declared) for own in levels):
         return cells
-    import pandas as pd
-
     fullest = max(levels, key=lambda own: len(own.categories))
     if all(_is_among(own.categories, fullest.categories) for own in levels):
         return pd.Categorical(cells, fullest.categories, fullest.ordered)

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+lazy from joblib import cpu_count  # Slow to import, and small fits never ask.
 
 
 @cache
@@ -31,8 +32,6 @@ _borrowed: list[dict[Any, int]] = []  # For each `serial_blas` in progress: the 
 
 @cache
 def _usable_cores(*_conditions: object) -> int:
-    from joblib import cpu_count  # Slow to import, and small fits never ask.
-
     return int(cpu_count())
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import Column, Rows
@@ -175,8 +176,6 @@ class FamilyEncoding(Encoding):
         table = self.table_of(rows)
         if self.design is None and not (self.names and table.levels):
             return like(None, [], [table.cells(j) for j in range(self.n_features)], ())
-        import pandas as pd
-
         names = [*table.keys, self.design and self.design.formulas.response]
         shown = range(self.n_features) if self.design is None else sorted(self.schema.positions)
         return pd.DataFrame({names[j]: table.cells(j) for j in shown})

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from sklearn.utils import column_or_1d
 
 from emkit.arrays import Array
 from emkit.data import Rows, Table
@@ -43,8 +44,6 @@ def joined(X: Any, names: Sequence[str], y: Any, n_responses: int = 1) -> Table:
     if n_responses != 1:
         raise InputError("The formula's response is made of several columns, so give them in X, and no y.")
     if not isinstance(y, Intervals | list) and np.ndim(y := y if hasattr(y, "dtype") else cells_of(y)) == 2:
-        from sklearn.utils import column_or_1d
-
         y = column_or_1d(unmasked(y), warn=True) if y.shape[1] == 1 else y
     if len(np.shape(y)) != 1:
         raise InputError(f"y must have one value for each row, but has shape {np.shape(y)}.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import Table
@@ -75,8 +76,6 @@ def _keys(groups: Any, n_rows: int) -> Array:
         raise InputError(f"groups must have a value for each of {n_rows} rows, but has shape {cells.shape}.")
     if cells.dtype.kind in "fiu":
         return cells
-    import pandas as pd
-
     try:
         codes = pd.factorize(cells)[0]
     except TypeError:

@@ -8,6 +8,7 @@ from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+lazy from sklearn.exceptions import NotFittedError
 
 from emkit import limits, persistence, settings
 from emkit.arrays import Array, FilePath, Params
@@ -431,8 +432,6 @@ class Estimator(ABC):
     @property
     def _fitted(self) -> AnyFitted:
         if self._state is None:
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
 

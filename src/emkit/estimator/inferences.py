@@ -18,6 +18,8 @@ from emkit.inference.information import Information
 from emkit.inference.observed_information import METHODS
 from emkit.inference.verdict import Diagnosis
 from emkit.presentation.summary import Summary
+lazy from emkit.estimator import reporting
+lazy from emkit.presentation.plots.canvas import Canvas
 
 _BOOTSTRAPS = ("bootstrap", "parametric_bootstrap")
 
@@ -173,8 +175,6 @@ def plot(self: HasFit, X: Any = None, *, kind: str = "auto", columns: Any = None
     -------
     Matplotlib axes, or an array of them
     """
-    from emkit.presentation.plots.canvas import Canvas
-
     return plotting.draw(plotting.Request(Canvas(ax), self._view, X, columns, given), kind)
 
 
@@ -189,8 +189,6 @@ def report(self: HasFit, path: FilePath, X: Any = None, **given: Any) -> None:
     **given
         What goes with X, such as `y` or `groups`.
     """
-    from emkit.estimator import reporting
-
     reporting.write(self._view, path, X, given)
 
 

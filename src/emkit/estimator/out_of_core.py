@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,11 +25,13 @@ from emkit.estimator import stream_order
 from emkit.estimator.reading import vetted
 from emkit.fitting.streamed import observe_stream
 from emkit.tensors import is_on_device
+lazy from emkit.data.out_of_core.device import DeviceRows
+lazy from emkit.data.out_of_core.writing import write_beside
+lazy from emkit.fitting.device import Resident, observe_on_device
 
 if TYPE_CHECKING:
     from emkit.estimator.base import Estimator
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 NoRows = Callable[[Any, Mapping[str, Any]], Array]
 """From an estimator and a method's other arguments to its result for no rows, which Dask wants beforehand."""
 
@@ -51,8 +53,6 @@ def _observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool
             raise InputError("Streamed data are fitted on the CPU. Leave out device=.")
         return _observe_stream(estimator, X, given, again)
     if gpu or is_on_device(X):
-        from emkit.fitting.device import observe_on_device
-
         return observe_on_device(read, X, given, gpu, _device_module(estimator))
     return read(X, given)
 
@@ -142,8 +142,6 @@ def _to_predict(estimator: Estimator, X: Any, given: Mapping[str, Any]) -> Strea
 
 
 def write_predictions(estimator: Estimator, X: Any, path: FilePath | None, groups: Any, time: Any = None) -> None:
-    from emkit.data.out_of_core.writing import write_beside
-
     if not is_streamed(X):
         raise InputError("write_predictions is for a scan or a Dask collection. For rows in memory, use predict.")
     columns = estimator._view.predictions
@@ -163,7 +161,7 @@ def by_component(estimator: Any, asked: Mapping[str, Any]) -> Array:
     return np.empty((0, estimator._fitted.model.n_components))
 
 
-def row_by_row(no_rows: NoRows) -> Callable[[Method], Method]:
+def row_by_row[Method: Callable[..., Any]](no_rows: NoRows) -> Callable[[Method], Method]:
     """Lets a method with a result for each row take rows that are not in memory.
 
     The result is lazy for Dask, stays on a device, and is gathered for a scan.
@@ -201,9 +199,6 @@ def row_by_row(no_rows: NoRows) -> Callable[[Method], Method]:
 
 
 def _on_device(estimator: Estimator, X: Any, method: str) -> Any:
-    from emkit.data.out_of_core.device import DeviceRows
-    from emkit.fitting.device import Resident
-
     module = _device_module(estimator)
     rows = DeviceRows(X)
     with rows.selected():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from emkit import settings
 from emkit.encoding import Observations
 from emkit.errors import InputError
+lazy from emkit.presentation.plots import progress
 
 
 class Request(NamedTuple):
@@ -31,8 +32,6 @@ class Plot(NamedTuple):
 
 
 def _trace(request: Request) -> None:
-    from emkit.presentation.plots import progress
-
     result = request.view.result
     objective = "log-likelihood" if result.history[-1] == result.log_likelihood else "objective"
     progress.trace(request.canvas, result.history, "lower bound" if result.variational else objective)

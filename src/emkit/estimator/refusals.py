@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from emkit.errors import InputError, NoFitError
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Absent:
         raise NoFitError(self.reason)
 
 
-def refusing(**reasons: str) -> Callable[[Function], Function]:
+def refusing[Function: Callable[..., Any]](**reasons: str) -> Callable[[Function], Function]:
     """Answer keywords that other models take with a reason, while keeping them out of the signature.
 
     None is what those models take for "not given", and so passes.

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from emkit.arrays import Array, Params
 from emkit.engine import EMRun, Settings, finish
@@ -36,8 +37,6 @@ def collapsing(setting: Setting) -> Params:
         raise InputError(
             "Nothing can collapse while one variance serves all the rows. Use two or more components, without k-means."
         )
-    from scipy.spatial import KDTree
-
     values = setting.sample.rows.values
     start = first(setting)
     distinct = np.unique(values, axis=0)

@@ -25,7 +25,7 @@ class Columns(Composite):
         def of_block(family: Family, block: Sequence[int]) -> Family:
             return family.adapted(rows.of_columns(np.array(block)), [columns[j] for j in block], n_components, prior)
 
-        return Columns(list(map(of_block, self.families, self.blocks)), self.blocks)
+        return Columns(list(map(of_block, self.families, self.blocks, strict=True)), self.blocks)
 
     def make_parts(self) -> list[Family]:
         pairs = zip(self.families, self.blocks, strict=True)

@@ -7,7 +7,7 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from emkit.families.abilities import Imputation
 from emkit.families.defaults import Display, Ordering, Prior, Search, Support
 from emkit.parameters import Constraint
 from emkit.protocols import supports
-
-Prepared = TypeVar("Prepared")
 
 
 class Family(Support, Prior, Search, Ordering, Display, ABC):
@@ -304,7 +302,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
                 f"Use at most {distinct}."
             )
 
-    def prepared(self, params: Params, prepare: Callable[[Params], Prepared]) -> Prepared:
+    def prepared[Prepared](self, params: Params, prepare: Callable[[Params], Prepared]) -> Prepared:
         """Keep a result while the same parameters are used, so that a pass computes it once for all batches.
 
         Parameters

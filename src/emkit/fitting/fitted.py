@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
@@ -13,9 +13,6 @@ from emkit.errors import InputError
 from emkit.fitting.online import Online
 from emkit.fitting.result import FitResult
 from emkit.parameters import Space
-
-ModelT = TypeVar("ModelT", bound=Model, covariant=True)
-EncodingT = TypeVar("EncodingT", bound=Encoding, covariant=True)
 
 
 @dataclass(frozen=True)

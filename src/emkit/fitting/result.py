@@ -15,6 +15,7 @@ from emkit.errors import DataWarning, FitWarning, InferenceError, NoFitError
 from emkit.fitting.abilities import as_ready_made
 from emkit.inference.analysis import Analysis, Errors
 from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
+lazy from emkit.fitting.convergence import ConvergenceWarning
 
 _PATIENT = 6e10  # Multiplications that a summary may spend unasked: a few seconds.
 _BEFORE_SAVING = 1e10
@@ -182,8 +183,6 @@ class FitResult:
             return
         category: type[Warning] = FitWarning
         if self.stop_reason is not StopReason.CONVERGED and "sklearn" in sys.modules:
-            from emkit.fitting.convergence import ConvergenceWarning
-
             category = ConvergenceWarning
         warn(f"The fit's verdict is {self.finding}", category)
 

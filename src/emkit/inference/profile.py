@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from emkit.arrays import Array
 from emkit.engine.differences import Function
@@ -22,8 +23,6 @@ def profile_limits(
     likelihood: LocalLikelihood, root: Array, function: Function, gradient: Callable[[Array], Array], quantile: float
 ) -> tuple[float, float]:
     """`root` spans the coordinates in standard errors; `quantile` is the normal one, such as 1.96."""
-    from scipy.optimize import brentq
-
     centre = function(likelihood.zero)
     along = root.T @ gradient(likelihood.zero)
     error = math.sqrt(along @ along)

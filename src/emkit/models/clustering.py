@@ -109,7 +109,8 @@ def _is_constant(table: Table, j: int) -> bool:
 
 def _overdispersed(table: Table, families: Mapping[str | int, str]) -> dict[str | int, str]:
     """The negative binomial, for each Poisson column whose variance is well above its mean."""
-    counts = {name: table.cells(j) for j, name in enumerate(table.keys) if families.get(name) == "poisson"}
+    keys: Sequence[str | int] = table.keys
+    counts = {name: table.cells(j) for j, name in enumerate(keys) if families.get(name) == "poisson"}
     numbers = {name: np.array(cells, float) for name, cells in counts.items()}
     return {name: "negative_binomial" for name, own in numbers.items() if np.nanvar(own) > 1.5 * np.nanmean(own)}
 

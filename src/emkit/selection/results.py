@@ -7,11 +7,15 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+lazy import pandas as pd
+
 from emkit.arrays import FilePath
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.presentation.text import aligned
 from emkit.selection.model_selection import Candidate, ModelSelection, Progress
+lazy from emkit.presentation.plots import progress
+lazy from emkit.presentation.plots.canvas import Canvas
 
 MOST_CANDIDATES = 5000
 
@@ -48,8 +52,6 @@ class Selection:
     @cached_property
     def table_(self) -> Any:
         """A pandas frame with a row for each candidate, best first. For every criterion, smaller is better."""
-        import pandas as pd
-
         return pd.DataFrame(self.rows_)
 
     def __repr__(self) -> str:
@@ -104,13 +106,9 @@ class Selection:
         -------
         Matplotlib axes
         """
-        from emkit.presentation.plots.canvas import Canvas
-
         return self._draw(Canvas(ax))
 
     def _draw(self, canvas: Any) -> Any:
-        from emkit.presentation.plots import progress
-
         progress.criterion(canvas, self.rows_, list(self.best_params_), self.criterion)
         return canvas.finished()
 

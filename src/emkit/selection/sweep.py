@@ -6,9 +6,6 @@ when more components no longer promise to catch the best. A line is taken up aga
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
-
-Entry = TypeVar("Entry")
 
 _PATIENCE = 3  # Sizes beyond its best to which the leading line is followed.
 _HORIZON = 3  # Sizes over which a line's latest gain is projected.

@@ -10,6 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.errors import InputError
+lazy from emkit.data.cells.reading import Declared
 
 if TYPE_CHECKING:
     from emkit.data.table import Table
@@ -115,8 +116,6 @@ def _is_code(table: Table, j: int, codes: Codes) -> Array:
 
 def _remaining(positions: Array, levels: list[object], codes: Codes) -> tuple[Array, list[object] | None]:
     """A column without some of its levels. If those alone made it text, it is numbers again."""
-    from emkit.data.cells.reading import Declared
-
     at = np.nan_to_num(positions, nan=-1).astype(int)
     kept = np.array([not codes.holds(level) for level in levels])
     remaining = [level for level, is_kept in zip(levels, kept, strict=True) if is_kept]

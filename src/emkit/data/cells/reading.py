@@ -6,11 +6,13 @@ from decimal import Decimal
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data.cells.levels import PADDING
 from emkit.errors import InputError
 from emkit.tensors import to_host
+lazy from emkit.data.cells import arrow
 
 DATES = ["dates or times"]
 """Stands for the levels of a column that no family takes."""
@@ -46,8 +48,6 @@ def unmasked(values: Any) -> Any:
 def cells_of(values: Any, dtype: type | None = None) -> Array:
     """Like `np.asarray`, which would show what a mask hides, and make a category of a null in an Arrow dictionary."""
     if library_of(values) == "pyarrow" and hasattr(values, "type"):
-        from emkit.data.cells import arrow
-
         values = arrow.decoded(values)
     return np.asarray(unmasked(to_host(values)), dtype)
 
@@ -72,8 +72,6 @@ def read_column(column: Any, name: object) -> tuple[Array, list[Any] | None]:
         return np.zeros(len(cells)), DATES
     if cells.dtype.kind in "fiu":
         return cells, None
-    import pandas as pd
-
     try:
         codes, distinct = pd.factorize(cells.astype(object))
     except TypeError:  # A cell such as a dict, which no family takes.
@@ -85,8 +83,6 @@ def read_column(column: Any, name: object) -> tuple[Array, list[Any] | None]:
 
 
 def _from_arrow(column: Any) -> tuple[Array, list[Any] | None] | None:
-    from emkit.data.cells import arrow
-
     if arrow.holds_numbers(column):
         return arrow.to_floats(column), None
     if arrow.holds_dates(column):

@@ -2,9 +2,10 @@
 
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.data.cells.missing import MissingSetting
 from emkit.data.cells.reading import Declared
@@ -12,9 +13,6 @@ from emkit.data.files.sources import read_table
 from emkit.data.files.table import TableFile
 from emkit.data.table import Table
 from emkit.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d.*"
 
@@ -56,8 +54,6 @@ def read(
     >>> read("examples/faithful.csv").shape
     (272, 2)
     """
-    import pandas as pd
-
     layout: dict[str, Any] = {"separator": separator, "decimal": decimal, "skip": skip, "header": header}
     file = read_table(
         path, **layout, encoding=encoding, sheet=sheet, value_labels=value_labels, missing_values=missing_values
@@ -71,8 +67,6 @@ def read(
 
 
 def _column(file: TableFile, name: str) -> Any:
-    import pandas as pd
-
     reason = file.reasons[name]
     is_text = name in file.categories()
     if not is_text and reason not in (None, "empty"):
@@ -100,8 +94,6 @@ def _numbers(table: Table) -> Any:
 
 def _unmeasured(file: TableFile, name: str) -> Any:
     """Identifiers, dates and the like: with their own type, or as they are written."""
-    import pandas as pd
-
     is_number = name in file.lossless_numbers
     cells = file.columns(file.head, [name], parsed=is_number)[0]
     if is_number or not file.is_text:

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+lazy import pyreadstat
 
 from emkit.data.cells import arrow
 from emkit.data.cells.arrow import Column
@@ -17,8 +18,6 @@ READERS = {"SPSS": "read_sav", "Stata": "read_dta", "SAS": "read_sas7bdat", "SAS
 
 def read_statistical(path: Path, kind: str, encoding: str | None) -> tuple[dict[str, Column], dict[str, Column]]:
     """Each column's values, and the labels of each column whose values all have one."""
-    import pyreadstat
-
     try:
         frame, metadata = getattr(pyreadstat, READERS[kind])(path, encoding=encoding)
         label_sets = metadata.value_labels

@@ -19,6 +19,7 @@ from emkit.data.files import roles, spelling
 from emkit.data.files.parquet import ParquetFile, Piece
 from emkit.data.table import Table
 from emkit.errors import InputError
+lazy from emkit.data.files.output import write_rows
 
 HEAD_ROWS = 50_000
 _SAMPLE_CELLS = 200
@@ -226,8 +227,6 @@ class TableFile:
 
     def write_with(self, path: str | os.PathLike[str] | None, extra: Mapping[str, Array]) -> None:
         """Write every row with the `extra` columns added: as Parquet if the name says so, else as CSV."""
-        from emkit.data.files.output import write_rows
-
         if any(np.shape(values) != (self.n_rows,) for values in extra.values()):
             raise ValueError(f"Each extra column must have {self.n_rows} values.")
         write_rows([self], [extra], path)
@@ -334,7 +333,7 @@ class TableFile:
 
         tails = zip(names, self._numbers(last, names), strict=True)
         numbers = {name: tail for name, tail in tails if not np.isnan(tail[-1]) and not np.isinf(tail).any()}
-        return bool(numbers) and all(map(ends_with_sum, numbers, numbers.values()))
+        return bool(numbers) and all(map(ends_with_sum, numbers, numbers.values(), strict=True))
 
     @cached_property
     def _ends_with_label(self) -> bool:

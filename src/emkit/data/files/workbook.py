@@ -15,6 +15,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+lazy import openpyxl  # type: ignore[import-untyped]
+
 from emkit.data.files.layout import HEAD_LINES
 from emkit.data.files.spelling import decimal_mark
 from emkit.errors import InputError
@@ -83,8 +85,6 @@ def _fill_in_results(path: Path, title: str, rows: list[list[Any]], formulas: li
 
 @contextmanager
 def _opened(path: Path, results: bool) -> Iterator[Any]:
-    import openpyxl  # type: ignore[import-untyped]
-
     # Given a name rather than a file, openpyxl would go by its suffix. Its warnings are about formatting.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+lazy from formulaic.utils.code import sanitize_variable_names
+lazy from formulaic.utils.stateful_transforms import stateful_eval
 
 from emkit.data.intervals import Intervals
 from emkit.errors import InputError
@@ -79,8 +81,6 @@ class Uses:
 
 class _Vetting:
     def __init__(self, expression: str, calls: tuple[str, ...], uses: Uses) -> None:
-        from formulaic.utils.code import sanitize_variable_names
-
         self.expression = expression
         self.calls = (*FUNCTIONS, *calls)
         self.uses = uses
@@ -172,8 +172,6 @@ def vet(expression: str, calls: tuple[str, ...], uses: Uses) -> None:
 
 def evaluate(expression: str, columns: Mapping[str, Any]) -> Any:
     """The value of a vetted expression that keeps no state."""
-    from formulaic.utils.stateful_transforms import stateful_eval
-
     known = {"np": np, "offset": np.asarray, **FUNCTIONS, **FOR_RESPONSES, **columns}
     try:
         with np.errstate(all="ignore"):

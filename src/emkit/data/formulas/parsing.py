@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+lazy import formulaic
+lazy from formulaic.parser import DefaultFormulaParser
+lazy from formulaic.parser.algos.sanitize_tokens import sanitize_tokens
+lazy from formulaic.parser.algos.tokenize import tokenize
+
 from emkit.data.formulas import dialect, expressions
 from emkit.data.formulas.expressions import Uses
 from emkit.errors import InputError
@@ -122,9 +127,6 @@ def _text(value: Any, setting: str, example: str) -> str:
 @lru_cache(maxsize=64)
 def _parts(text: str, available: tuple[str, ...], setting: str) -> tuple[Any, list[Any]]:
     """The terms to the left of the tilde, if any, and those of each part to its right."""
-    import formulaic
-    from formulaic.parser import DefaultFormulaParser
-
     context = {"__formulaic_variables_available__": list(available)}
     try:
         _vet_tokens(python := dialect.in_python(text))
@@ -145,9 +147,6 @@ def _parts(text: str, available: tuple[str, ...], setting: str) -> tuple[Any, li
 
 def _vet_tokens(text: str) -> None:
     """formulaic runs parts of a response while it parses, so this comes first. Each place later allows fewer calls."""
-    from formulaic.parser.algos.sanitize_tokens import sanitize_tokens
-    from formulaic.parser.algos.tokenize import tokenize
-
     calls = (*expressions.LEARNED, *expressions.CODINGS, *expressions.FOR_RESPONSES, "offset")
     for token in sanitize_tokens(tokenize(text)):
         if token.kind is token.Kind.PYTHON:

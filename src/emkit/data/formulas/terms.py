@@ -7,6 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+lazy import formulaic
+lazy import pandas as pd
+lazy from formulaic.errors import DataMismatchWarning, FormulaicError
+lazy from formulaic.parser.types import Factor
 
 from emkit.arrays import Array
 from emkit.data.cells.levels import folded
@@ -131,11 +135,6 @@ class Terms:
         return [line[0] for line in lines], [line[1] for line in lines], matrix
 
     def _by_formulaic(self, columns: dict[str, Array], n_rows: int) -> tuple[list[str], list[str], Array]:
-        import formulaic
-        import pandas as pd
-        from formulaic.errors import DataMismatchWarning, FormulaicError
-        from formulaic.parser.types import Factor
-
         cells = {
             name: pd.Categorical.from_codes(values.astype(int), self.levels[name]) if self.levels[name] else values
             for name, values in columns.items()
@@ -169,9 +168,9 @@ class Terms:
         if not self.side.offsets:
             return None
         columns = known_values(table, dict.fromkeys(self.side.offset_uses.columns, ()))
-        total = 0.0
+        total = np.zeros(())
         for offset in self.side.offsets:
             values = np.asarray(columns[offset] if offset in columns else expressions.evaluate(offset, columns), float)
             require_finite(values, offset, table)
             total = total + values
-        return np.asarray(total)
+        return total

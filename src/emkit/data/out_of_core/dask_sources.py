@@ -6,6 +6,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+lazy import dask.array as da
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data.containers import as_table
@@ -108,8 +110,6 @@ def _unless_empty(function: Callable[[Any], Array], like: Array, partition: Any)
 
 
 def _with_index(function: Callable[[Any], Array], partition: Any) -> Any:
-    import pandas as pd
-
     values = function(partition)
     if values.ndim == 1:
         return pd.Series(values, partition.index)
@@ -117,7 +117,5 @@ def _with_index(function: Callable[[Any], Array], partition: Any) -> Any:
 
 
 def as_array(parts: Any, sizes: list[int], like: Array) -> Any:
-    import dask.array as da
-
     blocks = zip(parts.items, sizes, strict=True)
     return da.concatenate([da.from_delayed(part, (size, *like.shape[1:]), like.dtype) for part, size in blocks])

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data.out_of_core.chunks import Chunk, joined
@@ -40,8 +41,6 @@ class _Runs(NamedTuple):
 
 
 def _runs(chunk: Chunk) -> _Runs:
-    import pandas as pd
-
     keys = chunk.given["groups"]
     if (missing := pd.isna(keys)).any():
         raise InputError(f"The group of {chunk.table.place(int(missing.argmax()))} is missing.")

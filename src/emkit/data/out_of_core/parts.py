@@ -7,6 +7,9 @@ from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, Self
 
+lazy from dask import compute, delayed
+lazy from distributed import default_client
+
 from emkit.data.batches import add, add_in_order
 from emkit.data.threads import thread_count
 from emkit.errors import InferenceError
@@ -64,32 +67,24 @@ class DaskParts(Parts):
 
     @classmethod
     def of(cls, parts: Parts) -> Self:
-        from dask import delayed
-
         return cls([delayed(make, pure=False, traverse=False, name=_name())() for make in parts.items])
 
     def __iter__(self) -> Iterator[Any]:
         return (item.compute() for item in self.items)
 
     def then(self, function: Callable[..., Any], *per_part: Sequence[Any]) -> Self:
-        from dask import delayed
-
         task = delayed(function, pure=False, traverse=False, name=_name())
         arguments = zip(self.items, *per_part, strict=True)
         return type(self)([task(*(delayed(value, traverse=False) for value in own)) for own in arguments])
 
     def kept(self, work: Sequence[float]) -> Parts:
         """On the workers, which remember how each was made, and so can make it again if one of them dies."""
-        from dask import delayed
-
         bundle = delayed(_bundle, pure=False, name=_name())
         client = _client()
         bundles = [bundle(*self.items[first:end]) for first, end in _runs(work)]
         return _Bundles(bundles) if client is None else _KeptBundles(client.compute(bundles))
 
     def add_up(self, function: Callable[[Any], Any], n_jobs: int | None = None) -> Any:
-        from dask import compute
-
         return _sum(*compute(*self.then(function).items))
 
 
@@ -142,8 +137,6 @@ def _name() -> str:
 
 def _client() -> Any:
     try:
-        from distributed import default_client
-
         return default_client()
     except ImportError, ValueError:
         return None

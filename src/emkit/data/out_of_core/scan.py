@@ -17,6 +17,7 @@ from emkit.data.out_of_core.chunks import Chunk, place_from
 from emkit.data.out_of_core.parts import DaskParts, Parts
 from emkit.data.table import Table, positions
 from emkit.errors import InputError
+lazy from emkit.data.files import read_tables
 
 if TYPE_CHECKING:  # They bring in PyArrow.
     from emkit.data.files import TableFile
@@ -107,8 +108,6 @@ class FileScan(Scan):
 
     @cached_property
     def files(self) -> list[TableFile]:
-        from emkit.data.files import read_tables
-
         return list(read_tables(self.paths, **self.layout))
 
     @cached_property

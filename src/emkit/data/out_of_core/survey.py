@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data.annotations import read_weights
@@ -139,8 +140,6 @@ def _furthest_rows(normals: Array, chunk: Chunk) -> Chunk:
 
 def _telling(chunk: Chunk, known: Array) -> Array:
     """The rows that show something that the `known` ones do not."""
-    import pandas as pd
-
     table = chunk.table
     found = [np.empty(0, int)]
     others = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import fields
@@ -190,8 +191,6 @@ def _in_zone(local: Times) -> Times:
     """From the wall clock to UTC."""
     if local.zone is None:
         return local
-    import pandas as pd
-
     is_summer = np.ones(len(local.values), bool)
     dates = pd.DatetimeIndex(local.values).tz_localize(local.zone, ambiguous=is_summer, nonexistent="shift_forward")
     return replace(local, values=dates.tz_convert(None).to_numpy())

@@ -14,6 +14,7 @@ from emkit.data.rows import spaced_positions
 from emkit.encoding.time.calendar import Calendar
 from emkit.encoding.time.times import Times, as_arrow, read_times
 from emkit.errors import InputError
+lazy from emkit.data.files.roles import DATE, kind_of_numbers
 
 if TYPE_CHECKING:
     from emkit.data.files import TableFile
@@ -119,13 +120,9 @@ def _holds_dates(cells: Any, name: object) -> bool:
     if glance and all(isinstance(cell, int | float) for cell in glance):
         if min(glance) <= 1000:
             return False
-        from emkit.data.files.roles import kind_of_numbers
-
         return kind_of_numbers(str(name), np.array(glance, float), len(cells)) == "dates"
     if not all(isinstance(cell, str) for cell in glance):
         return all(_TEMPORAL_TYPE.match(type(cell).__name__) for cell in glance)
-    from emkit.data.files.roles import DATE
-
     return 2 * sum(bool(DATE.fullmatch(cell.strip())) for cell in glance) > len(glance)
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import Table, columns_of
@@ -14,13 +15,8 @@ from emkit.encoding.arrangement import Sequenced
 from emkit.encoding.time.calendar import Calendar
 from emkit.encoding.time.times import Times
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 def framed(values: Any, index: pd.Index, columns: Sequence[Any] | None) -> pd.DataFrame:
-    import pandas as pd
-
     return values.set_axis(index) if isinstance(values, pd.DataFrame) else pd.DataFrame(values, index, columns)
 
 
@@ -36,8 +32,6 @@ def by_row(values: Array, sequenced: Sequenced, X: Any, columns: Sequence[Any]) 
 
 def index_ahead(last: Times, calendar: Calendar | None, horizon: int) -> pd.Index:
     """The times to come or, if those cannot be told, the number of steps ahead."""
-    import pandas as pd
-
     with suppress(OverflowError, ValueError):  # Past the last date that pandas has.
         if calendar is not None and (times := calendar.after(last, horizon)) is not None:
             return times.index()

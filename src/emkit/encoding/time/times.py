@@ -4,17 +4,19 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
+lazy from pandas.tseries.api import guess_datetime_format
 
 from emkit.arrays import Array
 from emkit.data.cells.missing import SPELLINGS
 from emkit.data.cells.reading import cells_of, library_of
 from emkit.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from emkit.data.cells import arrow
 
 AS_GIVEN = "To take the rows in the order given, one step each, give time=False or --time none."
 CLOCK = r"\d\d?:\d\d(:\d\d(\.\d+)?)?"
@@ -51,8 +53,6 @@ class Times:
         return self.values if self.zone is None else self.index().tz_localize(None).to_numpy()
 
     def index(self) -> pd.Index:
-        import pandas as pd
-
         index: Any = pd.Index(self.values, name=self.name)
         if self.zone is not None:
             return index.tz_localize("UTC").tz_convert(self.zone)
@@ -74,8 +74,6 @@ def read_times(cells: Any, name: str | None) -> Times:
         return cells
     dtype = getattr(cells, "dtype", None)
     if str(dtype).startswith("period") or type(next(iter(cells[:1]), None)).__name__ == "Period":
-        import pandas as pd
-
         periods = pd.PeriodIndex(cells)
         return Times(periods.to_timestamp().to_numpy(), name, period=periods.freq)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiumM":
@@ -84,10 +82,6 @@ def read_times(cells: Any, name: str | None) -> Times:
 
 
 def as_arrow(cells: Any, name: str | None) -> Any:
-    import pyarrow as pa
-
-    from emkit.data.cells import arrow
-
     try:
         if library_of(cells) == "polars":
             cells = cells.to_arrow()
@@ -127,10 +121,6 @@ def _compact_dates(numbers: Array) -> Array | None:
 
 
 def _from_arrow(column: Any, name: str | None) -> Times:
-    import pyarrow as pa
-
-    from emkit.data.cells import arrow
-
     if arrow.holds_text(column):
         return _from_text(column, name)
     if pa.types.is_time(column.type):
@@ -149,11 +139,6 @@ def _from_arrow(column: Any, name: str | None) -> Times:
 
 
 def _from_text(column: Any, name: str | None) -> Times:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    from emkit.data.cells import arrow
-
     with suppress(pa.ArrowInvalid):  # ISO 8601 with nothing missing needs no pandas, and is much the fastest.
         return _from_arrow(column.cast(pa.timestamp("us")), name)
     codes, distinct = arrow.factorize(pc.utf8_trim_whitespace(column))
@@ -167,15 +152,11 @@ def _from_text(column: Any, name: str | None) -> Times:
 
 
 def _parsed(texts: list[str], name: str | None) -> Times:
-    from emkit.data.cells import arrow
-
     column = arrow.from_texts(texts)
     if arrow.matches(column, r"-?\d{1,18}").all():
         return _from_array(np.array(texts, np.int64), name)
     if arrow.matches(column, _NUMBER).all():
         return _from_array(np.array([text.replace(",", ".") for text in texts], float), name)
-    import pandas as pd
-
     if arrow.matches(column, CLOCK).all():
         return Times(pd.to_timedelta([text + ":00" * (2 - text.count(":")) for text in texts]).to_numpy(), name)
     if arrow.matches(column, r"\d{4}[- ]?Q[1-4]").all():
@@ -195,9 +176,6 @@ def _parsed(texts: list[str], name: str | None) -> Times:
 
 def _readings(texts: list[str]) -> Iterator[Array]:
     """Under each format that the first text may have, with NaT where that fails."""
-    import pandas as pd
-    from pandas.tseries.api import guess_datetime_format
-
     with warnings.catch_warnings(action="ignore"):  # That it had to put the day where it was told not to.
         guesses = {guess_datetime_format(texts[0], dayfirst=dayfirst) for dayfirst in (False, True)}
     formats = sorted(own for own in guesses if own and not (own.startswith("%Y") and own[3:5] == "%d"))

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+lazy from scipy.cluster.hierarchy import fcluster, ward
 
 from emkit.arrays import Array
 
@@ -86,8 +87,6 @@ def random_labels(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
 
 
 def hierarchical(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
-    from scipy.cluster.hierarchy import fcluster, ward
-
     linked = rng.permutation(len(cloud.points))[: max(_LINKED_ROWS, 4 * k)]
     if len(linked) <= k:
         return random_rows(cloud, k, rng)

@@ -89,13 +89,15 @@ class Sum(Expansion):
     def __init__(self, parts: Sequence[Expansion], components: Sequence[Array], n_components: int) -> None:
         self.n_components = n_components
         ends = np.cumsum([0, *(part.size for part in parts)]).tolist()
-        self.parts = list(zip(parts, components, map(slice, ends, ends[1:]), strict=True))
+        self.parts = list(zip(parts, components, map(slice, ends, ends[1:], strict=False), strict=True))
         self.size = ends[-1]
 
     def _along_diagonal(self, blocks: Sequence[Array]) -> Array:
         ends = np.cumsum([0, *(block.shape[2] for block in blocks)]).tolist()
         result = np.zeros((self.n_components, self.size, ends[-1]))
-        for block, (_, components, span), columns in zip(blocks, self.parts, map(slice, ends, ends[1:]), strict=True):
+        for block, (_, components, span), columns in zip(
+            blocks, self.parts, map(slice, ends, ends[1:], strict=False), strict=True
+        ):
             result[components, span, columns] = block
         return result
 

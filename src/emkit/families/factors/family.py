@@ -115,7 +115,7 @@ class Factors(Family):
         return {name: value[None].repeat(k, 0) for name, value in zip(self.parameters, found, strict=True)}
 
     def _analysers(self, params: Params) -> list[Analyser]:
-        return list(map(Analyser, params["means"], params["loadings"], params["noise_variances"]))
+        return list(map(Analyser, params["means"], params["loadings"], params["noise_variances"], strict=True))
 
     def analysers(self, params: Params) -> list[Analyser]:
         """Prepare each component for passes over the rows.
@@ -222,7 +222,7 @@ class Factors(Family):
                 return Posterior(analyser, rows[at]).sums(own[at])
             return Posterior(analyser, rows).sums(own)
 
-        return self.gathered(params, list(map(sums, self.analysers(params), responsibilities)))
+        return self.gathered(params, list(map(sums, self.analysers(params), responsibilities, strict=True)))
 
     def gathered(self, params: Params, sums: list[Sums]) -> Any:
         """Make the family's statistics from those of its components.
@@ -444,10 +444,17 @@ class Factors(Family):
             The same density, in that rotation.
         """
         found = list(
-            map(partial(rotations.rotated, rotation=self.rotation), params["loadings"], params["noise_variances"])
+            map(
+                partial(rotations.rotated, rotation=self.rotation),
+                params["loadings"],
+                params["noise_variances"],
+                strict=True,
+            )
         )
         if reference is not None:
-            found = list(map(partial(rotations.matched, units=self.units[:, None]), found, reference["loadings"]))
+            found = list(
+                map(partial(rotations.matched, units=self.units[:, None]), found, reference["loadings"], strict=True)
+            )
         return params | {"loadings": np.array(found)}
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:

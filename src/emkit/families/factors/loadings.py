@@ -4,6 +4,8 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
+lazy from scipy.linalg import qr
+lazy from scipy.optimize import linear_sum_assignment
 
 from emkit.arrays import Array
 from emkit.kernels.rotation import rotate
@@ -37,8 +39,6 @@ class Loadings(Unfixable):
 
     def chart(self, value: Array) -> Chart:
         """All entries but a few, which are chosen so that holding them stops every rotation."""
-        from scipy.linalg import qr
-
         k, d, q = self.shape
         moving = np.ones(self.shape, bool)
         for c in range(k if q > 1 else 0):
@@ -75,8 +75,6 @@ def rotated(loadings: Array, noise: Array, rotation: str | None) -> Array:
 
 def matched(loadings: Array, reference: Array, units: Array) -> Array:
     """With its factors in the order, and with the signs, of those of `reference`."""
-    from scipy.optimize import linear_sum_assignment
-
     products = (reference / units).T @ (loadings / units)
     order = linear_sum_assignment(np.abs(products), maximize=True)[1]
     return loadings[:, order] * np.where(products[np.arange(len(order)), order] < 0, -1, 1)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import multigammaln
 
 from emkit.arrays import Array
 from emkit.data.rows import Rows
@@ -71,8 +72,6 @@ class ConjugatePrior:
 
     @cached_property
     def _log_constant(self) -> float:
-        from scipy.special import multigammaln
-
         d = len(self.mean)
         wishart = self.dof / 2 * np.linalg.slogdet(self.scale / 2)[1] - multigammaln(self.dof / 2, d)
         return float(wishart + d / 2 * np.log(self.shrinkage / (2 * np.pi)))

@@ -6,6 +6,7 @@ In another basis, with each known total in the place of one missing cell, they a
 from collections.abc import Iterator
 
 import numpy as np
+lazy from scipy.linalg import qr
 
 from emkit.arrays import Array
 from emkit.families.gaussian.moments import diagonals, matrices
@@ -14,8 +15,6 @@ from emkit.kernels.gaussian.incomplete import Incomplete
 
 def independent_columns(matrix: Array) -> Array:
     """The positions of as many as its rank, whatever the units of its rows and columns."""
-    from scipy.linalg import qr
-
     for axis in (0, 1):
         matrix = matrix / (np.abs(matrix).max(axis=axis, keepdims=True) + 1e-300)
     triangle, order = qr(matrix, mode="r", pivoting=True)

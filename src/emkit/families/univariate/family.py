@@ -353,7 +353,7 @@ class Univariate(Family):
         if supports(self, ValueDerivatives) and rows.upper is None:
             slopes = self._of_exact_cells(params, rows, self.cell_densities(params, rows))[0]
             units = (np.expand_dims(scales.units.get(name, 1.0), -1) for name in self.parameters)
-            return list(map(np.multiply, slopes, units))
+            return list(map(np.multiply, slopes, units, strict=True))
         sides = [[scales.moved(params, {name: step}) for step in (1e-5, -1e-5)] for name in self.parameters]
         return [(self.cell_densities(ahead, rows) - self.cell_densities(back, rows)) / 2e-5 for ahead, back in sides]
 

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from emkit.kernels.compiler import part
 from emkit.kernels.simd.vectors import COLUMNS, LANES, ROWS
 
 TILE = 128
-Scratch = TypeVar("Scratch")
 
 
 def aligned(*shape: int) -> Array:

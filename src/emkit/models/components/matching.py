@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
@@ -19,8 +20,6 @@ from emkit.protocols import supports
 
 
 def _best_pairing(affinity: Array) -> Array:
-    from scipy.optimize import linear_sum_assignment
-
     return linear_sum_assignment(affinity, maximize=True)[1]
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+lazy import pandas as pd
+
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.encoding import FamilyEncoding
@@ -9,6 +11,7 @@ from emkit.estimator import Plot, View, numbered
 from emkit.families.gaussian.moments import matrices
 from emkit.models.gaussian.shapes import on_diagonal
 from emkit.presentation.text import profile_text
+lazy from emkit.models.components import plots
 
 MATRICES = ("covariances", "scale_matrices")
 
@@ -47,8 +50,6 @@ class ComponentView(View):
         return []
 
     def profile(self) -> Any:
-        import pandas as pd
-
         order = {key: j for j, key in enumerate(self.encoding.names or range(self.encoding.n_features))}
         lines = [("", *line) for line in self.profile_heading()]
         lines += sorted(self.model.family.profile(self.params), key=lambda line: order.get(line[0], 0))
@@ -77,8 +78,6 @@ class ComponentView(View):
         return {self.noun: best} | numbered("probability", probabilities, [*range(self.model.n_components), "noise"])
 
     def plots(self, columns: Any) -> dict[str, Plot]:
-        from emkit.models.components import plots
-
         return plots.of_family(self.model.family, columns)
 
     def drawn(self, rows: Rows | None) -> dict[str, Any]:

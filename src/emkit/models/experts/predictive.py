@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import cast
 
 import numpy as np
+lazy from scipy.optimize.elementwise import find_root
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
@@ -53,8 +54,6 @@ def quantiles(model: Mixture, params: Params, rows: Rows, levels: Array) -> Arra
 
 def _continuous_quantile(family: LocationScale, params: Params, rows: Rows, gates: Array, level: float) -> Array:
     """It lies among the components' own quantiles."""
-    from scipy.optimize.elementwise import find_root
-
     eta, others = family.arguments(params, rows)
     with np.errstate(over="ignore"):
         own = np.minimum(family.quantile(np.asarray(level), eta, **others), 1e300)

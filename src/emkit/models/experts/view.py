@@ -7,6 +7,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.estimator import Plot, numbered
 from emkit.models.mixture.view import MixtureView
+lazy from emkit.models.experts import plots
 
 
 class ExpertsView(MixtureView):
@@ -26,8 +27,6 @@ class ExpertsView(MixtureView):
         return ["data"] if self.fitted.settings["formula"] else ["X", "y"]
 
     def plots(self, columns: Any) -> dict[str, Plot]:
-        from emkit.models.experts import plots
-
         return {"band": Plot(plots.band, plots.CAPTION, needs_data=True, possible=bool(self.encoding.input_names()))}
 
     def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
@@ -10,6 +11,7 @@ from emkit.estimator import Plot, Request, numbered, positions
 from emkit.models.components.view import ComponentView
 from emkit.models.factors import shapes
 from emkit.wording import counted
+lazy from emkit.presentation.plots import tables
 
 
 def _of_the_one(values: Params) -> Params:
@@ -32,8 +34,6 @@ class FactorView(ComponentView):
         return None if name == "weights" else str(super().entry_label(name, index)).partition(", ")[2]
 
     def profile(self) -> Any:
-        import pandas as pd
-
         variances = self.model.family.variances(self.params)[0]
         names = [column.name for column in self.encoding.columns]
         table = pd.DataFrame(self.params["loadings"][0] / np.sqrt(variances)[:, None], names)
@@ -47,8 +47,6 @@ class FactorView(ComponentView):
         return {"loadings": loadings} | super().plots(columns)
 
     def _draw_loadings(self, request: Request) -> None:
-        from emkit.presentation.plots import tables
-
         profile = self.profile()
         chosen = profile.iloc[positions(list(profile.index), request.columns), :-1]
         tables.loadings(request.canvas, chosen.to_numpy(), chosen.index)

@@ -1,6 +1,7 @@
 """A Gaussian mixture as a distribution: its marginals and conditionals, and in one dimension its quantiles."""
 
 import numpy as np
+lazy from scipy.special import ndtr, ndtri
 
 from emkit.arrays import Array, Params
 
@@ -33,16 +34,12 @@ def _univariate(params: Params) -> tuple[Array, Array, Array]:
 
 
 def cdf(params: Params, x: Array) -> Array:
-    from scipy.special import ndtr
-
     weights, means, sds = _univariate(params)
     return np.asarray(np.sum(ndtr((x[..., None] - means) / sds) * weights, axis=-1))
 
 
 def quantile(params: Params, probabilities: Array) -> Array:
     """By bisection, between the least and the greatest of the components' own quantiles."""
-    from scipy.special import ndtri
-
     _, means, sds = _univariate(params)
     mirrored = params | {"means": -params["means"]}
     upper = probabilities > 0.5  # The upper tail keeps its digits.

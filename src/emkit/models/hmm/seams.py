@@ -22,5 +22,5 @@ class Seams:
         for seam, strand in ((block, 0), (block + 1, -2)):
             own = forwards[:, strand + 1].tolist() + backwards[:, strand].tolist()
             other = self._first_sides.setdefault(seam, own)  # One atomic step, so the later thread does the check.
-            if other is not own and not all(map(self._close, own, other)):
+            if other is not own and not all(map(self._close, own, other, strict=True)):
                 raise Unsure

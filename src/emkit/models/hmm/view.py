@@ -10,6 +10,7 @@ from emkit.data import Rows
 from emkit.estimator import Plot, numbered
 from emkit.models.components.view import ComponentView
 from emkit.wording import counted
+lazy from emkit.models.components.plots import plots
 
 
 class ChainView(ComponentView):
@@ -39,8 +40,6 @@ class ChainView(ComponentView):
         return {self.noun: self.estimator.predict(table, **marks)} | probabilities
 
     def plots(self, columns: Any) -> dict[str, Plot]:
-        from emkit.models.components.plots import plots
-
         return plots(["states"]) | ({} if self.encoding.design else super().plots(columns))
 
     def drawn(self, rows: Rows | None) -> dict[str, Any]:

@@ -7,6 +7,8 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data import Column
 from emkit.estimator import Plot, Request, View, positions
+lazy from emkit.models.components import plots
+lazy from emkit.presentation.plots.components import Components
 
 
 class CentresView(View):
@@ -26,13 +28,9 @@ class CentresView(View):
         return {"component": self.estimator.predict(table)}
 
     def plots(self, columns: Any) -> dict[str, Plot]:
-        from emkit.models.components import plots
-
         return plots.plots(plots.for_points(len(positions(self._keys(), columns))), self._components)
 
     def _components(self, request: Request, needs_data: bool) -> Any:
-        from emkit.presentation.plots.components import Components
-
         k = self.model.n_components
         observed = request.observed()
         rows = observed and self.fitted.rows(observed.table, observed.rows)

@@ -1,6 +1,7 @@
 """Where, along one column, one component of a mixture takes over from another."""
 
 import numpy as np
+lazy from scipy.optimize import brentq
 
 from emkit.arrays import Params
 from emkit.data import Rows
@@ -10,7 +11,6 @@ from emkit.models.mixture.model import Mixture
 
 def cutoff(model: Mixture, params: Params, a: int, b: int, probability: float) -> float:
     """The value between two components' centres at which b has this probability, given that it is one of the two."""
-    from scipy.optimize import brentq
 
     def excess(x: float) -> float:
         joint = model.log_joint(params, Rows(np.array([[x]])))[0]

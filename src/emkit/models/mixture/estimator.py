@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
@@ -204,8 +205,6 @@ class Mixture(MixtureEstimator):
         pandas.DataFrame
             `residual` is Pearson's chi-squared for the pair, per degree of freedom. Over about 4, it deserves a look.
         """
-        import pandas as pd
-
         rows = self._held_rows(X, sample_weight)
         pairs = latent_classes.residual_associations(self._fitted.model, self._fitted.params, rows)
         table = pd.DataFrame(list(pairs), columns=["first", "second", "chi_squared", "dof"])

@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+lazy from scipy.special import chdtrc, xlogy
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
@@ -30,8 +31,6 @@ def table_freedom(model: Mixture) -> float | None:
 
 
 def g_squared(model: Mixture, params: Params, data: Rows) -> GSquared:
-    from scipy.special import chdtrc, xlogy
-
     if (freedom := table_freedom(model)) is None or data.gaps:
         raise InferenceError(
             "G² needs categorical columns alone, with no gaps, gate or groups. Use residual_associations()."

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import digamma, gammaln
+lazy from scipy.sparse import csr_array
 
 from emkit.arrays import Array, Params
 from emkit.data.batches import add_in_order
@@ -307,8 +308,6 @@ class LatentDirichlet(Topics):
             yield "Documents are held in poor topics.", params | {"documents": documents}
 
     def sample(self, params: Params, n_documents: int, length: int, rng: np.random.Generator) -> tuple[Any, Array]:
-        from scipy.sparse import csr_array
-
         proportions = rng.dirichlet(self.document_prior(params), n_documents)
         topics = self.probabilities(params)
         counts = rng.multinomial(length, proportions).T

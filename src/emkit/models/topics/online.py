@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.sparse import vstack
 
 from emkit.data.documents import Documents
 from emkit.engine import SearchBudget
@@ -51,8 +52,6 @@ def partial_fit(estimator: Estimator, X: Any, sample_weight: Any, vocabulary: An
 
 
 def _together(first: Documents, second: Documents) -> Documents:
-    from scipy.sparse import vstack
-
     return Documents.of(vstack([first.matrix, second.matrix], "csr"), np.r_[first.weights, second.weights])
 
 

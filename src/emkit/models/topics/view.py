@@ -9,6 +9,7 @@ from emkit.arrays import Array, Params
 from emkit.estimator import Plot, Request, View, numbered
 from emkit.presentation.summary import Entry, Summary
 from emkit.wording import counted
+lazy from emkit.presentation.plots import tables
 
 
 class TopicView(View):
@@ -57,8 +58,6 @@ class TopicView(View):
         return {"words": Plot(self._draw_words, "The most probable terms of each topic.")}
 
     def _draw_words(self, request: Request) -> None:
-        from emkit.presentation.plots import tables
-
         words = self.estimator.top_words(10, request.given.get("vocabulary"))
         probabilities = -np.sort(-self.estimator.topics_, axis=1)[:, : len(words[0])]
         tables.top_words(request.canvas, words, probabilities, self.estimator.weights_)

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+lazy from matplotlib import pyplot
 
 from emkit.errors import InputError
 from emkit.presentation.text import printable
@@ -68,8 +69,6 @@ class Canvas:
 
     def grid(self, n_rows: int, n_columns: int, size: tuple[float, float]) -> Any:
         if self.given is None:
-            from matplotlib import pyplot
-
             figure = (Figure if self.hidden else pyplot.figure)(figsize=size, layout="constrained")
             self.used = figure.subplots(n_rows, n_columns, squeeze=False)
         elif len(self.given) == n_rows * n_columns:
