@@ -15,7 +15,7 @@ from emkit.families.defaults import Profile
 from emkit.families.expansions.base import Expansion, Seen, Sum
 from emkit.families.family import Family
 from emkit.parameters import Constraint, Escape, Metric
-from emkit.protocols import Ability, supports
+from emkit.protocols import supports
 
 
 class Composite(Family):
@@ -141,7 +141,9 @@ class Composite(Family):
         """
         return ((i, part, self.inner(i, params)) for i, part in enumerate(self.parts))
 
-    def each_with(self, ability: Callable[..., Ability], params: Params) -> Iterator[tuple[int, Ability, Params]]:
+    def each_with[Ability](
+        self, ability: Callable[..., Ability], params: Params
+    ) -> Iterator[tuple[int, Ability, Params]]:
         """Go through the parts that have an ability.
 
         Parameters

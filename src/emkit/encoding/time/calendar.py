@@ -15,6 +15,8 @@ from emkit.wording import counted
 
 Unit = Literal["number", "second", "month"]
 _DAY = 86_400
+_ONE_DAY = np.timedelta64(1, "D")
+_ONE_MONTH = np.timedelta64(1, "M")
 _JITTER = 0.25  # Of a step. It covers summer time, a logger's drift, and a weekly figure that a holiday moves.
 _LONGEST_CLOSURE = 14 * _DAY
 _SPANS = {"week": 7 * _DAY, "day": _DAY, "hour": 3600, "minute": 60}
@@ -87,11 +89,11 @@ class Calendar:
         local = last.local.astype("M8[us]")
         day = local.astype("M8[D]")
         if self.unit == "month":
-            days = _months_later(day, int(self.step) * ahead)
+            days = _months_later(day, int(self.step) * ahead * _ONE_MONTH)
         elif self.weekdays:
             days = np.busday_offset(day, ahead, "backward", self.weekdays)
         else:
-            days = day + int(self.step // _DAY) * ahead
+            days = day + int(self.step // _DAY) * ahead * _ONE_DAY
         return _in_zone(replace(last, values=days + (local - day)))
 
     def __str__(self) -> str:
@@ -125,7 +127,7 @@ def _unit(times: Times, follows: Array) -> Unit:
     days = times.local.astype("M8[D]")
     months = days.astype("M8[M]")
     since_start = (days - months).astype(int)
-    until_end = (months + 1 - days).astype(int)
+    until_end = (months + _ONE_MONTH - days).astype(int)
     is_monthly = np.ptp(since_start) <= 4 or until_end.max() <= 4
     return "month" if is_monthly and _intervals(times, "month")[follows].min() >= 1 else "second"
 
@@ -181,8 +183,8 @@ def _closes(times: Times, follows: Array, is_skip: Array, step: float) -> bool:
 def _months_later(day: Array, months: Array) -> Array:
     """On the same day of the month, or on the last if it was the last."""
     month = day.astype("M8[M]")
-    last_days = (month + months + 1).astype("M8[D]") - 1
-    if (day + 1).astype("M8[M]") != month:
+    last_days = (month + months + _ONE_MONTH).astype("M8[D]") - _ONE_DAY
+    if (day + _ONE_DAY).astype("M8[M]") != month:
         return last_days
     return np.minimum((month + months).astype("M8[D]") + (day - month), last_days)
 

@@ -116,7 +116,7 @@ def _compact_dates(numbers: Array) -> Array | None:
     if not ((year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
         return None
     dates = np.full(len(numbers), "NaT", "M8[s]")
-    dates[known] = (12 * (year - 1970) + month - 1).astype("M8[M]").astype("M8[D]") + (day - 1)
+    dates[known] = (12 * (year - 1970) + month - 1).astype("M8[M]").astype("M8[D]") + (day - 1).astype("m8[D]")
     return dates
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,15 +90,13 @@ class Sum(Expansion):
     def __init__(self, parts: Sequence[Expansion], components: Sequence[Array], n_components: int) -> None:
         self.n_components = n_components
         ends = np.cumsum([0, *(part.size for part in parts)]).tolist()
-        self.parts = list(zip(parts, components, map(slice, ends, ends[1:], strict=False), strict=True))
+        self.parts = list(zip(parts, components, _spans(ends), strict=True))
         self.size = ends[-1]
 
     def _along_diagonal(self, blocks: Sequence[Array]) -> Array:
         ends = np.cumsum([0, *(block.shape[2] for block in blocks)]).tolist()
         result = np.zeros((self.n_components, self.size, ends[-1]))
-        for block, (_, components, span), columns in zip(
-            blocks, self.parts, map(slice, ends, ends[1:], strict=False), strict=True
-        ):
+        for block, (_, components, span), columns in zip(blocks, self.parts, _spans(ends), strict=True):
             result[components, span, columns] = block
         return result
 
@@ -185,3 +184,7 @@ class Branching(Expansion):
         of_joint, squares, of_means = sums
         blocks = (self.joint.curvature(of_joint) - squares).reshape(len(of_means), self.n_branches, *squares.shape[1:])
         return np.einsum("cjab,jl->cjalb", blocks, np.eye(self.n_branches)).reshape(of_means.shape) + of_means
+
+
+def _spans(ends: list[int]) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(ends)]
