@@ -22,9 +22,13 @@ NAMES = [
     "variational",
     "topics",
     "seeing",
+    "information",
     "streams",
     "corners",
     "choice_of_k",
+    "right_answer",
+    "whole_choice",
+    "pixels",
     "intervals",
 ]
 

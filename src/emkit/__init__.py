@@ -10,6 +10,7 @@ from emkit.registry import MODELS
 
 if TYPE_CHECKING:
     from emkit import families as families
+    from emkit.data.files.frames import read as read
     from emkit.data.intervals import Intervals as Intervals
     from emkit.data.out_of_core.scan import scan as scan
     from emkit.engine.model import Model as Model
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from emkit.parameters import Probability as Probability
     from emkit.parameters import Real as Real
     from emkit.parameters import Simplex as Simplex
+    from emkit.scikit import cluster as cluster
     from emkit.scikit import load as load
     from emkit.selection import Selection as Selection
     from emkit.selection import likelihood_ratio_test as likelihood_ratio_test
@@ -48,6 +50,7 @@ __version__ = "0.1.0"
 
 # Each name is imported when it is first used, so that `import emkit` and `emkit --help` stay quick.
 _HOMES = {
+    "data.files.frames": ["read"],
     "data.intervals": ["Intervals"],
     "data.out_of_core.scan": ["scan"],
     "families": ["Density", "Family"],
@@ -57,7 +60,7 @@ _HOMES = {
     "estimator.own_models": ["Fit", "check", "fit", "iterate"],
     "models.gaussian.estimator": ["pearson_moments"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
-    "scikit": ["load"],
+    "scikit": ["cluster", "load"],
     "selection": ["Selection", "likelihood_ratio_test", "select"],
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}

@@ -4,6 +4,7 @@ import gc
 import io
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,13 +15,15 @@ import emkit
 from emkit import registry
 from emkit.cli.request import Request
 from emkit.cli.terminal import reporting
+lazy from emkit.cli import exploring, fitting, predicting
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 File = Annotated[
     Path,
     Argument(
-        metavar="FILE", help="A text, Parquet or xlsx file, a quoted pattern for several, or - for standard input."
+        metavar="FILE",
+        help="A text, Parquet, xlsx, SPSS, Stata or SAS file, a quoted pattern for several, or - for standard input.",
     ),
 ]
 Stream = Annotated[
@@ -29,11 +32,22 @@ Stream = Annotated[
 Group = Annotated[
     str | None, Option(help="The column that says which sequence, or which subject, each row belongs to.")
 ]
+Time = Annotated[
+    str | None,
+    Option(help="For sequences: the column that puts the rows in order, or none. [default: any column of dates]"),
+]
 Separator = Annotated[str | None, Option(help="What parts the columns, if not the one detected.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, '.' or ',', if not the one detected.")]
 Skip = Annotated[int | None, Option(help="The number of lines above the table.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the first row names the columns.")]
 Encoding = Annotated[str | None, Option(help="The text encoding, if not UTF-8 or UTF-16.")]
+Missing = Annotated[
+    list[str] | None,
+    Option(
+        metavar="CODES",
+        help="Values that stand for a gap, as in -999,* or age=99. It may be repeated. With none, all are real.",
+    ),
+]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several have data.")]
 
 
@@ -62,7 +76,16 @@ def _refuse_further_files(context: typer.Context) -> None:
 
 def _layout(context: typer.Context) -> dict[str, Any]:
     """The flags that say how to read the file."""
-    return {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
+    layout = {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
+    return layout | {"missing_values": _codes(context.params["missing"])}
+
+
+def _codes(flags: Sequence[str] | None) -> dict[str, list[str]] | list[str] | None:
+    """--missing, as the estimators' `missing_values`."""
+    by_column: dict[str, list[str]] = {}
+    for name, _, codes in (flag.rpartition("=") for flag in flags or ()):
+        by_column.setdefault(name.strip() or "*", []).extend(filter(None, map(str.strip, codes.split(","))))
+    return by_column["*"] if by_column.keys() == {"*"} else by_column or None
 
 
 def _as_typed(context: typer.Context) -> str:
@@ -101,7 +124,11 @@ def fit(
         list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
     ] = None,
     ridge: Annotated[float, Option(min=0, help="Shrinks the standardised slopes of regressions and gates.")] = 0.0,
+    drop_incomplete: Annotated[
+        bool, Option("--drop-incomplete", help="Leave out the rows that lack a covariate or the response.")
+    ] = False,
     group: Group = None,
+    time: Time = None,
     family: Annotated[
         str | None,
         Option(
@@ -128,7 +155,7 @@ def fit(
     stop_words: Annotated[
         str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
     ] = None,
-    criterion: Annotated[str, Option(help="What to choose by: bic, aic, icl, cv or bound.")] = "auto",
+    criterion: Annotated[str, Option(help="What to choose by: auto, bic, aic, icl, cv or bound.")] = "auto",
     noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
     prior: Annotated[bool, Option("--prior", help="Use a weak prior, which keeps variances from collapsing.")] = False,
     weights: Annotated[str | None, Option(help="A column with a weight for each row.")] = None,
@@ -152,6 +179,7 @@ def fit(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Fit a model to the columns of a file, or topics to its text."""
     _refuse_further_files(context)
@@ -159,11 +187,10 @@ def fit(
     options = {
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
-        "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words,
+        "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
+        "drop-incomplete": drop_incomplete,
     }  # fmt: skip
     with reporting() as terminal:
-        from emkit.cli import fitting
-
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context), weight_type
         fitting.run(
             Request(file, layout, kind, options, components, columns, weights, criterion, seed, jobs, *outputs),
@@ -181,6 +208,7 @@ def predict(
     ] = None,
     column: Annotated[str | None, Option("--columns", help="For topics: the column of text.")] = None,
     group: Group = None,
+    time: Time = None,
     stream: Stream = None,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -188,14 +216,13 @@ def predict(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Write the rows of a file, each with its component and its probabilities."""
     _refuse_further_files(context)
     layout = _layout(context)
     with reporting() as terminal:
-        from emkit.cli import predicting
-
-        predicting.run(model, file, layout, output, group, column, stream, terminal)
+        predicting.run(model, file, layout, output, group, time, column, stream, terminal)
 
 
 @app.command()
@@ -213,12 +240,11 @@ def explore(
     header: Header = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    missing: Missing = None,
 ) -> None:
     """Serve a page, to this machine alone, that steps through EM."""
     layout = _layout(context)
     with reporting() as terminal:
-        from emkit.cli import exploring
-
         exploring.run(file, layout, columns, port, browser, terminal)
 
 

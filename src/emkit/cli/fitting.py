@@ -8,16 +8,21 @@ from typing import Any, NamedTuple
 
 from emkit import settings
 from emkit.cli import choices, outputs, reading, streaming, text, weights
+from emkit.cli.order import Order
 from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
 from emkit.data.files import TableFile
 from emkit.data.out_of_core import is_streamed
+from emkit.encoding.time.finding import Timing
 from emkit.engine import Iteration
 from emkit.errors import FitError, InputError
 from emkit.estimator import Estimator, out_of_core
 from emkit.families.gaussian import STRUCTURES
 from emkit.fitting import require_declared
+from emkit.models import clustering
+from emkit.registry import estimator_class
 from emkit.selection import CRITERIA, Selection, select
+lazy from emkit.estimator import reporting
 
 
 class _Job(NamedTuple):
@@ -31,6 +36,8 @@ class _Job(NamedTuple):
     left_out: dict[str, str]
     remembered: dict[str, Any]
     """What the model keeps of the file, for `emkit predict`."""
+    by_default: bool = False
+    """Whether no flag says what the model is, so that `cluster` chooses it."""
 
 
 def run(request: Request, terminal: Terminal) -> None:
@@ -48,9 +55,11 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     model, selection = _fitted(job, request, terminal)
     require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
-    if options.get("family") == "auto" and (chosen := fitted.encoding.chosen):
+    if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
         terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in chosen.items()])}")
-    n_rows = fitted.observed.n_rows if is_streamed(job.data) else job.source.n_rows
+    n_rows = sum(file.stored.n_rows for file in job.data.files) if is_streamed(job.data) else job.source.n_rows
+    for note in model._view.notes_on_rows() if request.as_json else ():  # The summary has them too.
+        terminal.say(note)
     printed = (
         outputs.as_json(model, selection, n_rows, job.left_out)
         if request.as_json
@@ -82,14 +91,12 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
 
 def _write_labels(job: _Job, model: Estimator, path: Path) -> None:
     if is_streamed(job.data):
-        out_of_core.write_predictions(model, job.data, path, job.given.get("groups"))
+        out_of_core.write_predictions(model, job.data, path, job.given.get("groups"), job.given.get("time"))
     else:
-        job.source.write_with(path, model._view.prediction_columns(job.data, job.given.get("groups")))
+        job.source.write_with(path, model._view.predictions(job.data, job.given))
 
 
 def _write_report(request: Request, job: _Job, model: Estimator, path: Path) -> None:
-    from emkit.estimator import reporting
-
     file = request.file if len(streaming.paths_of(request.file)) > 1 else job.source.path
     reporting.write(model._view, path, None, {}, reporting.Origin(request.command, file.name, job.left_out))
 
@@ -125,7 +132,9 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)
+    order = Order(files, options.get("time"), options.get("group"), Timing()) if spec.unit == "sequence" else None
     source = files.source
+    reading.require_declared_columns(source)
     if request.columns is None:
         files.look_past_empty_heads()
     chosen = reading.choose(
@@ -137,6 +146,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         family,
         formulas,
         terminal,
+        order.time if order else None,
     )
     table = chosen.table
     data: Any = table
@@ -146,17 +156,27 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         else f"Using {source.n_rows:,} rows of"
     )
     terminal.say(f"{count}: {reading.listed(table.names or [])}")
-    if grid.get("covariance_type") == STRUCTURES and (len(table.keys) == 1 or table.upper is not None):
-        grid["covariance_type"] = ["E", "V"] if len(table.keys) == 1 else [s for s in STRUCTURES if s[2] == "I"]
+    if grid.get("covariance_type") == STRUCTURES:
+        grid["covariance_type"] = clustering.structures(len(table.keys), censored=table.upper is not None)
     given: dict[str, Any] = {"sample_weight": chosen.frequencies}
     given |= {} if chosen.groups is None else {"groups": chosen.groups}
     if files.streamed:
         column = request.weights and source.resolve([request.weights])[0]
         given = {"sample_weight": column} | ({"groups": chosen.group} if chosen.group else {})
-        data = files.scan(table, list(given.values()), chosen.as_text, on_cluster=bool(request.scheduler))
-    estimator = choices.estimator(kind, options, family=chosen.family, random_state=request.seed, n_jobs=request.jobs)
+        others = [*given.values(), *(order.columns if order else ())]
+        data = files.scan(table, others, chosen.as_text, on_cluster=bool(request.scheduler))
+    given |= {"time": order.argument()} if order else {}
+    estimator = choices.estimator(
+        kind,
+        options,
+        family=chosen.family,
+        missing_values=request.layout["missing_values"],
+        random_state=request.seed,
+        n_jobs=request.jobs,
+    )
     estimator = weights.declared(estimator, request.weight_type, chosen.frequencies)
-    return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group})
+    by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
+    return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 
 
 def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selection | None]:
@@ -174,7 +194,13 @@ def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selec
         return model.fit(job.data, callback=iterating, checkpoint=request.checkpoint, **job.given), None
     if request.checkpoint is not None:
         raise InputError("--checkpoint keeps the progress of one fit. Give -k a single number, and one --covariance.")
-    selection = select(
-        job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
-    )
+    if job.by_default:
+        known = {"random_state": request.seed, "n_jobs": request.jobs, "weight_type": job.estimator.weight_type}
+        sizes = job.grid["n_components"] if request.components else None
+        weights = job.given["sample_weight"]
+        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, comparing)
+    else:
+        selection = select(
+            job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
+        )
     return selection.best_estimator_, selection

@@ -17,6 +17,7 @@ from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.persistence import plain
 from emkit.selection import Selection
+lazy from emkit.presentation import report
 
 
 def check_targets(
@@ -49,8 +50,6 @@ def check_targets(
 
 
 def _require_report_target(path: Path) -> None:
-    from emkit.presentation import report
-
     report.require_target(path)
 
 
@@ -82,6 +81,8 @@ def as_json(model: Estimator, selection: Selection | None, n_rows: int, left_out
         "columns": model._fitted.encoding.names,
         **model._view.details(),
         "left_out": {**left_out, **model._fitted.encoding.left_out},
+        "gaps": result.gaps,
+        "n_dropped": model.n_dropped_,
         "log_likelihood": result.log_likelihood,
         **({"lower_bound": result.history[-1]} if result.variational else {}),
         "n_parameters": model.n_parameters_,

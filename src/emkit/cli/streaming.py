@@ -6,6 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+lazy from distributed import Client
+
 from emkit.data.files import LocalFile, TableFile, read_table, read_tables
 from emkit.data.out_of_core.scan import FileScan, matching_files
 from emkit.data.table import Table
@@ -24,12 +26,15 @@ class Files:
         self.layout = layout
         if len(self.paths) > 1 and wanted is False:
             raise InputError(f"{file} stands for {len(self.paths)} files, and several files are always streamed.")
-        first = LocalFile(self.paths[0])
+        self._first = first = LocalFile(self.paths[0])
         self.streamed = len(self.paths) > 1 or (not obstacle and _is_large(first) if wanted is None else wanted)
         if self.streamed and obstacle:
             raise InputError(f"{obstacle} needs one file, whose rows are in memory. It cannot be streamed.")
         self._later = read_tables([first, *self.paths[1:]], **layout)
         self.source = next(self._later) if self.streamed else read_table(first, **layout)
+
+    def read_again(self, **options: Any) -> None:
+        self.source = read_table(self._first, **self.layout, **options)
 
     @cached_property
     def _files(self) -> list[TableFile]:
@@ -46,12 +51,13 @@ class Files:
         self, head: Table, others: Sequence[str | None], may_be_text: Collection[str] = (), on_cluster: bool = False
     ) -> FileScan:
         """Of the columns of `head`, read as they are there, and of some others."""
-        names = [*(head.names or ()), *filter(None, others)]
+        names = list(dict.fromkeys([*(head.names or ()), *filter(None, others)]))
         text = {names[j] for j in head.levels}
         for name in set(names).intersection(may_be_text) - text:
-            if any(file.is_text and file.has_words(name) for file in self._files):
+            if any(file.holds_labels(name) for file in self._files):
                 text.add(name)
-        scan = FileScan(self.paths, names, self.layout, text, on_cluster)
+        numbers = {name for name in head.names or () if self.source.reasons.get(name) != "empty"} - text
+        scan = FileScan(self.paths, names, self.layout, text, numbers, on_cluster)
         scan.files = self._files
         return scan
 
@@ -66,7 +72,7 @@ def paths_of(file: Path) -> list[Path]:
 def _is_large(file: LocalFile) -> bool:
     if not file.stored_at.is_file():
         return False
-    return file.stored_at.stat().st_size > (LARGE_PACKED if file.is_gzipped or not file.is_text else LARGE_TEXT)
+    return file.stored_at.stat().st_size > (LARGE_TEXT if file.kind == "text" else LARGE_PACKED)
 
 
 @contextmanager
@@ -75,8 +81,6 @@ def cluster(address: str | None) -> Iterator[None]:
         yield
         return
     try:
-        from distributed import Client
-
         client = Client(address, timeout=10)
     except ImportError:
         raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from None

@@ -8,12 +8,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any
 
 from emkit.data.rows import Rows
 from emkit.data.threads import pool, thread_count
-
-Result = TypeVar("Result")
 
 _LEAST_WORK = 4_000_000  # Multiplications, about 0.2 ms: under this a batch does not repay its Python.
 _MOST_WORK = 400_000_000  # Ctrl-C is heard between batches.
@@ -29,15 +27,17 @@ def batch_size(n_rows: int, n_columns: int, work_per_row: float) -> int:
 def add(total: Any, term: Any) -> Any:
     """total + term, reaching inside tuples and dicts. Lists are joined."""
     if type(total) is tuple:
-        return tuple(map(add, total, term))
+        return tuple(map(add, total, term, strict=True))
     if isinstance(total, tuple) and type(total).__add__ is tuple.__add__:
-        return type(total)(*map(add, total, term))
+        return type(total)(*map(add, total, term, strict=True))
     if type(total) is dict:
         return {name: add(value, term[name]) for name, value in total.items()}
     return None if total is None else total + term
 
 
-def add_up(function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None) -> Result:
+def add_up[Result](
+    function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None
+) -> Result:
     """The sum of function(batch, its place in the rows) over all batches."""
     n_rows, n_columns = rows.values.shape
     size = batch_size(n_rows, n_columns, work_per_row)
@@ -46,7 +46,9 @@ def add_up(function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: 
     return add_in_order(function, rows.batches(size), n_jobs)
 
 
-def add_in_order(function: Callable[..., Result], parts: Sequence[tuple[Any, ...]], n_jobs: int | None) -> Result:
+def add_in_order[Result](
+    function: Callable[..., Result], parts: Sequence[tuple[Any, ...]], n_jobs: int | None
+) -> Result:
     """The sum of function(*part) over the parts."""
     return function(*parts[0]) if len(parts) == 1 else _OrderedSum(function, parts).compute(thread_count(n_jobs))
 

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
 
-Derived = TypeVar("Derived")
-_PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates")
+_PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates", "totals", "penalties")
 
 
 def _part(array: Array | None, which: Any) -> Any:
@@ -43,6 +42,11 @@ class Rows:
     """If the rows come in sequences: which rows are the first of one."""
     covariates: Array | None = None
     """Rows x any: what linear predictors are computed from. They are conditioned on, and never missing."""
+    totals: Array | None = None
+    """Rows x any: `total_loadings @ row` where that is known although some of its terms are missing, and else NaN."""
+    total_loadings: Array | None = None
+    penalties: Array | None = None
+    """What each row's log-density loses, under every component, by breaking a relation among the columns."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:
@@ -56,9 +60,9 @@ class Rows:
         """Without what is kept for the next pass, whose views would each become a copy."""
         return {name: value for name, value in vars(self).items() if name != "kept"} | {"_derived": {}}
 
-    def __getitem__(self, which: slice | Array) -> "Rows":
+    def __getitem__(self, which: slice | Array) -> Rows:
         parts = {name: _part(getattr(self, name), which) for name in _PER_ROW}
-        return Rows(**parts, frequencies=self.frequencies, gaps=self.gaps)
+        return Rows(**parts, frequencies=self.frequencies, gaps=self.gaps, total_loadings=self.total_loadings)
 
     @cached_property
     def n(self) -> float:
@@ -69,6 +73,14 @@ class Rows:
     def complete(self) -> bool:
         """Whether every cell is known exactly."""
         return not self.gaps and self.upper is None
+
+    @property
+    def informative(self) -> Array:
+        """Whether anything is known of each row: a cell, or its label."""
+        observed: Array = np.asarray(~np.isnan(self.values).all(axis=1)) if self.gaps else np.ones(len(self), bool)
+        if self.totals is not None:
+            observed |= ~np.isnan(self.totals).all(axis=1)
+        return observed if self.labels is None else observed | (self.labels >= 0)
 
     @property
     def weight_of_each(self) -> Array:
@@ -88,7 +100,7 @@ class Rows:
             return lower
         return np.where(np.isinf(lower), upper, lower) / 2 + np.where(np.isinf(upper), lower, upper) / 2
 
-    def derived(self, key: Hashable, derive: Callable[["Rows"], Derived]) -> Derived:
+    def derived[Derived](self, key: Hashable, derive: Callable[[Rows], Derived]) -> Derived:
         """Something that depends on the cells alone, such as their logarithms, kept for the next pass."""
         if key not in self._derived:
             self._derived[key] = derive(self)
@@ -99,17 +111,17 @@ class Rows:
         """Parts of these very rows, weights and labels, kept for the next pass with whatever is derived from them."""
         return {}
 
-    def batches(self, size: int) -> list[tuple["Rows", slice]]:
+    def batches(self, size: int) -> list[tuple[Rows, slice]]:
         """Views, with their places."""
         if self.kept.get("batch size") != size:
             places = [slice(first, first + size) for first in range(0, len(self), size)]
             self.kept.update({"batches": [(self[place], place) for place in places], "batch size": size})
         return self.kept["batches"]
 
-    def with_cells(self, values: Array, upper: Array | None = None, *, gaps: bool | None = None) -> "Rows":
+    def with_cells(self, values: Array, upper: Array | None = None, *, gaps: bool | None = None) -> Rows:
         return replace(self, values=values, upper=upper, gaps=self.gaps if gaps is None else gaps, _derived={})
 
-    def exact(self) -> "Rows":
+    def exact(self) -> Rows:
         """With every interval as a missing cell."""
         if self.upper is None:
             return self
@@ -117,13 +129,13 @@ class Rows:
             "exact", lambda rows: rows.with_cells(np.where(self.upper == self.values, self.values, np.nan), gaps=True)
         )
 
-    def labelled(self, labels: Array | None) -> "Rows":
+    def labelled(self, labels: Array | None) -> Rows:
         return replace(self, labels=labels)
 
-    def weighted(self, weights: Array | None, *, frequencies: bool = True) -> "Rows":
+    def weighted(self, weights: Array | None, *, frequencies: bool = True) -> Rows:
         return replace(self, weights=weights, frequencies=frequencies)
 
-    def of_columns(self, positions: Array) -> "Rows":
+    def of_columns(self, positions: Array) -> Rows:
         """Some of the columns, in this order."""
         if len(positions) == self.values.shape[1] and (positions[1:] > positions[:-1]).all():
             return self
@@ -132,9 +144,14 @@ class Rows:
         if upper is not None and not (upper > values).any():
             upper = None
         gaps = self.gaps and bool(np.isnan(values).any())
-        return replace(self, values=values, gaps=gaps, upper=upper, trials=trials, _derived={})
+        part = replace(self, values=values, gaps=gaps, upper=upper, trials=trials, _derived={})
+        if self.totals is None or self.total_loadings is None:
+            return part
+        within = ~np.delete(self.total_loadings, positions, axis=1).any(axis=1)
+        loadings = self.total_loadings[within][:, positions]
+        return replace(part, totals=self.totals[:, within] if within.any() else None, total_loadings=loadings)
 
-    def unweighted(self) -> "Rows":
+    def unweighted(self) -> Rows:
         """Each row that has any weight, once."""
         return self.weighted(None if self.weights is None else np.sign(self.weights))
 
@@ -144,7 +161,7 @@ class Rows:
             return spaced_positions(len(self), size)
         return (present := np.flatnonzero(self.weights))[spaced_positions(len(present), size)]
 
-    def spaced(self, size: int) -> "Rows":
+    def spaced(self, size: int) -> Rows:
         return self if len(at := self.spaced_at(size)) == len(self) else self[at]
 
     def count_distinct(self, enough: int) -> int:

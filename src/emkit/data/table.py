@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.missing import SPELLINGS
+from emkit.data.cells.reading import DATES as DATES
 from emkit.data.intervals import bounds_of
 from emkit.errors import InputError
 
 LARGEST = 1e140  # Squares, and their sums, must stay finite.
 _MOST_NUMBERED_LEVELS = 9
-DATES = ["dates or times"]
-"""Stands for the levels of a column that no family takes."""
 
 
 class NotANumberError(InputError, TypeError):
@@ -50,7 +50,7 @@ class Table:
         plain = set(map(type, levels)) in ({int}, {float}, {bool}) and codes.min() >= 0
         return (np.array(levels) if plain else np.array([*levels, None], object))[codes]
 
-    def of_columns(self, wanted: Sequence[str]) -> "Table":
+    def of_columns(self, wanted: Sequence[str]) -> Table:
         at = positions(self.names or [], wanted)
         columns = slice(at[0], at[-1] + 1) if at and at == list(range(at[0], at[-1] + 1)) else at  # A view if it can.
         levels = {new: self.levels[old] for new, old in enumerate(at) if old in self.levels}
@@ -59,7 +59,7 @@ class Table:
         has_intervals = upper is not None and (upper > values).any()
         return Table(values, list(wanted), self.place, upper if has_intervals else None, levels)
 
-    def beside(self, other: "Table") -> "Table":
+    def beside(self, other: Table) -> Table:
         """With the other's columns after its own."""
         width = self.values.shape[1]
         tables = (self, other)
@@ -78,7 +78,7 @@ class Table:
         def is_number(level: object) -> bool:
             try:
                 return not isinstance(level, bool) and bool(bounds_of(level))
-            except (TypeError, ValueError, OverflowError):
+            except TypeError, ValueError, OverflowError:
                 return False
 
         levels = self.levels[j]
@@ -89,7 +89,7 @@ class Table:
             and not all(hasattr(level, "closed") for level in levels)
         )
 
-    def numeric(self, spared: Collection[int] = ()) -> "Table":
+    def numeric(self, spared: Collection[int] = ()) -> Table:
         """With the texts of all but the `spared` columns read as numbers, or as limits such as "<0.6"."""
         if not (columns := [j for j in self.levels if j not in spared]):
             return self
@@ -100,7 +100,7 @@ class Table:
             lower[:, j], upper[:, j] = ends[np.nan_to_num(lower[:, j], nan=-1).astype(int)].T
         return replace(self, levels={j: self.levels[j] for j in self.levels if j in spared}).with_ends(lower, upper)
 
-    def with_ends(self, lower: Array, upper: Array) -> "Table":
+    def with_ends(self, lower: Array, upper: Array) -> Table:
         """Two open ends become a missing value."""
         unknown = np.isnan(lower) | ((lower == -np.inf) & (upper == np.inf))
         lower = np.where(unknown, np.nan, lower)
@@ -118,7 +118,22 @@ class Table:
                 f"{place.capitalize()} of column {self.keys[j]!r} holds {level!r}, which is not a number{why}."
             ) from None
 
-    def complete_numbers(self) -> "Table":
+    def by_key(self, counts: Array) -> dict[str | int, int]:
+        """From a count for each column, without those that are zero."""
+        return {self.keys[j]: int(counts[j]) for j in np.flatnonzero(counts).tolist()}
+
+    def count_gaps(self) -> Array:
+        """In each column. A text such as NA is one if the column is otherwise numbers."""
+        if self.values.dtype.kind != "f" or not (self.levels or np.isnan(self.values.min(initial=0))):
+            return np.zeros(self.values.shape[1], int)
+        counts = np.count_nonzero(np.isnan(self.values), axis=0)
+        for j, own in self.levels.items():
+            spelled = [i for i, level in enumerate(own) if isinstance(level, str) and level in SPELLINGS]
+            if spelled and self.reads_as_numbers(j):
+                counts[j] += np.isin(self.values[:, j], spelled).sum()
+        return counts
+
+    def complete_numbers(self) -> Table:
         """For a model that takes neither gaps nor intervals."""
         table = self.numeric()
         table.check_values(gaps_allowed=False)

@@ -1,14 +1,16 @@
 """What a fit learns of its table, so that it can read later ones in the same way."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from emkit import limits
 from emkit.data import Rows, Table, as_table, fields
 from emkit.data.schema import without_gaps
 from emkit.encoding.observations import Observations
+from emkit.encoding.time.finding import Timing
 from emkit.engine import Model
+from emkit.errors import InputError
 from emkit.inference.verdict import Diagnosis
 
 
@@ -26,6 +28,10 @@ class Encoding:
     """The column that marked those. New data that have it are split by it too."""
     left_out: Mapping[str | int, str] = field(default_factory=dict)
     """The columns that are not in the likelihood, each with the reason."""
+    timing: Timing = field(default_factory=Timing)
+    """For sequences: the column that put the rows in order, and what a step is."""
+    n_dropped: int = 0
+    """The rows of the fit that `missing="drop"` left out."""
     numbers_columns: bool = False
     """Whether a formula picks its columns from an array, which may then have any number of them."""
 
@@ -63,6 +69,18 @@ class Encoding:
         """What the likelihood is of. Only likelihoods of the same things can be compared."""
         return {f"the density of {name}" for name in self.names or range(self.n_features)}
 
+    def require_like(self, earlier: Self) -> None:
+        """Refuse to continue an earlier fit whose parameters were for other columns or categories."""
+        if earlier.names and self.names not in (None, earlier.names):
+            raise InputError(f"warm_start continues a fit to the columns {earlier.names}, but these are {self.names}.")
+        before = earlier.text_columns()
+        for name, levels in self.text_columns().items():
+            if list(before.get(name, levels)) != list(levels):
+                raise InputError(
+                    f"warm_start continues a fit in which column {name!r} had the levels {list(before[name])}, but it "
+                    f"now has {list(levels)}. Make it a pandas Categorical, with the same categories in every fit."
+                )
+
     def notes(self) -> list[str]:
         return [f"Column {name!r} {why}, and is left out of the likelihood." for name, why in self.left_out.items()]
 
@@ -72,7 +90,9 @@ class Encoding:
 
     def described(self) -> dict[str, Any]:
         """For a model file."""
-        return {"names": self.names, "n_features": self.n_features, "grouped": self.grouped, "group": self.group}
+        saved = {"names": self.names, "n_features": self.n_features, "grouped": self.grouped, "group": self.group}
+        timing = {} if self.timing == Timing() else {"timing": asdict(self.timing)}
+        return saved | timing | ({"n_dropped": self.n_dropped} if self.n_dropped else {})
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any]) -> Self:
@@ -81,7 +101,18 @@ class Encoding:
         limits.require_columns(n_features)
         group = None if saved["group"] is None else fields.text(saved["group"], "group")
         names = fields.names(saved["names"], n_features)
-        return cls(names=names, n_features=n_features, grouped=bool(saved["grouped"]), group=group)
+        return cls(
+            names=names,
+            n_features=n_features,
+            grouped=bool(saved["grouped"]),
+            group=group,
+            timing=Timing.restored(saved.get("timing")),
+            n_dropped=fields.whole(saved.get("n_dropped", 0), "n_dropped"),
+        )
+
+    def arranged_as(self, observed: Observations) -> Self:
+        own = observed.arrangement
+        return self if own is None else replace(self, timing=own.timing, n_dropped=own.n_dropped)
 
     def require_matching(self, model: Model) -> None:
         """Refuse a restored encoding that does not suit the model which was built from it."""

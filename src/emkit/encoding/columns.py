@@ -56,7 +56,9 @@ def by_family_setting(
         table = with_response(formulas, table)
         family = {str(formulas.response): covariates.family_of_response(family, formulas, table)}
     inputs = formulas.inputs if formulas else []
-    plan = planning.plan(family, table, k, structure, inputs, observed.n_rows)
+    starts = observed.rows.sequence_starts
+    told_apart = observed.rows.labels is not None or (starts is not None and not starts.all())
+    plan = planning.plan(family, table, k, structure, inputs, observed.n_rows, told_apart and n_mix == 1)
     if plan.left_out and table.names:  # New data need not have what is left out.
         table = table.of_columns([*map(str, plan.chosen), *inputs])
         plan.blocks = planning.plan(plan.chosen, table, k, structure).blocks
@@ -92,7 +94,7 @@ def _encoded(
     columns = [_detailed(own, families[j], schema, rows, j) for j, own in enumerate(describe_columns(rows, keys))]
     redundancy = _redundancy(rows, columns, families, known)
     columns = [columns[j] for j in redundancy.kept]
-    rows = rows.of_columns(redundancy.kept)
+    rows = redundancy.kept_of(rows)
     if formulas is not None:
         rows = replace(rows, covariates=inputs)
     if formulas is not None and formulas.response is not None:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import Column, Rows
@@ -60,7 +61,10 @@ class FamilyEncoding(Encoding):
         table = as_table(table, self.names)
         if self.design is not None:
             table = with_response(self.design.formulas, replace(table, names=self.names))
-        rows = annotated_like(self.schema.encode(table).of_columns(self.redundancy.kept), annotated)
+        whole = self.schema.encode(table)
+        rows = annotated_like(self.redundancy.kept_of(whole), annotated)
+        if (penalties := self.redundancy.penalties(whole)) is not None:
+            rows = replace(rows, penalties=penalties)
         if self.design is not None:
             rows = replace(rows, covariates=self.design.covariates(table))
         self.require_suitable(model, rows, table)
@@ -172,8 +176,6 @@ class FamilyEncoding(Encoding):
         table = self.table_of(rows)
         if self.design is None and not (self.names and table.levels):
             return like(None, [], [table.cells(j) for j in range(self.n_features)], ())
-        import pandas as pd
-
         names = [*table.keys, self.design and self.design.formulas.response]
         shown = range(self.n_features) if self.design is None else sorted(self.schema.positions)
         return pd.DataFrame({names[j]: table.cells(j) for j in shown})

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from sklearn.utils import column_or_1d
 
 from emkit.arrays import Array
 from emkit.data import Rows, Table
+from emkit.data.cells.reading import cells_of, unmasked
 from emkit.data.containers import as_table, from_columns
 from emkit.data.intervals import Intervals
 from emkit.errors import InputError
@@ -41,10 +43,8 @@ def joined(X: Any, names: Sequence[str], y: Any, n_responses: int = 1) -> Table:
     """The columns of X with all but the last of the `names`, and y under the last."""
     if n_responses != 1:
         raise InputError("The formula's response is made of several columns, so give them in X, and no y.")
-    if not isinstance(y, Intervals | list) and np.ndim(y := y if hasattr(y, "dtype") else np.asarray(y)) == 2:
-        from sklearn.utils import column_or_1d
-
-        y = column_or_1d(y, warn=True) if y.shape[1] == 1 else y
+    if not isinstance(y, Intervals | list) and np.ndim(y := y if hasattr(y, "dtype") else cells_of(y)) == 2:
+        y = column_or_1d(unmasked(y), warn=True) if y.shape[1] == 1 else y
     if len(np.shape(y)) != 1:
         raise InputError(f"y must have one value for each row, but has shape {np.shape(y)}.")
     response = from_columns([y], names[-1:])
@@ -58,7 +58,8 @@ def require_known(rows: Rows, table: Table) -> None:
     if rows.gaps and (missing := np.isnan(rows.numbers[:, 0])).any():
         raise InputError(
             f"The response is missing (NaN) in {counted(missing.sum(), 'row')}, "
-            f"first in {table.place(int(missing.argmax()))}. They say nothing of the regression: drop them."
+            f"first in {table.place(int(missing.argmax()))}. They say nothing of the regression: drop them with "
+            "missing='drop' or --drop-incomplete."
         )
 
 

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.parameters import Coordinates
 
 MStep = Callable[[Params, Any], Params]
 
@@ -75,6 +76,28 @@ class RowLikelihoods(Protocol):
         """For sandwich errors: the log-likelihood of each independent unit of the data."""
 
 
+class ClosedForms(Protocol):
+    """A model's derivatives at one point, in given coordinates, as if those were linear. Each takes one pass."""
+
+    @property
+    def yardstick(self) -> Array:
+        """Roughly, the information that one observation gives on each coordinate if nothing is hidden."""
+
+    def sums(self, data: Any) -> Any:
+        """What `information` needs of some of the data. It adds up over their parts."""
+
+    def information(self, sums: Any) -> Array:
+        """Minus the Hessian of the log-likelihood."""
+
+    def score_products(self, power: int, data: Any) -> Array:
+        """The outer products of the independent units' scores, summed with their weights to a power."""
+
+
+class Differentiable(Protocol):
+    def closed_forms(self, params: Params, stats: Any, coordinates: Coordinates) -> ClosedForms | None:
+        """The observed information and the scores without differences, if the model has them here."""
+
+
 class ClusteredUnits(Protocol):
     """The independent units are whole sequences, of which there may be too few for a sandwich or a bootstrap."""
 
@@ -91,3 +114,8 @@ class Simulation(Protocol):
 class Resampling(Protocol):
     def resample(self, data: Any, rng: np.random.Generator) -> Any:
         """For the nonparametric bootstrap: the independent units of `data`, drawn with replacement."""
+
+
+class MovingBoundary(Protocol):
+    def on_floor(self, params: Params) -> Params:
+        """By parameter, the entries that the M-step keeps on a boundary which depends on the other parameters."""

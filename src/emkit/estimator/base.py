@@ -8,13 +8,14 @@ from functools import cache, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+lazy from sklearn.exceptions import NotFittedError
 
 from emkit import limits, persistence, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
+from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
-from emkit.encoding import Encoding, Observations
-from emkit.encoding.sequences import Sequenced, read_sequences
+from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError, NoFitError
@@ -25,6 +26,7 @@ from emkit.estimator.stopping import Callback
 from emkit.estimator.view import View
 from emkit.families import Family, registry
 from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_em
+from emkit.fitting.warm import remembered, warm_start
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis
 from emkit.inference.verdict import NO_LIKELIHOOD
@@ -45,7 +47,9 @@ class Estimator(ABC):
     # What a model that lacks one of these settings goes by.
     n_init: int | str = "auto"
     start: Any = None
+    warm_start: bool = False
     family: Any = None
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
 
@@ -68,10 +72,11 @@ class Estimator(ABC):
         groups: Any = None,
         labels: Any = None,
         lengths: Any = None,
+        time: Any = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Fit the model. One that has no use for `groups`, `labels` or `lengths` refuses them.
+        """Fit the model. One that has no use for `groups`, `labels`, `lengths` or `time` refuses them.
 
         Parameters
         ----------
@@ -86,6 +91,10 @@ class Estimator(ABC):
             The component of each row for which it is known, and -1 or a missing value for the others.
         lengths : list of int, optional
             Of sequences that follow one another in X.
+        time : str, array or False, optional
+            For sequences: a column's name, or a date or number for each row. It puts the rows in order, and steps that
+            a regular series skips become gaps. By default, an index or column of dates does. False keeps the rows as
+            they are.
         callback : function, optional
             It is shown each iteration of the final run, and stops it by returning True.
         checkpoint : str or path, optional
@@ -96,7 +105,11 @@ class Estimator(ABC):
         self
         """
         given = {"y": y, "sample_weight": sample_weight, "groups": groups, "labels": labels, "lengths": lengths}
-        return self._fit(self._observe(X, given), SearchBudget(), callback, checkpoint)._warn()
+        return self._fit_as_asked(self._observe(X, given | {"time": time}), callback, checkpoint)
+
+    def _fit_as_asked(self, observed: Observations, callback: Callback | None, checkpoint: FilePath | None) -> Self:
+        is_warm = settings.switch("warm_start", self.warm_start) and self._state is not None
+        return self._fit(observed, SearchBudget(), callback, checkpoint, is_warm)._warn()
 
     def _fit(
         self,
@@ -104,6 +117,7 @@ class Estimator(ABC):
         budget: SearchBudget,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
+        is_warm: bool = False,
     ) -> Self:
         known = self.get_params(deep=False)
         rules = stopping.loop_settings(known, callback)
@@ -112,9 +126,13 @@ class Estimator(ABC):
             fitted, data = self._specify(observed)
             rules = self._rules(rules, fitted.model, data)
             rules, rng = stopping.resumable(rules, checkpoint, self.spec.name, known, observed)
-            start = self._start(fitted, data, observed, rng)
+            start = (self._earlier if is_warm else self._start)(fitted, data, observed, rng)
             options = FitOptions(rules, budget, rng, observed, fitted.encoding.fault(known), fitted.encoding.notes())
-            result = run_em(fitted.problem(as_ready_made(fitted.model).tallied(data), observed), options, start)
+            problem = fitted.problem(as_ready_made(fitted.model).tallied(data), observed)
+            if is_warm:
+                start = warm_start(problem, options, self._fitted, start)
+                fitted = replace(fitted, ancestors=remembered(self._fitted))
+            result = run_em(problem, options, start)
             self._state = self._conclude(replace(fitted, params=result.params, result=result, observed=observed))
         vars(self).pop("_sampler", None)
         return self
@@ -123,7 +141,7 @@ class Estimator(ABC):
         """The model for these data, with no parameters yet, and the data as it takes them."""
         limits.require_columns(observed.table.values.shape[1])
         encoding, data = self._encode(observed)
-        fitted = self._assemble(encoding, self._build(encoding))
+        fitted = self._assemble(encoding.arranged_as(observed), self._build(encoding))
         self._check(fitted, data, observed)
         return fitted, data
 
@@ -144,10 +162,22 @@ class Estimator(ABC):
         """Which of these columns to read, if the settings say."""
         return None
 
+    def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
+        """The rows of a fit, in memory, in their order."""
+        dates = settings.is_auto(self.family)
+        return self._complete(reading.for_fit(X, given, self.spec.unit, self._columns_wanted, dates))
+
     def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        """The data of a fit, in memory."""
-        sequenced = reading.for_fit(X, given, self.spec.unit, self._columns_wanted, settings.is_auto(self.family))
-        return Observations.read(sequenced, given, self.get_params(deep=False))
+        """The same, with their weights and labels."""
+        return Observations.read(self._arranged(X, given), given, self.get_params(deep=False))
+
+    def _complete(self, sequenced: Sequenced, again: bool = False) -> Sequenced:
+        """Without the rows that `missing="drop"` leaves out."""
+        known = self._fitted.settings if again else self.get_params(deep=False)
+        if not incomplete.drops(known):
+            return sequenced
+        formulas = self._formulas((self._fitted.encoding if again else sequenced.table).names or [])
+        return sequenced if formulas is None else incomplete.without_incomplete(sequenced, formulas, known)
 
     def _encode(self, observed: Observations) -> tuple[Any, Any]:
         """The encoding, and the data under it."""
@@ -171,6 +201,20 @@ class Estimator(ABC):
     def _start(self, fitted: AnyFitted, data: Any, observed: Observations, rng: np.random.Generator) -> Params:
         """As much of the start as the settings give."""
         return fitted.space.read_valid(self.start or {}, "start")
+
+    def _as_start(self) -> dict[str, Any]:
+        """The settings under which a fit starts from this one, and from nothing else."""
+        others = [name for name in self.get_params() if name.endswith("_init") and name != "n_init"]
+        return dict.fromkeys(others) | {"start": self.params_}
+
+    def _earlier(self, fitted: AnyFitted, data: Any, observed: Observations, rng: np.random.Generator) -> Params:
+        """In place of `_start`, under `warm_start`."""
+        fitted.encoding.require_like(self._fitted.encoding)
+        twin = self._with(**self._as_start())
+        try:
+            return twin._start(replace(fitted, settings=twin.get_params()), data, observed, rng)
+        except InputError as mismatch:
+            raise InputError(f"warm_start cannot take the earlier fit as its start. {mismatch}") from mismatch
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         """With whatever else the model keeps of its fit."""
@@ -197,20 +241,21 @@ class Estimator(ABC):
         return out_of_core.observe(self, X, self.spec.accepted(given), again)
 
     def _read_again(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        sequenced = self._sequenced(X, given.get("lengths"), given.get("groups"))
-        return Observations.read(sequenced, given, self._fitted.settings)
+        return Observations.read(self._arranged_again(X, given), given, self._fitted.settings)
+
+    def _arranged_again(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
+        encoding = self._fitted.encoding
+        if self.spec.unit == "sequence":
+            return self._complete(reading.in_sequences_again(encoding, X, given, self._table), again=True)
+        return self._complete(reading.in_groups_again(encoding, X, self._table(X), given.get("groups")), again=True)
 
     def _table(self, X: Any) -> Table:
         encoding = self._fitted.encoding
-        return reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
+        table = reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
+        return missing_in(self._fitted.settings).applied(table)
 
-    def _sequenced(self, X: Any, lengths: Any = None, groups: Any = None) -> Sequenced:
-        encoding = self._fitted.encoding
-        if self.spec.unit != "sequence":
-            return reading.in_groups_again(encoding, X, self._table(X), groups)
-        groups = reading.remembered_groups(encoding, X, groups) if lengths is None else groups
-        sequenced = read_sequences(X, lengths, groups, encoding.names)
-        return sequenced._replace(table=self._table(sequenced.table))
+    def _sequenced(self, X: Any, **given: Any) -> Sequenced:
+        return self._arranged_again(X, given)
 
     def _new_problem(self, X: Any, given: Mapping[str, Any]) -> tuple[Problem, Observations]:
         observed = self._observe(X, given, again=True)
@@ -232,13 +277,13 @@ class Estimator(ABC):
         return problem.evaluate(self._fitted.params).log_likelihood  # This pass has a version for devices.
 
     def _totals(self, X: Any, given: Mapping[str, Any]) -> tuple[float, float]:
-        """The log-likelihood and n: of X, or else of the fit's own data."""
+        """The log-likelihood and the n of BIC: of X, or else of the fit's own data."""
         if self._fitted.model.variational:
             raise InferenceError(NO_LIKELIHOOD)
         if X is None and self._result.weight_type == "frequency":
-            return self.log_likelihood_, self._result.n or 0
+            return self.log_likelihood_, self._result.n_of_bic
         problem = self._own_or_new(X, given)
-        return self._log_likelihood(problem, new=X is not None), problem.n
+        return self._log_likelihood(problem, new=X is not None), as_ready_made(problem.model).n_informative(problem)
 
     def _generator(self, random_state: Any) -> np.random.Generator:
         """Without a seed of its own, each call goes on with the model's, and so draws afresh."""
@@ -316,7 +361,7 @@ class Estimator(ABC):
         self._state = replace(fitted, result=result.with_analysis(analysis), observed=observed)
         return self
 
-    def write_predictions(self, X: Any, path: FilePath, *, groups: Any = None) -> None:
+    def write_predictions(self, X: Any, path: FilePath, *, groups: Any = None, time: Any = None) -> None:
         """Write what the model says of each row, such as its component and probabilities, a batch at a time.
 
         Parameters
@@ -325,10 +370,10 @@ class Estimator(ABC):
             A scan's own columns are written too.
         path : str or path
             A CSV or Parquet file.
-        groups : str or array, optional
+        groups, time : str or array, optional
             As in `fit`.
         """
-        out_of_core.write_predictions(self, X, path, groups)
+        out_of_core.write_predictions(self, X, path, groups, time)
 
     def save(self, path: FilePath) -> None:
         """Write the model as JSON, for `emkit.load`. The file holds none of the data.
@@ -387,8 +432,6 @@ class Estimator(ABC):
     @property
     def _fitted(self) -> AnyFitted:
         if self._state is None:
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state
 
@@ -430,6 +473,11 @@ class Estimator(ABC):
     def columns_left_out_(self) -> dict[str | int, str]:
         """The columns that are not in the likelihood, such as a constant one, each with the reason."""
         return dict(self._fitted.encoding.left_out)
+
+    @property
+    def n_dropped_(self) -> int:
+        """The number of rows that `missing="drop"` left out of the fit."""
+        return self._fitted.encoding.n_dropped
 
     @property
     def log_likelihood_(self) -> float:

@@ -10,6 +10,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
+from emkit.families.expansions.base import Expansion
 from emkit.kernels.posterior import Outputs
 from emkit.parameters import Escape
 
@@ -29,6 +30,8 @@ RowCounts = Callable[[], Array]
 """Gives the number of rows in each component, without their sampling weights. It may take a pass over the data."""
 
 """Gives the parameters after an EM step that leaves one row out."""
+Derivatives = tuple[list[Array], list[list[Array]]]
+"""Of some log-densities: the slope in each parameter, and the lower triangle of minus the Hessian."""
 
 
 class FusedEStep(Protocol):
@@ -42,8 +45,18 @@ class FusedPosterior(Protocol):
 
 
 class Stacking(Protocol):
-    def stacked(self, n_runs: int) -> "Family | None":
+    def stacked(self, n_runs: int) -> Family | None:
         """The family for the components of one run after another, or None if its M-step would mix the runs."""
+
+
+class SecondOrder(Protocol):
+    def expansion(self, params: Params) -> Expansion | None:
+        """The scores and curvature of the log-densities, for information in one pass. None leaves it to differences."""
+
+
+class ValueDerivatives(Protocol):
+    def derivatives(self, x: Array, *args: Any, **params: Any) -> Derivatives:
+        """Those of a univariate family's `log_pdf`, in each parameter on its unconstrained scale."""
 
 
 class NewtonSteps(Protocol):
@@ -64,6 +77,16 @@ class Imputation(Protocol):
 class Degeneracy(Protocol):
     def collapse(self, params: Params, stats: Any, counts: Array, count_rows: RowCounts) -> Collapse:
         """The first component whose density grows without bound, if there is one."""
+
+
+class Ties(Protocol):
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        """The log-likelihood that is owed to variances too small for rounded data to resolve."""
+
+
+class MovingFloor(Protocol):
+    def on_floor(self, params: Params) -> Params:
+        """By parameter, the entries that are as sharp as the rounding allows, where no constraint can tell."""
 
 
 class ExactFit(Protocol):

@@ -9,6 +9,7 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families.composite import Composite
+from emkit.families.expansions.base import Expansion
 from emkit.families.family import Family
 
 
@@ -24,7 +25,7 @@ class Columns(Composite):
         def of_block(family: Family, block: Sequence[int]) -> Family:
             return family.adapted(rows.of_columns(np.array(block)), [columns[j] for j in block], n_components, prior)
 
-        return Columns(list(map(of_block, self.families, self.blocks)), self.blocks)
+        return Columns(list(map(of_block, self.families, self.blocks, strict=True)), self.blocks)
 
     def make_parts(self) -> list[Family]:
         pairs = zip(self.families, self.blocks, strict=True)
@@ -42,6 +43,9 @@ class Columns(Composite):
         for i, part, own in self.each(params):
             densities += part.log_density(own, self.rows_for(i, rows))
         return densities
+
+    def expansion(self, params: Params) -> Expansion | None:
+        return self._sum_of_parts(params)
 
     def _side_by_side(self, blocks: list[Array]) -> Array:
         return np.column_stack(blocks)[:, np.argsort(np.concatenate(self.blocks))]

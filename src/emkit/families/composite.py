@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,10 @@ from emkit.data.rows import Rows
 from emkit.families import abilities
 from emkit.families.abilities import Collapse, RowCounts
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Expansion, Seen, Sum
 from emkit.families.family import Family, widened
 from emkit.parameters import Constraint, Escape, Metric
-from emkit.protocols import Ability, supports
+from emkit.protocols import supports
 
 
 class Composite(Family):
@@ -139,7 +141,9 @@ class Composite(Family):
         """
         return ((i, part, self.inner(i, params)) for i, part in enumerate(self.parts))
 
-    def each_with(self, ability: Callable[..., Ability], params: Params) -> Iterator[tuple[int, Ability, Params]]:
+    def each_with[Ability](
+        self, ability: Callable[..., Ability], params: Params
+    ) -> Iterator[tuple[int, Ability, Params]]:
         """Go through the parts that have an ability.
 
         Parameters
@@ -214,6 +218,16 @@ class Composite(Family):
     def gradient(self, params: Params, stats: Any) -> Params:
         return self.joined([part.gradient(own, stats[i]) for i, part, own in self.each(params)])
 
+    def _expansion_of(self, part: int, params: Params) -> Expansion | None:
+        family = self.parts[part]
+        inner = family.expansion(self.inner(part, params)) if supports(family, abilities.SecondOrder) else None
+        return inner and Seen(inner, self._names[part], partial(self.rows_for, part))
+
+    def _sum_of_parts(self, params: Params) -> Expansion | None:
+        parts = [found for i in range(len(self.parts)) if (found := self._expansion_of(i, params))]
+        components = [self.components_of(i) for i in range(len(self.parts))]
+        return Sum(parts, components, self.n_components) if len(parts) == len(self.parts) else None
+
     def log_prior(self, params: Params) -> float:
         return sum(part.log_prior(own) for _, part, own in self.each(params))
 
@@ -268,6 +282,10 @@ class Composite(Family):
     def features(self, rows: Rows) -> Array:
         return np.column_stack([part.features(self.rows_for(i, rows)) for i, part in enumerate(self.parts)])
 
+    def feature_steps(self) -> Array | None:
+        steps = [own for part in self.parts if (own := part.feature_steps()) is not None]
+        return np.concatenate(steps) if len(steps) == len(self.parts) else None
+
     def hides_more(self, rows: Rows) -> bool:
         return any(part.hides_more(self.rows_for(i, rows)) for i, part in enumerate(self.parts))
 
@@ -295,6 +313,13 @@ class Composite(Family):
             if found := part.collapse(own, stats[i], counts[at], lambda at=at: count_rows()[at]):  # type: ignore[misc]
                 return int(at[found[0]]), found[1]
         return None
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        parts = self.each_with(abilities.Ties, params)
+        return sum(part.gain_from_ties(own, stats[i], counts[self.components_of(i)]) for i, part, own in parts)
+
+    def on_floor(self, params: Params) -> Params:
+        return self.renamed({i: part.on_floor(own) for i, part, own in self.each_with(abilities.MovingFloor, params)})
 
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
         """Look for directions in which a part's coefficients may be diverging.

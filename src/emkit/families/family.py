@@ -7,7 +7,7 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,9 +19,6 @@ from emkit.families.abilities import Imputation
 from emkit.families.defaults import Display, Ordering, Prior, Search, Support
 from emkit.parameters import Constraint
 from emkit.protocols import supports
-
-Prepared = TypeVar("Prepared")
-Own = TypeVar("Own", bound="Family")
 
 
 class Family(Support, Prior, Search, Ordering, Display, ABC):
@@ -72,8 +69,8 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         Of the parameters that give the same density, return those to show.
     expectation(params, log_weights, hard, rows), evaluation(params, log_weights, rows)
         Return a mixture's E-step, or its posterior, as one kernel.
-    released, escapes, fits_exactly, affinity
-        Help the search and the verdict with boundaries, separation, exact fits and label switching.
+    released, escapes, fits_exactly, gain_from_ties, on_floor, affinity
+        Help the search and the verdict with boundaries, separation, exact fits, ties and label switching.
     """
 
     name: str
@@ -206,7 +203,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
-    def with_settings(self, settings: Mapping[str, Any]) -> "Family":
+    def with_settings(self, settings: Mapping[str, Any]) -> Family:
         """Make a family of the same kind.
 
         Parameters
@@ -264,7 +261,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         family.parameters = {name: constraints[name] for name in self.parameters}
         return family
 
-    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> "Family":
+    def adapted(self, rows: Rows, columns: Sequence[Column], n_components: int, prior: Any) -> Family:
         """Before it is bound: fill in any settings that depend on the data, such as a default prior.
 
         Parameters
@@ -305,7 +302,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
                 f"Use at most {distinct}."
             )
 
-    def prepared(self, params: Params, prepare: Callable[[Params], Prepared]) -> Prepared:
+    def prepared[Prepared](self, params: Params, prepare: Callable[[Params], Prepared]) -> Prepared:
         """Keep a result while the same parameters are used, so that a pass computes it once for all batches.
 
         Parameters
@@ -371,11 +368,11 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         return any(constraint.free[component].any() for constraint in self.parameters.values())
 
     @property
-    def kinds(self) -> Sequence["Family"]:
+    def kinds(self) -> Sequence[Family]:
         """Itself, or the unlike families of its components."""
         return [self]
 
-    def family_of(self, column: int) -> "Family":
+    def family_of(self, column: int) -> Family:
         """Find the family that describes a column.
 
         Parameters
@@ -416,13 +413,14 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         return filled
 
 
-def widened(family: Own, n_runs: int) -> Own | None:
+def widened[Own: Family](family: Own, n_runs: int) -> Own | None:
     """A bound family again, with the components of that many runs. None for a user's own, which may tie them."""
     ours = type(family).__module__.startswith("emkit.")
-    return family.bound(n_runs * family.n_components, family.columns) if ours else None
+    is_mixed = family.n_components > 1  # One component has no floor.
+    return family.bound(n_runs * family.n_components, family.columns) if ours and is_mixed else None
 
 
-def stacked_if_unshared(family: Own, n_runs: int) -> Own | None:
+def stacked_if_unshared[Own: Family](family: Own, n_runs: int) -> Own | None:
     """For a family whose M-step takes each component on its own, unless they share a parameter."""
     shared = any(0 in constraint.axes for constraint in family.parameters.values())
     return None if shared else widened(family, n_runs)

@@ -1,6 +1,7 @@
 """A mixture as a family: each component is itself a mixture of a few, as for the states of an HMM."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
-from emkit.families.abilities import Collapse, Degeneracy, RowCounts
+from emkit.families.abilities import Collapse, Degeneracy, RowCounts, Ties
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Branching, Constants, Expansion, Sum
 from emkit.families.family import Family, chosen
 from emkit.parameters import Constraint, Simplex
 from emkit.protocols import supports
@@ -78,6 +80,14 @@ class Nested(Composite):
     def gradient(self, params: Params, stats: Any) -> Params:
         return {"weights_within": stats[1] / (params["weights_within"] + 1e-300)} | super().gradient(params, stats)
 
+    def expansion(self, params: Params) -> Expansion | None:
+        if (inner := self._expansion_of(0, params)) is None:
+            return None
+        weights = Constants(params["weights_within"], itemgetter("weights_within"))
+        branches = np.arange(self.n_components * self.n_mix)
+        joint = Sum([weights, inner], [branches, branches], len(branches))
+        return Branching(joint, self.n_mix, lambda rows: self._posterior(params, rows)[1])
+
     def hides_more(self, rows: Rows) -> bool:
         return True
 
@@ -90,6 +100,10 @@ class Nested(Composite):
             self.inner(0, params), stats[0], inner, lambda: inner * (count_rows() / (counts + 1e-300))[outer]
         )
         return found and (int(outer[found[0]]), f"has a part that {found[1]}")
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        parts = self.each_with(Ties, params)
+        return sum(part.gain_from_ties(own, stats[0], stats[1].ravel()) for _, part, own in parts)
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         inner = rng.multinomial(counts, params["weights_within"]).ravel()

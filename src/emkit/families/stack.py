@@ -10,6 +10,7 @@ from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families.composite import Composite
+from emkit.families.expansions.base import Expansion
 from emkit.families.family import Family, imputer, with_cells_set
 from emkit.families.univariate.family import IMPOSSIBLE
 
@@ -73,6 +74,9 @@ class Stack(Composite):
             densities[self.components_of(i)] = found
         return densities
 
+    def expansion(self, params: Params) -> Expansion | None:
+        return self._sum_of_parts(params)
+
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         return tuple(
             part.statistics(own, self.rows_for(i, rows), responsibilities[self.components_of(i)])
@@ -81,6 +85,9 @@ class Stack(Composite):
 
     def features(self, rows: Rows) -> Array:
         return Family.features(self, rows) if self.continuous else self.parts[0].features(rows)
+
+    def feature_steps(self) -> Array | None:
+        return self.parts[0].feature_steps() if self.continuous else None
 
     def _owner(self, component: int) -> tuple[int, int]:
         return next((i, list(own).index(component)) for i, own in enumerate(self.places) if component in own)

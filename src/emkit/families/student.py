@@ -5,6 +5,7 @@ freedom would crawl under the same treatment, so they take a Newton step on the 
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from emkit.errors import InputError
 from emkit.families import tails
 from emkit.families.composite import Composite
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Expansion, Seen
+from emkit.families.expansions.shapes import t_in_df
 from emkit.families.family import Family
-from emkit.families.gaussian import Gaussian, Structure
+from emkit.families.gaussian import Gaussian, Structure, rounding
 from emkit.families.gaussian.moments import diagonals
 from emkit.families.univariate.family import Univariate
 from emkit.families.univariate.newton import Local, Scales
@@ -38,6 +41,11 @@ def log_kernel(distances: Array, n_observed: Array | int, df: Array) -> Array:
     half = np.maximum(n_observed, 1e-300) / 2
     constant = gammaln(half) - tails.log_beta(df / 2, half) - half * np.log(df / 2)
     return np.where(n_observed, constant, 0) - (df + n_observed) / 2 * np.log1p(distances / df)
+
+
+def _count_observed(rows: Rows) -> Array:
+    known = rows.numbers if rows.totals is None else np.c_[rows.numbers, rows.totals]
+    return np.count_nonzero(~np.isnan(known), axis=1)
 
 
 class StudentT(Composite):
@@ -119,7 +127,7 @@ class StudentT(Composite):
         """The different numbers of observed cells, and which each row has."""
         if not rows.gaps:
             return np.array([len(self.columns)]), 0
-        n_observed = rows.derived("n_observed", lambda rows: (~np.isnan(rows.numbers)).sum(axis=1))
+        n_observed = rows.derived("n_observed", _count_observed)
         return np.arange(len(self.columns) + 1), n_observed
 
     def _log_kernels(self, distances: Array, rows: Rows, df: Array) -> Array:
@@ -155,21 +163,32 @@ class StudentT(Composite):
         if self.parameters["df"].size == 0:
             return moments, None
 
-        at_origin = self._log_kernels(distances, rows, df)
-        origin = {"df": df}
-
-        def rise(at: Params) -> Array:
-            if at is origin:
-                return 0 * df
-            return np.einsum("ci,ci->c", self._log_kernels(distances, rows, at["df"]) - at_origin, responsibilities)
-
-        return moments, Local.measured(rise, origin, self._scales(), nudge=3e-4)
+        slopes, bends = t_in_df(distances, sizes[which] if rows.gaps else len(self.columns), df[:, None])
+        return moments, Local.summed(([slopes], [[bends]]), responsibilities, {"df": df}, self._scales(), 0 * df)
 
     def hides_more(self, rows: Rows) -> bool:
         return True
 
+    def expansion(self, params: Params) -> Expansion | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
+        inner = self.gaussian.expansion(self.inner(0, params), params["df"])
+        return inner and Seen(inner, self._names[0] | {"df": "df"}, partial(self.rows_for, 0))
+
     def maximize(self, params: Params, stats: Any) -> Params:
-        return super().maximize(params, stats[:1]) | (stats[1].pooled(self._n_sharing).stepped() if stats[1] else {"df": params["df"]})
+        return super().maximize(params, stats[:1]) | (
+            stats[1].pooled(self._n_sharing).stepped() if stats[1] else {"df": params["df"]}
+        )
 
     def gradient(self, params: Params, stats: Any) -> Params:
         of_df = stats[1].gradient(params) if stats[1] else {"df": 0 * params["df"]}
@@ -233,7 +252,7 @@ class _CensoredT(Univariate):
 
     def constraints(self) -> dict[str, Constraint]:
         structure = Structure.named(self.covariance_type or "full").simplified(*self.shape)
-        scale_matrices = structure.constraint(*self.shape)
+        scale_matrices = structure.constraint(*self.shape, rounding.floor(self.columns, self.n_components))
         return {"means": Real(self.shape), "scale_matrices": scale_matrices, "df": df_constraint(self.df, self.shape)}
 
     def initial(self) -> Params:

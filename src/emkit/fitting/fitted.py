@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
@@ -14,12 +14,9 @@ from emkit.fitting.online import Online
 from emkit.fitting.result import FitResult
 from emkit.parameters import Space
 
-ModelT = TypeVar("ModelT", bound=Model, covariant=True)
-EncodingT = TypeVar("EncodingT", bound=Encoding, covariant=True)
-
 
 @dataclass(frozen=True)
-class Fitted(Generic[ModelT, EncodingT]):
+class Fitted[ModelT: Model, EncodingT: Encoding]:
     """It is set in one assignment, so a failed fit changes nothing."""
 
     settings: dict[str, Any]
@@ -34,6 +31,8 @@ class Fitted(Generic[ModelT, EncodingT]):
     """Any other numbers that this kind of model keeps of its fit. They are saved."""
     per_row: Array | None = None
     """A result for each row of the fit, such as its cluster. It is not saved."""
+    ancestors: tuple[Params, ...] = ()
+    """Some of the fits that led to this one by warm starts, the oldest first. They are not saved."""
     online: Online | None = None
     observed: Observations | None = None
     """The data as they came, for plots."""
@@ -50,6 +49,15 @@ class Fitted(Generic[ModelT, EncodingT]):
                 "The candidates' likelihoods cannot be ranked, because they are not of the same things: "
                 f"they differ in {', '.join(sorted(differing))}."
             )
+        if self.encoding.n_dropped != other.encoding.n_dropped or self._rows_used() != other._rows_used():
+            raise InputError(
+                "The candidates' likelihoods cannot be ranked, because missing='drop' leaves each with other rows. "
+                "First drop the rows that lack a covariate of any of them."
+            )
+
+    def _rows_used(self) -> list[int] | None:
+        own = self.observed.arrangement if self.observed else None
+        return None if own is None or not own.n_dropped or own.order is None else own.order.tolist()
 
     def rows(self, table: Table, annotated: Rows | None = None) -> Rows:
         return self.encoding.rows(self.model, table, annotated)

@@ -2,19 +2,20 @@
 
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, serial_blas
-from emkit.engine import PartitionedModel, Problem, StopReason
+from emkit.engine import PartitionedModel, StopReason
 from emkit.errors import DataWarning, FitWarning, InferenceError, NoFitError
 from emkit.fitting.abilities import as_ready_made
 from emkit.inference.analysis import Analysis, Errors
 from emkit.inference.verdict import NO_LIKELIHOOD, Diagnosis
+lazy from emkit.fitting.convergence import ConvergenceWarning
 
 _PATIENT = 6e10  # Multiplications that a summary may spend unasked: a few seconds.
 _BEFORE_SAVING = 1e10
@@ -43,6 +44,8 @@ class FitResult:
     stop_reason: StopReason
     n: float | None
     """The number of observations, if the model knows it."""
+    n_informative: float | None = None
+    """The n of BIC, where that differs: it counts groups, and no blank rows."""
     n_passes: int
     n_starts: int = 1
     n_best: int = 1
@@ -51,9 +54,15 @@ class FitResult:
     weight_type: str = "frequency"
     """Or "sampling", or "auto" for weights that are not whole numbers and whose kind was not declared."""
     notes: Sequence[str] = ()
+    gaps: Mapping[str | int, int] = field(default_factory=dict)
+    """The number of missing cells in each column that has any."""
     variational: bool
     """If so, `history` is of a lower bound, and the log-likelihood is NaN."""
     inference: Inference
+
+    @property
+    def n_of_bic(self) -> float:
+        return self.n_informative or self.n or 0.0
 
     @property
     def degenerate(self) -> bool:
@@ -153,9 +162,9 @@ class FitResult:
         """Get the verdict and the errors unless they take more multiplications than this. If not, say why."""
         cache = self.inference
         begun = cache.errors is not None or self.variational
-        if cache.analysis and not (begun or cache.analysis.has_examined) and _work(cache.analysis.problem) > most_work:
+        if cache.analysis and not (begun or cache.analysis.has_examined) and _takes_more(cache.analysis, most_work):
             return (
-                f"Standard errors would take {2 * cache.analysis.problem.space.size:,} passes over the data. "
+                f"Standard errors for {cache.analysis.problem.space.size:,} parameters would take a while. "
                 "Call standard_errors() to get them, and the full verdict."
             )
         try:
@@ -174,19 +183,21 @@ class FitResult:
             return
         category: type[Warning] = FitWarning
         if self.stop_reason is not StopReason.CONVERGED and "sklearn" in sys.modules:
-            from emkit.fitting.convergence import ConvergenceWarning
-
             category = ConvergenceWarning
         warn(f"The fit's verdict is {self.finding}", category)
 
 
-def _work(problem: Problem) -> float:
-    """Roughly, the multiplications of the observed information, or 0 if the model does not know its own."""
+def _takes_more(analysis: Analysis, most_work: float) -> bool:
+    """Whether the observed information takes more multiplications than this, for a model that knows its own."""
+    problem = analysis.problem
     if not isinstance(problem.model, PartitionedModel):
-        return 0.0
+        return False
     size = problem.space.size
     per_pass = problem.model.work_per_pass(problem.data) * problem.n_rows / len(problem.data)
-    return size * (2 * per_pass + 1e7 + 30 * size**2)
+    if size * (2 * per_pass + 1e7 + 30 * size**2) <= most_work:
+        return False
+    in_closed_form = (20 + size / 4) * per_pass + 4 * size**3
+    return in_closed_form > most_work or not (problem.model.smooth and analysis.likelihood.closed_forms)
 
 
 def require_declared(weight_type: str) -> None:

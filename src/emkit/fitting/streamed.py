@@ -12,8 +12,8 @@ from emkit.data.out_of_core.chunks import Chunk
 from emkit.data.out_of_core.parts import Parts
 from emkit.data.out_of_core.stream import Stream
 from emkit.data.out_of_core.survey import FormulasOf, survey
-from emkit.encoding import Encoding, Observations, responses
-from emkit.encoding.sequences import Sequenced, grouped
+from emkit.encoding import Encoding, Observations, Sequenced, responses
+from emkit.encoding.sequences import grouped
 from emkit.engine import Model, PartitionedModel
 from emkit.errors import InputError
 from emkit.fitting.abilities import Profiled
@@ -35,7 +35,10 @@ def observe_stream(
     unit = found.total_weight / found.n_weighted if observed.weight_unit != 1 else 1.0
     rows = _Streamed(stream, found.total_weight / unit, stream.n_rows, unit, weight_type == "frequency", n_jobs)
     group = groups if isinstance(groups, str) else None
-    return replace(observed, weight_type=weight_type, weight_unit=unit, group=group, out_of_core=rows)
+    gaps = found.sample.table.by_key(found.gaps)
+    return replace(
+        observed, weight_type=weight_type, weight_unit=unit, group=group, out_of_core=rows, streamed_gaps=gaps
+    )
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class _Streamed:
     frequencies: bool
     n_jobs: int | None
 
-    def passes(self, encoding: Encoding, model: Model) -> "_Passes":
+    def passes(self, encoding: Encoding, model: Model) -> _Passes:
         model = single_threaded(model)
         work_per_row = model.work_per_row if isinstance(model, PartitionedModel) else 100 * encoding.n_features
         parts = self.stream.encoded(partial(_rows, encoding, model, self.unit, self.frequencies), work_per_row)

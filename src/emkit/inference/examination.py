@@ -9,6 +9,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.loop import Settings, finish
+from emkit.engine.numerical.curvature import inverse_root
 from emkit.engine.problem import Problem, State
 from emkit.engine.run import EMRun
 from emkit.inference import observed_information
@@ -17,6 +18,7 @@ from emkit.inference.verdict import Diagnosis, listing, not_identified, saddle
 from emkit.parameters.space import entry_name
 
 _GAIN_LEFT = 1e-3  # A twentieth of a standard error.
+_MOST_INFLATED = 1e4  # A coordinate's variance, over what it would be if the others and all hidden data were known.
 _STUCK = "A parameter is stuck at its boundary."
 
 
@@ -53,14 +55,26 @@ class Examination:
         self._off_limits: list[Ascent] = []
         self.at_limit = np.array([self._runs_to_limit(j, observed) for j in range(likelihood.size)], bool)
         """The coordinates that have run off to a boundary, such as the log of a vanishing variance."""
-        self.basis = likelihood.basis
         if self.at_limit.any():
             # Beside a vanished variance, Q is no measure of what the data could tell.
             if likelihood.has_q and not self.problem.model.trusted:
                 observed = observed_information.hessian(likelihood)
-            self.basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
-        self.curvatures, axes = np.linalg.eigh(self.basis.T @ observed @ self.basis)
-        self.directions = (self.basis @ axes).T
+            basis = np.diag(np.abs(observed.diagonal() + 1e-12) ** -0.5)[:, ~self.at_limit]
+        elif (root := self._root_if_clear(observed)) is not None:
+            self.curvatures = np.ones(len(root))
+            self.directions = root.T
+            return
+        else:
+            basis = likelihood.basis
+        self.curvatures, axes = np.linalg.eigh(basis.T @ observed @ basis)
+        self.directions = (basis @ axes).T
+
+    def _root_if_clear(self, observed: Array) -> Array | None:
+        """A root of the covariance, if no coordinate is nearly flat. That is usual, and needs no eigenvectors."""
+        if (forms := self.likelihood.closed_forms) is None or (root := inverse_root(observed)) is None:
+            return None
+        if_complete = np.maximum(self.problem.n * forms.yardstick, observed.diagonal())
+        return root if (np.einsum("ij,ij->i", root, root) * if_complete < _MOST_INFLATED).all() else None
 
     def _rise(self, z: Array) -> float:
         return self.likelihood.height(z) - self.state.objective
@@ -82,9 +96,9 @@ class Examination:
         space = self.problem.space
         entries = self.likelihood.coordinates.entries
         edges = {name: c.on_edge(np.asarray(self.state.params[name])) for name, c in space.constraints.items()}
-        edges |= {name: edges[name] | escaped for name, escaped in self.likelihood.escaped.items()}
+        edges |= {name: edges[name] | held for name, held in self.likelihood.held.items()}
         marked = space.flatten(edges) & space.free
-        marked[entries[self.at_limit]] = True
+        marked[entries[self.at_limit & (entries >= 0)]] = True
         return marked
 
     @cached_property
@@ -102,12 +116,14 @@ class Examination:
 
     def _off_edges(self) -> Iterator[Ascent]:
         """EM never leaves an exact zero. Move each inward until the objective rises or falls."""
+        # A parameter that always ends on its boundary is one in which the likelihood is linear, so one step tells.
+        linear = self.problem.model.unremarkable_boundaries(self.problem.data)
         for name, constraint in self.problem.space.constraints.items():
             value = np.asarray(self.state.params[name])
-            for entry in np.flatnonzero(constraint.on_edge(value) & constraint.free):
+            for entry in np.flatnonzero(constraint.on_edge(value) & constraint.free & (constraint.inward(value) != 0)):
                 inward = np.zeros(value.shape)
                 inward.flat[entry] = constraint.inward(value).flat[entry]
-                for length in np.logspace(-10, 10, 21):
+                for length in [1.0] if name in linear else np.logspace(-10, 10, 21):
                     moved = self.state.params | {name: constraint.impose(value + length * inward)[()]}
                     state = self.problem.attempt(moved)
                     gain = state.objective - self.state.objective if state else -math.inf
@@ -130,7 +146,7 @@ class Examination:
         if not self.problem.sampled and (left := self._gain_left()) > _GAIN_LEFT:
             reason = f"The iterations stopped, but the score is not zero: about {left:.2g} of log-likelihood is left"
             of_own_model = "Leave tol at its default, and run emkit.check on the model."
-            advice = "Leave tol and reg_covar at 'auto'." if self.problem.model.trusted else of_own_model
+            advice = "Leave tol at 'auto'." if self.problem.model.trusted else of_own_model
             return Diagnosis("not_converged", f"{reason} to gain.", advice)
         if self.ascent:
             return self.ascent.diagnosis()
@@ -144,7 +160,9 @@ class Examination:
         if on_boundary := self._boundary_names():
             advice = "They have no standard error; the others' errors take them as known."
             return Diagnosis("boundary", f"The maximum has {listing(on_boundary)} on the boundary.", advice)
-        return Diagnosis("maximum", "The score is zero and the likelihood curves down in every direction.")
+        penalised = self.problem.model.trusted and not self.problem.model.ascends
+        objective = "likelihood, with reg_covar as a penalty," if penalised else "likelihood"
+        return Diagnosis("maximum", f"The score is zero and the {objective} curves down in every direction.")
 
     def _gain_left(self) -> float:
         slopes = self.directions @ self.likelihood.score(self.likelihood.zero)

@@ -1,9 +1,10 @@
 """What every constraint provides."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -35,6 +36,17 @@ class Chart:
     """Whether each coordinate reaches a boundary as it goes to infinity."""
     rounded: Callable[[Array], Array] = lambda z: z
     """The step that is really taken, where a large offset leaves few digits for it."""
+    pushforward: Callable[[Array], Array] = field(kw_only=True)
+    """The derivative of `value` at z = 0 along each row of a matrix, stacked."""
+    second_order: Callable[[Array], Array] | None = field(default=None, kw_only=True)
+    """The derivative of `pullback` in z at z = 0, for a gradient that is held. None if `value` is linear."""
+
+
+def scattered(values: Array, entries: Array, shape: tuple[int, ...]) -> Array:
+    """For each row of `values`, an array of this shape that has them at these flat `entries`, and zeros elsewhere."""
+    result = np.zeros((len(values), math.prod(shape)))
+    result[:, entries] = values
+    return result.reshape(len(values), *shape)
 
 
 class Constraint(ABC):
@@ -47,6 +59,8 @@ class Constraint(ABC):
     """A value that stands for infinity."""
     limits = (-np.inf, np.inf)
     """Between which every entry lies."""
+    floor: Array | float = 0.0
+    """The least value of a positive parameter. For a covariance matrix, the diagonal of the least one."""
 
     def __init__(self, shape: int | tuple[int, ...] | None = None) -> None:
         self._shape = None if shape is None else tuple(int(length) for length in np.atleast_1d(shape))
@@ -188,6 +202,10 @@ class Constraint(ABC):
         """
         return np.zeros(self.shape, bool)
 
+    def under_floor(self, value: Array) -> bool:
+        """Whether a free entry is less than an M-step would make it. The model can still be evaluated there."""
+        return False
+
     def inward(self, value: Array) -> Array:
         """Say which way leads off the boundary.
 
@@ -199,7 +217,7 @@ class Constraint(ABC):
         Returns
         -------
         ndarray
-            For each entry on the boundary, the sign of a move off it.
+            For each entry on the boundary, the sign of a move off it, or 0 if it cannot move alone.
         """
         return np.where(value < 0.5, 1.0, -1.0)
 

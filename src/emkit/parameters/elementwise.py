@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.parameters.constraint import EDGE, Chart, Constraint
+from emkit.parameters.constraint import EDGE, Chart, Constraint, scattered
+from emkit.parameters.floors import AT_FLOOR
 
 
 class Elementwise(Constraint):
@@ -47,6 +48,21 @@ class Elementwise(Constraint):
             The derivative of each entry.
         """
 
+    def bending(self, value: Array) -> Array | float:
+        """Compare the second derivative of `moved` at z = 0 with the first.
+
+        Parameters
+        ----------
+        value : ndarray
+            A value of the parameter.
+
+        Returns
+        -------
+        ndarray or float
+            Their ratio.
+        """
+        return float(self.logarithmic)
+
     def holding(self, fixed: Array) -> Self:
         if not self.inside(fixed[~np.isnan(fixed)]):
             raise ValueError(f"must {self.requirement}")
@@ -64,7 +80,14 @@ class Elementwise(Constraint):
         def pullback(z: Array, gradient: Array) -> Array:
             return np.ravel(gradient)[entries] * self.slope(origin, self.moved(origin, z))
 
-        return Chart(entries, at, pullback, np.full(len(entries), self.logarithmic))
+        def pushforward(steps: Array) -> Array:
+            return scattered(steps * self.slope(origin, origin), entries, np.shape(value))
+
+        def second_order(gradient: Array) -> Array:
+            return np.diag(np.ravel(gradient)[entries] * self.slope(origin, origin) * self.bending(origin))
+
+        logarithmic = np.full(len(entries), self.logarithmic)
+        return Chart(entries, at, pullback, logarithmic, pushforward=pushforward, second_order=second_order)
 
     def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
@@ -131,7 +154,10 @@ class Positive(Elementwise):
         return bool(np.minimum.reduce(value, axis=None) >= 0)
 
     def on_edge(self, value: Array) -> Array:
-        return np.asarray((value <= 1.001 * self.floor) | (value >= 0.999 * self.ceiling))
+        return np.asarray((value <= AT_FLOOR * self.floor) | (value >= 0.999 * self.ceiling))
+
+    def under_floor(self, value: Array) -> bool:
+        return bool((self.free & (value * AT_FLOOR < self.floor)).any())
 
     def inward(self, value: Array) -> Array:
         return np.where(value >= 0.999 * self.ceiling, -1.0, 1.0)
@@ -172,3 +198,6 @@ class Probability(Elementwise):
 
     def slope(self, value: Array, moved: Array) -> Array:
         return moved * (1 - moved)
+
+    def bending(self, value: Array) -> Array:
+        return 1 - 2 * value

@@ -15,6 +15,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+lazy import openpyxl  # type: ignore[import-untyped]
+
 from emkit.data.files.layout import HEAD_LINES
 from emkit.data.files.spelling import decimal_mark
 from emkit.errors import InputError
@@ -35,9 +37,11 @@ def sheet_as_text(path: Path, sheet: str | None, decimal: str | None) -> tuple[i
     _check_cells(len(filled) * (width - margin))
     texts = [[value.strip() if isinstance(value, str) else "" for value in row] for row in filled[:HEAD_LINES]]
     decimal = decimal or decimal_mark(texts, SEPARATOR)
+    empty = [""] * (width - margin) if width - margin > 1 else []
     text = io.StringIO(newline=None)
     csv.writer(text, delimiter=SEPARATOR, lineterminator="\n").writerows(
-        [_spelled(value, decimal) for value in row[margin:]] + [""] * (width - len(row)) if row else [] for row in rows
+        [_spelled(value, decimal) for value in row[margin:]] + [""] * (width - len(row)) if row else empty
+        for row in rows
     )
     text.seek(0)
     return text, decimal
@@ -81,8 +85,6 @@ def _fill_in_results(path: Path, title: str, rows: list[list[Any]], formulas: li
 
 @contextmanager
 def _opened(path: Path, results: bool) -> Iterator[Any]:
-    import openpyxl  # type: ignore[import-untyped]
-
     # Given a name rather than a file, openpyxl would go by its suffix. Its warnings are about formatting.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
@@ -94,7 +96,7 @@ def _opened(path: Path, results: bool) -> Iterator[Any]:
             raise
         except Exception as error:  # openpyxl lets through whatever its parsers raise.
             raise InputError(
-                "It is not an xlsx workbook, or is damaged or locked with a password. Save the table as xlsx or CSV, "
+                "It is not an xlsx workbook, or is damaged. Save the table as xlsx or CSV, "
                 "or unpack it if it is a zip archive."
             ) from error
 

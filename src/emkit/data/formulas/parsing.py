@@ -6,6 +6,11 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+lazy import formulaic
+lazy from formulaic.parser import DefaultFormulaParser
+lazy from formulaic.parser.algos.sanitize_tokens import sanitize_tokens
+lazy from formulaic.parser.algos.tokenize import tokenize
+
 from emkit.data.formulas import dialect, expressions
 from emkit.data.formulas.expressions import Uses
 from emkit.errors import InputError
@@ -27,7 +32,7 @@ class Side:
     offset_uses: Uses = field(default_factory=Uses)
 
     @classmethod
-    def plain(cls, names: Sequence[str], intercept: bool = True, offset: str | None = None) -> "Side":
+    def plain(cls, names: Sequence[str], intercept: bool = True, offset: str | None = None) -> Side:
         side = cls(intercept=intercept)
         for name in names:
             side.uses.add(name)
@@ -51,6 +56,8 @@ class Formulas:
     compared: set[str] = field(default_factory=set)
     """Those of the response's columns that it only compares, and that may therefore hold text."""
     response_uses: Uses = field(default_factory=Uses)
+    of_steps: bool = False
+    """Whether the rows are steps of sequences. One that has no response then needs no covariates."""
     censored_code: int = 0
     """The status of a censored time in Surv(...). It is learned from the fit, since new data may have only ones."""
 
@@ -87,7 +94,7 @@ class Formulas:
         return next(name for name in self.response_columns if name not in self.inputs)
 
     @classmethod
-    def parse(cls, formula: Any, gate: Any, available: Sequence[str]) -> "Formulas":
+    def parse(cls, formula: Any, gate: Any, available: Sequence[str]) -> Formulas:
         """A dot stands for the `available` columns that are not in the response."""
         parsed = cls({})
         if formula is not None:
@@ -120,9 +127,6 @@ def _text(value: Any, setting: str, example: str) -> str:
 @lru_cache(maxsize=64)
 def _parts(text: str, available: tuple[str, ...], setting: str) -> tuple[Any, list[Any]]:
     """The terms to the left of the tilde, if any, and those of each part to its right."""
-    import formulaic
-    from formulaic.parser import DefaultFormulaParser
-
     context = {"__formulaic_variables_available__": list(available)}
     try:
         _vet_tokens(python := dialect.in_python(text))
@@ -143,9 +147,6 @@ def _parts(text: str, available: tuple[str, ...], setting: str) -> tuple[Any, li
 
 def _vet_tokens(text: str) -> None:
     """formulaic runs parts of a response while it parses, so this comes first. Each place later allows fewer calls."""
-    from formulaic.parser.algos.sanitize_tokens import sanitize_tokens
-    from formulaic.parser.algos.tokenize import tokenize
-
     calls = (*expressions.LEARNED, *expressions.CODINGS, *expressions.FOR_RESPONSES, "offset")
     for token in sanitize_tokens(tokenize(text)):
         if token.kind is token.Kind.PYTHON:

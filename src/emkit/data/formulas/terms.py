@@ -7,8 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+lazy import formulaic
+lazy import pandas as pd
+lazy from formulaic.errors import DataMismatchWarning, FormulaicError
+lazy from formulaic.parser.types import Factor
 
 from emkit.arrays import Array
+from emkit.data.cells.levels import folded
 from emkit.data.formulas import expressions
 from emkit.data.formulas.parsing import MOST_PREDICTORS, Side
 from emkit.data.schema import Schema, Source, levels_in
@@ -22,9 +27,8 @@ def with_truths(table: Table) -> Table:
     """A file gives True and False as words, with which no formula could compute."""
     levels = dict(table.levels)
     for j, own in table.levels.items():
-        words = [str(level).lower() for level in own[:3]]
-        if words in (["false"], ["true"], ["false", "true"]):
-            levels[j] = [word == "true" for word in words]
+        if own and all(folded(level) in ("false", "true") for level in own):
+            levels[j] = [folded(level) == "true" for level in own]
     return replace(table, levels=levels)
 
 
@@ -40,7 +44,8 @@ def known_values(table: Table, levels: Mapping[str, tuple[Any, ...]]) -> dict[st
         count = int(unknown.any(axis=1).sum())
         raise InputError(
             f"Covariates must be known, but there is a missing value (NaN) or an interval in {count:,} "
-            f"row{'s' if count > 1 else ''}, first in {table.cell(row, column)}. Drop those rows, or fill them in."
+            f"row{'s' if count > 1 else ''}, first in {table.cell(row, column)}. Fill them in, or drop the rows "
+            "that have a gap with missing='drop' or --drop-incomplete."
         )
     return dict(zip(levels, rows.numbers.T, strict=True))
 
@@ -64,7 +69,7 @@ class Terms:
     """What the transforms and codings keep of the data of the fit."""
 
     @classmethod
-    def for_table(cls, side: Side, table: Table) -> "Terms":
+    def for_table(cls, side: Side, table: Table) -> Terms:
         table = with_truths(table.of_columns(names := list(side.uses.columns))) if side.uses.columns else table
         levels = {}
         for j, name in enumerate(names if side.uses.columns else []):
@@ -130,11 +135,6 @@ class Terms:
         return [line[0] for line in lines], [line[1] for line in lines], matrix
 
     def _by_formulaic(self, columns: dict[str, Array], n_rows: int) -> tuple[list[str], list[str], Array]:
-        import formulaic
-        import pandas as pd
-        from formulaic.errors import DataMismatchWarning, FormulaicError
-        from formulaic.parser.types import Factor
-
         cells = {
             name: pd.Categorical.from_codes(values.astype(int), self.levels[name]) if self.levels[name] else values
             for name, values in columns.items()
@@ -168,9 +168,9 @@ class Terms:
         if not self.side.offsets:
             return None
         columns = known_values(table, dict.fromkeys(self.side.offset_uses.columns, ()))
-        total = 0.0
+        total = np.zeros(())
         for offset in self.side.offsets:
             values = np.asarray(columns[offset] if offset in columns else expressions.evaluate(offset, columns), float)
             require_finite(values, offset, table)
             total = total + values
-        return np.asarray(total)
+        return total

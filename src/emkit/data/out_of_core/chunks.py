@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.reading import cells_of
 from emkit.data.stacking import stacked
 from emkit.data.table import Table
 from emkit.errors import InputError
@@ -21,7 +22,7 @@ class Chunk(NamedTuple):
     def n_rows(self) -> int:
         return len(self.table.values)
 
-    def take(self, which: slice | Array) -> "Chunk":
+    def take(self, which: slice | Array) -> Chunk:
         table = self.table
         numbers = range(self.n_rows)[which] if isinstance(which, slice) else which
         upper = None if table.upper is None else table.upper[which]
@@ -29,11 +30,11 @@ class Chunk(NamedTuple):
         given = {role: values[which] for role, values in self.given.items()}
         return Chunk(replace(table, values=table.values[which], upper=upper, place=place), given)
 
-    def with_given(self, given: Mapping[str, Any]) -> "Chunk":
+    def with_given(self, given: Mapping[str, Any]) -> Chunk:
         for role, values in given.items():
             if np.shape(values) != (self.n_rows,):
                 raise InputError(f"{role} must have a value for each row of X, in the same partitions.")
-        return Chunk(self.table, {**self.given, **{role: np.asarray(values) for role, values in given.items()}})
+        return Chunk(self.table, {**self.given, **{role: cells_of(values) for role, values in given.items()}})
 
 
 def _place_among(place: Any, numbers: Any, row: int) -> str:

@@ -4,23 +4,28 @@ import glob
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emkit.data.cells.missing import UNDECLARED, MissingValues
+from emkit.data.cells.reading import cells_of
 from emkit.data.out_of_core.chunks import Chunk, place_from
 from emkit.data.out_of_core.parts import DaskParts, Parts
 from emkit.data.table import Table, positions
 from emkit.errors import InputError
+lazy from emkit.data.files import read_tables
 
 if TYPE_CHECKING:  # They bring in PyArrow.
     from emkit.data.files import TableFile
     from emkit.data.files.parquet import Piece
 
 CHUNK_CELLS = 1 << 20
+TIME = "time:"
+"""Begins the role of a column that may hold the rows' times."""
 _CELLS_IN_FLIGHT = 1 << 24
 
 
@@ -77,7 +82,7 @@ class _ArrayScan(Scan):
         n = len(self.array)
 
         def chunk(first: int) -> Chunk:
-            table = Table(np.asarray(self.array[first : first + size]), self.columns, partial(place_from, first))
+            table = Table(cells_of(self.array[first : first + size]), self.columns, partial(place_from, first))
             given = {role: table.of_columns([name]).values[:, 0] for role, name in by_name.items()}
             return Chunk(table if columns is None else table.of_columns(columns), given)
 
@@ -91,6 +96,7 @@ class FileScan(Scan):
     asked: Sequence[str] | None
     layout: Mapping[str, Any]
     known_text: Collection[str] = ()
+    known_numbers: Collection[str] = ()
     on_cluster: bool = False
     """Whether Dask's workers are to read the rows, and keep them."""
     source: Any = ()
@@ -101,9 +107,7 @@ class FileScan(Scan):
         return f"scan({str(self.paths[0])!r}{more})"
 
     @cached_property
-    def files(self) -> list["TableFile"]:
-        from emkit.data.files import read_tables
-
+    def files(self) -> list[TableFile]:
         return list(read_tables(self.paths, **self.layout))
 
     @cached_property
@@ -135,17 +139,33 @@ class FileScan(Scan):
         parts = Parts(makers, most_threads=max(2, _CELLS_IN_FLIGHT // (max(sizes) * width)))
         return DaskParts.of(parts) if self.on_cluster else parts, sizes
 
-    def _categories(self, file: "TableFile") -> set[str]:
+    def _categories(self, file: TableFile) -> set[str]:
         if not file.is_text:
-            return set()
+            return set(filter(file.holds_labels, self.columns)).difference(self.known_numbers)
         file.look_past_empty_head()
-        return file.text_among(self.columns)
+        return file.text_among(self.columns).difference(self.known_numbers)
+
+    def with_columns(self, more: Sequence[str]) -> FileScan:
+        scan = replace(self, asked=list(dict.fromkeys([*self.columns, *more])))
+        scan.files = self.files
+        return scan
+
+    def declaring(self, missing: MissingValues) -> FileScan:
+        if missing in (UNDECLARED, self.files[0].missing):
+            return self
+        scan = replace(self)
+        scan.files = [replace(file, missing=missing) for file in self.files]
+        return scan
+
+
+def _is_label(role: str) -> bool:
+    return role == "groups" or role.startswith(TIME)
 
 
 def _file_chunk(
-    file: "TableFile", piece: "Piece", columns: list[str], text: Collection[str], by_name: Mapping[str, str]
+    file: TableFile, piece: Piece, columns: list[str], text: Collection[str], by_name: Mapping[str, str]
 ) -> Chunk:
-    given = {role: file.cells(piece, name, role == "groups" or name in text) for role, name in by_name.items()}
+    given = {role: file.cells(piece, name, _is_label(role) or name in text) for role, name in by_name.items()}
     return Chunk(file.chunk(piece, columns, text), given)
 
 
@@ -192,14 +212,15 @@ def scan(
     skip: int | None = None,
     header: bool | None = None,
     encoding: str | None = None,
+    value_labels: bool = True,
 ) -> Scan:
     """Rows that stay on disk, to be passed as X. A fit reads them again at every pass, and gives the exact result.
 
     Parameters
     ----------
     source : path, list of paths, or numpy.ndarray
-        A Parquet, CSV or .npy file, a pattern such as ``"rows/*.parquet"``, a folder of Parquet files, a list of
-        those, or a memory-mapped array.
+        A file that `read` takes or a .npy file, a pattern such as ``"rows/*.parquet"``, a folder of Parquet files, a
+        list of those, or a memory-mapped array.
     columns : sequence of str, optional
         Picks the columns of a table, or names those of an array. By default a table has all its columns but a pandas
         index and the keys of partition folders.
@@ -213,6 +234,8 @@ def scan(
         For CSV: whether the first row has the names of the columns.
     encoding : str, optional
         For CSV: the encoding, if it is neither UTF-8 nor announced by a byte-order mark.
+    value_labels : bool
+        For SPSS, Stata and SAS: whether a column with a label for each value holds those labels, or their codes.
 
     Returns
     -------
@@ -230,4 +253,4 @@ def scan(
             raise InputError(f"A .npy file is scanned on its own, but {len(paths)} files were given.")
         return _ArrayScan(np.load(paths[0], mmap_mode="r"), columns)
     layout = {"separator": separator, "decimal": decimal, "skip": skip, "header": header, "encoding": encoding}
-    return FileScan(paths, columns, layout, source=source)
+    return FileScan(paths, columns, layout | {"value_labels": value_labels}, source=source)

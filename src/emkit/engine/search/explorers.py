@@ -10,7 +10,7 @@ from emkit.arrays import Array, Params
 from emkit.engine.abilities import RandomStarts
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.search.moves import Moves
-from emkit.engine.search.partitions import Views
+from emkit.engine.search.partitions import InSteps, Views
 from emkit.engine.search.race import Optimum, Race
 from emkit.parameters import Coordinates
 from emkit.protocols import supports
@@ -61,6 +61,9 @@ class PartitionExplorer(Explorer):
         features, weights = self.model.features(self.data)
         spaces = [*self.model.other_features(self.data), features]
         self.views = [Views(own, weights, self.model.features_share_units) for own in spaces]
+        steps = self.model.feature_steps
+        if steps is not None and (in_steps := InSteps(features / steps, weights)).differs:
+            self.views.insert(0, in_steps)
         most = _MOST_PASSES / 3 if on_sample else _MOST_PASSES
         self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
         series = [views.partitions(self.model.n_components, rng, method) for views in self.views]

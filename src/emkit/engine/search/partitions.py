@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+lazy from scipy.cluster.hierarchy import fcluster, ward
 
 from emkit.arrays import Array
 
@@ -86,8 +87,6 @@ def random_labels(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
 
 
 def hierarchical(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
-    from scipy.cluster.hierarchy import fcluster, ward
-
     linked = rng.permutation(len(cloud.points))[: max(min(50 * k, _LINKED_ROWS), 150, 4 * k)]
     if len(linked) <= k:
         return random_rows(cloud, k, rng)
@@ -142,3 +141,23 @@ class Views:
         for turn in count():
             cloud = self.whitened if turn % 2 else self.standardised
             yield rotation[turn % len(rotation)](cloud, k, rng)
+
+
+class InSteps(Views):
+    """Coarsely rounded rows, with each column's step as its unit.
+
+    To standardise a pixel that is nearly always blank would let its rare exceptions decide every distance.
+    """
+
+    def __init__(self, features: Array, weights: Array) -> None:
+        super().__init__(features, weights, share_units=True)
+        spreads = self.standardised.points.std(axis=0)
+        self.differs = bool(spreads.max() > 10 * spreads.min())
+        """Whether it is far from the standardised view."""
+
+    @cached_property
+    def whitened(self) -> Cloud:
+        return self.standardised
+
+    def partitions(self, k: int, rng: np.random.Generator, method: str | None) -> Iterator[Array]:
+        return super().partitions(k, rng, method or "kmeans")

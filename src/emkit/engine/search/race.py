@@ -125,9 +125,10 @@ class Race:
         if len(history) < 4 or self.leader is None:
             return False
         behind = self.leader.merit - history[-1]
-        if behind > SAME + self.running[run].hope * (history[-1] - history[-3]):
-            return True
-        return behind < -SAME and run.n_iter % 4 == 0 and _collapsed(run)
+        hoped = SAME + self.running[run].hope * (history[-1] - history[-3])
+        if behind > -SAME or run.n_iter % 4:
+            return behind > hoped
+        return behind + self.problem.model.gain_from_ties(*run.state[:2]) > hoped or _collapsed(run)
 
     def _record(self, run: ShortRun) -> Optimum:
         objective = run.history[-1]

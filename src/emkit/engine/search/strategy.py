@@ -45,7 +45,7 @@ def search(
     """The best fit that can be found. Whatever is `given` of the start is kept in every start."""
     model = problem.model
     if set(given) == set(problem.space.constraints):
-        return finish(begin(problem, problem.space.impose(given)), settings)
+        return finish(begin(problem, _start_from(given, problem, settings)), settings)
     stages = [problem]
     if isinstance(model, PartitionedModel):
         samples = [*model.samples_for_search(problem.data, rng), *([problem.data] if problem.full_data else [])]
@@ -62,7 +62,7 @@ def search(
         )
 
     def completed(starts: list[Params]) -> list[Params]:
-        return [problem.space.impose(start | given) for start in starts]
+        return [_start_from(start | given, race.problem, settings) for start in starts]
 
     def starts(count: int) -> list[Params]:
         drawn = explorer.starts(count)
@@ -81,6 +81,14 @@ def search(
     for stage in stages[:-1]:  # A pass over a sample counts for its share of the rows.
         problem.n_passes += math.ceil(stage.n_passes * len(stage.data) / problem.n_rows)
     return _finish_best(race, problem, settings)
+
+
+def _start_from(values: Params, problem: Problem, settings: Settings) -> Params:
+    """From under a floor, a step may go down. So the run starts after that step, unless it is to take none."""
+    start = problem.space.impose(values)
+    if settings.max_iter and problem.model.trusted and problem.space.under_floor(start):
+        return problem.update(problem.evaluate(start))
+    return start
 
 
 def _promoted(race: Race, larger: Problem) -> Race:

@@ -4,10 +4,13 @@ from itertools import combinations
 from typing import Self
 
 import numpy as np
+lazy from scipy.linalg import qr
+lazy from scipy.optimize import linear_sum_assignment
 
 from emkit.arrays import Array
 from emkit.kernels.rotation import rotate
 from emkit.parameters import Chart, Constraint, Real
+from emkit.parameters.constraint import scattered
 
 ROTATIONS = {"varimax": 1.0, "quartimax": 0.0}
 
@@ -36,8 +39,6 @@ class Loadings(Unfixable):
 
     def chart(self, value: Array) -> Chart:
         """All entries but a few, which are chosen so that holding them stops every rotation."""
-        from scipy.linalg import qr
-
         k, d, q = self.shape
         moving = np.ones(self.shape, bool)
         for c in range(k if q > 1 else 0):
@@ -52,7 +53,12 @@ class Loadings(Unfixable):
             moved[moving] += z * units
             return moved
 
-        return Chart(np.flatnonzero(moving), at, lambda _, slope: slope[moving] * units, np.zeros(len(units), bool))
+        def pushforward(steps: Array) -> Array:
+            return scattered(steps * units, entries, self.shape)
+
+        entries = np.flatnonzero(moving)
+        logarithmic = np.zeros(len(units), bool)
+        return Chart(entries, at, lambda _, slope: slope[moving] * units, logarithmic, pushforward=pushforward)
 
 
 def rotated(loadings: Array, noise: Array, rotation: str | None) -> Array:
@@ -69,8 +75,6 @@ def rotated(loadings: Array, noise: Array, rotation: str | None) -> Array:
 
 def matched(loadings: Array, reference: Array, units: Array) -> Array:
     """With its factors in the order, and with the signs, of those of `reference`."""
-    from scipy.optimize import linear_sum_assignment
-
     products = (reference / units).T @ (loadings / units)
     order = linear_sum_assignment(np.abs(products), maximize=True)[1]
     return loadings[:, order] * np.where(products[np.arange(len(order)), order] < 0, -1, 1)

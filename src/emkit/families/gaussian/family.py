@@ -12,13 +12,16 @@ from emkit.data.rows import Rows
 from emkit.errors import CannotFitError, InputError
 from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCounts
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import diagonal
+from emkit.families.expansions.elliptical import Elliptical, Uncorrelated
 from emkit.families.family import Family, widened
-from emkit.families.gaussian import degeneracy
+from emkit.families.gaussian import degeneracy, rounding
 from emkit.families.gaussian.censoring import Censoring
 from emkit.families.gaussian.feasibility import require_enough_rows
 from emkit.families.gaussian.moments import Moments, diagonals, each
 from emkit.families.gaussian.prior import ConjugatePrior
 from emkit.families.gaussian.structures import Structure
+from emkit.families.gaussian.totals import WithTotals
 from emkit.families.gaussian.update import updated
 from emkit.kernels.gaussian import passes as kernels
 from emkit.kernels.gaussian.incomplete import Incomplete
@@ -41,15 +44,15 @@ class Gaussian(Family):
         A structure, such as "diag" or "VEV". By default it is that of the model, or "full".
     prior : dict, optional
         Any of the conjugate prior's `shrinkage`, `mean`, `dof` and `scale`. By default it is that of the model.
-    ridge : float
-        Added to each variance after every M-step, as scikit-learn's `reg_covar` is. The steps then maximise
-        nothing.
+    ridge : float, optional
+        Added to each variance in every M-step, as scikit-learn's `reg_covar` is. The steps then maximise a penalised
+        Q. By default nothing is added, and no variance is less than that of the rounding of the data.
     """
 
     name = "gaussian"
     censorable = True
 
-    def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float = 0.0) -> None:
+    def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float | None = None) -> None:
         self.covariance_type = covariance_type
         self.prior = prior
         self.ridge = ridge
@@ -75,7 +78,8 @@ class Gaussian(Family):
         self.shares_units = self.structure.shape == "I"
         unit_free = self.structure.code in ("EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVV", "VVV")
         self.equivariance = () if self.prior or self.ridge else ("shift", "scale", "column_scales")[: 2 + unit_free]
-        return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d)}
+        floor = rounding.floor(self.columns, k) if self.ridge is None else 0.0
+        return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d, floor)}
 
     def stacked(self, n_runs: int) -> Family | None:
         return widened(self, n_runs) if "E" not in self.structure.code else None
@@ -97,9 +101,13 @@ class Gaussian(Family):
         return self.ascends and not in_two_steps
 
     @cached_property
-    def floors(self) -> Array:
-        """Variances that keep the arithmetic finite. A component that reaches one has long since collapsed."""
+    def least_variances(self) -> Array:
+        """They keep the arithmetic finite, and are far under the floor."""
         return np.array([max((1e-3 * min(column.step, column.spread)) ** 2, 1e-300) for column in self.columns])
+
+    @cached_property
+    def rounding_variances(self) -> Array:
+        return rounding.rounding_variances(self.columns)
 
     @cached_property
     def _no_floors(self) -> Array:
@@ -168,6 +176,11 @@ class Gaussian(Family):
     def _for_gaps(self, params: Params) -> Incomplete:
         return Incomplete(params["means"], self.roots(params))
 
+    def _incomplete(self, params: Params, rows: Rows) -> Incomplete | WithTotals:
+        if rows.totals is None or rows.total_loadings is None:
+            return self.prepared(params, self._for_gaps)
+        return WithTotals(params["means"], self.roots(params), rows.totals, rows.total_loadings)
+
     def _censoring(self, params: Params, rows: Rows) -> Censoring:
         if self.structure.correlated:
             raise InputError("Intervals cannot be evaluated under a model whose columns are correlated.")
@@ -233,7 +246,7 @@ class Gaussian(Family):
     def log_density(self, params: Params, rows: Rows) -> Array:
         if rows.complete:
             return self._joint(self.prepared(params, self._densities), rows)
-        densities = self.prepared(params, self._for_gaps).densities(rows.exact().numbers)[0]
+        densities = self._incomplete(params, rows).densities(rows.exact().numbers)[0]
         return densities if rows.upper is None else densities + self._censoring(params, rows).log_probabilities()
 
     def peaks_and_distances(self, params: Params, rows: Rows) -> tuple[Array, Array]:
@@ -254,7 +267,7 @@ class Gaussian(Family):
             ndarray: Components x rows: the squared Mahalanobis distance.
         """
         if rows.gaps:
-            incomplete = self.prepared(params, self._for_gaps)
+            incomplete = self._incomplete(params, rows)
             densities, distances = incomplete.densities(rows.exact().numbers, with_distances=True)
             return densities + distances / 2, distances
         own = self.prepared(params, self._densities)
@@ -286,7 +299,7 @@ class Gaussian(Family):
         if rows.complete:
             counts, sums, squares = kernels.weighted_moments(rows.numbers, weights, means, self.structure.correlated)
         else:
-            incomplete = self.prepared(params, self._for_gaps)
+            incomplete = self._incomplete(params, rows)
             sums, squares = incomplete.moments(rows.exact().numbers, weights, responsibilities)
             counts = np.einsum("ci->c", weights)
         if rows.upper is not None:
@@ -299,13 +312,43 @@ class Gaussian(Family):
     def hides_more(self, rows: Rows) -> bool:
         return not rows.complete
 
+    def expansion(self, params: Params, df: Array | None = None) -> Elliptical | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        df : ndarray, optional
+            For a t with these scale matrices, its degrees of freedom.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
+        if self.ridge or any(column.censored for column in self.columns):
+            return None
+        roots = self.roots(params)
+        return (
+            Elliptical(params["means"], roots, df)
+            if roots.ndim == 3
+            else Uncorrelated(params["means"], diagonal(roots), df)
+        )
+
     def maximize(self, params: Params, stats: Moments) -> Params:
         if self.prior is not None:
             stats += self.prior.as_moments(stats.centres, params["covariances"])
-        return updated(stats, params["covariances"], self.structure, self.parameters, self.floors, self.ridge)
+        return updated(
+            self._with_ridge(stats), params["covariances"], self.structure, self.parameters, self.least_variances
+        )
+
+    def _with_ridge(self, stats: Moments) -> Moments:
+        return stats.blurred(self.ridge) if self.ridge else stats
 
     def gradient(self, params: Params, stats: Moments) -> Params:
-        return dict(zip(self.parameters, stats.q_gradient(params["means"], params["covariances"]), strict=True))
+        slopes = self._with_ridge(stats).q_gradient(params["means"], params["covariances"])
+        return dict(zip(self.parameters, slopes, strict=True))
 
     def log_prior(self, params: Params) -> float:
         return 0.0 if self.prior is None else self.prior.log_density(params["means"], params["covariances"])
@@ -347,11 +390,17 @@ class Gaussian(Family):
             Rows x columns.
         """
         values = rows.exact().numbers
-        noise = np.zeros(1)
+        noise = np.zeros(values.shape[1])
         if rng is not None:  # Noise, less its own regression on the observed cells, has the conditional covariance.
             counts = len(rows) * (np.arange(self.n_components) == component)
             noise = self.sample(params, counts, rng) - params["means"][component]
-        filled = self._conditionals(params, values - noise, component)[0] + noise
+        if rows.totals is None or rows.total_loadings is None:
+            filled = self._conditionals(params, values - noise, component)[0] + noise
+        else:
+            mean = params["means"][[component]]
+            totals = rows.totals - noise @ rows.total_loadings.T
+            own = WithTotals(mean, self.roots(params)[[component]], totals, rows.total_loadings)
+            filled = mean + own.deviations(values - noise) + noise
         if rows.upper is not None:
             self._censoring(params, rows).fill(filled, component, rng)
         return filled
@@ -419,6 +468,18 @@ class Gaussian(Family):
         tuple or None
             The first such component and what is wrong with it, or None.
         """
+        return self.collapse_over(self.parameters["covariances"].floor, params, counts, count_rows)
+
+    def collapse_over(self, floor: Array | float, params: Params, counts: Array, count_rows: RowCounts) -> Collapse:
+        """The collapse, if the M-step keeps the covariances above this floor."""
         judged = np.asarray(diagonals(self.parameters["covariances"].free).any(axis=1))
-        moments = params["means"], params["covariances"]
-        return degeneracy.collapse(*moments, self.structure, self.columns, counts, count_rows, judged)
+        return degeneracy.collapse(
+            params["means"], params["covariances"], self.structure, self.columns, counts, count_rows, judged, floor
+        )
+
+    def feature_steps(self) -> Array | None:
+        return rounding.coarse_steps(self.columns)
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        is_free = self.parameters["covariances"].size > 0
+        return rounding.gain_from_ties(params["covariances"], counts, self.rounding_variances) if is_free else 0.0

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import multigammaln
 
 from emkit.arrays import Array
 from emkit.data.rows import Rows
@@ -46,7 +47,7 @@ class ConjugatePrior:
     scale: Array
 
     @classmethod
-    def from_data(cls, given: Mapping[str, Any], mean: Array, covariance: Array, k: int) -> "ConjugatePrior":
+    def from_data(cls, given: Mapping[str, Any], mean: Array, covariance: Array, k: int) -> ConjugatePrior:
         """What is not given follows Fraley and Raftery (2007): weak, and a k-th of the data's volume."""
         d = len(mean)
         space = Space({"shrinkage": Positive(), "mean": Real(d), "dof": Positive(), "scale": PositiveDefinite(d)})
@@ -57,7 +58,7 @@ class ConjugatePrior:
         return prior
 
     @classmethod
-    def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> "ConjugatePrior":
+    def for_rows(cls, given: Mapping[str, Any], rows: Rows, k: int) -> ConjugatePrior:
         return cls.from_data(given, *mean_and_covariance(rows), k)
 
     def as_moments(self, centres: Array, like: Array) -> Moments:
@@ -71,8 +72,6 @@ class ConjugatePrior:
 
     @cached_property
     def _log_constant(self) -> float:
-        from scipy.special import multigammaln
-
         d = len(self.mean)
         wishart = self.dof / 2 * np.linalg.slogdet(self.scale / 2)[1] - multigammaln(self.dof / 2, d)
         return float(wishart + d / 2 * np.log(self.shrinkage / (2 * np.pi)))

@@ -20,10 +20,11 @@ STRUCTURES = ("EII", "VII", "EEI", "VEI", "EVI", "VVI", "EEE", "VEE", "EVE", "VV
 _OTHER_NAMES = {"FULL": "VVV", "TIED": "EEE", "DIAG": "VVI", "SPHERICAL": "VII", "V": "VVV", "E": "EEE"}
 
 
-def _pooled(counts: Array, observed: Array) -> Array:
-    pooled = np.empty_like(observed)
-    pooled[:] = np.add.reduce(each(counts / np.add.reduce(counts), observed) * observed)
-    return pooled
+def pooled(counts: Array, observed: Array) -> Array:
+    """The weighted mean, for every component."""
+    mean = np.empty_like(observed)
+    mean[:] = np.add.reduce(each(counts / np.add.reduce(counts), observed) * observed)
+    return mean
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Structure:
     axes: str
 
     @classmethod
-    def named(cls, name: object, setting: str = "covariance_type") -> "Structure":
+    def named(cls, name: object, setting: str = "covariance_type") -> Structure:
         code = _OTHER_NAMES.get(str(name).upper(), str(name).upper())
         if code not in STRUCTURES:
             raise InputError(
@@ -43,7 +44,7 @@ class Structure:
             )
         return cls(*code)
 
-    def simplified(self, k: int, d: int) -> "Structure":
+    def simplified(self, k: int, d: int) -> Structure:
         """The plainest structure that allows the same covariances for k components of d columns."""
         if d == 1:
             return Structure(self.volume if k > 1 else "V", "I", "I")
@@ -59,21 +60,24 @@ class Structure:
     def correlated(self) -> bool:
         return self.axes != "I"
 
-    def constraint(self, k: int, d: int) -> Constraint:
+    def constraint(self, k: int, d: int, floor: Array | float = 0.0) -> Constraint:
         own = k if self.volume == "V" else 1
         if self.shape == "I":
-            return Shared(Positive((own, 1)), (k, d))
+            return Shared(Positive((own, 1), floor=np.max(floor)), (k, d))
         if self.code in ("EEI", "VVI"):
-            return Shared(Positive((own, d)), (k, d))
+            return Shared(Positive((own, d), floor=floor), (k, d))
         if self.code in ("EEE", "VVV"):
-            return Shared(PositiveDefinite((own, d, d)), (k, d, d))
-        return Decomposed(self.code, k, d)
+            return Shared(PositiveDefinite((own, d, d), floor=floor), (k, d, d))
+        return Decomposed(self.code, k, d, floor)
 
     def maximize(self, counts: Array, observed: Array, previous: Array) -> Array:
         if self.volume == self.shape == self.axes:
-            return observed if self.volume == "V" else _pooled(counts, observed)
+            return observed if self.volume == "V" else pooled(counts, observed)
         if self.axes == "I":
             return self._variances(counts, observed, previous)
+        if self.code == "EVV":  # Without eigenvectors, which lose digits when the columns' units differ.
+            volumes = np.exp(np.linalg.slogdet(observed)[1] / observed.shape[1])
+            return observed * each(counts @ volumes / counts.sum() / volumes, observed)
         axes, variances = (self._own_axes if self.axes == "V" else self._common_axes)(counts, observed, previous)
         root = axes * np.sqrt(variances)[:, None, :]
         return root @ root.mT
@@ -82,7 +86,7 @@ class Structure:
         if self.shape == "I":
             observed = observed.mean(axis=1, keepdims=True).repeat(observed.shape[1], axis=1)
         if self.shape in ("I", self.volume):
-            return observed if self.volume == "V" else _pooled(counts, observed)
+            return observed if self.volume == "V" else pooled(counts, observed)
         fitted = self._starting_variances(previous)
         fit_variances(counts, np.ascontiguousarray(observed), self.volume == "E", self.shape == "E", fitted)
         return fitted

@@ -1,7 +1,7 @@
 """Families whose log-density is linear in a few terms of the data, so that sums of those terms are all a step needs."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
 from emkit.families.abilities import Expectation
+from emkit.families.expansions.base import Expansion
+from emkit.families.expansions.independent import LinearCells
 from emkit.families.univariate.family import Univariate
 from emkit.kernels import linear
 from emkit.kernels.posterior import weights_and_labels
@@ -111,6 +113,11 @@ class ExponentialFamily(Univariate):
         return family
 
     @property
+    def terms_key(self) -> Hashable:
+        """All that the terms depend on, beside the rows."""
+        return self.name
+
+    @property
     def work_per_row(self) -> float:
         return super().work_per_row if self.takes_newton_steps else self.n_components * (30 + 6 * len(self.columns))
 
@@ -119,7 +126,21 @@ class ExponentialFamily(Univariate):
         coefficients, log_partition = self.natural(**params)
         return log_base - log_partition + sum(a * b for a, b in zip(coefficients, terms, strict=True))
 
-    def _terms(self, rows: Rows) -> _Terms:
+    def terms_of(self, rows: Rows) -> _Terms:
+        """Lay out the `terms` of some rows.
+
+        Parameters
+        ----------
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        values
+            ndarray: Terms x rows: each term for each column and then, if there are gaps, the exposures.
+        log_base
+            ndarray: The log of each row's base measure.
+        """
         x = np.ascontiguousarray(rows.numbers.T)
         with np.errstate(all="ignore"):
             terms, log_base = self.terms(x, None if rows.trials is None else rows.trials.T)
@@ -144,7 +165,7 @@ class ExponentialFamily(Univariate):
     def log_density(self, params: Params, rows: Rows) -> Array:
         if rows.upper is not None:
             return super().log_density(params, rows)
-        terms = rows.derived(self.name, self._terms)
+        terms = rows.derived(self.terms_key, self.terms_of)
         slopes, intercepts = self._linear(params, rows.gaps)
         densities = slopes * terms.values if len(terms.values) == 1 else slopes @ terms.values
         densities += intercepts[:, None]
@@ -154,11 +175,11 @@ class ExponentialFamily(Univariate):
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
         if self.takes_newton_steps:
             return super().statistics(params, rows, responsibilities)
-        sums = responsibilities @ rows.derived(self.name, self._terms).values.T
+        sums = responsibilities @ rows.derived(self.terms_key, self.terms_of).values.T
         return self._split(sums, responsibilities.sum(axis=1), rows.gaps)
 
     def _tiles(self, rows: Rows) -> tuple[Array, Array, float]:
-        terms = self._terms(rows)
+        terms = self.terms_of(rows)
         return linear.tiled(terms.values), terms.log_base, float(terms.log_base.sum())
 
     def expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
@@ -187,7 +208,7 @@ class ExponentialFamily(Univariate):
         intercepts = intercepts.reshape(log_weights.shape) + log_weights
 
         def expect(batch: Rows) -> tuple[float, Array, Any]:
-            tiles, log_base, total_base = batch.derived((self.name, "tiles"), self._tiles)
+            tiles, log_base, total_base = batch.derived((self.terms_key, "tiles"), self._tiles)
             notes = weights_and_labels(batch.weights, batch.labels)
             found, counts, sums = linear.expect(tiles, len(batch), *notes, hard, slopes, intercepts)
             found += total_base if batch.weights is None else log_base @ batch.weights
@@ -206,3 +227,7 @@ class ExponentialFamily(Univariate):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return super().gradient(params, stats) if self.takes_newton_steps else self.slopes(*stats, **self.own(params))
+
+    def expansion(self, params: Params) -> Expansion | None:
+        censored = any(column.censored for column in self.columns)
+        return super().expansion(params) if censored else LinearCells(self, params)

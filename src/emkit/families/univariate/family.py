@@ -16,13 +16,17 @@ from emkit.data.interval_cells import IntervalCells
 from emkit.data.rows import Rows
 from emkit.errors import InputError
 from emkit.families import tails
-from emkit.families.abilities import Collapse, RowCounts
+from emkit.families.abilities import Collapse, Derivatives, RowCounts, ValueDerivatives
 from emkit.families.defaults import Profile
+from emkit.families.expansions.base import Expansion
+from emkit.families.expansions.independent import Cells
 from emkit.families.family import Family, stacked_if_unshared
-from emkit.families.gaussian import Structure, degeneracy
+from emkit.families.gaussian import Structure, degeneracy, rounding
 from emkit.families.univariate.newton import Local, Scales
 from emkit.families.univariate.tallied import Tallied
 from emkit.parameters import Metric
+from emkit.parameters.floors import AT_FLOOR
+from emkit.protocols import supports
 
 IMPOSSIBLE = -1e30
 """The log-density of what cannot happen: finite, so that a responsibility of zero cancels it."""
@@ -39,6 +43,8 @@ class Univariate(Family):
     Every parameter is components x columns. A subclass writes `name`, `constraints`, `initial`, `log_pdf`, and `units`
     for each `Real` parameter. To take intervals, it sets `censorable` and writes `log_cdf`, with the arguments of
     `log_pdf`.
+
+    Newton steps use differences of `log_pdf`, unless it also writes `derivatives`, as `Weibull` does.
 
     Attributes
     ----------
@@ -133,6 +139,15 @@ class Univariate(Family):
             By parameter. Each `Real` one needs it; for the others it is 1 by default.
         """
         return {}
+
+    def ceilings(self, params: Params) -> Params:
+        """For any parameter that sharpens a density: the most that the rounding of the data supports."""
+        return {}
+
+    def on_floor(self, params: Params) -> Params:
+        """Mark the entries that are at their ceilings."""
+        at_ceilings = {name: AT_FLOOR * params[name] >= most for name, most in self.ceilings(params).items()}
+        return {name: marked & self.parameters[name].free for name, marked in at_ceilings.items()}
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -239,8 +254,7 @@ class Univariate(Family):
             densities = np.where(known, densities, 0)
         if rows.upper is not None:
             cells = IntervalCells.of(rows)
-            of_kinds = self.log_between(self.own(params, np.s_[:, cells.column_of_kind]), cells.lower, cells.upper)
-            densities[:, cells.columns, cells.rows] = np.fmax(of_kinds, IMPOSSIBLE)[:, cells.kinds]
+            densities[:, cells.columns, cells.rows] = self._of_intervals(params, cells)[:, cells.kinds]
         return densities
 
     def _tallied(self, rows: Rows) -> Tallied | None:
@@ -267,19 +281,102 @@ class Univariate(Family):
         return Scales(self.parameters, self.units(params))
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Any:
+        return self.local(params, rows, responsibilities)
+
+    def local(self, params: Params, rows: Rows, responsibilities: Array) -> Local:
+        """Approximate Q to second order on the unconstrained scales, by `derivatives` or else by differences.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+        responsibilities : ndarray
+            Components x rows: the posterior probabilities, times the rows' weights.
+
+        Returns
+        -------
+        Local
+            The height, slope and curvature for each component and column.
+        """
         tallied = self._tallied(rows)
         origin = self.own(params)
+        scales = self.scales(params)
         weights = tallied.weights(responsibilities) if tallied else np.ascontiguousarray(responsibilities)[:, None]
-        cells = partial(self.cell_densities, rows=tallied.values if tallied else rows)
-        at_origin = cells(params)
+        rows = tallied.values if tallied else rows
+        if not supports(self, ValueDerivatives):
+            return _differenced(partial(self.cell_densities, rows=rows), partial(np.vecdot, weights), origin, scales)
+        densities = self.cell_densities(params, rows.exact())
+        derivatives = self._of_exact_cells(params, rows, densities)
+        local = Local.summed(derivatives, weights, origin, scales, np.vecdot(densities, weights))
+        if rows.upper is None:
+            return local
+        cells = IntervalCells.of(rows)
+        counts = cells.counts(responsibilities)
+        of_kinds = partial(self._of_intervals, cells=cells)
+        return local + _differenced(
+            of_kinds, lambda own: cells.by_column(counts * own, len(self.columns)), origin, scales
+        )
 
-        def rise(at: Params) -> Array:  # Differences before sums, which keeps the digits.
-            return np.zeros(self.shape) if at is origin else np.vecdot(cells(at) - at_origin, weights)
+    def _of_intervals(self, params: Params, cells: IntervalCells) -> Array:
+        """Components x different intervals: their log-probabilities."""
+        own = self.own(params, np.s_[:, cells.column_of_kind])
+        return np.fmax(self.log_between(own, cells.lower, cells.upper), IMPOSSIBLE)
 
-        return Local.measured(rise, origin, self.scales(params))._replace(height=np.vecdot(at_origin, weights))
+    def _of_exact_cells(self, params: Params, rows: Rows, densities: Array) -> Derivatives:
+        """They are zero at other cells, and at those that a component could not have made."""
+        assert supports(self, ValueDerivatives)
+        x, known = rows.derived("transposed", _transposed)
+        with np.errstate(all="ignore"):
+            slopes, bends = self.derivatives(x, **self.own(params, np.s_[:, :, None]))
+        if (counted := (densities > IMPOSSIBLE) & (True if known is None else known)).all():
+            return slopes, bends
+        return [np.where(counted, own, 0) for own in slopes], [[np.where(counted, b, 0) for b in own] for own in bends]
+
+    def cell_slopes(self, params: Params, rows: Rows) -> list[Array]:
+        """Differentiate the log-density of every cell on the unconstrained scales.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+        rows : Rows
+            The observations. Missing cells are NaN.
+
+        Returns
+        -------
+        list of ndarray
+            For each parameter, components x columns x rows.
+        """
+        if tallied := self._tallied(rows):
+            tables = self.cell_slopes(params, tallied.values)
+            return [table.reshape(len(table), -1).take(tallied.lines.T, axis=1) for table in tables]
+        scales = self.scales(params)
+        if supports(self, ValueDerivatives) and rows.upper is None:
+            slopes = self._of_exact_cells(params, rows, self.cell_densities(params, rows))[0]
+            units = (np.expand_dims(scales.units.get(name, 1.0), -1) for name in self.parameters)
+            return list(map(np.multiply, slopes, units, strict=True))
+        sides = [[scales.moved(params, {name: step}) for step in (1e-5, -1e-5)] for name in self.parameters]
+        return [(self.cell_densities(ahead, rows) - self.cell_densities(back, rows)) / 2e-5 for ahead, back in sides]
+
+    def expansion(self, params: Params) -> Expansion | None:
+        """Expand each component's log-density to second order, for information in one pass.
+
+        Parameters
+        ----------
+        params : dict
+            The parameters, by name.
+
+        Returns
+        -------
+        Expansion or None
+            Its scores and curvature. None leaves the information to differences.
+        """
+        return Cells(self, params)
 
     def maximize(self, params: Params, stats: Any) -> Params:
-        return stats.stepped()
+        return stats.stepped(self.ceilings(params))
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return stats.gradient(params)
@@ -359,10 +456,26 @@ class Univariate(Family):
         """
         if not self.continuous:
             return None
-        variances = np.clip(self.widths(params, stats, counts), 1e-300, 1e300)
+        variances, floored = self._variances(params, stats, counts)
+        floor = rounding.floor(self.columns, self.n_components) if floored.any() else 0.0
         judged = np.array([self.estimates(c) for c in range(self.n_components)])
         means = (self.moments(**self.own(params)) or self.typical)[0]
-        return degeneracy.collapse(means, variances, Structure(*"VVI"), self.columns, counts, count_rows, judged)
+        return degeneracy.collapse(means, variances, Structure(*"VVI"), self.columns, counts, count_rows, judged, floor)
+
+    def gain_from_ties(self, params: Params, stats: Any, counts: Array) -> float:
+        if not self.continuous:
+            return 0.0
+        variances = self._variances(params, stats, counts)[0]
+        return rounding.gain_from_ties(variances, counts, rounding.rounding_variances(self.columns))
+
+    def _variances(self, params: Params, stats: Any, counts: Array) -> tuple[Array, Array]:
+        """With which of them are on the floor. A ceiling on a shape leaves a variance only near it."""
+        variances = np.clip(self.widths(params, stats, counts), 1e-300, 1e300)
+        floor = rounding.floor(self.columns, self.n_components)
+        floored = np.isclose(variances, floor, rtol=1e-9, atol=0)
+        for marked in self.on_floor(params).values():
+            floored |= marked
+        return np.where(floored, np.maximum(variances, floor), variances), floored
 
     def _quantiles(self, params: Params, lower: Array, upper: Array, levels: Array) -> Array:
         lower = np.maximum(lower, self.limits[0])
@@ -433,3 +546,16 @@ class Univariate(Family):
 def _transposed(rows: Rows) -> tuple[Array, Array | None]:
     x = np.ascontiguousarray(rows.numbers.T)
     return x, None if rows.complete else ~np.isnan(x) if rows.upper is None else x == rows.upper.T
+
+
+def _differenced(
+    densities: Callable[[Params], Array], total: Callable[[Array], Array], origin: Params, scales: Scales
+) -> Local:
+    """`total` takes the weighted sum of some `densities` for each entry of the parameters."""
+    at_origin = densities(origin)
+    height = total(at_origin)
+
+    def rise(at: Params) -> Array:  # Differences before sums, which keeps the digits.
+        return 0 * height if at is origin else total(densities(at) - at_origin)
+
+    return Local.measured(rise, origin, scales)._replace(height=height)

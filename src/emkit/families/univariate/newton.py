@@ -12,7 +12,9 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.batches import add
+from emkit.families.abilities import Derivatives
 from emkit.parameters import Constraint, Positive, Probability, Shared
+from emkit.parameters.elementwise import Elementwise
 
 _LONGEST_STEP = 1.5
 
@@ -50,6 +52,11 @@ class Scales:
         own = self._own[name]
         return self.units.get(name, 1.0) * (own.slope(value, value) if isinstance(own, Positive | Probability) else 1)
 
+    def bending(self, name: str, value: Array) -> Array:
+        """The second derivative of a parameter in its steps, over the first."""
+        own = self._own[name]
+        return self.units.get(name, 1.0) * (own.bending(value) if isinstance(own, Elementwise) else 0) + 0 * value
+
     def by_name(self, steps: Array) -> Params:
         return {name: steps[..., a] for a, name in enumerate(self.constraints)}
 
@@ -67,14 +74,14 @@ class Local(NamedTuple):
     """The parameters are along its last axis."""
     curvature: Array
 
-    def __add__(self, other: "Local") -> "Local":  # type: ignore[override]
+    def __add__(self, other: Local) -> Local:  # type: ignore[override]
         return Local(*self[:2], *add(self[2:], other[2:]))
 
-    def blended(self, old: "Local", a: float, b: float) -> "Local":
+    def blended(self, old: Local, a: float, b: float) -> Local:
         pairs = zip((old.height, old.slope_at(self.origin), old.curvature), self[2:], strict=True)
         return Local(self.origin, self.scales, *(a * theirs + b * mine for theirs, mine in pairs))
 
-    def pooled(self, n_sharing: int) -> "Local":
+    def pooled(self, n_sharing: int) -> Local:
         """With the totals of each `n_sharing` components in a row, which then take the same step."""
         if n_sharing == 1:
             return self
@@ -85,7 +92,19 @@ class Local(NamedTuple):
         return self.slope + (self.curvature @ self.scales.between(self.origin, params)[..., None])[..., 0]
 
     @classmethod
-    def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> "Local":
+    def summed(cls, derivatives: Derivatives, weights: Array, origin: Params, scales: Scales, height: Array) -> Local:
+        """From the derivatives at each cell, with the rows along the last axis."""
+        slopes, bends = derivatives
+        curvature = np.empty((*height.shape, len(slopes), len(slopes)))
+        for a, line in enumerate(bends):
+            for b, bend in enumerate(line):
+                curvature[..., a, b] = curvature[..., b, a] = -np.vecdot(bend, weights)
+        units = np.stack([scales.units.get(name, 1.0) + 0 * height for name in scales.constraints], axis=-1)
+        slope = np.stack([np.vecdot(own, weights) for own in slopes], axis=-1)
+        return cls(origin, scales, height, slope * units, curvature * units[..., None] * units[..., None, :])
+
+    @classmethod
+    def measured(cls, q: Callable[[Params], Array], origin: Params, scales: Scales, nudge: float = 1e-4) -> Local:
         """By central differences of q, which gives a weighted sum for each entry."""
         names = list(scales.constraints)
         height = q(origin)
@@ -105,7 +124,12 @@ class Local(NamedTuple):
         rates = {name: self.scales.per_step(name, params[name]) for name in slopes}
         return {name: slopes[name] / np.where(rate > 0, rate, np.inf) for name, rate in rates.items()}
 
-    def stepped(self) -> Params:
+    def stepped(self, ceilings: Params | None = None) -> Params:
+        """Any `ceilings` take the place of the constraints' own."""
+        lowest = {
+            name: constraint.floor for name, constraint in self.scales.constraints.items() if np.any(constraint.floor)
+        }
+        highest = {name: constraint.ceiling for name, constraint in self.scales.constraints.items()} | (ceilings or {})
         slope = np.nan_to_num(self.slope, posinf=0, neginf=0)
         curvature = np.nan_to_num(self.curvature, posinf=0, neginf=0)
         moving = np.ones(slope.shape, bool)
@@ -115,7 +139,9 @@ class Local(NamedTuple):
                 own[a] = False
                 slope[..., a] = slope[..., a].sum(constraint.axes, keepdims=True)
                 curvature[..., a, a] = curvature[..., a, a].sum(constraint.axes, keepdims=True)
-            moving[..., a] = constraint.free & ((self.origin[name] < constraint.ceiling) | (slope[..., a] < 0))
+            value = self.origin[name]
+            stuck = np.where(slope[..., a] < 0, value <= lowest.get(name, -np.inf), value >= highest[name])
+            moving[..., a] = constraint.free & ~stuck
         coupled = (np.outer(own, own) | np.eye(len(own), dtype=bool)) & moving[..., None] & moving[..., None, :]
         units = np.sqrt(np.abs(curvature.diagonal(axis1=-2, axis2=-1))) + 1e-100
         bends, axes = np.linalg.eigh(np.where(coupled, curvature / units[..., None] / units[..., None, :], 0))
@@ -126,6 +152,8 @@ class Local(NamedTuple):
         steps /= np.maximum(longest / _LONGEST_STEP, 1)
         moved = self.scales.moved(self.origin, self.scales.by_name(steps))
         return {
-            name: np.where(moving[..., a], np.minimum(moved[name], constraint.ceiling), self.origin[name])
-            for a, (name, constraint) in enumerate(self.scales.constraints.items())
+            name: np.where(
+                moving[..., a], np.clip(moved[name], lowest.get(name, -np.inf), highest[name]), self.origin[name]
+            )
+            for a, name in enumerate(self.scales.constraints)
         }

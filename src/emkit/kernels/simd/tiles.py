@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable
 from functools import wraps
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from emkit.kernels.simd.vectors import COLUMNS, LANES, ROWS
 
 TILE = 128
 _MOST_SCRATCH = 1 << 21  # Bytes, beyond which only the latest is kept.
-Scratch = TypeVar("Scratch", bound=tuple[Array, ...])
 
 
 def aligned(*shape: int) -> Array:
@@ -33,7 +31,7 @@ def padded(n_columns: int) -> int:
     return -(-n_columns // COLUMNS) * COLUMNS
 
 
-def per_thread(allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
+def per_thread[Scratch: tuple[Array, ...]](allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
     """Keep each thread's latest scratch spaces, which on small data cost more to make than to use."""
     latest = threading.local()
 

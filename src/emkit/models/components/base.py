@@ -12,7 +12,17 @@ from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
-from emkit.families.abilities import NewtonSteps, Rotation, Separation, Stacking, StickyBoundary
+from emkit.families.abilities import (
+    MovingFloor,
+    NewtonSteps,
+    Rotation,
+    SecondOrder,
+    Separation,
+    Stacking,
+    StickyBoundary,
+    Ties,
+)
+from emkit.families.expansions.base import Expansion
 from emkit.families.nested import Nested
 from emkit.fitting import Classifying, Place, ReadyMade
 from emkit.inference.analysis import quick_finding
@@ -76,6 +86,7 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         self.has_prior = family.has_prior or latent.has_prior
         self.work_per_row = family.work_per_row + latent.work_per_row
         self.features_share_units = family.shares_units
+        self.feature_steps = family.feature_steps()
         self.remedy = family.remedy or self.remedy
         self.reported = family.reported if family.rotates and supports(family, Rotation) else None
 
@@ -93,6 +104,13 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
 
     def require_suitable(self, rows: Rows, table: Table) -> None:
         """Refuse rows that the model cannot take, although its family can."""
+
+    def n_informative(self, problem: Problem) -> float:
+        # Rows beyond memory take a pass to count. Where their sample has no gap, too few are blank to move log n.
+        return problem.total(self._count_observed) if problem.data.gaps else problem.n
+
+    def _count_observed(self, rows: Rows) -> float:
+        return float(rows.weight_of_each @ rows.informative)
 
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
@@ -116,17 +134,25 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         return quick_finding(problem, result) or (Diagnosis("boundary", boundary, advice) if boundary else None)
 
     @abstractmethod
-    def with_one_component(self) -> "ComponentModel | None":
+    def with_one_component(self) -> ComponentModel | None:
         """The model that has no groups."""
 
     def cautions(self, problem: Problem, state: State) -> Iterator[str]:
         return cautions.of_components(problem, state)
+
+    def log_densities(self, params: Params, rows: Rows) -> Array:
+        """Components x rows."""
+        densities = self.family.log_density(params, rows)
+        return densities if rows.penalties is None else densities - rows.penalties
 
     def log_prior(self, params: Params) -> float:
         return self.latent.log_prior(params) + self.family.log_prior(params)
 
     def prior_gradient(self, params: Params) -> Params:
         return self.latent.prior_gradient(params) | self.family.prior_gradient(params)
+
+    def _family_expansion(self, params: Params) -> Expansion | None:
+        return self.family.expansion(params) if supports(self.family, SecondOrder) else None
 
     def shorten(self, previous: Params, params: Params) -> Params | None:
         if not self.takes_newton_steps:
@@ -145,6 +171,13 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
 
         found = matching.collapse(self.family, params, stats.components, stats.counts[:k], count_rows)
         return None if found is None else f"{self.noun} {found[0]} {found[1]}."
+
+    def gain_from_ties(self, params: Params, stats: ComponentStats) -> float:
+        counts = stats.counts[: self.n_components]
+        return self.family.gain_from_ties(params, stats.components, counts) if supports(self.family, Ties) else 0.0
+
+    def on_floor(self, params: Params) -> Params:
+        return self.family.on_floor(params) if supports(self.family, MovingFloor) else {}
 
     def align(self, params: Params, reference: Params) -> Params:
         params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
@@ -19,9 +20,12 @@ from emkit.protocols import supports
 
 
 def _best_pairing(affinity: Array) -> Array:
-    from scipy.optimize import linear_sum_assignment
-
     return linear_sum_assignment(affinity, maximize=True)[1]
+
+
+def closest_pairing(divergences: Array) -> Array:
+    """For each row, a column. The cost is concave, so one pair that is far apart does not shift the close ones."""
+    return _best_pairing(-np.log1p(divergences - divergences.min(axis=1, keepdims=True)))
 
 
 def agreeing_with(known: Array, labels: Array, k: int) -> Array:
@@ -40,10 +44,10 @@ def for_each_run(renumber: Callable[[Array], Array], labels: Array) -> Array:
 def matching_order(family: Family, params: Params, reference: Params) -> Array:
     """For each component of `reference`, the one of `params` that is most like it."""
     if supports(family, Similarity):
-        return _best_pairing(family.affinity(params, reference))
+        return closest_pairing(-family.affinity(params, reference))
     k = family.n_components
     drawn = Rows(family.sample(reference, np.full(k, 64), np.random.default_rng(0)))
-    return _best_pairing(np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, -1).mean(axis=2).T)
+    return closest_pairing(-np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, -1).mean(axis=2).T)
 
 
 def coinciding(family: Family, params: Params, data: Rows) -> Iterator[tuple[int, int]]:
@@ -114,4 +118,7 @@ def observed_like(drawn: Rows, like: Rows) -> Rows:
         raise InferenceError("The data do not say how new rows would be censored. Use method='bootstrap'.")
     values = np.where(np.isnan(like.numbers), np.nan, drawn.values) if like.gaps else drawn.values
     labels = None if like.labels is None or drawn.labels is None else np.where(like.labels < 0, -1, drawn.labels)
-    return replace(like.with_cells(values), labels=labels)
+    totals = like.totals
+    if totals is not None and like.total_loadings is not None:
+        totals = np.where(np.isnan(totals), np.nan, drawn.values @ like.total_loadings.T)
+    return replace(like.with_cells(values), labels=labels, totals=totals)

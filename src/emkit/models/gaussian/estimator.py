@@ -9,6 +9,7 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.data import Column, Rows, as_table
+from emkit.data.cells.missing import MissingSetting
 from emkit.data.schema import Schema, Source
 from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_one_family
 from emkit.engine import MAX_ITER, Model, SearchBudget
@@ -58,8 +59,14 @@ class GaussianMixture(MixtureEstimator):
         What `sample_weight` means. "auto" takes whole numbers as frequencies, and does not guess at others.
     reg_covar : "auto" or float
         A number is added to every variance at every step, as in scikit-learn. "auto" adds nothing.
-    init_params, weights_init, means_init, precisions_init, warm_start, random_state, verbose, verbose_interval
+    warm_start : bool
+        Whether `fit` goes on from the last fit, with the components in the same order. On new data a short search
+        also runs, unless `n_init` is a number, and so finds a use again for a component that had lost its own.
+    init_params, weights_init, means_init, precisions_init, random_state, verbose, verbose_interval
         As in scikit-learn.
+    missing_values : list or dict, optional
+        Codes that stand for a gap, such as ``[-999, "*"]``, here and in new data. A dict gives them by column, with
+        "*" for the others. Without it, a fit stops at a value that looks like one. [] says that all values are real.
     n_jobs : int or None
         Threads. None uses every core. The result does not depend on it.
     device : None, "cpu" or "cuda"
@@ -109,6 +116,7 @@ class GaussianMixture(MixtureEstimator):
     means_init: Any = None
     precisions_init: Any = None
     warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -139,7 +147,7 @@ class GaussianMixture(MixtureEstimator):
         return starts.by_method(budget, self.init_params)
 
     def _encode(self, observed: Observations) -> Encoded:
-        ridge = settings.amount_or_auto("reg_covar", self.reg_covar) or 0.0
+        ridge = settings.amount_or_auto("reg_covar", self.reg_covar)
         if (noise := NOISE_OF_STRUCTURE.get(str(self.covariance_type))) is None:
             Structure.named(self.covariance_type)
             family: Family = Gaussian(self.covariance_type, ridge=ridge)

@@ -1,6 +1,9 @@
 """From an HMM's settings to its model, and to the chain that new sequences follow."""
 
+import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +13,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.data.formulas import Formulas
 from emkit.encoding import FamilyEncoding, covariates, planning
+from emkit.engine import Problem
 from emkit.errors import InputError
 from emkit.models.components.estimation import FittedComponents, family_params
 from emkit.models.hmm.chain import Chain, stationary
@@ -31,7 +35,7 @@ def formulas_of(known: Mapping[str, Any], names: Sequence[str]) -> Formulas | No
     formulas = Formulas.parse(known["formula"], None, [name for name in names if name not in trials])
     if formulas.response is None or not settings.is_auto(known["covariance_type"]):
         raise InputError("formula needs a response, as in 'y ~ x', and no covariance_type. See shared=['scales'].")
-    return covariates.with_zeros(formulas, known["family"])
+    return covariates.with_zeros(replace(formulas, of_steps=True), known["family"])
 
 
 def build(encoding: FamilyEncoding, known: Mapping[str, Any]) -> HiddenMarkov:
@@ -75,6 +79,19 @@ def chain_for(fitted: FittedComponents, initial: Any) -> Chain:
     return Chain(_initial(fitted, initial), np.ascontiguousarray(fitted.params["transition"]))
 
 
+def chain_on(fitted: FittedComponents, initial: Any, problem: Problem) -> Chain:
+    """As `chain_for`, but several sequences that are those of the fit start where they were found to."""
+    chain = chain_for(fitted, initial)
+    own = chain_for(fitted, "fitted")
+    result = fitted.result
+    if result is None or problem.n != result.n or fitted.facts["from_one_sequence"] or not settings.is_auto(initial):
+        return chain
+    if np.allclose(chain.initial, own.initial, rtol=1e-12, atol=0):
+        return own
+    log_likelihood = problem.total(partial(fitted.model.log_likelihood, fitted.params, chain=own))
+    return own if math.isclose(log_likelihood, result.log_likelihood, rel_tol=1e-9) else chain
+
+
 def _initial(fitted: FittedComponents, given: Any) -> Array:
     model = fitted.model
     k = model.n_components
@@ -86,6 +103,9 @@ def _initial(fitted: FittedComponents, given: Any) -> Array:
     choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
     if choice == "auto" and fitted.facts["from_one_sequence"] and not model.steady:
         return model.parameters["initial"].impose(np.ones(k))
+    if choice == "auto" and (n_sequences := fitted.facts["n_sequences"]) and not model.steady:
+        # By the rule of succession, a state that began no sequence may yet begin the next.
+        return model.parameters["initial"].impose(np.maximum(fitted.params["initial"], 1 / (n_sequences + k)))
     if choice in ("auto", "fitted"):
         return model.chain(fitted.params).initial
     return np.full(k, 1 / k) if choice == "uniform" else stationary(fitted.params["transition"])

@@ -18,11 +18,12 @@ from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.chain import Chain
+from emkit.models.hmm.information import ChainForms
 from emkit.models.hmm.recursions import Recursions, expected_by_run
 from emkit.models.hmm.transitions import ChainStats, StationaryTransitions, Transitions
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.weights import Weights
-from emkit.parameters import Metric
+from emkit.parameters import Coordinates, Metric
 
 
 class HiddenMarkov(ComponentModel):
@@ -57,7 +58,7 @@ class HiddenMarkov(ComponentModel):
         weights = Weights(self.transitions.n_states, self.transitions.runs)
         return Mixture(self.family, fixed=fixed, weights=weights, n_jobs=self.n_jobs)
 
-    def stacked(self, n_runs: int) -> "HiddenMarkov | None":
+    def stacked(self, n_runs: int) -> HiddenMarkov | None:
         family = self._stacked_family(n_runs)
         transitions = self.transitions.stacked(n_runs)
         return family and transitions and HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
@@ -71,7 +72,7 @@ class HiddenMarkov(ComponentModel):
 
     def recursions(self, params: Params, data: Rows, chain: Chain | None = None) -> Recursions:
         chain = chain or self.chain(params)
-        return Recursions(partial(self.family.log_density, params), chain, data, self.family.work_per_row, self.n_jobs)
+        return Recursions(partial(self.log_densities, params), chain, data, self.family.work_per_row, self.n_jobs)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
         statistics = partial(self.family.statistics, params)
@@ -88,6 +89,10 @@ class HiddenMarkov(ComponentModel):
 
     def gradient(self, params: Params, stats: ChainStats) -> Params:
         return self.transitions.gradient(params, stats) | self.family.gradient(params, stats.components)
+
+    def closed_forms(self, params: Params, stats: ChainStats, coordinates: Coordinates) -> ChainForms | None:
+        expansion = self._family_expansion(params)
+        return None if expansion is None else ChainForms(self, expansion, coordinates, stats)
 
     def step_metric(self, params: Params) -> Metric:
         importance = np.full(self.n_components, self.n_components**-0.5)
@@ -202,7 +207,7 @@ class HiddenMarkov(ComponentModel):
         recursions = self.recursions(params, data)
 
         def emitted(rows: Rows, responsibilities: Array) -> float:
-            densities = np.where(responsibilities > 0, self.family.log_density(params, rows), 0)
+            densities = np.where(responsibilities > 0, self.log_densities(params, rows), 0)
             return float(np.sum(responsibilities * densities))
 
         log_likelihood, firsts, moves, complete = recursions.expected(emitted)

@@ -147,7 +147,9 @@ class Recursions:
 
     def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
         """The log-likelihood, the expected first states and moves, and the `statistics` of the posterior."""
-        if fast := self._smoothed(lambda block, posterior, _: statistics(block.rows, posterior), _NEGLIGIBLE, keep=True):
+        if fast := self._smoothed(
+            lambda block, posterior, _: statistics(block.rows, posterior), _NEGLIGIBLE, keep=True
+        ):
             return fast
         predictive, posterior, firsts, moves = self._exactly()
         stats = add_up(lambda batch, at: statistics(batch, posterior[at].T), self.data, self.work_per_row, self.n_jobs)

@@ -9,6 +9,7 @@ import numpy as np
 from emkit import limits, settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows, as_table, fields, read_weights
+from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.out_of_core import is_elsewhere, is_streamed
 from emkit.data.schema import without_gaps
 from emkit.encoding import Encoding, Observations, Sequenced
@@ -54,7 +55,7 @@ class KMeans(Estimator):
     fixed : {"means": the centres, with NaN for a free entry}
     algorithm, copy_x
         Accepted as in scikit-learn. They change nothing: both algorithms take the same steps, and X is only read.
-    random_state, n_jobs, verbose, device
+    warm_start, missing_values, random_state, n_jobs, verbose, device
         As in GaussianMixture.
 
     Attributes
@@ -84,6 +85,8 @@ class KMeans(Estimator):
     fixed: Mapping[str, Any] | None = None
     algorithm: str = "lloyd"
     copy_x: bool = True
+    warm_start: bool = False
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -124,7 +127,7 @@ class KMeans(Estimator):
         return self
 
     def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        table = without_gaps(as_table(X), _Encoding.advice_on_gaps)
+        table = without_gaps(missing_in(self.get_params()).applied(as_table(X)), _Encoding.advice_on_gaps)
         return Observations.read(Sequenced(table), given, {"weight_type": "auto"})
 
     def _encode(self, observed: Observations) -> tuple[Encoding, Rows]:
@@ -159,6 +162,9 @@ class KMeans(Estimator):
         if isinstance(self.start, Mapping | None):
             return super()._start(fitted, data, observed, rng)
         return fitted.model.from_partition(data, observed.start_labels(self.start, k))
+
+    def _as_start(self) -> dict[str, Any]:
+        return super()._as_start() | {"init": "k-means++"}
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         assert fitted.result is not None

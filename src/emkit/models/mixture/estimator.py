@@ -5,12 +5,14 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.data.schema import read_limits
-from emkit.encoding import Encoded, FamilyEncoding, Observations, by_family_setting, covariates, planning
+from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_family_setting, covariates, planning
 from emkit.engine import MAX_ITER, Model
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, ModelSpec, by_component, row_by_row
@@ -20,7 +22,7 @@ from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
 from emkit.models.mixture import assembly, latent_classes
 from emkit.models.mixture.base import MixtureEstimator
-from emkit.models.mixture.view import MixtureView
+from emkit.models.mixture.view import ClusteredView
 
 
 @dataclass(eq=False, repr=False)
@@ -40,8 +42,14 @@ class Mixture(MixtureEstimator):
         Its columns are conditioned on, and get no family. `ridge` is as in MixtureOfExperts.
     truncation : (lower, upper), for one column from which values outside that range were never recorded
     prior : True for weak priors on Gaussian, t, lognormal and categorical columns
-    n_init, max_iter, tol, accelerate, start, fixed, noise, assignment, weight_type, random_state, n_jobs, verbose
+    n_init, max_iter, tol, accelerate, start, fixed, noise, assignment, weight_type, warm_start
         As in GaussianMixture.
+    random_state, n_jobs, verbose
+        As in GaussianMixture.
+    missing : {"raise", "drop"}
+        Whether a row that lacks a covariate of the gate is refused, or left out. `n_dropped_` counts those.
+    missing_values : list or dict, optional
+        Codes that stand for a gap, as in GaussianMixture.
 
     Attributes
     ----------
@@ -85,6 +93,9 @@ class Mixture(MixtureEstimator):
     noise: bool = False
     assignment: str = "soft"
     weight_type: str = "auto"
+    warm_start: bool = False
+    missing: str = "raise"
+    missing_values: MissingSetting = None
     random_state: Any = None
     n_jobs: int | None = None
     verbose: int = 0
@@ -92,10 +103,21 @@ class Mixture(MixtureEstimator):
     spec = ModelSpec(
         name="Mixture",
         takes=("sample_weight", "labels", "groups"),
-        view=MixtureView,
+        view=ClusteredView,
         selection=ComponentSelection,
         scikit_tags=("allow_nan",),
-        flags=("family", "interval", "covariance", "group", "gate", "ridge", "noise", "prior", "truncation"),
+        flags=(
+            "family",
+            "interval",
+            "covariance",
+            "group",
+            "gate",
+            "ridge",
+            "noise",
+            "prior",
+            "truncation",
+            "drop-incomplete",
+        ),
         usual_sizes="1-9",
     )
 
@@ -151,8 +173,9 @@ class Mixture(MixtureEstimator):
         array, rows x components
         """
         fitted = self._fitted
-        rows = fitted.encoding.unobserved(fitted.encoding.conditioned_on(X))
-        return predictive.gate_probabilities(fitted.model, fitted.params, rows)
+        sequenced = self._complete(Sequenced(fitted.encoding.conditioned_on(X)), again=True)
+        rows = fitted.encoding.unobserved(sequenced.table)
+        return sequenced.restored(predictive.gate_probabilities(fitted.model, fitted.params, rows))
 
     def g_squared(self, X: Any = None, sample_weight: Any = None) -> latent_classes.GSquared:
         """Test a latent class model against the full table, by the likelihood ratio.
@@ -182,8 +205,6 @@ class Mixture(MixtureEstimator):
         pandas.DataFrame
             `residual` is Pearson's chi-squared for the pair, per degree of freedom. Over about 4, it deserves a look.
         """
-        import pandas as pd
-
         rows = self._held_rows(X, sample_weight)
         pairs = latent_classes.residual_associations(self._fitted.model, self._fitted.params, rows)
         table = pd.DataFrame(list(pairs), columns=["first", "second", "chi_squared", "dof"])

@@ -11,8 +11,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.data.batches import add_in_order, batch_size
+from emkit.engine import Problem
 from emkit.errors import InputError
 from emkit.families.abilities import Evaluation
+from emkit.families.expansions.base import Expansion, Sum
 from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import sequences
@@ -28,7 +30,7 @@ class _Groups:
         """A row for each group, with its weight, its label and the gate's covariates."""
 
     @classmethod
-    def of(cls, rows: Rows) -> "_Groups":
+    def of(cls, rows: Rows) -> _Groups:
         if "groups" not in rows.kept:
             rows.kept["groups"] = cls(rows)
         return rows.kept["groups"]
@@ -38,11 +40,36 @@ class _Groups:
         return (np.add.reduceat(values, self.firsts) / np.bincount(self.which)[:, None])[self.which]
 
 
+class _OfGroups(Sum):
+    """A group has the weights' score once, and the family's for each of its rows."""
+
+    def scores(self, rows: Rows) -> Array:
+        groups = _Groups.of(rows)
+        of_weights, of_family = (part for part, _, _ in self.parts)
+        of_rows = np.add.reduceat(of_family.scores(rows), groups.firsts, axis=2)
+        return np.concatenate([of_weights.scores(groups.heads), of_rows], axis=1)
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        groups = _Groups.of(rows)
+        of_weights, of_family = (part for part, _, _ in self.parts)
+        return of_weights.sums(groups.heads, responsibilities[:, groups.firsts]), of_family.sums(rows, responsibilities)
+
+    def linear(self) -> None:
+        """Its terms would be a group's, and not a row's."""
+
+
 class GroupedMixture(Mixture):
     independent = False
 
     def stacked(self, n_runs: int) -> None:
         """Its E-step is for one run."""
+
+    def n_informative(self, problem: Problem) -> float:
+        return problem.total(self._count_observed)
+
+    def _count_observed(self, rows: Rows) -> float:
+        groups = _Groups.of(rows)
+        return float(groups.heads.weight_of_each @ np.logical_or.reduceat(rows.informative, groups.firsts))
 
     def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
         size = batch_size(len(data), data.values.shape[1], self.work_per_row)
@@ -51,7 +78,7 @@ class GroupedMixture(Mixture):
     def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
         groups = _Groups.of(batch)
         counts = np.zeros(len(log_weights))
-        responsibilities = np.add.reduceat(self.family.log_density(params, batch), groups.firsts, axis=1)
+        responsibilities = np.add.reduceat(self.log_densities(params, batch), groups.firsts, axis=1)
         heads = groups.heads
         log_gates = self.weights.add_log_gates(params, heads, responsibilities)
         notes = weights_and_labels(heads.weights, heads.labels)
@@ -66,7 +93,7 @@ class GroupedMixture(Mixture):
 
         def evaluate(batch: Rows, outputs: Outputs) -> float:
             groups = _Groups.of(batch)
-            densities = self.family.log_density(params, batch)
+            densities = self.log_densities(params, batch)
             priors = np.zeros((self.n_components, len(groups.firsts)))
             self.weights.add_log_gates(params, groups.heads, priors)
             if len(outputs.log_density):
@@ -89,8 +116,11 @@ class GroupedMixture(Mixture):
     def log_likelihood(self, params: Params, data: Rows) -> float:
         return float(_Groups.of(data).heads.weight_of_each @ self.row_log_likelihoods(params, data))
 
-    def _posterior_of_units(self, params: Params, data: Rows) -> Array:
-        return self.posterior(params, data)[_Groups.of(data).firsts]
+    def units(self, data: Rows) -> Array:
+        return _Groups.of(data).firsts
+
+    def _joint_expansion(self, of_weights: Expansion, of_family: Expansion) -> Expansion:
+        return _OfGroups([of_weights, of_family], [np.arange(self.n_components)] * 2, self.n_components)
 
     def features(self, data: Rows) -> tuple[Array, Array]:
         features, weights = super().features(data)

@@ -15,6 +15,7 @@ from emkit.engine import EMRun, Problem, Result, State
 from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
+from emkit.families.expansions.base import Expansion, Sum
 from emkit.families.nested import Nested
 from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, not_identified
@@ -24,10 +25,11 @@ from emkit.models.components import matching
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box
+from emkit.models.mixture.information import MixtureForms
 from emkit.models.mixture.latent_classes import table_freedom
 from emkit.models.mixture.strays import find_stray
 from emkit.models.mixture.weights import Gate, Weights
-from emkit.parameters import Escape, Metric
+from emkit.parameters import Coordinates, Escape, Metric
 from emkit.protocols import supports
 
 _MOST_NEWTON_STEPS = 12
@@ -71,11 +73,12 @@ class Mixture(ComponentModel):
         self._fused = self.family if plain and supports(self.family, FusedEStep) else None
         if gate is not None:
             self.features_share_units = False
+            self.feature_steps = None
             # By chance alone, an infinitely sharp gate gains a few units for each coefficient that places its edge.
             self.wanted_finite = tuple(gate.parameters)
             self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
 
-    def stacked(self, n_runs: int) -> "Mixture | None":
+    def stacked(self, n_runs: int) -> Mixture | None:
         family = None if self.noisy else self._stacked_family(n_runs)
         return family and Mixture(family, weights=self.weights.stacked(n_runs), hard=self.hard, n_jobs=self.n_jobs)
 
@@ -90,7 +93,11 @@ class Mixture(ComponentModel):
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
         log_weights = self.log_weights(params)
-        if self._fused and (fused := self._fused.expectation(params, log_weights, self.hard, data)):
+        if (
+            self._fused
+            and data.penalties is None
+            and (fused := self._fused.expectation(params, log_weights, self.hard, data))
+        ):
             log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
             return MixtureStats(counts, stats, counts), log_likelihood
         expect = partial(self._expect, params, log_weights)
@@ -99,7 +106,7 @@ class Mixture(ComponentModel):
 
     def _log_densities(self, params: Params, batch: Rows) -> tuple[Array, Any]:
         """With the gate's part, and what the gate needs of that for its statistics."""
-        densities = self.family.log_density(params, batch)
+        densities = self.log_densities(params, batch)
         densities = densities if self.noise is None else np.r_[densities, self.noise.log_excess(batch)[None]]
         return densities, self.weights.add_log_gates(params, batch, densities)
 
@@ -120,6 +127,17 @@ class Mixture(ComponentModel):
     def gradient(self, params: Params, stats: MixtureStats) -> Params:
         return self.weights.gradient(params, stats.weights) | self.family.gradient(params, stats.components)
 
+    def closed_forms(self, params: Params, stats: MixtureStats, coordinates: Coordinates) -> MixtureForms | None:
+        if (of_family := self._family_expansion(params)) is None:
+            return None
+        return MixtureForms(
+            self, self._joint_expansion(self.weights.expansion(params), of_family), coordinates, stats.counts
+        )
+
+    def _joint_expansion(self, of_weights: Expansion, of_family: Expansion) -> Expansion:
+        components = np.arange(self.weights.size)
+        return Sum([of_weights, of_family], [components, components[: self.n_components]], len(components))
+
     def step_metric(self, params: Params) -> Metric:
         importance = self.weights.importance(params)[: self.n_components]
         return self.weights.step_metric(params) | self.family.step_metric(params, importance)
@@ -127,7 +145,8 @@ class Mixture(ComponentModel):
     def evaluation(self, params: Params, data: Rows) -> Evaluation:
         log_weights = self.log_weights(params)
         family = self.family
-        fused = not self.gate and supports(family, FusedPosterior) and family.evaluation(params, log_weights, data)
+        plain = not self.gate and data.penalties is None
+        fused = plain and supports(family, FusedPosterior) and family.evaluation(params, log_weights, data)
         return fused or (lambda batch, outputs: to_outputs(self._log_densities(params, batch)[0], log_weights, outputs))
 
     def prior_probabilities(self, params: Params, data: Rows) -> Array:
@@ -170,14 +189,23 @@ class Mixture(ComponentModel):
         joint = self.log_joint(params, data)
         return np.exp(joint - np.logaddexp.reduce(joint, axis=1, keepdims=True))
 
-    def _posterior_of_units(self, params: Params, data: Rows) -> Array:
-        return self.posterior(params, data)
+    def responsibilities(self, params: Params, batch: Rows) -> Array:
+        """Components x rows, without the rows' weights."""
+        if batch.labels is not None:
+            return self.posterior(params, batch).T
+        probabilities = np.empty((self.weights.size, len(batch)))
+        self.evaluation(params, batch)(batch, Outputs(probabilities=probabilities.T))
+        return probabilities
+
+    def units(self, data: Rows) -> Array | slice:
+        """Picks a row for each independent unit."""
+        return slice(None)
 
     def entropy(self, params: Params, data: Rows) -> float:
         """Of the rows' components given the data."""
         entropy = 0.0
         for block, weights in self.blocks(data, 1 + 2**20 // self.n_components):
-            responsibilities = self._posterior_of_units(params, block)
+            responsibilities = self.posterior(params, block)[self.units(block)]
             entropy -= float(weights @ (responsibilities * np.log(np.maximum(responsibilities, 1e-300))).sum(axis=1))
         return entropy
 
@@ -300,7 +328,7 @@ class Mixture(ComponentModel):
             problem.data, place, noun, remedy if self.family.continuous else "", collapse is not None
         )
 
-    def row_by_row(self, state: State, data: Rows) -> tuple["Mixture", Params, Rows]:
+    def row_by_row(self, state: State, data: Rows) -> tuple[Mixture, Params, Rows]:
         """The model, its parameters and the rows, as they would be if each row had its own component."""
         if data.sequence_starts is None:
             return self, state.params, data
@@ -309,7 +337,7 @@ class Mixture(ComponentModel):
         weights = state.stats.counts / state.stats.counts.sum()
         return plain, params | {"weights": weights}, replace(data, sequence_starts=None)
 
-    def with_one_component(self) -> "Mixture | None":
+    def with_one_component(self) -> Mixture | None:
         """None if that has no meaning, as when the components are of unlike families."""
         if self.variational or any(len(self.family.family_of(j).kinds) > 1 for j in range(len(self.family.columns))):
             return None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.formulas import Predictors
 from emkit.engine.search.partitions import Cloud
+from emkit.families.expansions.base import Constants, Expansion
 from emkit.families.regression import softmax
 from emkit.families.regression.linear import Linear, Restrictions, coefficients_for
 from emkit.models.components.base import LatentDistribution
+from emkit.models.mixture.expansions import Softmaxes
 from emkit.parameters import Constraint, Escape, Metric, Simplex
 
 _LEAST_WEIGHT = 1e-300
@@ -29,7 +32,7 @@ class Weights(LatentDistribution):
         self.runs = runs
         self.parameters: Mapping[str, Any] = {"weights": Simplex((*runs, size))}
 
-    def stacked(self, n_runs: int) -> "Weights":
+    def stacked(self, n_runs: int) -> Weights:
         return Weights(self.size, (n_runs,))
 
     def initial(self) -> Params:
@@ -54,6 +57,9 @@ class Weights(LatentDistribution):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return {"weights": stats / np.maximum(params["weights"], _LEAST_WEIGHT)}
+
+    def expansion(self, params: Params) -> Expansion:
+        return Constants(params["weights"], itemgetter("weights"))
 
     def interior(self, params: Params, stats: Any) -> Params:
         """A weight of zero could never grow."""
@@ -109,7 +115,7 @@ class Gate(Weights):
         }
         self.hold(self.parameters)
 
-    def stacked(self, n_runs: int) -> "Gate":
+    def stacked(self, n_runs: int) -> Gate:
         return Gate(self.branching, self.predictors, self.ridge, (n_runs,))
 
     def hold(self, constraints: Mapping[str, Constraint]) -> None:
@@ -153,6 +159,9 @@ class Gate(Weights):
 
     def gradient(self, params: Params, stats: Any) -> Params:
         return self._joined(lambda level, own: level.gradient(params, own), stats)
+
+    def expansion(self, params: Params) -> Expansion:
+        return Softmaxes(self, params)
 
     def shorten(self, previous: Params, params: Params) -> Params:
         return self._joined(lambda level, _: level.halved(previous, params))

@@ -32,6 +32,9 @@ class Components:
     family: Family | None = None
     """None for k-means, which has centres and no densities."""
 
+    time_labels: Callable[[Array], tuple[Array, list[str], str]] | None = None
+    """For rows that have times: from some steps to those near them that have one, their labels, and the times' name."""
+
     limits: tuple[float, float] | None = None
     noise: tuple[float, Array, Array] | None = None
     """Its weight, and the corners of its box."""
@@ -41,7 +44,7 @@ class Components:
         """All but those that have emptied out."""
         return np.flatnonzero(self.weights > 2e-3 * self.weights.max()).tolist()
 
-    def on_natural_scale(self) -> "Components":
+    def on_natural_scale(self) -> Components:
         """Lognormal components are seen best as the Gaussians of the logarithms."""
         if not isinstance(family := self.family, Lognormal) or self.limits or self.noise:
             return self
