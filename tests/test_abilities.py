@@ -86,7 +86,7 @@ class ReadyMade:
             assert choice.best_score_ == pytest.approx(-2 * fitted(self.kind).lower_bound_, rel=1e-4)
         else:
             scores = best.score_samples(self.X, **{"initial": "fitted"} if self.structure else {})
-            assert choice.best_score_ == pytest.approx(best.n_parameters_ * np.log(120) - 2 * scores.sum())
+            assert choice.table_["bic"][0] == pytest.approx(best.n_parameters_ * np.log(120) - 2 * scores.sum())
 
     def standard_errors(self):
         """The classes hardly overlap, so these are the errors of a textbook."""
@@ -200,7 +200,7 @@ def test_claim(kind, ability, claim, tmp_path, monkeypatch):
     if claim == "yes":
         check()
     else:
-        with pytest.raises((em.InputError, em.InferenceError), match=r"\. (Use|Drop) |--model takes mixture"):
+        with pytest.raises((em.InputError, em.InferenceError), match=r"\. (Use|Drop|Fill) |--model takes mixture"):
             check()
 
 

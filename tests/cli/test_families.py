@@ -81,7 +81,7 @@ def test_other_spellings_give_the_same_fit(change):
 
 def test_levels_that_look_alike_are_pointed_out():
     Path("other.csv").write_text(Path("mixed.csv").read_text().replace("basic", "BASIC.", 1))
-    assert "'plan' has the separate levels ['BASIC.', 'basic']" in run("fit other.csv -k 1 --family auto").stderr
+    assert "In column 'plan', 'BASIC.' is read as 'basic'" in run("fit other.csv -k 1 --family auto").stderr
 
 
 def test_a_file_of_bins():

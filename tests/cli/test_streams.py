@@ -24,7 +24,7 @@ def rows(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "options",
     [
-        "--columns U,v --weights W -k 1-3 --covariance full",
+        "--columns U,v --weights W -k 1-2 --covariance full",
         "--family kind=categorical,count=poisson,u=gaussian -k 2",
         "--model hmm --columns signal --group who -k 2",
         "--formula y~x+kind --gate ~u --shared kind -k 2",

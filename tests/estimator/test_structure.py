@@ -28,7 +28,12 @@ def public_calls():
         elif name in (*MODELS, "Fit", "Selection"):
             for method in dir(owner):
                 call = getattr(owner, method, None)
-                if not method.startswith("_") and inspect.isroutine(call) and call.__module__.startswith("emkit"):
+                if (
+                    not method.startswith("_")
+                    and callable(call)
+                    and inspect.isroutine(call)
+                    and call.__module__.startswith("emkit")
+                ):
                     yield f"{name}.{method}", call
 
 

@@ -71,7 +71,7 @@ def test_steps_ascend_and_stay_above_the_floor(structure, seed):
 
 
 def test_one_component_is_plain_maximum_likelihood():
-    flags = (np.arange(200) % 50 == 0)[:, None] * 1.0
+    flags = (np.arange(200) % 20 == 0)[:, None] * 1.0
     assert em.GaussianMixture(1).fit(flags).covariances_.item() == pytest.approx(flags.var())
 
 

@@ -47,7 +47,7 @@ def test_measurements(model, outliers):
     assert named <= set(outliers)
 
 
-@pytest.mark.parametrize("outliers", [{7: 999}, {7: 999, 70: 999}])
+@pytest.mark.parametrize("outliers", [{7: 999}, {7: 950, 70: 950}])
 @pytest.mark.parametrize("model", [em.Mixture(2, "poisson"), em.HMM(2, "poisson"), em.KMeans(2)], ids=repr)
 def test_counts(model, outliers):
     diagnosis = diagnosis_of(model.set_params(random_state=0), spoilt(COUNTS, outliers))

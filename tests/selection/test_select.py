@@ -99,7 +99,7 @@ def test_an_outlier_brings_in_candidates_with_noise():
 
 @pytest.mark.parametrize(("n_outliers", "counts"), [(3, [1, 2, 3]), (1, [3, 4])])
 def test_so_do_repeated_outliers_and_a_grid_without_small_mixtures(n_outliers, counts):
-    selection = em.select(MODEL, np.r_[two_clusters(), np.full((n_outliers, 2), 9999)], n_components=counts)
+    selection = em.select(MODEL, np.r_[two_clusters(), np.full((n_outliers, 2), 9500)], n_components=counts)
     assert selection.best_params_ == {"n_components": max(counts[0], 2), "noise": True}
 
 

@@ -83,7 +83,9 @@ class Sequenced(NamedTuple):
 
     def weights(self, sample_weight: Any) -> Any:
         """One for each row, from one for each sequence or one for each row."""
-        if sample_weight is None or np.ndim(sample_weight) != 1:
+        if sample_weight is None or (self.order is None and self.sequence_starts is None):
+            return sample_weight
+        if cells_of(sample_weight).ndim != 1:
             return sample_weight
         if self.sequence_starts is None:
             return self.arranged(sample_weight, "sample_weight")

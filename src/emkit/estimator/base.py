@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 lazy from sklearn.exceptions import NotFittedError
 
-from emkit import limits, persistence, settings
+from emkit import persistence, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
 from emkit.data.cells.missing import MissingSetting, missing_in
@@ -139,7 +139,6 @@ class Estimator(ABC):
 
     def _specify(self, observed: Observations) -> tuple[AnyFitted, Any]:
         """The model for these data, with no parameters yet, and the data as it takes them."""
-        limits.require_columns(observed.table.values.shape[1])
         encoding, data = self._encode(observed)
         fitted = self._assemble(encoding.arranged_as(observed), self._build(encoding))
         self._check(fitted, data, observed)

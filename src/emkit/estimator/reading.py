@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from emkit import limits
 from emkit.data import Table, as_table, columns_of
 from emkit.data.cells.missing import missing_in
 from emkit.data.cells.suspects import refuse_undeclared_codes
@@ -59,6 +60,7 @@ def measured_columns(encoding: Encoding, X: Any, groups: Any, time: Any) -> list
 
 def vetted(observed: Observations, known: Mapping[str, Any]) -> Observations:
     """Data to be fitted, unless they hold what looks like a code for missing."""
+    limits.require_columns(observed.table.values.shape[1])
     refuse_undeclared_codes(observed.table, missing_in(known))
     return observed
 

@@ -43,6 +43,8 @@ class Resident:
 
 
 class DevicePasses(ABC):
+    on_device = True
+
     def __init__(self, model: Any, resident: Resident, encoding: Encoding) -> None:
         kept = list(encoding.positions)
         self.encoding = encoding

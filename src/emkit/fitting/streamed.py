@@ -74,6 +74,7 @@ def _rows(encoding: Encoding, model: Any, unit: float, frequencies: bool, chunk:
 
 @dataclass(frozen=True)
 class _Passes:
+    on_device = False
     model: Any
     parts: Parts
     n: float

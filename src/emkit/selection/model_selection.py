@@ -33,6 +33,7 @@ _LONG_RUN = 300  # Iterations.
 # In a sweep:
 _SCOUTING = 0.05  # Of the usual search, for every few candidates of a size. The others start from their partitions.
 _SCOUT_EVERY = 4
+_SECOND_LOOK = 0.15
 _FINALS = (0.5, 0.25, 0.25)  # Of the usual search, by rank. The finalists have had the others' partitions already.
 NOT_FITTED = "not fitted: those like it were far behind"
 
@@ -155,9 +156,11 @@ class ModelSelection:
         total = len(self.candidates)
         entries = Sweep(list(lines.values()), self._score, _CONTENDING).entries()
         for n_done, (candidate, n_before) in enumerate(entries, 1):
-            if candidate.left_out == NOT_FITTED:
+            if n_before is None:
+                self._fit(candidate, _SECOND_LOOK)
+            elif candidate.left_out == NOT_FITTED:
                 self._fit(candidate, 0.0 if n_before % _SCOUT_EVERY else _SCOUTING)
-                self.progress(min(n_done, total - 1), total)
+            self.progress(min(n_done, total - 1), total)
         self.progress(total, total)
 
     def _decide(self) -> None:

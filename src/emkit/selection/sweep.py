@@ -20,14 +20,30 @@ class Sweep[Entry]:
         self.margin = margin
         self.tried: list[dict[int, Entry]] = [{} for _ in lines]
 
-    def entries(self) -> Iterator[tuple[Entry, int]]:
-        """Each with the number of others of its size that came before it. It is fitted before the next is asked for."""
+    def entries(self) -> Iterator[tuple[Entry, int | None]]:
+        """Each with the number of others of its size that came before it, or None if it comes for a second look.
+
+        It is fitted before the next is asked for.
+        """
         for size in sorted({size for line in self.lines for size in line}):
             for i in self._standing():
                 if self._is_open(i, size) and self._promises(i, size):
                     yield self._taken(i, size)
-        while waiting := self._around_best():
-            yield self._taken(*waiting[0])
+        looked_at: set[tuple[int, int]] = set()
+        while True:
+            while waiting := self._around_best():
+                yield self._taken(*waiting[0])
+            if not (doubtful := [place for place in self._doubtful() if place not in looked_at]):
+                return
+            i, size = doubtful[0]
+            looked_at.add((i, size))
+            yield self.lines[i][size], None
+
+    def _doubtful(self) -> list[tuple[int, int]]:
+        """The neighbours of the best. One of those may be behind only because its first search was short."""
+        leader = self._standing()[0]
+        _, size = self._best_of(leader)
+        return [(leader, own) for own in (size - 1, size + 1) if own > 1 and own in self.tried[leader]]
 
     def _is_open(self, i: int, size: int) -> bool:
         return size in self.lines[i] and size not in self.tried[i]

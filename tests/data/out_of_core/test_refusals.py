@@ -85,7 +85,7 @@ def test_a_file_that_changes_is_noticed(tmp_path):
         (lambda X: em.likelihood_ratio_test(em.GaussianMixture(1), em.GaussianMixture(2), X), "in memory"),
         (lambda X: em.KMeans(2).fit(X).labels_, "Use predict"),
         (lambda X: em.TopicModel(2).fit(X), "in memory"),
-        (lambda X: em.KMeans(2).fit(X).write_predictions(X, X.paths[0]), "one of the input files"),
+        (lambda X: em.KMeans(2).fit(X).write_predictions(X, X.paths[0]), "would become part of the input"),
         (lambda X: em.KMeans(2).fit(em.scan(X.paths, ["u", "q"])), r"needs the columns \['q'\]"),
         (lambda X: em.scan(X.paths[0].with_name("*.none")), "No file matches"),
     ],

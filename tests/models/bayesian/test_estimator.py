@@ -30,9 +30,9 @@ def test_unneeded_components_empty_out(structure, kind):
 def test_a_bound_is_not_passed_off_as_a_likelihood():
     model = bayesian().fit(X)
     assert not hasattr(model, "log_likelihood_")
-    for method in (model.bic, model.aic, model.icl, model.standard_errors, model.conf_int, model.information):
+    for method in ("bic", "aic", "icl", "standard_errors", "conf_int", "information"):
         with pytest.raises(em.InferenceError, match="lower bound"):
-            method()
+            getattr(model, method)()
     with pytest.raises(em.InputError, match="lower bound"):
         em.select(model, X, criterion="bic")
 
@@ -85,8 +85,7 @@ def test_distributions_are_plain_mixtures():
     assert_allclose(model.marginal(0).weights_, model.weights_)
     assert_allclose(model.sample(20_000)[0].mean(axis=0), model.weights_ @ model.means_, atol=0.15)
     assert np.isfinite(model.impute(with_gaps(X))).all()
-    with pytest.raises(em.InputError, match="only from a fit"):
-        model.from_params(model.marginal(0).params_)
+    assert not hasattr(model, "from_params")  # A posterior comes only from a fit.
 
 
 def test_select_ranks_by_the_bound():

@@ -61,11 +61,11 @@ def test_a_weight_repeats_a_sequence():
 
 @pytest.mark.filterwarnings("ignore::emkit.DataWarning")
 @pytest.mark.parametrize("as_list", [False, True])
-def test_auto_leaves_dates_out(as_list, model):
+def test_auto_takes_dates_for_the_order(as_list, model):
     dated = SERIES.assign(day=pd.date_range("2020", periods=len(SERIES)))
     X = [part.drop(columns="id") for _, part in dated.groupby("id", sort=False)] if as_list else dated
     fitted = hmm(family="auto").fit(X, groups=None if as_list else "id")
-    assert list(fitted.columns_left_out_) == ["day"]
+    assert "day" not in fitted.family_
     assert_array_equal(fitted.predict(X), model.predict(SERIES))
 
 

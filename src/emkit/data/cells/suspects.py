@@ -23,6 +23,10 @@ def may_be_code(value: float) -> bool:
     return float(value) in _KINDRED
 
 
+def _is_kindred(values: Array) -> Array:
+    return _KINDRED_ARRAY.take(np.searchsorted(_KINDRED_ARRAY, values), mode="clip") == values
+
+
 def refuse_undeclared_codes(table: Table, missing: MissingValues) -> None:
     """In the columns of which the user has said nothing."""
     worded = [j for j, own in table.levels.items() if isinstance(own[0] if own else 0, str) and _AS_TEXT & {*own}]
@@ -30,8 +34,9 @@ def refuse_undeclared_codes(table: Table, missing: MissingValues) -> None:
     table = table.numeric(spared=set(table.levels).difference(numbers)) if numbers else table
     values = table.values if table.upper is None else np.where(table.upper == table.values, table.values, np.nan)
     found = {}
-    for j, (low, high) in enumerate(zip(*_ends(values), strict=True)):
-        if j in table.levels or missing.covers(table.keys[j]) or not _may_have_codes(values[:, j], low, high):
+    lows, highs = _ends(values)
+    for j in np.flatnonzero(_is_kindred(lows) | _is_kindred(highs)).tolist():
+        if j in table.levels or missing.covers(table.keys[j]) or not _may_have_codes(values[:, j], lows[j], highs[j]):
             continue
         if codes := _far_codes(values[:, j].astype(float)):
             found[table.keys[j]] = codes
@@ -39,23 +44,21 @@ def refuse_undeclared_codes(table: Table, missing: MissingValues) -> None:
         raise InputError(_message(found))
 
 
-def _ends(values: Array) -> list[list[float]]:
+def _ends(values: Array) -> list[Array]:
     """Each column's least and greatest value. NumPy is slow to reduce short rows, so many are laid end to end."""
     n, d = values.shape
     if n < 4 * _LINE or d >= _LINE // 8 or not values.flags.c_contiguous:
-        return [pick.reduce(values).tolist() for pick in (np.fmin, np.fmax)]
+        return [pick.reduce(values).astype(float) for pick in (np.fmin, np.fmax)]
     whole = n // _LINE * _LINE
     lines = values[:whole].reshape(-1, _LINE * d)
     ends = {pick: np.r_[pick.reduce(lines).reshape(-1, d), values[whole:]] for pick in (np.fmin, np.fmax)}
-    return [pick.reduce(own).tolist() for pick, own in ends.items()]
+    return [pick.reduce(own).astype(float) for pick, own in ends.items()]
 
 
 def _may_have_codes(column: Array, low: float, high: float) -> bool:
     """A glance clears most columns: an end that is near some of the other values is not far from them all."""
-    if low not in _KINDRED and high not in _KINDRED:
-        return False
     glance = column[:: 1 + len(column) // _LINE].astype(float)
-    if not len(rest := glance[np.isfinite(glance) & ~np.isin(glance, _KINDRED_ARRAY)]):
+    if not len(rest := glance[np.isfinite(glance) & ~_is_kindred(glance)]):
         return True
     reach = np.ptp(rest) / 2
     is_low = low < 0 <= rest.min() or low < rest.min() - reach
@@ -65,7 +68,7 @@ def _may_have_codes(column: Array, low: float, high: float) -> bool:
 def _far_codes(column: Array) -> dict[float, int]:
     """Each with the number of cells that hold it."""
     distinct, counts = np.unique(column[np.isfinite(column)], return_counts=True)
-    kindred = np.isin(distinct, _KINDRED_ARRAY)
+    kindred = _is_kindred(distinct)
     rest = np.repeat(distinct[~kindred], counts[~kindred])
     if len(rest) < 5 or rest[0] == rest[-1]:
         return {}

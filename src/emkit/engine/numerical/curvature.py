@@ -17,6 +17,8 @@ def closed_forms(problem: Problem, state: State, coordinates: Coordinates) -> Cl
     model = problem.model
     if not (coordinates.size and model.smooth and supports(model, Differentiable)) or model.variational:
         return None
+    if problem.full_data and problem.full_data.on_device:  # The closed forms would copy every row to the host.
+        return None
     with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
         return model.closed_forms(state.params, state.stats, coordinates)
     return None

@@ -11,12 +11,14 @@ from scipy.special import digamma, gammaln, zeta
 
 from emkit.arrays import Array, Params
 from emkit.families import tails
+from emkit.families.expansions.base import Expansion
 from emkit.families.gaussian import rounding
 from emkit.families.univariate.exponential_family import ExponentialFamily
 from emkit.families.univariate.positive import SHARPEST, Amounts
 from emkit.parameters import Constraint, Positive
 
 _LARGE = 1e4  # From this shape on, two terms of Stirling's series are exact.
+_RESOLVED = 1e4  # Up to this shape, information in closed form has five digits.
 _NARROW = 1e-2  # The spread over the centre, of a column that is measured from its centre.
 
 
@@ -52,6 +54,10 @@ class Gamma(Amounts, ExponentialFamily):
         if self.n_components > 1:
             most = np.minimum(most, rounding.steps_to_zero(self.columns, params["shapes"] * params["scales"]) ** 2)
         return {"shapes": most}
+
+    def expansion(self, params: Params) -> Expansion | None:
+        """The logs of the shape and the scale have a correlation of about -1 + 1 / (4 shape), which the sums lose."""
+        return super().expansion(params) if params["shapes"].max() < _RESOLVED else None
 
     def log_pdf(self, x: Array, shapes: Array, scales: Array) -> Array:
         ratios = x / (shapes * scales)

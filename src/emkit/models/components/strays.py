@@ -36,8 +36,8 @@ class Strays(NamedTuple):
 
 
 def few_of(n: float) -> int:
-    """How many rows are too few to be a group: 5% of a small table, 1% of a larger one, and 20 at most."""
-    return int(np.clip(n / 100, min(np.ceil(n / 20), 5), 20))
+    """How many rows are too few to be a group: 5% of a small table, 1% of a larger one, and 10 at most."""
+    return int(np.clip(n / 100, min(np.ceil(n / 20), 5), 10))
 
 
 def smallest_component(counts: Array) -> int | None:

@@ -61,7 +61,7 @@ def _scanned(model: Mixture, params: Params, data: Rows, few: int, smallest: int
         chosen = outputs.best[counted] == smallest
         chosen[np.argpartition(log_densities, min(few, len(counted)) - 1)[:few]] = True
         at = counted[chosen]
-        typical = log_densities[:: 1 + len(data) // _TYPICAL_ROWS]
+        typical = log_densities[:: 1 + len(data) // _TYPICAL_ROWS].copy()  # A view would keep the whole batch.
         return [(place.start + at, outputs.log_density[at], outputs.best[at], typical)] if len(at) else []
 
     return list(map(np.concatenate, zip(*add_up(of_batch, data, model.work_per_row, model.n_jobs), strict=True)))
