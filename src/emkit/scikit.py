@@ -5,17 +5,16 @@ They are written without those, as importing scikit-learn would double the time 
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sklearn import base
 
 from emkit import persistence, registry
 from emkit.arrays import FilePath
+from emkit.data.cells.missing import MissingSetting
 from emkit.families import Family
 lazy from emkit.models import clustering
-
-if TYPE_CHECKING:
-    from emkit.selection import Selection
+lazy from emkit.selection import Selection
 
 _TRANSFORMER = base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin
 _MIXINS = {
@@ -67,6 +66,7 @@ def cluster(
     n_components: Sequence[int] | int | None = None,
     sample_weight: Any = None,
     weight_type: str = "auto",
+    missing_values: MissingSetting = None,
     criterion: str = "auto",
     random_state: Any = None,
     n_jobs: int | None = None,
@@ -87,7 +87,7 @@ def cluster(
         As in the estimators' `fit`.
     criterion, progress
         As in `select`.
-    weight_type, random_state, n_jobs
+    weight_type, missing_values, random_state, n_jobs
         As in the estimators.
 
     Returns
@@ -104,5 +104,10 @@ def cluster(
     >>> model.predict_cluster(X[:4]).tolist()
     [0, 1, 0, 1]
     """
-    known = {"weight_type": weight_type, "random_state": random_state, "n_jobs": n_jobs}
+    known = {
+        "weight_type": weight_type,
+        "missing_values": missing_values,
+        "random_state": random_state,
+        "n_jobs": n_jobs,
+    }
     return clustering.cluster(X, exported, known, sample_weight, n_components, criterion, progress)

@@ -28,12 +28,8 @@ def public_calls():
         elif name in (*MODELS, "Fit", "Selection"):
             for method in dir(owner):
                 call = getattr(owner, method, None)
-                if (
-                    not method.startswith("_")
-                    and callable(call)
-                    and inspect.isroutine(call)
-                    and call.__module__.startswith("emkit")
-                ):
+                is_method = callable(call) and inspect.isroutine(call)
+                if is_method and not method.startswith("_") and call.__module__.startswith("emkit"):
                     yield f"{name}.{method}", call
 
 

@@ -195,7 +195,8 @@ def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selec
     if request.checkpoint is not None:
         raise InputError("--checkpoint keeps the progress of one fit. Give -k a single number, and one --covariance.")
     if job.by_default:
-        known = {"random_state": request.seed, "n_jobs": request.jobs, "weight_type": job.estimator.weight_type}
+        passed = ("weight_type", "missing_values", "random_state", "n_jobs")
+        known = {name: getattr(job.estimator, name) for name in passed}
         sizes = job.grid["n_components"] if request.components else None
         weights = job.given["sample_weight"]
         selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, comparing)

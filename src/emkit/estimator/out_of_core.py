@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -27,10 +27,8 @@ from emkit.fitting.streamed import observe_stream
 from emkit.tensors import is_on_device
 lazy from emkit.data.out_of_core.device import DeviceRows
 lazy from emkit.data.out_of_core.writing import write_beside
+lazy from emkit.estimator.base import Estimator
 lazy from emkit.fitting.device import Resident, observe_on_device
-
-if TYPE_CHECKING:
-    from emkit.estimator.base import Estimator
 
 NoRows = Callable[[Any, Mapping[str, Any]], Array]
 """From an estimator and a method's other arguments to its result for no rows, which Dask wants beforehand."""

@@ -74,12 +74,12 @@ def _rows(encoding: Encoding, model: Any, unit: float, frequencies: bool, chunk:
 
 @dataclass(frozen=True)
 class _Passes:
-    on_device = False
     model: Any
     parts: Parts
     n: float
     n_rows: int
     n_jobs: int | None
+    on_device = False
 
     def add_up(self, function: Callable[[Rows], Any]) -> Any:
         return self.parts.add_up(function, self.n_jobs)

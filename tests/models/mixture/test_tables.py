@@ -181,7 +181,7 @@ X2 = np.abs(two_clusters()[::4]) + 0.1
         ({"family": Binomial(-1)}, "trials"),
         ({"family": "zero_inflated_categorical"}, "ZeroInflated"),
         ({"family": "gamma", "prior": True}, "prior"),
-        ({"family": "binomial", "noise": True}, "noise"),
+        ({"family": "gaussian", "noise": "yes"}, "noise"),
         ({"covariance_type": "round"}, "covariance_type"),
         *[({"truncation": limits}, "truncation") for limits in (3, (2, 1), "ab", (0, None))],
         *[({"family": "gamma", "start": start}, "start") for start in ("random", {"rates": 1}, {"shapes": -X2[:2]})],

@@ -4,16 +4,14 @@ import numbers
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.errors import InputError
 lazy from emkit.data.cells.reading import Declared
-
-if TYPE_CHECKING:
-    from emkit.data.table import Table
+lazy from emkit.data.table import Table
 
 _SPELLINGS = r"NA na N/A n/a N/a #N/A <NA> NaN nan Nan NAN NULL Null null None none NONE missing Missing \N . - ?"
 SPELLINGS = ("", *_SPELLINGS.split())

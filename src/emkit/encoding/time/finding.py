@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,10 +14,8 @@ from emkit.data.rows import spaced_positions
 from emkit.encoding.time.calendar import Calendar
 from emkit.encoding.time.times import Times, as_arrow, read_times
 from emkit.errors import InputError
+lazy from emkit.data.files import TableFile
 lazy from emkit.data.files.roles import DATE, kind_of_numbers
-
-if TYPE_CHECKING:
-    from emkit.data.files import TableFile
 
 _GLANCE = 100
 _TEMPORAL_TYPE = re.compile(r"(date|time|period|duration)", re.IGNORECASE)  # In pandas, Polars and Arrow.

@@ -1,17 +1,15 @@
 """Families whose columns are independent within a component, and tables of probabilities."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.families.expansions.base import Expansion, LinearScores, diagonal
-
-if TYPE_CHECKING:
-    from emkit.families.categories import Proportions
-    from emkit.families.univariate.exponential_family import ExponentialFamily
-    from emkit.families.univariate.family import Univariate
+lazy from emkit.families.categories import Proportions
+lazy from emkit.families.univariate.exponential_family import ExponentialFamily
+lazy from emkit.families.univariate.family import Univariate
 
 _NUDGE = 1e-5
 

@@ -1,15 +1,13 @@
 """Regressions. The coordinates are the standard coefficients, and then relative changes in the other parameters."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.families.expansions.base import Expansion, diagonal
-
-if TYPE_CHECKING:
-    from emkit.families.regression.family import Regression
+lazy from emkit.families.regression.family import Regression
 
 
 def times_predictors(slopes: Array, Z: Array) -> Array:

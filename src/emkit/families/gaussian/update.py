@@ -54,7 +54,7 @@ def _best_covariances(
         if all_exceed(covariances, floors):
             return covariances
         distinct = covariances if structure.volume == "V" else covariances[:1]
-        covariances[:] = _nonsingular(raised(distinct, floors), least)
+        covariances[:] = _nonsingular(raised(_nonsingular(distinct, least), floors), least)
         return covariances
     observed = _nonsingular(observed, least)
     covariances = structure.maximize(counts, observed, previous)

@@ -53,3 +53,10 @@ class Box:
     def completed(self, rows: Rows, rng: np.random.Generator | None) -> Array:
         lower, upper = self._ends(rows)
         return self._rounded(lower + (upper - lower) * (0.5 if rng is None else rng.random(lower.shape)))
+
+
+def without_extremes(features: Array) -> list[Array]:
+    """If a few rows are so far out that they would decide every partition: the features with those drawn in."""
+    low, high = np.quantile(features, [0.05, 0.95], axis=0)
+    is_stretched = (high > low) & (np.ptp(features, axis=0) > 5 * (high - low))
+    return [np.where(is_stretched, np.clip(features, low, high), features)] if is_stretched.any() else []

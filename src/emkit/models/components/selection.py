@@ -123,7 +123,8 @@ class ComponentSelection(ModelSelection):
             return []
         fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
         spoilt = any(_is_spoilt(c) for c in fitted if c.fitted.model.n_components <= fewest)
-        if not (spoilt or (self.criterion == "auto" and any(map(_spends_on_strays, self.ranked()[:1])))):
+        by_bic = sorted(self.ranked(), key=lambda c: c.figures["bic"]) if self.criterion == "auto" else []
+        if not (spoilt or any(map(_spends_on_strays, by_bic[:1] and [by_bic[0], self.best]))):
             return []
         self._added_noise = True
         for candidate in self.candidates:

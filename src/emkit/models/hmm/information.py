@@ -4,7 +4,7 @@ It is what the data would tell if the states were known, less the covariance of 
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,7 @@ from emkit.models.components.projection import Projection
 from emkit.models.components.sequences import numbers, starts_of
 from emkit.models.hmm.transitions import ChainStats
 from emkit.parameters import Coordinates
-
-if TYPE_CHECKING:
-    from emkit.models.hmm.model import HiddenMarkov
+lazy from emkit.models.hmm.model import HiddenMarkov
 
 _CELLS = 1 << 18
 

@@ -1,6 +1,6 @@
 """The log-probability that a gate gives each component, to second order."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -8,9 +8,7 @@ from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.families.expansions.base import Expansion
 from emkit.families.expansions.predictors import times_predictors
-
-if TYPE_CHECKING:
-    from emkit.models.mixture.weights import Gate
+lazy from emkit.models.mixture.weights import Gate
 
 
 class Softmaxes(Expansion):

@@ -12,7 +12,7 @@ the terms' Gram matrix for each pair of components, over the rows that the two s
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,9 +23,7 @@ from emkit.families.expansions.base import MANY_ROWS, Expansion, LinearScores
 from emkit.kernels.gaussian.passes import weighted_moments
 from emkit.models.components.projection import Projection
 from emkit.parameters import Coordinates
-
-if TYPE_CHECKING:
-    from emkit.models.mixture.model import Mixture
+lazy from emkit.models.mixture.model import Mixture
 
 _NEGLIGIBLE = 1e-13  # A product of two responsibilities.
 _CELLS = 1 << 18

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 lazy from scipy.special import chdtrc, xlogy
@@ -11,9 +11,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.repeats import row_codes
 from emkit.errors import InferenceError
-
-if TYPE_CHECKING:
-    from emkit.models.mixture.model import Mixture
+lazy from emkit.models.mixture.model import Mixture
 
 
 class GSquared(NamedTuple):

@@ -24,7 +24,7 @@ from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import matching
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.coreset import coresets
-from emkit.models.components.noise import Box
+from emkit.models.components.noise import Box, without_extremes
 from emkit.models.mixture.information import MixtureForms
 from emkit.models.mixture.latent_classes import table_freedom
 from emkit.models.mixture.strays import find_stray
@@ -214,6 +214,8 @@ class Mixture(ComponentModel):
 
     def other_features(self, data: Rows) -> list[Array]:
         spaces = self.family.other_features(data)
+        if self.noisy:
+            spaces = [*without_extremes(self.family.features(data)), *spaces]
         if self.gate is not None and (inputs := self.gate.predictors.varying(data)).size:
             spaces = [inputs, *spaces] if spaces else [self.family.features(data)]
         return spaces

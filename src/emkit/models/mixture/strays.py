@@ -1,7 +1,5 @@
 """Finding the stray rows of a mixture, whatever its family."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from emkit.arrays import Array, Params
@@ -9,9 +7,7 @@ from emkit.data import Rows, add_up
 from emkit.engine import Problem, State
 from emkit.kernels.posterior import Outputs
 from emkit.models.components.strays import Strays, far_below, few_of, smallest_component
-
-if TYPE_CHECKING:
-    from emkit.models.mixture.model import Mixture
+lazy from emkit.models.mixture.model import Mixture
 
 _TYPICAL_ROWS = 500
 _TENFOLD = 0.7  # What each row's log-density loses when a variance is ten times too large.

@@ -5,7 +5,6 @@ few topics too many, to a sample and under smoothing, and merge those that are m
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +12,7 @@ from emkit.arrays import Array, Params
 from emkit.engine import Problem, Result, Settings, begin, finish
 from emkit.engine.search import SearchBudget, search
 from emkit.engine.stopping import SlowGainRule
-
-if TYPE_CHECKING:
-    from emkit.models.topics.model import Topics
+lazy from emkit.models.topics.model import Topics
 
 _SAMPLED_COUNTS = 300_000
 _DOCUMENTS_PER_TOPIC = 100
