@@ -79,6 +79,7 @@ class _Passes:
     n: float
     n_rows: int
     n_jobs: int | None
+    on_device = False
 
     def add_up(self, function: Callable[[Rows], Any]) -> Any:
         return self.parts.add_up(function, self.n_jobs)
