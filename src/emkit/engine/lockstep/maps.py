@@ -79,7 +79,7 @@ class InTurn:
         def of_run(metric: Callable[[Array], Array], own: Array) -> Array | list[Array]:
             return metric(own) if own.ndim == 1 else [metric(change) for change in own]
 
-        return lambda changes: np.array(list(map(of_run, metrics, changes)))
+        return lambda changes: np.array(list(map(of_run, metrics, changes, strict=True)))
 
     def landing(self, points: Array, jumps: Array) -> Array:
         return points + jumps

@@ -13,9 +13,9 @@ from emkit.parameters.constraint import scattered
 
 def shared_axes(covariances: Array) -> Array:
     """The eigenvectors of a sum, in which unequal terms keep mirror images from adding up to a sphere."""
-    k, d, _ = covariances.shape
-    combined = (1 + np.arange(k) / (k * np.pi)) @ covariances.reshape(k, -1)
-    return np.ascontiguousarray(np.linalg.eigh(combined.reshape(d, d))[1])
+    *runs, k, d, _ = covariances.shape
+    combined = (1 + np.arange(k) / (k * np.pi)) @ covariances.reshape(*runs, k, -1)
+    return np.ascontiguousarray(np.linalg.eigh(combined.reshape(*runs, d, d))[1])
 
 
 class Decomposed(Shared):

@@ -1,6 +1,7 @@
 """The multivariate Gaussian as a family."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -82,7 +83,9 @@ class Gaussian(Family):
         return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d, floor)}
 
     def stacked(self, n_runs: int) -> Family | None:
-        return widened(self, n_runs) if "E" not in self.structure.code else None
+        if (family := widened(self, n_runs)) is not None:
+            family.structure = replace(self.structure, n_runs=n_runs)
+        return family
 
     def require_enough(self, rows: Rows) -> None:
         super().require_enough(rows)

@@ -5,13 +5,13 @@ on that floor still claims more than all of a step's mass, and so the likelihood
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.data.columns import Column
-from emkit.families.gaussian.moments import matrices
-from emkit.kernels.gaussian.ldl import factorize
+from emkit.kernels.gaussian.ldl import positive_definite
 from emkit.parameters.floors import FloorAxes, ratios_to_floor
 
 STEP = 12.0
@@ -19,6 +19,8 @@ STEP = 12.0
 
 SPIKE = STEP / (2 * np.pi)
 """Under this, the density at the peak claims more than all of a step's mass."""
+
+_identity = lru_cache(8)(np.eye)
 
 
 def rounding_variances(columns: Sequence[Column]) -> Array:
@@ -54,15 +56,22 @@ def coarse_steps(columns: Sequence[Column]) -> Array | None:
     return steps if (spreads < 256 * steps).all() else None
 
 
-def all_exceed(covariances: Array, references: Array) -> bool:
+def exceed(covariances: Array, references: Array) -> Array:
     """Whether each is wider than its reference in every direction. This is the usual case, and quick to see.
 
     Diagonal references may be given as variances, and one line of those may stand for all.
     """
     if covariances.ndim == 2:
-        return bool((covariances > references).all())
-    references = matrices(np.atleast_2d(references))
-    return not factorize(covariances - references, np.zeros(covariances.shape[1]))[2]
+        return np.logical_and.reduce(covariances > references, axis=1)
+    return positive_definite(covariances - (references if references.ndim == 3 else _diagonal(references)))
+
+
+def _diagonal(variances: Array) -> Array:
+    return variances[..., None] * _identity(variances.shape[-1])
+
+
+def all_exceed(covariances: Array, references: Array) -> bool:
+    return bool(exceed(covariances, references).all())
 
 
 def of_others(covariances: Array, counts: Array) -> Array:
@@ -86,8 +95,9 @@ def gain_from_ties(covariances: Array, counts: Array, floors: Array) -> float:
 
     One that is under the floor is first raised to it. Fits without a spike compare by their likelihood alone.
     """
-    if all_exceed(covariances, SPIKE * floors):
+    spiked = ~exceed(covariances, SPIKE * floors)
+    if not spiked.any():
         return 0.0
-    ratios = ratios_to_floor(covariances, floors)
+    ratios = ratios_to_floor(covariances[spiked], floors[spiked] if floors.ndim == 2 else floors)
     losses = np.where(ratios < 1, ratios - np.log(ratios), 1 / ratios) / 2
-    return float(counts @ losses.sum(axis=1, where=ratios < SPIKE))
+    return float(counts[spiked] @ losses.sum(axis=1, where=ratios < SPIKE))

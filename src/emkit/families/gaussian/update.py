@@ -1,6 +1,7 @@
 """The Gaussian's M-step."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from emkit.arrays import Array, Params
 from emkit.families.gaussian.floored import maximize_above
 from emkit.families.gaussian.held import held_covariances, held_means
 from emkit.families.gaussian.moments import Moments, each, outer
-from emkit.families.gaussian.rounding import all_exceed
+from emkit.families.gaussian.rounding import exceed
 from emkit.families.gaussian.structures import Structure
 from emkit.kernels.gaussian.ldl import compose, factorize
 from emkit.parameters import Constraint
@@ -49,18 +50,25 @@ def _best_covariances(
     structure: Structure, counts: Array, observed: Array, previous: Array, floor: Array | float, least: Array
 ) -> Array:
     floors = floor + np.zeros(len(least))
-    if floors[0] and structure.code in ("VVV", "EEE"):
-        covariances = structure.maximize(counts, observed, previous)
-        if all_exceed(covariances, floors):
-            return covariances
-        distinct = covariances if structure.volume == "V" else covariances[:1]
-        covariances[:] = _nonsingular(raised(_nonsingular(distinct, least), floors), least)
-        return covariances
+    if floors[0] and structure.code == "VVV":
+        return _raised_where_under(observed, floors, least)
+    if floors[0] and structure.code == "EEE":
+        return structure.for_each(_raised_where_under(structure.mean(counts, observed), floors, least), counts)
     observed = _nonsingular(observed, least)
     covariances = structure.maximize(counts, observed, previous)
-    if not floors[0] or all_exceed(covariances, floors):
+    if not floors[0] or (above := exceed(covariances, floors)).all():
         return covariances
-    return maximize_above(floors, structure, counts, observed, previous)
+    runs_under = ~structure.by_run(above).all(axis=1)
+    own = structure.for_each(runs_under, counts)
+    of_these = replace(structure, n_runs=int(runs_under.sum()))
+    covariances[own] = maximize_above(floors, of_these, counts[own], observed[own], previous[own])
+    return covariances
+
+
+def _raised_where_under(covariances: Array, floors: Array, least: Array) -> Array:
+    if not (above := exceed(covariances, floors)).all():
+        covariances[~above] = _nonsingular(raised(_nonsingular(covariances[~above], least), floors), least)
+    return covariances
 
 
 def _nonsingular(covariances: Array, least: Array) -> Array:

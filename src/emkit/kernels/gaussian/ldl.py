@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.kernels.compiler import kernel, reads, writes
+from emkit.kernels.compiler import flag, kernel, reads, writes
 
 SINGULAR = 1e-12
 """The least share of a column's variance that the columns before it may leave unexplained."""
@@ -17,10 +17,19 @@ def factorize(covariances: Array, floors: Array) -> tuple[Array, Array, bool]:
     The likelihood is a product over the regressions of each column on those before it. So to raise
     a residual variance to its floor, and keep the slopes, is the exact maximum under that constraint.
     """
-    covariances = np.ascontiguousarray(covariances)
-    slopes = np.zeros(covariances.shape)
-    variances = np.empty(covariances.shape[:2])
-    return slopes, variances, _factorize(covariances, floors, slopes, variances, np.empty(len(floors)))
+    slopes, variances, floored = _factors(covariances, floors)
+    return slopes, variances, np.count_nonzero(floored) > 0
+
+
+def positive_definite(matrices: Array) -> Array:
+    """Whether each is, by more than rounding."""
+    return ~_factors(matrices, np.zeros(matrices.shape[1]))[2]
+
+
+def _factors(covariances: Array, floors: Array) -> tuple[Array, Array, Array]:
+    found = np.zeros(covariances.shape), np.empty(covariances.shape[:2]), np.zeros(len(covariances), bool)
+    _factorize(np.ascontiguousarray(covariances), floors, *found, np.empty(len(floors)))
+    return found
 
 
 def compose(slopes: Array, variances: Array) -> Array:
@@ -28,9 +37,10 @@ def compose(slopes: Array, variances: Array) -> Array:
     return root @ root.mT
 
 
-@kernel(reads(3), reads(1), writes(3), writes(2), writes(1), reorder_sums=True)
-def _factorize(covariances: Array, floors: Array, slopes: Array, variances: Array, products: Array) -> bool:
-    floored = False
+@kernel(reads(3), reads(1), writes(3), writes(2), writes(1, flag), writes(1), reorder_sums=True)
+def _factorize(
+    covariances: Array, floors: Array, slopes: Array, variances: Array, floored: Array, products: Array
+) -> None:
     for c in range(np.uintp(len(covariances))):
         for a in range(np.uintp(len(floors))):
             left = covariances[c, a, a]
@@ -43,12 +53,11 @@ def _factorize(covariances: Array, floors: Array, slopes: Array, variances: Arra
                 share = slopes[c, a, b] * products[b]
                 if share > left:  # Only rounding does that. Over a floored variance, it would grow without bound.
                     shrink = math.sqrt(max(left, 0.0) / share) if share > 0 else 0.0
-                    floored = True
+                    floored[c] = True
                     products[b] *= shrink
                     slopes[c, a, b] *= shrink
                 left -= min(share, left)
             least = SINGULAR * covariances[c, a, a]
             least = floors[a] if floors[a] > least else least
-            floored |= left < least
+            floored[c] |= left < least
             variances[c, a] = least if left < least else left
-    return floored

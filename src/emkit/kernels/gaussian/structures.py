@@ -1,4 +1,7 @@
-"""The covariance structures that have no closed form, by alternating steps that each raise the likelihood."""
+"""The covariance structures that have no closed form, by alternating steps that each raise the likelihood.
+
+The arrays of the kernels have an axis of runs in front of the components.
+"""
 
 import math
 
@@ -52,12 +55,13 @@ def _improve_variances(counts: Array, observed: Array, equal_volume: bool, equal
     return change
 
 
-@kernel(reads(1), reads(2), flag, flag, writes(2))
+@kernel(reads(2), reads(3), flag, flag, writes(3))
 def fit_variances(counts: Array, observed: Array, equal_volume: bool, equal_shape: bool, fitted: Array) -> None:
     """Improve `fitted` until it settles. If the shape is equal, the volumes are not, and it starts so."""
-    for _ in range(_MOST_ROUNDS):
-        if _improve_variances(counts, observed, equal_volume, equal_shape, fitted) < _SETTLED:
-            break
+    for run in range(len(counts)):
+        for _ in range(_MOST_ROUNDS):
+            if not _improve_variances(counts[run], observed[run], equal_volume, equal_shape, fitted[run]) >= _SETTLED:
+                break
 
 
 @part
@@ -90,15 +94,23 @@ def _turn_pair(counts: Array, turned: Array, fitted: Array, axes: Array, a: int,
     return abs(across * angle) / count
 
 
-@kernel(reads(1), writes(3), reads(2), writes(2))
-def turn_common_axes(counts: Array, turned: Array, fitted: Array, axes: Array) -> None:
-    """One sweep over the pairs of `axes`, for given variances. The arguments are as in `fit_common_axes`."""
+@part
+def _turn_pairs(counts: Array, turned: Array, fitted: Array, axes: Array) -> float:
+    gain = 0.0
     for a in range(len(axes)):
         for b in range(a):
-            _turn_pair(counts, turned, fitted, axes, a, b)
+            gain += _turn_pair(counts, turned, fitted, axes, a, b)
+    return gain
 
 
-@kernel(reads(1), writes(3), flag, flag, writes(2), writes(2), writes(2))
+@kernel(reads(2), writes(4), reads(3), writes(3))
+def turn_common_axes(counts: Array, turned: Array, fitted: Array, axes: Array) -> None:
+    """One sweep over the pairs of `axes`, for given variances. The arguments are as in `fit_common_axes`."""
+    for run in range(len(counts)):
+        _turn_pairs(counts[run], turned[run], fitted[run], axes[run])
+
+
+@kernel(reads(2), writes(4), flag, flag, writes(3), writes(3), writes(2))
 def fit_common_axes(
     counts: Array, turned: Array, equal_volume: bool, equal_shape: bool, fitted: Array, axes: Array, observed: Array
 ) -> None:
@@ -106,17 +118,14 @@ def fit_common_axes(
 
     `turned` holds the observed covariances as seen along the axes, and is turned with them.
     """
-    k, d = fitted.shape
-    # In many columns a round costs more than a pass over the rows. The next M-step goes on from here.
-    affordable = max(_TURNING_WORK / (k * d**3), counts.sum() / (100 * d), _FEWEST_ROUNDS)
-    for _ in range(int(min(affordable, _MOST_ROUNDS))):
-        for c in range(k):
-            for a in range(d):
-                observed[c, a] = max(turned[c, a, a], 1e-300)
-        change = _improve_variances(counts, observed, equal_volume, equal_shape, fitted)
-        gain = 0.0
-        for a in range(d):
-            for b in range(a):
-                gain += _turn_pair(counts, turned, fitted, axes, a, b)
-        if gain + change**2 < 1e-20:
-            break
+    n_runs, k, d = fitted.shape
+    for run in range(n_runs):
+        # In many columns a round costs more than a pass over the rows. The next M-step goes on from here.
+        affordable = max(_TURNING_WORK / (k * d**3), counts[run].sum() / (100 * d), _FEWEST_ROUNDS)
+        for _ in range(int(min(affordable, _MOST_ROUNDS))):
+            for c in range(k):
+                for a in range(d):
+                    observed[c, a] = max(turned[run, c, a, a], 1e-300)
+            change = _improve_variances(counts[run], observed, equal_volume, equal_shape, fitted[run])
+            if _turn_pairs(counts[run], turned[run], fitted[run], axes[run]) + change**2 < 1e-20:
+                break
