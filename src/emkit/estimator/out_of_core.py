@@ -39,7 +39,8 @@ _ROLES = ("y", "sample_weight", "labels", "groups", "lengths", "time")
 def observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     """As the estimator's own `_read`, or `_read_again`, wherever the rows are."""
     observed = _observe(estimator, X, given, again)
-    return observed if again else vetted(observed, estimator.get_params(deep=False))
+    as_sample = estimator.spec.objective != "inertia"
+    return observed if again else vetted(observed, estimator.get_params(deep=False), as_sample)
 
 
 def _observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:

@@ -7,6 +7,7 @@ from emkit import limits
 from emkit.data import Table, as_table, columns_of
 from emkit.data.cells.missing import missing_in
 from emkit.data.cells.suspects import refuse_undeclared_codes
+from emkit.data.matrices import refuse_covariance
 from emkit.encoding import Encoding, Observations, Sequenced
 from emkit.encoding.sequences import (
     group_values,
@@ -58,10 +59,12 @@ def measured_columns(encoding: Encoding, X: Any, groups: Any, time: Any) -> list
     return names_besides(X, groups, dates_in(X, time if isinstance(time, str) else None, ()))
 
 
-def vetted(observed: Observations, known: Mapping[str, Any]) -> Observations:
-    """Data to be fitted, unless they hold what looks like a code for missing."""
+def vetted(observed: Observations, known: Mapping[str, Any], as_sample: bool) -> Observations:
+    """Data to be fitted, unless they would be misread. `as_sample` is whether the model takes its rows for one."""
     limits.require_columns(observed.table.values.shape[1])
     refuse_undeclared_codes(observed.table, missing_in(known))
+    if as_sample:
+        refuse_covariance(observed.table)
     return observed
 
 

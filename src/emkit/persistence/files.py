@@ -18,7 +18,7 @@ from emkit.families.registry import MissingFamilyError
 from emkit.tensors import to_host
 
 FORMAT = "emkit-model"
-VERSION = 2
+VERSION = 3
 LARGEST_FILE = 1 << 30
 DEEPEST = 64
 _SIGNS_OF_DAMAGE = KeyError, IndexError, AttributeError, TypeError, ValueError, OverflowError, RecursionError
@@ -110,5 +110,5 @@ def load(
 
 
 def _migrated(model: dict[str, Any], version: Any) -> dict[str, Any]:
-    """Version 1 had no covariates, and groups only for an HMM."""
+    """Version 1 had no covariates, and groups only for an HMM. All that version 3 added has a default."""
     return {"design": None, "grouped": False, "group": None} | model if version == 1 else model

@@ -1,17 +1,21 @@
 """The estimator for factor analysis and probabilistic PCA."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from emkit import limits, settings
 from emkit.arrays import Array, Params
-from emkit.data import Rows
+from emkit.data import Rows, Table, as_table
 from emkit.data.cells.missing import MissingSetting
+from emkit.data.cells.reading import cells_of
+from emkit.data.matrices import as_covariance, rows_with
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
 from emkit.engine import MAX_ITER, Model, Settings
+from emkit.errors import InputError
 from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_number, row_by_row
 from emkit.families import Family
 from emkit.families.factors.family import MOST_FACTORS, Factors, most_factors
@@ -26,6 +30,7 @@ _NO_COMPONENTS = (
     "Factor analysis has no components, and so takes neither groups nor labels. "
     "Use GaussianMixture(covariance_type='factor', n_factors=...)."
 )
+_ONLY_A_MATRIX = "This needs the rows, and the model was fitted to their covariance matrix. Fit it to the rows."
 
 
 def _by_factor(estimator: Any, asked: Mapping[str, Any]) -> Array:
@@ -142,15 +147,46 @@ class FactorAnalysis(Estimator):
             start |= shapes.of_one_analyser(noise, family, redundancy, "noise_variance_init")
         return fitted.space.read_valid(start, "start")
 
-    def _describe(self) -> dict[str, Any]:
-        return super()._describe() | {"shares": None}  # Earlier releases expect the key.
-
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         return self._rebuilt(FamilyEncoding.restored(saved, own), saved["params"])
 
     @property
     def _n_features_out(self) -> int:
         return self._fitted.model.family.n_factors
+
+    def fit_covariance(self, covariance: Any, n_rows: int, mean: Any = None) -> Self:
+        """Fit the model to a covariance or correlation matrix, which holds all that complete rows would tell it.
+
+        Parameters
+        ----------
+        covariance : array or data frame, columns x columns
+            With the divisor n_rows - 1, as from `np.cov` or a frame's `cov`. One triangle may be NaN.
+        n_rows : int
+            The number of rows that it was computed from.
+        mean : array, optional
+            Of each column. It matters only to calls on new rows, and is 0 by default.
+
+        Returns
+        -------
+        self
+        """
+        table = as_table(covariance)
+        if table.levels or (matrix := as_covariance(table.values)) is None:
+            raise InputError("covariance must be a square, symmetric matrix of numbers, with a positive diagonal.")
+        d = len(matrix)
+        n = settings.whole("n_rows", n_rows, d + 1)
+        centre = np.zeros((d, 1)) if mean is None else as_table(cells_of(mean).reshape(-1, 1)).complete_numbers().values
+        if centre.size != d:
+            raise InputError(f"mean must have a value for each of the {d} columns, but has {centre.size}.")
+        m = min(n, 2 * d + 200)
+        stand_ins = Table(centre.ravel() + rows_with(matrix * (n - 1) / n, m), table.names)
+        reader = self._with(weight_type="frequency", missing_values=[])
+        self._fit_as_asked(reader._observe(stand_ins, {"sample_weight": np.full(m, n / m)}), None, None)
+        self._result.infer_if_cheap(math.inf)
+        result = self._result.detached()
+        inference = replace(result.inference, refusal=_ONLY_A_MATRIX)
+        self._state = replace(self._fitted, result=replace(result, inference=inference), observed=None)
+        return self
 
     @row_by_row(_by_factor)
     def transform(self, X: Any) -> Array:

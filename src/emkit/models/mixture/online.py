@@ -23,9 +23,9 @@ _MADE_UP_ROWS = 100_000
 
 def partial_fit(estimator: Estimator, X: Any, given: dict[str, Any]) -> None:
     if (fitted := estimator._state) is None:
-        _search(estimator, vetted(estimator._read(X, given), estimator.get_params(deep=False)))
+        _search(estimator, vetted(estimator._read(X, given), estimator.get_params(deep=False), as_sample=True))
         return
-    batch = vetted(estimator._read_again(X, given), fitted.settings)
+    batch = vetted(estimator._read_again(X, given), fitted.settings, as_sample=False)
     if fitted.encoding.grouped:
         raise InputError("partial_fit takes independent rows, and this model was fitted to groups.")
     online = fitted.online
