@@ -12,8 +12,8 @@ def swept(curves):
     """The scores of the entries that were asked for, in order, by their line and size."""
     seen = {}
     lines = [{size: (i, size) for size in SIZES} for i in range(len(curves))]
-    for (i, size), _ in Sweep(lines, lambda entry: seen.get(entry, math.inf), margin=12).entries():
-        assert (i, size) not in seen
+    for (i, size), n_before in Sweep(lines, lambda entry: seen.get(entry, math.inf), margin=12).entries():
+        assert ((i, size) in seen) == (n_before is None)
         seen[i, size] = curves[i](size)
     return seen
 
