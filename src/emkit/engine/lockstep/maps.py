@@ -14,6 +14,7 @@ from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.protocols import supports
 
 _OVERHEAD = 2e7  # Multiplications in a pass of all the runs, beside which its Python no longer matters.
+_SPARE = 3e5  # Those that it is quicker to waste in each pass than to build a smaller model.
 _MOST_STACKED = 48
 _MOST_IN_TURN = 8
 _NEAREST = 0.1  # A jump leaves at least this share of the way to a limit.
@@ -37,7 +38,7 @@ class Images(NamedTuple):
     """Those that have been kept."""
 
 
-class InTurn:
+class EMMap:
     """One point after another, which any model can do."""
 
     most_runs = _MOST_IN_TURN
@@ -48,13 +49,10 @@ class InTurn:
         self.problem = problem
         self.space = problem.space
         self.last_error: Exception | None = None
-
-    @property
-    def width(self) -> int:
+        work = problem.model.work_per_pass(problem.data) if isinstance(problem.model, PartitionedModel) else 0.0
+        self.work = work + 100 * self.space.n_entries + 1
+        self.width = int(min(max(_OVERHEAD / self.work, 1), self.most_runs))
         """How many runs it pays to take together."""
-        model = self.problem.model
-        work = model.work_per_pass(self.problem.data) if isinstance(model, PartitionedModel) else 0.0
-        return int(min(max(_OVERHEAD / (work + 100 * self.space.n_entries + 1), 1), self.most_runs))
 
     def __call__(self, points: Array, jumped: Sequence[bool]) -> Images:
         """A pass and an M-step at each point. The model need not allow one that was `jumped` to."""
@@ -84,14 +82,14 @@ class InTurn:
     def landing(self, points: Array, jumps: Array) -> Array:
         return points + jumps
 
-    def from_partitions(self, partitions: Sequence[Array]) -> list[Params]:
+    def from_partitions(self, partitions: Sequence[Array]) -> list[Array]:
         model = self.problem.model
         assert isinstance(model, PartitionedModel)
         self.problem.n_passes += len(partitions)
-        return [model.from_partition(self.problem.data, labels) for labels in partitions]
+        return [self.space.flatten(model.from_partition(self.problem.data, labels)) for labels in partitions]
 
 
-class Stacked(InTurn):
+class Stacked(EMMap):
     """All the points in one E-step and one M-step, of a model whose components are those of all the runs."""
 
     most_runs = _MOST_STACKED
@@ -111,11 +109,12 @@ class Stacked(InTurn):
             self._models[n_runs] = self._stacked(n_runs)
         return self._models[n_runs]
 
-    @staticmethod
-    def _filled_up(lines: Array) -> Array:
+    def _filled_up(self, lines: Array) -> Array:
         """A model takes a while to build, so there are few sizes, and the last line repeats to fill one."""
-        grain = 1 << max((len(lines) - 1).bit_length() - 2, 1)
-        spare = -len(lines) % grain
+        n_lines = len(lines)
+        least = -n_lines % (1 << max((n_lines - 1).bit_length() - 2, 1))
+        spares = (size - n_lines for size in self._models)
+        spare = min((spare for spare in spares if 0 <= spare <= _SPARE / self.work), default=least)
         return np.concatenate([lines, lines[-1:].repeat(spare, axis=0)]) if spare else lines
 
     def _params(self, model: PartitionedModel, points: Array) -> Params:
@@ -156,19 +155,19 @@ class Stacked(InTurn):
         up = (1 - _NEAREST) * (self._upper - points)
         return points + np.minimum(np.maximum(jumps, down), up)
 
-    def from_partitions(self, partitions: Sequence[Array]) -> list[Params]:
+    def from_partitions(self, partitions: Sequence[Array]) -> list[Array]:
         if len(partitions) < 2:
             return super().from_partitions(partitions)
         labels = self._filled_up(np.array(partitions))
         self.problem.n_passes += len(partitions)
         params = self.model_for(len(labels)).from_partition(self.problem.data, labels.T)
-        return [self.space.unflatten(point) for point in self._points(params, len(labels))[: len(partitions)]]
+        return list(self._points(params, len(labels))[: len(partitions)])
 
 
-def em_map(problem: Problem) -> InTurn:
+def em_map(problem: Problem) -> EMMap:
     """The quickest that suits the problem."""
     if supports(problem.model, Stackable) and not problem.full_data:
         stacked = Stacked(problem, problem.model)
-        if stacked.width > 1 and stacked.model_for(2) is not None:
+        if stacked.width > 1 and stacked.model_for(min(stacked.width, 8)) is not None:
             return stacked
-    return InTurn(problem)
+    return EMMap(problem)

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from emkit.arrays import Array
+from emkit.arrays import Array, Params
 from emkit.engine import anderson
-from emkit.engine.lockstep.maps import InTurn
+from emkit.engine.lockstep.maps import EMMap
 from emkit.engine.problem import Problem, State
 from emkit.engine.run import MOST_HALVINGS, EMRun
 
@@ -36,9 +36,13 @@ class ShortRun:
         return len(self.history) - 1
 
     @property
+    def params(self) -> Params:
+        return self.problem.space.unflatten(self.point)
+
+    @property
     def state(self) -> State:
         if self._state is None:
-            self._state = self.problem.evaluate(self.problem.space.unflatten(self.point))
+            self._state = self.problem.evaluate(self.params)
         return self._state
 
     def continued(self) -> EMRun:
@@ -90,7 +94,7 @@ class ShortRun:
 class Lockstep:
     """Runs join and leave between passes. One that has had `plain_steps` jumps after every second pass."""
 
-    def __init__(self, em_map: InTurn, plain_steps: float) -> None:
+    def __init__(self, em_map: EMMap, plain_steps: float) -> None:
         self.em_map = em_map
         self.plain_steps = max(plain_steps, _MEMORY - 1)
         self.width = em_map.width

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from emkit.arrays import Array, Params
+from emkit.arrays import Array
 from emkit.engine.abilities import RandomStarts
+from emkit.engine.lockstep import EMMap, ShortRun
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.search.moves import Moves
 from emkit.engine.search.partitions import InSteps, Views
-from emkit.engine.search.race import Optimum, Race
 from emkit.parameters import Coordinates
 from emkit.protocols import supports
 
@@ -23,23 +23,23 @@ _MOST_PASSES = 5000
 class Explorer:
     """For any model: its own random starts, and random shifts."""
 
-    def __init__(self, race: Race, rng: np.random.Generator) -> None:
-        self.problem = race.problem
+    def __init__(self, em_map: EMMap, rng: np.random.Generator) -> None:
+        self.em_map = em_map
+        self.problem = em_map.problem
         self.rng = rng
         self.passes: float = _MOST_PASSES
         """What the search may spend."""
 
-    def starts(self, count: int) -> list[Params]:
+    def proposals(self, n_starts: int, parents: Sequence[ShortRun] = ()) -> list[Array]:
+        """Flattened parameters: that many starts, and then a move from each of the `parents`."""
         model = self.problem.model
         space = self.problem.space
         assert supports(model, RandomStarts)
-        drawn = (model.initial(self.problem.data, self.rng) for _ in range(count))
-        return [space.read_valid(start, "the result of initial") for start in drawn]
-
-    def moves(self, parents: Sequence[Optimum]) -> list[Params]:
-        """A start near each."""
-        near = (Coordinates(self.problem.space, parent.run.state.params) for parent in parents)
-        return [coordinates.params(self.rng.normal(0, 0.3, coordinates.size)) for coordinates in near]
+        drawn = (model.initial(self.problem.data, self.rng) for _ in range(n_starts))
+        starts = [space.read_valid(start, "the result of initial") for start in drawn]
+        near = (Coordinates(space, parent.state.params) for parent in parents)
+        moves = [coordinates.params(self.rng.normal(0, 0.3, coordinates.size)) for coordinates in near]
+        return list(map(space.flatten, starts + moves))
 
 
 class PartitionExplorer(Explorer):
@@ -47,17 +47,16 @@ class PartitionExplorer(Explorer):
 
     def __init__(
         self,
-        race: Race,
+        em_map: EMMap,
         rng: np.random.Generator,
         hints: Sequence[Callable[[Any], Array]],
         method: str | None,
         on_sample: bool,
     ) -> None:
-        super().__init__(race, rng)
+        super().__init__(em_map, rng)
         assert isinstance(self.problem.model, PartitionedModel)
         self.model = self.problem.model
         self.data = self.problem.data
-        self.em_map = race.em_map
         features, weights = self.model.features(self.data)
         spaces = [*self.model.other_features(self.data), features]
         self.views = [Views(own, weights, self.model.features_share_units) for own in spaces]
@@ -68,24 +67,24 @@ class PartitionExplorer(Explorer):
         self.passes = min(max(_WORK / self.model.work_per_pass(self.data), _LEAST_PASSES), most)
         series = [views.partitions(self.model.n_components, rng, method) for views in self.views]
         self._partitions = chain((hint(self.data) for hint in hints), map(next, cycle(series)))
-        self._movers: dict[Optimum, tuple[Moves, Iterator[bool]]] = {}
+        self._movers: dict[tuple[ShortRun, int], tuple[Moves, Iterator[bool]]] = {}
 
-    def starts(self, count: int) -> list[Params]:
-        return self.em_map.from_partitions(list(islice(self._partitions, count)))
-
-    def moves(self, parents: Sequence[Optimum]) -> list[Params]:
+    def proposals(self, n_starts: int, parents: Sequence[ShortRun] = ()) -> list[Array]:
+        partitions = list(islice(self._partitions, n_starts))
         shaken = []
-        partitions = []
         for parent in parents:
-            params = parent.run.state.params
-            if parent not in self._movers:
-                log_joint = self.model.log_joint(params, self.data)
-                moves = Moves(log_joint, self.model.n_components, self.views, not self.model.needs_every_component)
-                self._movers[parent] = moves, cycle((False, True))
-            moves, turns = self._movers[parent]
-            if next(turns) and (own := self.model.shaken(params, self.data, self.rng)):
-                shaken.append(own)
+            moves, turns = self._mover(parent)
+            if next(turns) and (own := self.model.shaken(parent.state.params, self.data, self.rng)):
+                shaken.append(self.problem.space.flatten(own))
             else:
                 partitions.append(moves.propose(self.rng))
         self.problem.n_passes += len(shaken)
-        return shaken + self.em_map.from_partitions(partitions)
+        return self.em_map.from_partitions(partitions) + shaken
+
+    def _mover(self, parent: ShortRun) -> tuple[Moves, Iterator[bool]]:
+        """The moves from where a run is now, and whether it is the turn of the model's own."""
+        if (key := (parent, parent.n_iter)) not in self._movers:
+            log_joint = self.model.log_joint(parent.params, self.data)
+            moves = Moves(log_joint, self.model.n_components, self.views, not self.model.needs_every_component)
+            self._movers[key] = moves, cycle((False, True))
+        return self._movers[key]

@@ -18,6 +18,22 @@ def _favouring_first(order: Array, rng: np.random.Generator) -> int:
     return int(order[int(len(order) * rng.random() ** 2)])
 
 
+def _between(low: float, high: float, rng: np.random.Generator) -> float:
+    """As `rng.uniform`, which takes five times as long."""
+    return low + (high - low) * rng.random()
+
+
+def _any_of(count: int, rng: np.random.Generator) -> int:
+    return int(count * rng.random())
+
+
+def _lowest(values: Array, count: int) -> Array:
+    """Marks that many, and any that tie with them. They are rounded, so that the data's units break no tie."""
+    rounded = values.astype(np.float32)
+    last = min(max(count, 1), len(values)) - 1
+    return rounded <= np.partition(rounded, last)[last]
+
+
 class Moves:
     """The moves from one fit, given its joint log-densities (rows x components)."""
 
@@ -29,7 +45,7 @@ class Moves:
         best = self.joint.max(axis=0)
         odds = np.exp(np.maximum(self.joint - best, -40))
         posterior = odds / odds.sum(axis=0)
-        self.misfit_rank = (-best).astype(np.float32).argsort(kind="stable").argsort() / len(best)
+        self.worst_first = best.astype(np.float32).argsort(kind="stable")
         loss_without = -np.log(1 + 1e-9 - posterior[:k]) @ weights
         self.least_needed = np.argsort(loss_without.astype(np.float32), kind="stable")
         self.expendable = self.least_needed[loss_without[self.least_needed] > 0.5][:-1] if may_empty else np.empty(0)
@@ -41,13 +57,13 @@ class Moves:
         if len(self.expendable) and rng.random() < 0.6:
             labels = self._merge(_favouring_first(self.expendable, rng), rng)
         elif kind < 0.15 or self.k == 1:
-            labels = self._assign(rng, temperature=2 ** rng.uniform(1, 4))
+            labels = self._assign(rng, temperature=2 ** _between(1, 4, rng))
         elif kind > 0.8 and len(self.views) > 1:
             labels = self._tighten(rng)
         else:
             freed = _favouring_first(self.least_needed, rng)
             labels = self._merge(freed, rng)
-            cloud = self.views[int(rng.integers(len(self.views)))].either(rng)
+            cloud = self.views[_any_of(len(self.views), rng)].either(rng)
             labels[self._split(labels, cloud, rng) if kind < 0.55 else self._reseed(cloud, rng)] = freed
         return labels if len(self.joint) == self.k else np.where(labels < self.k, labels, -1)
 
@@ -65,46 +81,45 @@ class Moves:
         log_odds = self.joint / temperature
         if without is not None:
             log_odds[without] = -np.inf
-        cumulative = np.exp(np.maximum(log_odds - log_odds.max(axis=0), -40)).cumsum(axis=0)
+        cumulative = np.exp(np.maximum(log_odds - np.maximum.reduce(log_odds), -40)).cumsum(axis=0)
         return cumulative[:-1] / cumulative[-1]
 
     def _tighten(self, rng: np.random.Generator) -> Array:
         """One component keeps only the rows that it fits best. A tight line is not a compact cloud in any view."""
-        labels = self._assign(rng, without=(tight := int(rng.integers(self.k))))
-        ranked = np.argsort(-self.joint[tight].astype(np.float32), kind="stable")
-        labels[ranked[: int(np.sum(self.joint.argmax(axis=0) == tight) * rng.uniform(0.3, 1.5))]] = tight
+        labels = self._assign(rng, without=(tight := _any_of(self.k, rng)))
+        size = np.count_nonzero(self.joint.argmax(axis=0) == tight) * _between(0.3, 1.5, rng)
+        labels[_lowest(-self.joint[tight], int(size))] = tight
         return labels
 
     def _merge(self, freed: int, rng: np.random.Generator) -> Array:
         if rng.random() < 0.7:
             return self._assign(rng, without=freed)
         labels = self._assign(rng)
-        others = np.arange(self.k) != freed
-        labels[labels == freed] = np.where(others, self.overlap[freed] + 1e-9 * rng.random(self.k), -1).argmax()
+        overlaps = self.overlap[freed] + 1e-9 * rng.random(self.k)
+        overlaps[freed] = -1
+        labels[labels == freed] = overlaps.argmax()
         return labels
 
     def _split(self, labels: Array, cloud: Cloud, rng: np.random.Generator) -> Array:
         """The rows on one side of a wide component, or in its core."""
-        centres = cloud.centres(labels, len(self.joint))
-        offsets = cloud.points - centres[labels]
-        distances = np.einsum("ij,ij->i", offsets, offsets)
-        scatter = np.bincount(labels, distances * cloud.weights, self.k)[: self.k]
-        members = np.flatnonzero(labels == _favouring_first(np.argsort(-scatter)[: self.k - 1], rng))
+        centres, scatters = cloud.centres_and_scatters(labels, self.k)
+        wide = _favouring_first((-scatters).argsort()[: self.k - 1], rng)
+        (members,) = (labels == wide).nonzero()
         if len(members) < 2:
             return members
-        offsets = offsets[members]
-        direction = offsets[rng.integers(len(members))]
-        for _ in range(rng.integers(4)):  # Towards the longest axis.
-            direction = offsets.T @ (offsets @ direction)
-            direction /= np.abs(direction).max() + 1e-300
-        along = offsets @ direction if rng.random() < 0.8 else -distances[members]
-        cut = int(len(members) * rng.uniform(0.3, 0.9))
-        return members[np.argsort(along.astype(np.float32), kind="stable")[cut:]]
+        offsets = cloud.points.take(members, axis=0) - centres[wide]
+        if rng.random() < 0.8:
+            along = offsets @ -offsets[_any_of(len(members), rng)]
+            for _ in range(_any_of(4, rng)):  # Towards the longest axis.
+                along = offsets @ (along @ offsets / (abs(scatters[wide]) + 1e-6))
+        else:
+            along = np.vecdot(offsets, offsets)
+        return members[_lowest(along, int(len(members) * _between(0.1, 0.7, rng)))]
 
     def _reseed(self, cloud: Cloud, rng: np.random.Generator) -> Array:
         """A few or many rows around one, which is more often one that the fit explains badly."""
         n, d = cloud.points.shape
-        seed = rng.integers(n) if rng.random() < 0.5 else int(np.abs(self.misfit_rank - 1 + rng.random() ** 4).argmin())
+        seed = self.worst_first[int(n * rng.random() ** (1 if rng.random() < 0.5 else 4))]
         fewest = min(d + 2, n // self.k)
         size = int(fewest * (n / self.k / max(fewest, 1)) ** rng.random())
-        return np.argsort(cloud.distances(cloud.points[seed : seed + 1])[0], kind="stable")[: max(size, 1)]
+        return _lowest(cloud.distances(cloud.points[seed : seed + 1])[0], size)

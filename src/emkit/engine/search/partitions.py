@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-lazy from scipy.cluster.hierarchy import fcluster, ward
+lazy from scipy.cluster.hierarchy import ward
 
 from emkit.arrays import Array
 
@@ -20,23 +20,40 @@ class Cloud:
     def __init__(self, points: Array, weights: Array) -> None:
         self.points = points
         self.weights = weights
-        self._norms = np.einsum("ij,ij->i", points, points)
+        self._norms = np.vecdot(points, points)
+        self._slopes = np.multiply(points.T, -2, order="C")
 
     def draw(self, rng: np.random.Generator, odds: Array | float = 1.0, size: int = 1) -> Array:
-        cumulative = np.cumsum(self.weights * odds + 1e-300)
-        return np.searchsorted(cumulative, rng.random(size) * cumulative[-1])
+        cumulative = (self.weights * odds + 1e-300).cumsum()
+        return cumulative.searchsorted(rng.random(size) * cumulative[-1])
 
     def distances(self, centres: Array) -> Array:
         """Squared, centres x points. They are rounded, so that a change of units breaks ties in the same way."""
-        squared = np.einsum("ij,ij->i", centres, centres)[:, None] - 2 * centres @ self.points.T + self._norms
+        squared = centres @ self._slopes
+        squared += self._norms
+        squared += np.vecdot(centres, centres)[:, None]
         return np.abs(squared, dtype=np.float32)
 
     def nearest(self, centres: Array) -> Array:
         return self.distances(centres).argmin(axis=0)
 
+    @cached_property
+    def _terms(self) -> Array:
+        return np.column_stack([np.ones(len(self.points)), self._norms, self.points]) * self.weights[:, None]
+
+    def _means(self, labels: Array, k: int) -> tuple[Array, Array]:
+        """Each part's weight, and its means of the squared norm and of the points."""
+        totals = (labels == np.arange(k)[:, None]).astype(float) @ self._terms
+        return totals[:, 0], totals[:, 1:] / (totals[:, :1] + 1e-300)
+
     def centres(self, labels: Array, k: int) -> Array:
-        memberships = (labels == np.arange(k)[:, None]) * self.weights
-        return memberships @ self.points / (memberships.sum(axis=1, keepdims=True) + 1e-300)
+        return self._means(labels, k)[1][:, 1:]
+
+    def centres_and_scatters(self, labels: Array, k: int) -> tuple[Array, Array]:
+        """A part's scatter is the sum of its squared distances from its centre."""
+        weights, means = self._means(labels, k)
+        centres = means[:, 1:]
+        return centres, weights * (means[:, 0] - np.vecdot(centres, centres))
 
 
 def leading_axes(matrix: Any, n_axes: int) -> tuple[Array, Array]:
@@ -79,7 +96,7 @@ def k_means_plus_plus(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
 
 def random_rows(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
     keys = rng.exponential(size=len(cloud.points)) / (cloud.weights + 1e-300)
-    return cloud.nearest(cloud.points[np.argsort(keys)[:k]])
+    return cloud.nearest(cloud.points[keys.argpartition(min(k, len(keys)) - 1)[:k]])
 
 
 def random_labels(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
@@ -91,10 +108,20 @@ def hierarchical(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
     if len(linked) <= k:
         return random_rows(cloud, k, rng)
     points = cloud.points[linked]
-    clusters = fcluster(ward(points.astype(np.float32)), k, "maxclust") - 1
+    clusters = _cut(ward(points.astype(np.float32)), k)
     labels = cloud.nearest(Cloud(points, np.ones(len(points))).centres(clusters, k))
     labels[linked] = clusters
     return labels
+
+
+def _cut(linkage: Array, k: int) -> Array:
+    """The k clusters before the last merges. SciPy's `fcluster` spends longer on its checks than `ward` on the tree."""
+    n = len(linkage) + 1
+    ancestors = np.arange(2 * n - k)
+    ancestors[linkage[: n - k, :2].astype(int)] = np.arange(n, 2 * n - k)[:, None]
+    for _ in range(n.bit_length()):
+        ancestors = ancestors[ancestors]
+    return np.flatnonzero(ancestors == np.arange(len(ancestors))).searchsorted(ancestors[:n])
 
 
 Partitioner = Callable[[Cloud, int, np.random.Generator], Array]
@@ -112,8 +139,8 @@ class Views:
 
     def __init__(self, features: Array, weights: Array, share_units: bool) -> None:
         self._weights = weights / weights.mean()
-        centred = features - np.average(features, axis=0, weights=weights)
-        variances = np.average(centred**2, axis=0, weights=weights)
+        centred = features - self._weights @ features / len(features)
+        variances = self._weights @ centred**2 / len(features)
         self.units = np.sqrt(np.full_like(variances, variances.mean()) if share_units else variances) + 1e-300
         reach = 1e6 * self.units  # A row without weight may differ where no other does.
         self.standardised = Cloud(np.clip(centred, -reach, reach) / self.units, self._weights)

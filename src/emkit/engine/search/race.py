@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from emkit.arrays import Params
+from emkit.arrays import Array
 from emkit.engine.escapes import handicap
 from emkit.engine.lockstep import Lockstep, ShortRun, em_map
 from emkit.engine.loop import Settings
@@ -13,7 +13,11 @@ from emkit.engine.problem import Problem
 SAME = 0.02
 """Two runs whose objectives end this close have found the same optimum."""
 
+HOPE = 10
+"""A run usually ends when it is behind by this many times its latest gain."""
+
 _RETRACING = 0.1  # A run that gains less, and is the same as the leader, is on its way there.
+_HURRY = 0.8
 _PLAIN_STEPS = 5  # Early steps are long and curved: a jump would gain nothing on them.
 
 
@@ -65,6 +69,10 @@ class Race:
         """The best optimum that has not collapsed."""
         self.n_runs = self.n_ended = self.n_astray = self.n_starts_astray = 0
 
+    @property
+    def has_optimum(self) -> bool:
+        return bool(self._optima)
+
     def best(self, count: int) -> list[Optimum]:
         """That many optima at most, best first, with any that have collapsed after the others."""
         while doubtful := next((optimum for optimum in self._optima[:count] if not optimum.judged), None):
@@ -75,13 +83,18 @@ class Race:
     def _rank(self) -> None:
         self._optima.sort(key=lambda optimum: (optimum.collapsed, -optimum.merit))
 
-    def enter(self, starts: Iterable[Params], hope: float, n_reached: int = 1, *, is_move: bool = False) -> None:
+    def enter(self, starts: Iterable[Array], hope: float, n_reached: int = 1, *, is_move: bool = False) -> None:
         """Each run is given up once it is behind by `hope` times its last gain."""
         for start in starts:
             while not self.lockstep.room:
                 self.advance()
             self.n_runs += 1
-            self.running[self.lockstep.join(self.problem.space.flatten(start))] = _Entry(hope, n_reached, is_move)
+            self.running[self.lockstep.join(start)] = _Entry(hope, n_reached, is_move)
+
+    def hurry(self) -> None:
+        """Lower the hopes of the runs under way. A whole pass is dear for a few stragglers."""
+        if self.leader is not None:
+            self.running = {run: entry._replace(hope=_HURRY * entry.hope) for run, entry in self.running.items()}
 
     def complete(self) -> None:
         while self.running:

@@ -12,17 +12,16 @@ from emkit.arrays import Array, Params
 from emkit.engine.abilities import RandomStarts
 from emkit.engine.escapes import handicap
 from emkit.engine.fixed_parameters import polished
+from emkit.engine.lockstep import ShortRun
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
 from emkit.engine.search.explorers import Explorer, PartitionExplorer
-from emkit.engine.search.race import Optimum, Race
+from emkit.engine.search.race import HOPE, Optimum, Race
+from emkit.engine.search.schedule import Schedule
 from emkit.errors import FitError, InputError
 from emkit.protocols import supports
-
-_HOPE = 10  # A raced run ends when it is behind by this many times its latest gain.
-_CONVINCING = 16  # Runs that reach the leader.
 
 
 @dataclass(frozen=True)
@@ -51,30 +50,32 @@ def search(
         samples = [*model.samples_for_search(problem.data, rng), *([problem.data] if problem.full_data else [])]
         stages[:0] = map(problem.on, samples)
         race = Race(stages[0], settings)
-        explorer: Explorer = PartitionExplorer(race, rng, budget.hints, budget.method, on_sample=len(stages) > 1)
+        explorer: Explorer = PartitionExplorer(race.em_map, rng, budget.hints, budget.method, len(stages) > 1)
     elif supports(model, RandomStarts):
         race = Race(problem, settings)
-        explorer = Explorer(race, rng)
+        explorer = Explorer(race.em_map, rng)
     else:
         missing = [name for name in problem.space.constraints if name not in given]
         raise InputError(
             f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one."
         )
 
-    def completed(starts: list[Params]) -> list[Params]:
-        return [_start_from(start | given, race.problem, settings) for start in starts]
+    def completed(start: Params) -> Array:
+        return problem.space.flatten(_start_from(start | given, race.problem, settings))
 
-    def starts(count: int) -> list[Params]:
-        drawn = explorer.starts(count)
-        return completed(drawn) if given or not race.em_map.keeps_constraints else drawn
+    def proposals(n_starts: int, parents: Sequence[ShortRun] = ()) -> list[Array]:
+        points = explorer.proposals(n_starts, parents)
+        if given or not race.em_map.keeps_constraints:
+            points[:n_starts] = (completed(problem.space.unflatten(point)) for point in points[:n_starts])
+        return points
 
-    hope = _HOPE if budget.n_init is None else 1e3
-    race.enter(completed([budget.earlier] if budget.earlier else []), hope)
+    hope = HOPE if budget.n_init is None else 1e3
+    race.enter([completed(budget.earlier)] if budget.earlier else [], hope)
     n_fixed = len(budget.hints) + (budget.n_init or 0)
     for done in range(0, n_fixed, race.lockstep.width):
-        race.enter(starts(min(n_fixed - done, race.lockstep.width)), hope)
+        race.enter(proposals(min(n_fixed - done, race.lockstep.width)), hope)
     if budget.n_init is None:
-        _Schedule(race, explorer, budget.share).run(starts, with_moves=not given and settings.max_iter > 10)
+        Schedule(race, explorer, budget.share, with_moves=not given and settings.max_iter > 10).run(proposals)
     race.complete()
     for stage in stages[1:-1]:
         race = _promoted(race, stage)
@@ -96,7 +97,7 @@ def _promoted(race: Race, larger: Problem) -> Race:
     final = Race(larger, race.settings, settled=1e-4, longest=300)
     for optimum in race.best(3):
         if race.best(1)[0].merit - optimum.merit < 10:
-            final.enter([_carried_over(optimum)], 3 * _HOPE, n_reached=optimum.n_reached)
+            final.enter([larger.space.flatten(_carried_over(optimum))], 3 * HOPE, n_reached=optimum.n_reached)
     final.complete()
     final.n_runs = race.n_runs
     return final
@@ -104,63 +105,7 @@ def _promoted(race: Race, larger: Problem) -> Race:
 
 def _carried_over(optimum: Optimum) -> Params:
     model: Any = optimum.run.problem.model
-    return model.carried_over(optimum.run.state.params)
-
-
-class _Schedule:
-    """Starts, and then moves until many in a row bring nothing. The more runs go astray, the more are needed."""
-
-    def __init__(self, race: Race, explorer: Explorer, share: float) -> None:
-        self.race = race
-        self.explorer = explorer
-        self.share = share
-        self.passes = explorer.passes * share
-        self.n_starts = 0
-        self.n_idle = 0
-        """The moves that have begun since the lead last changed."""
-
-    def run(self, starts: Callable[[int], list[Params]], with_moves: bool) -> None:
-        race = self.race
-        leader = None
-        while True:
-            if race.leader is not leader:
-                leader = race.leader
-                self.n_idle = 0
-            n_starts = min(self._starts_wanted(), race.lockstep.room)
-            n_moves = min(self._moves_wanted(), race.lockstep.room - n_starts) if with_moves and race.best(1) else 0
-            # To begin a few runs costs as much as to begin many, so they wait until they are many beside the others.
-            if n_starts + n_moves >= max(len(race.running), 1):
-                self.n_starts += n_starts
-                self.n_idle += n_moves
-                race.enter(starts(n_starts), _HOPE)
-                race.enter(self.explorer.moves([self._parent() for _ in range(n_moves)]), _HOPE, is_move=True)
-            if not race.running:
-                return
-            race.advance()
-
-    def _starts_wanted(self) -> int:
-        race = self.race
-        enough = self.share * min(3 + min(self.passes / 300, 3) + race.n_starts_astray, 24)
-        if race.problem.n_passes > self.passes / 2:
-            enough = 0
-        return max(math.ceil(max(enough, 2)) - self.n_starts, 0) if self.share else 0
-
-    def _moves_wanted(self) -> int:
-        race = self.race
-        thrift = min(self.explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
-        if race.problem.n_passes >= self.passes:
-            return 0
-        unconvinced = self.share * min(8 + 2 * race.n_astray, 140)
-        if race.leader is None:
-            return max(math.ceil(max(unconvinced, 40)) - self.n_idle, 0)
-        lacking = self.share * thrift * _CONVINCING - race.leader.n_reached
-        to_convince = lacking * race.n_ended / (race.leader.n_reached + 1) - len(race.running)  # At this rate.
-        wanted = max(min(unconvinced - self.n_idle, to_convince), self.share * 8 * thrift - self.n_idle)
-        return max(math.ceil(wanted), 0)
-
-    def _parent(self) -> Optimum:
-        parent = self.race.best(int(self.explorer.rng.geometric(0.6)))[-1]
-        return (self.race.leader or parent) if parent.collapsed else parent
+    return model.carried_over(optimum.run.params)
 
 
 def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
