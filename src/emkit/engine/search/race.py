@@ -67,7 +67,8 @@ class Race:
         self._optima: list[Optimum] = []
         self.leader: Optimum | None = None
         """The best optimum that has not collapsed."""
-        self.n_runs = self.n_ended = self.n_astray = self.n_starts_astray = 0
+        self.n_runs = self.n_ended = self.n_astray = 0
+        self.n_starts_ended = self.n_starts_on_course = 0
 
     @property
     def has_optimum(self) -> bool:
@@ -114,10 +115,10 @@ class Race:
             self.leader = next((first for first in self.best(1) if not first.collapsed), None)
         for run, optimum in reached.items():
             self.n_ended += 1
-            entry = self.running.pop(run)
-            if optimum is not self.leader:
-                self.n_astray += 1
-                self.n_starts_astray += not entry.is_move
+            self.n_astray += optimum is not self.leader
+            if not self.running.pop(run).is_move:
+                self.n_starts_ended += 1
+                self.n_starts_on_course += optimum is self.leader
             self.lockstep.leave(run)
         self.lockstep.accelerate(moved)
 
@@ -127,7 +128,7 @@ class Race:
         if n_iter >= self.longest or n_iter < 3:
             return n_iter >= self.longest and math.isfinite(history[-1])
         gain = history[-1] - history[-3]
-        if gain < _RETRACING and self.leader and 0 < self.leader.objective - history[-1] < SAME:
+        if self.leader and -SAME / 10 < self.leader.objective - history[-1] < SAME and history[-1] - history[-2] < _RETRACING:
             return True
         return gain < (self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10) and math.isfinite(gain)
 

@@ -10,6 +10,7 @@ from emkit.engine.search.race import HOPE, Race
 
 _CONVINCING = 16  # Runs that reach the leader.
 _SHAPED = 5  # Iterations, after which a run's components are placed well enough to be moved.
+_ON_COURSE = 0.7  # The share of the runs that last longer which then reach the leader.
 _WIDE = 16  # From this many runs in a pass, one more run costs less than one more pass.
 
 Proposals = Callable[[int, Sequence[ShortRun]], list[Array]]
@@ -25,6 +26,7 @@ class Schedule:
         self.with_moves = with_moves
         self.passes = explorer.passes * share
         self.thrift = min(explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
+        self.convincing = share * self.thrift * _CONVINCING
         self.n_starts = 0
         self.n_idle = 0
         """The moves that have begun since the lead last changed hands."""
@@ -54,8 +56,11 @@ class Schedule:
 
     def _starts_wanted(self) -> int:
         race = self.race
-        enough = self.share * min(3 + min(self.passes / 300, 3) + race.n_starts_astray, 24)
-        if race.problem.n_passes > self.passes / 2:
+        usual = 3 + min(self.passes / 300, 3)
+        # Each start that goes astray is replaced, and so will be the same share of those that replace them.
+        enough = self.share * min(usual * (race.n_starts_ended + 2) / (race.n_starts_on_course + 2), 24)
+        is_convinced = race.leader is not None and race.leader.n_reached >= self.convincing
+        if race.problem.n_passes > self.passes / 2 or (is_convinced and self.n_starts):
             enough = 0
         return max(math.ceil(max(enough, 2)) - self.n_starts, 0) if self.share else 0
 
@@ -65,17 +70,21 @@ class Schedule:
             return 0
         unconvinced = self.share * min(8 + 2 * race.n_astray, 140)
         fewest = self.share * self.thrift * 8
-        convincing = self.share * self.thrift * _CONVINCING
         if race.leader is not None:
-            lacking = convincing - race.leader.n_reached
-            to_convince = lacking * race.n_ended / (race.leader.n_reached + 1) - len(race.running)  # At this rate.
-            wanted = max(min(unconvinced, self.n_idle + to_convince), fewest)
+            wanted = max(min(unconvinced, self.n_idle + self._to_convince(race.leader.n_reached)), fewest)
         elif race.has_optimum:
             wanted = max(unconvinced, 40)
         else:
             is_early = race.lockstep.width >= _WIDE and any(run.n_iter >= _SHAPED for run in race.running)
-            wanted = max(fewest, convincing - self.n_starts) if is_early else 0
+            wanted = max(fewest, self.convincing - self.n_starts) if is_early else 0
         return max(math.ceil(wanted) - self.n_idle, 0)
+
+    def _to_convince(self, n_reached: int) -> float:
+        """The further runs that it will take, at the rate so far. Those that go astray mostly end early."""
+        race = self.race
+        n_old = sum(run.n_iter > _SHAPED for run in race.running)
+        expected = n_reached + _ON_COURSE * n_old
+        return (self.convincing - expected) * (race.n_ended + n_old) / (expected + 1) - (len(race.running) - n_old)
 
     def _parents(self, count: int) -> list[ShortRun]:
         """Mostly the best optima, or the foremost run while there is none."""
