@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from emkit.data.files.frames import read as read
     from emkit.data.intervals import Intervals as Intervals
     from emkit.data.out_of_core.scan import scan as scan
+    from emkit.encoding.survey import SurveyDesign as SurveyDesign
     from emkit.engine.model import Model as Model
     from emkit.engine.stopping import StopReason as StopReason
     from emkit.errors import DataWarning as DataWarning
@@ -53,6 +54,7 @@ _HOMES = {
     "data.files.frames": ["read"],
     "data.intervals": ["Intervals"],
     "data.out_of_core.scan": ["scan"],
+    "encoding.survey": ["SurveyDesign"],
     "families": ["Density", "Family"],
     "engine.model": ["Model"],
     "engine.stopping": ["StopReason"],

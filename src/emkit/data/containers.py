@@ -71,6 +71,14 @@ def column_of(X: Any, name: str) -> Any:
     return X[name] if isinstance(X, Mapping) else _as_frame(X)[name].to_native()
 
 
+def without_columns(X: Any, names: Collection[str]) -> Any:
+    """X must have them, and is not changed."""
+    kept = [name for name in columns_of(X) if name not in names]
+    if isinstance(X, Table):
+        return X.of_columns(kept)
+    return {name: X[name] for name in kept} if isinstance(X, Mapping) else _as_frame(X).drop(list(names)).to_native()
+
+
 def _usable(names: Sequence[Any]) -> list[str] | None:
     return list(names) if all(isinstance(name, str) and name for name in names) else None
 

@@ -16,7 +16,9 @@ from emkit.data.cells.missing import missing_in
 from emkit.data.cells.reading import cells_of
 from emkit.encoding import covariates
 from emkit.encoding.arrangement import Sequenced
+from emkit.encoding.survey import SurveyDesign, sampling_of
 from emkit.errors import InputError
+from emkit.inference.sampling import Sampling
 
 WEIGHT_TYPES = ("auto", "frequency", "sampling")
 _COPIED_CELLS = 200_000
@@ -59,6 +61,10 @@ class Observations:
     out_of_core: OutOfCore | None = None
     """All the rows, if these are only a sample of them."""
     streamed_gaps: Mapping[str | int, int] | None = None
+    sampling: Sampling | None = None
+    """The clusters and strata of a survey."""
+    survey: str | None = None
+    """Its design, as the user wrote it."""
 
     @cached_property
     def gaps(self) -> Mapping[str | int, int]:
@@ -90,6 +96,11 @@ class Observations:
     def read(cls, sequenced: Sequenced, given: Mapping[str, Any], known: Mapping[str, Any]) -> Self:
         """`given` has any of sample_weight, labels and groups. `known` are the estimator's settings."""
         table = missing_in(known).applied(sequenced.table)
+        design = given.get("sample_weight")
+        if isinstance(design, SurveyDesign):
+            of_rows = {"sample_weight": 1.0 if design.weights is None else design.weights}
+            observed = cls.read(sequenced, {**given, **of_rows}, {**known, "weight_type": "sampling"})
+            return replace(observed, sampling=sampling_of(design, sequenced, observed.rows.weight_of_each))
         weights = read_weights(sequenced.weights(given.get("sample_weight")), table)
         kind = settings.choice("weight_type", known.get("weight_type", "frequency"), WEIGHT_TYPES)
         kind = resolved_weight_type(kind, weights)

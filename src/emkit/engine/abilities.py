@@ -89,6 +89,9 @@ class ClosedForms(Protocol):
     def information(self, sums: Any) -> Array:
         """Minus the Hessian of the log-likelihood."""
 
+    def unit_scores(self, data: Any) -> Array:
+        """Coordinates x independent units: the gradient of each one's log-likelihood, without its weight."""
+
     def score_products(self, power: int, data: Any) -> Array:
         """The outer products of the independent units' scores, summed with their weights to a power."""
 

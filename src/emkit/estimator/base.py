@@ -16,6 +16,7 @@ from emkit.data import Table, serial_blas
 from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
+from emkit.encoding.survey import SurveyDesign
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError, NoFitError
@@ -83,7 +84,7 @@ class Estimator(ABC):
         X : array, data frame, `scan` or Dask collection
         y : array or Intervals, optional
             A regression's response, unless its formula names a column of X. Other models ignore it.
-        sample_weight : array, optional
+        sample_weight : array or SurveyDesign, optional
             Frequencies, unless `weight_type` says otherwise. They are for whole groups or sequences, if there are any.
         groups : str or array, optional
             A column's name, or a value for each row. A group's rows share one component, or form one sequence.
@@ -284,6 +285,16 @@ class Estimator(ABC):
         problem = self._own_or_new(X, given)
         return self._log_likelihood(problem, new=X is not None), as_ready_made(problem.model).n_informative(problem)
 
+    def _size_in_criteria(self, X: Any, given: Mapping[str, Any]) -> float:
+        """The number of parameters. Under a survey design, each counts as many times as the design effect."""
+        if X is None:
+            return self.n_parameters_ * (self._result.attached().design_effect if self._result.design_dof else 1)
+        if not isinstance(given.get("sample_weight"), SurveyDesign):
+            return self.n_parameters_
+        problem, observed = self._new_problem(X, given)
+        ended = Result(problem.evaluate(self._fitted.params), np.empty(0), StopReason.CONVERGED)
+        return self.n_parameters_ * Analysis(problem, ended, None, observed.sampling).design_effect
+
     def _generator(self, random_state: Any) -> np.random.Generator:
         """Without a seed of its own, each call goes on with the model's, and so draws afresh."""
         if random_state is not None:
@@ -297,6 +308,7 @@ class Estimator(ABC):
     information = inferences.information
     standard_errors = inferences.standard_errors
     conf_int = inferences.conf_int
+    wald_test = inferences.wald_test
     summary = inferences.summary
     plot = inferences.plot
     report = inferences.report
@@ -316,7 +328,8 @@ class Estimator(ABC):
         float
             Smaller is better.
         """
-        return criteria.aic(self._totals(X, given | {"sample_weight": sample_weight})[0], self.n_parameters_)
+        given["sample_weight"] = sample_weight
+        return criteria.aic(self._totals(X, given)[0], self._size_in_criteria(X, given))
 
     def bic(self, X: Any = None, sample_weight: Any = None, **given: Any) -> float:
         """Compute the Bayesian information criterion.
@@ -331,8 +344,9 @@ class Estimator(ABC):
         float
             Smaller is better.
         """
-        log_likelihood, n = self._totals(X, given | {"sample_weight": sample_weight})
-        return criteria.bic(log_likelihood, self.n_parameters_, n)
+        given["sample_weight"] = sample_weight
+        log_likelihood, n = self._totals(X, given)
+        return criteria.bic(log_likelihood, self._size_in_criteria(X, given), n)
 
     def attach(self, X: Any, sample_weight: Any = None, **given: Any) -> Self:
         """Give a loaded or unpickled model the data of its fit again, for the inference that needs them.
@@ -356,7 +370,10 @@ class Estimator(ABC):
             raise InputError(
                 "These are not the data, weights and labels that the model was fitted to: the log-likelihood differs."
             )
-        analysis = Analysis(problem, Result(state, result.history, result.stop_reason), result.finding)
+        if result.design_dof != (observed.sampling and observed.sampling.dof):
+            raise InputError("This is not the SurveyDesign that the model was fitted with. Pass that as sample_weight.")
+        ended = Result(state, result.history, result.stop_reason)
+        analysis = Analysis(problem, ended, result.finding, observed.sampling)
         self._state = replace(fitted, result=result.with_analysis(analysis), observed=observed)
         return self
 

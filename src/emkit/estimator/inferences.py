@@ -8,15 +8,17 @@ import numpy as np
 
 from emkit import limits, settings
 from emkit.arrays import Array, FilePath, Params
-from emkit.errors import FitWarning, InferenceError
+from emkit.errors import FitWarning, InferenceError, InputError
 from emkit.estimator import plotting
 from emkit.estimator.view import HasFit
 from emkit.fitting import FitResult, warn
-from emkit.inference.analysis import Interval, Quantity, normal_quantile
+from emkit.inference import wald
+from emkit.inference.analysis import Interval, Quantity, normal_quantile, wald_quantile
 from emkit.inference.bootstrap import refits
 from emkit.inference.information import Information
 from emkit.inference.observed_information import METHODS
 from emkit.inference.verdict import Diagnosis
+from emkit.parameters import as_numbers
 from emkit.presentation.summary import Summary
 lazy from emkit.estimator import reporting
 lazy from emkit.presentation.plots.canvas import Canvas
@@ -133,11 +135,64 @@ def conf_int(
         ends = result.attached().profile(level)
     else:
         errors = result.standard_errors("sandwich" if method == "sandwich" else "auto")
-        ends = errors.wald(self._fitted.space, self._fitted.params, level)
+        ends = errors.wald(self._fitted.space, self._fitted.params, wald_quantile(level, result.design_dof))
         _warn_if_unconverged(result)
     lower = view.shaped({name: pair.lower for name, pair in ends.items()})
     upper = view.shaped({name: pair.upper for name, pair in ends.items()})
     return {name: Interval(lower[name], upper[name]) for name in lower}
+
+
+def wald_test(
+    self: HasFit,
+    of: Callable[[Params], Any],
+    value: Any = 0.0,
+    method: str = "auto",
+    *,
+    n_resamples: int = 200,
+    random_state: Any = None,
+) -> wald.WaldTest:
+    """Test that a function of the parameters has a given value.
+
+    Parameters
+    ----------
+    of : function
+        From the parameters to a number or an array. Entries that follow from the others cost no degree of freedom.
+    value : number or array
+        What the null hypothesis says that it is.
+    method, n_resamples, random_state
+        As in `standard_errors`.
+
+    Returns
+    -------
+    WaldTest
+        The `statistic`, its `dof` and its `p_value`.
+    """
+    settings.choice("method", method, ("auto", *METHODS, "sandwich", *_BOOTSTRAPS))
+    result = self._result
+
+    def quantity(params: Params) -> Array:
+        return np.ravel(of(self._view.public(params)))
+
+    differences = differences_from(value, of, self._view.public(self._fitted.params))
+    if method in _BOOTSTRAPS:
+        draws = np.array(list(map(quantity, _refits(self, method, n_resamples, random_state))))
+        root = (draws - draws.mean(axis=0)).T / np.sqrt(len(draws) - 1)
+    else:
+        root = result.covariance_root(method)
+        root = result.attached().root_of(quantity, root)
+        _warn_if_unconverged(result)
+    return wald.wald_test(differences, root, result.design_dof)
+
+
+def differences_from(value: Any, of: Callable[[Params], Any], params: Params) -> Array:
+    """What a null hypothesis says is zero."""
+    if not callable(of):
+        raise InputError(f"of must be a function of the parameters, such as lambda p: p['weights'][0], but is {of!r}.")
+    estimate = as_numbers(of(params), "The value of `of`")
+    null = as_numbers(value, "value")
+    if null.ndim and null.shape != estimate.shape:
+        raise InputError(f"value must be a number or have the shape {estimate.shape}, but has shape {null.shape}.")
+    return np.ravel(estimate - null)
 
 
 def summary(self: HasFit, level: float = 0.95) -> Summary:
@@ -205,7 +260,7 @@ def interval_of(
     error = result.attached().error_of(quantity, result.covariance_root("sandwich" if method == "sandwich" else "auto"))
     _warn_if_unconverged(result)
     value = np.asarray(quantity(owner._fitted.params))
-    margin = normal_quantile(level) * error
+    margin = wald_quantile(level, result.design_dof) * error
     return Interval(value - margin, value + margin)
 
 
@@ -237,7 +292,8 @@ def _refits(owner: HasFit, method: str, n_resamples: int, random_state: Any) -> 
     if result.known_diagnosis:
         result.known_diagnosis.require_errors()
     rng = settings.generator(random_state)
-    return refits(result.attached().problem, owner._fitted.params, method != "bootstrap", n_resamples, rng)
+    analysis = result.attached()
+    return refits(analysis.problem, owner._fitted.params, method != "bootstrap", n_resamples, rng, analysis.sampling)
 
 
 def _by_entry(owner: HasFit, fits: list[Params]) -> Params:

@@ -19,10 +19,11 @@ from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_strea
 from emkit.data.out_of_core.chunks import Chunk
 from emkit.data.out_of_core.stream import Stream, names_of
 from emkit.encoding import Observations, Sequenced, incomplete
+from emkit.encoding.survey import SurveyDesign
 from emkit.encoding.time.finding import TimeSource, Timing
 from emkit.errors import InputError
 from emkit.estimator import stream_order
-from emkit.estimator.reading import vetted
+from emkit.estimator.reading import vetted, with_design_apart
 from emkit.fitting.streamed import observe_stream
 from emkit.tensors import is_on_device
 lazy from emkit.data.out_of_core.device import DeviceRows
@@ -48,6 +49,10 @@ def _observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool
     read = estimator._read_again if again else estimator._read
     known = estimator.get_params(deep=False)
     gpu = None if again else _gpu(known.get("device"))
+    if isinstance(design := given.get("sample_weight"), SurveyDesign):
+        if gpu or is_elsewhere(X):
+            raise InputError("A SurveyDesign needs all the rows in memory, and these are streamed or on a device.")
+        return replace(read(*with_design_apart(X, given, known, estimator._columns_wanted)), survey=repr(design))
     if is_streamed(X):
         if gpu:
             raise InputError("Streamed data are fitted on the CPU. Leave out device=.")

@@ -82,6 +82,7 @@ class Fit:
     information = inferences.information
     standard_errors = inferences.standard_errors
     conf_int = inferences.conf_int
+    wald_test = inferences.wald_test
     summary = inferences.summary
     plot = inferences.plot
     report = inferences.report

@@ -7,6 +7,7 @@ from emkit import limits
 from emkit.data import Table, as_table, columns_of
 from emkit.data.cells.missing import missing_in
 from emkit.data.cells.suspects import refuse_undeclared_codes
+from emkit.data.containers import without_columns
 from emkit.encoding import Encoding, Observations, Sequenced
 from emkit.encoding.sequences import (
     group_values,
@@ -15,6 +16,7 @@ from emkit.encoding.sequences import (
     names_besides,
     read_sequences,
 )
+from emkit.encoding.survey import SurveyDesign
 from emkit.encoding.time.finding import Timing, dates_in, time_source
 from emkit.encoding.time.ordering import in_time_order
 from emkit.errors import InputError
@@ -56,6 +58,22 @@ def measured_columns(encoding: Encoding, X: Any, groups: Any, time: Any) -> list
     if len(others or columns_of(X)) <= encoding.n_features:
         return others
     return names_besides(X, groups, dates_in(X, time if isinstance(time, str) else None, ()))
+
+
+def with_design_apart(
+    X: Any, given: Mapping[str, Any], known: Mapping[str, Any], wanted_of: Callable[[list[str]], list[str] | None]
+) -> tuple[Any, dict[str, Any]]:
+    """The survey design takes its columns out of X, but for any that the model asks for by name."""
+    if "weight_type" not in known:
+        raise InputError("This model has no standard errors, and so takes no SurveyDesign. Pass the weights alone.")
+    if known["weight_type"] == "frequency":
+        raise InputError("A SurveyDesign has sampling weights, so leave out weight_type='frequency'.")
+    design: SurveyDesign = given["sample_weight"]
+    read = {**given, "sample_weight": design._read_from(X)}
+    taken = set(design._columns().values())
+    named = [own for own in given.values() if isinstance(own, str)]
+    taken -= {*named, *(wanted_of([name for name in columns_of(X) if name not in taken]) or ())} if taken else set()
+    return without_columns(X, taken) if taken else X, read
 
 
 def vetted(observed: Observations, known: Mapping[str, Any]) -> Observations:

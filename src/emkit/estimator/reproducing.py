@@ -51,7 +51,7 @@ def call_of(view: View, observed: Observations | None) -> str:
     if observed is not None:
         rows = observed.rows
         if rows.weights is not None:
-            arguments.append("sample_weight=weights")
+            arguments.append(f"sample_weight=em.{observed.survey}" if observed.survey else "sample_weight=weights")
         if rows.labels is not None:
             arguments.append("labels=labels")
         if rows.sequence_starts is not None and rows.sequence_starts.sum() > 1:

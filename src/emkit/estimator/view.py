@@ -12,7 +12,7 @@ from emkit.errors import InputError
 from emkit.estimator.plotting import Plot
 from emkit.fitting import FitResult, Fitted
 from emkit.inference import criteria
-from emkit.inference.analysis import normal_quantile
+from emkit.inference.analysis import wald_quantile
 from emkit.presentation.summary import Entry, Summary
 from emkit.wording import counted
 
@@ -125,7 +125,7 @@ class View:
                 notes.append(f"The {n_own:,} entries of {name} are too many to show.")
             else:
                 entries += self._entries(name, level)
-        return Summary(self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level)
+        return Summary(self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level, dof=self.result.design_dof)
 
     def notes_on_rows(self) -> list[str]:
         """Those that were dropped, and the times that put them in order."""
@@ -145,6 +145,8 @@ class View:
         size = self.n_parameters()
         if result.n is not None:
             yield "Observations", f"{result.n:,.10g}"
+        if result.design_dof is not None:
+            yield "Design's degrees of freedom", f"{result.design_dof:,}"
         yield "Parameters", f"{size:,}"
         yield "Converged", "yes" if result.stop_reason is StopReason.CONVERGED else "no"
         yield "Iterations", f"{len(result.history) - 1:,}"
@@ -166,7 +168,8 @@ class View:
         value = np.asarray(self.params[name])
         error = np.asarray(errors.values[name]) if errors else np.full(constraint.shape, np.nan)
         on_boundary = np.asarray(errors.on_boundary[name]) if errors else np.zeros(constraint.shape, bool)
-        lower, upper = map(np.asarray, constraint.interval(value, normal_quantile(level) * error))
+        quantile = wald_quantile(level, self.result.design_dof)
+        lower, upper = map(np.asarray, constraint.interval(value, quantile * error))
         signed = constraint.signed
         free = constraint.free
         for index in map(tuple, np.argwhere(constraint.distinct).tolist()):

@@ -50,6 +50,7 @@ def run_em(problem: Problem, options: FitOptions, start: Params) -> FitResult:
     log_likelihood = math.nan if model.variational else result.state.log_likelihood
     if isinstance(model, Classifying) and not model.smooth:
         log_likelihood = problem.total(partial(model.log_likelihood, result.state.params))
+    sampling = observed.sampling if observed else None
     n_informative = as_ready_made(model).n_informative(problem)
     return FitResult(
         params=result.state.params,
@@ -63,10 +64,11 @@ def run_em(problem: Problem, options: FitOptions, start: Params) -> FitResult:
         n_best=result.n_best,
         finding=finding,
         weight_type=observed.weight_type if observed else "frequency",
+        design_dof=sampling.dof if sampling else None,
         notes=list(options.notes),
         gaps=observed.gaps if observed else {},
         variational=model.variational,
-        inference=Inference(Analysis(problem, result, finding)),
+        inference=Inference(Analysis(problem, result, finding, sampling)),
     )
 
 

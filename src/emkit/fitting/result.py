@@ -53,6 +53,8 @@ class FitResult:
     """What the cheap checks found wrong."""
     weight_type: str = "frequency"
     """Or "sampling", or "auto" for weights that are not whole numbers and whose kind was not declared."""
+    design_dof: int | None = None
+    """Under a survey design: the clusters less the strata."""
     notes: Sequence[str] = ()
     gaps: Mapping[str | int, int] = field(default_factory=dict)
     """The number of missing cells in each column that has any."""

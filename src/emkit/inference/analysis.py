@@ -7,6 +7,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.special import stdtrit
 
 from emkit.arrays import Array, Params
 from emkit.engine.differences import Function
@@ -19,6 +20,7 @@ from emkit.inference.examination import Examination, ascent_from
 from emkit.inference.information import Information
 from emkit.inference.local_likelihood import LocalLikelihood
 from emkit.inference.profile import profile_limits
+from emkit.inference.sampling import Sampling
 from emkit.inference.verdict import Diagnosis
 from emkit.parameters import Space
 from emkit.parameters.space import entry_name
@@ -37,6 +39,12 @@ def normal_quantile(level: float) -> float:
     return NormalDist().inv_cdf((1 + level) / 2)
 
 
+def wald_quantile(level: float, design_dof: int | None) -> float:
+    """Student's, if the variance comes from the clusters of a survey."""
+    quantile = normal_quantile(level)
+    return quantile if design_dof is None else float(stdtrit(design_dof, (1 + level) / 2))
+
+
 @dataclass(frozen=True)
 class Errors:
     """Standard errors by entry. They are NaN for an entry that is fixed or on the boundary."""
@@ -44,8 +52,7 @@ class Errors:
     values: Params
     on_boundary: Params
 
-    def wald(self, space: Space, params: Params, level: float) -> dict[str, Interval]:
-        quantile = normal_quantile(level)
+    def wald(self, space: Space, params: Params, quantile: float) -> dict[str, Interval]:
         ends = {
             name: c.interval(np.asarray(params[name]), quantile * np.asarray(self.values[name]))
             for name, c in space.constraints.items()
@@ -80,8 +87,11 @@ def quick_finding(problem: Problem, result: Result) -> Diagnosis | None:
 
 
 class Analysis:
-    def __init__(self, problem: Problem, result: Result, finding: Diagnosis | None) -> None:
+    def __init__(
+        self, problem: Problem, result: Result, finding: Diagnosis | None, sampling: Sampling | None = None
+    ) -> None:
         self.problem = problem
+        self.sampling = sampling
         self.result = result
         self.finding = finding
         self.state = result.state
@@ -150,7 +160,7 @@ class Analysis:
         root = self.examination.covariance_root()
         if method == "sandwich":
             self.check_data_unchanged()
-            filling = root.T @ observed_information.row_score_products(self.likelihood, weight_power) @ root
+            filling = root.T @ self._score_variance(weight_power) @ root
             values, axes = np.linalg.eigh(filling)
             return root @ axes * np.sqrt(np.maximum(values, 0))
         if method == "auto" and not self.examination.at_limit.any():
@@ -163,6 +173,27 @@ class Analysis:
                 f"The information by method={method!r} is not positive definite, though the default's is."
             )
         return root @ axes / np.sqrt(values)
+
+    def _score_variance(self, weight_power: int) -> Array:
+        if self.sampling is None or not self.likelihood.size:
+            return observed_information.row_score_products(self.likelihood, weight_power)
+        blocks = observed_information.unit_scores(self.likelihood, self.problem.data)
+        return self.sampling.variance(scores * weights for scores, weights in blocks)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """The variance of the score over that in a simple random sample, as a mean over all directions.
+
+        The information is taken as the scores' outer products, which exist even for a fit that has too many classes.
+        """
+        if self.sampling is None or not self.problem.model.smooth or not self.likelihood.size:
+            return 1.0
+        simple = observed_information.row_score_products(self.likelihood, 1)
+        units = 1 / np.sqrt(simple.diagonal() + 1e-300)
+        values, axes = np.linalg.eigh(simple * np.outer(units, units))
+        kept = values > 1e-9
+        whitening = units[:, None] * axes[:, kept] / np.sqrt(values[kept])
+        return float(np.trace(whitening.T @ self._score_variance(2) @ whitening) / kept.sum())
 
     def errors(self, root: Array) -> Errors:
         space = self.problem.space
@@ -182,6 +213,10 @@ class Analysis:
         """The derivative of a quantity along each column of `root` (first axis)."""
         at = self.likelihood.coordinates.params
         return np.array([np.subtract(quantity(at(z + step)), quantity(at(z - step))) / 2e-3 for step in 1e-3 * root.T])
+
+    def root_of(self, quantity: Quantity, root: Array) -> Array:
+        """That of the covariance of a quantity's entries, by the delta method."""
+        return self._slopes(quantity, self.likelihood.zero, root).reshape(root.shape[1], -1).T
 
     def error_of(self, quantity: Quantity, root: Array) -> Any:
         """By the delta method."""

@@ -10,16 +10,19 @@ from emkit.engine.abilities import Resampling, Simulation
 from emkit.engine.loop import Settings, begin, finish
 from emkit.engine.problem import Problem
 from emkit.errors import FitError, FitWarning, InferenceError
+from emkit.inference.sampling import Sampling
 from emkit.protocols import supports
 
 
 def refits(
-    problem: Problem, params: Params, parametric: bool, n_resamples: int, rng: np.random.Generator
+    problem: Problem, params: Params, parametric: bool, n_resamples: int, rng: np.random.Generator, sampling: Sampling | None = None,
 ) -> list[Params]:
     """Each starts from `params`, and has its components matched to those of `params`."""
     model = problem.model
     if parametric:
         draw = partial(model.simulate, params) if supports(model, Simulation) else None
+    elif sampling is not None:
+        draw = partial(sampling.resample)
     else:
         draw = partial(model.resample) if supports(model, Resampling) else None
     if draw is None or problem.sampled:

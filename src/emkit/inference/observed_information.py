@@ -1,7 +1,7 @@
 """Ways to the observed information, in local coordinates. They share little, and so check each other."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -110,7 +110,7 @@ def louis(likelihood: LocalLikelihood) -> Array:
     return likelihood.complete - jacobian.T @ covariance @ jacobian
 
 
-class _Stencil:
+class Stencil:
     """The points of central differences around the fit. It holds no data, and so can be sent to where they are."""
 
     def __init__(self, likelihood: LocalLikelihood) -> None:
@@ -124,15 +124,18 @@ class _Stencil:
         changes = np.array([function(ahead) - function(behind) for ahead, behind in self.pairs]) / 2
         return np.tensordot(self.to_derivative, changes, 1)
 
+    def unit_scores(self, data: Any) -> Array:
+        return self.differentiate(lambda params: np.ravel(self.model.row_log_likelihoods(params, data)))
+
     def summed(self, function: Callable[..., Array], n_rows: int, data: Any) -> Array:
         return np.sum([function(self, *block) for block in self.model.blocks(data, n_rows)], axis=0)
 
 
 def _over_blocks(likelihood: LocalLikelihood, function: Callable[..., Array], n_rows: int) -> Array:
-    return likelihood.problem.total(partial(_Stencil(likelihood).summed, function, n_rows))
+    return likelihood.problem.total(partial(Stencil(likelihood).summed, function, n_rows))
 
 
-def _score_covariance(stencil: _Stencil, block: Any, weights: Array | float) -> Array:
+def _score_covariance(stencil: Stencil, block: Any, weights: Array | float) -> Array:
     def log_joint(params: Params) -> Array:
         return np.maximum(stencil.model.log_joint(params, block), -1e300).T
 
@@ -202,9 +205,20 @@ def row_score_products(likelihood: LocalLikelihood, power: int) -> Array:
     return _over_blocks(likelihood, partial(_score_products, power), max(64, _BLOCK_CELLS // likelihood.size))
 
 
-def _score_products(power: int, stencil: _Stencil, block: Any, weights: Array | float) -> Array:
-    scores = stencil.differentiate(lambda params: np.ravel(stencil.model.row_log_likelihoods(params, block)))
+def _score_products(power: int, stencil: Stencil, block: Any, weights: Array | float) -> Array:
+    scores = stencil.unit_scores(block)
     return scores * weights**power @ scores.T
+
+
+def unit_scores(likelihood: LocalLikelihood, data: Any) -> Iterator[tuple[Array, Array | float]]:
+    """Each block's scores, as coordinates x independent units, and those units' weights."""
+    of_block = (likelihood.closed_forms or Stencil(likelihood)).unit_scores
+    for block, weights in likelihood.problem.model.blocks(data, rows_in_a_block(likelihood)):
+        yield of_block(block), weights
+
+
+def rows_in_a_block(likelihood: LocalLikelihood) -> int:
+    return max(256, _BLOCK_CELLS // 16 // max(likelihood.size, 1))
 
 
 METHODS = {"oakes": oakes, "louis": louis, "sem": supplemented, "hessian": hessian}

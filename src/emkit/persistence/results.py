@@ -51,6 +51,7 @@ def restored(saved: Mapping[str, Any], space: Space, params: Params) -> FitResul
         n_best=fields.whole(saved["n_best"], "n_best"),
         finding=_diagnosis(saved["finding"]),
         weight_type=fields.text(saved["weight_type"], "weight_type", WEIGHT_TYPES),
+        design_dof=None if saved.get("design_dof") is None else max(fields.whole(saved["design_dof"], "design_dof"), 1),
         notes=fields.listed(saved["notes"], "notes", str),
         gaps={name: fields.whole(n, "a count of gaps") for name, n in dict(saved.get("gaps", {})).items()},
         variational=bool(saved.get("variational")),

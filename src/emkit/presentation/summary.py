@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
 
+lazy from scipy.special import stdtr
+
 from emkit.presentation.text import aligned, printable
 
 
@@ -20,13 +22,14 @@ class Entry(NamedTuple):
     """Whether zero is a value worth testing against."""
     mark: str = ""
 
-    def cells(self) -> list[str]:
+    def cells(self, dof: int | None = None) -> list[str]:
         if math.isnan(self.error):
             return [self.name, f"{self.estimate:.6g}", self.mark, "", "", "", ""]
         # Enough digits to show the error, however far from zero the estimate is.
         digits = max(5, 3 + int(math.log10(min(2e12, abs(self.estimate) / self.error + 1))))
         z = self.estimate / self.error
-        test = [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", f"{math.erfc(abs(z) / math.sqrt(2)):.3f}"]
+        p_value = math.erfc(abs(z) / math.sqrt(2)) if dof is None else 2 * stdtr(dof, -abs(z))
+        test = [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", f"{p_value:.3f}"]
         estimate, *ends = (f"{value:#.{digits}g}".rstrip(".") for value in (self.estimate, self.lower, self.upper))
         return [self.name, estimate, f"{self.error:#.4g}".rstrip("."), *(test if self.signed else ["", ""]), *ends]
 
@@ -49,6 +52,8 @@ class Summary:
         The share that the intervals cover.
     heading : str
         What the values are called when there are no errors.
+    dof : int, optional
+        If given, the tests are by Student's t.
     """
 
     title: str
@@ -57,6 +62,7 @@ class Summary:
     notes: Sequence[str]
     level: float
     heading: str = "estimate"
+    dof: int | None = None
 
     def table(self) -> list[list[str]]:
         """Lay the estimates out as text.
@@ -67,8 +73,9 @@ class Summary:
             The header, and a row for each entry.
         """
         tail = (1 - self.level) / 2
-        header = ["", "estimate", "std err", "z", "P>|z|", f"[{tail:.4g}", f"{1 - tail:.4g}]"]
-        rows = [header, *(entry.cells() for entry in self.entries)]
+        test = ["z", "P>|z|"] if self.dof is None else ["t", "P>|t|"]
+        header = ["", "estimate", "std err", *test, f"[{tail:.4g}", f"{1 - tail:.4g}]"]
+        rows = [header, *(entry.cells(self.dof) for entry in self.entries)]
         if all(math.isnan(entry.error) for entry in self.entries):
             return [["", self.heading, ""], *(row[:3] for row in rows[1:])]
         return rows if any(entry.signed for entry in self.entries) else [row[:3] + row[5:] for row in rows]

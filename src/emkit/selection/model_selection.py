@@ -190,7 +190,8 @@ class ModelSelection:
         rival = self._score(ranked[0])
         small = self.observed.n_rows < 5000
         settled = 0.1 + 2e-5 * self.observed.n if self.sweeps else 0.0
-        per_parameter = 2 if self.criterion == "aic" else math.log(ranked[0].fitted.result.n_of_bic)
+        n = ranked[0].fitted.result.n_of_bic / self.observed.weight_unit
+        per_parameter = 2 if self.criterion == "aic" else math.log(n)
         specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
 
         def stop(iteration: Iteration) -> bool:
@@ -247,9 +248,9 @@ class ModelSelection:
             bound = float(estimator.history_[-1])
             return {"lower_bound": bound, "bound": -2 * bound}
         log_likelihood, n = estimator._totals(None, {})
-        size = estimator.n_parameters_
+        size = estimator._size_in_criteria(None, {})
         bic = criteria.bic(log_likelihood, size, n)
-        figures = {"log_likelihood": log_likelihood, "n_parameters": size, "bic": bic}
+        figures = {"log_likelihood": log_likelihood, "n_parameters": estimator.n_parameters_, "bic": bic}
         figures["aic"] = criteria.aic(log_likelihood, size)
         if isinstance(model, Classifying):
             entropy = estimator._own_or_new(None, {}).total(partial(model.entropy, candidate.fitted.params))

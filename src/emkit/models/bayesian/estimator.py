@@ -28,7 +28,7 @@ from emkit.models.mixture.base import MixtureEstimator
 from emkit.parameters import Positive, PositiveDefinite, Real, Simplex, Space
 
 STRUCTURES = ("full", "tied", "diag", "spherical")
-_NEED_LIKELIHOOD = ("information", "standard_errors", "conf_int", "aic", "bic", "icl", "bound", "step_gain")
+_NEED_LIKELIHOOD = ("information", "standard_errors", "conf_int", "wald_test", "aic", "bic", "icl", "bound", "step_gain")
 _NOTHING_FIXED = (
     "BayesianGaussianMixture has a distribution for each parameter, so none can be fixed. "
     "Use a strong prior, or GaussianMixture(fixed=...)."

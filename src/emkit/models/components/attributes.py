@@ -23,7 +23,7 @@ def icl(self: Any, X: Any = None, sample_weight: Any = None, **given: Any) -> fl
     given["sample_weight"] = sample_weight
     log_likelihood, n = self._totals(X, given)
     entropy = self._own_or_new(X, given).total(partial(self._fitted.model.entropy, self._fitted.params))
-    return criteria.bic(log_likelihood, self.n_parameters_, n) + 2 * entropy
+    return criteria.bic(log_likelihood, self._size_in_criteria(X, given), n) + 2 * entropy
 
 
 def profile(self: Any) -> Any:

@@ -95,14 +95,18 @@ class ChainForms:
         complete = self.projection.along_diagonal(self.expansion.curvature(of_complete)) + self.of_chain
         return complete - (covariance + covariance.T)[: self.size, : self.size] / 2
 
-    def score_products(self, power: int, data: Rows) -> Array:
+    def unit_scores(self, data: Rows) -> Array:
         """A sequence's score is the sum of its steps' expected scores."""
         sequences = numbers(data)
         scores = np.zeros((sequences[-1] + 1, self.size))
         for stretch in self._stretches(data, aligned(*self.of_moves.shape)):
             own, firsts = np.unique(sequences[stretch.place], return_index=True)
             scores[own] += np.add.reduceat(stretch.means[:, : self.size], firsts)
-        return scores.T * data.weight_of_each[starts_of(data)] ** power @ scores
+        return scores.T
+
+    def score_products(self, power: int, data: Rows) -> Array:
+        scores = self.unit_scores(data)
+        return scores * data.weight_of_each[starts_of(data)] ** power @ scores.T
 
 
 def _sources(log_before: Array, log_transition: Array, firsts: Array) -> Array:

@@ -97,7 +97,7 @@ class KMeans(Estimator):
         objective="inertia",
         takes=("sample_weight",),
         refusals=_REFUSALS,
-        lacks=dict.fromkeys(("information", "standard_errors", "conf_int", "attach"), _NO_ERRORS)
+        lacks=dict.fromkeys(("information", "standard_errors", "conf_int", "wald_test", "attach"), _NO_ERRORS)
         | dict.fromkeys(("aic", "bic", "log_likelihood_"), _NO_LIKELIHOOD),
         view=CentresView,
         device="emkit.models.kmeans.device",

@@ -144,5 +144,14 @@ class MixtureForms:
         return self._over_blocks(partial(self._products_of_block, power), data, self.expansion.size * self.k)
 
     def _products_of_block(self, power: int, rows: Rows) -> Array:
-        weighted = self.model.responsibilities(self.params, rows) * rows.weight_of_each ** (power / 2)
-        return self._squared_sum(self.expansion.scores(rows) * weighted[:, None, self.model.units(rows)])
+        scores = self.unit_scores(rows)
+        scores *= rows.weight_of_each[self.model.units(rows)] ** (power / 2)
+        return scores @ scores.T
+
+    def unit_scores(self, data: Rows) -> Array:
+        posterior = self.model.responsibilities(self.params, data)[:, None, self.model.units(data)]
+        return self.projection.gathered(self.projection.mapped(self.expansion.scores(data) * posterior))
+
+    def score_sums(self, data: Rows, factors: Array) -> Array:
+        """Coordinates x any: the complete-data scores, summed with factors of components x any x units."""
+        return self.projection.gathered(self.projection.mapped(self.expansion.scores(data) @ factors.mT))
