@@ -86,7 +86,9 @@ def sampling_of(design: SurveyDesign, sequenced: Sequenced, weights: Array) -> S
     clusters = sequenced.arranged(clusters, "clusters")
     if starts is not None and (changes := (np.diff(clusters) != 0) & ~starts[1:]).any():
         place = sequenced.table.place(int(changes.argmax()) + 1)
-        raise InputError(f"A group or sequence lies in one cluster and stratum, but those change within one at {place}.")
+        raise InputError(
+            f"A group or sequence lies in one cluster and stratum, but those change within one at {place}."
+        )
     weighted = np.unique(clusters[weights > 0])
     dof = len(weighted) - len(np.unique(strata[weighted]))
     if dof < 1:

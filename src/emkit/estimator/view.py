@@ -125,7 +125,9 @@ class View:
                 notes.append(f"The {n_own:,} entries of {name} are too many to show.")
             else:
                 entries += self._entries(name, level)
-        return Summary(self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level, dof=self.result.design_dof)
+        return Summary(
+            self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level, dof=self.result.design_dof
+        )
 
     def notes_on_rows(self) -> list[str]:
         """Those that were dropped, and the times that put them in order."""

@@ -15,7 +15,12 @@ from emkit.protocols import supports
 
 
 def refits(
-    problem: Problem, params: Params, parametric: bool, n_resamples: int, rng: np.random.Generator, sampling: Sampling | None = None,
+    problem: Problem,
+    params: Params,
+    parametric: bool,
+    n_resamples: int,
+    rng: np.random.Generator,
+    sampling: Sampling | None = None,
 ) -> list[Params]:
     """Each starts from `params`, and has its components matched to those of `params`."""
     model = problem.model

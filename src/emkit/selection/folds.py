@@ -19,7 +19,9 @@ def _folds(rows: Rows, n_folds: int, rng: np.random.Generator, sampling: Samplin
     if (starts := rows.sequence_starts) is not None:  # Whole sequences stay together.
         return _folds(replace(rows[starts], sequence_starts=None), n_folds, rng, sampling)[:, np.cumsum(starts) - 1]
     if sampling is not None:  # So do a survey's clusters.
-        return (rng.permutation(len(sampling.strata))[sampling.clusters] % n_folds == np.arange(n_folds)[:, None]) * weights
+        return (
+            rng.permutation(len(sampling.strata))[sampling.clusters] % n_folds == np.arange(n_folds)[:, None]
+        ) * weights
     if rows.frequencies and weights.max() > 1 and (weights == np.floor(weights)).all():
         return rng.multinomial(weights.astype(np.int64), np.full(n_folds, 1 / n_folds)).T.astype(float)
     return (rng.permutation(len(rows)) % n_folds == np.arange(n_folds)[:, None]) * weights
