@@ -48,6 +48,9 @@ Missing = Annotated[
         help="Values that stand for a gap, as in -999,* or age=99. It may be repeated. With none, all are real.",
     ),
 ]
+Weights = Annotated[str | None, Option(help="A column with a weight for each row.")]
+Strata = Annotated[str | None, Option(help="For a survey: the column of strata.")]
+Clusters = Annotated[str | None, Option(help="For a survey: the column of primary sampling units.")]
 Sheet = Annotated[str | None, Option(help="The sheet of a workbook, if several have data.")]
 
 
@@ -78,6 +81,11 @@ def _layout(context: typer.Context) -> dict[str, Any]:
     """The flags that say how to read the file."""
     layout = {name: context.params[name] for name in ("separator", "decimal", "skip", "header", "encoding", "sheet")}
     return layout | {"missing_values": _codes(context.params["missing"])}
+
+
+def _design(context: typer.Context) -> dict[str, str]:
+    """The flags that name a survey's strata and clusters."""
+    return {part: context.params[part] for part in ("strata", "clusters") if context.params[part]}
 
 
 def _codes(flags: Sequence[str] | None) -> dict[str, list[str]] | list[str] | None:
@@ -158,10 +166,12 @@ def fit(
     criterion: Annotated[str, Option(help="What to choose by: auto, bic, aic, icl, cv or bound.")] = "auto",
     noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
     prior: Annotated[bool, Option("--prior", help="Use a weak prior, which keeps variances from collapsing.")] = False,
-    weights: Annotated[str | None, Option(help="A column with a weight for each row.")] = None,
+    weights: Weights = None,
     weight_type: Annotated[
         str, Option(help="frequency if the weights count rows, as whole numbers do by default; sampling for a survey.")
     ] = "auto",
+    strata: Strata = None,
+    clusters: Clusters = None,
     seed: Annotated[int, Option(min=0, help="The seed of the search.")] = 0,
     jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
@@ -191,11 +201,9 @@ def fit(
         "drop-incomplete": drop_incomplete,
     }  # fmt: skip
     with reporting() as terminal:
-        outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context), weight_type
-        fitting.run(
-            Request(file, layout, kind, options, components, columns, weights, criterion, seed, jobs, *outputs),
-            terminal,
-        )
+        outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)
+        choice = kind, options, components, columns, weights, criterion, seed, jobs
+        fitting.run(Request(file, layout, *choice, *outputs, weight_type, _design(context)), terminal)
 
 
 @app.command(context_settings={"allow_extra_args": True})

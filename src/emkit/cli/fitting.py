@@ -104,6 +104,8 @@ def _write_report(request: Request, job: _Job, model: Estimator, path: Path) -> 
 def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:
     if request.stream or request.scheduler:
         raise InputError("Topics are fitted in memory. For more text than fits there, use partial_fit in Python.")
+    if request.design:
+        raise InputError("Topics have no standard errors, and so take no --strata or --clusters.")
     grid = choices.candidates(request.components or kind.spec.usual_sizes, None, all_structures=False)
     source, texts, column = text.read_texts(request.file, request.layout, request.columns, terminal)
     counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
@@ -127,6 +129,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         )
     obstacles = {
         "--interval": "interval" in options,
+        "A survey's design": bool(request.design),
         "--criterion cv": request.criterion == "cv",
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
@@ -147,6 +150,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         formulas,
         terminal,
         order.time if order else None,
+        request.design,
     )
     table = chosen.table
     data: Any = table
@@ -158,7 +162,8 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     terminal.say(f"{count}: {reading.listed(table.names or [])}")
     if grid.get("covariance_type") == STRUCTURES:
         grid["covariance_type"] = clustering.structures(len(table.keys), censored=table.upper is not None)
-    given: dict[str, Any] = {"sample_weight": chosen.frequencies}
+    given_weights = weights.with_design(chosen.frequencies, request.design, source)
+    given: dict[str, Any] = {"sample_weight": given_weights}
     given |= {} if chosen.groups is None else {"groups": chosen.groups}
     if files.streamed:
         column = request.weights and source.resolve([request.weights])[0]
@@ -174,7 +179,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         random_state=request.seed,
         n_jobs=request.jobs,
     )
-    estimator = weights.declared(estimator, request.weight_type, chosen.frequencies)
+    estimator = weights.declared(estimator, request.weight_type, given_weights)
     by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 

@@ -43,6 +43,7 @@ def choose(
     formulas: tuple[str | None, str | None],
     terminal: Terminal,
     time: str | None = None,
+    design: Mapping[str, str] | None = None,
 ) -> Chosen:
     pairs = [source.resolve(pair(text, "--interval", "lower,upper")) for text in intervals]
     joined = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}
@@ -50,6 +51,7 @@ def choose(
     roles = dict.fromkeys(source.resolve([weights] if weights else []), "the weights")
     roles |= {group: "the groups"} if group else {}
     roles |= {time: "the times"} if time else {}
+    roles |= {source.resolve([name])[0]: f"the {part}" for part, name in (design or {}).items()}
     trials = _resolve_trials(source, family)
     parsed = Formulas.parse(*formulas, _usable(source, roles) if any(formulas) else [])
     if formulas[0] is not None:

@@ -32,3 +32,5 @@ class Request:
     """As it would be typed."""
 
     weight_type: str
+    design: dict[str, str]
+    """The columns that hold a survey's strata and clusters."""

@@ -1,18 +1,33 @@
-"""What the column of --weights means."""
+"""What the column of --weights means, alone or with --strata and --clusters."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from emkit import settings
 from emkit.arrays import Array
+from emkit.data.files import TableFile
 from emkit.encoding.observations import WEIGHT_TYPES, resolved_weight_type
+from emkit.encoding.survey import SurveyDesign
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.fitting import require_declared
 
 
-def declared(estimator: Estimator, weight_type: str, weights: Array | None) -> Estimator:
+def with_design(weights: Array | None, design: Mapping[str, str], source: TableFile) -> Array | SurveyDesign | None:
+    parts = {part: source.identifiers(source.resolve([name])[0]) for part, name in design.items()}
+    return SurveyDesign(weights, **parts) if parts else weights
+
+
+def declared(estimator: Estimator, weight_type: str, weights: Array | SurveyDesign | None) -> Estimator:
     """With its `weight_type`. The command prints errors and criteria, so it stops where Python would withhold those."""
     settings.choice("--weight-type", weight_type, WEIGHT_TYPES)
+    if isinstance(weights, SurveyDesign):
+        if weight_type == "frequency":
+            raise InputError(
+                "With --strata or --clusters the weights are a survey's, so leave out --weight-type frequency."
+            )
+        return estimator
     if weights is None and weight_type != "auto":
         raise InputError("--weight-type says what --weights mean, so it needs that column too.")
     if weights is None or estimator.spec.objective == "inertia":  # Centres are the same under either meaning.
