@@ -118,7 +118,9 @@ def test_a_saved_model_keeps_its_errors_and_asks_for_the_same_design(tmp_path):
 
 
 def test_the_default_choice_takes_a_design():
-    model = em.cluster(DATA[["y", *PARTS]], n_components=[1, 2], sample_weight=DESIGN, random_state=0).best_estimator_
+    data = DATA[["y", *PARTS]].assign(id=range(240))
+    with pytest.warns(em.DataWarning, match="id"):
+        model = em.cluster(data, n_components=[1, 2], sample_weight=DESIGN, random_state=0).best_estimator_
     assert model.feature_names_in_.tolist() == ["y"]
     assert model.standard_errors()["means"].item() == pytest.approx(0.3132067432)
 
@@ -127,6 +129,7 @@ def test_the_command_takes_a_design(tmp_path):
     DATA.drop(columns=["x", "sick"]).to_csv(file := tmp_path / "households.csv", index=False)
     assert "0.3132" in run(f"fit {file} -k 1 --weights w --strata stratum --clusters psu").stdout
     assert "0.1437" in run(f"fit {file} -k 1 --columns y --clusters psu").stdout
+    assert "Stratum 10.5 has one" in run(f"fit {file} -k 1 --columns y --strata w --clusters w", 2).stderr
     assert "streamed" in run(f"fit {file} -k 1 --clusters psu --stream", 2).stderr
     assert "frequency" in run(f"fit {file} -k 1 --clusters psu --weights w --weight-type frequency", 2).stderr
 

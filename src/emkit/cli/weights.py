@@ -15,7 +15,8 @@ from emkit.fitting import require_declared
 
 
 def with_design(weights: Array | None, design: Mapping[str, str], source: TableFile) -> Array | SurveyDesign | None:
-    parts = {part: source.identifiers(source.resolve([name])[0]) for part, name in design.items()}
+    columns = {part: source.resolve([name]) for part, name in design.items()}
+    parts = {part: source.table(names, as_text=names).cells(0) for part, names in columns.items()}
     return SurveyDesign(weights, **parts) if parts else weights
 
 
@@ -25,7 +26,7 @@ def declared(estimator: Estimator, weight_type: str, weights: Array | SurveyDesi
     if isinstance(weights, SurveyDesign):
         if weight_type == "frequency":
             raise InputError(
-                "With --strata or --clusters the weights are a survey's, so leave out --weight-type frequency."
+                "--strata and --clusters go with sampling weights. Leave out --weight-type frequency."
             )
         return estimator
     if weights is None and weight_type != "auto":

@@ -9,6 +9,7 @@ import numpy as np
 from emkit.data import Table
 from emkit.data.out_of_core import is_elsewhere
 from emkit.encoding import Observations
+from emkit.encoding.survey import SurveyDesign
 from emkit.encoding.guessing import guess_families
 from emkit.estimator import Estimator
 from emkit.families.gaussian import STRUCTURES
@@ -56,6 +57,8 @@ def cluster(
     plain = len(columns.gaussian) == len(columns.families) and (whole or (table.names and not is_elsewhere(X)))
     if plain:
         estimator = kinds("GaussianMixture")()._with(**known)
+        if isinstance(sample_weight, SurveyDesign) and not whole:
+            given = {"sample_weight": sample_weight._read_from(X)}
         X = X if whole else table.of_columns(columns.kept)
     else:
         estimator = mixture._with(family=columns.families)
