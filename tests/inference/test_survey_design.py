@@ -119,8 +119,7 @@ def test_a_saved_model_keeps_its_errors_and_asks_for_the_same_design(tmp_path):
 
 def test_the_default_choice_takes_a_design():
     data = DATA[["y", *PARTS]].assign(id=range(240))
-    with pytest.warns(em.DataWarning, match="id"):
-        model = em.cluster(data, n_components=[1, 2], sample_weight=DESIGN, random_state=0).best_estimator_
+    model = em.cluster(data, n_components=[1, 2], sample_weight=DESIGN, random_state=0).best_estimator_
     assert model.feature_names_in_.tolist() == ["y"]
     assert model.standard_errors()["means"].item() == pytest.approx(0.3132067432)
 

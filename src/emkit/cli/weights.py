@@ -25,9 +25,7 @@ def declared(estimator: Estimator, weight_type: str, weights: Array | SurveyDesi
     settings.choice("--weight-type", weight_type, WEIGHT_TYPES)
     if isinstance(weights, SurveyDesign):
         if weight_type == "frequency":
-            raise InputError(
-                "--strata and --clusters go with sampling weights. Leave out --weight-type frequency."
-            )
+            raise InputError("--strata and --clusters go with sampling weights. Leave out --weight-type frequency.")
         return estimator
     if weights is None and weight_type != "auto":
         raise InputError("--weight-type says what --weights mean, so it needs that column too.")

@@ -9,8 +9,8 @@ import numpy as np
 from emkit.data import Table
 from emkit.data.out_of_core import is_elsewhere
 from emkit.encoding import Observations
-from emkit.encoding.survey import SurveyDesign
 from emkit.encoding.guessing import guess_families
+from emkit.encoding.survey import SurveyDesign
 from emkit.estimator import Estimator
 from emkit.families.gaussian import STRUCTURES
 from emkit.models.components import estimation
