@@ -94,7 +94,7 @@ class StudentT(Composite):
     def stacked(self, n_runs: int) -> Family | None:
         family = self._stacked_with_parts(n_runs)
         if family is not None and self.df == "shared":
-            family.parameters["df"] = df_constraint("separate", (family.n_components,))
+            family.parameters = {**family.parameters, "df": df_constraint("separate", (family.n_components,))}
             family._n_sharing = self.n_components
         return family
 

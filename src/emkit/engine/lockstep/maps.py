@@ -21,6 +21,8 @@ _NEAREST = 0.1  # A jump leaves at least this share of the way to a limit.
 
 
 class Stackable(Protocol):
+    has_prior: bool
+
     def stacked(self, n_runs: int) -> PartitionedModel | None:
         """The model for that many runs, or None if it cannot keep them apart.
 
@@ -57,7 +59,8 @@ class EMMap:
     def __call__(self, points: Array, jumped: Sequence[bool]) -> Images:
         """A pass and an M-step at each point. The model need not allow one that was `jumped` to."""
         problem = self.problem
-        images = Images([math.nan] * len(points), np.full(points.shape, np.nan), states := [None] * len(points))
+        states: list[State | None] = [None] * len(points)
+        images = Images([math.nan] * len(points), np.full(points.shape, np.nan), states)
         for i, point in enumerate(points):
             params = self.space.unflatten(point)
             try:
@@ -98,6 +101,7 @@ class Stacked(EMMap):
     def __init__(self, problem: Problem, model: Stackable) -> None:
         super().__init__(problem)
         self._stacked = model.stacked
+        self._has_prior = model.has_prior
         self._models: dict[int, PartitionedModel | None] = {}
         limits = np.array([constraint.limits for constraint in self.space.constraints.values()])
         sizes = [span.stop - span.start for span in self.space.slices.values()]
@@ -137,7 +141,7 @@ class Stacked(EMMap):
         params = self._params(model, points)
         stats, objectives = model.e_step(params, self.problem.data)
         ends = self._points(model.m_step(params, stats), len(points))
-        if self.problem.model.has_prior:
+        if self._has_prior:
             objectives = objectives + [self.problem.model.log_prior(self.space.unflatten(point)) for point in points]
         return objectives + 0 * np.add.reduce(ends, axis=1), ends  # NaN if the M-step failed.
 

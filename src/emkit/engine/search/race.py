@@ -128,7 +128,11 @@ class Race:
         if n_iter >= self.longest or n_iter < 3:
             return n_iter >= self.longest and math.isfinite(history[-1])
         gain = history[-1] - history[-3]
-        if self.leader and -SAME / 10 < self.leader.objective - history[-1] < SAME and history[-1] - history[-2] < _RETRACING:
+        if (
+            self.leader
+            and -SAME / 10 < self.leader.objective - history[-1] < SAME
+            and history[-1] - history[-2] < _RETRACING
+        ):
             return True
         return gain < (self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10) and math.isfinite(gain)
 

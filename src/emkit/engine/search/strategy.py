@@ -117,7 +117,7 @@ def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
     best = None
     best_merit = -math.inf
     for rank in range(8):
-        optimum, *_ = race.best(rank + 1)[rank:] or [None]
+        optimum = next(iter(race.best(rank + 1)[rank:]), None)
         if optimum is None or (optimum.collapsed and rank):
             break
         if best is not None and best_merit > -math.inf and (race.problem is not problem or optimum.merit < best_merit):

@@ -18,7 +18,7 @@ def factorize(covariances: Array, floors: Array) -> tuple[Array, Array, bool]:
     a residual variance to its floor, and keep the slopes, is the exact maximum under that constraint.
     """
     slopes, variances, floored = _factors(covariances, floors)
-    return slopes, variances, np.count_nonzero(floored) > 0
+    return slopes, variances, bool(np.count_nonzero(floored))
 
 
 def positive_definite(matrices: Array) -> Array:

@@ -61,7 +61,9 @@ class HiddenMarkov(ComponentModel):
     def stacked(self, n_runs: int) -> HiddenMarkov | None:
         family = self._stacked_family(n_runs)
         transitions = self.transitions.stacked(n_runs)
-        return family and transitions and HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
+        if family is None or transitions is None:
+            return None
+        return HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
 
     @cached_property
     def loosest_chain(self) -> Chain:

@@ -79,8 +79,9 @@ class Mixture(ComponentModel):
             self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
 
     def stacked(self, n_runs: int) -> Mixture | None:
-        family = None if self.noisy else self._stacked_family(n_runs)
-        return family and Mixture(family, weights=self.weights.stacked(n_runs), hard=self.hard, n_jobs=self.n_jobs)
+        if self.noisy or (family := self._stacked_family(n_runs)) is None:
+            return None
+        return Mixture(family, weights=self.weights.stacked(n_runs), hard=self.hard, n_jobs=self.n_jobs)
 
     def log_weights(self, params: Params) -> Array:
         log_weights = self.weights.log_weights(params)
