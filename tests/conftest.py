@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 os.environ["MPLBACKEND"] = "agg"
+os.environ["EMKIT_PROGRESS"] = "0"  # On a slow machine, its lines would come between those that the tests expect.
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared" / "reference"

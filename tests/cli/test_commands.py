@@ -143,14 +143,15 @@ def read_until(terminal, words):
 def test_a_terminal_shows_compilation_and_progress_and_ctrl_c_ends_them(tmp_path):
     reader, writer = pytest.importorskip("pty").openpty()
     pd.DataFrame(blobs(3000, 6, 3)[0]).add_prefix("x").to_csv("long.csv", index=False)
-    changes = {"TERM": "xterm", "NUMBA_CACHE_DIR": str(tmp_path)}
+    changes = {"EMKIT_PROGRESS": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [*EMKIT, "fit", "long.csv"]
     with (
         open(reader, "rb", buffering=0) as terminal,
         subprocess.Popen(command, stdout=subprocess.PIPE, stderr=writer, env=os.environ | changes) as process,
     ):
         os.close(writer)
-        assert b"This happens once" in read_until(terminal, b" of 126")
+        read_until(terminal, b"This happens once")
+        assert b"Comparing models: [" in read_until(terminal, b" of 126")
         process.send_signal(signal.SIGINT)
-        assert b"Traceback" not in read_until(terminal, b"\x1b[?25h")  # The cursor is shown again.
+        assert b"Traceback" not in read_until(terminal, b"  \r")  # The bar is wiped.
         assert (process.stdout.read(), process.wait()) == (b"", 130)

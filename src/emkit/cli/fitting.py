@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from emkit import settings
+from emkit import progress, settings
 from emkit.cli import choices, outputs, reading, streaming, text, weights
 from emkit.cli.order import Order
 from emkit.cli.request import Request
@@ -52,7 +52,8 @@ def run(request: Request, terminal: Terminal) -> None:
 
 def _run(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> None:
     job = (_of_text if kind.spec.unit == "document" else _of_table)(request, kind, options, terminal)
-    model, selection = _fitted(job, request, terminal)
+    model, selection = _fitted(job, request)
+    progress.describe("Writing")
     require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
     if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
@@ -179,16 +180,10 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 
 
-def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selection | None]:
+def _fitted(job: _Job, request: Request) -> tuple[Any, Selection | None]:
     def iterating(iteration: Iteration) -> None:
-        terminal.progress(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
+        progress.describe(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
 
-    def comparing(n_done: int, total: int) -> None:
-        terminal.progress(
-            f"Candidate {n_done} of {total}" if n_done < total else "Refining the best", n_done, total + 1
-        )
-
-    terminal.progress("Searching")
     if all(len(values) == 1 for values in job.grid.values()):
         model = job.estimator._with(**{name: values[0] for name, values in job.grid.items()})
         return model.fit(job.data, callback=iterating, checkpoint=request.checkpoint, **job.given), None
@@ -199,9 +194,7 @@ def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selec
         known = {name: getattr(job.estimator, name) for name in passed}
         sizes = job.grid["n_components"] if request.components else None
         weights = job.given["sample_weight"]
-        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, comparing)
+        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, None)
     else:
-        selection = select(
-            job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
-        )
+        selection = select(job.estimator, job.data, criterion=request.criterion, **job.given, **job.grid)
     return selection.best_estimator_, selection

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 lazy from sklearn.exceptions import NotFittedError
 
-from emkit import persistence, settings
+from emkit import persistence, progress, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
 from emkit.data.cells.missing import MissingSetting, missing_in
@@ -109,7 +109,9 @@ class Estimator(ABC):
 
     def _fit_as_asked(self, observed: Observations, callback: Callback | None, checkpoint: FilePath | None) -> Self:
         is_warm = settings.switch("warm_start", self.warm_start) and self._state is not None
-        return self._fit(observed, SearchBudget(), callback, checkpoint, is_warm)._warn()
+        with progress.task("Fitting"):
+            self._fit(observed, SearchBudget(), callback, checkpoint, is_warm)
+        return self._warn()
 
     def _fit(
         self,

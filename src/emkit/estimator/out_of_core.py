@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from emkit import settings
+from emkit import progress, settings
 from emkit.arrays import Array, FilePath
 from emkit.data.cells.missing import missing_in
 from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_streamed
@@ -50,7 +50,8 @@ def _observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool
     if is_streamed(X):
         if gpu:
             raise InputError("Streamed data are fitted on the CPU. Leave out device=.")
-        return _observe_stream(estimator, X, given, again)
+        with progress.task("Reading"):
+            return _observe_stream(estimator, X, given, again)
     if gpu or is_on_device(X):
         return observe_on_device(read, X, given, gpu, _device_module(estimator))
     return read(X, given)

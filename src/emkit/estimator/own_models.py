@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from emkit import settings
+from emkit import progress, settings
 from emkit.arrays import Array, Params
 from emkit.data.out_of_core.scan import Scan
 from emkit.encoding import Encoding
@@ -212,7 +212,8 @@ def fit(
     rng = settings.generator(random_state)
     rules = loop_settings({"max_iter": max_iter, "tol": tol, "accelerate": accelerate}, callback)
     problem, given = _set_up(model, data, start, fixed, rng, complete=supports(model, SampledExpectation))
-    result = run_em(problem, FitOptions(rules, SearchBudget(settings.starts(n_init)), rng), given)
+    with progress.task("Fitting"):
+        result = run_em(problem, FitOptions(rules, SearchBudget(settings.starts(n_init)), rng), given)
     result.warn(rules.stops_on_purpose(result.stop_reason))
     return Fit(problem, result)
 

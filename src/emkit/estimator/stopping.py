@@ -1,6 +1,5 @@
 """From an estimator's settings to those of the EM loop."""
 
-import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from emkit import persistence, settings
+from emkit import persistence, progress, settings
 from emkit.arrays import FilePath
 from emkit.encoding import Observations
 from emkit.engine import MAX_ITER, Iteration, Settings
@@ -26,7 +25,7 @@ def loop_settings(known: Mapping[str, Any], callback: Callback | None = None) ->
 
     def report(iteration: Iteration) -> object:
         if iteration.iteration % interval == 0:
-            print(f"Iteration {iteration.iteration}: objective {iteration.objective:.6f}", file=sys.stderr)
+            progress.say(f"Iteration {iteration.iteration}: objective {iteration.objective:.6f}")
         return callback and callback(iteration)
 
     if callback is not None and not callable(callback):

@@ -3,11 +3,12 @@
 import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from emkit import progress
 from emkit.arrays import Array, Params
 from emkit.data import Rows, serial_blas
 from emkit.engine import PartitionedModel, StopReason
@@ -110,7 +111,7 @@ class FitResult:
         if self.inference.diagnosis is None:
             if self.finding is not None and self.finding.verdict != "boundary":
                 return self.finding
-            with self._serial():
+            with self._examining():
                 self.inference.diagnosis = self.attached().diagnosis
         return self.inference.diagnosis
 
@@ -120,7 +121,7 @@ class FitResult:
         if cache.cautions is None and cache.analysis is not None:
             problem = cache.analysis.problem
             usable = len(self.history) > 1 and not self.degenerate
-            with self._serial():
+            with self._examining():
                 own = as_ready_made(problem.model).cautions(problem, cache.analysis.state) if usable else ()
                 cache.cautions = (*own, *self._seldom_reached()) if usable else ()
         return cache.cautions or ()
@@ -141,13 +142,15 @@ class FitResult:
             self.known_diagnosis.require_errors()
         if not self.has_data and self.inference.why_no_errors:
             raise InferenceError(self.inference.why_no_errors)
-        with self._serial():
+        with self._examining():
             return self.attached().covariance_root("sandwich" if sampling else method, 2 if sampling else 1)
 
-    def _serial(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def _examining(self) -> Iterator[None]:
         """A user's own model keeps its BLAS threads."""
         data = self.attached().problem.data
-        return serial_blas(data.values.size if isinstance(data, Rows) else 0)
+        with progress.task("Examining the fit"), serial_blas(data.values.size if isinstance(data, Rows) else 0):
+            yield
 
     def standard_errors(self, method: str = "auto") -> Errors:
         if method == "auto" and self.inference.errors is not None:

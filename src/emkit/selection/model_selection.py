@@ -19,6 +19,7 @@ from emkit.errors import CannotFitError, FitError, InputError
 from emkit.estimator import Estimator
 from emkit.fitting import Classifying, require_declared
 from emkit.inference import criteria
+from emkit.progress import task
 from emkit.selection.folds import held_out_deviance
 from emkit.selection.sweep import Sweep
 
@@ -75,11 +76,20 @@ class ModelSelection:
         self.criterion = settings.choice("criterion", criterion, CRITERIA)
         self.by_default = criterion == "auto"
         self.cv = cv
-        self.progress: Progress = progress or (lambda n_done, total: None)
+        self._listener = progress
         self.sweeps = False
 
     def run(self, X: Any, given: dict[str, Any]) -> None:
         """Fit the candidates, and give each its figures or the reason for leaving it out."""
+        with task("Comparing models", len(self.candidates)) as self._task:
+            self._compare(X, given)
+
+    def progress(self, n_done: int, total: int) -> None:
+        self._task.reach(n_done, total)
+        if self._listener is not None:
+            self._listener(n_done, total)
+
+    def _compare(self, X: Any, given: dict[str, Any]) -> None:
         self.criterion = self._criterion()
         self._observe(X, given)
         self.observed = observed = self.candidates[0].observed
@@ -96,6 +106,8 @@ class ModelSelection:
             self.candidates += entering
             self._sweep() if self.sweeps else self._enter(entering)
             entering = self._further_candidates()
+        self._task.description = "Searching among the best"
+        self._task.total = None
         self._decide()
         best, *others = self.ranked()
         for other in others:

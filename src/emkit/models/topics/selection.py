@@ -20,7 +20,7 @@ _BLOCK = 1 << 16
 class TopicSelection(ModelSelection):
     """Fits are dear, and learn nothing from one another, so each is made once."""
 
-    def run(self, X: Any, given: dict[str, Any]) -> None:
+    def _compare(self, X: Any, given: dict[str, Any]) -> None:
         corpus = Corpus.of(X, self.estimator.spec.accepted(given))
         methods = {candidate.estimator.method for candidate in self.candidates}
         if self.criterion == "auto" and methods != {"lda"}:
