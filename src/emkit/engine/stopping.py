@@ -13,6 +13,7 @@ from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
 
 _GAIN_LEFT = 1e-7
+_TRIFLE = 1e-5
 _PATIENCE = 25
 
 
@@ -83,9 +84,15 @@ class ProjectedRule:
         # Where only noise is left, as from a numerical M-step, neither the gains nor the steps make any progress.
         shortest, n_idle = self.memory
         since_idle = run.history[-1] - run.history[max(run.n_iter - int(n_idle) - 1, 0)]
-        n_idle = n_idle + 1 if (gain == 0 or abs(since_idle) < _PATIENCE * noise) and run.step_length >= shortest else 0
+        is_level = gain == 0 or abs(since_idle) < _PATIENCE * noise or _jitters(run.history[-_PATIENCE:], noise)
+        n_idle = n_idle + 1 if is_level and run.step_length >= shortest else 0
         self.memory = min(shortest, run.step_length), n_idle
         return n_idle >= _PATIENCE
+
+
+def _jitters(recent: list[float], noise: float) -> bool:
+    """Whether the objective goes up and down by a trifle, as when huge coefficients cancel."""
+    return recent[-1] <= max(recent[:-1]) + noise and max(recent) - min(recent) < _TRIFLE
 
 
 class LastGainRule:
