@@ -225,3 +225,8 @@ def test_axes_that_too_few_rows_leave_open_do_not_keep_a_fit_going():
     model = em.GaussianMixture(7, covariance_type="EEV", start=labels, max_iter=500).fit(wide)
     assert model.converged_
     assert np.ptp(model.history_[-20:]) < 1e-7
+
+
+def test_noise_earns_nothing_from_rounding():
+    rounded = np.round(default_rng(2).normal(0, 1.5, (500, 1)))
+    assert em.select(em.GaussianMixture(random_state=0), rounded, noise=[False, True]).best_params_ == {"noise": False}

@@ -29,6 +29,12 @@ class Box:
         widths = self.upper - self.lower
         return -float(np.log(widths[widths > 0]).sum())
 
+    def gain_from_rounding(self, steps: Array) -> float:
+        """What a row's log-density would lose if the box held its rounded values whole, to half a step beyond them."""
+        widths = self.upper - self.lower
+        is_short = (widths > 0) & ~np.asarray(self.discrete)
+        return float(np.log1p(steps[is_short] / widths[is_short]).sum())
+
     def sample(self, n_rows: int, rng: np.random.Generator) -> Array:
         return self._rounded(rng.uniform(self.lower, self.upper, (n_rows, len(self.lower))))
 

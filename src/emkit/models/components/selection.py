@@ -123,8 +123,9 @@ class ComponentSelection(ModelSelection):
             return []
         fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
         spoilt = any(_is_spoilt(c) for c in fitted if c.fitted.model.n_components <= fewest)
-        by_bic = sorted(self.ranked(), key=lambda c: c.figures["bic"]) if self.criterion == "auto" else []
-        if not (spoilt or any(map(_spends_on_strays, by_bic[:1] and [by_bic[0], self.best]))):
+        ranked = self.ranked() if self.criterion == "auto" else []
+        leaders = [ranked[0], min(ranked, key=_plain_bic)] if ranked else []
+        if not (spoilt or any(map(_spends_on_strays, leaders))):
             return []
         self._added_noise = True
         for candidate in self.candidates:
@@ -145,6 +146,10 @@ def _is_spoilt(candidate: Candidate) -> bool:
     if result.finding is None or result.finding.verdict not in ("degenerate", "boundary"):
         return False
     return find_stray(candidate.fitted.model, result.attached().problem, result.attached().state) is not None
+
+
+def _plain_bic(candidate: Candidate) -> float:
+    return candidate.figures["bic"] + 2 * candidate.from_ties
 
 
 def _spends_on_strays(candidate: Candidate) -> bool:

@@ -22,7 +22,7 @@ from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.kernels.bayes import to_outputs, to_responsibilities
 from emkit.kernels.posterior import Outputs, weights_and_labels
 from emkit.models.components import matching
-from emkit.models.components.base import ComponentModel
+from emkit.models.components.base import ComponentModel, ComponentStats
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box, without_extremes
 from emkit.models.mixture.information import MixtureForms
@@ -280,6 +280,13 @@ class Mixture(ComponentModel):
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
         yield from self.weights.escapes(stats.weights)
         yield from super().escapes(params, stats)
+
+    def gain_from_ties(self, params: Params, stats: ComponentStats) -> float:
+        gain = super().gain_from_ties(params, stats)
+        if self.noise is None:
+            return gain
+        steps = np.array([column.step for column in self.family.columns])
+        return gain + float(stats.counts[-1]) * self.noise.gain_from_rounding(steps)
 
     def spurious(self, params: Params, stats: MixtureStats, data: Rows) -> bool:
         exact = supports(self.family, ExactFit) and self.family.fits_exactly(params, stats.counts)
