@@ -1,9 +1,11 @@
 """Counting repeated rows once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.rows import Rows
+from emkit.data.rows import Rows, joined
 
 _EXAMINED_ROWS = 8192
 
@@ -52,11 +54,28 @@ def counted(rows: Rows) -> Rows:
     n_distinct, codes = row_codes(rows)
     if n_distinct > len(rows) / 2:
         return rows
-    examples = np.empty(n_distinct, np.int64)
-    examples[codes] = np.arange(len(rows))
-    tally = rows[examples].weighted(np.bincount(codes, rows.weights, n_distinct).astype(float))
+    tally = rows[_examples(n_distinct, codes)].weighted(np.bincount(codes, rows.weights, n_distinct).astype(float))
     tally.kept["codes"] = codes
     return tally
+
+
+def _examples(n_distinct: int, codes: Array) -> Array:
+    examples = np.empty(n_distinct, np.int64)
+    examples[codes] = np.arange(len(codes))
+    return examples
+
+
+def pooled(data_sets: Sequence[Rows], may_repeat: bool) -> tuple[Rows, Array]:
+    """The rows of them all, and the weight of each in each data set. If rows `may_repeat`, each is kept once."""
+    first = data_sets[0]
+    if all(rows.values is first.values for rows in data_sets):
+        return first, np.array([rows.weight_of_each for rows in data_sets])
+    pool = joined([rows.weighted(None) for rows in data_sets])
+    n_rows, codes = row_codes(pool) if may_repeat else (len(pool), np.arange(len(pool)))
+    owners = np.arange(len(data_sets)).repeat([len(rows) for rows in data_sets])
+    own_weights = np.concatenate([rows.weight_of_each for rows in data_sets])
+    weights = np.bincount(owners * n_rows + codes, own_weights, len(data_sets) * n_rows).reshape(-1, n_rows)
+    return pool[_examples(n_rows, codes)] if may_repeat else pool, weights
 
 
 def original_rows(rows: Rows, chosen: Array) -> Array:

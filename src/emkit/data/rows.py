@@ -1,6 +1,6 @@
 """Observations, with everything that belongs to each row."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -175,3 +175,11 @@ class Rows:
                 if len(seen) >= enough:
                     return len(seen)
         return len(seen)
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """One after another. All must have the same things with their rows."""
+    first = parts[0]
+    present = (name for name in _PER_ROW if getattr(first, name) is not None)
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
+    return replace(first, **arrays, gaps=any(part.gaps for part in parts), _derived={})

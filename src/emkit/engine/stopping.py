@@ -15,6 +15,7 @@ from emkit.engine.run import EMRun
 _GAIN_LEFT = 1e-7
 _TRIFLE = 1e-5
 _PATIENCE = 25
+_SLOWEST = 1e3  # The stretch to assume while none has been measured.
 
 
 class StopReason(StrEnum):
@@ -93,6 +94,16 @@ class ProjectedRule:
 def _jitters(recent: list[float], noise: float) -> bool:
     """Whether the objective goes up and down by a trifle, as when huge coefficients cancel."""
     return recent[-1] <= max(recent[:-1]) + noise and max(recent) - min(recent) < _TRIFLE
+
+
+class GainLeftRule:
+    """For a fit of which only the objective is wanted: it is projected to gain under `tol`."""
+
+    def __init__(self, tol: float) -> None:
+        self.tol = tol
+
+    def __call__(self, run: EMRun) -> bool:
+        return run.n_iter > 0 and abs(run.plain_gain) * min(run.stretch, _SLOWEST) <= self.tol
 
 
 class LastGainRule:

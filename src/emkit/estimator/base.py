@@ -18,7 +18,7 @@ from emkit.data.formulas import Formulas
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.encoding.survey import SurveyDesign
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
-from emkit.engine.stopping import LastGainRule, StopReason
+from emkit.engine.stopping import GainLeftRule, LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError, NoFitError
 from emkit.estimator import inferences, out_of_core, reading, stopping
 from emkit.estimator.refusals import Absent
@@ -26,7 +26,7 @@ from emkit.estimator.spec import ModelSpec
 from emkit.estimator.stopping import Callback
 from emkit.estimator.view import View
 from emkit.families import Family, registry
-from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_em
+from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_each, run_em
 from emkit.fitting.warm import remembered, warm_start
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis
@@ -139,6 +139,22 @@ class Estimator(ABC):
             self._state = self._conclude(replace(fitted, params=result.params, result=result, observed=observed))
         vars(self).pop("_sampler", None)
         return self
+
+    def _refits(
+        self, resamples: Sequence[Observations], budget: SearchBudget, rng: np.random.Generator, tolerance: float
+    ) -> list[FitResult]:
+        """Search other data as `_fit` would, but with this fit's model, and only to a `tolerance` in the objective."""
+        fitted = self._fitted
+        analysis = self._result.attached()
+        assert fitted.observed is not None
+        rules = self._rules(stopping.loop_settings(fitted.settings), fitted.model, analysis.problem.data)
+        rules = replace(rules, own_rule=rules.own_rule or GainLeftRule(tolerance))
+        budget = self._budget(replace(budget, n_init=settings.starts(self.n_init)))
+        start = self._start(fitted, fitted.rows(fitted.observed.table, fitted.observed.rows), fitted.observed, rng)
+        tallied = as_ready_made(fitted.model).tallied
+        problems = [fitted.problem(tallied(fitted.rows(own.table, own.rows)), own) for own in resamples]
+        with serial_blas(fitted.observed.n_cells):
+            return run_each(problems, FitOptions(rules, budget, rng), start)
 
     def _specify(self, observed: Observations) -> tuple[AnyFitted, Any]:
         """The model for these data, with no parameters yet, and the data as it takes them."""

@@ -50,6 +50,8 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         Whether `maximize` may overshoot, and so needs `shorten`.
     rotates : bool
         Whether many parameters give the same density, so that `reported` has to choose.
+    skips_weightless : bool
+        Whether its `expectation` passes quickly over runs of rows that have no weight.
     remedy : str
         The advice for a collapse, if the usual one does not suit.
     n_components, columns, parameters
@@ -80,6 +82,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
     ascends: bool = True
     takes_newton_steps: bool = False
     rotates: bool = False
+    skips_weightless: bool = False
     remedy: str = ""
 
     @abstractmethod

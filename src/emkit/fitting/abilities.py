@@ -1,14 +1,14 @@
 """What a ready-made model may tell the driver, beyond what the engine asks of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Params
 from emkit.engine import Problem, Result, Settings, State
-from emkit.engine.search import SearchBudget, search
+from emkit.engine.search import SearchBudget, search_each
 from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis
 
@@ -27,10 +27,16 @@ class ReadyMade:
         """The n of BIC: the independent units of which anything is observed."""
         return problem.n
 
-    def search(
-        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
-    ) -> Result:
-        return search(problem, settings, budget, given, rng)
+    def search_each(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        budget: SearchBudget,
+        given: Params,
+        rng: np.random.Generator,
+    ) -> list[Result]:
+        """The best fit for each of some problems of this model."""
+        return search_each(problems, settings, budget, given, rng)
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         """The same fit as it is to be shown. Without `reorder`, a start has given the components their order."""

@@ -40,10 +40,25 @@ class FitOptions:
 
 def run_em(problem: Problem, options: FitOptions, start: Params) -> FitResult:
     """Search, run the best start to the end, and make the cheap checks. `start` has any or all of the parameters."""
+    return run_each([problem], options, start)[0]
+
+
+def run_each(problems: Sequence[Problem], options: FitOptions, start: Params) -> list[FitResult]:
+    """The same for problems that differ only in their data, such as resamples."""
+    if problems[0].sampled:
+        results = [_sampled(problem, options, start) for problem in problems]
+    else:
+        model = as_ready_made(problems[0].model)
+        found = model.search_each(problems, options.settings, options.budget, start, options.rng)
+        results = [_finished(*pair, options.settings, start) for pair in zip(problems, found, strict=True)]
+    return [_checked(*pair, options, reorder=not start) for pair in zip(problems, results, strict=True)]
+
+
+def _checked(problem: Problem, result: Result, options: FitOptions, reorder: bool) -> FitResult:
     model = problem.model
     observed = options.observed
     unit = observed.weight_unit if observed else 1.0
-    result = as_ready_made(model).arranged(problem, _maximised(problem, options, start), reorder=not start)
+    result = as_ready_made(model).arranged(problem, result, reorder)
     n_passes = problem.n_passes
     own = as_ready_made(model).finding(problem, result, observed.table.place if observed else str)
     finding = min(filter(None, (options.fault, own)), key=lambda found: found.rank, default=None)
@@ -72,13 +87,14 @@ def run_em(problem: Problem, options: FitOptions, start: Params) -> FitResult:
     )
 
 
-def _maximised(problem: Problem, options: FitOptions, start: Params) -> Result:
+def _sampled(problem: Problem, options: FitOptions, start: Params) -> Result:
+    run = SampledRun(problem, problem.space.impose(start), options.rng)
+    ending = exhaust(run.iterations(options.settings), options.settings.callback)
+    return Result(run.state, np.array(run.history), *ending)
+
+
+def _finished(problem: Problem, result: Result, settings: Settings, start: Params) -> Result:
     model = problem.model
-    if problem.sampled:
-        run = SampledRun(problem, problem.space.impose(start), options.rng)
-        ending = exhaust(run.iterations(options.settings), options.settings.callback)
-        return Result(run.state, np.array(run.history), *ending)
-    result = as_ready_made(model).search(problem, options.settings, options.budget, start, options.rng)
     result = polished(problem, result)
     if (
         isinstance(model, ReadyMade)
@@ -87,7 +103,7 @@ def _maximised(problem: Problem, options: FitOptions, start: Params) -> Result:
     ):
         return result
     # A user's model knows no signs of a saddle, and the search's short runs can miss a slow way up.
-    return leave_saddles(problem, result, options.settings, partial(_examined_ascents, problem))
+    return leave_saddles(problem, result, settings, partial(_examined_ascents, problem))
 
 
 def _examined_ascents(problem: Problem, result: Result) -> Iterator[Params]:

@@ -36,8 +36,11 @@ def for_runs(weights: Array, labels: Array, hard: bool, runs: tuple[int, ...]) -
 
     The weights and the labels have an entry for each row, or for each row and run.
     """
-    by_run = (own.T if own.ndim == 2 else own[None] for own in (weights, labels))
-    return next(by_run), next(by_run), hard, np.zeros(runs or 1)
+    return _by_run(weights), _by_run(labels), hard, np.zeros(runs or 1)
+
+
+def _by_run(values: Array) -> Array:
+    return values.T if values.ndim == 2 else values[None]
 
 
 def found(log_likelihoods: Array, runs: tuple[int, ...]) -> Any:
@@ -132,27 +135,46 @@ def weighted_log_density(width: int, notes: Array) -> float:
 
 
 @part
+def note_run(weights: Array, labels: Array, run: int, first: int, n_rows: int, notes: Array) -> None:
+    """As `note_rows`, for one run after another. A single line of weights or labels serves them all."""
+    if run < len(weights) or run < len(labels):
+        note_rows(weights[run % len(weights)], labels[run % len(labels)], first, n_rows, notes)
+
+
+@part
+def is_weightless(weights: Array, run: int, first: int, n_rows: int) -> bool:
+    """Whether a run that has weights of its own gives these rows none."""
+    if len(weights) == 1:
+        return False
+    for i in range(np.uintp(first), np.uintp(first + n_rows)):  # noqa: SIM110
+        if weights[np.uintp(run), i] != 0:
+            return False
+    return True
+
+
+@part
+def run_bayes_rule(joint: Array, width: int, notes: Array, labelled: bool, hard: bool) -> float:
+    """The E-step of a mixture: turn `joint` into weighted responsibilities, and return the log-likelihood."""
+    if labelled:
+        keep_labelled(joint, width, notes)
+    find_best(joint, width, notes)
+    if hard:
+        assign(joint, width, notes)
+    else:
+        normalise(joint, width, notes, NEGLIGIBLE)
+    return weighted_log_density(width, notes)
+
+
+@part
 def bayes_rule(
     joint: Array, first: int, n_rows: int, width: int, notes: Array,
     weights: Array, labels: Array, hard: bool, log_likelihoods: Array,
 ) -> None:  # fmt: skip
-    """The E-step of a mixture: turn `joint` into weighted responsibilities, and add to the log-likelihood.
-
-    `joint` has the components of one run after another. A single line of weights or labels serves them all.
-    """
+    """The same where `joint` has the components of one run after another. It adds to their log-likelihoods."""
     k = len(joint) // len(log_likelihoods)
     for run in range(len(log_likelihoods)):
-        if run < len(weights) or run < len(labels):
-            note_rows(weights[run % len(weights)], labels[run % len(labels)], first, n_rows, notes)
-        own = joint[run * k : run * k + k]
-        if labels.shape[1]:
-            keep_labelled(own, width, notes)
-        find_best(own, width, notes)
-        if hard:
-            assign(own, width, notes)
-        else:
-            normalise(own, width, notes, NEGLIGIBLE)
-        log_likelihoods[run] += weighted_log_density(width, notes)
+        note_run(weights, labels, run, first, n_rows, notes)
+        log_likelihoods[run] += run_bayes_rule(joint[run * k : run * k + k], width, notes, labels.shape[1] > 0, hard)
 
 
 @part

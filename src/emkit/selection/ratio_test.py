@@ -5,16 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from emkit import limits, settings
+from emkit import limits, progress, settings
 from emkit.arrays import Array
 from emkit.data import Rows, Table
 from emkit.encoding import Observations
 from emkit.engine import SearchBudget
 from emkit.errors import FitError, InferenceError, InputError
 from emkit.estimator import Estimator
-from emkit.fitting import require_declared
+from emkit.fitting import FitResult, require_declared
 
 _SHARE = 0.3  # Of the usual search. The data and the resamples get the same, or the test would favour one of them.
+_TOLERANCE = 1e-3  # In a resample's log-likelihood.
+_MOST_CELLS = 200_000  # Of the resamples that are held at a time.
 
 
 @dataclass(frozen=True)
@@ -66,13 +68,9 @@ def likelihood_ratio_test(
     require_declared((observed := both[0]).weight_type)
     observed.require_held("The bootstrap test")
 
-    def compare(data: list[Observations]) -> tuple[Any, Any, float]:
-        pairs = zip(models, data, strict=True)
-        small, large = (model._with(random_state=rng)._fit(own, SearchBudget(share=_SHARE)) for model, own in pairs)
-        gain = 0.0 if large._result.degenerate else large.log_likelihood_ - small.log_likelihood_
-        return small, large, max(2 * gain, 0.0)
-
-    small, large, statistic = compare(both)
+    budget = SearchBudget(share=_SHARE)
+    small, large = (model._with(random_state=rng)._fit(own, budget) for model, own in zip(models, both, strict=True))
+    statistic = _statistic(small._result, large._result)
     fitted = small._fitted
     fitted.require_comparable(large._fitted)
     if large.n_parameters_ <= small.n_parameters_:
@@ -90,17 +88,31 @@ def likelihood_ratio_test(
     if conditional and (observed.rows.weights is not None or encoding.computed_response):
         raise InferenceError("With covariates, the test needs rows without weights, and a response that is a column.")
 
+    like = fitted.rows(observed.table, observed.rows)
+
     def resampled() -> list[Observations]:
-        drawn = fitted.model.simulate(fitted.params, fitted.rows(observed.table, observed.rows), rng)
+        drawn = fitted.model.simulate(fitted.params, like, rng)
         table = encoding.table_of(drawn)
         if conditional:
             modelled = table.of_columns([encoding.names[j] for j in encoding.schema.positions])
             return [replace(own, table=_with_columns(own.table, modelled)) for own in both]
         return [Observations(table, Rows(table.values, sequence_starts=drawn.sequence_starts))] * 2
 
-    null_statistics = np.array([compare(resampled())[2] for _ in range(n_resamples)])
+    null_statistics = np.empty(n_resamples)
+    at_once = int(np.clip(_MOST_CELLS / (like.n * like.values.shape[1]), 1, 48))
+    with progress.task("Testing", n_resamples) as task:
+        for first in range(0, n_resamples, at_once):
+            resamples = zip(*(resampled() for _ in range(min(at_once, n_resamples - first))), strict=True)
+            pairs = zip((small, large), resamples, strict=True)
+            results = [model._refits(own, budget, rng, _TOLERANCE) for model, own in pairs]
+            null_statistics[first : first + at_once] = list(map(_statistic, *results, strict=True))
+            task.n_done += len(results[0])
     p_value = float(1 + np.sum(null_statistics >= statistic - 1e-8)) / (n_resamples + 1)
     return RatioTest(statistic, p_value, null_statistics)
+
+
+def _statistic(small: FitResult, large: FitResult) -> float:
+    return 0.0 if large.degenerate else max(2 * (large.log_likelihood - small.log_likelihood), 0.0)
 
 
 def _with_columns(table: Table, new: Table) -> Table:

@@ -94,22 +94,17 @@ class ShortRun:
 class Lockstep:
     """Runs join and leave between passes. One that has had `plain_steps` jumps after every second pass."""
 
-    def __init__(self, em_map: EMMap, plain_steps: float) -> None:
+    def __init__(self, em_map: EMMap, plain_steps: float, n_lanes: int) -> None:
         self.em_map = em_map
         self.plain_steps = max(plain_steps, _MEMORY - 1)
-        self.width = em_map.width
         self.lanes: dict[ShortRun, int] = {}
         """The runs that are under way, each with its line in the memory of steps."""
-        self._free = list(range(self.width))
+        self._free = list(range(n_lanes))
         self._n_passes = 0
-        self._ends, self._changes = np.empty((2, self.width, _MEMORY, em_map.space.n_entries))
+        self._ends, self._changes = np.empty((2, n_lanes, _MEMORY, em_map.space.n_entries))
 
-    @property
-    def room(self) -> int:
-        return len(self._free)
-
-    def join(self, start: Array) -> ShortRun:
-        run = ShortRun(self.em_map.problem, start)
+    def join(self, problem: Problem, start: Array) -> ShortRun:
+        run = ShortRun(problem, start)
         self.lanes[run] = self._free.pop()
         return run
 
@@ -120,7 +115,7 @@ class Lockstep:
         """One pass for every run. Return those that have completed an iteration."""
         runs = list(self.lanes)
         points = np.array([run.next for run in runs])
-        objectives, ends, states = self.em_map(points, [run.jumping for run in runs])
+        objectives, ends, states = self.em_map(points, [run.problem for run in runs], [run.jumping for run in runs])
         place = np.array(list(self.lanes.values())), self._n_passes % _MEMORY
         self._ends[place] = ends
         self._changes[place] = ends - points

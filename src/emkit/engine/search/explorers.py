@@ -10,6 +10,7 @@ from emkit.arrays import Array
 from emkit.engine.abilities import RandomStarts
 from emkit.engine.lockstep import EMMap, ShortRun
 from emkit.engine.partitioned import PartitionedModel
+from emkit.engine.problem import Problem
 from emkit.engine.search.moves import Moves
 from emkit.engine.search.partitions import InSteps, Views
 from emkit.parameters import Coordinates
@@ -23,9 +24,11 @@ _MOST_PASSES = 5000
 class Explorer:
     """For any model: its own random starts, and random shifts."""
 
-    def __init__(self, em_map: EMMap, rng: np.random.Generator) -> None:
-        self.em_map = em_map
-        self.problem = em_map.problem
+    keeps_constraints = False
+    """Whether its starts are sure to."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        self.problem = problem
         self.rng = rng
         self.passes: float = _MOST_PASSES
         """What the search may spend."""
@@ -47,13 +50,16 @@ class PartitionExplorer(Explorer):
 
     def __init__(
         self,
+        problem: Problem,
         em_map: EMMap,
         rng: np.random.Generator,
         hints: Sequence[Callable[[Any], Array]],
         method: str | None,
         on_sample: bool,
     ) -> None:
-        super().__init__(em_map, rng)
+        super().__init__(problem, rng)
+        self.em_map = em_map
+        self.keeps_constraints = em_map.is_stacked
         assert isinstance(self.problem.model, PartitionedModel)
         self.model = self.problem.model
         self.data = self.problem.data
@@ -79,7 +85,7 @@ class PartitionExplorer(Explorer):
             else:
                 partitions.append(moves.propose(self.rng))
         self.problem.n_passes += len(shaken)
-        return self.em_map.from_partitions(partitions) + shaken
+        return self.em_map.from_partitions(self.problem, partitions) + shaken
 
     def _mover(self, parent: ShortRun) -> tuple[Moves, Iterator[bool]]:
         """The moves from where a run is now, and whether it is the turn of the model's own."""

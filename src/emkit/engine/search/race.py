@@ -1,12 +1,13 @@
 """Short runs from many starts, side by side: each goes on only while it might still beat the best so far."""
 
 import math
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from emkit.arrays import Array
 from emkit.engine.escapes import handicap
-from emkit.engine.lockstep import Lockstep, ShortRun, em_map
+from emkit.engine.lockstep import EMMap, Lockstep, ShortRun
 from emkit.engine.loop import Settings
 from emkit.engine.problem import Problem
 
@@ -55,20 +56,27 @@ class _Entry(NamedTuple):
 
 
 class Race:
-    def __init__(self, problem: Problem, settings: Settings, settled: float = 1e-3, longest: int = 60) -> None:
-        """A run ends when two iterations gain under `settled`, or after `longest` of them."""
+    def __init__(
+        self, problem: Problem, settings: Settings, width: int, settled: float = 1e-3, longest: int = 60
+    ) -> None:
+        """Up to `width` runs go at a time. One ends when two iterations gain under `settled`, or at the `longest`."""
         self.settled = settled + 1e-7 * problem.n
         self.longest = min(longest, settings.max_iter)
         self.problem = problem
         self.settings = settings
-        self.em_map = em_map(problem)
-        self.lockstep = Lockstep(self.em_map, _PLAIN_STEPS if settings.accelerate else math.inf)
+        self.width = width
+        self.waiting: deque[tuple[Array, _Entry]] = deque()
         self.running: dict[ShortRun, _Entry] = {}
         self._optima: list[Optimum] = []
         self.leader: Optimum | None = None
         """The best optimum that has not collapsed."""
         self.n_runs = self.n_ended = self.n_astray = 0
         self.n_starts_ended = self.n_starts_on_course = 0
+        self.last_error: Exception | None = None
+
+    @property
+    def room(self) -> int:
+        return max(self.width - len(self.running) - len(self.waiting), 0)
 
     @property
     def has_optimum(self) -> bool:
@@ -86,24 +94,21 @@ class Race:
 
     def enter(self, starts: Iterable[Array], hope: float, n_reached: int = 1, *, is_move: bool = False) -> None:
         """Each run is given up once it is behind by `hope` times its last gain."""
-        for start in starts:
-            while not self.lockstep.room:
-                self.advance()
+        self.waiting.extend((start, _Entry(hope, n_reached, is_move)) for start in starts)
+
+    def admit(self, lockstep: Lockstep) -> None:
+        while self.waiting and len(self.running) < self.width:
+            start, entry = self.waiting.popleft()
+            self.running[lockstep.join(self.problem, start)] = entry
             self.n_runs += 1
-            self.running[self.lockstep.join(start)] = _Entry(hope, n_reached, is_move)
 
     def hurry(self) -> None:
         """Lower the hopes of the runs under way. A whole pass is dear for a few stragglers."""
         if self.leader is not None:
             self.running = {run: entry._replace(hope=_HURRY * entry.hope) for run, entry in self.running.items()}
 
-    def complete(self) -> None:
-        while self.running:
-            self.advance()
-
-    def advance(self) -> None:
-        """One pass for all the runs."""
-        moved = self.lockstep.advance()
+    def review(self, moved: Iterable[ShortRun]) -> Iterable[ShortRun]:
+        """After these runs have completed an iteration: those that end."""
         reached: dict[ShortRun, Optimum | None] = {}
         for run in moved:
             if self._has_arrived(run):
@@ -119,8 +124,7 @@ class Race:
             if not self.running.pop(run).is_move:
                 self.n_starts_ended += 1
                 self.n_starts_on_course += optimum is self.leader
-            self.lockstep.leave(run)
-        self.lockstep.accelerate(moved)
+        return reached
 
     def _has_arrived(self, run: ShortRun) -> bool:
         history = run.history
@@ -128,11 +132,8 @@ class Race:
         if n_iter >= self.longest or n_iter < 3:
             return n_iter >= self.longest and math.isfinite(history[-1])
         gain = history[-1] - history[-3]
-        if (
-            self.leader
-            and -SAME / 10 < self.leader.objective - history[-1] < SAME
-            and history[-1] - history[-2] < _RETRACING
-        ):
+        is_level = self.leader is not None and -SAME / 10 < self.leader.objective - history[-1] < SAME
+        if is_level and history[-1] - history[-2] < _RETRACING:
             return True
         return gain < (self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10) and math.isfinite(gain)
 
@@ -160,3 +161,23 @@ class Race:
         if objective > known.objective + same / 10 and not (known.judged and _collapsed(run) != known.collapsed):
             known.run = run
         return known
+
+
+def run_races(em_map: EMMap, races: Sequence[Race], refills: Sequence[Callable[[], None]] = ()) -> None:
+    """Take all their runs through the same passes. Before each, the `refills` may enter more."""
+    plain_steps = _PLAIN_STEPS if races[0].settings.accelerate else math.inf
+    lockstep = Lockstep(em_map, plain_steps, sum(race.width for race in races))
+    while True:
+        for refill in refills:
+            refill()
+        for race in races:
+            race.admit(lockstep)
+        if not lockstep.lanes:
+            break
+        moved = lockstep.advance()
+        for race in races:
+            for run in race.review(filter(race.running.__contains__, moved)) if race.running else ():
+                lockstep.leave(run)
+        lockstep.accelerate(moved)
+    for race in races:
+        race.last_error = em_map.last_error

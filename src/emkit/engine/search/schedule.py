@@ -2,67 +2,100 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from emkit.arrays import Array
+from emkit.arrays import Array, Params
 from emkit.engine.lockstep import ShortRun
+from emkit.engine.loop import Settings
+from emkit.engine.problem import Problem
 from emkit.engine.search.explorers import Explorer
-from emkit.engine.search.race import HOPE, Race
+from emkit.engine.search.race import HOPE, Optimum, Race
 
 _CONVINCING = 16  # Runs that reach the leader.
 _SHAPED = 5  # Iterations, after which a run's components are placed well enough to be moved.
 _ON_COURSE = 0.7  # The share of the runs that last longer which then reach the leader.
 _WIDE = 16  # From this many runs in a pass, one more run costs less than one more pass.
 
-Proposals = Callable[[int, Sequence[ShortRun]], list[Array]]
+
+@dataclass(frozen=True)
+class SearchBudget:
+    n_init: int | None = None
+    """That many starts and no moves, or None to adapt to the problem."""
+    method: str | None = None
+    """The one kind of start to use, from STARTS."""
+    share: float = 1.0
+    """Of the usual number of starts and moves."""
+    hints: Sequence[Callable[[Any], Array]] = ()
+    """Functions from the data to partitions that are tried first."""
+    earlier: Params | None = None
+    """An earlier fit of the same model, which is tried before them."""
 
 
 class Schedule:
-    """Starts, and then moves until many in a row bring nothing. The more runs go astray, the more are needed."""
+    """Starts, and then moves until many in a row bring nothing. The more runs go astray, the more are needed.
 
-    def __init__(self, race: Race, explorer: Explorer, share: float, with_moves: bool) -> None:
+    Whatever is `given` of the start is kept in every start, and then there are no moves.
+    """
+
+    def __init__(self, race: Race, explorer: Explorer, budget: SearchBudget, given: Params) -> None:
         self.race = race
         self.explorer = explorer
-        self.share = share
-        self.with_moves = with_moves
-        self.passes = explorer.passes * share
+        self.given = given
+        self.share = budget.share if budget.n_init is None else 0.0
+        self.hope = HOPE if budget.n_init is None else 1e3
+        self.n_asked = len(budget.hints) + (budget.n_init or 0)
+        self.with_moves = self.share and not given and race.settings.max_iter > 10
+        self.passes = explorer.passes * self.share
         self.thrift = min(explorer.passes / 1000, 1)  # Where passes are dear, less will convince us.
-        self.convincing = share * self.thrift * _CONVINCING
+        self.convincing = self.share * self.thrift * _CONVINCING
         self.n_starts = 0
         self.n_idle = 0
         """The moves that have begun since the lead last changed hands."""
+        self._leader: Optimum | None = None
+        self._is_over = False
+        race.enter([self._completed(budget.earlier)] if budget.earlier else [], self.hope)
 
-    def run(self, proposals: Proposals) -> None:
+    def refill(self) -> None:
         race = self.race
-        lockstep = race.lockstep
-        leader = None
-        while True:
-            if leader is not None and race.leader is not leader:
-                self.n_idle = 0
-            leader = race.leader
-            n_starts = min(self._starts_wanted(), lockstep.room)
-            n_moves = min(self._moves_wanted(), lockstep.room - n_starts)
-            # To begin a few runs costs as much as to begin many, so they wait until they are many beside the others.
-            if n_starts + n_moves > len(race.running) / 2:
-                self.n_starts += n_starts
-                self.n_idle += n_moves
-                points = proposals(n_starts, self._parents(n_moves))
-                race.enter(points[:n_starts], HOPE)
-                race.enter(points[n_starts:], HOPE, is_move=True)
-            elif not n_starts + n_moves and len(race.running) < lockstep.width / 6:
-                race.hurry()
-            if not race.running:
-                return
-            race.advance()
+        if self._is_over:
+            return
+        if self._leader is not None and race.leader is not self._leader:
+            self.n_idle = 0
+        self._leader = race.leader
+        n_starts = min(max(self.n_asked + self._starts_wanted() - self.n_starts, 0), race.room)
+        n_moves = min(self._moves_wanted(), race.room - n_starts)
+        # To begin a few runs costs as much as to begin many, so they wait until they are many beside the others.
+        if n_starts + n_moves > len(race.running) / 2:
+            self._begin(n_starts, n_moves)
+        elif self.share and not n_starts + n_moves and len(race.running) < race.width / 6:
+            race.hurry()
+        self._is_over = not (race.running or race.waiting)
+
+    def _begin(self, n_starts: int, n_moves: int) -> None:
+        self.n_starts += n_starts
+        self.n_idle += n_moves
+        points = self.explorer.proposals(n_starts, self._parents(n_moves))
+        starts = points[:n_starts]
+        if self.given or not self.explorer.keeps_constraints:
+            starts = [self._completed(self.race.problem.space.unflatten(point)) for point in starts]
+        self.race.enter(starts, self.hope)
+        self.race.enter(points[n_starts:], HOPE, is_move=True)
+
+    def _completed(self, start: Params) -> Array:
+        problem = self.race.problem
+        return problem.space.flatten(start_from(start | self.given, problem, self.race.settings))
 
     def _starts_wanted(self) -> int:
+        """In all, beyond those that were asked for."""
         race = self.race
         usual = 3 + min(self.passes / 300, 3)
         # Each start that goes astray is replaced, and so will be the same share of those that replace them.
         enough = self.share * min(usual * (race.n_starts_ended + 2) / (race.n_starts_on_course + 2), 24)
         is_convinced = race.leader is not None and race.leader.n_reached >= self.convincing
-        if race.problem.n_passes > self.passes / 2 or (is_convinced and self.n_starts):
+        if race.problem.n_passes > self.passes / 2 or (is_convinced and self.n_starts > self.n_asked):
             enough = 0
-        return max(math.ceil(max(enough, 2)) - self.n_starts, 0) if self.share else 0
+        return math.ceil(max(enough, 2)) if self.share else 0
 
     def _moves_wanted(self) -> int:
         race = self.race
@@ -75,7 +108,7 @@ class Schedule:
         elif race.has_optimum:
             wanted = max(unconvinced, 40)
         else:
-            is_early = race.lockstep.width >= _WIDE and any(run.n_iter >= _SHAPED for run in race.running)
+            is_early = race.width >= _WIDE and any(run.n_iter >= _SHAPED for run in race.running)
             wanted = max(fewest, self.convincing - self.n_starts) if is_early else 0
         return max(math.ceil(wanted) - self.n_idle, 0)
 
@@ -97,3 +130,11 @@ class Schedule:
         best = race.best(max(ranks))
         parents = (best[min(rank, len(best)) - 1] for rank in ranks)
         return [((race.leader or parent) if parent.collapsed else parent).run for parent in parents]
+
+
+def start_from(values: Params, problem: Problem, settings: Settings) -> Params:
+    """From under a floor, a step may go down. So the run starts after that step, unless it is to take none."""
+    start = problem.space.impose(values)
+    if settings.max_iter and problem.model.trusted and problem.space.under_floor(start):
+        return problem.update(problem.evaluate(start))
+    return start

@@ -2,103 +2,90 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from emkit.arrays import Array, Params
+from emkit.arrays import Params
 from emkit.engine.abilities import RandomStarts
 from emkit.engine.escapes import handicap
 from emkit.engine.fixed_parameters import polished
-from emkit.engine.lockstep import ShortRun
+from emkit.engine.lockstep import EMMap, em_map, em_maps
 from emkit.engine.loop import Result, Settings, begin, finish
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
 from emkit.engine.search.explorers import Explorer, PartitionExplorer
-from emkit.engine.search.race import HOPE, Optimum, Race
-from emkit.engine.search.schedule import Schedule
+from emkit.engine.search.race import HOPE, Optimum, Race, run_races
+from emkit.engine.search.schedule import Schedule, SearchBudget, start_from
 from emkit.errors import FitError, InputError
 from emkit.protocols import supports
 
-
-@dataclass(frozen=True)
-class SearchBudget:
-    n_init: int | None = None
-    """That many starts and no moves, or None to adapt to the problem."""
-    method: str | None = None
-    """The one kind of start to use, from STARTS."""
-    share: float = 1.0
-    """Of the usual number of starts and moves."""
-    hints: Sequence[Callable[[Any], Array]] = ()
-    """Functions from the data to partitions that are tried first."""
-    earlier: Params | None = None
-    """An earlier fit of the same model, which is tried before them."""
+_RUNS_EACH = 8  # At a time, in one of several searches that share their passes.
 
 
 def search(
     problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
 ) -> Result:
     """The best fit that can be found. Whatever is `given` of the start is kept in every start."""
-    model = problem.model
-    if set(given) == set(problem.space.constraints):
-        return finish(begin(problem, _start_from(given, problem, settings)), settings)
-    stages = [problem]
-    if isinstance(model, PartitionedModel):
-        samples = [*model.samples_for_search(problem.data, rng), *([problem.data] if problem.full_data else [])]
-        stages[:0] = map(problem.on, samples)
-        race = Race(stages[0], settings)
-        explorer: Explorer = PartitionExplorer(race.em_map, rng, budget.hints, budget.method, len(stages) > 1)
-    elif supports(model, RandomStarts):
-        race = Race(problem, settings)
-        explorer = Explorer(race.em_map, rng)
-    else:
-        missing = [name for name in problem.space.constraints if name not in given]
+    return search_each([problem], settings, budget, given, rng)[0]
+
+
+def search_each(
+    problems: Sequence[Problem], settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+) -> list[Result]:
+    """The same for problems that differ only in their data. Small ones share their passes."""
+    model = problems[0].model
+    if not (missing := [name for name in problems[0].space.constraints if name not in given]):
+        return [finish(begin(problem, start_from(given, problem, settings)), settings) for problem in problems]
+    if not (isinstance(model, PartitionedModel) or supports(model, RandomStarts)):
         raise InputError(
             f"start has no value for {missing}, and {type(model).__name__} has no initial method to supply one."
         )
+    stages = {own[0]: own for own in (_stages(problem, rng) for problem in problems)}
 
-    def completed(start: Params) -> Array:
-        return problem.space.flatten(_start_from(start | given, race.problem, settings))
+    def explorer(problem: Problem, passes: EMMap) -> Explorer:
+        if not isinstance(model, PartitionedModel):
+            return Explorer(problem, rng)
+        return PartitionExplorer(problem, passes, rng, budget.hints, budget.method, len(stages[problem]) > 1)
 
-    def proposals(n_starts: int, parents: Sequence[ShortRun] = ()) -> list[Array]:
-        points = explorer.proposals(n_starts, parents)
-        if given or not race.em_map.keeps_constraints:
-            points[:n_starts] = (completed(problem.space.unflatten(point)) for point in points[:n_starts])
-        return points
+    results = []
+    for passes in em_maps(stages, _RUNS_EACH):
+        width = min(passes.width, 2 * _RUNS_EACH) if len(passes.problems) > 1 else passes.width
+        races = [Race(problem, settings, width) for problem in passes.problems]
+        schedules = (Schedule(race, explorer(race.problem, passes), budget, given) for race in races)
+        run_races(passes, races, [schedule.refill for schedule in schedules])
+        results += [_through_stages(race, stages[race.problem]) for race in races]
+    return results
 
-    hope = HOPE if budget.n_init is None else 1e3
-    race.enter([completed(budget.earlier)] if budget.earlier else [], hope)
-    n_fixed = len(budget.hints) + (budget.n_init or 0)
-    for done in range(0, n_fixed, race.lockstep.width):
-        race.enter(proposals(min(n_fixed - done, race.lockstep.width)), hope)
-    if budget.n_init is None:
-        Schedule(race, explorer, budget.share, with_moves=not given and settings.max_iter > 10).run(proposals)
-    race.complete()
+
+def _stages(problem: Problem, rng: np.random.Generator) -> list[Problem]:
+    """On ever larger samples of the data, and last the problem itself."""
+    if not isinstance(problem.model, PartitionedModel):
+        return [problem]
+    samples = [*problem.model.samples_for_search(problem.data, rng), *([problem.data] if problem.full_data else [])]
+    return [*map(problem.on, samples), problem]
+
+
+def _through_stages(race: Race, stages: Sequence[Problem]) -> Result:
+    problem = stages[-1]
     for stage in stages[1:-1]:
         race = _promoted(race, stage)
     for stage in stages[:-1]:  # A pass over a sample counts for its share of the rows.
         problem.n_passes += math.ceil(stage.n_passes * len(stage.data) / problem.n_rows)
-    return _finish_best(race, problem, settings)
-
-
-def _start_from(values: Params, problem: Problem, settings: Settings) -> Params:
-    """From under a floor, a step may go down. So the run starts after that step, unless it is to take none."""
-    start = problem.space.impose(values)
-    if settings.max_iter and problem.model.trusted and problem.space.under_floor(start):
-        return problem.update(problem.evaluate(start))
-    return start
+    return _finish_best(race, problem, race.settings)
 
 
 def _promoted(race: Race, larger: Problem) -> Race:
     """The best few go on to a larger sample, where what fitted only the noise of the smaller falls behind."""
-    final = Race(larger, race.settings, settled=1e-4, longest=300)
+    passes = em_map(larger)
+    final = Race(larger, race.settings, passes.width, settled=1e-4, longest=300)
     for optimum in race.best(3):
         if race.best(1)[0].merit - optimum.merit < 10:
             final.enter([larger.space.flatten(_carried_over(optimum))], 3 * HOPE, n_reached=optimum.n_reached)
-    final.complete()
+    run_races(passes, [final])
     final.n_runs = race.n_runs
     return final
 
@@ -111,7 +98,7 @@ def _carried_over(optimum: Optimum) -> Params:
 def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
     """Run the leader to the end. Should it collapse or run off on the way, the next may take its place."""
     if not race.best(1):
-        error = race.em_map.last_error
+        error = race.last_error
         cause = f" The last failure: {error}." if error else ""
         raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from error
     best = None

@@ -52,6 +52,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     censorable = True
+    skips_weightless = True
 
     def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float | None = None) -> None:
         self.covariance_type = covariance_type

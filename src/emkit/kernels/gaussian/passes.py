@@ -1,5 +1,6 @@
 """Whole passes of Gaussian components over a batch, put together from the density, posterior and moments."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +15,12 @@ from emkit.kernels.posterior import (
     RUNS,
     WEIGHTS_AND_LABELS,
     Outputs,
-    bayes_rule,
     for_runs,
     found,
+    is_weightless,
     note_rows,
+    note_run,
+    run_bayes_rule,
     write_outputs,
 )
 from emkit.kernels.simd.tiles import TILE, aligned, load_columns, load_rows, padded, per_thread, tile
@@ -85,7 +88,7 @@ def expect(
     k = len(densities.peaks)
     d = X.shape[1]
     totals = _Totals(densities.means, k, correlated=densities.slopes.size > 0)
-    scratch = (*_density_scratch(k, d), *_moment_scratch(d))
+    scratch = (*_density_scratch(k // math.prod(runs), d), *_moment_scratch(d))
     sums = totals.centres, totals.sparse_below, *totals.arrays
     notes = for_runs(weights, labels, hard, runs)
     _expect(X, *notes, *densities, *sums, *scratch)
@@ -138,11 +141,14 @@ def _add_moments(
         add_wide_moments(rows, width, resp, centres, deviations, weighted, sums, squares)
     else:
         add_narrow_moments(columns, width, resp, centres, weighted, sums, squares)
-    if first + n_rows == len(X):
-        for c in range(len(squares)):
-            for a in range(squares.shape[1]):
-                for b in range(a):
-                    squares[c, b, a] = squares[c, a, b]
+
+
+@part
+def _mirror(squares: Array) -> None:
+    for c in range(len(squares)):
+        for a in range(squares.shape[1]):
+            for b in range(a):
+                squares[c, b, a] = squares[c, a, b]
 
 
 @kernel(_X, *RUNS, *_DENSITIES, reads(2), real, *_TOTALS, *[writes(2)] * 7)
@@ -154,12 +160,18 @@ def _expect(
 ) -> None:  # fmt: skip
     for first in range(0, len(X), TILE):
         n_rows, width = load_columns(X, first, columns)
-        _log_joint(columns, width, means, slopes, precisions, peaks, residuals, joint)
-        bayes_rule(joint, first, n_rows, width, notes, weights, labels, hard, log_likelihoods)
-        _add_moments(
-            X, first, n_rows, width, columns, joint, centres, sparse_below,
-            counts, sums, squares, rows, deviations, weighted,
-        )  # fmt: skip
+        for run in range(len(log_likelihoods)):
+            if is_weightless(weights, run, first, n_rows):
+                continue
+            own = slice(run * len(joint), (run + 1) * len(joint))
+            note_run(weights, labels, run, first, n_rows, notes)
+            _log_joint(columns, width, means[own], slopes[own], precisions[own], peaks[own], residuals, joint)
+            log_likelihoods[run] += run_bayes_rule(joint, width, notes, labels.shape[1] > 0, hard)
+            _add_moments(
+                X, first, n_rows, width, columns, joint, centres[own], sparse_below,
+                counts[own], sums[own], squares[own], rows, deviations, weighted,
+            )  # fmt: skip
+    _mirror(squares)
 
 
 @kernel(_X, *WEIGHTS_AND_LABELS, *_DENSITIES, *OUTPUTS, *[writes(2)] * 4)
@@ -193,3 +205,4 @@ def _weighted_moments(
             X, first, n_rows, width, columns, resp, centres, sparse_below,
             counts, sums, squares, rows, deviations, weighted,
         )  # fmt: skip
+    _mirror(squares)

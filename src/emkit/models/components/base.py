@@ -1,7 +1,7 @@
 """A model of components from one family, with a distribution of the hidden component of each row."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -10,7 +10,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
-from emkit.engine.search import SearchBudget, search
+from emkit.engine.search import SearchBudget, search_each
 from emkit.families import Family
 from emkit.families.abilities import (
     MovingFloor,
@@ -112,12 +112,17 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     def _count_observed(self, rows: Rows) -> float:
         return float(rows.weight_of_each @ rows.informative)
 
-    def search(
-        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
-    ) -> Result:
+    def search_each(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        budget: SearchBudget,
+        given: Params,
+        rng: np.random.Generator,
+    ) -> list[Result]:
         if self.n_components == 1 and not self.noisy and not isinstance(self.family, Nested):
             budget = SearchBudget(n_init=1, method="random")
-        return search(problem, settings, budget, given, rng)
+        return search_each(problems, settings, budget, given, rng)
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         if self.reported is not None and len(result.history) > 1:
@@ -180,7 +185,9 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         return self.family.on_floor(params) if supports(self.family, MovingFloor) else {}
 
     def align(self, params: Params, reference: Params) -> Params:
-        params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params
+        order = matching.matching_order(self.family, params, reference)
+        if (order[1:] < order[:-1]).any():
+            params = self.permuted(params, order) or params
         return self.reported(params, reference) if self.reported else params
 
     def _released(self, params: Params, stats: ComponentStats) -> Params:

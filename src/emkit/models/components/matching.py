@@ -46,7 +46,11 @@ def matching_order(family: Family, params: Params, reference: Params) -> Array:
     if supports(family, Similarity):
         return closest_pairing(-family.affinity(params, reference))
     k = family.n_components
-    drawn = Rows(family.sample(reference, np.full(k, 64), np.random.default_rng(0)))
+
+    def rows_to_match(own: Params) -> Rows:
+        return Rows(family.sample(own, np.full(k, 64), np.random.default_rng(0)))
+
+    drawn = family.prepared(reference, rows_to_match)
     return closest_pairing(-np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, -1).mean(axis=2).T)
 
 

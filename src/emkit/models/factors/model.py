@@ -3,6 +3,7 @@
 Complete data matter only through their mean and covariance, so many rows cost no more than few.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -146,7 +147,17 @@ class FactorModel(Mixture):
             add_up(fill, data, 2 * data.values.shape[1] if direct else self.work_per_row, self.n_jobs)
         return scores
 
-    def search(
+    def search_each(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        budget: SearchBudget,
+        given: Params,
+        rng: np.random.Generator,
+    ) -> list[Result]:
+        return [self._search(problem, settings, budget, given, rng) for problem in problems]
+
+    def _search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         """Other optima come with too many factors, and so with a slow first run or a Heywood case."""

@@ -1,6 +1,6 @@
 """A hidden Markov model with emissions of any family, as a model for the engine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -64,6 +64,9 @@ class HiddenMarkov(ComponentModel):
         if family is None or transitions is None:
             return None
         return HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
+
+    def pooled(self, data_sets: Sequence[Rows]) -> None:
+        """The recursions take one set of weights."""
 
     @cached_property
     def loosest_chain(self) -> Chain:

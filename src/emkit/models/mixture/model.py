@@ -1,7 +1,7 @@
 """A finite mixture of any family, as a model for the engine."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,8 +10,9 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up, serial_blas
-from emkit.data.repeats import counted
+from emkit.data.repeats import counted, pooled
 from emkit.engine import EMRun, Problem, Result, State
+from emkit.engine.lockstep import Pool
 from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
@@ -33,6 +34,7 @@ from emkit.parameters import Coordinates, Escape, Metric
 from emkit.protocols import supports
 
 _MOST_NEWTON_STEPS = 12
+_SKIPPED = 0.15  # The share of its work that a row still costs a kernel which skips it.
 _STEEPEST_CARRIED = 100.0
 
 
@@ -83,6 +85,14 @@ class Mixture(ComponentModel):
             return None
         return Mixture(family, weights=self.weights.stacked(n_runs), hard=self.hard, n_jobs=self.n_jobs)
 
+    def pooled(self, data_sets: Sequence[Rows]) -> Pool | None:
+        if any(rows.penalties is not None for rows in data_sets):
+            return None
+        rows, weights = pooled(data_sets, may_repeat=not self.family.continuous)
+        growth = len(rows) / max(map(len, data_sets))
+        is_skipping = self._fused is not None and self.family.skips_weightless and rows.complete
+        return Pool(rows, weights, 1 + (growth - 1) * (_SKIPPED if is_skipping else 1))
+
     def log_weights(self, params: Params) -> Array:
         log_weights = self.weights.log_weights(params)
         if self.noise is not None:
@@ -90,6 +100,8 @@ class Mixture(ComponentModel):
         return log_weights
 
     def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
+        if data.weights is not None and data.weights.ndim == 2:  # A pool is small, though it looks large.
+            return function(data, slice(0, len(data)))
         return add_up(function, data, self.work_per_row, n_jobs)
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:

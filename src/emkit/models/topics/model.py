@@ -7,7 +7,7 @@ from where the last one ended, and no bound ever falls.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -90,10 +90,15 @@ class Topics(PartitionedModel, ReadyMade):
         """pLSA for these data, with the smoothing that suits those `like`, on the way to a start."""
         return Topics(k, data, _smoothing_for(like), self.n_jobs)
 
-    def search(
-        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
-    ) -> Result:
-        return search_topics(self, problem, settings, budget, given, rng)
+    def search_each(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        budget: SearchBudget,
+        given: Params,
+        rng: np.random.Generator,
+    ) -> list[Result]:
+        return [search_topics(self, problem, settings, budget, given, rng) for problem in problems]
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         """With the largest topic first."""
