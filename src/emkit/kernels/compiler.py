@@ -22,6 +22,8 @@ part = register_jitable(forceinline=True, **_OPTIONS)
 
 integer = types.int64
 real = types.float64
+single = types.float32
+index = types.int32
 flag = types.boolean
 
 
@@ -59,6 +61,16 @@ def kernel(*argument_types: Any, reorder_sums: bool = False) -> Callable[[Callab
     """Marks a function that Python calls, with the types of its arguments."""
     fastmath = {"contract", "reassoc"} if reorder_sums else {"contract"}
     return lambda function: Kernel(function, argument_types, fastmath)
+
+
+def kernel_of_rows(*other_types: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Marks a kernel whose first argument is contiguous rows of float32 or float64. Each has its own machine code."""
+
+    def marked(function: Callable[..., Any]) -> Callable[..., Any]:
+        by_size = {own.bitwidth // 8: kernel(reads(2, own), *other_types)(function) for own in (single, real)}
+        return lambda X, *others: by_size[X.itemsize](X, *others)
+
+    return marked
 
 
 @contextmanager

@@ -14,10 +14,10 @@ from emkit.kernels.simd.vectors import COLUMNS, LANES, ROWS
 TILE = 128
 
 
-def aligned(*shape: int) -> Array:
+def aligned(*shape: int, dtype: type = np.float64) -> Array:
     """Zeros that start on a cache line. A vector that straddles two costs two loads."""
-    buffer = np.zeros(math.prod(shape) + 8)
-    skip = -buffer.ctypes.data % 64 // 8
+    buffer: Array = np.zeros(math.prod(shape) + 16, dtype)
+    skip = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[skip : skip + math.prod(shape)].reshape(shape)
 
 

@@ -1,4 +1,4 @@
-"""A vector of float64 that kernels can use as they would a number.
+"""A vector of floats that kernels can use as they would a number.
 
 Left to itself, LLVM keeps sums in memory, checks for overlap at run time and takes seconds to
 compile each loop. With the vector spelled out, a kernel reads like the formula for one row and
@@ -28,17 +28,21 @@ LANES = 8 if _WIDE_REGISTERS else 4
 COLUMNS = 16 if _WIDE_REGISTERS else 8
 """The columns worked on at once, where a kernel takes one row at a time."""
 
+SINGLES = 32 if _WIDE_REGISTERS else 16
+"""The length of the one vector that is of float32: two registers."""
+
 
 class Vector(types.Type):
-    def __init__(self, length: int) -> None:
+    def __init__(self, length: int, number: Any = types.float64) -> None:
         self.length = length
-        super().__init__(f"vector{length}")
+        self.number = number
+        super().__init__(f"vector{length}x{number}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.length))
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.number).get_value_type(), vector.length))
 
 
 def _indices(values: Any) -> Any:
@@ -50,7 +54,7 @@ def _operands(context: Any, builder: Any, call: Any, values: Any) -> list[Any]:
     blank = ir.Constant(context.get_value_type(call.return_type), None)
 
     def repeated(value: Any, given: Any) -> Any:
-        number = context.cast(builder, value, given, types.float64)
+        number = context.cast(builder, value, given, call.return_type.number)
         first = builder.insert_element(blank, number, ir.IntType(32)(0))
         return builder.shuffle_vector(first, blank, _indices([0] * call.return_type.length))
 
@@ -121,12 +125,12 @@ def _address(context: Any, builder: Any, call: Any, values: Any, vector: Vector)
     return builder.bitcast(first, context.get_value_type(vector).as_pointer())
 
 
-def _makers(length: int) -> tuple[Any, Any]:
-    vector = Vector(length)
+def _makers(length: int, number_type: Any = types.float64) -> tuple[Any, Any]:
+    vector = Vector(length, number_type)
 
     def load(_: Any, array: Any, index: Any) -> Any:
         def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, call, values, vector), align=8)
+            return builder.load(_address(context, builder, call, values, vector), align=number_type.bitwidth // 8)
 
         return vector(array, index), lower
 
@@ -142,25 +146,27 @@ lanes_at, in_every_lane = _makers(LANES)
 """lanes_at(array, (j, c)) is array[j, c : c + LANES], with no check of the bounds."""
 columns_at, in_every_column = _makers(COLUMNS)
 """columns_at(array, (i, j)) is array[i, j : j + COLUMNS], with no check of the bounds."""
+singles_at, in_every_single = _makers(SINGLES, types.float32)
+"""singles_at(array, (i, j)) is array[i, j : j + SINGLES], with no check of the bounds."""
 
 
 def _store(_: Any, array: Any, index: Any, vector: Vector) -> Any:
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, call, values, vector), align=8)
+        builder.store(values[2], _address(context, builder, call, values, vector), align=vector.number.bitwidth // 8)
 
     return types.void(array, index, vector), lower
 
 
-def _total(_: Any, vector: Vector) -> Any:
+def _reduction(combine: Callable[[Any, Any, Any], Any]) -> Any:
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         terms = values[0]
         while (count := terms.type.count) > 1:
             low = builder.shuffle_vector(terms, terms, _indices(range(count // 2)))
             high = builder.shuffle_vector(terms, terms, _indices(range(count // 2, count)))
-            terms = builder.fadd(low, high)
+            terms = combine(builder, low, high)
         return builder.extract_element(terms, ir.IntType(32)(0))
 
-    return types.float64(vector), lower
+    return intrinsic(lambda _, vector: (vector.number(vector), lower))
 
 
 def _positive_mask(_: Any, vector: Vector) -> Any:
@@ -177,8 +183,10 @@ def _on_mask(emit: Callable[[Any, Any], Any]) -> Any:
 
 store = intrinsic(_store)
 """store(array, (j, i), vector) writes array[j, i : i + its length]."""
-total = intrinsic(_total)
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
 """The sum of a vector's numbers, in a fixed order."""
+greatest = _reduction(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+"""The largest of a vector's numbers."""
 positive_mask = intrinsic(_positive_mask)
 """An integer whose bit i is set if number i of a vector is positive."""
 lowest_bit = _on_mask(lambda builder, mask: builder.cttz(mask, ir.IntType(1)(1)))

@@ -1,0 +1,1 @@
+"""Many components of many columns, by matrix products in float32."""
