@@ -1,7 +1,5 @@
 """Finding the stray rows of a mixture, whatever its family."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from emkit.arrays import Array, Params
@@ -9,9 +7,7 @@ from emkit.data import Rows, add_up
 from emkit.engine import Problem, State
 from emkit.kernels.posterior import Outputs
 from emkit.models.components.strays import Strays, far_below, few_of, smallest_component
-
-if TYPE_CHECKING:
-    from emkit.models.mixture.model import Mixture
+lazy from emkit.models.mixture.model import Mixture
 
 _TYPICAL_ROWS = 500
 _TENFOLD = 0.7  # What each row's log-density loses when a variance is ten times too large.
@@ -61,7 +57,7 @@ def _scanned(model: Mixture, params: Params, data: Rows, few: int, smallest: int
         chosen = outputs.best[counted] == smallest
         chosen[np.argpartition(log_densities, min(few, len(counted)) - 1)[:few]] = True
         at = counted[chosen]
-        typical = log_densities[:: 1 + len(data) // _TYPICAL_ROWS]
+        typical = log_densities[:: 1 + len(data) // _TYPICAL_ROWS].copy()  # A view would keep the whole batch.
         return [(place.start + at, outputs.log_density[at], outputs.best[at], typical)] if len(at) else []
 
     return list(map(np.concatenate, zip(*add_up(of_batch, data, model.work_per_row, model.n_jobs), strict=True)))
