@@ -1,0 +1,1 @@
+"""The search for many components among many rows."""
