@@ -17,11 +17,16 @@ _LEAST_WORK = 4_000_000  # Multiplications, about 0.2 ms: under this a batch doe
 _MOST_WORK = 400_000_000  # Ctrl-C is heard between batches.
 _MOST_CELLS = 1 << 19  # A batch may be copied as float64.
 _WANTED_BATCHES = 16
+_MANY_SUMS = 8192
+_ROWS_FOR_MANY_SUMS = 3000  # To clear and add a batch's sums then takes as long as about 200 rows.
 
 
-def batch_size(n_rows: int, n_columns: int, work_per_row: float) -> int:
+def batch_size(n_rows: int, n_columns: int, work_per_row: float, n_sums: int = 0) -> int:
     wanted = min(max(n_rows / _WANTED_BATCHES, _LEAST_WORK / work_per_row), _MOST_WORK / work_per_row)
-    return max(1, int(min(wanted, _MOST_CELLS / max(n_columns, 1)) // 256) + 1) * 256
+    wanted = min(wanted, _MOST_CELLS / max(n_columns, 1))
+    if n_sums >= _MANY_SUMS:
+        wanted = max(wanted, min(_ROWS_FOR_MANY_SUMS, 8 * _MOST_CELLS / n_columns))
+    return max(1, int(wanted // 256) + 1) * 256
 
 
 def add(total: Any, term: Any) -> Any:
@@ -36,11 +41,11 @@ def add(total: Any, term: Any) -> Any:
 
 
 def add_up[Result](
-    function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None
+    function: Callable[[Rows, slice], Result], rows: Rows, work_per_row: float, n_jobs: int | None, n_sums: int = 0
 ) -> Result:
-    """The sum of function(batch, its place in the rows) over all batches."""
+    """The sum of function(batch, its place in the rows) over all batches. It has about `n_sums` numbers."""
     n_rows, n_columns = rows.values.shape
-    size = batch_size(n_rows, n_columns, work_per_row)
+    size = batch_size(n_rows, n_columns, work_per_row, n_sums)
     if n_rows <= size:
         return function(rows, slice(0, n_rows))
     return add_in_order(function, rows.batches(size), n_jobs)

@@ -36,6 +36,11 @@ class FusedEStep(Protocol):
         """A mixture's whole E-step in one kernel, if there is one for such rows."""
 
 
+class RoughEStep(Protocol):
+    def rough_expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        """As `expectation`, but without responsibilities under about a thousandth. A large codebook is fitted so."""
+
+
 class FusedPosterior(Protocol):
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
         """A mixture's densities and responsibilities in one kernel, if there is one for such rows."""

@@ -26,7 +26,7 @@ class Centres:
         counts = np.zeros(k)
         sums = np.zeros((k, d))
         squares = np.zeros((k, d))
-        _lloyd(np.ascontiguousarray(X), weights, *self._arrays, counts, sums, squares, *tile_and_notes(d))
+        _lloyd(np.ascontiguousarray(X, float), weights, *self._arrays, counts, sums, squares, *tile_and_notes(d))
         return float(squares.sum()), counts, sums
 
     def nearest(self, X: Array, labels: Array, distances: Array) -> float:
@@ -34,7 +34,7 @@ class Centres:
 
         The result is finite only if all of X is.
         """
-        return _nearest(X, *self._arrays, labels, distances, *tile_and_notes(X.shape[1]))
+        return _nearest(np.asarray(X, float), *self._arrays, labels, distances, *tile_and_notes(X.shape[1]))
 
 
 @part

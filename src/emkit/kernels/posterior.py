@@ -13,6 +13,9 @@ from emkit.kernels.simd.vectors import ROWS, if_equal, if_greater, in_every_row,
 NEGLIGIBLE = -40.0
 """A log-odds against the best component that cannot change a sum. Such rows are skipped in a fit."""
 
+SLIGHT = -7.0
+"""A log-odds that a rough E-step skips."""
+
 UNDERFLOW = -690.0
 """The log-odds under which a probability would be subnormal, and slow."""
 

@@ -15,7 +15,7 @@ from emkit.families.defaults import Profile
 from emkit.families.expansions.base import diagonal
 from emkit.families.expansions.elliptical import Elliptical, Uncorrelated
 from emkit.families.family import Family
-from emkit.families.gaussian import degeneracy, rounding
+from emkit.families.gaussian import degeneracy, rounding, screened
 from emkit.families.gaussian.censoring import Censoring
 from emkit.families.gaussian.feasibility import require_enough_rows
 from emkit.families.gaussian.moments import Moments, diagonals, each
@@ -26,7 +26,7 @@ from emkit.families.gaussian.update import updated
 from emkit.kernels.gaussian import passes as kernels
 from emkit.kernels.gaussian.incomplete import Incomplete
 from emkit.kernels.gaussian.ldl import factorize
-from emkit.kernels.posterior import Outputs, weights_and_labels
+from emkit.kernels.posterior import NEGLIGIBLE, SLIGHT, Outputs, weights_and_labels
 from emkit.parameters import Constraint, Metric, Real
 
 _LOG_2_PI = float(np.log(2 * np.pi))
@@ -205,6 +205,8 @@ class Gaussian(Family):
         if not rows.complete:
             return None
         densities = self._weighted(self._densities(params), log_weights)
+        if screened.pays(densities, log_weights, rows, hard):
+            return screened.expectation(densities, 0.0 if hard else NEGLIGIBLE)
 
         def expect(batch: Rows) -> tuple[float, Array, Moments]:
             notes = weights_and_labels(batch.weights, batch.labels)
@@ -213,6 +215,23 @@ class Gaussian(Family):
             return log_likelihood, counts, Moments(densities.means, own, sums, squares, own)
 
         return expect
+
+    def rough_expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
+        """Prepare an E-step that skips all but the nearest components.
+
+        Parameters
+        ----------
+        params, log_weights, hard, rows
+            As in `expectation`.
+
+        Returns
+        -------
+        function or None
+            As from `expectation`. None with correlations, gaps or noise.
+        """
+        densities = self._weighted(self._densities(params), log_weights)
+        possible = screened.is_possible(densities, log_weights, rows)
+        return screened.expectation(densities, 0.0 if hard else SLIGHT) if possible else None
 
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
         """Prepare a mixture's densities and responsibilities as one kernel.
@@ -232,7 +251,13 @@ class Gaussian(Family):
             It fills the outputs for a batch. None if there is no kernel for such rows.
         """
         densities = self._weighted(self.prepared(params, self._densities), log_weights)
-        return (lambda batch, outputs: kernels.evaluate(batch.numbers, densities, outputs)) if rows.complete else None
+
+        def in_full(batch: Rows, outputs: Outputs) -> float:
+            return kernels.evaluate(batch.numbers, densities, outputs)
+
+        if screened.pays(densities, log_weights, rows, hard=False):
+            return screened.evaluation(densities, in_full)
+        return in_full if rows.complete else None
 
     def _joint(self, densities: kernels.Densities, rows: Rows) -> Array:
         joint = np.empty((self.n_components, len(rows)))

@@ -7,8 +7,17 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.kernels.compiler import part, reads, single
 from emkit.kernels.simd.tiles import aligned, per_thread
-from emkit.kernels.simd.vectors import SINGLES, greatest, if_equal, if_greater, in_every_single, singles_at, store
-from emkit.kernels.simd.vectors import lowest_bit, positive_mask
+from emkit.kernels.simd.vectors import (
+    SINGLES,
+    greatest,
+    if_equal,
+    if_greater,
+    in_every_single,
+    lowest_bit,
+    positive_mask,
+    singles_at,
+    store,
+)
 
 TILE = 48
 _FARTHEST = 1e15  # Squares, and their sums, must stay finite in float32.

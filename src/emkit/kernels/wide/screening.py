@@ -12,7 +12,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.kernels.compiler import index, integer, kernel_of_rows, part, reads, real, single, writes
-from emkit.kernels.posterior import NO_WEIGHTS, Outputs
+from emkit.kernels.posterior import NO_LABELS, NO_WEIGHTS, WEIGHTS_AND_LABELS, Outputs
 from emkit.kernels.simd.tiles import aligned, padded, per_thread
 from emkit.kernels.simd.vectors import (
     COLUMNS,
@@ -71,21 +71,56 @@ class Screen:
         exact = _in_columns(means), np.ascontiguousarray(precisions) if is_round else _in_columns(precisions)
         self._arrays = *frame, *self._panels, *exact, np.ascontiguousarray(peaks), cutoff
 
-    def totals(self, X: Array, weights: Array, with_squares: bool) -> Totals:
+    def totals(self, X: Array, weights: Array, labels: Array, with_squares: bool) -> Totals:
+        """A row whose label is not negative goes to that component."""
         k, d = self.shape
         counts = np.zeros(k)
         sums = aligned(k, padded(d))
         squares = aligned(k, padded(d)) if with_squares else _UNWANTED
-        found = self._pass(X, weights, _NO_OUTPUTS, counts, sums, squares)
+        found = self._pass(X, weights, labels, _NO_OUTPUTS, counts, sums, squares)
         return Totals(found, counts, sums[:, :d], squares[:, :d])
 
     def fill(self, X: Array, outputs: Outputs) -> float:
         """Write each row's log-density and best component. The result is finite only if every log-density is."""
-        return self._pass(X, NO_WEIGHTS, outputs, np.empty(0), _UNWANTED, _UNWANTED)
+        return self._pass(X, NO_WEIGHTS, NO_LABELS, outputs, np.empty(0), _UNWANTED, _UNWANTED)
 
-    def _pass(self, X: Array, weights: Array, outputs: Outputs, *totals: Array) -> float:
+    def _pass(self, X: Array, weights: Array, labels: Array, outputs: Outputs, *totals: Array) -> float:
         scratch = *self._panels.scratch(), *_row_scratch(*self.shape)
-        return _screened(as_floats(X), weights, *self._arrays, outputs.log_density, outputs.best, *totals, *scratch)
+        written = outputs.log_density, outputs.best, *totals
+        return _screened(as_floats(X), weights, labels, *self._arrays, *written, *scratch)
+
+
+class ScreenedCentres:
+    """As `Centres`. With a precision of 2 and no peak, a log-density is minus the squared distance."""
+
+    def __init__(self, points: Array) -> None:
+        self._screen = Screen(points, np.full((len(points), 1), 2.0), np.zeros(len(points)), cutoff=0.0)
+
+    def lloyd(self, X: Array, weights: Array) -> tuple[float, Array, Array]:
+        found, counts, sums, _ = self._screen.totals(X, weights, NO_LABELS, with_squares=False)
+        return abs(found), counts, sums
+
+    def nearest(self, X: Array, labels: Array, distances: Array) -> float:
+        check = self._screen.fill(X, Outputs(distances, labels))
+        np.abs(distances, out=distances)
+        return check
+
+
+def is_wide(n_rows: int, k: int, d: int) -> bool:
+    """Whether the product can take most of a pass's work, and the rows repay its preparation."""
+    return n_rows >= 256 and k >= 12 and d >= 32 and k * d >= 1536
+
+
+def near_share(means: Array, precisions: Array, peaks: Array, cutoff: float) -> float:
+    """Roughly, the share of the components that a row could not skip. Some of the means stand in for the rows."""
+    rows = means[:: 1 + len(means) // 8]
+    centres = means - rows[0]
+    rows = rows - rows[0]
+    with np.errstate(all="ignore"):
+        slopes = centres * precisions
+        curvatures = np.broadcast_to(precisions, means.shape)
+        joint = peaks + rows @ slopes.T - (np.vecdot(slopes, centres) + rows**2 @ curvatures.T) / 2
+        return float(np.mean(joint - joint.max(axis=1, keepdims=True) > cutoff))
 
 
 def _by_precision(means: Array, precisions: Array) -> Frame:
@@ -198,12 +233,12 @@ def _near_components(
 
 
 @kernel_of_rows(
-    reads(1, strided=True), *FRAME, *PANELS, reads(2), reads(2), reads(1), real,
+    *WEIGHTS_AND_LABELS, *FRAME, *PANELS, reads(2), reads(2), reads(1), real,
     writes(1), writes(1, integer), writes(1), writes(2), writes(2),
     writes(2, single), writes(2, single), writes(2), writes(1, index), writes(1),
 )  # fmt: skip
 def _screened(
-    X: Array, weights: Array, origin: Array, scale: Array, slopes: Array, intercepts: Array,
+    X: Array, weights: Array, known: Array, origin: Array, scale: Array, slopes: Array, intercepts: Array,
     means: Array, precisions: Array, peaks: Array, cutoff: float,
     log_density: Array, labels: Array, counts: Array, sums: Array, squares: Array,
     features: Array, scores: Array, row: Array, near: Array, joint: Array,
@@ -211,17 +246,25 @@ def _screened(
     log_likelihood = 0.0
     for first in range(0, len(X), TILE):
         n_rows = min(TILE, len(X) - first)
-        for i in range(n_rows):
+        n_scored = 0 if len(known) else n_rows
+        for i in range(n_rows if len(known) else 0):
+            n_scored = i + 1 if known[first + i] < 0 else n_scored
+        for i in range(n_scored):
             place_row(X, first + i, origin, scale, features, i)
             _add_squares(features, i, X.shape[1], slopes.shape[1])
-        multiply(features, n_rows, slopes, intercepts, scores)
+        multiply(features, n_scored, slopes, intercepts, scores)
         for i in range(n_rows):
             at = np.uintp(first + i)
             for a in range(np.uintp(X.shape[1])):
                 row[0, a] = X[at, a]
-            n_near, best, top = _near_components(
-                row, scores, i, len(intercepts), means, precisions, peaks, cutoff, near, joint
-            )
+            if len(known) and known[at] >= 0:
+                n_near = 1
+                near[0] = best = known[at]
+                joint[0] = top = _log_joint(row, best, means, precisions, peaks)
+            else:
+                n_near, best, top = _near_components(
+                    row, scores, i, len(intercepts), means, precisions, peaks, cutoff, near, joint
+                )
             odds = 1.0
             for j in range(n_near):  # From here on, `joint` holds the odds against the best.
                 counted = near[j] != best and joint[j] - top > cutoff

@@ -13,20 +13,20 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data import Rows
 from emkit.kernels.wide.products import Frame
-from emkit.models.codebook.points import Partition, Points, nearest_centres, P
+from emkit.models.codebook.points import Partition, Points, nearest_centres
 
 _SEEDING_ROUNDS = 8
-_MOST_ROUNDS = P("R",7)
-_MOST_SWEEPS = P("SW",6)
-_WORTH_A_ROUND = P("TOL",3e-4)  # Of the inertia.
-_SPLITTING_STEPS = P("SP",2)
+_MOST_ROUNDS = 7
+_MOST_SWEEPS = 6
+_WORTH_A_ROUND = 3e-4  # Of the inertia.
+_SPLITTING_STEPS = 3
 _ROWS_PER_CENTRE = 256  # In the sample that most rounds run on.
 
 
 def codebook(points: Points, k: int, fewest: float, rng: np.random.Generator) -> Partition:
     """A cluster of under the `fewest` rows is given up."""
     sample = points.spaced(_ROWS_PER_CENTRE * k) if len(points.rows) > 2 * _ROWS_PER_CENTRE * k else points
-    partition = sample.settled(_seeds(sample, k, rng), P("S0",2))
+    partition = sample.settled(_seeds(sample, k, rng), 2)
     partition = _mended(sample, partition, _MOST_ROUNDS, fewest, rng)
     if sample is not points:
         partition = _mended(points, points.settled(partition.centres, _MOST_SWEEPS), 2, fewest, rng)
@@ -140,7 +140,7 @@ class _Exchanges:
             if self.used[pair].any():
                 continue
             split = next((c for c in to_split if not (self.used[c] or c in pair)), None)
-            if split is None or not P("H",1.0) * self.splits.gains[split] > costs[freed]:
+            if split is None or not self.splits.gains[split] > costs[freed]:
                 return
             self.used[[*pair, split]] = True
             self._join(pair[1], centres[freed], counts[freed] + 1e-300)
@@ -150,7 +150,7 @@ class _Exchanges:
         """One side of a split joins another cluster. Its rows, one at a time, would not."""
         gains, means, sizes = self.splits
         costs, partners = _merges(self.partition, means[side], sizes[side], self.n_jobs)
-        for c in np.argsort(costs - gains)[: np.count_nonzero(costs < P("H2",1.0) * gains)].tolist():
+        for c in np.argsort(costs - gains)[: np.count_nonzero(costs < gains)].tolist():
             pair = [c, partners[c]]
             if not self.used[pair].any():
                 self.used[pair] = True

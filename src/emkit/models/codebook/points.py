@@ -10,12 +10,10 @@ from emkit.data import Rows, add_up
 from emkit.kernels.simd.tiles import aligned
 from emkit.kernels.wide import transfers
 from emkit.kernels.wide.products import Frame, Panels, as_floats, in_singles
-import os
-P=lambda n,v: type(v)(os.environ.get(n,v))
 
-_SHORTLIST = P("M",5)
-_DRIFT = P("DR",2.0)  # How far a centre's cost is taken to move in a sweep, in mean gains of a transfer.
-SETTLED = P("ST",1e-5)
+_SHORTLIST = 5
+_DRIFT = 2.0  # How far a centre's cost is taken to move in a sweep, in mean gains of a transfer.
+SETTLED = 1e-5
 """The share of the inertia that a sweep must gain to be followed by another."""
 
 
@@ -84,7 +82,6 @@ class DensePoints(Points):
             if not gain > SETTLED * abs(inertia):
                 break
             drift += _DRIFT * gain / moved
-        if P("V",0): print("sweeps",_+1, moved, inertia/self.frame.scale[0]**2)
         return Partition(centres, counts, near[:, 0], distances, inertia)
 
     def beyond(self, partition: Partition, directions: Array, cuts: Array) -> tuple[Array, Array]:

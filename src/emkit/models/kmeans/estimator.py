@@ -18,9 +18,11 @@ from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError, NoFitError
 from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_label, by_component, row_by_row
 from emkit.families import Family
+from emkit.models.codebook.effort import SmallGainRule
 from emkit.models.kmeans.model import Lloyd
 from emkit.models.kmeans.view import CentresView
 
+_LEAST_GAIN = 1e-5  # The share of the inertia that a step of a large job must gain.
 _INITS = {"auto": None, "k-means++": "kmeans", "random": "random_from_data"}
 _LIKE_K_MEANS = "Use GaussianMixture(covariance_type='EII')"
 _NO_ERRORS = f"k-means maximises no likelihood, so it has no information or standard errors. {_LIKE_K_MEANS}."
@@ -148,6 +150,9 @@ class KMeans(Estimator):
         return replace(budget, method=method)
 
     def _rules(self, rules: Settings, model: Any, data: Rows) -> Settings:
+        if rules.tol is None and model.is_large(data):
+            # The objective is -(n d / 2) log(inertia).
+            return replace(rules, accelerate=False, own_rule=SmallGainRule(_LEAST_GAIN * model.d / 2, per_row=True))
         shift = rules.tol * _mean_variance(data) if rules.tol else 0.0
         return replace(rules, accelerate=False, tol=None, own_rule=LastShiftRule(shift))
 

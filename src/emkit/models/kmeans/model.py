@@ -13,12 +13,14 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
-from emkit.engine import PartitionedModel, Problem, Result, State
+from emkit.engine import PartitionedModel, Problem, Result, SearchBudget, Settings, State
 from emkit.fitting import Place, Profiled, ReadyMade
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.kernels.gaussian.passes import Densities, evaluate
 from emkit.kernels.nearest import Centres
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
+from emkit.kernels.wide.screening import ScreenedCentres, is_wide
+from emkit.models.codebook.effort import best_partition, is_large
 from emkit.models.components.coreset import coresets
 from emkit.models.components.matching import closest_pairing
 from emkit.models.components.strays import Strays, far_below, smallest_component
@@ -51,11 +53,11 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
 
     def nearest(self, params: Params, data: Rows, distances: Array = _UNWANTED) -> Array | None:
         """Each row's nearest centre, or None if a value is not finite. Squared `distances` are written if given."""
-        centres = Centres(params["means"])
+        centres = centres_for(params["means"], data)
         labels = np.empty(len(data), np.int64)
 
         def fill(batch: Rows, place: slice) -> float:
-            return centres.nearest(batch.numbers, labels[place], distances[place])
+            return centres.nearest(batch.values, labels[place], distances[place])
 
         return labels if math.isfinite(add_up(fill, data, self.work_per_row, self.n_jobs)) else None
 
@@ -70,12 +72,12 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         return result
 
     def sums(self, params: Params, data: Rows) -> LloydStats:
-        centres = Centres(params["means"])
+        centres = centres_for(params["means"], data)
 
         def of_batch(batch: Rows, _: slice) -> tuple[float, Array, Array]:
-            return centres.lloyd(batch.numbers, NO_WEIGHTS if batch.weights is None else batch.weights)
+            return centres.lloyd(batch.values, NO_WEIGHTS if batch.weights is None else batch.weights)
 
-        return LloydStats(*add_up(of_batch, data, self.work_per_row, self.n_jobs))
+        return LloydStats(*add_up(of_batch, data, self.work_per_row, self.n_jobs, self.n_components * self.d))
 
     def with_objective(self, stats: LloydStats, n: float) -> tuple[LloydStats, float]:
         return stats, -n * self.d / 2 * math.log(stats.inertia + 1e-300)
@@ -115,6 +117,17 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
     def log_joint(self, params: Params, data: Rows) -> Array:
         distances = self.distances(params, data)
         return distances / (-2 * np.average(distances.min(axis=1), weights=data.weight_of_each) / self.d - 1e-300)
+
+    def is_large(self, data: Rows) -> bool:
+        return is_large(len(data), self.n_components, self.d)
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        if not given and self.is_large(problem.data) and self.parameters["means"].fixed is None:
+            found = best_partition(problem.data, self.n_components, True, 0.0, budget, rng, self.n_jobs)
+            given = {} if found is None else {"means": found[0]}
+        return super().search(problem, settings, budget, given, rng)
 
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         size = max(3000, 100 * self.n_components)
@@ -160,6 +173,10 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
 
     def step_metric(self, params: Params) -> Metric:
         return {"means": np.asarray}
+
+
+def centres_for(points: Array, data: Rows) -> Centres | ScreenedCentres:
+    return ScreenedCentres(points) if is_wide(len(data), *points.shape) else Centres(points)
 
 
 def all_distances(X: Array, centres: Array, out: Array) -> None:

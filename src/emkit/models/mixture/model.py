@@ -11,10 +11,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up, serial_blas
 from emkit.data.repeats import counted
-from emkit.engine import EMRun, Problem, Result, State
+from emkit.engine import EMRun, Problem, Result, SearchBudget, Settings, State
 from emkit.errors import InferenceError
 from emkit.families import Family
-from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
+from emkit.families.abilities import Evaluation, ExactFit, Expectation, FusedEStep, FusedPosterior, RoughEStep
 from emkit.families.expansions.base import Expansion, Sum
 from emkit.families.nested import Nested
 from emkit.fitting import Place
@@ -25,6 +25,7 @@ from emkit.models.components import matching
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box, without_extremes
+from emkit.models.mixture import large
 from emkit.models.mixture.information import MixtureForms
 from emkit.models.mixture.latent_classes import table_freedom
 from emkit.models.mixture.strays import find_stray
@@ -85,7 +86,7 @@ class Mixture(ComponentModel):
         return log_weights
 
     def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
-        return add_up(function, data, self.work_per_row, n_jobs)
+        return add_up(function, data, self.work_per_row, n_jobs, self.n_components * len(self.family.columns))
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
         log_weights = self.log_weights(params)
@@ -94,11 +95,14 @@ class Mixture(ComponentModel):
             and data.penalties is None
             and (fused := self._fused.expectation(params, log_weights, self.hard, data))
         ):
-            log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
-            return MixtureStats(counts, stats, counts), log_likelihood
+            return self.fused_e_step(fused, data)
         expect = partial(self._expect, params, log_weights)
         log_likelihood, *found = self._add_up(lambda rows, _: expect(rows), data, self.n_jobs)
         return MixtureStats(*found), log_likelihood
+
+    def fused_e_step(self, expect: Expectation, data: Rows) -> tuple[MixtureStats, float]:
+        log_likelihood, counts, stats = self._add_up(lambda batch, _: expect(batch), data, self.n_jobs)
+        return MixtureStats(counts, stats, counts), log_likelihood
 
     def _log_densities(self, params: Params, batch: Rows) -> tuple[Array, Any]:
         """With the gate's part, and what the gate needs of that for its statistics."""
@@ -261,6 +265,14 @@ class Mixture(ComponentModel):
         sample = self._some(data, 100_000)
         labels = self.log_joint(near, sample)[:, : self.n_components].argmax(axis=1)
         return self.from_partition(sample, labels, near) | given
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        family = self._fused
+        if supports(family, RoughEStep) and not self.variational and large.suits(self, family, problem):
+            return large.search_large(self, family, problem, settings, budget, given, rng)
+        return super().search(problem, settings, budget, given, rng)
 
     def _some(self, data: Rows, size: int) -> Rows:
         return data.spaced(size)

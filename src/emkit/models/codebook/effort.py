@@ -1,0 +1,43 @@
+"""What a large job is, and how much effort it is given."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data import Rows
+from emkit.engine import EMRun, SearchBudget
+from emkit.models.codebook.mending import codebook, is_resolved
+from emkit.models.codebook.points import dense_points
+
+
+def is_large(n_rows: int, k: int, d: int) -> bool:
+    """Whether a race of whole fits would cost too much, and find too little."""
+    return k >= 24 and k * d >= 1024 and n_rows * k * d >= 4_000_000 and n_rows >= 2 * k
+
+
+def best_partition(
+    rows: Rows, k: int, share_units: bool, fewest: float, budget: SearchBudget, rng: np.random.Generator,
+    n_jobs: int | None,
+) -> tuple[Array, Array] | None:  # fmt: skip
+    """The centres and labels of the best of `n_init` codebooks, or None if this way does not suit."""
+    if budget.method not in (None, "kmeans"):
+        return None
+    points = dense_points(rows, share_units, n_jobs)
+    with np.errstate(all="ignore"):
+        tries = (codebook(points, k, fewest, rng) for _ in range(budget.n_init or 1))
+        best = min(tries, key=lambda partition: partition.inertia)
+        if not is_resolved(best):
+            return None
+    return best.centres[:, : points.d] / points.frame.scale + points.frame.origin, best.labels.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class SmallGainRule:
+    """The last iteration gained no more than `least`: in all, or `per_row`."""
+
+    least: float
+    per_row: bool = False
+
+    def __call__(self, run: EMRun) -> bool:
+        return run.n_iter > 0 and run.plain_gain <= self.least * (run.problem.n if self.per_row else 1)
