@@ -27,9 +27,8 @@ def _fewest_rows(structure: Structure, k: int, d: int) -> int:
 
 def require_enough_rows(rows: Rows, structure: Structure, k: int) -> None:
     d = rows.values.shape[1]
-    distinct = rows.count_distinct(d + 1)
     n = round(rows.n) if rows.frequencies else round(rows.unweighted().n)
-    if structure.correlated and distinct <= d:
+    if structure.correlated and (distinct := rows.count_distinct(d + 1)) <= d:
         n = min(n, distinct)
     # With less than one row short for each component, the fit goes ahead, to be called degenerate.
     if n <= (needed := _fewest_rows(structure, k, d)) - k:

@@ -39,12 +39,11 @@ class Frame(NamedTuple):
     scale: Array
 
     @classmethod
-    def around(cls, points: Array, share_units: bool = True) -> Frame:
-        """A few wild points do not change it."""
+    def around(cls, points: Array, variances: Array | None = None) -> Frame:
+        """A few wild points do not change it. Without `variances`, the columns share their unit."""
         origin = np.partition(points, len(points) // 2, axis=0)[len(points) // 2].astype(float)
         squares = (points - origin) ** 2
-        variances = np.ones(len(origin)) if share_units else squares.mean(axis=0)
-        variances[variances == 0] = variances.max() or 1.0
+        variances = np.ones(len(origin)) if variances is None else variances
         lengths = squares @ (1 / variances)
         return cls(origin, 1 / np.sqrt(variances * (np.median(lengths) or lengths.max() or 1.0)))
 

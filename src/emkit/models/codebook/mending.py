@@ -62,6 +62,8 @@ def _mended(points: Points, partition: Partition, n_rounds: int, fewest: float, 
         exchanges.merge_and_split(fewest)
         exchanges.hand_over(0)
         exchanges.hand_over(1)
+        if partition.is_settled and not exchanges.used.any():
+            break
         partition = points.settled(exchanges.centres, _MOST_SWEEPS)
         if not before - partition.inertia > _WORTH_A_ROUND * abs(before) and partition.counts.min() >= fewest:
             break

@@ -25,6 +25,8 @@ class Partition(NamedTuple):
     distances: Array
     """Squared, from each row to its centre, when that was last measured."""
     inertia: float
+    is_settled: bool
+    """Whether the last sweep gained next to nothing."""
 
 
 class Points(ABC):
@@ -79,10 +81,10 @@ class DensePoints(Points):
             arrays = *self.frame, centres, counts, near, due
             gain, moved = transfers.transfer(self.rows.values, self.weights, *arrays, drift, self.blank(1))
             inertia -= gain
-            if not gain > SETTLED * abs(inertia):
+            if is_settled := not gain > SETTLED * abs(inertia):
                 break
             drift += _DRIFT * gain / moved
-        return Partition(centres, counts, near[:, 0], distances, inertia)
+        return Partition(centres, counts, near[:, 0], distances, inertia, is_settled)
 
     def beyond(self, partition: Partition, directions: Array, cuts: Array) -> tuple[Array, Array]:
         return self._sums(partition.labels, partition.centres, directions, cuts)
@@ -96,9 +98,25 @@ class DensePoints(Points):
 
 
 def dense_points(rows: Rows, share_units: bool, n_jobs: int | None) -> DensePoints:
-    frame = Frame.around(rows.spaced(256).numbers, share_units)
     weights = None if rows.weights is None else rows.weights / rows.weights.mean()
-    return DensePoints(Rows(as_floats(rows.values), weights), frame, n_jobs)
+    rows = Rows(as_floats(rows.values), weights)
+    typical = rows.spaced(128).numbers
+    frame = Frame.around(typical, None if share_units else _variances_within(rows.spaced(1024)))
+    return DensePoints(rows, frame, n_jobs)
+
+
+def _variances_within(sample: Rows) -> Array:
+    """Of each column within clusters, but for a factor: from the differences between nearest neighbours."""
+    values = sample.values
+    variances = _mean_squares(values - np.median(values[:: 1 + len(values) // 64], axis=0))
+    points = DensePoints(sample, Frame.around(sample.spaced(128).numbers, variances), 1)
+    neighbours = nearest_centres(sample, points.frame, points.as_centres(np.arange(len(sample))), 2, 1)[0][:, 1]
+    return _mean_squares(values - values[neighbours]) + variances / 100
+
+
+def _mean_squares(deviations: Array) -> Array:
+    squares = np.einsum("ia,ia->a", deviations, deviations, dtype=float) / len(deviations)
+    return np.where(squares > 0, squares, squares.max() or 1.0)
 
 
 def nearest_centres(rows: Rows, frame: Frame, centres: Array, count: int, n_jobs: int | None) -> tuple[Array, Array]:

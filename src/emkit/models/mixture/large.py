@@ -4,7 +4,6 @@ It starts from a mended k-means fit. If it has too many parameters for standard 
 once they gain little beside what chance alone gives so many parameters.
 """
 
-import os
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +19,7 @@ from emkit.models.codebook.effort import SmallGainRule, best_partition, is_large
 lazy from emkit.models.mixture.model import Mixture, MixtureStats
 
 _FEWEST_ROWS = 4.0  # A smaller component is likely to collapse.
-_LEAST_GAIN = float(os.environ.get("G",1e-3))  # For each parameter. By chance, each gains about 0.5 in all.
+_LEAST_GAIN = 1e-2  # For each parameter. By chance, each gains about 0.5 in all.
 
 
 def suits(model: Mixture, family: RoughEStep, problem: Problem) -> bool:
@@ -38,7 +37,7 @@ def search_large(
     start = given if len(given) == len(model.parameters) else _start(model, problem.data, budget, rng) | given
     is_loose = settings.tol is None and settings.own_rule is None and problem.space.size > MOST_PARAMETERS
     if is_loose:
-        settings = replace(settings, accelerate=bool(os.environ.get("A")), own_rule=SmallGainRule(_LEAST_GAIN * problem.space.size))
+        settings = replace(settings, own_rule=SmallGainRule(_LEAST_GAIN * problem.space.size))
     if not is_loose or problem.full_data or problem.data.penalties is not None or settings.max_iter == 0:
         return search(problem, settings, budget, start, rng)
     rough = problem.on(problem.data, partial(_rough_e_step, model, family))
