@@ -17,6 +17,7 @@ _LEAST_WORK = 4_000_000  # Multiplications, about 0.2 ms: under this a batch doe
 _MOST_WORK = 400_000_000  # Ctrl-C is heard between batches.
 _MOST_CELLS = 1 << 19  # A batch may be copied as float64.
 _WANTED_BATCHES = 16
+_MOST_SPARSE_ROWS = 1 << 14
 _MANY_SUMS = 8192
 _ROWS_FOR_MANY_SUMS = 3000  # To clear and add a batch's sums then takes as long as about 200 rows.
 
@@ -45,7 +46,10 @@ def add_up[Result](
 ) -> Result:
     """The sum of function(batch, its place in the rows) over all batches. It has about `n_sums` numbers."""
     n_rows, n_columns = rows.values.shape
-    size = batch_size(n_rows, n_columns, work_per_row, n_sums)
+    if rows.sparse is None:
+        size = batch_size(n_rows, n_columns, work_per_row, n_sums)
+    else:  # A batch has many more cells than a dense row, since that is how long its sums are.
+        size = min(max(8 * n_columns, _MOST_CELLS) * n_rows // max(rows.values.size, 1), _MOST_SPARSE_ROWS) + 1
     if n_rows <= size:
         return function(rows, slice(0, n_rows))
     return add_in_order(function, rows.batches(size), n_jobs)

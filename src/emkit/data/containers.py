@@ -1,6 +1,5 @@
 """From what users pass (an array, any data frame, a dict of columns, or intervals) to a table, and back."""
 
-import sys
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ lazy import narwhals.stable.v2 as nw
 from emkit.arrays import Array
 from emkit.data.cells.reading import as_in_pandas, library_of, read_column, unmasked
 from emkit.data.intervals import Intervals
+from emkit.data.sparse import is_sparse_matrix
 from emkit.data.table import DATES, Table, positions
 from emkit.errors import InputError
 from emkit.tensors import to_host
@@ -17,7 +17,7 @@ from emkit.tensors import to_host
 
 def as_table(X: Any, wanted: Sequence[str] | None = None, *, dates_allowed: bool = False) -> Table:
     """If X has column names, the `wanted` ones are picked by name. Large arrays of numbers are not copied."""
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X):
+    if is_sparse_matrix(X):
         raise InputError("A sparse matrix was passed, but this model needs dense data. Use X.toarray().")
     if hasattr(type(X), "chunks_of"):
         raise InputError(f"This needs rows in memory, and cannot take {X!r}.")

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.sparse import SparseCells
 
 _PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates", "totals", "penalties")
 
 
 def _part(array: Array | None, which: Any) -> Any:
-    if array is None or not (isinstance(which, np.ndarray) and which.dtype.kind == "i" and array.flags.c_contiguous):
+    are_positions = isinstance(which, np.ndarray) and which.dtype.kind == "i"
+    if array is None or not (are_positions and isinstance(array, np.ndarray) and array.flags.c_contiguous):
         return None if array is None else array[which]
     return array.take(which, axis=0)  # Several times faster.
 
@@ -68,6 +70,12 @@ class Rows:
     def n(self) -> float:
         """The number of observations: the sum of the weights."""
         return float(len(self) if self.weights is None else self.weights.sum())
+
+    @property
+    def sparse(self) -> SparseCells | None:
+        """The values, if they are those of a sparse matrix. Only k-means and directions are given such rows."""
+        values: object = self.values
+        return values if isinstance(values, SparseCells) else None
 
     @property
     def complete(self) -> bool:
@@ -166,6 +174,8 @@ class Rows:
 
     def count_distinct(self, enough: int) -> int:
         """The number of different rows that have weight, or any number from `enough` up."""
+        if self.sparse is not None:
+            return self.sparse[self.spaced_at(len(self))].count_distinct(enough)
         for rows in (self.spaced(4 * enough), self):
             seen: set[bytes] = set()
             for first in range(0, len(rows), 1 << 16):

@@ -9,13 +9,14 @@ lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data.cells.reading import Declared, read_column
+from emkit.data.sparse import concatenated
 from emkit.data.table import DATES, Table
 
 
 def stacked(tables: Sequence[Table]) -> Table:
     """The rows of tables that have the same columns, one after another."""
     tables = [table for table in tables if len(table.values)] or tables[:1]
-    values = np.concatenate([table.values for table in tables], dtype=float)
+    values = concatenated([table.values for table in tables])
     levels: dict[int, list[Any] | None] = {}
     for j in {j for table in tables for j in table.levels}:
         own = [table.levels.get(j) for table in tables if not np.isnan(table.values[:, j]).all()]

@@ -15,6 +15,7 @@ from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
 from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
+from emkit.data.sparse import is_sparse_matrix
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.encoding.survey import SurveyDesign
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
@@ -162,8 +163,15 @@ class Estimator(ABC):
         """Which of these columns to read, if the settings say."""
         return None
 
+    def _takes_sparse(self, known: Mapping[str, Any]) -> bool:
+        return "sparse" in self.spec.scikit_tags
+
+    def _readable(self, X: Any, known: Mapping[str, Any]) -> Any:
+        return reading.sparse_as_table(X, known) if is_sparse_matrix(X) and self._takes_sparse(known) else X
+
     def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
         """The rows of a fit, in memory, in their order."""
+        X = self._readable(X, self.get_params(deep=False))
         dates = settings.is_auto(self.family)
         return self._complete(reading.for_fit(X, given, self.spec.unit, self._columns_wanted, dates))
 
@@ -251,6 +259,7 @@ class Estimator(ABC):
 
     def _table(self, X: Any) -> Table:
         encoding = self._fitted.encoding
+        X = self._readable(X, self._fitted.settings)
         table = reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
         return missing_in(self._fitted.settings).applied(table)
 

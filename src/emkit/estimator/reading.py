@@ -9,6 +9,8 @@ from emkit.data.cells.missing import missing_in
 from emkit.data.cells.suspects import refuse_undeclared_codes
 from emkit.data.containers import without_columns
 from emkit.data.matrices import refuse_covariance
+from emkit.data.sparse import read_sparse
+from emkit.data.table import LARGEST
 from emkit.encoding import Encoding, Observations, Sequenced
 from emkit.encoding.sequences import (
     group_values,
@@ -77,9 +79,17 @@ def with_design_apart(
     return without_columns(X, taken) if taken else X, read
 
 
+def sparse_as_table(X: Any, known: Mapping[str, Any]) -> Table:
+    if missing_in(known):
+        raise InputError("A sparse matrix must be complete, so missing_values can name no code in it.")
+    return Table(read_sparse(X, LARGEST))
+
+
 def vetted(observed: Observations, known: Mapping[str, Any], as_sample: bool) -> Observations:
     """Data to be fitted, unless they would be misread. `as_sample` is whether the model takes its rows for one."""
     limits.require_columns(observed.table.values.shape[1])
+    if observed.rows.sparse is not None:
+        return observed
     refuse_undeclared_codes(observed.table, missing_in(known))
     if as_sample:
         refuse_covariance(observed.table)

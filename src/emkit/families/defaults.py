@@ -7,6 +7,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data.columns import Column
 from emkit.data.rows import Rows
+from emkit.kernels.ordering import lexical_order
 from emkit.parameters import Constraint, Metric
 
 Profile = Iterator[tuple[str | int, object, Array]]
@@ -205,7 +206,7 @@ class Ordering(Bound):
         ndarray of int
             Their positions, sorted by `location`.
         """
-        return np.lexsort(self.location(params).T[::-1])
+        return lexical_order(self.location(params))
 
     def permuted(self, params: Params, order: Array) -> Params | None:
         """Put the components in another order.

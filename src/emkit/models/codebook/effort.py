@@ -7,13 +7,15 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data import Rows
 from emkit.engine import EMRun, SearchBudget
-from emkit.models.codebook.mending import codebook, is_resolved
+from emkit.models.codebook.mending import codebook
 from emkit.models.codebook.points import dense_points
+from emkit.models.codebook.sparse import sparse_points
 
 
-def is_large(n_rows: int, k: int, d: int) -> bool:
+def is_large(rows: Rows, k: int) -> bool:
     """Whether a race of whole fits would cost too much, and find too little."""
-    return k >= 24 and k * d >= 1024 and n_rows * k * d >= 4_000_000 and n_rows >= 2 * k
+    n, d = rows.values.shape
+    return rows.sparse is not None or (k >= 24 and k * d >= 1024 and n * k * d >= 4_000_000 and n >= 2 * k)
 
 
 def best_partition(
@@ -21,13 +23,15 @@ def best_partition(
     n_jobs: int | None,
 ) -> tuple[Array, Array] | None:  # fmt: skip
     """The centres and labels of the best of `n_init` codebooks, or None if this way does not suit."""
-    if budget.method not in (None, "kmeans"):
+    if rows.sparse is None and budget.method not in (None, "kmeans"):
         return None
-    points = dense_points(rows, share_units, n_jobs)
+    if rows.weights is not None:
+        rows = rows.weighted(rows.weights / rows.weights.mean())
     with np.errstate(all="ignore"):
+        points = dense_points(rows, share_units, n_jobs) if rows.sparse is None else sparse_points(rows, n_jobs)
         tries = (codebook(points, k, fewest, rng) for _ in range(budget.n_init or 1))
         best = min(tries, key=lambda partition: partition.inertia)
-        if not is_resolved(best):
+        if not points.resolves(best):
             return None
     return best.centres[:, : points.d] / points.frame.scale + points.frame.origin, best.labels.astype(np.int64)
 

@@ -33,13 +33,6 @@ def codebook(points: Points, k: int, fewest: float, rng: np.random.Generator) ->
     return partition
 
 
-def is_resolved(partition: Partition) -> bool:
-    """Whether float32 had the digits to tell the clusters apart."""
-    lengths = np.vecdot(partition.centres, partition.centres)
-    blurred = 1e-5 * lengths > np.median(partition.distances)
-    return bool(np.isfinite(lengths).all() and partition.counts @ blurred < partition.counts.mean())
-
-
 def _seeds(points: Points, k: int, rng: np.random.Generator) -> Array:
     """As in k-means++, but many at a time, and from a sample."""
     sample = points.spaced(max(4 * k, 1024))

@@ -49,6 +49,12 @@ class Points(ABC):
     def spaced(self, size: int) -> Points:
         return type(self)(self.rows.spaced(size), self.frame, self.n_jobs)
 
+    def resolves(self, partition: Partition) -> bool:
+        """Whether float32 had the digits to tell the clusters apart."""
+        lengths = np.vecdot(partition.centres, partition.centres)
+        blurred = 1e-5 * lengths > np.median(partition.distances)
+        return bool(np.isfinite(lengths).all() and partition.counts @ blurred < partition.counts.mean())
+
     @abstractmethod
     def distances(self, centres: Array) -> Array:
         """Squared, from each row to the nearest."""
@@ -98,8 +104,7 @@ class DensePoints(Points):
 
 
 def dense_points(rows: Rows, share_units: bool, n_jobs: int | None) -> DensePoints:
-    weights = None if rows.weights is None else rows.weights / rows.weights.mean()
-    rows = Rows(as_floats(rows.values), weights)
+    rows = rows.with_cells(as_floats(rows.values))
     typical = rows.spaced(128).numbers
     frame = Frame.around(typical, None if share_units else _variances_within(rows.spaced(1024)))
     return DensePoints(rows, frame, n_jobs)

@@ -1,5 +1,6 @@
 """The k-means estimator."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
@@ -18,8 +19,9 @@ from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError, NoFitError
 from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_label, by_component, row_by_row
 from emkit.families import Family
-from emkit.models.codebook.effort import SmallGainRule
+from emkit.models.codebook.effort import SmallGainRule, is_large
 from emkit.models.kmeans.model import Lloyd
+from emkit.models.kmeans.online import RunningMeans
 from emkit.models.kmeans.view import CentresView
 
 _LEAST_GAIN = 1e-5  # The share of the inertia that a step of a large job must gain.
@@ -40,7 +42,7 @@ class _Encoding(Encoding):
 
 @dataclass(eq=False, repr=False)
 class KMeans(Estimator):
-    """k-means by Lloyd's steps. It takes the place of scikit-learn's, for dense data, by a change of import.
+    """k-means by Lloyd's steps. It takes the place of scikit-learn's by a change of import.
 
     Parameters
     ----------
@@ -104,6 +106,7 @@ class KMeans(Estimator):
         view=CentresView,
         device="emkit.models.kmeans.device",
         scikit_role="clusterer",
+        scikit_tags=("sparse",),
         usual_sizes="8",
     )
 
@@ -112,7 +115,7 @@ class KMeans(Estimator):
 
         Parameters
         ----------
-        X : array, data frame, `scan` or Dask collection
+        X : array, sparse matrix, data frame, `scan` or Dask collection
         y : ignored
         sample_weight : array, optional
         **others
@@ -128,8 +131,27 @@ class KMeans(Estimator):
             self._state = replace(self._fitted, per_row=self.predict(X))
         return self
 
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch of rows. The batches should come in random order.
+
+        The first 20,000 rows are kept, and searched whenever they have doubled. Otherwise each centre moves to the mean
+        of all the rows that it has been given, and `labels_` and `inertia_` are those of the batch.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        self
+        """
+        RunningMeans(self).partial_fit(X, {"sample_weight": sample_weight})
+        return self
+
     def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
-        table = without_gaps(missing_in(self.get_params()).applied(as_table(X)), _Encoding.advice_on_gaps)
+        known = self.get_params()
+        table = without_gaps(missing_in(known).applied(as_table(self._readable(X, known))), _Encoding.advice_on_gaps)
         return Observations.read(Sequenced(table), given, {"weight_type": "auto"})
 
     def _encode(self, observed: Observations) -> tuple[Encoding, Rows]:
@@ -150,7 +172,7 @@ class KMeans(Estimator):
         return replace(budget, method=method)
 
     def _rules(self, rules: Settings, model: Any, data: Rows) -> Settings:
-        if rules.tol is None and model.is_large(data):
+        if rules.tol is None and is_large(data, model.n_components):
             # The objective is -(n d / 2) log(inertia).
             return replace(rules, accelerate=False, own_rule=SmallGainRule(_LEAST_GAIN * model.d / 2, per_row=True))
         shift = rules.tol * _mean_variance(data) if rules.tol else 0.0
@@ -162,7 +184,8 @@ class KMeans(Estimator):
             if self.start is not None:
                 raise InputError("Give either start or init, not both.")
             legacy = np.random.RandomState(rng.integers(2**32))
-            centres = self.init(data.values.copy(), k, legacy) if callable(self.init) else self.init
+            rows = data.sparse.matrix if data.sparse else data.values
+            centres = self.init(rows.copy(), k, legacy) if callable(self.init) else self.init
             return fitted.space.read_valid({"means": centres}, "init")
         if isinstance(self.start, Mapping | None):
             return super()._start(fitted, data, observed, rng)
@@ -182,7 +205,7 @@ class KMeans(Estimator):
         return replace(
             fitted,
             result=result.without_information(_NO_ERRORS, "No row is nearer to another centre."),
-            facts={"inertia": unit * analysis.state.stats.inertia},
+            facts={"inertia": unit * analysis.state.stats.inertia, "counts": unit * analysis.state.stats.counts},
             per_row=None if problem.full_data else fitted.model.nearest(fitted.params, problem.data),
         )
 
@@ -194,7 +217,12 @@ class KMeans(Estimator):
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         limits.require_columns(d := len(saved["params"]["means"][0]))
         fitted = self._rebuilt(_Encoding(names=fields.names(saved["names"], d), n_features=d), saved["params"])
-        return replace(fitted, facts={"inertia": float(saved["inertia"])})
+        k = fitted.model.n_components
+        n = (saved["record"] or {}).get("n") or k
+        counts = np.array(saved.get("counts", [float(n) / k] * k), float).reshape(k)
+        if not ((counts >= 0) & (counts < np.inf)).all():
+            raise ValueError("a cluster's count is negative or not finite")
+        return replace(fitted, facts={"inertia": float(saved["inertia"]), "counts": counts})
 
     @property
     def _n_features_out(self) -> int:
@@ -308,4 +336,4 @@ def _mean_variance(rows: Rows) -> float:
     one = Lloyd(1, rows.values.shape[1])
     plain = Rows(rows.values)
     start = {"means": rows[:1].numbers.copy()}
-    return one.e_step(one.m_step(start, one.e_step(start, plain)[0]), plain)[0].inertia / rows.values.size
+    return one.e_step(one.m_step(start, one.e_step(start, plain)[0]), plain)[0].inertia / math.prod(rows.values.shape)

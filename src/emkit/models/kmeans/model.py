@@ -5,7 +5,7 @@ log-likelihood with the variance at its best, less constants: -(n d / 2) log(ine
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,13 +13,16 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
+from emkit.data.sparse import SparseCells
 from emkit.engine import PartitionedModel, Problem, Result, SearchBudget, Settings, State
 from emkit.fitting import Place, Profiled, ReadyMade
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.kernels.gaussian.passes import Densities, evaluate
 from emkit.kernels.nearest import Centres
+from emkit.kernels.ordering import lexical_order
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
 from emkit.kernels.wide.screening import ScreenedCentres, is_wide
+from emkit.kernels.wide.sparse import SparseCentres, summed
 from emkit.models.codebook.effort import best_partition, is_large
 from emkit.models.components.coreset import coresets
 from emkit.models.components.matching import closest_pairing
@@ -53,16 +56,18 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
 
     def nearest(self, params: Params, data: Rows, distances: Array = _UNWANTED) -> Array | None:
         """Each row's nearest centre, or None if a value is not finite. Squared `distances` are written if given."""
-        centres = centres_for(params["means"], data)
         labels = np.empty(len(data), np.int64)
+        nearest = _sparse_nearest(params["means"]) if data.sparse else _centres(params["means"], data).nearest
 
         def fill(batch: Rows, place: slice) -> float:
-            return centres.nearest(batch.values, labels[place], distances[place])
+            return nearest(batch.values, labels[place], distances[place])
 
         return labels if math.isfinite(add_up(fill, data, self.work_per_row, self.n_jobs)) else None
 
     def distances(self, params: Params, data: Rows) -> Array:
         """Squared, rows x centres."""
+        if data.sparse:
+            return SparseCentres(params["means"]).distances(data.sparse.matrix, data.sparse.squared_lengths())
         result = np.empty((len(data), self.n_components))
 
         def fill(batch: Rows, place: slice) -> None:
@@ -72,7 +77,13 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         return result
 
     def sums(self, params: Params, data: Rows) -> LloydStats:
-        centres = centres_for(params["means"], data)
+        if data.sparse:
+            labels = self.nearest(params, data, distances := np.empty(len(data)))
+            assert labels is not None
+            counts = np.bincount(labels, data.weight_of_each, self.n_components)
+            sums = summed(data.sparse.matrix, labels, data.weight_of_each, self.n_components)
+            return LloydStats(float(data.weight_of_each @ distances), counts, sums - counts[:, None] * params["means"])
+        centres = _centres(params["means"], data)
 
         def of_batch(batch: Rows, _: slice) -> tuple[float, Array, Array]:
             return centres.lloyd(batch.values, NO_WEIGHTS if batch.weights is None else batch.weights)
@@ -109,6 +120,11 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         return data.numbers, data.weight_of_each
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
+        if data.sparse:
+            weights = data.weight_of_each * (labels >= 0)
+            labels = np.maximum(labels, 0)
+            counts = np.bincount(labels, weights, self.n_components)[:, None]
+            return {"means": summed(data.sparse.matrix, labels, weights, len(counts)) / np.where(counts > 0, counts, 1)}
         origin = data[:1].numbers
         memberships = (labels == np.arange(self.n_components)[:, None]) * data.weight_of_each
         counts = memberships.sum(axis=1, keepdims=True)
@@ -118,14 +134,12 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         distances = self.distances(params, data)
         return distances / (-2 * np.average(distances.min(axis=1), weights=data.weight_of_each) / self.d - 1e-300)
 
-    def is_large(self, data: Rows) -> bool:
-        return is_large(len(data), self.n_components, self.d)
-
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
-        if not given and self.is_large(problem.data) and self.parameters["means"].fixed is None:
-            found = best_partition(problem.data, self.n_components, True, 0.0, budget, rng, self.n_jobs)
+        data = problem.data
+        if not given and is_large(data, self.n_components) and (data.sparse or self.parameters["means"].fixed is None):
+            found = best_partition(data, self.n_components, True, 0.0, budget, rng, self.n_jobs)
             given = {} if found is None else {"means": found[0]}
         return super().search(problem, settings, budget, given, rng)
 
@@ -137,7 +151,7 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         if not reorder or self.parameters["means"].fixed is not None:
             return result
         means = result.state.params["means"]
-        order = np.lexsort(means.T[::-1])
+        order = lexical_order(means)
         inertia, counts, sums = result.state.stats
         stats = LloydStats(inertia, counts[order], sums[order])
         return replace(result, state=result.state._replace(params={"means": means[order]}, stats=stats))
@@ -175,7 +189,20 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         return {"means": np.asarray}
 
 
-def centres_for(points: Array, data: Rows) -> Centres | ScreenedCentres:
+def _sparse_nearest(points: Array) -> Callable[[Any, Array, Array], float]:
+    centres = SparseCentres(points)
+
+    def nearest(cells: SparseCells, labels: Array, distances: Array) -> float:
+        to_each = centres.distances(cells.matrix, cells.squared_lengths())
+        labels[:] = to_each.argmin(axis=1)
+        if len(distances):
+            distances[:] = to_each.min(axis=1)
+        return 0.0  # Sparse cells are known to be finite.
+
+    return nearest
+
+
+def _centres(points: Array, data: Rows) -> Centres | ScreenedCentres:
     return ScreenedCentres(points) if is_wide(len(data), *points.shape) else Centres(points)
 
 

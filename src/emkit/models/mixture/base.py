@@ -55,7 +55,7 @@ class MixtureEstimator(Estimator):
         -------
         self
         """
-        online.partial_fit(self, X, {"sample_weight": sample_weight})
+        online.StepwiseEM(self).partial_fit(X, {"sample_weight": sample_weight})
         return self
 
     def fit_predict(

@@ -24,7 +24,7 @@ _LEAST_GAIN = 1e-2  # For each parameter. By chance, each gains about 0.5 in all
 
 def suits(model: Mixture, family: RoughEStep, problem: Problem) -> bool:
     data = problem.data
-    if not is_large(len(data), model.n_components, data.values.shape[1]) or data.labels is not None:
+    if not is_large(data, model.n_components) or data.labels is not None:
         return False
     log_weights = np.zeros(model.weights.size)
     return family.rough_expectation(model.provisional, log_weights, model.hard, data[:1]) is not None
@@ -52,7 +52,9 @@ def search_large(
 
 def _start(model: Mixture, data: Rows, budget: SearchBudget, rng: np.random.Generator) -> Params:
     """Empty, if the usual search has to find one."""
-    found = best_partition(data, model.n_components, model.features_share_units, _FEWEST_ROWS, budget, rng, model.n_jobs)
+    found = best_partition(
+        data, model.n_components, model.features_share_units, _FEWEST_ROWS, budget, rng, model.n_jobs
+    )
     return {} if found is None else model.from_partition(data, found[1])
 
 
