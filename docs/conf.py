@@ -17,7 +17,7 @@ import emkit
 CONTENTS = {
     "Models": [
         "gaussian-mixtures", "families", "experts", "motorcycle", "hmm", "bayesian-mixtures", "topics",
-        "factor-analysis", "own-models",
+        "factor-analysis", "embeddings", "own-models",
     ],
     "Jobs": ["choosing", "inference", "surveys", "incomplete-data", "seeing", "large-data", "command-line", "files"],
     "Other libraries": ["from-scikit-learn", "from-hmmlearn", "from-mclust"],

@@ -17,7 +17,7 @@ PAIRS, ROW, CUTS = TABLE[["u", "v"]], np.arange(len(TABLE)), [1000, 2000]
 def small_sample(monkeypatch):
     monkeypatch.setattr(survey, "sample_size", lambda n_columns: 300)
     monkeypatch.setattr("emkit.fitting.device.sample_size", lambda n_columns: 300)
-    monkeypatch.setattr("emkit.models.mixture.online.FIRST_ROWS", 600)
+    monkeypatch.setattr("emkit.estimator.online.FIRST_ROWS", 600)
     monkeypatch.setattr("emkit.data.files.table.HEAD_ROWS", 100)
 
 

@@ -38,8 +38,8 @@ def transfer(
 ) -> float:  # fmt: skip
     """One sweep of Hartigan's method over all the centres. Return its gain.
 
-    It keeps each cluster's `sums` (columns x clusters), which a transfer changes only where the row has cells, and their
-    squared lengths.
+    It keeps each cluster's `sums` (columns x clusters), which a transfer changes only where the row has cells, and
+    their squared lengths.
     """
     gain = 0.0
     for i in range(len(labels)):
