@@ -19,7 +19,9 @@ every_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 
 
 @every_kind
-@pytest.mark.parametrize("data", [X, X.astype(np.float32), X + 1e9, X * 1e-90, np.asfortranarray(X), np.round(9 * X).astype(int)])
+@pytest.mark.parametrize(
+    "data", [X, X.astype(np.float32), X + 1e9, X * 1e-90, np.asfortranarray(X), np.round(9 * X).astype(int)]
+)
 def test_every_planted_group_is_found_from_one_start(kind, data):
     model = kind(random_state=0).fit(data)
     assert same_partition(model.predict(data), LABELS)
@@ -30,7 +32,9 @@ def test_every_planted_group_is_found_from_one_start(kind, data):
 
 def test_the_columns_units_do_not_change_a_diagonal_fit():
     units = 10 ** np.linspace(-8, 8, 48)
-    assert_allclose(KINDS["diag"](random_state=0).fit(X * units).means_ / units, MEANS[MEANS[:, 0].argsort()], atol=1e-6)
+    assert_allclose(
+        KINDS["diag"](random_state=0).fit(X * units).means_ / units, MEANS[MEANS[:, 0].argsort()], atol=1e-6
+    )
 
 
 def test_groups_that_float32_cannot_tell_apart_get_the_usual_search():
@@ -73,7 +77,11 @@ def test_rough_steps_end_on_the_exact_likelihood(apart, tmp_path):
     model = em.GaussianMixture(40, covariance_type="diag", random_state=0).fit(data)
     theirs = mixture.GaussianMixture(40, covariance_type="diag", random_state=0).fit(data)
     assert model.score(data) > theirs.score(data) - 0.02
-    theirs.weights_, theirs.means_, theirs.precisions_cholesky_ = model.weights_, model.means_, model.precisions_cholesky_
+    theirs.weights_, theirs.means_, theirs.precisions_cholesky_ = (
+        model.weights_,
+        model.means_,
+        model.precisions_cholesky_,
+    )
     assert model.log_likelihood_ == pytest.approx(4000 * theirs.score(data), rel=1e-12)
     assert model.history_[-1] == model.log_likelihood_
     assert_allclose(model.predict_proba(data), theirs.predict_proba(data), atol=1e-10)

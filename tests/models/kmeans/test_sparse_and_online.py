@@ -9,7 +9,7 @@ from wide_data import documents
 import emkit as em
 
 X, TOPICS = documents()
-WEIGHTS = np.random.default_rng(0).integers(4, size=600)
+WEIGHTS = np.random.default_rng(1).integers(4, size=600)
 
 
 @pytest.mark.parametrize("weights", [None, WEIGHTS])
@@ -35,7 +35,9 @@ def test_the_topics_are_found_in_any_format(form):
 
 def test_repeated_cells_add_up_and_the_callers_matrix_is_left_alone():
     halves = sparse.csr_array((X.data.repeat(2) / 2, X.indices.repeat(2), X.indptr * 2), X.shape)
-    assert em.KMeans(6, random_state=0).fit(halves).inertia_ == pytest.approx(em.KMeans(6, random_state=0).fit(X).inertia_)
+    assert em.KMeans(6, random_state=0).fit(halves).inertia_ == pytest.approx(
+        em.KMeans(6, random_state=0).fit(X).inertia_
+    )
     assert halves.nnz == 2 * X.nnz
 
 
@@ -73,7 +75,7 @@ def test_a_bad_cell_is_named(wrong):
 
 def test_partial_fit_keeps_each_centre_at_the_mean_of_its_rows(tmp_path):
     rows, labels = blobs(3000, 3, 4, apart=20)
-    weights = np.random.default_rng(0).random(3000)
+    weights = np.random.default_rng(1).random(3000)
     model = em.KMeans(4, random_state=0).fit(rows[:1000], sample_weight=weights[:1000])
     model.save(tmp_path / "model.json")
     expected = [np.average(rows[labels == c], axis=0, weights=weights[labels == c]) for c in range(4)]

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emkit.arrays import Array
 from emkit.data import Rows
 from emkit.engine import EMRun, SearchBudget
 from emkit.models.codebook.mending import codebook
-from emkit.models.codebook.points import dense_points
+from emkit.models.codebook.points import Partition, dense_points
 from emkit.models.codebook.sparse import sparse_points
 
 
@@ -19,21 +18,21 @@ def is_large(rows: Rows, k: int) -> bool:
 
 
 def best_partition(
-    rows: Rows, k: int, share_units: bool, fewest: float, budget: SearchBudget, rng: np.random.Generator,
-    n_jobs: int | None,
-) -> tuple[Array, Array] | None:  # fmt: skip
-    """The centres and labels of the best of `n_init` codebooks, or None if this way does not suit."""
+    rows: Rows, k: int, budget: SearchBudget, rng: np.random.Generator, n_jobs: int | None,
+    *, share_units: bool = True, fewest: float = 0.0,
+) -> Partition | None:  # fmt: skip
+    """The best of `n_init` codebooks, with its centres in the rows' own units, or None if this way does not suit."""
     if rows.sparse is None and budget.method not in (None, "kmeans"):
         return None
     if rows.weights is not None:
-        rows = rows.weighted(rows.weights / rows.weights.mean())
+        rows = rows.weighted(rows.weights * np.count_nonzero(rows.weights) / rows.n)
     with np.errstate(all="ignore"):
         points = dense_points(rows, share_units, n_jobs) if rows.sparse is None else sparse_points(rows, n_jobs)
         tries = (codebook(points, k, fewest, rng) for _ in range(budget.n_init or 1))
         best = min(tries, key=lambda partition: partition.inertia)
         if not points.resolves(best):
             return None
-    return best.centres[:, : points.d] / points.frame.scale + points.frame.origin, best.labels.astype(np.int64)
+    return best._replace(centres=best.centres[:, : points.d] / points.frame.scale + points.frame.origin)
 
 
 @dataclass(frozen=True)

@@ -139,8 +139,8 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
     ) -> Result:
         data = problem.data
         if not given and is_large(data, self.n_components) and (data.sparse or self.parameters["means"].fixed is None):
-            found = best_partition(data, self.n_components, True, 0.0, budget, rng, self.n_jobs)
-            given = {} if found is None else {"means": found[0]}
+            found = best_partition(data, self.n_components, budget, rng, self.n_jobs)
+            given = {} if found is None else {"means": found.centres}
         return super().search(problem, settings, budget, given, rng)
 
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:

@@ -22,6 +22,7 @@ lazy from emkit.models.mixture.model import Mixture, MixtureStats
 
 _MOST_REPAIRS = 3  # Of a fit that has collapsed.
 _FEWEST_ROWS = 4.0  # A smaller component is likely to collapse.
+_REMOTE = 30.0  # Times the usual squared distance from a centre.
 _LEAST_GAIN = 1e-2  # For each parameter. By chance, each gains about 0.5 in all.
 
 
@@ -67,10 +68,19 @@ def search_large(
 
 
 def _start(model: Mixture, data: Rows, budget: SearchBudget, rng: np.random.Generator) -> Params:
-    """Empty, if the usual search has to find one."""
+    """Empty, if the usual search has to find one. A few remote rows get one component between them."""
     k = model.n_components
-    found = best_partition(data, k, model.features_share_units, _FEWEST_ROWS, budget, rng, model.n_jobs)
-    return {} if found is None else model.from_partition(data, found[1])
+    partition_of = partial(best_partition, share_units=model.features_share_units, fewest=_FEWEST_ROWS)
+    if (found := partition_of(data, k, budget, rng, model.n_jobs)) is None:
+        return {}
+    counted = data.weight_of_each > 0
+    is_far = found.distances > _REMOTE * np.median(found.distances[counted])
+    remote = counted & (is_far | (found.counts < _FEWEST_ROWS)[found.labels])
+    labels = found.labels
+    if k > 2 and 2 <= remote.sum() <= counted.sum() / 100:
+        others = partition_of(data.weighted(data.weight_of_each * ~remote), k - 1, budget, rng, model.n_jobs)
+        labels = labels if others is None else np.where(remote, k - 1, others.labels)
+    return model.from_partition(data, labels.astype(np.int64))
 
 
 def _repaired(model: Mixture, params: Params, data: Rows, rng: np.random.Generator) -> Params:
