@@ -98,7 +98,7 @@ def test_a_series_is_one_named_column(faithful):
         (pl.DataFrame({"a": ["1", "x"]}), "Row 1 of column 'a' holds 'x'"),
         (pd.DataFrame({"day": pd.date_range("2020", periods=9)}), "'day' holds dates"),
         (X + 1j, "Complex"),
-        (sparse.csr_array(X), "sparse"),
+        (sparse.coo_array(X[:, 0]), "sparse"),
     ],
 )
 def test_bad_data(kind, data, message):
