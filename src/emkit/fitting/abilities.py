@@ -8,7 +8,7 @@ import numpy as np
 
 from emkit.arrays import Params
 from emkit.engine import Problem, Result, Settings, State
-from emkit.engine.search import SearchBudget, search_each
+from emkit.engine.search import SearchBudget, search
 from emkit.inference.analysis import quick_finding
 from emkit.inference.verdict import Diagnosis
 
@@ -27,6 +27,11 @@ class ReadyMade:
         """The n of BIC: the independent units of which anything is observed."""
         return problem.n
 
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        return search(problem, settings, budget, given, rng)
+
     def search_each(
         self,
         problems: Sequence[Problem],
@@ -35,8 +40,8 @@ class ReadyMade:
         given: Params,
         rng: np.random.Generator,
     ) -> list[Result]:
-        """The best fit for each of some problems of this model."""
-        return search_each(problems, settings, budget, given, rng)
+        """For problems that differ only in their data."""
+        return [self.search(problem, settings, budget, given, rng) for problem in problems]
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         """The same fit as it is to be shown. Without `reorder`, a start has given the components their order."""

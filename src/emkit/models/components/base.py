@@ -1,7 +1,7 @@
 """A model of components from one family, with a distribution of the hidden component of each row."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -10,7 +10,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
-from emkit.engine.search import SearchBudget, search_each
+from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
 from emkit.families.abilities import (
     MovingFloor,
@@ -112,17 +112,12 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     def _count_observed(self, rows: Rows) -> float:
         return float(rows.weight_of_each @ rows.informative)
 
-    def search_each(
-        self,
-        problems: Sequence[Problem],
-        settings: Settings,
-        budget: SearchBudget,
-        given: Params,
-        rng: np.random.Generator,
-    ) -> list[Result]:
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
         if self.n_components == 1 and not self.noisy and not isinstance(self.family, Nested):
             budget = SearchBudget(n_init=1, method="random")
-        return search_each(problems, settings, budget, given, rng)
+        return search(problem, settings, budget, given, rng)
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         if self.reported is not None and len(result.history) > 1:
