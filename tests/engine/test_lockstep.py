@@ -25,7 +25,8 @@ ROUNDED = np.round(X * [0.6, 1, 30])  # Some components are then on the floor.
 GAPPED = np.where(RNG.random(X.shape) < 0.1, np.nan, X)
 POSITIVE = np.exp(X / 4)
 COUNTS = RNG.poisson(3 * POSITIVE)
-FRAME = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "n": COUNTS[:, 2], "c": np.where(X[:, 2] > 0, "u", "d")})
+LINES = np.where(X[:, 1] > np.median(X[:, 1]), X[:, 0], 8 - X[:, 0]) + RNG.normal(size=len(X))
+FRAME = pd.DataFrame({"x": X[:, 0], "y": LINES, "n": COUNTS[:, 2], "c": np.where(X[:, 2] > 0, "u", "d")})
 CASES = {
     **{code: (em.GaussianMixture(3, covariance_type=code), X) for code in STRUCTURES},
     **{f"{code} rounded": (em.GaussianMixture(3, covariance_type=code), ROUNDED) for code in STRUCTURES},
@@ -37,10 +38,10 @@ CASES = {
     **{name: (em.Mixture(3, name), COUNTS) for name in ("poisson", "negative_binomial", "multinomial")},
     "categorical": (em.Mixture(2, "categorical"), np.minimum(COUNTS // 2, 2)),
     "auto": (em.Mixture(3, "auto"), FRAME),
-    "regressions": (em.MixtureOfExperts(2, "y ~ x", gate="~ 1"), FRAME),
+    "regressions": (em.MixtureOfExperts(2, "y ~ x", gate=None), FRAME),
     "gate": (em.MixtureOfExperts(3, "y ~ x", gate="~ x"), FRAME),
-    "Poisson experts": (em.MixtureOfExperts(2, "n ~ x", "poisson", gate="~ 1"), FRAME),
-    "logistic experts": (em.MixtureOfExperts(2, "c ~ x", "bernoulli", gate="~ 1"), FRAME),
+    "Poisson experts": (em.MixtureOfExperts(2, "n ~ x", "poisson", gate=None), FRAME),
+    "logistic experts": (em.MixtureOfExperts(2, "c ~ x", "bernoulli", gate=None), FRAME),
     "chain": (em.HMM(3), X),
     "chain of counts": (em.HMM(2, "poisson"), COUNTS),
 }
@@ -103,7 +104,9 @@ def test_the_bootstrap_finds_each_resamples_own_maximum(name, parametric):
     problem = fit.attached().problem
     model = problem.model
     rng = np.random.default_rng(3)
-    for params in refits(problem, fit.params, parametric, 12, np.random.default_rng(3)):
+    fits = refits(problem, fit.params, parametric, 12, np.random.default_rng(3))
+    assert len(fits) == 12
+    for params in fits:
         own = problem.on(
             model.simulate(fit.params, problem.data, rng) if parametric else model.resample(problem.data, rng)
         )

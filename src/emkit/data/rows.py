@@ -191,5 +191,5 @@ def joined(parts: Sequence[Rows]) -> Rows:
     """One after another. All must have the same things with their rows."""
     first = parts[0]
     present = (name for name in _PER_ROW if getattr(first, name) is not None)
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
     return replace(first, **arrays, gaps=any(part.gaps for part in parts), _derived={})
