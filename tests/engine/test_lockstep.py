@@ -27,6 +27,7 @@ POSITIVE = np.exp(X / 4)
 COUNTS = RNG.poisson(3 * POSITIVE)
 LINES = np.where(X[:, 1] > np.median(X[:, 1]), X[:, 0], 8 - X[:, 0]) + RNG.normal(size=len(X))
 FRAME = pd.DataFrame({"x": X[:, 0], "y": LINES, "n": COUNTS[:, 2], "c": np.where(X[:, 2] > 0, "u", "d")})
+DIRICHLET = {"weight_concentration_prior_type": "dirichlet_distribution"}
 CASES = {
     **{code: (em.GaussianMixture(3, covariance_type=code), X) for code in STRUCTURES},
     **{f"{code} rounded": (em.GaussianMixture(3, covariance_type=code), ROUNDED) for code in STRUCTURES},
@@ -42,6 +43,10 @@ CASES = {
     "gate": (em.MixtureOfExperts(3, "y ~ x", gate="~ x"), FRAME),
     "Poisson experts": (em.MixtureOfExperts(2, "n ~ x", "poisson", gate=None), FRAME),
     "logistic experts": (em.MixtureOfExperts(2, "c ~ x", "bernoulli", gate=None), FRAME),
+    **{
+        f"Bayesian {structure}": (em.BayesianGaussianMixture(3, covariance_type=structure, **settings), X)
+        for structure, settings in [("full", {}), ("tied", {}), ("diag", DIRICHLET), ("spherical", DIRICHLET)]
+    },
     "chain": (em.HMM(3), X),
     "chain of counts": (em.HMM(2, "poisson"), COUNTS),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,11 @@ def _part(array: Array | None, which: Any) -> Any:
     if array is None or not (are_positions and isinstance(array, np.ndarray) and array.flags.c_contiguous):
         return None if array is None else array[which]
     return array.take(which, axis=0)  # Several times faster.
+
+
+@lru_cache(16)
+def _ones(n: int) -> Array:
+    return np.broadcast_to(1.0, n)
 
 
 def spaced_positions(n: int, size: int) -> Array:
@@ -92,7 +97,7 @@ class Rows:
 
     @property
     def weight_of_each(self) -> Array:
-        return np.broadcast_to(1.0, len(self)) if self.weights is None else self.weights
+        return _ones(len(self)) if self.weights is None else self.weights
 
     @property
     def numbers(self) -> Array:

@@ -54,7 +54,7 @@ class Simplex(Probability):
             counts = counts * self.free
             previous = (previous + 1e-300) * self.free
         totals = np.add.reduce(counts, axis=-1, keepdims=True)
-        if not totals.all():
+        if np.count_nonzero(totals) < totals.size:
             counts = np.where(totals > 0, counts, previous)
             totals = np.maximum(counts.sum(-1, keepdims=True), 1e-300)
         if self.fixed is None:

@@ -222,7 +222,7 @@ def em_maps(problems: Iterable[Problem], runs_each: int) -> Iterator[EMMap]:
     work = _work(first)
     if supports(model, Stackable) and not first.full_data and 2 * work <= _ENOUGH:
         models = StackedModels(model, work)
-        if models.of_size(models.size_for(min(int(_ENOUGH / work), 8))) is not None:
+        if models.of_size(models.size_for(16 if 10 * work < _SPARE else min(int(_ENOUGH / work), 6))) is not None:
             pair = model.pooled([problem.data for problem in firsts]) if len(firsts) > 1 else None
             size = 1 if pair is None else _pool_size(work * runs_each, pair.growth - 1, 2 * _MOST_STACKED // runs_each)
             for group in batched(chain(firsts, problems), size, strict=False):

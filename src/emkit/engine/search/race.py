@@ -135,6 +135,8 @@ class Race:
         is_level = self.leader is not None and -SAME / 10 < self.leader.objective - history[-1] < SAME
         if is_level and history[-1] - history[-2] < _RETRACING:
             return True
+        if 0 <= history[-1] - history[-2] < self.settled / 30:
+            return True
         return gain < (self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10) and math.isfinite(gain)
 
     def _is_lost(self, run: ShortRun) -> bool:
@@ -147,7 +149,8 @@ class Race:
         hoped = SAME + self.running[run].hope * (history[-1] - history[-3])
         if behind > -SAME or run.n_iter % 4:
             return behind > hoped
-        return behind + self.problem.model.gain_from_ties(*run.state[:2]) > hoped or _collapsed(run)
+        behind += self.problem.model.gain_from_ties(run.state.params, run.state.stats)
+        return behind > hoped or (behind < -SAME and _collapsed(run))
 
     def _record(self, run: ShortRun) -> Optimum:
         objective = run.history[-1]

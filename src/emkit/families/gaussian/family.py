@@ -30,7 +30,6 @@ from emkit.kernels.gaussian.ldl import factorize
 from emkit.kernels.posterior import NEGLIGIBLE, SLIGHT, Outputs, weights_and_labels
 from emkit.parameters import Constraint, Metric, Real
 
-_LOG_2_PI = float(np.log(2 * np.pi))
 _NO_SLOPES = np.empty((0, 0, 0))
 
 
@@ -129,14 +128,13 @@ class Gaussian(Family):
         covariance = np.diag(variances) if self.structure.correlated else variances
         return {"means": centres[None].repeat(k, 0), "covariances": covariance[None].repeat(k, 0)}
 
-    def _densities(self, params: Params) -> kernels.Densities:
+    def _densities(self, params: Params, log_weights: Array | None = None) -> kernels.Densities:
         slopes = _NO_SLOPES
         variances = params["covariances"]
         if variances.ndim == 3:
             slopes, variances, _ = factorize(variances, self._no_floors)
-        peaks = (np.add.reduce(np.log(variances), axis=1) + variances.shape[1] * _LOG_2_PI) / -2
-        precisions = np.divide(1, variances, order="C")
-        return kernels.Densities(np.ascontiguousarray(params["means"]), slopes, precisions, peaks)
+        log_weights = np.zeros(len(variances)) if log_weights is None else log_weights
+        return kernels.densities_of(params["means"], slopes, variances, log_weights)
 
     @staticmethod
     def _weighted(densities: kernels.Densities, log_weights: Array) -> kernels.Densities:
@@ -211,7 +209,7 @@ class Gaussian(Family):
         """
         if not rows.complete:
             return None
-        densities = self._weighted(self._densities(params), log_weights)
+        densities = self._densities(params, log_weights)
         runs = log_weights.shape[:-1]
         if not runs and screened.pays(densities, log_weights, rows, hard):
             return screened.expectation(densities, 0.0 if hard else NEGLIGIBLE)
@@ -237,7 +235,7 @@ class Gaussian(Family):
         function or None
             As from `expectation`. None with correlations, gaps or noise.
         """
-        densities = self._weighted(self._densities(params), log_weights)
+        densities = self._densities(params, log_weights)
         possible = screened.is_possible(densities, log_weights, rows)
         return screened.expectation(densities, 0.0 if hard else SLIGHT) if possible else None
 

@@ -71,14 +71,14 @@ def _diagonal(variances: Array) -> Array:
 
 
 def all_exceed(covariances: Array, references: Array) -> bool:
-    return bool(exceed(covariances, references).all())
+    return bool(np.count_nonzero(exceed(covariances, references)) == len(covariances))
 
 
 def of_others(covariances: Array, counts: Array) -> Array:
     """For each component, the average of the others. With no others, zero."""
     k = len(counts)
-    weights = (1 - np.eye(k)) * (counts + 1e-300)
-    weights /= np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
+    weights = (1 - _identity(k)) * (counts + 1e-300)
+    weights /= np.maximum(np.add.reduce(weights, axis=1, keepdims=True), 1e-300)
     return (weights @ covariances.reshape(k, -1)).reshape(covariances.shape)
 
 
@@ -96,7 +96,7 @@ def gain_from_ties(covariances: Array, counts: Array, floors: Array) -> float:
     One that is under the floor is first raised to it. Fits without a spike compare by their likelihood alone.
     """
     spiked = ~exceed(covariances, SPIKE * floors)
-    if not spiked.any():
+    if not np.count_nonzero(spiked):
         return 0.0
     ratios = ratios_to_floor(covariances[spiked], floors[spiked] if floors.ndim == 2 else floors)
     losses = np.where(ratios < 1, ratios - np.log(ratios), 1 / ratios) / 2

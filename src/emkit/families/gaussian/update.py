@@ -66,7 +66,7 @@ def _best_covariances(
 
 
 def _raised_where_under(covariances: Array, floors: Array, least: Array) -> Array:
-    if not (above := exceed(covariances, floors)).all():
+    if np.count_nonzero(above := exceed(covariances, floors)) < len(covariances):
         covariances[~above] = _nonsingular(raised(_nonsingular(covariances[~above], least), floors), least)
     return covariances
 

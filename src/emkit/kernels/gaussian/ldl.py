@@ -17,19 +17,19 @@ def factorize(covariances: Array, floors: Array) -> tuple[Array, Array, bool]:
     The likelihood is a product over the regressions of each column on those before it. So to raise
     a residual variance to its floor, and keep the slopes, is the exact maximum under that constraint.
     """
-    slopes, variances, floored = _factors(covariances, floors)
-    return slopes, variances, bool(np.count_nonzero(floored))
+    k, d, _ = covariances.shape
+    slopes = np.zeros((k, d, d))
+    variances = np.empty((k, d))
+    n_floored = _factorize(np.ascontiguousarray(covariances), floors, slopes, variances, np.empty(k, bool), np.empty(d))
+    return slopes, variances, n_floored > 0
 
 
 def positive_definite(matrices: Array) -> Array:
     """Whether each is, by more than rounding."""
-    return ~_factors(matrices, np.zeros(matrices.shape[1]))[2]
-
-
-def _factors(covariances: Array, floors: Array) -> tuple[Array, Array, Array]:
-    found = np.zeros(covariances.shape), np.empty(covariances.shape[:2]), np.zeros(len(covariances), bool)
-    _factorize(np.ascontiguousarray(covariances), floors, *found, np.empty(len(floors)))
-    return found
+    k, d, _ = matrices.shape
+    clear = np.empty(k, bool)
+    _factorize(np.ascontiguousarray(matrices), np.zeros(d), np.empty((k, d, d)), np.empty((k, d)), clear, np.empty(d))
+    return clear
 
 
 def compose(slopes: Array, variances: Array) -> Array:
@@ -39,9 +39,12 @@ def compose(slopes: Array, variances: Array) -> Array:
 
 @kernel(reads(3), reads(1), writes(3), writes(2), writes(1, flag), writes(1), reorder_sums=True)
 def _factorize(
-    covariances: Array, floors: Array, slopes: Array, variances: Array, floored: Array, products: Array
-) -> None:
+    covariances: Array, floors: Array, slopes: Array, variances: Array, clear: Array, products: Array
+) -> int:
+    """Mark the matrices that are `clear` of the floors, and count the others."""
+    n_floored = 0
     for c in range(np.uintp(len(covariances))):
+        floored = False
         for a in range(np.uintp(len(floors))):
             left = covariances[c, a, a]
             for b in range(a):
@@ -53,11 +56,14 @@ def _factorize(
                 share = slopes[c, a, b] * products[b]
                 if share > left:  # Only rounding does that. Over a floored variance, it would grow without bound.
                     shrink = math.sqrt(max(left, 0.0) / share) if share > 0 else 0.0
-                    floored[c] = True
+                    floored = True
                     products[b] *= shrink
                     slopes[c, a, b] *= shrink
                 left -= min(share, left)
             least = SINGULAR * covariances[c, a, a]
             least = floors[a] if floors[a] > least else least
-            floored[c] |= left < least
+            floored |= left < least
             variances[c, a] = least if left < least else left
+        clear[c] = not floored
+        n_floored += floored
+    return n_floored

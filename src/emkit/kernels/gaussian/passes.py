@@ -26,6 +26,7 @@ from emkit.kernels.posterior import (
 from emkit.kernels.simd.tiles import TILE, aligned, load_columns, load_rows, padded, per_thread, tile
 from emkit.kernels.simd.vectors import ROWS, in_every_row, store
 
+_LOG_2_PI = math.log(2 * math.pi)
 _WIDE = 8  # From this many columns, moments may be faster along the columns than along the rows.
 
 
@@ -37,6 +38,22 @@ class Densities(NamedTuple):
     """The reciprocals of the residual variances."""
     peaks: Array
     """Each component's log-density at its mean, plus its log-weight. Any further entries are flat components."""
+
+
+def densities_of(means: Array, slopes: Array, variances: Array, log_weights: Array) -> Densities:
+    """From the residual variances. `log_weights` has an entry for each component, and for any flat ones after them."""
+    precisions = np.empty(variances.shape)
+    peaks = log_weights.flatten()
+    _add_peaks(variances, precisions, peaks)
+    return Densities(np.ascontiguousarray(means), slopes, precisions, peaks)
+
+
+@kernel(reads(2, strided=True), writes(2), writes(1))
+def _add_peaks(variances: Array, precisions: Array, peaks: Array) -> None:
+    for c in range(np.uintp(len(variances))):
+        for a in range(np.uintp(variances.shape[1])):
+            precisions[c, a] = 1 / variances[c, a]
+            peaks[c] -= (math.log(variances[c, a]) + _LOG_2_PI) / 2
 
 
 _X = reads(2, strided=True)

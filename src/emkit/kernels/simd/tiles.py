@@ -90,14 +90,15 @@ def unload_columns(columns: Array, first: int, n_rows: int, out: Array) -> None:
 def in_lanes(values: Array) -> Array:
     """From components x anything to groups x anything x LANES. The last component fills up the last group."""
     n_groups = -(-len(values) // LANES)
-    filled = values[np.minimum(np.arange(n_groups * LANES), len(values) - 1)]
+    filled = values.take(np.arange(n_groups * LANES), axis=0, mode="clip")
     result = aligned(n_groups, *values.shape[1:], LANES)
-    result[:] = np.moveaxis(filled.reshape(n_groups, LANES, *values.shape[1:]), 1, -1)
+    result[:] = filled.reshape(n_groups, LANES, *values.shape[1:]).transpose(0, *range(2, values.ndim + 1), 1)
     return result
 
 
 def out_of_lanes(values: Array, k: int) -> Array:
-    return np.moveaxis(values, -1, 1).reshape(len(values) * LANES, *values.shape[1:-1])[:k]
+    lanes_first = values.transpose(0, -1, *range(1, values.ndim - 1))
+    return lanes_first.reshape(len(values) * LANES, *values.shape[1:-1])[:k]
 
 
 def rows_of_lanes(values: Array) -> Array:

@@ -4,8 +4,11 @@ The parameters are those of the approximate posterior: `means`, `covariances` (t
 and the expected `counts`, from which the rest follows. Its E-step is an ordinary mixture's, with other weights.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import digamma, gammaln
@@ -16,6 +19,7 @@ from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.moments import Moments, outer
 from emkit.families.gaussian.update import updated
 from emkit.models.bayesian.splitting import best_split
+from emkit.models.components import matching
 from emkit.models.mixture.model import Mixture, MixtureStats
 from emkit.models.mixture.weights import Weights
 from emkit.parameters import Metric, Real
@@ -41,26 +45,33 @@ class Priors:
 class DirichletWeights(Weights):
     """One Dirichlet for all the weights, or under stick-breaking a beta for each."""
 
-    def __init__(self, size: int, priors: Priors) -> None:
+    def __init__(self, size: int, priors: Priors, runs: tuple[int, ...] = ()) -> None:
         self.size = size
-        self.runs = ()
+        self.runs = runs
         self.concentration = priors.concentration
         self.stick_breaking = priors.stick_breaking
-        self.parameters = {"counts": Real(size)}  # A jump may take an emptying one just under zero.
+        self.parameters = {"counts": Real((*runs, size))}  # A jump may take an emptying one just under zero.
 
     def posterior(self, counts: Array) -> Array:
         """The Dirichlets' parameters, along the last axis."""
         counts = np.maximum(counts, 0)
         if not self.stick_breaking:
             return self.concentration + counts
-        return np.column_stack([1 + counts, self.concentration + np.r_[counts[:0:-1].cumsum()[::-1], 0]])
+        posterior = np.full((*counts.shape, 2), [1.0, self.concentration])
+        posterior[..., 0] += counts
+        posterior[..., :-1, 1] += counts[..., :0:-1].cumsum(axis=-1)[..., ::-1]
+        return posterior
 
     def _log_means(self, counts: Array) -> Array:
         posterior = self.posterior(counts)
         return digamma(posterior) - digamma(posterior.sum(axis=-1, keepdims=True))
 
     def _from_sticks(self, logs: Array) -> Array:
-        return logs[:, 0] + np.r_[0, logs[:-1, 1].cumsum()] if self.stick_breaking else logs
+        if not self.stick_breaking:
+            return logs
+        log_weights = logs[..., 0].copy()
+        log_weights[..., 1:] += logs[..., :-1, 1].cumsum(axis=-1)
+        return log_weights
 
     def log_weights(self, params: Params) -> Array:
         return self._from_sticks(self._log_means(params["counts"]))
@@ -70,17 +81,18 @@ class DirichletWeights(Weights):
         weights = np.exp(self._from_sticks(np.log(posterior / posterior.sum(axis=-1, keepdims=True))))
         return weights / weights.sum()
 
-    def divergence(self, params: Params) -> float:
+    def divergence(self, params: Params) -> Array:
         posterior = self.posterior(params["counts"])
         prior = self.posterior(np.zeros(self.size))
-        constants = [np.sum(gammaln(own.sum(axis=-1))) - gammaln(own).sum() for own in (posterior, prior)]
-        return float(constants[0] - constants[1] + np.sum((posterior - prior) * self._log_means(params["counts"])))
+        constants = [gammaln(own.sum(axis=-1)) - gammaln(own).sum(axis=-1) for own in (posterior, prior)]
+        terms = constants[0] - constants[1] + np.vecdot(posterior - prior, self._log_means(params["counts"]))
+        return terms.sum(axis=-1) if self.stick_breaking else terms
 
     def initial(self) -> Params:
-        return {"counts": np.ones(self.size)}
+        return {"counts": np.ones((*self.runs, self.size))}
 
     def maximize(self, params: Params, stats: Array) -> Params:
-        return {"counts": stats}
+        return {"counts": stats.reshape(*self.runs, self.size)}
 
     def interior(self, params: Params, stats: Array) -> Params:
         return {}
@@ -103,22 +115,43 @@ class VariationalMixture(Mixture):
     family: Gaussian
     weights: DirichletWeights
 
-    def stacked(self, n_runs: int) -> None:
-        """Its E-step is for one run."""
-
-    def __init__(self, family: Gaussian, priors: Priors, *, tied: bool, spherical: bool, n_jobs: int | None) -> None:
-        super().__init__(family, weights=DirichletWeights(family.n_components, priors), n_jobs=n_jobs)
+    def __init__(
+        self,
+        family: Gaussian,
+        priors: Priors,
+        *,
+        tied: bool,
+        spherical: bool,
+        n_jobs: int | None,
+        runs: tuple[int, ...] = (),
+    ) -> None:
+        super().__init__(
+            family, weights=DirichletWeights(family.n_components // math.prod(runs), priors, runs), n_jobs=n_jobs
+        )
         self.priors = priors
         self.tied = tied
         self.spherical = spherical
         self.d = len(family.columns)
         self.order = self.d if family.structure.correlated else 1
         """Of each Wishart."""
+        self._share = 1 / (self.weights.size if tied else 1) / (self.d if spherical else 1)
+
+    def stacked(self, n_runs: int) -> VariationalMixture | None:
+        family = self._stacked_family(n_runs)
+        if not isinstance(family, Gaussian):
+            return None
+        shapes = {"tied": self.tied, "spherical": self.spherical}
+        return VariationalMixture(family, self.priors, **shapes, n_jobs=self.n_jobs, runs=(n_runs,))
+
+    def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, Any]:
+        """Of several runs, the result is the whole bound: their `log_prior` is quicker to find together."""
+        stats, of_rows = super().e_step(params, data)
+        return stats, of_rows - self.divergence(params) if self.weights.runs else of_rows
 
     def dof(self, params: Params) -> Array:
         """Of each component's precision."""
         counts = np.maximum(params["counts"], 0)
-        counts = np.full_like(counts, counts.sum()) if self.tied else counts
+        counts = counts.sum(axis=-1, keepdims=True) + 0 * counts if self.tied else counts
         return self.priors.dof + counts * (self.d if self.spherical else 1)
 
     def shrinkages(self, params: Params) -> Array:
@@ -130,38 +163,38 @@ class VariationalMixture(Mixture):
     def log_weights(self, params: Params) -> Array:
         """With what the uncertainty of the means and the precisions takes off the expected log-density."""
         dof = self.dof(params)
-        in_precision = digamma(self._halves(dof)).mean(axis=1) - np.log(dof / 2)
+        in_precision = digamma(self._halves(dof)).mean(axis=-1) - np.log(dof / 2)
         return super().log_weights(params) + self.d / 2 * (in_precision - 1 / self.shrinkages(params))
 
-    def divergence(self, params: Params) -> float:
+    def divergence(self, params: Params) -> Array:
         """Of the approximate posterior of the parameters from their prior."""
         prior = self.priors
         covariances = params["covariances"]
-        dof = self.dof(params)
+        dof = self.dof(params).ravel()
         offsets = params["means"] - prior.mean
-        ratios = prior.shrinkage / self.shrinkages(params)
+        ratios = prior.shrinkage / self.shrinkages(params).ravel()
         if covariances.ndim == 3:
             roots = np.linalg.cholesky(covariances)
             whitening = np.linalg.inv(roots)
             prior_root = np.linalg.cholesky(prior.scale)
-            distances = np.sum((whitening @ offsets[..., None]) ** 2)
+            distances = np.sum(np.matvec(whitening, offsets) ** 2, axis=1)
             traces = np.sum((whitening @ prior_root) ** 2, axis=(1, 2))
             log_volumes = 2 * np.log(roots.diagonal(axis1=1, axis2=2) / prior_root.diagonal()).sum(axis=1)
         else:
-            distances = np.sum(offsets**2 / covariances)
+            distances = np.sum(offsets**2 / covariances, axis=1)
             traces = np.sum(prior.scale / covariances, axis=1)
             log_volumes = np.log(covariances / prior.scale).sum(axis=1)
         halves = self._halves(dof)
         gammas = gammaln(self._halves(prior.dof)) - gammaln(halves) + (dof - prior.dof)[:, None] / 2 * digamma(halves)
         wisharts = (prior.dof * (log_volumes + self.d * np.log(dof)) + traces - self.d * dof) / 2
         wisharts += self.d * gammas.mean(axis=1)
-        of_precisions = wisharts.sum() / (len(dof) if self.tied else 1) / (self.d if self.spherical else 1)
-        of_means = (self.d * np.sum(ratios - 1 - np.log(ratios)) + prior.shrinkage * distances) / 2
-        return float(of_precisions + of_means + self.weights.divergence(params))
+        of_means = (self.d * (ratios - 1 - np.log(ratios)) + prior.shrinkage * distances) / 2
+        of_components = (self._share * wisharts + of_means).reshape(params["counts"].shape)
+        return of_components.sum(axis=-1) + self.weights.divergence(params)
 
     def log_prior(self, params: Params) -> float:
         """The part of the bound that is no sum over the rows."""
-        return -self.divergence(params)
+        return -float(self.divergence(params))
 
     def m_step(self, params: Params, stats: MixtureStats) -> Params:
         """The prior is a few made-up rows. Where several components or columns have one precision, they share them."""
@@ -171,7 +204,7 @@ class VariationalMixture(Mixture):
         like = params["covariances"]
         k = self.n_components
         offsets = prior.mean - moments.centres
-        share = 1 / (k if self.tied else 1) / (self.d if self.spherical else 1)
+        share = self._share
         squares = share * prior.scale + prior.shrinkage * outer(offsets, offsets, like)
         if family.ridge:
             identity = np.eye(self.d) if like.ndim == 3 else np.ones(self.d)
@@ -179,13 +212,16 @@ class VariationalMixture(Mixture):
         weights = np.full(k, prior.shrinkage)
         moments += Moments(moments.centres, weights, prior.shrinkage * offsets, squares, np.full(k, share * prior.dof))
         components = updated(moments, like, family.structure, family.parameters, 0 * family.least_variances)
-        return {"counts": stats.counts} | components
+        return self.weights.maximize(params, stats.counts) | components
 
     def from_partition(self, data: Rows, labels: Array, near: Params | None = None) -> Params:
         if near is None and data.labels is None:  # Stick-breaking has its highest bound with the largest first.
-            sizes = np.bincount(labels + 1, data.weights, self.n_components + 1)[1:]
-            labels = np.r_[np.argsort(-sizes, kind="stable").argsort(), -1][labels]
+            labels = matching.for_each_run(partial(self._largest_first, data), labels)
         return super().from_partition(data, labels, near)
+
+    def _largest_first(self, data: Rows, labels: Array) -> Array:
+        sizes = np.bincount(labels + 1, data.weights, self.weights.size + 1)[1:]
+        return np.append(np.argsort(-sizes, kind="stable").argsort(), -1)[labels]
 
     def _coreset_size(self, data: Rows) -> int:
         """EM never refills a component that the sample cannot support, so it is larger than usual."""
