@@ -19,7 +19,7 @@ HOPE = 10
 
 _RETRACING = 0.1  # A run that gains less, and is the same as the leader, is on its way there.
 _HURRY = 0.8
-_PLAIN_STEPS = 5  # Early steps are long and curved: a jump would gain nothing on them.
+_PLAIN_STEPS = 3  # Early steps are long and curved: a jump would gain nothing on them.
 
 
 class Optimum:
@@ -137,7 +137,7 @@ class Race:
             return True
         if 0 <= history[-1] - history[-2] < self.settled / 30:
             return True
-        return gain < (self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10) and math.isfinite(gain)
+        return gain < (self.settled if n_iter > _PLAIN_STEPS + 4 else self.settled / 10) and math.isfinite(gain)
 
     def _is_lost(self, run: ShortRun) -> bool:
         history = run.history

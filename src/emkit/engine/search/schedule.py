@@ -13,8 +13,8 @@ from emkit.engine.search.explorers import Explorer
 from emkit.engine.search.race import HOPE, Optimum, Race
 
 _CONVINCING = 16  # Runs that reach the leader.
-_SHAPED = 5  # Iterations, after which a run's components are placed well enough to be moved.
-_ON_COURSE = 0.7  # The share of the runs that last longer which then reach the leader.
+_SHAPED = 4  # Iterations, after which a run's components are placed well enough to be moved.
+_ON_COURSE = 0.6  # The share of the runs that last longer which then reach the leader.
 _WIDE = 16  # From this many runs in a pass, one more run costs less than one more pass.
 
 
@@ -109,7 +109,8 @@ class Schedule:
             wanted = max(unconvinced, 40)
         else:
             is_early = race.width >= _WIDE and any(run.n_iter >= _SHAPED for run in race.running)
-            wanted = max(fewest, self.convincing - self.n_starts) if is_early else 0
+            to_spare = 1 + race.width / 96  # Where runs are cheap, so that no further ones need be waited for.
+            wanted = max(fewest, to_spare * self.convincing - self.n_starts) if is_early else 0
         return max(math.ceil(wanted) - self.n_idle, 0)
 
     def _to_convince(self, n_reached: int) -> float:
