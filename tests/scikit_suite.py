@@ -10,6 +10,7 @@ import re
 import sys
 import tempfile
 from collections import Counter
+from contextlib import contextmanager
 from importlib import import_module
 
 import pytest
@@ -28,37 +29,63 @@ MODULES = [
     "sklearn.decomposition.tests.test_factor_analysis",
 ]
 
-# By test: its kind of reason, and a pattern that the failure must match.
+PRIVATE = "a private helper"
+WORDING = "wording"
+LISTED = "a difference in docs/from-scikit-learn.md"
+
+# By test: the kind of reason, and a pattern that the failure must match.
 EXPLAINED = {}
+_PRIVATE_NAME = re.compile(r"AttributeError: .* has no attribute '_")
 
 
 class Swap:
-    """A plugin for pytest."""
+    """A plugin for pytest. A message in other words is noted, and the test goes on, so that it hides no other failure."""
 
     def __init__(self):
         self.outcomes = Counter()
         self.unexplained = []
         self.seen = set()
+        self.in_other_words = False
 
     def pytest_configure(self):
         for name, home in HOMES.items():
             setattr(import_module(home), name, getattr(em, name))
+        pytest.raises = self._lenient(pytest.raises, lambda caught: [caught.value])
+        pytest.warns = self._lenient(pytest.warns, lambda caught: [own.message for own in caught])
+
+    def _lenient(self, expect, messages):
+        @contextmanager
+        def lenient(kind, match=""):
+            with expect(kind) as caught:
+                yield caught
+            self.in_other_words |= not any(re.search(match, str(message)) for message in messages(caught))
+
+        return lenient
 
     def pytest_collection_modifyitems(self, items):
         items[:] = filter(_is_of_the_four, items)
 
+    def pytest_runtest_setup(self):
+        self.in_other_words = False
+
     def pytest_runtest_makereport(self, item, call):
         if call.excinfo is None:
-            self.outcomes["passed"] += call.when == "call"
+            self.outcomes[f"failed: {WORDING}" if self.in_other_words else "passed"] += call.when == "call"
         elif call.excinfo.errisinstance(pytest.skip.Exception):
-            self.outcomes["skipped"] += 1
+            self.outcomes["skipped by scikit-learn"] += 1
         else:
-            failure = f"{call.excinfo.traceback.cut(path=item.path)[0].statement} {call.excinfo.exconly()}"
-            reasons = [why for why, sign in EXPLAINED.get(item.originalname, {}).items() if re.search(sign, failure)]
-            self.outcomes[f"failed: {reasons[0] if reasons else 'unexplained'}"] += 1
+            self.outcomes[f"failed: {self._reason(item, call.excinfo)}"] += 1
+
+    def _reason(self, item, error):
+        failure = f"{error.traceback.cut(path=item.path)[0].statement} {error.exconly()}"
+        if _PRIVATE_NAME.search(failure):
+            return PRIVATE
+        reason, pattern = EXPLAINED.get(item.originalname, (None, ""))
+        if reason and re.search(pattern, failure):
             self.seen.add(item.originalname)
-            if not reasons:
-                self.unexplained.append(f"{item.name}: {' '.join(failure.split())[:400]}")
+            return reason
+        self.unexplained.append(f"{item.name}: {' '.join(failure.split())[:400]}")
+        return "unexplained"
 
 
 def _is_of_the_four(item):

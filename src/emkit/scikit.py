@@ -3,6 +3,7 @@
 They are written without those, as importing scikit-learn would double the time of a small `emkit fit`.
 """
 
+import inspect
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -12,11 +13,13 @@ from sklearn import base
 from emkit import persistence, registry
 from emkit.arrays import FilePath
 from emkit.data.cells.missing import MissingSetting
+from emkit.estimator.stopping import Background
 from emkit.families import Family
 lazy from emkit.models import clustering
 lazy from emkit.selection import Selection
 
 _TRANSFORMER = base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin
+_PORTED = ("GaussianMixture", "BayesianGaussianMixture", "KMeans", "FactorAnalysis")
 _MIXINS = {
     "density": (base.DensityMixin,),
     "regressor": (base.RegressorMixin,),
@@ -36,9 +39,19 @@ def exported(name: str) -> Any:
             setattr(found.input_tags, tag, True)
         return found
 
-    members = {"__doc__": plain.__doc__, "__module__": "emkit", "__sklearn_tags__": tags}
+    def clone(self: Any) -> Any:
+        """A model that serves as a prior stays fitted."""
+        twin = base.BaseEstimator.__sklearn_clone__(self)
+        backgrounds = {key: own for key, own in self.get_params().items() if isinstance(own, Background)}
+        return twin.set_params(**backgrounds)
+
+    members = {"__doc__": plain.__doc__, "__module__": "emkit", "__sklearn_tags__": tags, "__sklearn_clone__": clone}
     if base.TransformerMixin in mixins:  # set_output wraps only the methods that a class has in its own right.
         members |= {"transform": plain.transform, "fit_transform": plain.fit_transform}
+    if name in _PORTED:  # scikit-learn's own take no groups, so under metadata routing those are a splitter's alone.
+        for method in ("fit", "score"):
+            if "groups" in inspect.signature(getattr(plain, method)).parameters:
+                members[f"_{name}__metadata_request__{method}"] = {"groups": False}
     subclass: Any = type(name, (plain, *mixins, base.BaseEstimator), members)
     return subclass
 

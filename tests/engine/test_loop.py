@@ -74,7 +74,9 @@ def test_a_seed_repeats_the_search(faithful, seed):
     assert_array_equal(*(em.GaussianMixture(3, random_state=seed()).fit(faithful).history_ for _ in range(2)))
 
 
-def test_verbose_writes_to_standard_error(capsys):
+def test_verbose_writes_to_standard_output(capsys):
     em.GaussianMixture(2, start=Z, verbose=1, verbose_interval=2).fit(X)
     printed = capsys.readouterr()
-    assert (printed.out, printed.err[:12]) == ("", "Iteration 2:")
+    lines = printed.out.splitlines()
+    assert (lines[0], lines[1][:12], printed.err) == ("Fitting.", "Iteration 2,", "")
+    assert lines[-1].startswith("The iterations converged.")

@@ -50,6 +50,18 @@ class FamilyEncoding(Encoding):
     predicts_response: bool = False
     """If so, new data need only the inputs."""
 
+    @classmethod
+    def bare(cls, family: Family, d: int, names: list[str] | None = None) -> Self:
+        """For a model that is made from parameters, and has seen no data."""
+        return cls(
+            names=names,
+            n_features=d,
+            schema=Schema([Source(j) for j in range(d)]),
+            redundancy=Redundancy.none(d),
+            columns=[Column(name) for name in names or range(d)],
+            family=family,
+        )
+
     def bound(self, k: int, known: Mapping[str, Any]) -> Family:
         """The family of k components, under the `known` settings."""
         sizes.require_family(self.family, k, self.columns)

@@ -5,6 +5,7 @@ to remain is small, both of the objective and of the scaled parameters; the firs
 """
 
 import math
+from collections.abc import Sequence
 from enum import StrEnum
 
 import numpy as np
@@ -98,11 +99,16 @@ def _jitters(recent: list[float], noise: float) -> bool:
 class LastGainRule:
     """scikit-learn's rule: one more step after the gain per observation has dropped under `tol`."""
 
-    def __init__(self, tol: float) -> None:
+    def __init__(self, tol: float, earlier: Sequence[float] = ()) -> None:
         self.tol = tol
+        self.earlier = earlier
+        """The last two objectives of a fit that this one may go on from."""
 
     def __call__(self, run: EMRun) -> bool:
-        return run.n_iter > 1 and abs(run.history[-2] - run.history[-3]) < self.tol * run.problem.n
+        history = run.history[-3:]
+        if run.n_iter == 1 and len(self.earlier) == 2 and math.isclose(self.earlier[1], history[0], rel_tol=1e-9):
+            history = [self.earlier[0], *history]
+        return len(history) == 3 and abs(history[1] - history[0]) < self.tol * run.problem.n
 
 
 class SlowGainRule:

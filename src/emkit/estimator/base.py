@@ -18,17 +18,18 @@ from emkit.data.formulas import Formulas
 from emkit.data.sparse import is_sparse_matrix
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.encoding.survey import SurveyDesign
-from emkit.engine import Model, Problem, Result, SearchBudget, Settings
+from emkit.engine import Iteration, Model, Problem, Result, SearchBudget, Settings
 from emkit.engine.stopping import LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError, NoFitError
 from emkit.estimator import inferences, out_of_core, reading, stopping
+from emkit.estimator.assignment import Assigned
 from emkit.estimator.refusals import Absent
 from emkit.estimator.spec import ModelSpec
 from emkit.estimator.stopping import Callback
 from emkit.estimator.view import View
 from emkit.families import Family, registry
 from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_em
-from emkit.fitting.warm import remembered, warm_start
+from emkit.fitting.warm import continued, remembered, warm_start
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis
 from emkit.inference.verdict import NO_LIKELIHOOD
@@ -56,6 +57,7 @@ class Estimator(ABC):
     n_jobs: int | None = None
 
     _state: AnyFitted | None = None
+    _assigned: Assigned | None = None
     _sampler: np.random.Generator | None = None
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -113,6 +115,8 @@ class Estimator(ABC):
         is_warm = settings.switch("warm_start", self.warm_start) and self._state is not None
         with progress.task("Fitting"):
             self._fit(observed, SearchBudget(), callback, checkpoint, is_warm)
+        if self.get_params().get("verbose"):
+            print(f"{self.stop_reason_.explanation} There were {self.n_iter_} in the final run.")
         return self._warn()
 
     def _fit(
@@ -129,16 +133,20 @@ class Estimator(ABC):
         with serial_blas(observed.n_cells):
             fitted, data = self._specify(observed)
             rules = self._rules(rules, fitted.model, data)
+            if known.get("verbose"):
+                rules = stopping.narrated(rules, known, partial(self._in_words, observed.weight_unit))
             rules, rng = stopping.resumable(rules, checkpoint, self.spec.name, known, observed)
             start = (self._earlier if is_warm else self._start)(fitted, data, observed, rng)
             options = FitOptions(rules, budget, rng, observed, fitted.encoding.fault(known), fitted.encoding.notes())
             problem = fitted.problem(as_ready_made(fitted.model).tallied(data), observed)
             if is_warm:
                 start = warm_start(problem, options, self._fitted, start)
+                options = replace(options, settings=continued(rules, self._fitted, observed.weight_unit))
                 fitted = replace(fitted, ancestors=remembered(self._fitted))
             result = run_em(problem, options, start)
             self._state = self._conclude(replace(fitted, params=result.params, result=result, observed=observed))
         vars(self).pop("_sampler", None)
+        vars(self).pop("_assigned", None)
         return self
 
     def _specify(self, observed: Observations) -> tuple[AnyFitted, Any]:
@@ -207,6 +215,10 @@ class Estimator(ABC):
         """As in scikit-learn's mixtures, a `tol` bounds the last gain per row."""
         own_rule = LastGainRule(rules.tol) if rules.tol else None
         return replace(rules, accelerate=rules.accelerate and model.smooth, own_rule=own_rule)
+
+    def _in_words(self, weight_unit: float, iteration: Iteration) -> str:
+        """For `verbose`."""
+        return f"objective {weight_unit * iteration.objective:.6f}"
 
     def _start(self, fitted: AnyFitted, data: Any, observed: Observations, rng: np.random.Generator) -> Params:
         """As much of the start as the settings give."""
@@ -458,6 +470,8 @@ class Estimator(ABC):
 
     @property
     def _fitted(self) -> AnyFitted:
+        if self._state is None and self._assigned and self._assigned.refusal:
+            raise NotFittedError(f"The attributes that were assigned make no model yet. {self._assigned.refusal}")
         if self._state is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self._state

@@ -44,14 +44,18 @@ class Stepwise(ABC):
             raise InputError("partial_fit takes independent rows, and this model was fitted to groups.")
         online = fitted.online
         if online is None or online.kept is None:
-            estimator._state = self.stepped(fitted, batch)
+            self._step(fitted, batch)
             return
         kept = self._together(online.kept, batch)
         if len(kept.rows) < min(2 * online.n_searched, FIRST_ROWS):
             with suppress(InputError):  # Such as a new category. The search takes it in, or else raises in turn.
-                estimator._state = self.stepped(replace(fitted, online=replace(online, kept=kept)), batch)
+                self._step(replace(fitted, online=replace(online, kept=kept)), batch)
                 return
         self._search(kept)
+
+    def _step(self, fitted: AnyFitted, batch: Observations) -> None:
+        self.estimator._state = self.stepped(fitted, batch)
+        vars(self.estimator).pop("_assigned", None)
 
     def _together(self, first: Observations, second: Observations) -> Observations:
         table = stacked([first.table, replace(second.table, names=first.table.names)])

@@ -11,6 +11,7 @@ from emkit.families.counts import Binomial, NegativeBinomial, Poisson
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
+from emkit.families.gaussian.adapted import AdaptedGaussian
 from emkit.families.lognormal import Lognormal
 from emkit.families.nested import Nested
 from emkit.families.stack import Stack
@@ -24,6 +25,7 @@ _CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta,
 _DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Multinomial)
 FAMILIES: dict[str, Any] = {family.name: family for family in _CONTINUOUS + _DISCRETE}
 _SAVED = FAMILIES | {"columns": Columns, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}
+_SAVED |= {"adapted_gaussian": AdaptedGaussian}
 _ZERO_INFLATED = "zero_inflated_"
 
 

@@ -6,4 +6,4 @@ from emkit.errors import FitWarning
 
 
 class ConvergenceWarning(FitWarning, exceptions.ConvergenceWarning):
-    """A fit did not converge. Filters written for scikit-learn's warning catch this too."""
+    """A fit did not converge, or is degenerate. Filters written for scikit-learn's warning catch this too."""

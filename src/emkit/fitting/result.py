@@ -187,7 +187,8 @@ class FitResult:
         if self.finding is None or (self.finding.verdict == "not_converged" and stopped_on_purpose):
             return
         category: type[Warning] = FitWarning
-        if self.stop_reason is not StopReason.CONVERGED and "sklearn" in sys.modules:
+        is_unusable = self.stop_reason is not StopReason.CONVERGED or self.finding.verdict == "degenerate"
+        if is_unusable and "sklearn" in sys.modules:
             category = ConvergenceWarning
         warn(f"The fit's verdict is {self.finding}", category)
 

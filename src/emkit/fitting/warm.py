@@ -13,8 +13,9 @@ import numpy as np
 
 from emkit.arrays import Params
 from emkit.encoding import Encoding
-from emkit.engine import Model, PartitionedModel, Problem, Result
+from emkit.engine import Model, PartitionedModel, Problem, Result, Settings
 from emkit.engine.escapes import handicap
+from emkit.engine.stopping import LastGainRule
 from emkit.errors import FitError
 from emkit.fitting.abilities import as_ready_made
 from emkit.fitting.driver import FitOptions
@@ -30,6 +31,14 @@ def remembered(last: Fitted[Model, Encoding]) -> tuple[Params, ...]:
     """The fits before the next one. The older they are, the fewer are kept, but the first always is."""
     before = last.ancestors if len(last.ancestors) < _MOST_ANCESTORS else last.ancestors[::2]
     return *before, last.params
+
+
+def continued(settings: Settings, last: Fitted[Model, Encoding], weight_unit: float) -> Settings:
+    """A rule that goes by the gain before the last is told that of the `last` fit, which may have had one iteration."""
+    rule = settings.own_rule
+    if not (isinstance(rule, LastGainRule) and last.result):
+        return settings
+    return replace(settings, own_rule=LastGainRule(rule.tol, (last.result.history[-2:] / weight_unit).tolist()))
 
 
 def warm_start(problem: Problem, options: FitOptions, last: Fitted[Model, Encoding], start: Params) -> Params:
@@ -77,12 +86,12 @@ def _best_start(problem: Problem, options: FitOptions, start: Params, ancestors:
                 needed = objective + cost
     search = as_ready_made(model).search
     unwatched = replace(options.settings, callback=None, checkpoint=None)
-    continued = search(problem, unwatched, options.budget, start, options.rng)
-    if not continued.converged:
+    kept = search(problem, unwatched, options.budget, start, options.rng)
+    if not kept.converged:
         return start
     fresh = search(problem, unwatched, replace(options.budget, share=_SHORT_SEARCH), {}, options.rng)
-    wins = _merit(problem, fresh) > _merit(problem, continued) + cost
-    best = (fresh if wins else continued).state.params
+    wins = _merit(problem, fresh) > _merit(problem, kept) + cost
+    best = (fresh if wins else kept).state.params
     aligned = model.align(best, start)
     # A new group can drag the nearest component away, and leave its rows to another.
     has_moved = not np.allclose(problem.space.flatten(aligned), problem.space.flatten(best), atol=0)

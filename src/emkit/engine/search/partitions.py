@@ -50,8 +50,9 @@ def leading_axes(matrix: Any, n_axes: int) -> tuple[Array, Array]:
     return values[:n_axes], axes @ turn[:n_axes].T
 
 
-def _spread_seeds(cloud: Cloud, k: int, rng: np.random.Generator, n_tries: int) -> Array:
-    """k-means++: each seed is drawn by its squared distance from the others, the best of `n_tries`."""
+def spread_seeds(cloud: Cloud, k: int, rng: np.random.Generator, n_tries: int | None = None) -> Array:
+    """k-means++: each seed is drawn by its squared distance from the others, the best of `n_tries`. By position."""
+    n_tries = n_tries or 2 + int(2 * math.log(k))
     seeds = [cloud.draw(rng)[0]]
     closest = cloud.distances(cloud.points[seeds])[0]
     for _ in range(k - 1):
@@ -60,11 +61,16 @@ def _spread_seeds(cloud: Cloud, k: int, rng: np.random.Generator, n_tries: int) 
         best = (options @ cloud.weights).argmin()
         seeds.append(candidates[best])
         closest = options[best]
-    return cloud.points[seeds]
+    return np.array(seeds)
+
+
+def random_seeds(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
+    keys = rng.exponential(size=len(cloud.points)) / (cloud.weights + 1e-300)
+    return np.resize(np.argsort(keys), k)
 
 
 def k_means(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
-    labels = cloud.nearest(_spread_seeds(cloud, k, rng, 2 + int(2 * math.log(k))))
+    labels = cloud.nearest(cloud.points[spread_seeds(cloud, k, rng)])
     for _ in range(6):
         previous = labels
         labels = cloud.nearest(cloud.centres(labels, k))
@@ -74,12 +80,11 @@ def k_means(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
 
 
 def k_means_plus_plus(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
-    return cloud.nearest(_spread_seeds(cloud, k, rng, 1))
+    return cloud.nearest(cloud.points[spread_seeds(cloud, k, rng, 1)])
 
 
 def random_rows(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:
-    keys = rng.exponential(size=len(cloud.points)) / (cloud.weights + 1e-300)
-    return cloud.nearest(cloud.points[np.argsort(keys)[:k]])
+    return cloud.nearest(cloud.points[random_seeds(cloud, k, rng)])
 
 
 def random_labels(cloud: Cloud, k: int, rng: np.random.Generator) -> Array:

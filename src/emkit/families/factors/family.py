@@ -62,8 +62,8 @@ class Factors(Family):
 
     def __init__(self, n_factors: int = 1, noise: str = "diagonal", rotation: str | None = None) -> None:
         whole = isinstance(n_factors, int | np.integer) and not isinstance(n_factors, bool)
-        if not (whole and 1 <= n_factors <= MOST_FACTORS):
-            raise InputError(f"The number of factors must be from 1 to {MOST_FACTORS}, but is {n_factors!r}.")
+        if not (whole and 0 <= n_factors <= MOST_FACTORS):
+            raise InputError(f"The number of factors must be from 0 to {MOST_FACTORS}, but is {n_factors!r}.")
         for setting, value, options in (("noise", noise, NOISES), ("rotation", rotation, (None, *rotations.ROTATIONS))):
             if not isinstance(value, str | None) or value not in options:
                 raise InputError(f"{setting} must be one of {list(options)}, but is {value!r}.")

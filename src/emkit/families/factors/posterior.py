@@ -69,7 +69,7 @@ class Posterior:
             self.factors = self._deviations @ regression
             return
         np.copyto(self._deviations, 0, where=self.known == 0)
-        precisions = (self.known @ analyser.column_precisions).reshape(-1, q, q) + np.eye(q)
+        precisions = (self.known @ analyser.column_precisions).reshape(len(rows), q, q) + np.eye(q)
         self.covariances = np.linalg.inv(precisions)
         self.log_volumes = np.linalg.slogdet(precisions)[1] + self.known @ analyser.log_noise
         self.factors = (self.covariances @ (self._deviations @ analyser.weighted)[..., None])[..., 0]
@@ -101,7 +101,7 @@ class Posterior:
             each = self.covariances.reshape(len(u), -1) * responsibilities[:, None]
             of_rows = (weighted[:, :, None] * u[:, None]).reshape(len(u), -1)
             products = (self.known.T @ of_rows).reshape(-1, q + 1, q + 1)
-            spreads = (self.known.T @ each).reshape(-1, q, q)
+            spreads = (self.known.T @ each).reshape(len(products), q, q)
             latent[:q, :q] += each.sum(axis=0).reshape(q, q)
         uncertainty = np.zeros(products.shape)
         uncertainty[:, :q, :q] = spreads

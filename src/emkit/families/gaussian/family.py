@@ -82,10 +82,17 @@ class Gaussian(Family):
         return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d, floor)}
 
     def require_enough(self, rows: Rows) -> None:
-        super().require_enough(rows)
+        if self.ridge or self.prior:  # Components may then share their rows.
+            return None if rows.n >= self.n_components else super().require_enough(rows)
         fixed = self.parameters["covariances"].fixed
-        if not (self.ridge or self.prior) and (fixed is None or np.isnan(fixed).all()):
-            require_enough_rows(rows, Structure.named(self.covariance_type or "full"), self.n_components)
+        try:
+            super().require_enough(rows)
+            if fixed is None or np.isnan(fixed).all():
+                require_enough_rows(rows, Structure.named(self.covariance_type or "full"), self.n_components)
+        except CannotFitError as refusal:
+            if rows.n < self.n_components:
+                raise
+            raise CannotFitError(f"{refusal} Or fit them with prior=True, or with a number for reg_covar.") from None
 
     @property
     def has_prior(self) -> bool:

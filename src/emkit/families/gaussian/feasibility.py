@@ -38,5 +38,5 @@ def require_enough_rows(rows: Rows, structure: Structure, k: int) -> None:
         options += [f"covariance_type={name!r}" for name in simpler]
         raise CannotFitError(
             f"{k} component(s) of {d} columns with this covariance structure need at least {needed} different rows, "
-            f"but the data have {n}. Use {', '.join([*options, 'fewer columns'])}, or prior=True."
+            f"but the data have {n}. Use {', '.join([*options, 'fewer columns'])}."
         )

@@ -14,6 +14,7 @@ from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
 from emkit.engine import MAX_ITER, Model, SearchBudget
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, ModelSpec, refusing
+from emkit.estimator.assignment import Derived
 from emkit.families import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.prior import mean_and_covariance
@@ -153,10 +154,10 @@ class BayesianGaussianMixture(MixtureEstimator):
         structures=STRUCTURES,
     )
 
-    means_ = property(attributes.means)
-    covariances_ = property(attributes.covariances)
-    precisions_ = property(attributes.precisions)
-    precisions_cholesky_ = property(attributes.precisions_cholesky)
+    means_ = Derived(attributes.means)
+    covariances_ = Derived(attributes.covariances)
+    precisions_ = Derived(attributes.precisions)
+    precisions_cholesky_ = Derived(attributes.precisions_cholesky)
     marginal = attributes.marginal
     conditional = attributes.conditional
     cdf = attributes.cdf
@@ -240,18 +241,18 @@ class BayesianGaussianMixture(MixtureEstimator):
         """The bound after each iteration."""
         return self._result.history[1:].copy()
 
-    @property
+    @Derived
     def weight_concentration_(self) -> Any:
         """The parameters of the weights' posterior, as in scikit-learn."""
         posterior = self._fitted.model.weights.posterior(self._fitted.params["counts"])
         return tuple(posterior.T) if posterior.ndim == 2 else posterior
 
-    @property
+    @Derived
     def mean_precision_(self) -> Array:
         """The number of rows that each mean's posterior is worth."""
         return self._fitted.model.shrinkages(self._fitted.params)
 
-    @property
+    @Derived
     def degrees_of_freedom_(self) -> Any:
         """Of the precisions' posterior."""
         dof = self._fitted.model.dof(self._fitted.params)

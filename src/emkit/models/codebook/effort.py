@@ -10,6 +10,9 @@ from emkit.models.codebook.mending import codebook
 from emkit.models.codebook.points import Partition, dense_points
 from emkit.models.codebook.sparse import sparse_points
 
+FEW_STEPS = 10
+"""A caller who allows no more than these is counting the steps."""
+
 
 def is_large(rows: Rows, k: int) -> bool:
     """Whether a race of whole fits would cost too much, and find too little."""

@@ -17,6 +17,7 @@ from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
 from emkit.engine import MAX_ITER, Model, Settings
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_number, row_by_row
+from emkit.estimator.assignment import Assigned, Derived, Parameter, Record
 from emkit.families import Family
 from emkit.families.factors.family import MOST_FACTORS, Factors, most_factors
 from emkit.models.components import estimation
@@ -118,7 +119,7 @@ class FactorAnalysis(Estimator):
 
     def _encode(self, observed: Observations) -> Encoded:
         noise = settings.choice("noise", self.noise, ("diagonal", "isotropic"))
-        q = 1 if self.n_components is None else settings.whole("n_components", self.n_components, 1, MOST_FACTORS)
+        q = 1 if self.n_components is None else settings.whole("n_components", self.n_components, 0, MOST_FACTORS)
         encoding, rows = by_one_family(Factors(q, noise, self.rotation), observed, 1, self.get_params())
         if self.n_components is not None:
             return encoding, rows
@@ -146,6 +147,22 @@ class FactorAnalysis(Estimator):
             noise = {"noise_variances": self.noise_variance_init}
             start |= shapes.of_one_analyser(noise, family, redundancy, "noise_variance_init")
         return fitted.space.read_valid(start, "start")
+
+    def _from_assigned(self, assigned: Assigned) -> AnyFitted:
+        components, means, noise = map(assigned.required, ("components_", "mean_", "noise_variance_"))
+        if components.ndim != 2:
+            raise InputError(f"components_ must be factors x columns, but has shape {components.shape}.")
+        q, d = components.shape
+        base = assigned.base
+        family = Factors(q, self.noise, self.rotation)
+        encoding = FamilyEncoding.bare(family, d)
+        if base and base.encoding.n_features == d:
+            encoding = replace(base.encoding, family=family)
+        twin = self._with(n_components=q, start=None, fixed=None)
+        fitted = twin._assemble(encoding, twin._build(encoding))
+        given = {"means": means, "loadings": components.T, "noise_variances": noise}
+        params = shapes.of_one_analyser(given, fitted.model.family, encoding.redundancy, "the assignment")
+        return replace(fitted, params=fitted.space.read_valid(params | {"weights": [1.0]}, "the assignment"))
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         return self._rebuilt(FamilyEncoding.restored(saved, own), saved["params"])
@@ -312,27 +329,30 @@ class FactorAnalysis(Estimator):
         kept = shapes.covariances(self._fitted.params)
         return self._fitted.encoding.redundancy.placed(np.linalg.inv(kept), 0.0)[0]
 
-    @property
+    n_iter_ = Record(Estimator.n_iter_)
+    n_features_in_ = Record(Estimator.n_features_in_)
+
+    @Derived
     def loadings_(self) -> Array:
         """Columns x factors."""
         return self.params_["loadings"]
 
-    @property
+    @Parameter
     def components_(self) -> Array:
         """Factors x columns: the loadings, as scikit-learn has them."""
-        return self.loadings_.T
+        return self.params_["loadings"].T
 
-    @property
+    @Parameter
     def noise_variance_(self) -> Array:
         """Each column's variance that the factors leave unexplained."""
         return self.params_["noise_variances"]
 
-    @property
+    @Parameter
     def mean_(self) -> Array:
         """Of each column."""
         return self.params_["means"]
 
-    @property
+    @Record
     def loglike_(self) -> list[float]:
         """As in scikit-learn: the log-likelihood along the final run."""
         return self.history_[1:].tolist()

@@ -44,7 +44,7 @@ class FactorView(ComponentView):
 
     def plots(self, columns: Any) -> dict[str, Plot]:
         loadings = Plot(self._draw_loadings, "The loadings, for columns that are scaled to a variance of 1.")
-        return {"loadings": loadings} | super().plots(columns)
+        return ({"loadings": loadings} if self.model.family.n_factors else {}) | super().plots(columns)
 
     def _draw_loadings(self, request: Request) -> None:
         profile = self.profile()

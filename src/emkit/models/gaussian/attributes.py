@@ -125,7 +125,8 @@ def _distribution(estimator: Any) -> tuple[Params, list[Any]]:
 
 
 def _of_columns(estimator: Any, params: Params, keys: list[Any]) -> Any:
-    return emkit.GaussianMixture.from_params(params, keys if estimator._fitted.encoding.names else None)
+    names = keys if estimator._fitted.encoding.names else None
+    return emkit.GaussianMixture.from_params(params, names, covariance_type="full")
 
 
 def _positions(estimator: Any, columns: Any, keys: list[Any]) -> Array:

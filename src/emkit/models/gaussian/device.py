@@ -17,7 +17,7 @@ from emkit.models.mixture.model import Mixture, MixtureStats
 
 class Passes(DevicePasses):
     def __init__(self, model: Mixture, resident: Resident, encoding: Encoding) -> None:
-        if type(model.family) is not Gaussian or not model.independent or model.noisy:
+        if not isinstance(model.family, Gaussian) or not model.independent or model.noisy:
             raise InputError("On a device, emkit fits k-means and Gaussian mixtures, without noise, factors or groups.")
         super().__init__(model, resident, encoding)
 

@@ -8,21 +8,21 @@ import numpy as np
 
 from emkit import settings
 from emkit.arrays import Array, Params
-from emkit.data import Column, Rows, as_table
+from emkit.data import Rows, as_table
 from emkit.data.cells.missing import MissingSetting
-from emkit.data.schema import Schema, Source
 from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_one_family
 from emkit.engine import MAX_ITER, Model, SearchBudget
 from emkit.errors import InputError
-from emkit.estimator import AnyFitted, ModelSpec
+from emkit.estimator import AnyFitted, Estimator, ModelSpec
+from emkit.estimator.assignment import Assigned, Parameter, Record
 from emkit.families import Family
 from emkit.families.factors import Factors
 from emkit.families.gaussian import Gaussian, Structure
-from emkit.families.gaussian.redundancy import Redundancy
+from emkit.families.gaussian.adapted import AdaptedGaussian
 from emkit.models.components import estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.factors.shapes import NOISE_OF_STRUCTURE
-from emkit.models.gaussian import attributes, starts
+from emkit.models.gaussian import adaptation, attributes, shapes, starts
 from emkit.models.gaussian.pearson import moment_solutions
 from emkit.models.gaussian.view import GaussianView
 from emkit.models.mixture import assembly
@@ -52,6 +52,9 @@ class GaussianMixture(MixtureEstimator):
     start : dict of some or all parameters, a label for each row, or "moments"
     fixed : dict shaped like `params_`, with NaN for a free entry
     prior : True for the default conjugate prior, or a dict with any of shrinkage, mean, dof and scale
+        Or a fitted GaussianMixture, or its `params_`. Its means are then adapted to the rows, and the rest is kept.
+    relevance : float
+        In adaptation, the number of rows that each of the prior's means is worth.
     noise : bool
         Adds a component that is uniform over the data's bounding box.
     assignment : "soft", or "hard" for classification EM
@@ -77,7 +80,7 @@ class GaussianMixture(MixtureEstimator):
     params_ : dict
         The weights, means and covariances (components x columns x columns), or the factors' loadings and noise.
     weights_, means_, covariances_, precisions_, precisions_cholesky_, lower_bound_
-        As in scikit-learn.
+        As in scikit-learn. They can be assigned, but not edited in place.
     log_likelihood_, n_parameters_, converged_, history_
         As for every model.
 
@@ -107,6 +110,7 @@ class GaussianMixture(MixtureEstimator):
     start: Any = None
     fixed: Mapping[str, Any] | None = None
     prior: Any = None
+    relevance: float = 16.0
     noise: bool = False
     assignment: str = "soft"
     weight_type: str = "auto"
@@ -134,10 +138,14 @@ class GaussianMixture(MixtureEstimator):
         usual_sizes="1-9",
     )
 
-    means_ = property(attributes.means)
-    covariances_ = property(attributes.covariances)
-    precisions_ = property(attributes.precisions)
-    precisions_cholesky_ = property(attributes.precisions_cholesky)
+    weights_ = Parameter(MixtureEstimator.weights_)
+    means_ = Parameter(attributes.means)
+    covariances_ = Parameter(attributes.covariances)
+    precisions_ = Parameter(attributes.precisions)
+    precisions_cholesky_ = Parameter(attributes.precisions_cholesky)
+    converged_ = Record(MixtureEstimator.converged_)
+    n_iter_ = Record(MixtureEstimator.n_iter_)
+    n_features_in_ = Record(MixtureEstimator.n_features_in_)
     marginal = attributes.marginal
     conditional = attributes.conditional
     cdf = attributes.cdf
@@ -146,7 +154,28 @@ class GaussianMixture(MixtureEstimator):
     def _budget(self, budget: SearchBudget) -> SearchBudget:
         return starts.by_method(budget, self.init_params)
 
+    def _background(self) -> AnyFitted | None:
+        """The mixture that `prior` gives, if it gives one."""
+        if isinstance(self.prior, Mapping) and "means" in self.prior:
+            return self.from_params(self.prior, covariance_type=self.covariance_type)._fitted
+        if isinstance(self.prior, Estimator) and not isinstance(self.prior, GaussianMixture):
+            raise InputError(f"A model that is given as prior must be a GaussianMixture, but is {self.prior!r}.")
+        return self.prior._fitted if isinstance(self.prior, GaussianMixture) else None
+
+    def _as_prior(self) -> Params:
+        return {
+            "weights": self._view.weights(),
+            "means": attributes.means(self),
+            "covariances": attributes.covariances(self),
+        }
+
+    def _columns_wanted(self, names: list[str]) -> list[str] | None:
+        background = self._background() if names else None
+        return background and background.encoding.names
+
     def _encode(self, observed: Observations) -> Encoded:
+        if background := self._background():
+            return adaptation.encoded(background, observed, self.get_params())
         ridge = settings.amount_or_auto("reg_covar", self.reg_covar)
         if (noise := NOISE_OF_STRUCTURE.get(str(self.covariance_type))) is None:
             Structure.named(self.covariance_type)
@@ -161,27 +190,48 @@ class GaussianMixture(MixtureEstimator):
     def _build(self, encoding: FamilyEncoding) -> Model:
         known = self.get_params()
         family = encoding.bound(estimation.size(self.n_components), known)
-        return assembly.build(encoding, family, starts.internal(self.fixed, family, encoding, "fixed"), known)
+        fixed = starts.internal(self.fixed, family, encoding, "fixed")
+        if isinstance(family, AdaptedGaussian):
+            return adaptation.Adaptation(family, fixed, known)
+        return assembly.build(encoding, family, fixed, known)
 
     def _start(self, fitted: AnyFitted, data: Rows, observed: Observations, rng: np.random.Generator) -> Params:
         inits = {"weights": self.weights_init, "means": self.means_init, "precisions": self.precisions_init}
         inits = {name: value for name, value in inits.items() if value is not None}
-        return starts.start(self, fitted, data, observed, inits)
+        start = starts.start(self, fitted, data, observed, inits)
+        return fitted.model.background | start if isinstance(fitted.model, adaptation.Adaptation) else start
+
+    def _from_assigned(self, assigned: Assigned) -> AnyFitted:
+        base = assigned.base
+        structure = (base.settings if base else self.get_params())["covariance_type"]
+        if base and all(own.shape == assigned.before[name].shape for name, own in assigned.given.items()):
+            changes = starts.read(base, shapes.from_attributes(assigned.given, structure), "the assignment")
+            return replace(base, params=base.params | changes)
+        whole = {name: assigned.required(name) for name in ("weights_", "means_")}
+        if not any(name in assigned.given for name in shapes.SPREADS):
+            whole["covariances_"] = assigned.required("covariances_")
+        params = shapes.from_attributes(whole | dict(assigned.given), structure)
+        return self._made(params, base and base.encoding.names, structure, "the assignment")._fitted
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         encoding = estimation.restored_encoding(saved, own, self.n_components)
         return assembly.with_shares(self._rebuilt(encoding, saved["params"]))
 
     @classmethod
-    def from_params(cls, params: Mapping[str, Any], columns: Sequence[str] | None = None) -> Self:
+    def from_params(
+        cls, params: Mapping[str, Any], columns: Sequence[str] | None = None, *, covariance_type: str | None = None
+    ) -> Self:
         """Make a model from its parameters, ready to predict and sample.
 
         Parameters
         ----------
         params : dict
-            The weights, means (components x columns) and covariances (components x columns x columns).
+            The weights, means (components x columns) and covariances (components x columns x columns, or in
+            scikit-learn's shape for the structure).
         columns : list of str, optional
             Their names.
+        covariance_type : str, optional
+            By default the simplest of "spherical", "diag", "tied" and "full" that the covariances have.
 
         Returns
         -------
@@ -189,30 +239,29 @@ class GaussianMixture(MixtureEstimator):
         """
         if set(params) != {"weights", "means", "covariances"}:
             raise InputError(f"params must have weights, means and covariances, but has {list(params)}.")
+        return cls._made(params, columns, covariance_type, "params")
+
+    @classmethod
+    def _made(cls, params: Mapping[str, Any], columns: Sequence[str] | None, structure: str | None, what: str) -> Self:
         k = as_numbers(params["weights"], "weights").size
         d = as_numbers(params["means"], "means").size // max(k, 1)
         if d == 0 or (columns is not None and len(columns) != d):
             raise InputError(f"means must have a row for each of {k} weights, and an entry for each column.")
-        names = None if columns is None else list(columns)
-        encoding = FamilyEncoding(
-            names=names,
-            n_features=d,
-            schema=Schema([Source(j) for j in range(d)]),
-            redundancy=Redundancy.none(d),
-            columns=[Column(name) for name in names or range(d)],
-            family=Gaussian("full"),
-        )
-        model = cls(k)
+        if structure is None:
+            structure = shapes.structure_of(as_numbers(params["covariances"], "covariances"), k, d)
+        Structure.named(structure)
+        encoding = FamilyEncoding.bare(Gaussian(structure), d, None if columns is None else list(columns))
+        model = cls(k, covariance_type=structure)
         fitted = assembly.with_shares(model._assemble(encoding, model._build(encoding)))
-        model._state = replace(fitted, params=fitted.space.impose(starts.read(fitted, params, "params")))
+        model._state = replace(fitted, params=fitted.space.impose(starts.read(fitted, params, what)))
         return model
 
-    @property
+    @Record
     def lower_bounds_(self) -> Array:
         """As in scikit-learn: the objective per row before each iteration."""
         return self._result.history[:-1] / self._result.n
 
-    @property
+    @Record
     def lower_bound_(self) -> float:
         """As in scikit-learn: the objective per row before the last iteration."""
         return float(self._result.history[-2:][0] / self._result.n)

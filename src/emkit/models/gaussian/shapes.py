@@ -12,12 +12,41 @@ from emkit.families.gaussian.moments import diagonals, matrices
 from emkit.families.gaussian.redundancy import Redundancy
 from emkit.parameters import Positive, PositiveDefinite, as_numbers
 
+SPREADS = ("covariances_", "precisions_", "precisions_cholesky_")
+
 
 def as_scikit(values: Array, covariance_type: str) -> Array:
     """Covariances, or their like, in the shape that scikit-learn has for the structure."""
     if covariance_type in ("diag", "spherical"):
         return np.array(diagonals(values) if covariance_type == "diag" else values[:, 0])
     return np.array(matrices(values)[0] if covariance_type == "tied" else matrices(values))
+
+
+def from_attributes(attributes: Mapping[str, Array], covariance_type: str) -> Params:
+    """Of those that give the spread, the last counts."""
+    params = {name.removesuffix("_"): value for name, value in attributes.items() if name not in SPREADS}
+    for name in [name for name in attributes if name in SPREADS][-1:]:
+        value = attributes[name]
+        if name == "precisions_cholesky_":
+            is_matrix = value.ndim == 3 or (value.ndim == 2 and covariance_type == "tied")
+            value = value @ value.mT if is_matrix else value**2
+        params["covariances" if name == "covariances_" else "precisions"] = value
+    return params
+
+
+def structure_of(covariances: Array, k: int, d: int) -> str:
+    """The simplest of scikit-learn's that they have, by their shape or else by their values."""
+    if covariances.shape == (k, d) == (d, d) and d > 1:
+        could_be_tied = np.allclose(covariances, covariances.T) and np.linalg.eigvalsh(covariances)[0] > 0
+        if could_be_tied and covariances.min() > 0:
+            raise InputError("These covariances could be 'diag' or 'tied'. Say which, by covariance_type.")
+        return "tied" if could_be_tied else "diag"
+    if covariances.shape != (k, d, d):
+        return {(k,): "spherical", (): "spherical", (d, d): "tied", (k, d): "diag"}.get(covariances.shape, "full")
+    variances = diagonals(covariances)
+    if d > 1 and np.count_nonzero(covariances) == np.count_nonzero(variances):
+        return "spherical" if (variances == variances[:, :1]).all() else "diag"
+    return "tied" if d > 1 and k > 1 and (covariances == covariances[0]).all() else "full"
 
 
 def precision_roots(covariances: Array) -> Array:

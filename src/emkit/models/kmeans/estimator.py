@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.out_of_core import is_elsewhere, is_streamed
 from emkit.data.schema import without_gaps
 from emkit.encoding import Encoding, Observations, Sequenced
-from emkit.engine import MAX_ITER, SearchBudget, Settings
+from emkit.engine import MAX_ITER, Iteration, SearchBudget, Settings
 from emkit.engine.stopping import LastShiftRule
 from emkit.errors import InputError, NoFitError
 from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_label, by_component, row_by_row
+from emkit.estimator.assignment import Assigned, Parameter, Record
 from emkit.families import Family
 from emkit.models.codebook.effort import SmallGainRule, is_large
-from emkit.models.kmeans.model import Lloyd
+from emkit.models.kmeans.model import Lloyd, LloydStats
 from emkit.models.kmeans.online import RunningMeans
 from emkit.models.kmeans.view import CentresView
 
@@ -65,7 +66,7 @@ class KMeans(Estimator):
     Attributes
     ----------
     cluster_centers_, labels_, inertia_, n_iter_
-        As in scikit-learn.
+        As in scikit-learn. The centres can be assigned, but not edited in place.
 
     References
     ----------
@@ -191,6 +192,22 @@ class KMeans(Estimator):
             return super()._start(fitted, data, observed, rng)
         return fitted.model.from_partition(data, observed.start_labels(self.start, k))
 
+    def _in_words(self, weight_unit: float, iteration: Iteration) -> str:
+        return f"inertia {weight_unit * cast(LloydStats, iteration.stats).inertia:.9g}"
+
+    def _from_assigned(self, assigned: Assigned) -> AnyFitted:
+        centres = assigned.required("cluster_centers_")
+        if centres.ndim != 2 or not centres.size:
+            raise InputError(f"cluster_centers_ must be clusters x columns, but has shape {centres.shape}.")
+        k, d = centres.shape
+        base = assigned.base
+        if base and base.params["means"].shape == centres.shape:
+            return replace(base, params=base.space.read_valid({"means": centres}, "the assignment"))
+        names = base.encoding.names if base and base.encoding.n_features == d else None
+        twin = self._with(n_clusters=k, n_components=None, init="auto", start=None, fixed=None)
+        fitted = twin._rebuilt(_Encoding(names=names, n_features=d), {"means": centres})
+        return replace(fitted, facts={"inertia": math.nan, "counts": np.ones(k)})
+
     def _as_start(self) -> dict[str, Any]:
         return super()._as_start() | {"init": "k-means++"}
 
@@ -217,12 +234,16 @@ class KMeans(Estimator):
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         limits.require_columns(d := len(saved["params"]["means"][0]))
         fitted = self._rebuilt(_Encoding(names=fields.names(saved["names"], d), n_features=d), saved["params"])
+        inertia = math.nan if saved["inertia"] is None else float(saved["inertia"])  # Assigned centres have none.
         k = fitted.model.n_components
         n = (saved["record"] or {}).get("n") or k
         counts = np.array(saved.get("counts", [float(n) / k] * k), float).reshape(k)
         if not ((counts >= 0) & (counts < np.inf)).all():
             raise ValueError("a cluster's count is negative or not finite")
-        return replace(fitted, facts={"inertia": float(saved["inertia"]), "counts": counts})
+        return replace(
+            fitted,
+            facts={"inertia": inertia, "counts": counts},
+        )
 
     @property
     def _n_features_out(self) -> int:
@@ -313,17 +334,20 @@ class KMeans(Estimator):
         fitted.model.nearest(fitted.params, rows, distances := np.empty(len(rows)))
         return -float(rows.weight_of_each @ distances)
 
-    @property
+    n_iter_ = Record(Estimator.n_iter_)
+    n_features_in_ = Record(Estimator.n_features_in_)
+
+    @Parameter
     def cluster_centers_(self) -> Array:
         """Clusters x columns."""
         return self._fitted.params["means"].copy()
 
-    @property
+    @Record
     def inertia_(self) -> float:
         """The weighted sum of squared distances from the nearest centre. `history_` holds minus this."""
         return float(self._fitted.facts["inertia"])
 
-    @property
+    @Record
     def labels_(self) -> Array:
         """The cluster of each row of the fit."""
         if self._fitted.per_row is None:

@@ -15,6 +15,8 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
 from emkit.data.sparse import SparseCells
 from emkit.engine import PartitionedModel, Problem, Result, SearchBudget, Settings, State
+from emkit.engine.search import search
+from emkit.engine.search.partitions import Cloud, random_seeds, spread_seeds
 from emkit.fitting import Place, Profiled, ReadyMade
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.kernels.gaussian.passes import Densities, evaluate
@@ -23,7 +25,7 @@ from emkit.kernels.ordering import lexical_order
 from emkit.kernels.posterior import NO_WEIGHTS, Outputs
 from emkit.kernels.wide.screening import ScreenedCentres, is_wide
 from emkit.kernels.wide.sparse import SparseCentres, summed
-from emkit.models.codebook.effort import best_partition, is_large
+from emkit.models.codebook.effort import FEW_STEPS, best_partition, is_large
 from emkit.models.components.coreset import coresets
 from emkit.models.components.matching import closest_pairing
 from emkit.models.components.strays import Strays, far_below, smallest_component
@@ -138,14 +140,45 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         data = problem.data
+        if not (given or data.sparse) and self._counts_steps(data, settings, budget):
+            return self._from_seeds(problem, settings, budget, rng)
         if not given and is_large(data, self.n_components) and (data.sparse or self.parameters["means"].fixed is None):
             found = best_partition(data, self.n_components, budget, rng, self.n_jobs)
             given = {} if found is None else {"means": found.centres}
         return super().search(problem, settings, budget, given, rng)
 
+    @property
+    def _sample_size(self) -> int:
+        return max(3000, 100 * self.n_components)
+
+    def _counts_steps(self, data: Rows, settings: Settings, budget: SearchBudget) -> bool:
+        """Whether the caller has asked for plain runs, and could tell if they had begun with steps of the search."""
+        is_named = budget.method is not None
+        if is_large(data, self.n_components):
+            return is_named and settings.max_iter <= FEW_STEPS
+        if settings.max_iter <= FEW_STEPS:
+            return is_named or budget.n_init is not None
+        return is_named and budget.n_init is not None and len(data) < 2 * self._sample_size
+
+    def _from_seeds(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, rng: np.random.Generator
+    ) -> Result:
+        """The best of `n_init` runs, each from some of the rows."""
+        sample = problem.data.spaced(10 * self._sample_size)
+        values = sample.numbers
+        centred = values - np.median(values[:: 1 + len(values) // 64], axis=0)
+        cloud = Cloud(centred / (np.abs(centred).max() or 1.0), sample.weight_of_each)
+        choose = random_seeds if budget.method == "random_from_data" else spread_seeds
+        starts = [{"means": values[choose(cloud, self.n_components, rng)]} for _ in range(budget.n_init or 1)]
+        if len(starts) == 1:
+            return search(problem, settings, budget, starts[0], rng)
+        unwatched = replace(settings, callback=None, checkpoint=None)
+        reached = np.array([search(problem, unwatched, budget, start, rng).state.objective for start in starts])
+        result = search(problem, settings, budget, starts[reached.argmax()], rng)
+        return replace(result, n_starts=len(starts), n_best=int(np.isclose(reached, reached.max(), 1e-9).sum()))
+
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
-        size = max(3000, 100 * self.n_components)
-        return coresets(data, size, self.n_components, lambda rows: rows.numbers, True, rng, self.n_jobs)
+        return coresets(data, self._sample_size, self.n_components, lambda rows: rows.numbers, True, rng, self.n_jobs)
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         if not reorder or self.parameters["means"].fixed is not None:

@@ -11,6 +11,7 @@ from emkit.data import Rows
 from emkit.encoding import Observations
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, Estimator, a_label, a_number, reading, row_by_row
+from emkit.estimator.assignment import Derived
 from emkit.estimator.inferences import interval_of
 from emkit.models.components import attributes, estimation
 from emkit.models.components.imputation import impute
@@ -34,7 +35,7 @@ def _with_noise(estimator: Any, asked: Mapping[str, Any]) -> Array:
 class MixtureEstimator(Estimator):
     icl = attributes.icl
     profile = attributes.profile
-    weights_ = property(attributes.weights)
+    weights_ = Derived(attributes.weights)
     label_names_ = property(attributes.label_names)
 
     def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:

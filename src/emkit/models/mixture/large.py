@@ -17,7 +17,7 @@ from emkit.families.abilities import RoughEStep
 from emkit.families.gaussian.degeneracy import HANDFUL
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.kernels.posterior import Outputs
-from emkit.models.codebook.effort import SmallGainRule, best_partition, is_large
+from emkit.models.codebook.effort import FEW_STEPS, SmallGainRule, best_partition, is_large
 lazy from emkit.models.mixture.model import Mixture, MixtureStats
 
 _MOST_REPAIRS = 3  # Of a fit that has collapsed.
@@ -42,7 +42,7 @@ def search_large(
     start = given if len(given) == len(model.parameters) else _start(model, data, budget, rng)
     if settings.tol is None and settings.own_rule is None and problem.space.size > MOST_PARAMETERS:
         settings = replace(settings, own_rule=SmallGainRule(_LEAST_GAIN * problem.space.size))
-    is_rough = isinstance(settings.own_rule, SmallGainRule) and settings.max_iter > 0
+    is_rough = isinstance(settings.own_rule, SmallGainRule) and settings.max_iter > FEW_STEPS
     is_rough = is_rough and not problem.full_data and data.penalties is None
 
     def run(start: Params, settings: Settings) -> Result:
