@@ -34,12 +34,22 @@ WORDING = "wording"
 LISTED = "a difference in docs/from-scikit-learn.md"
 
 # By test: the kind of reason, and a pattern that the failure must match.
-EXPLAINED = {}
+EXPLAINED = {
+    "test_gaussian_mixture_all_init_does_not_estimate_gaussian_parameters": (PRIVATE, "mock.call_count"),
+    "test_kmeans_blas_limited_in_openmp_loop": (PRIVATE, "assert blas_n_threads"),
+    "test_kmeans_verbose": (WORDING, "Initialization complete"),
+    "test_multiple_init": (LISTED, "train2 >= train1"),  # The default search does better than five starts.
+    "test_mixture_n_components_greater_than_n_samples_error": (LISTED, "DID NOT RAISE"),  # The Bayesian mixture.
+    "test_warning_n_init_precomputed_centers": (LISTED, "DID NOT WARN"),
+    "test_warning_elkan_1_cluster": (LISTED, "DID NOT WARN"),
+    "test_float_precision": (LISTED, "dtype == dtype"),
+    "test_factor_analysis": (LISTED, "DID NOT WARN"),  # One iteration is enough.
+}
 _PRIVATE_NAME = re.compile(r"AttributeError: .* has no attribute '_")
 
 
 class Swap:
-    """A plugin for pytest. A message in other words is noted, and the test goes on, so that it hides no other failure."""
+    """A plugin for pytest. After a message in other words the test goes on, lest that hide another failure."""
 
     def __init__(self):
         self.outcomes = Counter()

@@ -45,9 +45,8 @@ def require_like(background: FittedComponents, known: Mapping[str, Any]) -> None
     if not isinstance(model.family, Gaussian) or model.noisy or known["noise"]:
         raise InputError("A mixture can be adapted only if it has neither factors nor noise.")
     theirs = background.settings["covariance_type"]
-    if known["n_components"] != model.n_components or Structure.named(known["covariance_type"]) != Structure.named(
-        theirs
-    ):
+    is_alike = Structure.named(known["covariance_type"]) == Structure.named(theirs)
+    if known["n_components"] != model.n_components or not is_alike:
         raise InputError(
             f"To adapt this prior, give its own n_components={model.n_components} and covariance_type={theirs!r}."
         )

@@ -184,8 +184,8 @@ class Lloyd(PartitionedModel, ReadyMade, Profiled):
         if not reorder or self.parameters["means"].fixed is not None:
             return result
         means = result.state.params["means"]
-        order = lexical_order(means)
         inertia, counts, sums = result.state.stats
+        order = lexical_order(np.c_[counts == 0, means])  # The labels then run from 0 without a gap.
         stats = LloydStats(inertia, counts[order], sums[order])
         return replace(result, state=result.state._replace(params={"means": means[order]}, stats=stats))
 
