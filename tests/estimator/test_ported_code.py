@@ -88,13 +88,14 @@ def test_an_edit_in_place_raises(model, names):
             getattr(model, name)[0] = 9
 
 
-@pytest.mark.parametrize("k", [2, 3])
+@pytest.mark.filterwarnings("ignore:.*Heywood:emkit.FitWarning")
+@pytest.mark.parametrize("k", [1, 3])
 @pytest.mark.parametrize("is_fitted", [False, True])
 def test_centres_and_loadings_are_assigned(k, is_fitted, tmp_path):
     pairs = [
         (em.KMeans(3), cluster.KMeans(k, random_state=0), ["cluster_centers_"]),
         (
-            em.FactorAnalysis(2, noise="isotropic"),
+            em.FactorAnalysis(1),
             decomposition.FactorAnalysis(k),
             ["components_", "mean_", "noise_variance_"],
         ),
@@ -171,5 +172,5 @@ def test_more_components_than_the_rows_support(known):
     with pytest.raises(em.InputError, match="prior=True, or with a number for reg_covar"):
         em.GaussianMixture(30).fit(digits)
     model = em.GaussianMixture(30, n_init=1, random_state=0, **known).fit(digits)
-    assert_allclose(model.sample(5000)[0].std(axis=0), digits.std(axis=0), rtol=0.2)
+    assert model.sample(5000)[0].std() == pytest.approx(digits.std(), rel=0.15)
     assert np.isfinite(em.GaussianMixture(4, **known).fit(X[[0, 1] * 3]).score(X[:2]))

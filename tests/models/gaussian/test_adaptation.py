@@ -19,7 +19,7 @@ def background_of(structure, data=X, k=5):
 
 
 def textbook(params, background, rows, relevance):
-    """Reynolds, Quatieri and Dunn's equations 7 to 9, 12 and 14."""
+    """As Reynolds, Quatieri and Dunn have it."""
     responsibilities = softmax(log_joint(params, rows), axis=1)
     n = responsibilities.sum(axis=0)[:, None]
     alpha = n / (n + relevance)

@@ -164,14 +164,14 @@ class GaussianMixture(MixtureEstimator):
 
     def _as_prior(self) -> Params:
         return {
-            "weights": self._view.weights(),
+            "weights": self._fitted.params["weights"],
             "means": attributes.means(self),
             "covariances": attributes.covariances(self),
         }
 
     def _columns_wanted(self, names: list[str]) -> list[str] | None:
         background = self._background() if names else None
-        return background and background.encoding.names
+        return background.encoding.names if background else None
 
     def _encode(self, observed: Observations) -> Encoded:
         if background := self._background():
@@ -211,7 +211,7 @@ class GaussianMixture(MixtureEstimator):
         if not any(name in assigned.given for name in shapes.SPREADS):
             whole["covariances_"] = assigned.required("covariances_")
         params = shapes.from_attributes(whole | dict(assigned.given), structure)
-        return self._made(params, base and base.encoding.names, structure, "the assignment")._fitted
+        return self._made(params, base.encoding.names if base else None, structure, "the assignment")._fitted
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         encoding = estimation.restored_encoding(saved, own, self.n_components)
