@@ -50,6 +50,8 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         Whether `maximize` may overshoot, and so needs `shorten`.
     rotates : bool
         Whether many parameters give the same density, so that `reported` has to choose.
+    skips_weightless : bool
+        Whether its `expectation` passes quickly over runs of rows that have no weight.
     remedy : str
         The advice for a collapse, if the usual one does not suit.
     n_components, columns, parameters
@@ -80,6 +82,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
     ascends: bool = True
     takes_newton_steps: bool = False
     rotates: bool = False
+    skips_weightless: bool = False
     remedy: str = ""
 
     @abstractmethod
@@ -411,6 +414,19 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
             if len(members := np.flatnonzero(own)):
                 filled[members] += own[members, None] * imputer(self).completed(params, rows[members], component, rng)
         return filled
+
+
+def widened[Own: Family](family: Own, n_runs: int) -> Own | None:
+    """A bound family again, with the components of that many runs. None for a user's own, which may tie them."""
+    ours = type(family).__module__.startswith("emkit.")
+    is_mixed = family.n_components > 1  # One component has no floor.
+    return family.bound(n_runs * family.n_components, family.columns) if ours and is_mixed else None
+
+
+def stacked_if_unshared[Own: Family](family: Own, n_runs: int) -> Own | None:
+    """For a family whose M-step takes each component on its own, unless they share a parameter."""
+    shared = any(0 in constraint.axes for constraint in family.parameters.values())
+    return None if shared else widened(family, n_runs)
 
 
 def imputer(family: Family) -> Imputation:

@@ -12,6 +12,7 @@ from emkit.kernels.compiler import part
 from emkit.kernels.simd.vectors import COLUMNS, LANES, ROWS
 
 TILE = 128
+_MOST_SCRATCH = 1 << 21  # Bytes, beyond which only the latest is kept.
 
 
 def aligned(*shape: int, dtype: type = np.float64) -> Array:
@@ -30,16 +31,19 @@ def padded(n_columns: int) -> int:
     return -(-n_columns // COLUMNS) * COLUMNS
 
 
-def per_thread[Scratch](allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
-    """Keep each thread's latest scratch space, which on small data costs more to make than to use."""
+def per_thread[Scratch: tuple[Array, ...]](allocate: Callable[..., Scratch]) -> Callable[..., Scratch]:
+    """Keep each thread's latest scratch spaces, which on small data cost more to make than to use."""
     latest = threading.local()
 
     @wraps(allocate)
     def scratch(*sizes: int) -> Scratch:
-        if getattr(latest, "sizes", None) != sizes:
-            latest.space = allocate(*sizes)
-            latest.sizes = sizes
-        return latest.space
+        kept = vars(latest).setdefault("spaces", {})
+        if (space := kept.get(sizes)) is None:
+            space = allocate(*sizes)
+            if sum(array.nbytes for own in (space, *kept.values()) for array in own) > _MOST_SCRATCH:
+                kept.clear()
+            kept[sizes] = space
+        return space
 
     return scratch
 

@@ -12,7 +12,16 @@ from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.families import Family
-from emkit.families.abilities import MovingFloor, NewtonSteps, Rotation, SecondOrder, Separation, StickyBoundary, Ties
+from emkit.families.abilities import (
+    MovingFloor,
+    NewtonSteps,
+    Rotation,
+    SecondOrder,
+    Separation,
+    Stacking,
+    StickyBoundary,
+    Ties,
+)
 from emkit.families.expansions.base import Expansion
 from emkit.families.nested import Nested
 from emkit.fitting import Classifying, Place, ReadyMade
@@ -66,6 +75,7 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         self.n_components = family.n_components
         self.n_jobs = n_jobs
         self.space = Space({**latent.parameters, **family.parameters}).holding(fixed)
+        self._has_fixed = bool(fixed)
         self.parameters = self.space.constraints
         self.family = family = family.holding(self.parameters)
         self.latent = latent
@@ -87,6 +97,10 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     @abstractmethod
     def stable_order(self, params: Params) -> Array:
         """The order in which the components are shown."""
+
+    def _stacked_family(self, n_runs: int) -> Family | None:
+        """The components of that many runs, unless they cannot be kept apart."""
+        return self.family.stacked(n_runs) if supports(self.family, Stacking) and not self._has_fixed else None
 
     def require_suitable(self, rows: Rows, table: Table) -> None:
         """Refuse rows that the model cannot take, although its family can."""
@@ -166,7 +180,9 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         return self.family.on_floor(params) if supports(self.family, MovingFloor) else {}
 
     def align(self, params: Params, reference: Params) -> Params:
-        params = self.permuted(params, matching.matching_order(self.family, params, reference)) or params
+        order = matching.matching_order(self.family, params, reference)
+        if (order[1:] < order[:-1]).any():
+            params = self.permuted(params, order) or params
         return self.reported(params, reference) if self.reported else params
 
     def _released(self, params: Params, stats: ComponentStats) -> Params:
