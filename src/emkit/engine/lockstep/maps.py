@@ -11,7 +11,6 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from emkit.arrays import Array, Params
-from emkit.engine.abilities import MovingBoundary
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.protocols import supports
@@ -62,10 +61,6 @@ def _work(problem: Problem) -> float:
     return of_rows + 100 * problem.space.n_entries + 1
 
 
-def _marked(model: Any, params: Params) -> Params:
-    return {name: np.zeros(np.shape(value), bool) for name, value in params.items()} | model.on_floor(params)
-
-
 class EMMap:
     """One point after another, which any model can do. The problems differ only in their data."""
 
@@ -106,16 +101,7 @@ class EMMap:
         return lambda changes: np.array(list(map(of_run, metrics, changes, strict=True)))
 
     def landing(self, points: Array, jumps: Array) -> Array:
-        """A Newton step would not come back from beyond a moving boundary, so no entry jumps over one."""
-        landings = points + jumps
-        model = self.problems[0].model
-        if model.exact_m_step or not supports(model, MovingBoundary):
-            return landings
-        return np.where(self._on_floor(landings), points, landings)
-
-    def _on_floor(self, points: Array) -> Array:
-        model = self.problems[0].model
-        return np.array([self.space.flatten(_marked(model, self.space.unflatten(point))) for point in points])
+        return points + jumps
 
     def from_partitions(self, problem: Problem, partitions: Sequence[Array]) -> list[Array]:
         model = problem.model
@@ -163,9 +149,7 @@ class Stacked(EMMap):
         self._lower, self._upper = limits.T.repeat(sizes, axis=1)
         self._per_unit: Array | None = None
 
-    def _params(self, model: PartitionedModel, points: Array, size: int) -> Params:
-        if len(points) < size:
-            points = points.take(np.arange(size), axis=0, mode="clip")
+    def _params(self, model: PartitionedModel, points: Array) -> Params:
         spans = self.space.slices
         return {name: points[:, spans[name]].copy().reshape(c.shape) for name, c in model.parameters.items()}
 
@@ -190,7 +174,7 @@ class Stacked(EMMap):
         n_runs = len(points)
         size = self._models.size_for(n_runs)
         model = self._models.of_size(size)
-        params = self._params(model, points, size)
+        params = self._params(model, points if size == n_runs else points.take(_positions(size), axis=0, mode="clip"))
         stats, objectives = model.e_step(params, self._data(problems, size))
         ends = self._points(model.m_step(params, stats), size)[:n_runs]
         objectives = objectives[:n_runs] + 0 * np.add.reduce(ends, axis=1)  # NaN if the M-step failed.
@@ -212,12 +196,7 @@ class Stacked(EMMap):
         """Each entry stays within its limits. The M-step that follows restores any other constraint."""
         down = (1 - _NEAREST) * (self._lower - points)
         up = (1 - _NEAREST) * (self._upper - points)
-        return super().landing(points, np.minimum(np.maximum(jumps, down), up))
-
-    def _on_floor(self, points: Array) -> Array:
-        size = self._models.size_for(len(points))
-        model = self._models.of_size(size)
-        return self._points(_marked(model, self._params(model, points, size)), size)[: len(points)]
+        return points + np.minimum(np.maximum(jumps, down), up)
 
     def from_partitions(self, problem: Problem, partitions: Sequence[Array]) -> list[Array]:
         if len(partitions) < 2:
@@ -226,6 +205,9 @@ class Stacked(EMMap):
         problem.n_passes += len(partitions)
         params = self._models.of_size(size).from_partition(problem.data, np.array(_filled_up(partitions, size)).T)
         return list(self._points(params, size)[: len(partitions)])
+
+
+_positions = cache(np.arange)
 
 
 def em_maps(problems: Iterable[Problem], runs_each: int) -> Iterator[EMMap]:

@@ -5,12 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from emkit.arrays import Array, Params
+from emkit.engine.abilities import MovingBoundary
 from emkit.engine.lockstep import ShortRun
 from emkit.engine.loop import Settings
 from emkit.engine.problem import Problem
 from emkit.engine.search.explorers import Explorer
 from emkit.engine.search.race import HOPE, Optimum, Race
+from emkit.protocols import supports
 
 _CONVINCING = 16  # Runs that reach the leader.
 _SHAPED = 4  # Iterations, after which a run's components are placed well enough to be moved.
@@ -136,6 +140,10 @@ class Schedule:
 def start_from(values: Params, problem: Problem, settings: Settings) -> Params:
     """From under a floor, a step may go down. So the run starts after that step, unless it is to take none."""
     start = problem.space.impose(values)
-    if settings.max_iter and problem.model.trusted and problem.space.under_floor(start):
+    model = problem.model
+    if not (settings.max_iter and model.trusted):
+        return start
+    on_moving_floor = model.on_floor(start).values() if supports(model, MovingBoundary) else ()
+    if problem.space.under_floor(start) or any(map(np.any, on_moving_floor)):
         return problem.update(problem.evaluate(start))
     return start

@@ -396,7 +396,12 @@ class Univariate(Family):
         dict
             Parameters half way between the two.
         """
-        return self.scales(previous).halved(previous, params) if self.takes_newton_steps else params
+        if not self.takes_newton_steps:
+            return params
+        halved = self.scales(previous).halved(previous, params)
+        for name, most in self.ceilings(previous).items():
+            halved[name] = np.where(self.parameters[name].free, np.minimum(halved[name], most), halved[name])
+        return halved
 
     def step_metric(self, params: Params, importance: Array) -> Metric:
         return {name: (1 / self.scales(params).per_step(name, params[name])).__mul__ for name in self.units(params)}

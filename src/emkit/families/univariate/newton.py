@@ -151,9 +151,12 @@ class Local(NamedTuple):
         longest = np.where(own, np.abs(steps * own).max(axis=-1, keepdims=True), np.abs(steps))
         steps /= np.maximum(longest / _LONGEST_STEP, 1)
         moved = self.scales.moved(self.origin, self.scales.by_name(steps))
-        return {
-            name: np.where(
-                moving[..., a], np.clip(moved[name], lowest.get(name, -np.inf), highest[name]), self.origin[name]
-            )
+        # One that is stuck may be beyond its limit, after a jump or because the limit has moved.
+        moved = {
+            name: np.where(moving[..., a], moved[name], self.origin[name])
             for a, name in enumerate(self.scales.constraints)
+        }
+        return {
+            name: np.where(constraint.free, np.clip(moved[name], lowest.get(name, -np.inf), highest[name]), moved[name])
+            for name, constraint in self.scales.constraints.items()
         }
