@@ -27,16 +27,20 @@ class NotInstalledError(Exception):
     """An R package or a data set is not there. Like a missing module, this makes `isolated` return None."""
 
 
-def isolated(function, *arguments, python=sys.executable):
-    """The function's result, or None if its library is not installed or it runs out of time."""
+def isolated(function, *arguments, python=sys.executable, source=None):
+    """The function's result, or None if its library is not installed or it runs out of time.
+
+    `source` is the folder of another version of emkit.
+    """
     module = Path(function.__code__.co_filename).stem
     program = (
         f"import json, sys, warnings, {module}; warnings.simplefilter('ignore'); "
         f"print(); print(json.dumps({module}.{function.__name__}(*json.loads(sys.argv[1]))))"
     )
     command = [python, "-c", program, json.dumps(arguments)]
+    environment = ENVIRONMENT | ({"PYTHONPATH": source} if source else {})
     try:
-        done = subprocess.run(command, cwd=HERE, env=ENVIRONMENT, capture_output=True, text=True, timeout=TIME_OUT)
+        done = subprocess.run(command, cwd=HERE, env=environment, capture_output=True, text=True, timeout=TIME_OUT)
     except subprocess.TimeoutExpired:
         print(f"  ({function.__name__}{arguments} took over {TIME_OUT} s)", file=sys.stderr)
         return None

@@ -15,6 +15,7 @@ NAMES = [
     "memory",
     "command_line",
     "defaults",
+    "whole_fits",
     "lloyd",
     "families",
     "chains",
