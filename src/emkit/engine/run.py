@@ -7,12 +7,14 @@ obeys every constraint, declared or not. It is kept only if the objective has no
 import math
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine import anderson
+from emkit.engine.numerical import second_order
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 
 MOST_HALVINGS = 40
@@ -81,6 +83,8 @@ class EMRun:
 
     def accelerated_step(self) -> None:
         """A jump and a step if that is no worse than standing still, or else a step."""
+        if second_order.crawls(self.problem, self.history) and self._try_second_order():
+            return
         ahead = self._look_ahead()
         if len(self._recent) < 2 or ahead.length == 0 or not self._try_jump(ahead):
             self.step()
@@ -157,6 +161,17 @@ class EMRun:
             self._recent.append(self._ahead)
             self._travelled += self._ahead.length
         return self._ahead
+
+    def _try_second_order(self) -> bool:
+        problem = self.problem
+        with suppress(ArithmeticError, np.linalg.LinAlgError):
+            landed = second_order.ascended(problem, self.state)
+            state = landed and problem.attempt(problem.update(landed), check=False)
+            if landed and state and state.objective > self.state.objective:
+                self._metric = None
+                self._arrive(state, landed)
+                return True
+        return False
 
     def _try_jump(self, ahead: _Step) -> bool:
         assert self._metric is not None

@@ -1,0 +1,66 @@
+"""Where EM crawls, as on overlapping clusters: BFGS on the objective itself, begun from the observed information.
+
+The information costs about p / 4 passes and is found once. After that a step takes one pass, since the score is the
+gradient of Q. It pays where the passes are dear and the parameters few.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.engine.numerical.bfgs import bfgs
+from emkit.engine.numerical.curvature import closed_forms, information
+from emkit.engine.numerical.generalized import LocalQ
+from emkit.engine.partitioned import PartitionedModel
+from emkit.engine.problem import Problem, State
+from emkit.parameters import Coordinates
+
+_LEAST_WORK = 5e6  # Multiplications in a pass, beside which the change of coordinates is cheap.
+_MOST_PARAMETERS = 150
+_FIRST_LOOK = 12  # Iterations. Each further look comes after twice as many.
+_FLATTEST = 1e-3  # The least curvature that is trusted, as a share of that of the complete data.
+
+
+def crawls(problem: Problem, history: Sequence[float]) -> bool:
+    """Whether it is the time to look, and the latest iterations have gained nearly as much as those before."""
+    n_looks, since = divmod(len(history) - 1, _FIRST_LOOK)
+    if since or n_looks.bit_count() != 1:
+        return False
+    model = problem.model
+    if problem.full_data or not (isinstance(model, PartitionedModel) and problem.must_ascend):
+        return False
+    is_slow = history[-1] - history[-5] > max(0.03 * (history[-5] - history[-9]), 1e-4)
+    return is_slow and model.work_per_pass(problem.data) >= _LEAST_WORK and problem.space.size <= _MOST_PARAMETERS
+
+
+def ascended(problem: Problem, state: State) -> State | None:
+    """A state near the maximum above this one, or None if the model has no closed forms here."""
+    coordinates = Coordinates(problem.space, state.params)
+    if (forms := closed_forms(problem, state, coordinates)) is None:
+        return None
+    units = np.sqrt(forms.yardstick * problem.n + 1e-300)
+    scaled = information(problem, state, coordinates, forms) / units / units[:, None]
+    if not np.isfinite(scaled).all():
+        return None
+    curvatures, axes = np.linalg.eigh(scaled)
+    root = axes / np.sqrt(np.abs(curvatures) + _FLATTEST) / units[:, None]
+    q = LocalQ(problem.model, coordinates, state.stats)
+
+    @lru_cache(2)
+    def state_at(z: bytes) -> State | None:
+        params = coordinates.params(np.frombuffer(z))
+        is_allowed = problem.space.inside(params) and not problem.space.under_floor(params)
+        return problem.attempt(params, check=False) if is_allowed else None
+
+    def height(z: Array) -> float:
+        return there.objective if (there := state_at(z.tobytes())) else -math.inf
+
+    def slope(z: Array) -> Array:
+        return q.slope(z, there.stats) if (there := state_at(z.tobytes())) else 0 * z
+
+    with np.errstate(all="ignore"):
+        z, _ = bfgs(height, slope, np.zeros(coordinates.size), root @ root.T, tol=1e-11)
+        return state_at(z.tobytes())
