@@ -165,10 +165,16 @@ class Stacked(EMMap):
         return self._latest[1]
 
     def __call__(self, points: Array, problems: Sequence[Problem], jumped: Sequence[bool]) -> Images:
+        images = None
         if len(points) > 1:
             with suppress(ArithmeticError, LinAlgError), np.errstate(all="ignore"):  # In turn, only one run fails.
-                return self._images(points, problems)
-        return super().__call__(points, problems, jumped)
+                images = self._images(points, problems)
+        if images is None:
+            return super().__call__(points, problems, jumped)
+        if not math.isfinite(sum(images.objectives)):  # Alone, a model may have slower and safer arithmetic.
+            for i in np.flatnonzero(~(np.isfinite(images.objectives) | jumped)):
+                (images.objectives[i],), images.ends[i], _ = super().__call__(points[i : i + 1], [problems[i]], [False])
+        return images
 
     def _images(self, points: Array, problems: Sequence[Problem]) -> Images:
         n_runs = len(points)

@@ -1,7 +1,7 @@
 """Where EM crawls, as on overlapping clusters: BFGS on the objective itself, begun from the observed information.
 
 The information costs about p / 4 passes and is found once. After that a step takes one pass, since the score is the
-gradient of Q. It pays where the passes are dear and the parameters few.
+gradient of Q. It pays where the parameters are few, and sooner where the passes are dear.
 """
 
 import math
@@ -33,7 +33,8 @@ def crawls(problem: Problem, history: Sequence[float]) -> bool:
     if problem.full_data or not (isinstance(model, PartitionedModel) and problem.must_ascend):
         return False
     is_slow = history[-1] - history[-5] > max(0.03 * (history[-5] - history[-9]), 1e-4)
-    return is_slow and model.work_per_pass(problem.data) >= _LEAST_WORK and problem.space.size <= _MOST_PARAMETERS
+    is_worth_it = n_looks >= 4 or model.work_per_pass(problem.data) >= _LEAST_WORK
+    return is_slow and is_worth_it and problem.space.size <= _MOST_PARAMETERS
 
 
 def ascended(problem: Problem, state: State) -> State | None:

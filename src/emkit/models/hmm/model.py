@@ -61,7 +61,7 @@ class HiddenMarkov(ComponentModel):
     def stacked(self, n_runs: int) -> HiddenMarkov | None:
         family = self._stacked_family(n_runs)
         transitions = self.transitions.stacked(n_runs)
-        if family is None or transitions is None:
+        if family is None or transitions is None or type(self) is not HiddenMarkov:
             return None
         return HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
 

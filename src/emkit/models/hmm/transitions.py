@@ -42,7 +42,7 @@ class Transitions(LatentDistribution):
         self.parameters = first | {"transition": Simplex((*runs, n_states, n_states))}
 
     def stacked(self, n_runs: int) -> Transitions | None:
-        return Transitions(self.n_states, self.pseudocount, (n_runs,))
+        return Transitions(self.n_states, self.pseudocount, (n_runs,)) if type(self) is Transitions else None
 
     @property
     def all_free(self) -> bool:
@@ -145,9 +145,6 @@ class StationaryTransitions(Transitions):
 
     stationary = True
     exact_m_step = False
-
-    def stacked(self, n_runs: int) -> None:
-        """Its M-step is for one run."""
 
     def chain(self, params: Params) -> Chain:
         transition = np.ascontiguousarray(params["transition"])

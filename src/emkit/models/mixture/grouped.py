@@ -61,9 +61,6 @@ class _OfGroups(Sum):
 class GroupedMixture(Mixture):
     independent = False
 
-    def stacked(self, n_runs: int) -> None:
-        """Its E-step is for one run."""
-
     def n_informative(self, problem: Problem) -> float:
         return problem.total(self._count_observed)
 

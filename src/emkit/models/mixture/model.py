@@ -83,9 +83,12 @@ class Mixture(ComponentModel):
             self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
 
     def stacked(self, n_runs: int) -> Mixture | None:
-        if self.noisy or (family := self._stacked_family(n_runs)) is None:
+        """None for a subclass, which has steps of its own, unless it says how to stack them."""
+        if type(self) is not Mixture or self.noisy:
             return None
-        return Mixture(family, weights=self.weights.stacked(n_runs), hard=self.hard, n_jobs=self.n_jobs)
+        if (family := self._stacked_family(n_runs)) is None or (weights := self.weights.stacked(n_runs)) is None:
+            return None
+        return Mixture(family, weights=weights, hard=self.hard, n_jobs=self.n_jobs)
 
     def pooled(self, data_sets: Sequence[Rows]) -> Pool | None:
         if any(rows.penalties is not None for rows in data_sets):

@@ -19,9 +19,6 @@ from emkit.parameters import Coordinates
 class TruncatedMixture(Mixture):
     """The parameters, weights included, are those of the mixture before truncation."""
 
-    def stacked(self, n_runs: int) -> None:
-        """Its E-step is for one run."""
-
     def __init__(self, family: Family, limits: tuple[float, float], **settings: Any) -> None:
         super().__init__(family, **settings)
         self.limits = limits

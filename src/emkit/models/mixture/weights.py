@@ -32,8 +32,8 @@ class Weights(LatentDistribution):
         self.runs = runs
         self.parameters: Mapping[str, Any] = {"weights": Simplex((*runs, size))}
 
-    def stacked(self, n_runs: int) -> Weights:
-        return Weights(self.size, (n_runs,))
+    def stacked(self, n_runs: int) -> Weights | None:
+        return Weights(self.size, (n_runs,)) if type(self) is Weights else None
 
     def initial(self) -> Params:
         return {"weights": np.ones((*self.runs, self.size))}
@@ -115,8 +115,8 @@ class Gate(Weights):
         }
         self.hold(self.parameters)
 
-    def stacked(self, n_runs: int) -> Gate:
-        return Gate(self.branching, self.predictors, self.ridge, (n_runs,))
+    def stacked(self, n_runs: int) -> Gate | None:
+        return Gate(self.branching, self.predictors, self.ridge, (n_runs,)) if type(self) is Gate else None
 
     def hold(self, constraints: Mapping[str, Constraint]) -> None:
         super().hold(constraints)
