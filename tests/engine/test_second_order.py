@@ -8,8 +8,8 @@ import emkit as em
 from emkit.engine.numerical import second_order
 
 RNG = np.random.default_rng(0)
-CENTRES = np.array([[0, 0], [1.5, 0], [0, 1.5], [2, 2], [-2, 1], [3, -1.0]])
-X = RNG.normal(size=(20_000, 2)) + CENTRES[RNG.integers(6, size=20_000)]
+CENTRES = np.array([[0, 0], [1.8, 0], [0, 1.8], [2.2, 2.2], [-2, 1], [3.5, -1.0]])
+X = RNG.normal(size=(40_000, 2)) + CENTRES[RNG.integers(6, size=40_000)]
 
 
 def fitted(**given):
