@@ -135,6 +135,32 @@ def test_a_users_subclass_of_a_family_is_not_stacked():
     assert not em_map(problem).is_stacked
 
 
+@pytest.mark.parametrize(
+    "given", [{"groups": np.arange(150) // 3}, {"noise": True}, {"fixed": {"weights": [0.5, 0.5]}}]
+)
+def test_a_model_with_steps_of_its_own_is_not_stacked(given):
+    groups = (settings := dict(given)).pop("groups", None)
+    fit = em.GaussianMixture(2, n_init=1, random_state=0, **settings).fit(X, groups=groups)._result
+    assert not em_map(fit.attached().problem).is_stacked
+
+
+def test_the_search_uses_no_statistics_that_an_m_step_has_written_to():
+    class Mean(em.Model):
+        def initial(self, data, rng):
+            return {"mean": rng.normal()}
+
+        def e_step(self, params, data):
+            return np.array([data.sum(), len(data)]), -np.sum((data - params["mean"]) ** 2) / 2
+
+        def m_step(self, params, stats):
+            stats[0] /= stats[1]
+            return {"mean": stats[0]}
+
+    fit = em.fit(Mean(), POSITIVE[:, 0], random_state=0)
+    assert fit.converged_
+    assert fit.params_["mean"] == pytest.approx(POSITIVE[:, 0].mean())
+
+
 def test_stacked_runs_have_the_same_bits_on_any_number_of_threads():
     rows = blobs(2500, 6, 4, apart=3)[0]  # A stacked pass over these takes several batches.
     first, second = (em.GaussianMixture(4, random_state=0, n_jobs=n_jobs).fit(rows) for n_jobs in (1, 3))

@@ -76,7 +76,7 @@ class EMMap:
         """How many runs of a problem it pays to take together."""
 
     def __call__(self, points: Array, problems: Sequence[Problem], jumped: Sequence[bool]) -> Images:
-        """A pass and an M-step at each point, for its problem. The model need not allow one that was `jumped` to."""
+        """A pass and an M-step at each point, for its problem. The model need not allow one that a jump has led to."""
         states: list[State | None] = [None] * len(points)
         images = Images([math.nan] * len(points), np.full(points.shape, np.nan), states)
         for i, (point, problem) in enumerate(zip(points, problems, strict=True)):
@@ -86,7 +86,7 @@ class EMMap:
                 if state is not None and math.isfinite(state.objective):
                     images.ends[i] = self.space.flatten(problem.update(state))
                     images.objectives[i] = state.objective
-                    states[i] = state
+                    states[i] = state if problem.model.trusted else None  # Another may write to the statistics.
             except (BrokenConstraintError, ArithmeticError, LinAlgError) as error:
                 self.last_error = self.last_error if jumped[i] else error
         return images
@@ -233,7 +233,7 @@ def em_maps(problems: Iterable[Problem], runs_each: int) -> Iterator[EMMap]:
             size = 1 if pair is None else _pool_size(work * runs_each, pair.growth - 1, 2 * _MOST_STACKED // runs_each)
             for group in batched(chain(firsts, problems), size, strict=False):
                 pool = model.pooled([problem.data for problem in group]) if len(group) > 1 else None
-                yield Stacked(group, models, pool)
+                yield from [Stacked(group, models, pool)] if pool else (Stacked([own], models) for own in group)
             return
     for problem in chain(firsts, problems):
         yield EMMap([problem])

@@ -24,8 +24,7 @@ class ShortRun:
         self.history: list[float] = []
         self.next = start
         self.reach = anderson.FIRST_REACH
-        self.jumping = False
-        """Whether `next` is the end of a jump."""
+        self._is_landing = False  # Whether `next` is the end of a jump, and not yet of the plain step after it.
         self._jump: tuple[float, float] | None = None  # What was wanted and allowed, until the jump is judged.
         self._ahead = start
         self._state: State | None = None
@@ -34,6 +33,10 @@ class ShortRun:
     @property
     def n_iter(self) -> int:
         return len(self.history) - 1
+
+    @property
+    def is_jumping(self) -> bool:
+        return self._jump is not None
 
     @property
     def params(self) -> Params:
@@ -53,19 +56,19 @@ class ShortRun:
 
     def jump_to(self, landing: Array, wanted: float, allowed: float) -> None:
         self.next = landing
-        self.jumping = True
+        self._is_landing = True
         self._jump = wanted, allowed
 
     def hear(self, objective: float, end: Array, state: State | None) -> bool:
         """Take in the objective at `next`, and the M-step from there. Return whether that completes an iteration."""
-        if self.jumping and math.isfinite(objective):
-            self.jumping = False
+        if self._is_landing and math.isfinite(objective):
+            self._is_landing = False
             self.next = end
             return False
         if self._jump is not None:
             kept = math.isfinite(objective) and objective >= self.history[-1] - self.problem.rounding(objective)
             self.reach = anderson.next_reach(self.reach, *self._jump, kept)
-            self.jumping = False
+            self._is_landing = False
             self._jump = None
             if not kept:
                 self.next = self._ahead
@@ -115,7 +118,7 @@ class Lockstep:
         """One pass for every run. Return those that have completed an iteration."""
         runs = list(self.lanes)
         points = np.array([run.next for run in runs])
-        objectives, ends, states = self.em_map(points, [run.problem for run in runs], [run.jumping for run in runs])
+        objectives, ends, states = self.em_map(points, [run.problem for run in runs], [run.is_jumping for run in runs])
         place = np.array(list(self.lanes.values())), self._n_passes % _MEMORY
         self._ends[place] = ends
         self._changes[place] = ends - points

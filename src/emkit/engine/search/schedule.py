@@ -72,7 +72,7 @@ class Schedule:
         # To begin a few runs costs as much as to begin many, so they wait until they are many beside the others.
         if n_starts + n_moves > len(race.running) / 2:
             self._begin(n_starts, n_moves)
-        elif self.share and not n_starts + n_moves and len(race.running) < race.width / 6:
+        elif self.share and not n_starts + n_moves and race.width >= max(6 * len(race.running), _WIDE):
             race.hurry()
         self._is_over = not (race.running or race.waiting)
 
