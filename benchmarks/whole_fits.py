@@ -100,8 +100,10 @@ RESAMPLED = {
     "latent classes, 118 x 7": ("Mixture", (2, "categorical"), "carcinoma", None),
     "Poisson, 107": ("Mixture", (1, "poisson"), "earthquakes", ["count"]),
     "regressions, 200": ("MixtureOfExperts", (2, "yn ~ x + x2"), "npreg", None),
+    "Poisson HMM, 107": ("HMM", (1, "poisson"), "earthquakes", ["count"]),
 }
 JOBS = {"bootstrap": 200, "parametric_bootstrap": 200, "likelihood_ratio_test": 49}
+RESAMPLINGS = [(job, name) for job in JOBS for name in (*RESAMPLED, MEAN) if not (job == "bootstrap" and "HMM" in name)]
 
 
 def prepared(kind, arguments, name, columns):
@@ -136,7 +138,7 @@ def resampling_times():
         run(JOBS[job])
         return time.perf_counter() - start
 
-    return [((job, name), seconds(job, case)) for job in JOBS for name, case in RESAMPLED.items()]
+    return [((job, name), seconds(job, RESAMPLED[name])) for job, name in RESAMPLINGS if name != MEAN]
 
 
 @cache
@@ -194,7 +196,7 @@ TABLES = [
     Table(
         "resampling",
         ["job", "model, rows", "emkit", RELEASE],
-        [(job, name) for job in JOBS for name in (*RESAMPLED, MEAN)],
+        RESAMPLINGS,
         resampling_row,
     ),
 ]

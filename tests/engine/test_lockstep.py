@@ -1,5 +1,7 @@
 """Runs that share their passes must find what each would find alone."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,9 +85,11 @@ def test_stacked_steps_are_those_of_one_run_at_a_time(name):
     assert_same_images(em_map(problem), points, [problem] * len(points))
 
 
-@pytest.mark.parametrize("parametric", [False, True])
+POOLED = ["VVV", "VEE", "wide", "gaps", "prior", "t", "gamma", "poisson", "multinomial", "categorical", "gate"]
+
+
 @pytest.mark.parametrize(
-    "name", ["VVV", "VEE", "wide", "gaps", "prior", "t", "gamma", "poisson", "multinomial", "categorical", "gate"]
+    ("name", "parametric"), [*product(POOLED, [False, True]), ("chain", True), ("chain of counts", True)]
 )
 def test_each_run_in_a_pool_sees_only_its_own_data(name, parametric):
     problem, partitions = prepared(name)
@@ -157,8 +161,8 @@ def test_the_search_uses_no_statistics_that_an_m_step_has_written_to():
             return {"mean": stats[0]}
 
     fit = em.fit(Mean(), POSITIVE[:, 0], random_state=0)
-    assert fit.converged_
-    assert fit.params_["mean"] == pytest.approx(POSITIVE[:, 0].mean())
+    assert fit.converged
+    assert fit.params["mean"] == pytest.approx(POSITIVE[:, 0].mean())
 
 
 def test_stacked_runs_have_the_same_bits_on_any_number_of_threads():

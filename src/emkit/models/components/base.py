@@ -1,7 +1,7 @@
 """A model of components from one family, with a distribution of the hidden component of each row."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -10,7 +10,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.engine import PartitionedModel, Problem, Result, Settings, State
-from emkit.engine.search import SearchBudget, search
+from emkit.engine.search import SearchBudget, search, search_each
 from emkit.families import Family
 from emkit.families.abilities import (
     MovingFloor,
@@ -98,6 +98,10 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     def stable_order(self, params: Params) -> Array:
         """The order in which the components are shown."""
 
+    @abstractmethod
+    def stacked(self, n_runs: int) -> ComponentModel | None:
+        """The model for that many runs at once, or None if it cannot keep them apart."""
+
     def _stacked_family(self, n_runs: int) -> Family | None:
         """The components of that many runs, unless they cannot be kept apart."""
         return self.family.stacked(n_runs) if supports(self.family, Stacking) and not self._has_fixed else None
@@ -118,6 +122,18 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         if self.n_components == 1 and not self.noisy and not isinstance(self.family, Nested):
             budget = SearchBudget(n_init=1, method="random")
         return search(problem, settings, budget, given, rng)
+
+    def search_each(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        budget: SearchBudget,
+        given: Params,
+        rng: np.random.Generator,
+    ) -> list[Result]:
+        if len(problems) > 1 and self.stacked(2) is not None:
+            return search_each(problems, settings, budget, given, rng)
+        return super().search_each(problems, settings, budget, given, rng)
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         if self.reported is not None and len(result.history) > 1:

@@ -9,6 +9,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.engine import Problem, Result
+from emkit.engine.lockstep import Pool
 from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.fitting import Place
@@ -19,7 +20,7 @@ from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.chain import Chain
 from emkit.models.hmm.information import ChainForms
-from emkit.models.hmm.recursions import Recursions, expected_by_run
+from emkit.models.hmm.recursions import Recursions, expected_by_run, pooled_blocks
 from emkit.models.hmm.transitions import ChainStats, StationaryTransitions, Transitions
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.weights import Weights
@@ -65,8 +66,11 @@ class HiddenMarkov(ComponentModel):
             return None
         return HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
 
-    def pooled(self, data_sets: Sequence[Rows]) -> None:
-        """The recursions take one set of weights."""
+    def pooled(self, data_sets: Sequence[Rows]) -> Pool | None:
+        """Each run finds the densities of all the rows, but takes the recursions over its own alone."""
+        if (found := pooled_blocks(data_sets)) is None:
+            return None
+        return Pool(*found, 1 + (len(data_sets) - 1) * self.family.work_per_row / self.work_per_row)
 
     @cached_property
     def loosest_chain(self) -> Chain:

@@ -6,7 +6,7 @@ here we check that neighbours agree where they meet. If anything fails, the exac
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data import Rows
 from emkit.data.batches import add_in_order, add_up
+from emkit.data.rows import joined
 from emkit.kernels.chains import decoding, smoothing, stepwise
 from emkit.kernels.chains.strands import STRANDS, lay_out
 from emkit.kernels.posterior import weights_and_labels
@@ -57,6 +58,31 @@ def _block(data: Rows, sequence_starts: Array, n_steps: int, first: int) -> Bloc
     return Block(cells[at], notes, slice(first, min(first + _INNER * n_steps, len(data))))
 
 
+def _only_block(data: Rows) -> Block:
+    if "only block" not in data.kept:
+        data.kept["only block"] = _block(data, starts_of(data), math.ceil(len(data) / _INNER) | 1, 0)
+    return data.kept["only block"]
+
+
+def pooled_blocks(data_sets: Sequence[Rows]) -> tuple[Rows, Array] | None:
+    """The rows of one block after another, and which of them each data set has. None unless they are equally long."""
+    if len(set(map(len, data_sets))) > 1:
+        return None
+    blocks = [_only_block(rows) for rows in data_sets]
+    pool = joined([block.rows for block in blocks])
+    pool.derived("notes", lambda _: [block.notes for block in blocks])
+    return pool, np.eye(len(blocks)).repeat(len(blocks[0].rows), axis=1)
+
+
+def _laid_out(data: Rows, n_runs: int) -> tuple[Rows, Sequence[Array], Sequence[int]]:
+    """The rows of one block or of a pool, the notes of each block, and the block of each run."""
+    if data.weights is None or data.weights.ndim == 1:
+        block = _only_block(data)
+        return block.rows, [block.notes], [0] * n_runs
+    notes: list[Array] = data.derived("notes", lambda _: [])
+    return data.weighted(None), notes, data.weights[:: len(data) // len(notes)].argmax(axis=0).tolist()
+
+
 def expected_by_run(
     log_density: LogDensity, statistics: Callable[[Rows, Array], Any], chains: Chain, data: Rows
 ) -> tuple[Array, Array, Array, Any]:
@@ -64,18 +90,18 @@ def expected_by_run(
 
     With as many rounds as strands, they always settle. Where the floor may have mattered, the result is not finite.
     """
-    if (block := data.kept.get("one block")) is None:
-        block = data.kept["one block"] = _block(data, starts_of(data), math.ceil(len(data) / _INNER) | 1, 0)
     n_runs, k = chains.initial.shape
-    table = np.ascontiguousarray(log_density(block.rows))
+    rows, notes, blocks = _laid_out(data, n_runs)
+    densities = log_density(rows).reshape(n_runs, k, len(notes), -1)
+    posterior = np.zeros(densities.shape)
     log_likelihoods = np.empty(n_runs)
     firsts = np.empty((n_runs, k))
     moves = np.empty((n_runs, k, k))
-    for run, own in enumerate(table.reshape(n_runs, k, -1)):
-        own[:], _, moves[run], firsts[run], _, log_likelihoods[run] = smoothing.smooth(
-            own, block.notes, chains.initial[run], chains.transition[run], STRANDS, _NEGLIGIBLE
+    for run, block in enumerate(blocks):
+        posterior[run, :, block], _, moves[run], firsts[run], _, log_likelihoods[run] = smoothing.smooth(
+            densities[run, :, block], notes[block], chains.initial[run], chains.transition[run], STRANDS, _NEGLIGIBLE
         )
-    return log_likelihoods, firsts, moves * chains.transition, statistics(block.rows, table)
+    return log_likelihoods, firsts, moves * chains.transition, statistics(rows, posterior.reshape(n_runs * k, -1))
 
 
 class Recursions:

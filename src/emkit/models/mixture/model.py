@@ -13,7 +13,6 @@ from emkit.data import Rows, add_up, serial_blas
 from emkit.data.repeats import counted, pooled
 from emkit.engine import EMRun, Problem, Result, SearchBudget, Settings, State
 from emkit.engine.lockstep import Pool
-from emkit.engine.search import search_each
 from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.families.abilities import Evaluation, ExactFit, Expectation, FusedEStep, FusedPosterior, RoughEStep
@@ -308,9 +307,8 @@ class Mixture(ComponentModel):
         given: Params,
         rng: np.random.Generator,
     ) -> list[Result]:
-        is_large = supports(self._fused, RoughEStep) and large.suits(self, self._fused, problems[0])
-        if len(problems) > 1 and not is_large and self.stacked(2) is not None:
-            return search_each(problems, settings, budget, given, rng)
+        if supports(self._fused, RoughEStep) and large.suits(self, self._fused, problems[0]):
+            return [self.search(problem, settings, budget, given, rng) for problem in problems]
         return super().search_each(problems, settings, budget, given, rng)
 
     def _some(self, data: Rows, size: int) -> Rows:
