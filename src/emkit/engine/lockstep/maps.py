@@ -172,7 +172,7 @@ class Stacked(EMMap):
         if images is None:
             return super().__call__(points, problems, jumped)
         if not math.isfinite(sum(images.objectives)):  # Alone, a model may have slower and safer arithmetic.
-            for i in np.flatnonzero(~(np.isfinite(images.objectives) | jumped)):
+            for i in np.flatnonzero(~(np.isfinite(images.objectives) | jumped)).tolist():
                 (images.objectives[i],), images.ends[i], _ = super().__call__(points[i : i + 1], [problems[i]], [False])
         return images
 
