@@ -45,7 +45,7 @@ class Moves:
         best = self.joint.max(axis=0)
         odds = np.exp(np.maximum(self.joint - best, -40))
         posterior = odds / odds.sum(axis=0)
-        self.worst_first = best.astype(np.float32).argsort(kind="stable")
+        self.worst_first = (best - best.max()).astype(np.float32).argsort(kind="stable")
         loss_without = -np.log(1 + 1e-9 - posterior[:k]) @ weights
         self.least_needed = np.argsort(loss_without.astype(np.float32), kind="stable")
         self.expendable = self.least_needed[loss_without[self.least_needed] > 0.5][:-1] if may_empty else np.empty(0)
@@ -103,7 +103,7 @@ class Moves:
     def _split(self, labels: Array, cloud: Cloud, rng: np.random.Generator) -> Array:
         """The rows on one side of a wide component, or in its core."""
         centres, scatters = cloud.centres_and_scatters(labels, self.k)
-        wide = _favouring_first((-scatters).argsort()[: self.k - 1], rng)
+        wide = _favouring_first((-scatters).round(6).argsort(kind="stable")[: self.k - 1], rng)
         (members,) = (labels == wide).nonzero()
         if len(members) < 2:
             return members

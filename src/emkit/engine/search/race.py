@@ -135,7 +135,7 @@ class Race:
         is_level = self.leader is not None and -SAME / 10 < self.leader.objective - history[-1] < SAME
         if is_level and history[-1] - history[-2] < _RETRACING:
             return True
-        if 0 <= history[-1] - history[-2] < self.settled / 30:
+        if abs(history[-1] - history[-2]) < self.settled / 30:
             return True
         return gain < (self.settled if n_iter > _PLAIN_STEPS + 4 else self.settled / 10) and math.isfinite(gain)
 

@@ -13,7 +13,7 @@ from emkit.engine.lockstep import ShortRun
 from emkit.engine.loop import Settings
 from emkit.engine.problem import Problem
 from emkit.engine.search.explorers import Explorer
-from emkit.engine.search.race import HOPE, Optimum, Race
+from emkit.engine.search.race import HOPE, SAME, Optimum, Race
 from emkit.protocols import supports
 
 _CONVINCING = 16  # Runs that reach the leader.
@@ -130,7 +130,9 @@ class Schedule:
         if not count:
             return []
         if not race.has_optimum:
-            return [max(race.running, key=lambda run: run.history[-1] if run.history else -math.inf)] * count
+            begun = [run for run in race.running if run.history]
+            level = max(run.history[-1] for run in begun) - SAME  # So that rounding does not choose among equals.
+            return [next(run for run in begun if run.history[-1] >= level)] * count
         ranks = self.explorer.rng.geometric(0.6, count).tolist()
         best = race.best(max(ranks))
         parents = (best[min(rank, len(best)) - 1] for rank in ranks)
