@@ -94,8 +94,9 @@ class Schedule:
         """In all, beyond those that were asked for."""
         race = self.race
         usual = 3 + min(self.passes / 300, 3)
-        # Each start that goes astray is replaced, and so will be the same share of those that replace them.
-        enough = self.share * min(usual * (race.n_starts_ended + 2) / (race.n_starts_on_course + 2), 24)
+        # Each start that goes astray asks for more, of which as many in proportion will go astray in turn.
+        astray = (race.n_starts_ended - race.n_starts_on_course) / (race.n_starts_ended + 2)
+        enough = self.share * min(usual / max(1 - self.share * astray, 0.1), 24)
         is_convinced = race.leader is not None and race.leader.n_reached >= self.convincing
         if race.problem.n_passes > self.passes / 2 or (is_convinced and self.n_starts > self.n_asked):
             enough = 0
