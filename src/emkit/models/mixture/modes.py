@@ -21,6 +21,7 @@ _LEVEL = 0.8
 """A valley is under this share of the lower peak's density. Between equal Gaussians, that takes 2.7 deviations."""
 
 _BEYOND_CHANCE = 2.0  # Standard errors of the log-density, which is known to about 1 / sqrt(rows).
+_MOST_RIPPLE = 3.0
 _NEIGHBOURS = 8
 _MOST_CORRELATED = 300  # Columns. Beyond, the ridgelines are those of uncorrelated Gaussians.
 _DRAWS = 4000
@@ -157,8 +158,10 @@ def _joined(saddles: list[_Saddle], peaks: Array, counts: Array) -> Array:
         tops = [max(peaks[hill].max(), peak) for hill, peak in zip(hills, saddle.peaks, strict=True)]
         lower = int(np.argmin(tops))
         least_depth = max(-math.log(_LEVEL), _BEYOND_CHANCE / math.sqrt(counts[hills[lower]].sum()))
-        if tops[lower] - saddle.height < least_depth:
-            both = hills[0] | hills[1]
+        both = hills[0] | hills[1]
+        # Many Gaussians that trace one skewed slope leave ripples on it, which are no valleys.
+        ripple = min(both.sum() / 2, _MOST_RIPPLE)
+        if tops[lower] - saddle.height < least_depth * ripple:
             labels[both] = labels[both].min()
             peaks = np.where(both, max(tops), peaks)
     return np.unique(labels, return_inverse=True)[1]
