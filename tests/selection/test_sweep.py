@@ -8,11 +8,11 @@ from emkit.selection.sweep import Sweep
 SIZES = range(1, 10)
 
 
-def swept(curves):
+def swept(curves, is_scout=lambda entry: True):
     """The scores of the entries that were asked for, in order, by their line and size."""
     seen = {}
     lines = [{size: (i, size) for size in SIZES} for i in range(len(curves))]
-    for (i, size), n_before in Sweep(lines, lambda entry: seen.get(entry, math.inf), margin=12).entries():
+    for (i, size), n_before in Sweep(lines, lambda entry: seen.get(entry, math.inf), 12, is_scout).entries():
         assert ((i, size) in seen) == (n_before is None)
         seen[i, size] = curves[i](size)
     return seen
@@ -42,3 +42,13 @@ def test_a_line_that_is_behind_but_gaining_is_followed():
 
 def test_the_leader_is_followed_over_a_plateau():
     assert min(swept([lambda size: [0, 5, 9, -200, -190, -180, -170, -160, -150][size - 1]]).values()) == -200
+
+
+def test_other_lines_are_tried_at_the_best_size_of_the_scouts_and_followed_if_they_lead():
+    seen = swept([valley(4, 100, 30), valley(6, 0, 30), *[valley(4, 200, 30)] * 3], lambda entry: entry[0] == 0)
+    assert min(seen, key=seen.get) == (1, 6)
+    assert not {(i, size) for i in range(1, 5) for size in (1, 2)} & seen.keys()
+
+
+def test_if_no_scout_is_of_use_the_others_are_tried():
+    assert min(swept([lambda size: math.inf, valley(3, 0, 30)], lambda entry: entry[0] == 0).values()) == 0

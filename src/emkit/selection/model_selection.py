@@ -131,6 +131,10 @@ class ModelSelection:
         """Whether it pays to leave out candidates. If so, they all have a whole number as `n_components`."""
         return False
 
+    def _is_scout(self, candidate: Candidate) -> bool:
+        """In a sweep, whether its like are tried at every size that promises, or only near the best."""
+        return True
+
     def _observe(self, X: Any, given: Mapping[str, Any]) -> None:
         """Give each candidate its data."""
         common = self.estimator._observe(X, given)
@@ -166,7 +170,7 @@ class ModelSelection:
             if not candidate.fitted:
                 candidate.left_out = candidate.left_out or NOT_FITTED
         total = len(self.candidates)
-        entries = Sweep(list(lines.values()), self._score, _CONTENDING).entries()
+        entries = Sweep(list(lines.values()), self._score, _CONTENDING, self._is_scout).entries()
         for n_done, (candidate, n_before) in enumerate(entries, 1):
             if n_before is None:
                 self._fit(candidate, _SECOND_LOOK)

@@ -1,21 +1,30 @@
 """Which candidates of a large grid are worth fitting.
 
-Candidates that differ only in their number of components form a line. The lines are climbed together, and each is left
-when more components no longer promise to catch the best. A line is taken up again at the size of the best.
+Candidates that differ only in their number of components form a line. Some lines are scouts. Those are climbed together,
+and each is left when more components no longer promise to catch the best. Every line is then tried at the size of the
+best, and the leading ones are followed from there.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 _PATIENCE = 3  # Sizes beyond its best to which the leading line is followed.
+_FOLLOWED = 3  # Lines whose best size is sought, however far behind they are.
 _HORIZON = 3  # Sizes over which a line's latest gain is projected.
 
 
 class Sweep[Entry]:
     """Each line has its entries by size. A score is infinite for an entry that is not fitted, or of no use."""
 
-    def __init__(self, lines: Sequence[Mapping[int, Entry]], score: Callable[[Entry], float], margin: float) -> None:
+    def __init__(
+        self,
+        lines: Sequence[Mapping[int, Entry]],
+        score: Callable[[Entry], float],
+        margin: float,
+        is_scout: Callable[[Entry], bool] = lambda entry: True,
+    ) -> None:
         self.lines = lines
+        self.scouts = [i for i, line in enumerate(lines) if any(map(is_scout, line.values()))] or range(len(lines))
         self.score = score
         self.margin = margin
         self.tried: list[dict[int, Entry]] = [{} for _ in lines]
@@ -27,7 +36,7 @@ class Sweep[Entry]:
         """
         for size in sorted({size for line in self.lines for size in line}):
             for i in self._standing():
-                if self._is_open(i, size) and self._promises(i, size):
+                if i in self.scouts and self._is_open(i, size) and self._promises(i, size):
                     yield self._taken(i, size)
         looked_at: set[tuple[int, int]] = set()
         while True:
@@ -78,9 +87,11 @@ class Sweep[Entry]:
         """Every line at the best size, and the sizes next to the best of each line that contends."""
         standing = self._standing()
         best, best_size = self._best_of(standing[0])
+        if best == math.inf:  # No scout is of any use, so it is left to the others.
+            return [(i, size) for i in standing for size in sorted(self.lines[i]) if self._is_open(i, size)]
         wanted = [(i, best_size) for i in standing]
-        for i in standing:
+        for rank, i in enumerate(standing):
             score, size = self._best_of(i)
-            if score < best + self.margin:
+            if score < best + self.margin or (rank < _FOLLOWED and score < math.inf):
                 wanted += [(i, size - 1), (i, size + 1)]
         return [place for place in wanted if self._is_open(*place)]

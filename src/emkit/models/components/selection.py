@@ -19,6 +19,8 @@ from emkit.selection.model_selection import Candidate, ModelSelection
 _MOST_HINTS = 20
 STRAY_SHARE = 0.05
 _HANDFUL = 5  # Rows.
+# Each lies between EII, VVI, EEE and VVV, whose steps are quicker and whose partitions it can start from.
+_BETWEEN = ("VII", "EEI", "VEI", "EVI", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV")
 _MANY_CANDIDATES = 40
 _MANY_CELLS = 50_000
 
@@ -61,6 +63,9 @@ class ComponentSelection(ModelSelection):
     def _is_large(self) -> bool:
         sized = all(isinstance(c.changes.get("n_components"), int | np.integer) for c in self.candidates)
         return sized and (len(self.candidates) > _MANY_CANDIDATES or self.observed.n_cells > _MANY_CELLS)
+
+    def _is_scout(self, candidate: Candidate) -> bool:
+        return candidate.changes.get("covariance_type") not in _BETWEEN
 
     def _figures(self, candidate: Candidate) -> dict[str, float]:
         figures = super()._figures(candidate)
