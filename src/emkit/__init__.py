@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from emkit.estimator.own_models import iterate as iterate
     from emkit.families import Density as Density
     from emkit.families import Family as Family
+    from emkit.latent_classes import ThreeStep as ThreeStep
+    from emkit.latent_classes import three_step as three_step
     from emkit.models.bayesian.estimator import BayesianGaussianMixture as BayesianGaussianMixture
     from emkit.models.experts.estimator import MixtureOfExperts as MixtureOfExperts
     from emkit.models.factors.estimator import FactorAnalysis as FactorAnalysis
@@ -60,6 +62,7 @@ _HOMES = {
     "engine.stopping": ["StopReason"],
     "errors": ["DataWarning", "FitError", "FitWarning", "InferenceError", "InputError"],
     "estimator.own_models": ["Fit", "check", "fit", "iterate"],
+    "latent_classes": ["ThreeStep", "three_step"],
     "models.gaussian.estimator": ["pearson_moments"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
     "scikit": ["cluster", "load"],

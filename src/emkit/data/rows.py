@@ -46,7 +46,8 @@ class Rows:
     """Rows x any: `total_loadings @ row` where that is known although some of its terms are missing, and else NaN."""
     total_loadings: Array | None = None
     penalties: Array | None = None
-    """What each row's log-density loses, under every component, by breaking a relation among the columns."""
+    """What each row's log-density loses under every component, by breaking a relation among the columns. Or rows x
+    components: what it loses under each, by other evidence of its component."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ MOST_PARAMETERS = 3000
 
 
 class LocalLikelihood:
-    def __init__(self, problem: Problem, state: State) -> None:
+    def __init__(self, problem: Problem, state: State, coordinates: Coordinates | None = None) -> None:
         if not problem.model.smooth:
             raise InferenceError(
                 "Hard assignment does not maximise the likelihood, so its information and errors do not exist."
@@ -38,7 +38,7 @@ class LocalLikelihood:
         self.held = {name: marked for name, marked in on_floor.items() if marked.any()} | escaped(problem, state)
         """The entries that are on a moving floor, or have run off to infinity. They are held where they are."""
         held = {name: np.where(marked, state.params[name], np.nan) for name, marked in self.held.items()}
-        self.coordinates = Coordinates(problem.space.holding(held), state.params)
+        self.coordinates = coordinates or Coordinates(problem.space.holding(held), state.params)
         self.size = self.coordinates.size
         self.zero = np.zeros(self.size)
         self.height = in_coordinates(lambda params: problem.evaluate(params).objective, self.coordinates)

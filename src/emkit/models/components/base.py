@@ -129,7 +129,7 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     def log_densities(self, params: Params, rows: Rows) -> Array:
         """Components x rows."""
         densities = self.family.log_density(params, rows)
-        return densities if rows.penalties is None else densities - rows.penalties
+        return densities if rows.penalties is None else densities - rows.penalties.T
 
     def log_prior(self, params: Params) -> float:
         return self.latent.log_prior(params) + self.family.log_prior(params)

@@ -23,6 +23,7 @@ from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive, tables
 from emkit.models.experts.view import ExpertsView
 from emkit.models.mixture import assembly, predicting
+from emkit.models.mixture.classification import classification
 from emkit.parameters import as_numbers
 
 
@@ -135,6 +136,7 @@ class MixtureOfExperts(Estimator):
     )
 
     profile = attributes.profile
+    classification = classification
     weights_ = property(attributes.weights)
     label_names_ = property(attributes.label_names)
     family_ = property(attributes.family)

@@ -16,6 +16,7 @@ from emkit.models.components import attributes, estimation
 from emkit.models.components.imputation import impute
 from emkit.models.mixture import assembly, online, predicting
 from emkit.models.mixture import bound as bounds
+from emkit.models.mixture.classification import classification
 from emkit.models.mixture.cutoff import cutoff
 from emkit.models.mixture.view import ClusteredView, relabelled
 from emkit.parameters import as_numbers
@@ -34,6 +35,7 @@ def _with_noise(estimator: Any, asked: Mapping[str, Any]) -> Array:
 class MixtureEstimator(Estimator):
     icl = attributes.icl
     profile = attributes.profile
+    classification = classification
     weights_ = property(attributes.weights)
     label_names_ = property(attributes.label_names)
 
