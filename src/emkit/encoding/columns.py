@@ -12,8 +12,9 @@ from emkit.data.columns import Column, describe_columns
 from emkit.data.formulas import Design, Formulas
 from emkit.data.formulas.design import with_response, with_status_coding
 from emkit.data.schema import Schema, Source
-from emkit.encoding import covariates, planning, sizes
+from emkit.encoding import covariates, direct_effects, planning, sizes
 from emkit.encoding.base import annotated_like
+from emkit.encoding.direct_effects import Blocks
 from emkit.encoding.families import FamilyEncoding
 from emkit.encoding.observations import Observations
 from emkit.errors import CannotFitError, InputError
@@ -24,7 +25,6 @@ from emkit.families.gaussian.redundancy import Redundancy, find_redundancy
 from emkit.families.nested import Nested
 from emkit.parameters import as_numbers
 
-Blocks = list[tuple[Family, list[Source]]]
 Encoded = tuple[FamilyEncoding, Rows]
 
 
@@ -62,7 +62,8 @@ def by_family_setting(
     if plan.left_out and table.names:  # New data need not have what is left out.
         table = table.of_columns([*map(str, plan.chosen), *inputs])
         plan.blocks = planning.plan(plan.chosen, table, k, structure).blocks
-    encoding, rows = _encoded(plan.blocks, replace(observed, table=table), k, known, formulas, truncation, n_mix)
+    blocks = direct_effects.joined(plan.blocks, known.get("direct_effects"), table)
+    encoding, rows = _encoded(blocks, replace(observed, table=table), k, known, formulas, truncation, n_mix)
     return replace(encoding, left_out={**plan.left_out, **encoding.left_out}, chosen=plan.chosen), rows
 
 

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from emkit.data import Table
+from emkit.data.cells.reading import Declared
 from emkit.data.formulas import Formulas
 from emkit.data.schema import Source, levels_in
 from emkit.encoding.guessing import guess_families
 from emkit.errors import InputError
-from emkit.families import Family, registry
+from emkit.families import Family, Ordinal, registry
 from emkit.families.counts import Binomial
 from emkit.families.stack import Stack
 from emkit.families.zero_inflated import ZeroInflated
@@ -105,10 +106,10 @@ def plan(
 
 def named(key: Any, names: Sequence[str], setting: str) -> str:
     """From a column's name or position."""
-    return names[_position(key, Table(np.empty((0, len(names))), list(names)), setting)]
+    return names[position(key, Table(np.empty((0, len(names))), list(names)), setting)]
 
 
-def _position(key: Any, table: Table, setting: str) -> int:
+def position(key: Any, table: Table, setting: str) -> int:
     if isinstance(key, int | np.integer) and 0 <= key < len(table.keys):
         return int(key)
     if table.names is None or key not in table.names:
@@ -121,7 +122,7 @@ def _grouped(setting: Mapping[Any, Any], table: Table) -> list[tuple[Any, list[i
     groups: dict[Any, tuple[Any, list[int], bool]] = {}
     seen: set[int] = set()
     for key, family in setting.items():
-        positions = [_position(one, table, "family") for one in (key if isinstance(key, tuple) else [key])]
+        positions = [position(one, table, "family") for one in (key if isinstance(key, tuple) else [key])]
         for j in positions:
             if j in seen:
                 raise InputError(f"family names the column {table.keys[j]!r} twice.")
@@ -150,7 +151,7 @@ def _family(given: Any, k: int, covariance_type: str) -> Family:
 
 def _trials_position(binomial: Binomial, table: Table) -> int | None:
     if binomial.trials_at is not None or isinstance(binomial.trials, str):
-        return _position(binomial.trials if binomial.trials_at is None else binomial.trials_at, table, "Binomial")
+        return position(binomial.trials if binomial.trials_at is None else binomial.trials_at, table, "Binomial")
     if not (isinstance(binomial.trials, int | np.integer) and binomial.trials > 0):
         raise InputError(
             "The binomial family needs its trials: emkit.families.Binomial(10), or Binomial('the name of a column'). "
@@ -171,6 +172,11 @@ def _source(family: Family, table: Table, j: int) -> Source:
             f"Column {name!r} has {len(levels):,} different values; "
             f"a categorical one may have from 1 to {MOST_LEVELS:,}."
         )
+    if isinstance(family, Ordinal) and family.levels is None and len(levels) > 2 and not _has_order(table, j):
+        raise InputError(
+            f"Column {name!r} is text, which has no order of its own: {levels[:10]}. For the ordinal family, code it as "
+            "numbers, make it an ordered categorical, or give emkit.families.Ordinal(levels=[...])."
+        )
     if family.name == "bernoulli" and len(levels) > 2:
         cells, first_rows, counts = np.unique(table.values[:, j], return_index=True, return_counts=True)
         odd = int(counts[~np.isnan(cells)].argmin())
@@ -181,3 +187,8 @@ def _source(family: Family, table: Table, j: int) -> Source:
     if family.name == "bernoulli" and len(levels) == 1:
         levels = [0, 1] if levels[0] in (0, 1) else [None, *levels]
     return Source(j, tuple(levels))
+
+
+def _has_order(table: Table, j: int) -> bool:
+    own = table.levels.get(j, [])
+    return (isinstance(own, Declared) and own.ordered) or all(isinstance(level, int | float) for level in own)

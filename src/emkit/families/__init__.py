@@ -5,6 +5,7 @@ from emkit.families.counts import Binomial, NegativeBinomial, Poisson
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
+from emkit.families.loglinear import Ordinal
 from emkit.families.lognormal import Lognormal
 from emkit.families.student import StudentT
 from emkit.families.univariate.beta import Beta
@@ -30,6 +31,7 @@ __all__ = [
     "Lognormal",
     "Multinomial",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "StudentT",
     "Univariate",

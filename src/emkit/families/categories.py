@@ -38,6 +38,17 @@ def released_table(simplex: Simplex, table: Array, counts: Array, to: float = 1e
     return simplex.impose(np.where(growing, to, table)) if growing.any() else None
 
 
+def indicators(columns: Sequence[Column], rows: Rows) -> Array:
+    """Rows x levels. In a column with very many, several levels share one."""
+    blocks = []
+    for column, codes in zip(columns, rows.numbers.T, strict=True):
+        size = min(len(column.levels), _FEATURED_LEVELS)
+        folded = codes if size == len(column.levels) else codes % size
+        found = folded == np.arange(int(size == 2), size)[:, None]
+        blocks.append(np.where(np.isnan(codes), 1 / size, found) if rows.gaps else found)
+    return np.concatenate(blocks, dtype=float).T
+
+
 class Proportions(Family):
     """Probabilities that are estimated as proportions of counts, to each of which a prior adds `pseudocount`."""
 
@@ -233,14 +244,7 @@ class Categorical(Proportions):
         return codes.T
 
     def features(self, rows: Rows) -> Array:
-        # An indicator for each level. In a column with very many, several levels share one.
-        blocks = []
-        for column, codes in zip(self.columns, rows.numbers.T, strict=True):
-            size = min(len(column.levels), _FEATURED_LEVELS)
-            folded = codes if size == len(column.levels) else codes % size
-            indicators = folded == np.arange(int(size == 2), size)[:, None]
-            blocks.append(np.where(np.isnan(codes), 1 / size, indicators) if rows.gaps else indicators)
-        return np.concatenate(blocks, dtype=float).T
+        return indicators(self.columns, rows)
 
     def location(self, params: Params) -> Array:
         return np.round(self.table(params) @ np.arange(self._exists.shape[1]), 6)

@@ -11,6 +11,7 @@ from emkit.families.counts import Binomial, NegativeBinomial, Poisson
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
+from emkit.families.loglinear import Joint, Ordinal
 from emkit.families.lognormal import Lognormal
 from emkit.families.nested import Nested
 from emkit.families.stack import Stack
@@ -21,9 +22,9 @@ from emkit.families.univariate.positive import Exponential, Weibull
 from emkit.families.zero_inflated import ZeroInflated
 
 _CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors)
-_DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Multinomial)
+_DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Ordinal, Multinomial)
 FAMILIES: dict[str, Any] = {family.name: family for family in _CONTINUOUS + _DISCRETE}
-_SAVED = FAMILIES | {"columns": Columns, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}
+_SAVED = FAMILIES | {"columns": Columns, "joint": Joint, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}
 _ZERO_INFLATED = "zero_inflated_"
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from emkit.arrays import Params
+from emkit.arrays import Array, Params
 from emkit.engine import Problem, Result, Settings, State
 from emkit.engine.search import SearchBudget, search
 from emkit.inference.analysis import quick_finding
@@ -59,6 +59,10 @@ class Classifying(ABC):
     @abstractmethod
     def entropy(self, params: Params, data: Any) -> float:
         """Of the classes, given the data."""
+
+    def class_sizes(self, problem: Problem, state: State) -> Array:
+        """The expected number of units in each."""
+        return state.stats.counts
 
 
 class Profiled(ABC):

@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data import Rows, as_table, columns_of
+from emkit.data.cells.missing import missing_in
 from emkit.data.out_of_core import is_elsewhere
 from emkit.encoding import Observations
 from emkit.errors import InputError
@@ -114,6 +115,7 @@ def _holds(estimator: Estimator, X: Any) -> bool:
         )
     if not common:
         return True
+    table = missing_in(estimator._fitted.settings).applied(table)
     held = observed.table.of_columns(common).values
     return bool(((held == (table.values if order is None else table.values[order])) | np.isnan(held)).all())
 

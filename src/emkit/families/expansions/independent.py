@@ -8,6 +8,7 @@ from emkit.arrays import Array, Params
 from emkit.data.rows import Rows
 from emkit.families.expansions.base import Expansion, LinearScores, diagonal
 lazy from emkit.families.categories import Proportions
+lazy from emkit.families.loglinear import Joint
 lazy from emkit.families.univariate.exponential_family import ExponentialFamily
 lazy from emkit.families.univariate.family import Univariate
 
@@ -149,3 +150,24 @@ class CountedCategories(Categories):
 
     def curvature(self, sums: Any) -> Array:
         return diagonal(sums[0]) - sums[1]
+
+
+class JointCategories(Categories):
+    """The cells of several columns. A row with gaps has the summed probability of those that it may be in."""
+
+    family: Joint
+
+    def linear(self) -> None:  # type: ignore[override]
+        """The gaps of one column would spoil the indicators of all."""
+
+    def scores(self, rows: Rows) -> Array:
+        return self.family.given(self.params, rows)
+
+    def sums(self, rows: Rows, responsibilities: Array) -> Any:
+        _, first, patterns = np.unique(self.family.patterns(rows), return_index=True, return_inverse=True)
+        counts = np.array([np.bincount(patterns, own) for own in responsibilities])
+        scores = self.scores(rows[first])
+        return (scores * counts[:, None]) @ scores.mT
+
+    def curvature(self, sums: Any) -> Array:
+        return sums

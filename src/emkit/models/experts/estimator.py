@@ -23,7 +23,7 @@ from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive, tables
 from emkit.models.experts.view import ExpertsView
 from emkit.models.mixture import assembly, predicting
-from emkit.models.mixture.classification import classification
+from emkit.models.mixture.classes.classification import classification
 from emkit.parameters import as_numbers
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
+from emkit import limits, settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.cells.missing import MissingSetting
@@ -20,7 +21,8 @@ from emkit.families import Family
 from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
-from emkit.models.mixture import assembly, latent_classes
+from emkit.models.mixture import assembly
+from emkit.models.mixture.classes import associations, full_table
 from emkit.models.mixture.base import MixtureEstimator
 from emkit.models.mixture.view import ClusteredView
 
@@ -40,6 +42,8 @@ class Mixture(MixtureEstimator):
         For the Gaussian, t and lognormal. "auto" is "full", except between columns that have a family each.
     gate : terms such as "~ age + sex", on which the weights depend (latent class regression)
         Its columns are conditioned on, and get no family. `ridge` is as in MixtureOfExperts.
+    direct_effects : list of pairs of columns, optional
+        Categorical or ordinal columns that are associated within a class, to the same degree in each.
     truncation : (lower, upper), for one column from which values outside that range were never recorded
     prior : True for weak priors on Gaussian, t, lognormal and categorical columns
     n_init, max_iter, tol, accelerate, start, fixed, noise, assignment, weight_type, warm_start
@@ -82,6 +86,7 @@ class Mixture(MixtureEstimator):
     covariance_type: str = "auto"
     gate: str | None = None
     ridge: float = 0.0
+    direct_effects: Sequence[Sequence[str | int]] | None = None
     truncation: tuple[float | None, float | None] | None = None
     n_init: int | str = "auto"
     max_iter: int = MAX_ITER
@@ -113,6 +118,7 @@ class Mixture(MixtureEstimator):
             "group",
             "gate",
             "ridge",
+            "direct-effect",
             "noise",
             "prior",
             "truncation",
@@ -177,20 +183,42 @@ class Mixture(MixtureEstimator):
         rows = fitted.encoding.unobserved(sequenced.table)
         return sequenced.restored(predictive.gate_probabilities(fitted.model, fitted.params, rows))
 
-    def g_squared(self, X: Any = None, sample_weight: Any = None) -> latent_classes.GSquared:
-        """Test a latent class model against the full table, by the likelihood ratio.
+    def g_squared(
+        self, X: Any = None, sample_weight: Any = None, *, n_resamples: int = 0, random_state: Any = None
+    ) -> full_table.GSquared:
+        """Test a latent class model against the full table, by the likelihood ratio. Gaps are missing at random.
 
         Parameters
         ----------
         X, sample_weight : optional
             By default, the data of the fit.
+        n_resamples : int
+            If given, the p-value is from the parametric bootstrap, which holds for a sparse table too.
+        random_state : int or generator, optional
 
         Returns
         -------
         GSquared
-            The `statistic`, its `dof` and its `p_value`.
+            The `statistic`, its `dof` and its `p_value`, which is NaN where the chi-squared law does not hold.
         """
-        return latent_classes.g_squared(self._fitted.model, self._fitted.params, self._held_rows(X, sample_weight))
+        fitted = self._fitted
+        n_resamples = settings.whole("n_resamples", n_resamples, 0, limits.MOST_RESAMPLES)
+        rows = self._held_rows(X, sample_weight)
+        return full_table.g_squared(fitted.model, fitted.params, rows, n_resamples, settings.generator(random_state))
+
+    def log_odds_ratios(self) -> Any:
+        """Tabulate the direct effects.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each `estimate` is for a level against the first, or for a step of an ordinal column. Its `error` is NaN
+            if the model does not hold its data.
+        """
+        names, quantity = associations.direct_effects(self._fitted.model, self._fitted.params)
+        table = pd.DataFrame(names, columns=["first", "first_level", "second", "second_level"])
+        errors = self.standard_errors(of=quantity) if names and self._result.has_data else np.nan
+        return table.assign(estimate=quantity(self._fitted.params), error=errors)
 
     def residual_associations(self, X: Any = None, sample_weight: Any = None) -> Any:
         """List the pairs of categorical columns, those that the classes explain worst first.
@@ -206,7 +234,7 @@ class Mixture(MixtureEstimator):
             `residual` is Pearson's chi-squared for the pair, per degree of freedom. Over about 4, it deserves a look.
         """
         rows = self._held_rows(X, sample_weight)
-        pairs = latent_classes.residual_associations(self._fitted.model, self._fitted.params, rows)
+        pairs = associations.residual_associations(self._fitted.model, self._fitted.params, rows)
         table = pd.DataFrame(list(pairs), columns=["first", "second", "chi_squared", "dof"])
         table["residual"] = table.chi_squared / table.dof
         return table.sort_values("residual", ascending=False, ignore_index=True)

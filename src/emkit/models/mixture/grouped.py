@@ -4,6 +4,7 @@ The groups are the rows' sequences. Results are still given for each row, and ar
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.data.batches import add_in_order, batch_size
-from emkit.engine import Problem
+from emkit.engine import Problem, State
 from emkit.errors import InputError
 from emkit.families.abilities import Evaluation
 from emkit.families.expansions.base import Expansion, Sum
@@ -67,6 +68,13 @@ class GroupedMixture(Mixture):
     def _count_observed(self, rows: Rows) -> float:
         groups = _Groups.of(rows)
         return float(groups.heads.weight_of_each @ np.logical_or.reduceat(rows.informative, groups.firsts))
+
+    def class_sizes(self, problem: Problem, state: State) -> Array:
+        return problem.total(partial(self._count_groups, state.params))
+
+    def _count_groups(self, params: Params, rows: Rows) -> Array:
+        groups = _Groups.of(rows)
+        return groups.heads.weight_of_each @ self.posterior(params, rows)[groups.firsts]
 
     def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
         size = batch_size(len(data), data.values.shape[1], self.work_per_row)

@@ -15,6 +15,7 @@ from emkit.data import Column, Rows
 from emkit.errors import InputError
 from emkit.families import Categorical, Factors, Family, Gaussian
 from emkit.families.columns import Columns
+from emkit.families.loglinear import Joint
 from emkit.families.gaussian.moments import diagonals, matrices
 
 _LEVEL = 0.8
@@ -53,7 +54,7 @@ def clusters(family: Family, params: Params, weights: Array, n: float) -> Array:
         return np.arange(k)
     overlap = np.ones((k, k))
     for part, own in parts:
-        if isinstance(part, Categorical):
+        if isinstance(part, Categorical | Joint):
             roots = np.sqrt(part.table(own))
             overlap *= np.einsum("ajl,bjl->abj", roots, roots).prod(axis=2)  # Bhattacharyya's coefficient.
     pairs = [pair for pair in _neighbours(gaussians, weights) if overlap[pair] >= _LEVEL]
