@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 
 LIMIT = 0.6
+ACTS = ["alcohol", "tobacco", "cannabis", "truancy", "fighting", "vandalism", "theft"]
 
 
 def biomarker(n=600, seed=0):
@@ -98,6 +100,43 @@ def notes(n=300, seed=0):
     return pd.DataFrame({"id": range(1, n + 1), "text": [note() for _ in range(n)]})
 
 
+def students(n=1200, seed=0):
+    """How often pupils do seven things, in three classes, with 3% of the answers missing completely at random.
+
+    Within a class, those who smoke are more likely to use cannabis.
+    """
+    rng = np.random.default_rng(seed)
+    age = rng.integers(13, 19, n)
+    boy = rng.random(n) < 0.5
+    odds = np.array([0, -0.6, -1.8]) + np.outer(age - 15, [0, 0.4, 0.1]) + np.outer(boy, [0, 0, 1.0])
+    kind = (odds + rng.gumbel(size=(n, 3))).argmax(axis=1)
+    steps = np.array([[-1.3, -2, -2.4, -1.6, -1.8, -2.4, -2.4], [1.2, 0.3, -0.5, -1, -1.6, -2, -2], [0.8] * 7])[kind]
+    logits = steps[..., None] * np.arange(3) + [0, 0.5, 0]
+    often = (logits + rng.gumbel(size=logits.shape)).argmax(axis=2)
+    both = logits[:, 1, :, None] + logits[:, 2, None] + 0.9 * np.outer(np.arange(3) - 1, np.arange(3) - 1)
+    often[:, 1], often[:, 2] = np.divmod((both.reshape(n, 9) + rng.gumbel(size=(n, 9))).argmax(axis=1), 3)
+    frame = pd.DataFrame(often + 1.0, columns=ACTS).mask(rng.random(often.shape) < 0.03)
+    return frame.assign(age=age, sex=1 + boy, grade=rng.normal(np.array([72, 69, 61])[kind], 9).round(1))
+
+
+def waves(n=500, n_waves=3, seed=0):
+    """Five symptoms of people who are well or unwell at each of some visits. One in ten visits is missed."""
+    rng = np.random.default_rng(seed)
+    unwell = np.zeros((n, n_waves), int)
+    for wave in range(n_waves):
+        unwell[:, wave] = rng.random(n) < (np.where(unwell[:, wave - 1], 0.65, 0.1) if wave else 0.4)
+    chances = np.array([[0.15, 0.2, 0.1, 0.05, 0.1], [0.85, 0.8, 0.75, 0.6, 0.7]])[unwell.ravel()]
+    answers = np.where(rng.random(chances.shape) < chances, "yes", "no")
+    frame = pd.DataFrame(answers, columns=["sad", "tired", "sleepless", "hopeless", "withdrawn"])
+    frame.insert(0, "wave", np.tile(np.arange(1, n_waves + 1), n))
+    frame.insert(0, "person", np.repeat([f"P{i:03d}" for i in range(1, n + 1)], n_waves))
+    return frame[(frame.wave == 1) | (rng.random(len(frame)) > 0.1)]
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers, pumps, trial, scores, notes):
+    for make in (biomarker, customers, pumps, trial, scores, notes, waves):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
+    labels = {name: {1: "never", 2: "sometimes", 3: "often"} for name in ACTS} | {"sex": {1: "girl", 2: "boy"}}
+    pyreadstat.write_sav(
+        students(), Path(__file__).with_name("students.sav"), variable_value_labels=labels, row_compress=True
+    )

@@ -38,7 +38,9 @@ def joined(blocks: Blocks, setting: Any, table: Table) -> Blocks:
 def _pairs(setting: Any, table: Table) -> list[list[int]]:
     given = [] if setting is None else setting
     if not (isinstance(given, list | tuple) and all(isinstance(own, list | tuple) and len(own) == 2 for own in given)):
-        raise InputError(f"direct_effects must be a list of pairs of columns, such as [('a', 'b')], but is {setting!r}.")
+        raise InputError(
+            f"direct_effects must be a list of pairs of columns, such as [('a', 'b')], but is {setting!r}."
+        )
     pairs = sorted({tuple(sorted(position(key, table, "direct_effects") for key in pair)) for pair in given})
     if twice := [a for a, b in pairs if a == b]:
         raise InputError(f"direct_effects pairs the column {table.keys[twice[0]]!r} with itself.")

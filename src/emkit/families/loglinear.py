@@ -110,7 +110,9 @@ class Joint(Restricted):
         k = self.n_components
         if len(self.ordered) != len(self.columns):
             raise InputError("The direct effects are for other columns.")
-        limits.require_cells("Components x cells of the columns with direct effects", k * math.prod(self.sizes), MOST_JOINT_CELLS)
+        limits.require_cells(
+            "Components x cells of the columns with direct effects", k * math.prod(self.sizes), MOST_JOINT_CELLS
+        )
         thresholds = [self._terms(j, False) for j, ordered in enumerate(self.ordered) if ordered]
         common = np.hstack([*(self._products(*pair) for pair in self.pairs), *thresholds])
         own = np.hstack([self._terms(j, ordered) for j, ordered in enumerate(self.ordered)])

@@ -24,7 +24,13 @@ from emkit.families.zero_inflated import ZeroInflated
 _CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors)
 _DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Ordinal, Multinomial)
 FAMILIES: dict[str, Any] = {family.name: family for family in _CONTINUOUS + _DISCRETE}
-_SAVED = FAMILIES | {"columns": Columns, "joint": Joint, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}
+_SAVED = FAMILIES | {
+    "columns": Columns,
+    "joint": Joint,
+    "stack": Stack,
+    "nested": Nested,
+    "zero_inflated": ZeroInflated,
+}
 _ZERO_INFLATED = "zero_inflated_"
 
 

@@ -168,7 +168,9 @@ class ThreeStep:
 
     def _across(self, by_class: ByClass, classes: Sequence[int] | None) -> wald.WaldTest:
         k = len(self._classes)
-        at = range(k) if classes is None else sorted({settings.whole("classes", c, 0, k - 1) for c in np.ravel(classes)})
+        at = (
+            range(k) if classes is None else sorted({settings.whole("classes", c, 0, k - 1) for c in np.ravel(classes)})
+        )
         if len(at) < 2:
             raise InputError(f"classes must list two or more to compare, but is {classes!r}.")
 
@@ -187,7 +189,9 @@ class ThreeStep:
             name = str(self._view.model.family.columns[0].name)
             found[name] = self._location
             if "experts" in predictors and "coefficients" in self.params_ and len(predictors["experts"]) > 1:
-                found |= {f"{name}: {term}": own for term, own in _by_term("coefficients", predictors["experts"].labels)}
+                found |= {
+                    f"{name}: {term}": own for term, own in _by_term("coefficients", predictors["experts"].labels)
+                }
         if _GATE in self.params_:
             found |= list(_by_term(_GATE, predictors["gate"].labels))[int(predictors["gate"].intercept) :]
         return found

@@ -1,102 +1,82 @@
-"""The table by which a paper chooses its number of classes, and the tests of each number against one fewer."""
+"""The fits of a selection in order of their number of classes. Unlike the choice, this needs each at its optimum."""
 
 import math
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-lazy from scipy.integrate import quad
+lazy import pandas as pd
 
-from emkit.arrays import Array
-from emkit.engine import Problem, SearchBudget
-from emkit.errors import FitError, InferenceError
-from emkit.estimator import Estimator
-from emkit.inference import criteria
-from emkit.inference.observed_information import unit_scores
-from emkit.inference.sampling import variance_of_total
-from emkit.selection.ratio_test import test_on_observed
+from emkit import settings
+from emkit.data.out_of_core import is_elsewhere
+from emkit.engine import SearchBudget
+from emkit.errors import CannotFitError, FitError, InferenceError, InputError
+from emkit.selection.class_tests import class_figures, tests_of
+from emkit.selection.model_selection import Candidate, ModelSelection
 
-COLUMNS = ["log_likelihood", "n_parameters", "aic", "bic", "sabic", "caic", "icl", "relative_entropy", "smallest_class"]
+_CRITERIA = ("aic", "bic", "sabic", "caic", "icl")
+_COLUMNS = ("log_likelihood", "n_parameters", *_CRITERIA, "relative_entropy", "smallest_class", "lmr_p", "blrt_p")
 
 
-def class_figures(estimator: Estimator) -> dict[str, float]:
-    """The criteria of a fit whose model is `Classifying`."""
-    fitted = estimator._fitted
-    log_likelihood, n = estimator._totals(None, {})
-    size = estimator._size_in_criteria(None, {})
-    problem: Problem = estimator._own_or_new(None, {})
-    entropy = problem.total(partial(fitted.model.entropy, fitted.params))
-    sizes = fitted.model.class_sizes(problem, estimator._result.attached().state)
-    return {
-        "icl": criteria.bic(log_likelihood, size, n) + 2 * entropy,
-        "entropy": entropy,
-        "sabic": criteria.sabic(log_likelihood, size, n),
-        "caic": criteria.caic(log_likelihood, size, n),
-        "relative_entropy": criteria.relative_entropy(entropy, sizes.sum(), len(sizes)),
-        "smallest_class": float(sizes[: fitted.model.n_components].min() / sizes.sum()),
-    }
+def _alike(candidate: Candidate, candidates: list[Candidate]) -> dict[int, Candidate]:
+    """Those that differ from it in the number of components alone, by that number."""
+    others = [name for name in candidate.changes if name != "n_components"]
+    line = [own for own in candidates if all(own.changes[name] is candidate.changes[name] for name in others)]
+    return {math.prod(settings.branching(own.estimator.n_components)): own for own in line}
 
 
-def tests_of(smaller: Estimator | None, larger: Estimator, n_resamples: int, rng: np.random.Generator) -> dict[str, float]:
-    """The p-values of a fit against that with one class fewer. One that does not exist is NaN."""
-    found = {"lmr_p": math.nan, "blrt_p": math.nan}
-    if smaller is None or smaller._result.degenerate or larger._result.degenerate:
-        return found
-    observed = [own._fitted.observed for own in (smaller, larger)]
-    observed[0].require_held("A test of the number of classes")
-    found["lmr_p"] = lo_mendell_rubin(smaller, larger)
-    if observed[0].rows.frequencies:
-        found["blrt_p"] = test_on_observed((smaller, larger), observed, n_resamples, rng).p_value
-    return found
+def run_with_tests(comparison: ModelSelection, X: Any, given: dict[str, Any], n_resamples: int) -> None:
+    if "labels" not in comparison.estimator.spec.takes or comparison.estimator.spec.objective != "likelihood":
+        raise InputError("tests=True is for the likelihood of a model with classes, such as a Mixture or an HMM.")
+    if is_elsewhere(X) or given["labels"] is not None:
+        raise InputError("tests=True needs all the rows in memory, and no labels.")
+    comparison.thorough = True
+    comparison.run(X, given)
+    rng = settings.generator(comparison.estimator.random_state)
+    usable = comparison.ranked()
+    for candidate in usable:
+        smaller = _alike(candidate, usable).get(candidate.fitted.model.n_components - 1)
+        candidate.figures |= tests_of(smaller.estimator if smaller else None, candidate.estimator, n_resamples, rng)
 
 
-def lo_mendell_rubin(smaller: Estimator, larger: Estimator) -> float:
-    """The adjusted test of Lo, Mendell and Rubin (2001), with the law that Vuong (1989) gives for the ratio.
+class Enumeration:
+    """Of the candidates like the first, it keeps the settings, figures and parameters, but not the fits."""
 
-    That is a sum of chi-squared variables, weighted by the eigenvalues that the two fits' scores and information give.
-    """
-    try:
-        scores = [_standard_scores(own) for own in (larger, smaller)]
-    except InferenceError:  # Such as a fit that is not identified.
-        return math.nan
-    fitted = larger._fitted
-    observed: Any = fitted.observed
-    weights = scores[0][1]
-    variance = variance_of_total(np.vstack([own for own, _ in scores]), weights, observed.rows.frequencies, observed.sampling)
-    signs = np.repeat([1, -1], [len(own) for own, _ in scores])
-    (high, n), (low, _) = (own._totals(None, {}) for own in (larger, smaller))
-    adjusted = 2 * (high - low) / (1 + 1 / ((larger.n_parameters_ - smaller.n_parameters_) * math.log(n)))
-    return weighted_chi_squared_tail(np.linalg.eigvals(variance * signs).real, adjusted)
+    def __init__(self, ranked: list[Candidate]) -> None:
+        best = ranked[0]
+        self.columns = [name for name in _COLUMNS if name in best.figures]
+        self.observed = best.observed
+        line = _alike(best, ranked) if "relative_entropy" in best.figures else {}
+        self.line = {k: replace(line[k], estimator=line[k].estimator._with(), observed=None) for k in sorted(line)}
+        self.params = {k: own.fitted.params for k, own in line.items() if own.fitted}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves the data behind."""
+        return vars(self) | {"observed": None}
 
-def _standard_scores(estimator: Estimator) -> tuple[Array, Array]:
-    """In coordinates in which the information is the identity, and the units' weights."""
-    fitted = estimator._fitted
-    observed: Any = fitted.observed
-    analysis = estimator._result.attached()
-    root = analysis.covariance_root("auto")
-    blocks = unit_scores(analysis.likelihood, fitted.rows(observed.table, observed.rows))
-    scores, weights = zip(*((root.T @ own, weights) for own, weights in blocks), strict=True)
-    return np.hstack(scores), np.hstack(weights)
+    def table(self) -> Any:
+        if not self.line:
+            raise InputError("An enumeration is for the likelihood of a model with classes. Use table_.")
+        rows = {k: self._row(self._finished(k)) for k in self.line}
+        table = pd.DataFrame.from_dict(rows, "index").rename_axis("n_components")
+        return table if table.left_out.any() else table.drop(columns="left_out")
 
+    def _row(self, candidate: Candidate) -> Mapping[str, Any]:
+        figures = {} if candidate.left_out else candidate.figures
+        return {name: figures.get(name, math.nan) for name in self.columns} | {"left_out": candidate.left_out}
 
-def weighted_chi_squared_tail(weights: Array, x: float) -> float:
-    """The chance that the weighted sum of independent squared normals exceeds x, by Imhof's (1961) inversion."""
-    unit = np.abs(weights).max()
-    weights = weights / unit
-    frequency = max(x / unit, 1e-9) / 2
-
-    def angle(u: float) -> float:
-        return float(np.arctan(weights * u).sum() / 2)
-
-    def envelope(u: float) -> float:
-        return math.exp(-np.log1p((weights * u) ** 2).sum() / 4) / u
-
-    # Beyond the first waves, the quadrature is told of their frequency.
-    end = min(10 / frequency, 10.0)
-    near = quad(lambda u: math.sin(angle(u) - frequency * u) * envelope(u), 0, end, limit=200, full_output=True)[0]
-    far = partial(quad, a=end, b=np.inf, wvar=frequency, full_output=True)
-    cosine = far(lambda u: math.sin(angle(u)) * envelope(u), weight="cos")[0]
-    sine = far(lambda u: math.cos(angle(u)) * envelope(u), weight="sin")[0]
-    return float(np.clip(0.5 + (near + cosine - sine) / math.pi, 0, 1))
+    def _finished(self, k: int) -> Candidate:
+        candidate = self.line[k]
+        if candidate.searched >= 1:
+            return candidate
+        if self.observed is None:
+            raise InferenceError("This needs the data, which a pickled selection does not hold.")
+        try:
+            fit = candidate.estimator._with()._fit(self.observed, SearchBudget(earlier=self.params.get(k)))
+        except (CannotFitError, FitError) as problem:
+            candidate.left_out = str(problem)
+        else:
+            candidate.left_out = f"degenerate: {fit._result.finding.reason}" if fit._result.degenerate else ""
+            candidate.figures = class_figures(fit)
+        candidate.searched = 1.0
+        return candidate

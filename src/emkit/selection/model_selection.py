@@ -19,6 +19,7 @@ from emkit.errors import CannotFitError, FitError, InputError
 from emkit.estimator import Estimator
 from emkit.fitting import Classifying, require_declared
 from emkit.inference import criteria
+from emkit.selection.class_tests import class_figures
 from emkit.selection.folds import held_out_deviance
 from emkit.selection.sweep import Sweep
 
@@ -77,6 +78,8 @@ class ModelSelection:
         self.cv = cv
         self.progress: Progress = progress or (lambda n_done, total: None)
         self.sweeps = False
+        self.thorough = False
+        """Whether every candidate gets the full search, and not only those that may win."""
 
     def run(self, X: Any, given: dict[str, Any]) -> None:
         """Fit the candidates, and give each its figures or the reason for leaving it out."""
@@ -89,7 +92,7 @@ class ModelSelection:
             self.estimator.spec.accepted({"sample_weight": 1})  # A fold is a set of weights.
         self.cv = settings.whole("cv", self.cv, 2, round(observed.rows.n) if self.criterion == "cv" else math.inf)
         self._fold_seed = int(settings.generator(self.estimator.random_state).integers(2**63))
-        self.sweeps = self.by_default and self._is_large()
+        self.sweeps = self.by_default and not self.thorough and self._is_large()
         entering = self.candidates
         self.candidates = []
         while entering:
@@ -97,6 +100,9 @@ class ModelSelection:
             self._sweep() if self.sweeps else self._enter(entering)
             entering = self._further_candidates()
         self._decide()
+        for candidate in [c for c in self.candidates if self.thorough and c.searched < 1]:
+            candidate.searched = 1.0
+            self._fit(candidate, 1.0, to_the_end=True)
         best, *others = self.ranked()
         for other in others:
             if other.figures[self.criterion] < best.figures[self.criterion]:
@@ -247,14 +253,13 @@ class ModelSelection:
         if model.variational:
             bound = float(estimator.history_[-1])
             return {"lower_bound": bound, "bound": -2 * bound}
+        if isinstance(model, Classifying):
+            return class_figures(estimator)
         log_likelihood, n = estimator._totals(None, {})
         size = estimator._size_in_criteria(None, {})
         bic = criteria.bic(log_likelihood, size, n)
         figures = {"log_likelihood": log_likelihood, "n_parameters": estimator.n_parameters_, "bic": bic}
         figures["aic"] = criteria.aic(log_likelihood, size)
-        if isinstance(model, Classifying):
-            entropy = estimator._own_or_new(None, {}).total(partial(model.entropy, candidate.fitted.params))
-            return figures | {"icl": bic + 2 * entropy, "entropy": entropy}
         if self.criterion == "icl":
             raise InputError(f"ICL is for models with classes, and {estimator.spec.name} has none.")
         return figures

@@ -62,7 +62,13 @@ def likelihood_ratio_test(
     n_resamples = settings.whole("n_resamples", n_resamples, 1, limits.MOST_RESAMPLES)
     rng = settings.generator(random_state)
     given = {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups, "time": time}
-    both = [model._observe(X, given) for model in models]
+    return bootstrap_test(models, [model._observe(X, given) for model in models], n_resamples, rng)
+
+
+def bootstrap_test(
+    models: tuple[Any, Any], both: list[Observations], n_resamples: int, rng: np.random.Generator
+) -> RatioTest:
+    """The same, of the data as each model has read them."""
     require_declared((observed := both[0]).weight_type)
     observed.require_held("The bootstrap test")
 

@@ -9,10 +9,12 @@ from typing import Any
 
 lazy import pandas as pd
 
+from emkit import limits, settings
 from emkit.arrays import FilePath
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.presentation.text import aligned
+from emkit.selection.enumeration import Enumeration, run_with_tests
 from emkit.selection.model_selection import Candidate, ModelSelection, Progress
 lazy from emkit.presentation.plots import progress
 lazy from emkit.presentation.plots.canvas import Canvas
@@ -44,6 +46,7 @@ class Selection:
         self.best_estimator_: Any = ranked[0].estimator
         self.best_params_: dict[str, Any] = ranked[0].changes
         self.best_score_: float = ranked[0].figures[criterion]
+        self._enumeration = Enumeration(ranked)
         self.rows_ = [
             {**c.changes, **{name: c.figures.get(name, math.nan) for name in ranked[0].figures}, "left_out": c.left_out}
             for c in ranked
@@ -53,6 +56,18 @@ class Selection:
     def table_(self) -> Any:
         """A pandas frame with a row for each candidate, best first. For every criterion, smaller is better."""
         return pd.DataFrame(self.rows_)
+
+    def enumeration(self) -> Any:
+        """Tabulate the numbers of classes in order, as papers report them, under the best candidate's other settings.
+
+        Any that had only a short search is first given the full one.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The log-likelihood, the criteria, the relative entropy, the smallest class's share, and any tests.
+        """
+        return self._enumeration.table()
 
     def __repr__(self) -> str:
         return self.to_text(10)
@@ -134,6 +149,8 @@ def select(
     groups: Any = None,
     time: Any = None,
     cv: int = 5,
+    tests: bool = False,
+    n_resamples: int = 99,
     progress: Progress | None = None,
     **grid: Any,
 ) -> Selection:
@@ -153,6 +170,11 @@ def select(
         for pLSA it is "cv". With "auto", a large selection does not fit candidates that promise nothing.
     cv : int
         The number of folds.
+    tests : bool
+        Whether to search in full for every candidate, and test each number of components against one fewer. The table
+        then has `lmr_p`, by Lo, Mendell and Rubin, and `blrt_p`, by the bootstrap.
+    n_resamples : int
+        For each bootstrap test. 0 leaves those out.
     progress : function, optional
         It is called with the number of candidates done and their total.
     **grid
@@ -172,8 +194,13 @@ def select(
     candidates = [Candidate(changes, estimator._with(**changes)) for changes in combinations(grid)]
     comparison = (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
     given = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups}
-    comparison.run(X, given | {"time": time})
-    return concluded(comparison, grid | ({} if cv == 5 else {"cv": cv}), "select")
+    asked = grid | ({} if cv == 5 else {"cv": cv})
+    if settings.switch("tests", tests):
+        asked |= {"tests": True, "n_resamples": settings.whole("n_resamples", n_resamples, 0, limits.MOST_RESAMPLES)}
+        run_with_tests(comparison, X, given | {"time": time}, n_resamples)
+    else:
+        comparison.run(X, given | {"time": time})
+    return concluded(comparison, asked, "select")
 
 
 def concluded(comparison: ModelSelection, asked: dict[str, Any], call: str, notes: Sequence[str] = ()) -> Selection:

@@ -31,7 +31,9 @@ def with_noise(encoding: FamilyEncoding, rows: Rows, noise: Any) -> tuple[Family
 
 def why_no_noise(encoding: FamilyEncoding, family: Family) -> str | None:
     discrete = [own for j in range(len(family.columns)) if not (own := family.family_of(j)).continuous]
-    if encoding.schema.limits or not all(own.categorical or isinstance(own, Poisson | NegativeBinomial) for own in discrete):
+    if encoding.schema.limits or not all(
+        own.categorical or isinstance(own, Poisson | NegativeBinomial) for own in discrete
+    ):
         return "noise=True is for continuous, categorical, Poisson and negative binomial columns without truncation."
     return (
         "noise and truncation cannot be used with a gate or with groups."

@@ -22,8 +22,8 @@ from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
 from emkit.models.mixture import assembly
-from emkit.models.mixture.classes import associations, full_table
 from emkit.models.mixture.base import MixtureEstimator
+from emkit.models.mixture.classes import associations, full_table
 from emkit.models.mixture.view import ClusteredView
 
 

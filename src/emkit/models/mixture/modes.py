@@ -15,8 +15,8 @@ from emkit.data import Column, Rows
 from emkit.errors import InputError
 from emkit.families import Categorical, Factors, Family, Gaussian
 from emkit.families.columns import Columns
-from emkit.families.loglinear import Joint
 from emkit.families.gaussian.moments import diagonals, matrices
+from emkit.families.loglinear import Joint
 
 _LEVEL = 0.8
 """A valley is under this share of the lower peak's density. Between equal Gaussians, that takes 2.7 deviations."""
