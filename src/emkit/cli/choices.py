@@ -48,6 +48,7 @@ def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> 
     asked = options | others | {"n_factors": options.get("factors")}
     asked |= {
         "missing": "drop" if options.get("drop-incomplete") else "raise",
+        "direct_effects": options.get("direct-effect"),
         "truncation": truncation(options.get("truncation")),
         **kind.spec.methods.get(options.get("method", ""), {}),
     }

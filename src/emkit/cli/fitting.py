@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from emkit import settings
+from emkit import progress, settings
 from emkit.cli import choices, outputs, reading, streaming, text, weights
 from emkit.cli.order import Order
 from emkit.cli.request import Request
@@ -52,7 +52,8 @@ def run(request: Request, terminal: Terminal) -> None:
 
 def _run(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> None:
     job = (_of_text if kind.spec.unit == "document" else _of_table)(request, kind, options, terminal)
-    model, selection = _fitted(job, request, terminal)
+    model, selection = _fitted(job, request)
+    progress.describe("Writing")
     require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
     if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
@@ -60,10 +61,11 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     n_rows = sum(file.stored.n_rows for file in job.data.files) if is_streamed(job.data) else job.source.n_rows
     for note in model._view.notes_on_rows() if request.as_json else ():  # The summary has them too.
         terminal.say(note)
+    enumeration = selection.enumeration() if selection and request.enumerates else None
     printed = (
-        outputs.as_json(model, selection, n_rows, job.left_out)
+        outputs.as_json(model, selection, n_rows, job.left_out, enumeration)
         if request.as_json
-        else outputs.as_text(model, selection)
+        else outputs.as_text(model, selection, enumeration)
     )
     usable = not fitted.result.degenerate
     writes: list[tuple[Path | None, Callable[[Path], None]]] = [
@@ -130,6 +132,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     obstacles = {
         "--interval": "interval" in options,
         "A survey's design": bool(request.design),
+        "--tests": request.n_resamples is not None,
         "--criterion cv": request.criterion == "cv",
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
@@ -171,6 +174,9 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         others = [*given.values(), *(order.columns if order else ())]
         data = files.scan(table, others, chosen.as_text, on_cluster=bool(request.scheduler))
     given |= {"time": order.argument()} if order else {}
+    if effects := options.get("direct-effect"):
+        pairs = [source.resolve(choices.pair(text, "--direct-effect", "a,b")) for text in effects]
+        options = options | {"direct-effect": pairs}
     estimator = choices.estimator(
         kind,
         options,
@@ -181,20 +187,17 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     )
     estimator = weights.declared(estimator, request.weight_type, given_weights)
     by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
+    by_default &= request.n_resamples is None
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 
 
-def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selection | None]:
+def _fitted(job: _Job, request: Request) -> tuple[Any, Selection | None]:
     def iterating(iteration: Iteration) -> None:
-        terminal.progress(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
+        progress.describe(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
 
-    def comparing(n_done: int, total: int) -> None:
-        terminal.progress(
-            f"Candidate {n_done} of {total}" if n_done < total else "Refining the best", n_done, total + 1
-        )
-
-    terminal.progress("Searching")
     if all(len(values) == 1 for values in job.grid.values()):
+        if request.enumerates:
+            raise InputError("--enumerate and --tests compare numbers of classes. Give -k a range, such as 1-5.")
         model = job.estimator._with(**{name: values[0] for name, values in job.grid.items()})
         return model.fit(job.data, callback=iterating, checkpoint=request.checkpoint, **job.given), None
     if request.checkpoint is not None:
@@ -204,9 +207,7 @@ def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selec
         known = {name: getattr(job.estimator, name) for name in passed}
         sizes = job.grid["n_components"] if request.components else None
         weights = job.given["sample_weight"]
-        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, comparing)
+        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, None)
     else:
-        selection = select(
-            job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
-        )
+        selection = select(job.estimator, job.data, criterion=request.criterion, **job.given, **job.grid)
     return selection.best_estimator_, selection

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from emkit import persistence
 from emkit.cli.streaming import paths_of
@@ -16,7 +17,9 @@ from emkit.data.out_of_core.writing import require_outside
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.persistence import plain
+from emkit.presentation.text import frame_text
 from emkit.selection import Selection
+lazy from emkit.models.mixture.base import MixtureEstimator
 lazy from emkit.presentation import report
 
 
@@ -64,12 +67,18 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def as_text(model: Estimator, selection: Selection | None) -> str:
+def as_text(model: Estimator, selection: Selection | None, enumeration: Any) -> str:
     choice = [selection.to_text(5)] if selection else []
+    if selection and enumeration is not None:
+        chosen = ", ".join(f"{name}={value}" for name, value in selection.best_params_.items())
+        tables = frame_text(enumeration), f"The best by {selection._measure} has {chosen}."
+        choice = [*tables, *([str(model.classification())] if isinstance(model, MixtureEstimator) else [])]
     return "\n\n".join([*choice, *model._view.overview(), str(model.summary())])
 
 
-def as_json(model: Estimator, selection: Selection | None, n_rows: int, left_out: dict[str, str]) -> str:
+def as_json(
+    model: Estimator, selection: Selection | None, n_rows: int, left_out: dict[str, str], enumeration: Any
+) -> str:
     result = model._result
     result.infer_if_cheap()
     known = model.get_params()
@@ -95,4 +104,6 @@ def as_json(model: Estimator, selection: Selection | None, n_rows: int, left_out
         "params": model.params_,
         "standard_errors": model.standard_errors() if result.inference.errors else None,
     }
+    if enumeration is not None:
+        found["enumeration"] = enumeration.reset_index().to_dict("records")
     return json.dumps(plain(found | ({"candidates": selection.rows_} if selection else {})), allow_nan=False)

@@ -60,7 +60,7 @@ def run(
         times = order.columns if order else []
         source = files.source
         table = (
-            _by_name(encoding, source)
+            by_name(encoding, source)
             if encoding.names and encoding.named
             else _in_order(model, source, [group, *times], terminal)
         )
@@ -75,7 +75,7 @@ def run(
     source.write_with(output, added)
 
 
-def _by_name(encoding: Encoding, source: TableFile) -> Table:
+def by_name(encoding: Encoding, source: TableFile) -> Table:
     """An expert's response is read too, if it is there."""
     names = (encoding.names if all(map(source.has, encoding.names or ())) else encoding.input_names()) or []
     levels = encoding.text_columns()

@@ -34,3 +34,6 @@ class Request:
     weight_type: str
     design: dict[str, str]
     """The columns that hold a survey's strata and clusters."""
+    enumerates: bool
+    n_resamples: int | None
+    """Of the bootstrap tests, if tests are wanted."""

@@ -9,6 +9,7 @@ lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import Column, Rows
+from emkit.data.cells.reading import Declared
 from emkit.data.containers import as_table, like
 from emkit.data.formulas import Design, Formulas
 from emkit.data.formulas.design import with_response
@@ -167,7 +168,8 @@ class FamilyEncoding(Encoding):
         for j, source in enumerate(self._sources):
             if source.trials_at is not None:
                 values[:, source.trials_at] = self.columns[j].trials if rows.trials is None else rows.trials[:, j]
-        return Table(values, self.names, levels={s.position: list(s.levels) for s in self.schema.sources if s.levels})
+        levels = {s.position: Declared(s.levels, list(s.levels), ordered=True) for s in self.schema.sources if s.levels}
+        return Table(values, self.names, levels=levels)
 
     def as_data(self, rows: Rows) -> Any:
         """Rows that the model has made, as its methods take them: an array, or a frame if there are categories."""

@@ -174,8 +174,8 @@ def _source(family: Family, table: Table, j: int) -> Source:
         )
     if isinstance(family, Ordinal) and family.levels is None and len(levels) > 2 and not _has_order(table, j):
         raise InputError(
-            f"Column {name!r} is text, which has no order of its own: {levels[:10]}. For the ordinal family, code it as "
-            "numbers, make it an ordered categorical, or give emkit.families.Ordinal(levels=[...])."
+            f"Column {name!r} is text, which has no order of its own: {levels[:10]}. For the ordinal family, "
+            "code it as numbers, make it an ordered categorical, or give emkit.families.Ordinal(levels=[...])."
         )
     if family.name == "bernoulli" and len(levels) > 2:
         cells, first_rows, counts = np.unique(table.values[:, j], return_index=True, return_counts=True)

@@ -88,7 +88,7 @@ class Measurement:
 def _require_classes(estimator: Any) -> None:
     if not (isinstance(estimator, Estimator) and isinstance(estimator._fitted.model, Mixture)):
         raise InputError(
-            f"three_step needs a fitted mixture, such as a selection's best_estimator_, not a {type(estimator).__name__}."
+            f"three_step needs a fitted mixture, such as a selection's best_estimator_, not {type(estimator).__name__}."
         )
     model = estimator._fitted.model
     if model.n_components < 2:

@@ -12,12 +12,12 @@ lazy import pandas as pd
 from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.errors import InferenceError, InputError
-from emkit.estimator import View
 from emkit.estimator.inferences import differences_from
 from emkit.families import Ordinal
 from emkit.inference import wald
 from emkit.inference.analysis import Interval, wald_quantile
 from emkit.latent_classes.solvers import Solution
+from emkit.models.mixture.view import MixtureView
 from emkit.presentation.summary import Entry, Summary
 
 ByClass = Callable[[Params], Array]
@@ -76,9 +76,14 @@ class ThreeStep:
     """
 
     def __init__(
-        self, view: View, estimates: Estimates, reference: int, design_dof: int | None, facts: list[tuple[str, str]]
+        self,
+        view: MixtureView,
+        estimates: Estimates,
+        reference: int,
+        design_dof: int | None,
+        facts: list[tuple[str, str]],
     ) -> None:
-        self._view: Any = view
+        self._view = view
         self._estimates = estimates.against(reference)
         self._reference = reference
         self._design_dof = design_dof
@@ -184,7 +189,7 @@ class ThreeStep:
         """What may differ between the classes: the outcome, the terms of its regression, and the covariates."""
         design = self._view.encoding.design
         predictors = design.predictors if design else {}
-        found = {}
+        found: dict[str, ByClass] = {}
         if self._has_outcome:
             name = str(self._view.model.family.columns[0].name)
             found[name] = self._location
@@ -311,9 +316,10 @@ class ThreeStep:
                 shown = np.broadcast_to((np.arange(len(value)) != self._reference)[:, None], value.shape)
             for index in map(tuple, np.argwhere(shown).tolist()):
                 if (where := self._view.entry_label(name, index)) is not None:
-                    numbers = (float(own[index]) for own in (value, errors[name], lower, upper))
-                    entry = Entry(f"{name}[{where}]", *numbers, bool(constraint.signed[index]) or name == _GATE)
-                    yield entry._replace(mark="boundary") if math.isnan(entry.error) else entry
+                    estimate, error, low, high = (float(own[index]) for own in (value, errors[name], lower, upper))
+                    signed = bool(constraint.signed[index]) or name == _GATE
+                    mark = "boundary" if math.isnan(error) else ""
+                    yield Entry(f"{name}[{where}]", estimate, error, low, high, signed, mark)
 
 
 def _by_term(name: str, labels: Sequence[str]) -> Iterator[tuple[str, ByClass]]:

@@ -1,4 +1,4 @@
-"""Two ways to fit the structural model: with the classes as weights, or with them hidden behind what is known of them."""
+"""Two ways to fit the structural model: with the classes as weights, or with the classes hidden."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,7 @@
 """The three steps, in order."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from emkit.latent_classes.corrections import METHODS
 from emkit.latent_classes.measurement import Measurement
 from emkit.latent_classes.result import Estimates, ThreeStep
 from emkit.latent_classes.structure import Structure, specified
+from emkit.models.mixture.view import MixtureView
 
 MOST_SCORES = 200_000_000
 _NAMES = {"bch": "BCH", "ml": "ML", "two_step": "Two-step", "naive": "Naive"}
@@ -110,7 +111,7 @@ def three_step(
         ("Relative entropy", f"{relative_entropy(entropy, first.weights.sum(), k):.3f}"),
     ]
     estimates = Estimates.of(solution, root, structure.has_outcome)
-    return ThreeStep(estimator._view, estimates, reference, first.result.design_dof, facts)
+    return ThreeStep(cast(MixtureView, estimator._view), estimates, reference, first.result.design_dof, facts)
 
 
 def _shared_columns(first: Measurement, structure: Structure) -> list[str | int]:

@@ -37,11 +37,11 @@ def specified(k: int, names: list[str], outcome: Any, known: Mapping[str, Any], 
         return MixtureOfExperts(k, outcome, **known)
     if known.pop("shared") is not None:
         raise InputError("shared is for an outcome that is a formula, such as 'y ~ age'.")
+    family = known.pop("family")
     if outcome is None:
-        return MixtureEstimator(k, **known | {"family": {_NO_OUTCOME: "bernoulli"}})
+        return MixtureEstimator(k, {_NO_OUTCOME: "bernoulli"}, **known)
     if outcome not in names:
         raise InputError(f"The outcome {outcome!r} is not among the columns {names}.")
-    family = known.pop("family")
     return MixtureEstimator(k, family if settings.is_auto(family) else {outcome: family}, **known)
 
 

@@ -15,10 +15,10 @@ from emkit.errors import InferenceError
 from emkit.parameters import Simplex
 lazy from emkit.models.mixture.model import Mixture
 
-MOST_COMPLETIONS = 20_000_000
+MOST_COMPLETIONS = 5_000_000
 _ROWS_PER_CELL = 5
 _MOST_RARE = 0.2  # The share of the cells that may expect less than one row.
-_GAP_LEFT = 1e-4  # Of the saturated log-likelihood.
+_GAP_LEFT = 1e-3  # Of the saturated log-likelihood.
 
 
 class GSquared(NamedTuple):
