@@ -16,25 +16,31 @@ REFERENCE = ROOT.parent / "shared" / "reference"
 class Reference:
     """Public data sets, with fits that were computed independently of emkit."""
 
-    def __init__(self):
-        self.cases = json.loads((REFERENCE / "cases.json").read_text())
+    def __init__(self, folder):
+        if not folder.is_dir():
+            (pytest.fail if os.environ.get("EMKIT_NEEDS_REFERENCE") else pytest.skip)(f"No {folder}.")
+        self.folder = folder
+        self.cases = json.loads((folder / "cases.json").read_text())
 
     def case(self, name):
         return next(case for case in self.cases if case["id"] == name)
 
     def table(self, name):
-        return pd.read_csv(REFERENCE / "data" / f"{name}.csv")
+        return pd.read_csv(self.folder / "data" / f"{name}.csv")
 
     def frame(self, name):
         case = self.case(name)
-        return pd.read_csv(REFERENCE / case["data"])[case["columns"]]
+        return pd.read_csv(self.folder / case["data"])[case["columns"]]
 
 
 @pytest.fixture(scope="session")
 def reference():
-    if not REFERENCE.is_dir():
-        (pytest.fail if os.environ.get("EMKIT_NEEDS_REFERENCE") else pytest.skip)(f"No {REFERENCE}.")
-    return Reference()
+    return Reference(REFERENCE)
+
+
+@pytest.fixture(scope="session")
+def structured():
+    return Reference(REFERENCE.with_name("structured"))
 
 
 @pytest.fixture

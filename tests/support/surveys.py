@@ -8,7 +8,7 @@ CHANCES = np.array([[0.1] * 6, [0.15] * 3 + [0.85] * 3, [0.9] * 6])
 
 
 def answers(n=900, seed=0, k=3):
-    """Six binary items. `x` and `sex` bear on the class, and the class on `y` and `vote`."""
+    """Six binary items. `x` and `sex` bear on the `hidden` class, and the class on `y` and `vote`."""
     rng = np.random.default_rng(seed)
     x = rng.normal(size=n)
     male = rng.random(n) < 0.5
@@ -17,7 +17,9 @@ def answers(n=900, seed=0, k=3):
     frame = pd.DataFrame((rng.random((n, 6)) < CHANCES[hidden]).astype(int), columns=ITEMS)
     votes = np.array([[0.6, 0.3, 0.1], [0.3, 0.4, 0.3], [0.2, 0.2, 0.6]])[hidden]
     vote = np.array(["left", "middle", "right"])[(np.log(votes) + rng.gumbel(size=(n, 3))).argmax(axis=1)]
-    return frame.assign(x=x, sex=np.where(male, "m", "f"), y=rng.normal(hidden, 1 + hidden / 4), vote=vote)
+    return frame.assign(
+        x=x, sex=np.where(male, "m", "f"), y=rng.normal(hidden, 1 + hidden / 4), vote=vote, hidden=hidden
+    )
 
 
 def households():

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import softmax
 
 import emkit as em
 from emkit import families as f
 from emkit.families.columns import Columns
+from emkit.families.loglinear import Joint
 from emkit.families.stack import Stack
 from emkit.testing import CHECKS, Column, Trial
 
@@ -32,6 +34,15 @@ GEOMETRIC = em.Density(
     draw=lambda rng, p: rng.geometric(p) - 1,
     discrete=True,
 )
+
+
+def tables(logs):
+    return softmax(logs, axis=-1)
+
+
+STEPS = np.multiply.outer([[-1.2, -1, -1.5, -0.8], [1, 1.3, 0.9, 1.1]], range(3)) + [0, 0.4, 0]
+CELLS = np.indices((2, 3, 2, 2, 2)).reshape(5, -1)
+LINKED = np.array([[-1.5] * 5, [1.2] * 5]) @ CELLS + 0.6 * (CELLS[0] - 0.5) * (CELLS[1] - 1)
 FAMILIES = {
     "gaussian": (f.Gaussian(), {"means": [0, 6], "covariances": [1, 2]}, 1),
     "gaussian-tied": (f.Gaussian("tied"), {"means": [0, 6], "covariances": [2, 2]}, 1),
@@ -52,6 +63,12 @@ FAMILIES = {
     "binomial": (f.Binomial(12), {"probabilities": [0.2, 0.75]}, [Column(0, trials=12)]),
     "bernoulli": (f.Bernoulli(), {"probabilities": [[0.15] * 5, [0.8] * 5]}, levels(2, 2, 2, 2, 2)),
     "categorical": (f.Categorical(), {"probabilities": ITEMS}, levels(3, 2, 3, 3)),
+    "ordinal": (f.Ordinal(), {"probabilities": tables(STEPS)}, levels(3, 3, 3, 3)),
+    "joint": (
+        Joint([[0, 1]], [False, True, False, False, False]),
+        {"probabilities": tables(LINKED[:, None])},
+        levels(2, 3, 2, 2, 2),
+    ),
     "multinomial": (f.Multinomial(total=20), {"probabilities": [[0.6, 0.3, 0.1], [0.1, 0.3, 0.6]]}, 3),
     "zero_inflated_poisson": (f.ZeroInflated(f.Poisson()), {"rates": [3, 15], "zero_probabilities": [0.2, 0.2]}, 1),
     "zero_inflated_gamma": (

@@ -209,5 +209,7 @@ def _fitted(job: _Job, request: Request) -> tuple[Any, Selection | None]:
         weights = job.given["sample_weight"]
         selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, None)
     else:
-        selection = select(job.estimator, job.data, criterion=request.criterion, **job.given, **job.grid)
+        asked = job.given | job.grid
+        asked |= {} if request.n_resamples is None else {"tests": True, "n_resamples": request.n_resamples}
+        selection = select(job.estimator, job.data, criterion=request.criterion, **asked)
     return selection.best_estimator_, selection

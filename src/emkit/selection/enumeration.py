@@ -11,6 +11,7 @@ from emkit import settings
 from emkit.data.out_of_core import is_elsewhere
 from emkit.engine import SearchBudget
 from emkit.errors import CannotFitError, FitError, InferenceError, InputError
+from emkit.progress import task
 from emkit.selection.class_tests import class_figures, tests_of
 from emkit.selection.model_selection import Candidate, ModelSelection
 
@@ -34,9 +35,11 @@ def run_with_tests(comparison: ModelSelection, X: Any, given: dict[str, Any], n_
     comparison.run(X, given)
     rng = settings.generator(comparison.estimator.random_state)
     usable = comparison.ranked()
-    for candidate in usable:
-        smaller = _alike(candidate, usable).get(candidate.fitted.model.n_components - 1)
-        candidate.figures |= tests_of(smaller.estimator if smaller else None, candidate.estimator, n_resamples, rng)
+    with task("Testing the number of classes", len(usable)) as testing:
+        for candidate in usable:
+            smaller = _alike(candidate, usable).get(candidate.fitted.model.n_components - 1)
+            candidate.figures |= tests_of(smaller.estimator if smaller else None, candidate.estimator, n_resamples, rng)
+            testing.n_done += 1
 
 
 class Enumeration:

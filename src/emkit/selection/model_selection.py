@@ -19,11 +19,8 @@ from emkit.errors import CannotFitError, FitError, InputError
 from emkit.estimator import Estimator
 from emkit.fitting import Classifying, require_declared
 from emkit.inference import criteria
-<<<<<<< HEAD
-from emkit.selection.class_tests import class_figures
-=======
 from emkit.progress import task
->>>>>>> main
+from emkit.selection.class_tests import class_figures
 from emkit.selection.folds import held_out_deviance
 from emkit.selection.sweep import Sweep
 
