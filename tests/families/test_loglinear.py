@@ -1,5 +1,7 @@
 """The ordinal family and direct effects, against Poisson regressions and a likelihood written out in full."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,7 +139,7 @@ def test_ordinal_states_of_an_hmm():
         ({"direct_effects": [("tobacco", "snuff")]}, "'snuff'"),
         ({"direct_effects": [("theft", "theft")]}, "with itself"),
         ({"direct_effects": LINK, "family": "poisson"}, "'tobacco' is none of those"),
-        ({"direct_effects": list(zip(ACTS, ACTS[1:], strict=False))}, "6,561, and the limit is 5,000"),
+        ({"direct_effects": list(pairwise(ACTS))}, "6,561, and the limit is 5,000"),
         (
             {"fixed": {"probabilities": np.where(np.eye(3)[0, :, None, None], np.full((7, 3), 1 / 3), np.nan)}},
             "or none",

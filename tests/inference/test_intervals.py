@@ -150,3 +150,9 @@ def test_data_that_changed_after_the_fit_are_noticed():
     counts[0] += 10
     with pytest.raises(em.InferenceError, match="changed since the fit"):
         fit.standard_errors()
+
+
+def test_the_parametric_bootstrap_draws_a_row_for_each_that_a_weight_counts():
+    model = em.Mixture(1, "poisson").fit([[0], [1], [2], [3]], sample_weight=[200, 10, 10, 5])
+    error = model.standard_errors("parametric_bootstrap", n_resamples=300, random_state=0)["rates"].item()
+    assert error == pytest.approx((0.2 / 225) ** 0.5, rel=0.12)

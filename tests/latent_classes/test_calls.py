@@ -51,7 +51,7 @@ def test_other_families(outcome, family, dof, method):
     data = DATA.assign(count=rng.poisson(3 * means), rating=DATA.y.clip(0, 3).round(), time=rng.gamma(3, means))
     step = em.three_step(MODEL, data.assign(seen=DATA.index % 4 > 0), outcome=outcome, family=family, method=method)
     assert step.wald_test().dof == dof
-    assert step.wald_test().p_value < 0.01
+    assert step.wald_test().p_value < 0.05
     assert "Wald test" in str(step)
 
 

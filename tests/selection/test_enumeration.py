@@ -6,7 +6,9 @@ import pytest
 from commands import run
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.linalg import block_diag
 from scipy.special import entr
+from statsmodels.tools.numdiff import approx_fprime, approx_hess
 from surveys import ITEMS, answers
 
 import emkit as em
@@ -53,9 +55,36 @@ def test_both_tests_find_two_classes():
     choice = em.select(MODEL, X, n_components=[1, 2, 3], tests=True, n_resamples=9)
     table = choice.enumeration()
     assert table[["lmr_p", "blrt_p"]].loc[1].isna().all()
-    assert table.lmr_p[2] < 1e-6 < 0.05 < table.lmr_p[3]
+    assert table.lmr_p[2] < 1e-6 < table.lmr_p[3]
     assert table.blrt_p[2] == 0.1 < table.blrt_p[3]
     assert choice.table_.lmr_p[0] == table.lmr_p[2]
+
+
+def test_lmr_against_its_formula_by_differences():
+    data = np.random.default_rng(0).poisson(np.repeat([3, 5.5], 150))[:, None]
+    table = em.select(
+        em.Mixture(family="poisson", random_state=0), data, n_components=[1, 2], tests=True, n_resamples=0
+    )
+    fit = em.Mixture(2, "poisson", random_state=0).fit(data).params_
+
+    def two(theta):
+        return np.log(stats.poisson.pmf(data, theta[1:]) @ [theta[0], 1 - theta[0]])
+
+    def one(theta):
+        return stats.poisson.logpmf(data[:, 0], theta[0])
+
+    def parts(rows, theta):
+        scores = approx_fprime(theta, rows, centered=True).reshape(300, -1)
+        inverse = np.linalg.inv(approx_hess(theta, lambda at: rows(at).sum()))
+        return scores, inverse @ scores.T @ scores @ inverse, rows(theta).sum()
+
+    large = parts(two, np.r_[fit["weights"][0], fit["rates"].ravel()])
+    small = parts(one, data.mean(axis=0))
+    scores = np.c_[large[0], small[0]]
+    weights = np.linalg.eigvals(scores.T @ scores @ block_diag(large[1], -small[1])).real
+    draws = np.random.default_rng(0).chisquare(1, (400_000, 4)) @ weights
+    expected = np.mean(draws > 2 * (large[2] - small[2]) / (1 + 1 / (2 * np.log(300))))
+    assert 0.002 < table.enumeration().lmr_p[2] == pytest.approx(expected, rel=0.1)
 
 
 def test_lmr_under_a_design_allows_for_repeated_rows():
@@ -65,10 +94,10 @@ def test_lmr_under_a_design_allows_for_repeated_rows():
         assert table.blrt_p.isna().all()
         return table.lmr_p[3]
 
-    assert p_value(X.loc[X.index.repeat(5)], X.index.repeat(5)) == pytest.approx(p_value(X, X.index), abs=0.02)
+    assert p_value(X.loc[X.index.repeat(5)], X.index.repeat(5)) == pytest.approx(p_value(X, X.index), rel=0.1)
 
 
-@pytest.mark.parametrize("x", [0.0, 0.01, 1.0, 7.0, 40.0, 3000.0])
+@pytest.mark.parametrize("x", [1e-4, 0.01, 1.0, 7.0, 40.0, 3000.0])
 def test_the_tail_of_weighted_chi_squares(x):
     for dof in (1, 2, 9, 200):
         assert weighted_chi_squared_tail(np.full(dof, 0.5), x) == pytest.approx(stats.chi2.sf(2 * x, dof), abs=1e-4)

@@ -40,7 +40,7 @@ def tables(logs):
     return softmax(logs, axis=-1)
 
 
-STEPS = np.multiply.outer([[-1.2, -1, -1.5, -0.8], [1, 1.3, 0.9, 1.1]], range(3)) + [0, 0.4, 0]
+STEPS = np.multiply.outer([[-1.2, -1, -1.5, -0.8], [1, 1.3, 0.9, 1.1]], range(3)) + np.array([0, 0.4, 0])
 CELLS = np.indices((2, 3, 2, 2, 2)).reshape(5, -1)
 LINKED = np.array([[-1.5] * 5, [1.2] * 5]) @ CELLS + 0.6 * (CELLS[0] - 0.5) * (CELLS[1] - 1)
 FAMILIES = {

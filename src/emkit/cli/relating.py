@@ -44,10 +44,8 @@ def run(
     given = {"sample_weight": weights.with_design(frequencies, design, source)}
     model.attach(items, groups=reading.read_groups(source, encoding.group), **given)
     options = options | {"family": choices.family(options["family"]), "missing_values": layout["missing_values"]}
-    steps = {
-        outcome: three_step(model, _columns(source, outcome, options), outcome=outcome, **options)
-        for outcome in outcomes or [None]
-    }
+    asked: Sequence[str | None] = outcomes or (None,)
+    steps = {own: three_step(model, _columns(source, own, options), outcome=own, **options) for own in asked}
     if as_json:
         analyses = [{"outcome": outcome, **_details(step)} for outcome, step in steps.items()]
         terminal.result(json.dumps(persistence.plain({"analyses": analyses}), allow_nan=False))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 lazy from scipy.integrate import quad
+lazy from scipy.linalg import block_diag
 
 from emkit.arrays import Array
 from emkit.engine import Problem
@@ -54,24 +55,22 @@ def tests_of(
 
 
 def lo_mendell_rubin(smaller: Estimator, larger: Estimator) -> float:
-    """The adjusted test of Lo, Mendell and Rubin (2001), with the law that Vuong (1989) gives for the ratio.
+    """The adjusted test of Lo, Mendell and Rubin (2001), against a weighted sum of chi-squared variables.
 
-    That is a sum of chi-squared variables, weighted by the eigenvalues that the two fits' scores and information give.
+    The weights are eigenvalues from the two fits' scores. As in Mplus, sandwich covariances stand in them for the
+    inverse information (Vermunt, 2024, Methodology, 20, 72-83), which rejects a true model less often.
     """
     try:
-        scores = [_standard_scores(own) for own in (larger, smaller)]
+        (of_larger, weights), (of_smaller, _) = map(_standard_scores, (larger, smaller))
     except InferenceError:  # Such as a fit that is not identified.
         return math.nan
-    fitted = larger._fitted
-    observed: Any = fitted.observed
-    weights = scores[0][1]
-    variance = variance_of_total(
-        np.vstack([own for own, _ in scores]), weights, observed.rows.frequencies, observed.sampling
-    )
-    signs = np.repeat([1, -1], [len(own) for own, _ in scores])
+    observed: Any = larger._fitted.observed
+    scores = np.vstack([of_larger, of_smaller])
+    variance = variance_of_total(scores, weights, observed.rows.frequencies, observed.sampling)
+    sandwiches = block_diag(of_larger * weights @ of_larger.T, -of_smaller * weights @ of_smaller.T)
     (high, n), (low, _) = (own._totals(None, {}) for own in (larger, smaller))
     adjusted = 2 * (high - low) / (1 + 1 / ((larger.n_parameters_ - smaller.n_parameters_) * math.log(n)))
-    return weighted_chi_squared_tail(np.linalg.eigvals(variance * signs).real, adjusted)
+    return weighted_chi_squared_tail(np.linalg.eigvals(variance @ sandwiches).real, adjusted)
 
 
 def _standard_scores(estimator: Estimator) -> tuple[Array, Array]:
@@ -89,7 +88,7 @@ def weighted_chi_squared_tail(weights: Array, x: float) -> float:
     """The chance that the weighted sum of independent squared normals exceeds x, by Imhof's (1961) inversion."""
     unit = np.abs(weights).max()
     weights = weights / unit
-    frequency = max(x / unit, 1e-9) / 2
+    frequency = max(x / unit, 1e-4) / 2  # The quadrature needs some.
 
     def angle(u: float) -> float:
         return float(np.arctan(weights * u).sum() / 2)

@@ -382,7 +382,7 @@ class Mixture(ComponentModel):
 
     def _repeated(self, data: Rows) -> Rows:
         times = np.round(data.weight_of_each).astype(int)
-        return data if data.weights is None else data[np.repeat(np.arange(len(data)), times)]
+        return data if data.weights is None else data[np.repeat(np.arange(len(data)), times)].weighted(None)
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         if not data.frequencies:

@@ -58,20 +58,23 @@ def classification(self: Any, X: Any = None, sample_weight: Any = None, **given:
     """
     fitted = self._fitted
     given["sample_weight"] = sample_weight
-    problem = self._result.attached().problem if X is None else self._new_problem(X, given)[0]
-    totals, entropy = problem.total(partial(_totals, fitted.model, fitted.params))
-    counts = totals.sum(axis=0)
+    problem, observed = (self._result.attached().problem, fitted.observed) if X is None else self._new_problem(X, given)
+    sums = problem.total(partial(_totals, fitted.model, fitted.params))
+    counts, totals, entropy = (observed.weight_unit * own for own in sums)
     expected = totals.sum(axis=1)
     with np.errstate(invalid="ignore"):
         tables = (totals / counts).T, totals / expected[:, None]
     return Classification(counts, expected, *tables, criteria.relative_entropy(entropy, totals.sum(), len(totals)))
 
 
-def _totals(model: Mixture, params: Params, data: Rows) -> tuple[Array, float]:
-    """True x assigned class: the expected number of units. And the entropy."""
+def _totals(model: Mixture, params: Params, data: Rows) -> tuple[Array, Array, float]:
+    """The units that are assigned to each class, their expected number in each true class (rows), and the entropy."""
     k = model.weights.size
+    counts = np.zeros(k)
     totals = np.zeros((k, k))
     for block, weights in model.blocks(data, 1 + 2**20 // k):
         posterior = model.posterior(params, block)[model.units(block)]
-        totals += posterior.T * weights @ (posterior.argmax(axis=1)[:, None] == np.arange(k))
-    return totals, model.entropy(params, data)
+        assigned = weights[:, None] * (posterior.argmax(axis=1)[:, None] == np.arange(k))
+        counts += assigned.sum(axis=0)
+        totals += posterior.T @ assigned
+    return counts, totals, model.entropy(params, data)
