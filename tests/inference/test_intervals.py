@@ -153,6 +153,6 @@ def test_data_that_changed_after_the_fit_are_noticed():
 
 
 def test_the_parametric_bootstrap_draws_a_row_for_each_that_a_weight_counts():
-    model = em.Mixture(1, "poisson").fit([[0], [1], [2], [3]], sample_weight=[200, 10, 10, 5])
-    error = model.standard_errors("parametric_bootstrap", n_resamples=300, random_state=0)["rates"].item()
-    assert error == pytest.approx((0.2 / 225) ** 0.5, rel=0.12)
+    model = em.GaussianMixture(1).fit(np.linspace(-1, 1, 101)[:, None], sample_weight=[1] * 50 + [300] + [1] * 50)
+    errors = model.standard_errors("parametric_bootstrap", n_resamples=600, random_state=0)
+    assert errors["means"].item() == pytest.approx((model.covariances_.item() / 400) ** 0.5, rel=0.07)

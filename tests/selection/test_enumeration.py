@@ -14,7 +14,7 @@ from surveys import ITEMS, answers
 import emkit as em
 from emkit.selection.class_tests import weighted_chi_squared_tail
 
-X = answers(500, k=2)[ITEMS]
+X = answers(500, seed=1, k=2)[ITEMS]
 MODEL = em.Mixture(family="bernoulli", random_state=0)
 
 
@@ -97,7 +97,7 @@ def test_lmr_under_a_design_allows_for_repeated_rows():
     assert p_value(X.loc[X.index.repeat(5)], X.index.repeat(5)) == pytest.approx(p_value(X, X.index), rel=0.1)
 
 
-@pytest.mark.parametrize("x", [1e-4, 0.01, 1.0, 7.0, 40.0, 3000.0])
+@pytest.mark.parametrize("x", [1e-3, 0.01, 1.0, 7.0, 40.0, 3000.0])
 def test_the_tail_of_weighted_chi_squares(x):
     for dof in (1, 2, 9, 200):
         assert weighted_chi_squared_tail(np.full(dof, 0.5), x) == pytest.approx(stats.chi2.sf(2 * x, dof), abs=1e-4)

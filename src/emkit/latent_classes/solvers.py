@@ -15,6 +15,7 @@ from emkit.latent_classes.structure import Structure
 from emkit.models.mixture.model import Mixture
 from emkit.parameters import Coordinates, Probability
 
+_PLAIN_STEPS = 15  # An early jump can pass the maximum, and land on a spike at one value of a coarse outcome.
 _MOST_NEWTON_STEPS = 80
 _LONGEST_LOG_STEP = 2.0
 _RUNAWAY = 1e4  # A positive parameter's ratio to its start.
@@ -45,7 +46,8 @@ class Solution(NamedTuple):
 def by_likelihood(model: Mixture, rows: Rows, start: Params) -> Solution:
     """EM. The rows' `penalties` say what is known of their classes."""
     problem = Problem(model, rows)
-    result = finish(begin(problem, start), Settings())
+    near = finish(begin(problem, start), Settings(_PLAIN_STEPS, accelerate=False))
+    result = finish(begin(problem, near.state.params), Settings())
     if collapse := model.collapse(result.state.params, result.state.stats, rows):
         raise FitError(f"The outcome's distribution has collapsed. {collapse} Use method='bch', or another family.")
     analysis = Analysis(problem, result, stopping_finding(result))
