@@ -31,7 +31,9 @@ def drawn(rng, odds):
 
 def fitted(frame, **given):
     """From the truth, so that the classes keep their numbers."""
-    return em.Mixture(3, dict.fromkeys(ITEMS, "bernoulli"), start=START, weight_type=given.pop("kind", "auto"), n_jobs=1).fit(frame, **given)
+    return em.Mixture(
+        3, dict.fromkeys(ITEMS, "bernoulli"), start=START, weight_type=given.pop("kind", "auto"), n_jobs=1
+    ).fit(frame, **given)
 
 
 def covers(interval, truth):
@@ -46,7 +48,9 @@ def shares(trial, is_corrected, n_coverages):
     coverages = found[:n_coverages]
     sizes = found[n_coverages:]
     cells = [f"{own.min():.1%} to {own.max():.1%}" for own in coverages] + [f"{own:.1%}" for own in sizes]
-    is_sound = all(0.92 <= own.min() <= own.max() <= 0.97 for own in coverages) and all(0.03 <= p <= 0.07 for p in sizes)
+    is_sound = all(0.92 <= own.min() <= own.max() <= 0.97 for own in coverages) and all(
+        0.03 <= p <= 0.07 for p in sizes
+    )
     if is_corrected and not is_sound:
         raise AssertionError(f"Coverage or size is out of range: {cells}.")
     return cells

@@ -20,7 +20,8 @@ CONTENTS = {
         "factor-analysis", "own-models",
     ],
     "Jobs": ["choosing", "inference", "surveys", "incomplete-data", "seeing", "large-data", "command-line", "files"],
-    "Other libraries": ["from-scikit-learn", "from-hmmlearn", "from-mclust"],
+    "Latent classes": ["latent-classes", "three-step", "latent-transitions"],
+    "Other libraries": ["from-scikit-learn", "from-hmmlearn", "from-mclust", "from-mplus"],
     "Reference": ["api", "abilities", "limits", "model-files", "benchmarks", "how-em-works"],
     "The project": ["installing", "../CHANGELOG", "../CONTRIBUTING", "architecture"],
 }  # fmt: skip

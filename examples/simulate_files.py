@@ -110,7 +110,7 @@ def students(n=1200, seed=0):
     boy = rng.random(n) < 0.5
     odds = np.array([0, -0.6, -1.8]) + np.outer(age - 15, [0, 0.4, 0.1]) + np.outer(boy, [0, 0, 1.0])
     kind = (odds + rng.gumbel(size=(n, 3))).argmax(axis=1)
-    steps = np.array([[-1.3, -2, -2.4, -1.6, -1.8, -2.4, -2.4], [1.2, 0.3, -0.5, -1, -1.6, -2, -2], [0.8] * 7])[kind]
+    steps = np.array([[-1.6, -1, -1.2, -2, -1.8, -2.4, -2.4], [1.5, 0.5, -0.3, 0.6, -1.6, -2, -2], [0.8] * 7])[kind]
     logits = steps[..., None] * np.arange(3) + [0, 0.5, 0]
     often = (logits + rng.gumbel(size=logits.shape)).argmax(axis=2)
     both = logits[:, 1, :, None] + logits[:, 2, None] + 0.9 * np.outer(np.arange(3) - 1, np.arange(3) - 1)
