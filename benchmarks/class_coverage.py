@@ -4,6 +4,7 @@ It fails if a corrected method covers outside 92-97%, or if its Wald test has a 
 """
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -29,11 +30,18 @@ def drawn(rng, odds):
     return (odds + rng.gumbel(size=odds.shape)).argmax(axis=1)
 
 
-def fitted(frame, **given):
+def fitted(frame, weights=None):
     """From the truth, so that the classes keep their numbers."""
-    return em.Mixture(
-        3, dict.fromkeys(ITEMS, "bernoulli"), start=START, weight_type=given.pop("kind", "auto"), n_jobs=1
-    ).fit(frame, **given)
+    model = em.Mixture(3, dict.fromkeys(ITEMS, "bernoulli"), start=START, weight_type="sampling", n_jobs=1)
+    return model.fit(frame, sample_weight=weights)
+
+
+@cache
+def simple_sample(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=1000)
+    frame = people(rng, drawn(rng, np.outer(x, SLOPES))).assign(x=x)
+    return frame, fitted(frame)
 
 
 def covers(interval, truth):
@@ -43,7 +51,7 @@ def covers(interval, truth):
 def shares(trial, is_corrected, n_coverages):
     """The range of each kind of coverage over its parameters, and then the size of each test."""
     with warnings.catch_warnings(action="ignore", category=em.FitWarning):
-        trials = [trial(np.random.default_rng(seed)) for seed in range(N_FITS)]
+        trials = list(map(trial, range(N_FITS)))
     found = [np.mean(own, axis=0) for own in zip(*trials, strict=True)]
     coverages = found[:n_coverages]
     sizes = found[n_coverages:]
@@ -57,13 +65,8 @@ def shares(trial, is_corrected, n_coverages):
 
 
 def three_steps(method, assignment):
-    entropies = []
-
-    def trial(rng):
-        x = rng.normal(size=1000)
-        frame = people(rng, drawn(rng, np.outer(x, SLOPES))).assign(x=x)
-        model = fitted(frame)
-        entropies.append(model.classification().relative_entropy)
+    def trial(seed):
+        frame, model = simple_sample(seed)
         asked = {"method": method, "assignment": assignment}
         distal = em.three_step(model, frame, outcome="y", **asked)
         gated = em.three_step(model, frame, covariates="~ x + unrelated", **asked)
@@ -72,7 +75,8 @@ def three_steps(method, assignment):
         return covers(distal.conf_int()["means"], MEANS), slopes, *(test.p_value < 0.05 for test in tests)
 
     cells = shares(trial, method != "naive", 2)
-    return f"{np.mean(entropies):.2f}", *cells
+    entropy = np.mean([simple_sample(seed)[1].classification().relative_entropy for seed in range(N_FITS)])
+    return f"{entropy:.2f}", *cells
 
 
 def surveys(errors):
@@ -84,11 +88,12 @@ def surveys(errors):
     population = softmax(tilts + np.random.default_rng(0).normal(0, 0.8, (100_000, 15, 3)), axis=2).mean(axis=0)
     weights = sizes @ population / sizes.sum()
 
-    def trial(rng):
+    def trial(seed):
+        rng = np.random.default_rng(seed)
         frame = people(rng, drawn(rng, tilts[strata] + rng.normal(0, 0.8, (60, 3))[clusters]))
         frame["y"] += rng.normal(0, 0.4, 60)[clusters]
         design = em.SurveyDesign(sizes[strata], strata, clusters) if errors == "design" else sizes[strata]
-        model = fitted(frame, sample_weight=design, kind="sampling")
+        model = fitted(frame, design)
         ends = model.conf_int()
         distal = em.three_step(model, frame, outcome="y")
         tests = model.wald_test(lambda p: np.diff(p["probabilities"][0, :3])), distal.wald_test(classes=[0, 1])
@@ -124,5 +129,5 @@ TABLES = [
         [("design",), ("weights alone",)],
         surveys,
     ),
-    Table("lmr_size", ["samples", "LMR test at 5%", "BIC"], [(200,)], lo_mendell_rubin),
+    Table("lmr_size", ["samples", "LMR test at 5%", "BIC"], [(100,)], lo_mendell_rubin),
 ]

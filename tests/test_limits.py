@@ -17,6 +17,9 @@ from emkit.data.files import workbook
 from emkit.data.formulas import expressions, parsing
 from emkit.data.out_of_core import groups
 from emkit.encoding import planning
+from emkit.families import loglinear
+from emkit.latent_classes.steps import MOST_SCORES
+from emkit.models.mixture.classes.full_table import MOST_COMPLETIONS
 from emkit.families.factors.family import MOST_FACTORS
 from emkit.families.gaussian import feasibility
 from emkit.families.regression.linear import MOST_COUPLED
@@ -90,11 +93,12 @@ def test_the_page_has_the_figures_of_the_code():
     assert stated == [
         *(settings.MOST_COMPONENTS, limits.MOST_STATES, limits.MOST_COLUMNS, limits.MOST_VALUES),
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
-        *(limits.MOST_PROBABILITIES, topics.MOST_TOPICS, topics.MOST_CELLS),
+        *(limits.MOST_PROBABILITIES, loglinear.MOST_ORDERED_CELLS, loglinear.MOST_JOINT_CELLS),
+        *(topics.MOST_TOPICS, topics.MOST_CELLS),
         *(parsing.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, parsing._LONGEST),
         *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
         *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),
         *(settings.MOST_STARTS, selection.MOST_CANDIDATES, MOST_PARAMETERS),
-        *(limits.MOST_RESAMPLES, limits.MOST_HORIZON, limits.MOST_RESULTS),
+        *(limits.MOST_RESAMPLES, MOST_SCORES, MOST_COMPLETIONS, limits.MOST_HORIZON, limits.MOST_RESULTS),
         *(persistence.LARGEST_FILE, persistence.DEEPEST),
     ]

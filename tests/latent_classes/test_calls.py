@@ -105,6 +105,8 @@ def test_codes_for_missing():
     step = em.three_step(MODEL, coded, outcome="y", missing_values=[-999])
     assert str(step) == str(em.three_step(MODEL, coded.replace(-999, np.nan), outcome="y"))
     assert "Left out for gaps" in str(step)
+    assert "Caution" not in str(step)
+    assert "Caution" in str(em.three_step(MODEL, DATA.assign(y=DATA.y[:70]), outcome="y"))
 
 
 def test_the_result_holds_no_rows():
@@ -136,6 +138,8 @@ def test_two_commands(tmp_path):
         (DATA, {"outcome": ["y", "x"]}, "one column's name"),
         (DATA, {"covariates": ["x"]}, "must be terms"),
         (DATA, {"covariates": "~ height"}, "height"),
+        (DATA, {"covariates": "~ 1"}, "names no column"),
+        (DATA.assign(y=DATA.y[:6]), {"outcome": "y"}, "need at least 5"),
         (DATA, {"outcome": "a"}, "define the classes"),
         (DATA, {"outcome": "y", "covariates": "~ y"}, "'y'"),
         (DATA, {"outcome": "y", "method": "lanza"}, "method must be"),

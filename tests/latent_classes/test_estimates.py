@@ -169,4 +169,7 @@ def test_negative_totals_of_bch():
     assert_allclose(em.three_step(MODEL, data, outcome="vote").params_["probabilities"][1, 0], [1, 0, 0], atol=1e-5)
     with pytest.raises(em.FitError, match="no solution"):
         em.three_step(MODEL, data, covariates="~ vote", method="bch")
-    assert np.isnan(em.three_step(MODEL, data, covariates="~ vote").odds_ratios().lower[1]).all()
+    separated = em.three_step(MODEL, data, covariates="~ vote")
+    assert separated.odds_ratios().lower.isna().tolist() == [True, True, False, False]
+    assert separated.odds_ratios(reference=1).lower.isna().all()
+    assert separated.tests().classes.tolist() == ["0 vs 2"]

@@ -38,6 +38,7 @@ class Estimates(NamedTuple):
         names = [_GATE, *(solution.model.family.parameters if has_outcome else ())]
         origin = solution.coordinates.origin
         changes = solution.coordinates.pushforward(root.T)
+        changes |= {name: np.where(held, np.nan, changes[name]) for name, held in solution.held.items()}
         values = {name: np.where(solution.unknown.get(name, False), np.nan, own) for name, own in origin.items()}
         return cls({name: values[name] for name in names if name in values}, changes)
 
@@ -82,12 +83,14 @@ class ThreeStep:
         reference: int,
         design_dof: int | None,
         facts: list[tuple[str, str]],
+        cautions: list[str],
     ) -> None:
         self._view = view
         self._estimates = estimates.against(reference)
         self._reference = reference
         self._design_dof = design_dof
         self._facts = facts
+        self._cautions = cautions
         self._has_outcome = estimates.values.keys() != {_GATE}
         self._classes = self._view.component_names()
         self.params_ = view.public(self._estimates.values)
@@ -271,7 +274,7 @@ class ThreeStep:
         estimate = np.diff(log_odds(self._estimates.values)[pair], axis=0).item()
         is_known = own.any(axis=1) | (log_odds(self._estimates.values)[pair].ravel() == 0)
         with np.errstate(over="ignore"):
-            if not (is_known.all() and (root := np.diff(own, axis=0)).any()):  # On a boundary.
+            if not (is_known.all() and np.isfinite(own).all() and (root := np.diff(own, axis=0)).any()):  # On a boundary.
                 return float(np.exp(estimate)), math.nan, math.nan, math.nan
             margin = wald_quantile(level, self._design_dof) * np.linalg.norm(root)
             p_value = wald.wald_test(np.array([estimate]), root, self._design_dof).p_value
@@ -304,7 +307,7 @@ class ThreeStep:
         if unknown := [name for name, own in self.params_.items() if np.isnan(own).any()]:
             notes.append(f"The weights leave some of {', '.join(unknown)} without a value in range. Try method='ml'.")
         title = f"Three-step analysis of {len(self._classes)} classes: {' and '.join(subjects)}"
-        return Summary(title, facts, list(self._entries(level)), notes, level, dof=self._design_dof)
+        return Summary(title, facts, list(self._entries(level)), notes + self._cautions, level, dof=self._design_dof)
 
     def _entries(self, level: float) -> Iterator[Entry]:
         errors = self._estimates.errors()

@@ -29,6 +29,8 @@ class Solution(NamedTuple):
     """Of the inverse of the estimating equations' derivative."""
     unknown: Params
     """By parameter, the entries for which the equations have no solution. They were held at their start."""
+    held: Params
+    """Those that have run off to infinity, or lie on a floor."""
 
     def log_joint(self, rows: Rows, z: Array | None = None) -> Array:
         params = self.coordinates.origin if z is None else self.coordinates.params(z)
@@ -53,7 +55,8 @@ def by_likelihood(model: Mixture, rows: Rows, start: Params) -> Solution:
     analysis = Analysis(problem, result, stopping_finding(result))
     if analysis.diagnosis.verdict not in ("maximum", "boundary"):
         raise FitError(f"The last step found no maximum. {analysis.diagnosis.reason}")
-    return Solution(model, analysis.likelihood.coordinates, analysis.covariance_root("auto"), {})
+    likelihood = analysis.likelihood
+    return Solution(model, likelihood.coordinates, analysis.covariance_root("auto"), {}, likelihood.held)
 
 
 def by_weighting(structure: Structure, factors: Array, posterior: Array) -> Solution:
@@ -76,7 +79,7 @@ def by_weighting(structure: Structure, factors: Array, posterior: Array) -> Solu
         root = units[:, None] * axes / np.sqrt(np.maximum(np.abs(bends), 1e-12))
         step = root @ (root.T @ slope)
         if slope @ step < 1e-10 and np.abs(step).max(initial=0) < 1e-3 and (bends > 1e-10).all():
-            return Solution(model, coordinates, root, unknown)
+            return Solution(model, coordinates, root, unknown, {})
         step /= max(1, np.abs(step[coordinates.logarithmic]).max(initial=0) / _LONGEST_LOG_STEP)
         params = _raised(model, signed, coordinates, step, height)
         if runaways := _runaways(model, params, start):

@@ -18,6 +18,7 @@ from emkit.latent_classes.structure import Structure, specified
 from emkit.models.mixture.view import MixtureView
 
 MOST_SCORES = 200_000_000
+_ENOUGH_ROWS = 30
 _NAMES = {"bch": "BCH", "ml": "ML", "two_step": "Two-step", "naive": "Naive"}
 
 
@@ -110,8 +111,10 @@ def three_step(
         *([("Left out for gaps", f"{structure.n_left_out:,}")] if structure.n_left_out else []),
         ("Relative entropy", f"{relative_entropy(entropy, first.weights.sum(), k):.3f}"),
     ]
+    few = np.flatnonzero(structure.sizes < _ENOUGH_ROWS)
+    notes = [f"Caution: class {c} has about {structure.sizes[c]:.0f} rows, so its errors may be too small." for c in few]
     estimates = Estimates.of(solution, root, structure.has_outcome)
-    return ThreeStep(cast(MixtureView, estimator._view), estimates, reference, first.result.design_dof, facts)
+    return ThreeStep(cast(MixtureView, estimator._view), estimates, reference, first.result.design_dof, facts, notes)
 
 
 def _shared_columns(first: Measurement, structure: Structure) -> list[str | int]:

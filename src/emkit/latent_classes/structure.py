@@ -19,6 +19,7 @@ from emkit.models.mixture import assembly
 from emkit.models.mixture.estimator import Mixture as MixtureEstimator
 from emkit.models.mixture.model import Mixture
 
+_FEWEST_ROWS = 5
 _NO_OUTCOME = "(no outcome)"  # A column of one level, which every class explains alike.
 
 
@@ -59,10 +60,20 @@ class Structure:
             kept = kept[observed.arrangement.order]
         if fault := fitted.encoding.fault({}):
             raise InferenceError(f"{fault.reason} Leave it out.")
+        if outcome is None and not fitted.encoding.design.formulas.inputs:
+            raise InputError("covariates names no column. The classes' own sizes are in the model's summary.")
         known = np.flatnonzero(rows.informative)
         self.kept = kept[known]
         self.rows: Rows = rows[known].weighted(first.weights[self.kept], frequencies=first.rows.frequencies)
         self.n_left_out = int(np.count_nonzero(first.weights)) - len(self.kept)
+        counted = self.rows if first.rows.frequencies else self.rows.unweighted()
+        self.sizes = first.posterior[:, self.kept] @ counted.weight_of_each
+        """How many of the rows are expected in each class."""
+        if self.sizes.min() < _FEWEST_ROWS:
+            raise InferenceError(
+                f"Of the rows that have these columns, only about {self.sizes.min():.0f} are in class "
+                f"{self.sizes.argmin()}. Standard errors need at least {_FEWEST_ROWS}."
+            )
         self.fitted = replace(fitted, encoding=replace(fitted.encoding, label_names=first.label_names))
         self.k: int = fitted.model.n_components
         self.has_gate = fitted.model.gate is not None
