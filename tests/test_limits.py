@@ -18,12 +18,12 @@ from emkit.data.formulas import expressions, parsing
 from emkit.data.out_of_core import groups
 from emkit.encoding import planning
 from emkit.families import loglinear
-from emkit.latent_classes.steps import MOST_SCORES
-from emkit.models.mixture.classes.full_table import MOST_COMPLETIONS
 from emkit.families.factors.family import MOST_FACTORS
 from emkit.families.gaussian import feasibility
 from emkit.families.regression.linear import MOST_COUPLED
 from emkit.inference.local_likelihood import MOST_PARAMETERS
+from emkit.latent_classes.steps import MOST_SCORES
+from emkit.models.mixture.classes.full_table import MOST_COMPLETIONS
 from emkit.models.topics import estimator as topics
 from emkit.persistence import files as persistence
 from emkit.selection import results as selection

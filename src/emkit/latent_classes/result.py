@@ -274,7 +274,9 @@ class ThreeStep:
         estimate = np.diff(log_odds(self._estimates.values)[pair], axis=0).item()
         is_known = own.any(axis=1) | (log_odds(self._estimates.values)[pair].ravel() == 0)
         with np.errstate(over="ignore"):
-            if not (is_known.all() and np.isfinite(own).all() and (root := np.diff(own, axis=0)).any()):  # On a boundary.
+            if not (
+                is_known.all() and np.isfinite(own).all() and (root := np.diff(own, axis=0)).any()
+            ):  # On a boundary.
                 return float(np.exp(estimate)), math.nan, math.nan, math.nan
             margin = wald_quantile(level, self._design_dof) * np.linalg.norm(root)
             p_value = wald.wald_test(np.array([estimate]), root, self._design_dof).p_value

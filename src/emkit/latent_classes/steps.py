@@ -112,7 +112,9 @@ def three_step(
         ("Relative entropy", f"{relative_entropy(entropy, first.weights.sum(), k):.3f}"),
     ]
     few = np.flatnonzero(structure.sizes < _ENOUGH_ROWS)
-    notes = [f"Caution: class {c} has about {structure.sizes[c]:.0f} rows, so its errors may be too small." for c in few]
+    notes = [
+        f"Caution: class {c} has about {structure.sizes[c]:.0f} rows, so its errors may be too small." for c in few
+    ]
     estimates = Estimates.of(solution, root, structure.has_outcome)
     return ThreeStep(cast(MixtureView, estimator._view), estimates, reference, first.result.design_dof, facts, notes)
 
