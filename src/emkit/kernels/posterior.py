@@ -1,11 +1,11 @@
 """Bayes' rule on a tile: from joint log-densities (components x rows) to responsibilities."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.kernels.compiler import integer, part, reads, writes
+from emkit.kernels.compiler import flag, integer, part, reads, writes
 from emkit.kernels.simd.elementary import exp, log
 from emkit.kernels.simd.tiles import TILE, unload_columns
 from emkit.kernels.simd.vectors import ROWS, if_equal, if_greater, in_every_row, rows_at, store, total
@@ -29,6 +29,26 @@ WEIGHTS_AND_LABELS = (reads(1, strided=True), reads(1, integer, strided=True))
 
 def weights_and_labels(weights: Array | None, labels: Array | None) -> tuple[Array, Array]:
     return NO_WEIGHTS if weights is None else weights, NO_LABELS if labels is None else labels
+
+
+RUNS = (reads(2, strided=True), reads(2, integer, strided=True), flag, writes(1))
+
+
+def for_runs(weights: Array, labels: Array, hard: bool, runs: tuple[int, ...]) -> tuple[Array, Array, bool, Array]:
+    """What `bayes_rule` takes, ending with room for the log-likelihoods. `runs` is their shape: () for a single run.
+
+    The weights and the labels have an entry for each row, or for each row and run.
+    """
+    return _by_run(weights), _by_run(labels), hard, np.zeros(runs or 1)
+
+
+def _by_run(values: Array) -> Array:
+    return values.T if values.ndim == 2 else values[None]
+
+
+def found(log_likelihoods: Array, runs: tuple[int, ...]) -> Any:
+    """A plain number for a single run."""
+    return log_likelihoods if runs else log_likelihoods.item()
 
 
 class Outputs(NamedTuple):
@@ -118,7 +138,25 @@ def weighted_log_density(width: int, notes: Array) -> float:
 
 
 @part
-def bayes_rule(joint: Array, width: int, notes: Array, labelled: bool, hard: bool) -> float:
+def note_run(weights: Array, labels: Array, run: int, first: int, n_rows: int, notes: Array) -> None:
+    """As `note_rows`, for one run after another. A single line of weights or labels serves them all."""
+    if run < len(weights) or run < len(labels):
+        note_rows(weights[run % len(weights)], labels[run % len(labels)], first, n_rows, notes)
+
+
+@part
+def is_weightless(weights: Array, run: int, first: int, n_rows: int) -> bool:
+    """Whether a run that has weights of its own gives these rows none."""
+    if len(weights) == 1:
+        return False
+    for i in range(np.uintp(first), np.uintp(first + n_rows)):  # noqa: SIM110
+        if weights[np.uintp(run), i] != 0:
+            return False
+    return True
+
+
+@part
+def run_bayes_rule(joint: Array, width: int, notes: Array, labelled: bool, hard: bool) -> float:
     """The E-step of a mixture: turn `joint` into weighted responsibilities, and return the log-likelihood."""
     if labelled:
         keep_labelled(joint, width, notes)
@@ -128,6 +166,18 @@ def bayes_rule(joint: Array, width: int, notes: Array, labelled: bool, hard: boo
     else:
         normalise(joint, width, notes, NEGLIGIBLE)
     return weighted_log_density(width, notes)
+
+
+@part
+def bayes_rule(
+    joint: Array, first: int, n_rows: int, width: int, notes: Array,
+    weights: Array, labels: Array, hard: bool, log_likelihoods: Array,
+) -> None:  # fmt: skip
+    """The same where `joint` has the components of one run after another. It adds to their log-likelihoods."""
+    k = len(joint) // len(log_likelihoods)
+    for run in range(len(log_likelihoods)):
+        note_run(weights, labels, run, first, n_rows, notes)
+        log_likelihoods[run] += run_bayes_rule(joint[run * k : run * k + k], width, notes, labels.shape[1] > 0, hard)
 
 
 @part

@@ -57,6 +57,8 @@ class Constraint(ABC):
     """Those along which all entries are one shared value."""
     ceiling = np.inf
     """A value that stands for infinity."""
+    limits = (-np.inf, np.inf)
+    """Between which every entry lies."""
     floor: Array | float = 0.0
     """The least value of a positive parameter. For a covariance matrix, the diagonal of the least one."""
 

@@ -1,6 +1,7 @@
 """The multivariate Gaussian as a family."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCount
 from emkit.families.defaults import Profile
 from emkit.families.expansions.base import diagonal
 from emkit.families.expansions.elliptical import Elliptical, Uncorrelated
-from emkit.families.family import Family
+from emkit.families.family import Family, widened
 from emkit.families.gaussian import degeneracy, rounding, screened
 from emkit.families.gaussian.censoring import Censoring
 from emkit.families.gaussian.feasibility import require_enough_rows
@@ -51,6 +52,7 @@ class Gaussian(Family):
 
     name = "gaussian"
     censorable = True
+    skips_weightless = True
 
     def __init__(self, covariance_type: str | None = None, prior: Any = None, ridge: float | None = None) -> None:
         self.covariance_type = covariance_type
@@ -81,11 +83,23 @@ class Gaussian(Family):
         floor = rounding.floor(self.columns, k) if self.ridge is None else 0.0
         return {"means": Real((k, d)), "covariances": self.structure.constraint(k, d, floor)}
 
+    def stacked(self, n_runs: int) -> Family | None:
+        if (family := widened(self, n_runs)) is not None:
+            family.structure = replace(self.structure, n_runs=n_runs)
+        return family
+
     def require_enough(self, rows: Rows) -> None:
-        super().require_enough(rows)
+        if self.ridge or self.prior:  # Components may then share their rows.
+            return None if rows.n >= self.n_components else super().require_enough(rows)
         fixed = self.parameters["covariances"].fixed
-        if not (self.ridge or self.prior) and (fixed is None or np.isnan(fixed).all()):
-            require_enough_rows(rows, Structure.named(self.covariance_type or "full"), self.n_components)
+        try:
+            super().require_enough(rows)
+            if fixed is None or np.isnan(fixed).all():
+                require_enough_rows(rows, Structure.named(self.covariance_type or "full"), self.n_components)
+        except CannotFitError as refusal:
+            if rows.n < self.n_components:
+                raise
+            raise CannotFitError(f"{refusal} Or fit them with prior=True, or with a number for reg_covar.") from None
 
     @property
     def has_prior(self) -> bool:
@@ -133,7 +147,7 @@ class Gaussian(Family):
 
     @staticmethod
     def _weighted(densities: kernels.Densities, log_weights: Array) -> kernels.Densities:
-        peaks = log_weights.copy()
+        peaks = log_weights.flatten()
         peaks[: len(densities.peaks)] += densities.peaks
         return kernels.Densities(*densities[:3], peaks)
 
@@ -205,12 +219,13 @@ class Gaussian(Family):
         if not rows.complete:
             return None
         densities = self._weighted(self._densities(params), log_weights)
-        if screened.pays(densities, log_weights, rows, hard):
+        runs = log_weights.shape[:-1]
+        if not runs and screened.pays(densities, log_weights, rows, hard):
             return screened.expectation(densities, 0.0 if hard else NEGLIGIBLE)
 
         def expect(batch: Rows) -> tuple[float, Array, Moments]:
             notes = weights_and_labels(batch.weights, batch.labels)
-            log_likelihood, (counts, sums, squares) = kernels.expect(batch.numbers, *notes, densities, hard)
+            log_likelihood, (counts, sums, squares) = kernels.expect(batch.numbers, *notes, densities, hard, runs)
             own = counts[: len(sums)]
             return log_likelihood, counts, Moments(densities.means, own, sums, squares, own)
 

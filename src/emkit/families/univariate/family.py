@@ -20,7 +20,7 @@ from emkit.families.abilities import Collapse, Derivatives, RowCounts, ValueDeri
 from emkit.families.defaults import Profile
 from emkit.families.expansions.base import Expansion
 from emkit.families.expansions.independent import Cells
-from emkit.families.family import Family
+from emkit.families.family import Family, stacked_if_unshared
 from emkit.families.gaussian import Structure, degeneracy, rounding
 from emkit.families.univariate.newton import Local, Scales
 from emkit.families.univariate.tallied import Tallied
@@ -176,6 +176,9 @@ class Univariate(Family):
     @property
     def work_per_row(self) -> float:
         return self.n_components * len(self.columns) * 300 * (1 + len(self.parameters) ** 2)
+
+    def stacked(self, n_runs: int) -> Family | None:
+        return stacked_if_unshared(self, n_runs)
 
     def outside_support(self, rows: Rows) -> Array:
         outside = super().outside_support(rows)

@@ -36,12 +36,21 @@ def agreeing_with(known: Array, labels: Array, k: int) -> Array:
     return np.where(known >= 0, known, renumbered)
 
 
+def for_each_run(renumber: Callable[[Array], Array], labels: Array) -> Array:
+    """The labels may have a column for each of several runs."""
+    return renumber(labels) if labels.ndim == 1 else np.array([renumber(own) for own in labels.T]).T
+
+
 def matching_order(family: Family, params: Params, reference: Params) -> Array:
     """For each component of `reference`, the one of `params` that is most like it."""
     if supports(family, Similarity):
         return closest_pairing(-family.affinity(params, reference))
     k = family.n_components
-    drawn = Rows(family.sample(reference, np.full(k, 64), np.random.default_rng(0)))
+
+    def rows_to_match(own: Params) -> Rows:
+        return Rows(family.sample(own, np.full(k, 64), np.random.default_rng(0)))
+
+    drawn = family.prepared(reference, rows_to_match)
     return closest_pairing(-np.maximum(family.log_density(params, drawn), -1e100).reshape(k, k, -1).mean(axis=2).T)
 
 
