@@ -19,7 +19,7 @@ HOPE = 10
 
 _RETRACING = 0.1  # A run that gains less, and is the same as the leader, is on its way there.
 _HURRY = 0.8
-_PLAIN_STEPS = 5  # Early steps are long and curved: a jump would gain nothing on them.
+_PLAIN_STEPS = 3  # Early steps are long and curved: a jump would gain nothing on them.
 
 
 class Optimum:
@@ -135,7 +135,9 @@ class Race:
         is_level = self.leader is not None and -SAME / 10 < self.leader.objective - history[-1] < SAME
         if is_level and history[-1] - history[-2] < _RETRACING:
             return True
-        return gain < (self.settled if n_iter > _PLAIN_STEPS + 2 else self.settled / 10) and math.isfinite(gain)
+        if 0 <= history[-1] - history[-2] < self.settled / 30:
+            return True
+        return gain < (self.settled if n_iter > _PLAIN_STEPS + 4 else self.settled / 10) and math.isfinite(gain)
 
     def _is_lost(self, run: ShortRun) -> bool:
         history = run.history
@@ -147,7 +149,8 @@ class Race:
         hoped = SAME + self.running[run].hope * (history[-1] - history[-3])
         if behind > -SAME or run.n_iter % 4:
             return behind > hoped
-        return behind + self.problem.model.gain_from_ties(*run.state[:2]) > hoped or _collapsed(run)
+        behind += self.problem.model.gain_from_ties(run.state.params, run.state.stats)
+        return behind > hoped or (behind < -SAME and _collapsed(run))
 
     def _record(self, run: ShortRun) -> Optimum:
         objective = run.history[-1]
