@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from emkit.estimator.own_models import iterate as iterate
     from emkit.families import Density as Density
     from emkit.families import Family as Family
+    from emkit.imputation.multiple import impute as impute
+    from emkit.imputation.pooling import Pooled as Pooled
+    from emkit.imputation.pooling import pool as pool
     from emkit.models.bayesian.estimator import BayesianGaussianMixture as BayesianGaussianMixture
     from emkit.models.experts.estimator import MixtureOfExperts as MixtureOfExperts
     from emkit.models.factors.estimator import FactorAnalysis as FactorAnalysis
@@ -58,6 +61,8 @@ _HOMES = {
     "engine.stopping": ["StopReason"],
     "errors": ["DataWarning", "FitError", "FitWarning", "InferenceError", "InputError"],
     "estimator.own_models": ["Fit", "check", "fit", "iterate"],
+    "imputation.multiple": ["impute"],
+    "imputation.pooling": ["Pooled", "pool"],
     "models.gaussian.estimator": ["pearson_moments"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],
     "scikit": ["cluster", "load"],

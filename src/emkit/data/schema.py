@@ -124,13 +124,13 @@ def without_gaps(table: Table, advice: str) -> Table:
         raise InputError(f"{refusal} {advice}") from None
 
 
-def read_limits(limits: Any) -> tuple[float, float]:
+def read_limits(limits: Any, setting: str = "truncation") -> tuple[float, float]:
     try:
         lower, upper = (float(side * np.inf if end is None else end) for end, side in zip(limits, (-1, 1), strict=True))
     except TypeError, ValueError, OverflowError:
         lower = upper = np.nan
     if not lower < upper:
-        raise InputError(f"truncation must be (lower, upper), with None for an open end, but is {limits!r}.")
+        raise InputError(f"{setting} must be (lower, upper), with None for an open end, but is {limits!r}.")
     return lower, upper
 
 

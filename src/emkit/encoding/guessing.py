@@ -23,7 +23,7 @@ def guess_families(table: Table, n_rows: int | None = None) -> tuple[dict[str | 
     chosen: dict[Any, str] = {}
     left_out: dict[Any, str] = {}
     for j, name in enumerate(table.keys):
-        if reason := _reason_to_leave_out(table, j, n_rows or len(table.values)):
+        if reason := reason_to_leave_out(table, j, n_rows or len(table.values)):
             left_out[name] = reason
         else:
             chosen[name] = _family_for(table, j)
@@ -32,7 +32,7 @@ def guess_families(table: Table, n_rows: int | None = None) -> tuple[dict[str | 
     return chosen, left_out
 
 
-def _reason_to_leave_out(table: Table, j: int, n_rows: int) -> str | None:
+def reason_to_leave_out(table: Table, j: int, n_rows: int) -> str | None:
     known = table.values[~np.isnan(table.values[:, j]), j]
     if table.levels.get(j) is DATES:
         return "holds dates or times"

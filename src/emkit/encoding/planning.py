@@ -105,10 +105,10 @@ def plan(
 
 def named(key: Any, names: Sequence[str], setting: str) -> str:
     """From a column's name or position."""
-    return names[_position(key, Table(np.empty((0, len(names))), list(names)), setting)]
+    return names[position_of(key, Table(np.empty((0, len(names))), list(names)), setting)]
 
 
-def _position(key: Any, table: Table, setting: str) -> int:
+def position_of(key: Any, table: Table, setting: str) -> int:
     if isinstance(key, int | np.integer) and 0 <= key < len(table.keys):
         return int(key)
     if table.names is None or key not in table.names:
@@ -121,7 +121,7 @@ def _grouped(setting: Mapping[Any, Any], table: Table) -> list[tuple[Any, list[i
     groups: dict[Any, tuple[Any, list[int], bool]] = {}
     seen: set[int] = set()
     for key, family in setting.items():
-        positions = [_position(one, table, "family") for one in (key if isinstance(key, tuple) else [key])]
+        positions = [position_of(one, table, "family") for one in (key if isinstance(key, tuple) else [key])]
         for j in positions:
             if j in seen:
                 raise InputError(f"family names the column {table.keys[j]!r} twice.")
@@ -150,7 +150,7 @@ def _family(given: Any, k: int, covariance_type: str) -> Family:
 
 def _trials_position(binomial: Binomial, table: Table) -> int | None:
     if binomial.trials_at is not None or isinstance(binomial.trials, str):
-        return _position(binomial.trials if binomial.trials_at is None else binomial.trials_at, table, "Binomial")
+        return position_of(binomial.trials if binomial.trials_at is None else binomial.trials_at, table, "Binomial")
     if not (isinstance(binomial.trials, int | np.integer) and binomial.trials > 0):
         raise InputError(
             "The binomial family needs its trials: emkit.families.Binomial(10), or Binomial('the name of a column'). "

@@ -169,11 +169,16 @@ class View:
         lower, upper = map(np.asarray, constraint.interval(value, normal_quantile(level) * error))
         signed = constraint.signed
         free = constraint.free
-        for index in map(tuple, np.argwhere(constraint.distinct).tolist()):
+        for label, index in self.labelled_entries(name):
+            mark = "fixed" if not free[index] else "boundary" if on_boundary[index] else ""
+            numbers = float(value[index]), float(error[index]), float(lower[index]), float(upper[index])
+            yield Entry(label, *numbers, bool(signed[index]), mark)
+
+    def labelled_entries(self, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """The label and the index of each entry of a parameter that a summary shows."""
+        for index in map(tuple, np.argwhere(self.fitted.space.constraints[name].distinct).tolist()):
             if (where := self.entry_label(name, index)) is not None:
-                mark = "fixed" if not free[index] else "boundary" if on_boundary[index] else ""
-                numbers = float(value[index]), float(error[index]), float(lower[index]), float(upper[index])
-                yield Entry(f"{name}[{where}]" if where else name, *numbers, bool(signed[index]), mark)
+                yield f"{name}[{where}]" if where else name, index
 
 
 def numbered(prefix: str, values: Array, names: Any = ()) -> dict[str, Array]:
