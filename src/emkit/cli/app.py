@@ -15,7 +15,7 @@ import emkit
 from emkit import registry
 from emkit.cli.request import Request
 from emkit.cli.terminal import reporting
-lazy from emkit.cli import exploring, fitting, predicting
+lazy from emkit.cli import exploring, fitting, imputing, predicting
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -223,6 +223,40 @@ def predict(
     layout = _layout(context)
     with reporting() as terminal:
         predicting.run(model, file, layout, output, group, time, column, stream, terminal)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def impute(
+    context: typer.Context,
+    file: File,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")
+    ] = None,
+    copies: Annotated[int, Option("-m", "--copies", min=1, help="The number of completed copies.")] = 20,
+    columns: Annotated[
+        str | None, Option(help="The columns to use and fill, such as a,b. [default: measurements and categories]")
+    ] = None,
+    family: Annotated[
+        str | None, Option(help="gaussian, ordinal or categorical for some columns, as in region=categorical.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, Option(metavar="COLUMN=LOWER,UPPER", help="A column's limits. It may be repeated.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="The seed of the draws.")] = 0,
+    jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip: Skip = None,
+    header: Header = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Write several copies of a file's rows, with their gaps drawn at random, and a column that numbers the copies."""
+    _refuse_further_files(context)
+    layout = _layout(context)
+    with reporting() as terminal:
+        imputing.run(file, layout, output, copies, columns, family, bounds or [], seed, jobs, terminal)
 
 
 @app.command()

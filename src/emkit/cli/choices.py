@@ -1,7 +1,7 @@
 """From the text of the options to settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from emkit import settings
@@ -102,13 +102,21 @@ def family(text: str | None) -> Any:
         return "gaussian" if text is None else text.strip().lower()
     if "=" not in text:
         return _one_family(text)
-    items = [item.rpartition("=") for item in text.split(",")]
-    if not all(name.strip() for name, _, _ in items):
-        raise InputError(f"--family takes one family, or one for each column as in a=poisson,b=gaussian, not {text!r}.")
-    names = [name.strip() for name, _, _ in items]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise InputError(f"--family names the column {twice[0]!r} twice.")
-    return {name.strip(): _one_family(own) for name, _, own in items}
+    given = by_column(text.split(","), "--family", "a=poisson,b=gaussian")
+    return {name: _one_family(own) for name, own in given.items()}
+
+
+def by_column(items: Sequence[str], option: str, example: str) -> dict[str, str]:
+    """From items such as "a=poisson"."""
+    found: dict[str, str] = {}
+    for item in items:
+        name, _, value = (part.strip() for part in item.rpartition("="))
+        if not name:
+            raise InputError(f"{option} takes one for each column, as in {example}, not {item!r}.")
+        if name in found:
+            raise InputError(f"{option} names the column {name!r} twice.")
+        found[name] = value
+    return found
 
 
 def _one_family(text: str) -> Any:

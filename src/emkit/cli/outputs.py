@@ -1,7 +1,9 @@
 """What the commands print and write."""
 
+import io
 import json
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -47,6 +49,12 @@ def check_targets(
             require_outside(target, file)
             with writing(target):
                 check(target)
+
+
+def prepare_rows(output: Path | None) -> None:
+    """On standard output, rows have the same bytes as in a file, on any system."""
+    if output is None and isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
 
 
 def _require_report_target(path: Path) -> None:

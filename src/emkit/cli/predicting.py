@@ -1,7 +1,5 @@
 """The work of `emkit predict`."""
 
-import io
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,8 +29,7 @@ def run(
     terminal: Terminal,
 ) -> None:
     outputs.check_targets(file, [path], labels=output)
-    if output is None and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")  # The same bytes as in a file, on any system.
+    outputs.prepare_rows(output)
     model = persistence.load(path)
     if layout["missing_values"] is not None:
         model._state = replace(

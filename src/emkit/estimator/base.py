@@ -26,6 +26,7 @@ from emkit.estimator.stopping import Callback
 from emkit.estimator.view import View
 from emkit.families import Family, registry
 from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_em
+from emkit.fitting.draws import drawn_parameters
 from emkit.fitting.warm import remembered, warm_start
 from emkit.inference import criteria
 from emkit.inference.analysis import Analysis
@@ -290,6 +291,14 @@ class Estimator(ABC):
             return settings.generator(random_state)
         self._sampler = self._sampler or settings.generator(self.random_state)
         return self._sampler
+
+    def _at_drawn_parameters(self, rng: np.random.Generator | None) -> Self:
+        """A copy whose parameters are a draw from their uncertainty. Without a generator, the model itself."""
+        if rng is None:
+            return self
+        twin = self._with()
+        twin._state = replace(self._fitted, params=drawn_parameters(self._fitted, rng))
+        return twin
 
     # What every fitted model can do.
 

@@ -85,9 +85,16 @@ def impute(
     columns = [table.cells(j) for j in range(len(table.keys))]
     copies = []
     for drawn in found.draws:
-        filled = {own.position: _filled(table, own, drawn) for own in found.variables if own.position in drawn}
-        copies.append(like(X, table.keys, [filled.get(j, cells) for j, cells in enumerate(columns)], changed))
+        cells = list(columns)
+        for own in filter(lambda own: len(own.gaps), found.variables):
+            donors = own.donors(drawn)
+            cells[own.position] = own.filled(drawn) if donors is None else _taken(table, own.position, donors)
+        copies.append(like(X, table.keys, cells, changed))
     return copies
+
+
+def _taken(table: Table, j: int, rows: Array) -> Array:
+    return Table(table.values[rows, j, None], levels={0: table.levels[j]} if j in table.levels else {}).cells(0)
 
 
 def declared(table: Table, missing_values: MissingSetting) -> Table:
@@ -96,21 +103,6 @@ def declared(table: Table, missing_values: MissingSetting) -> Table:
     table = missing.applied(table)
     refuse_undeclared_codes(table, missing)
     return table
-
-
-def _filled(table: Table, variable: Variable, drawn: Mapping[int, Array]) -> Array:
-    """The known cells stay as they are spelled."""
-    j = variable.position
-    values = drawn[j]
-    if not variable.levels:
-        cells = variable.values.copy()
-        cells[variable.gaps] = values
-        return cells
-    own = table.levels.get(j)
-    codes = variable.levels if own is None else [own.index(level) for level in variable.levels]
-    cells = table.values[:, j].astype(float)
-    cells[variable.gaps] = np.array(codes)[values.astype(int)]
-    return Table(cells[:, None], levels={} if own is None else {0: own}).cells(0)
 
 
 def imputations(table: Table, m: int, family: Any, bounds: Any, random_state: Any, n_jobs: int | None) -> Imputations:
@@ -132,7 +124,10 @@ def imputations(table: Table, m: int, family: Any, bounds: Any, random_state: An
         chains = [(np.random.default_rng(seed),) for seed in seeds]
         draws = add_in_order(lambda rng: [sampler.draw(rng)], chains, n_jobs)
     if sampler.joint.rate > 0.995:
-        warn("The data say almost nothing of some relation among the columns, so the copies may agree too well.", FitWarning)
+        warn(
+            "The data say almost nothing of some relation among the columns, so the copies may agree too well.",
+            FitWarning,
+        )
     return Imputations(variables, left_out, draws)
 
 
@@ -151,4 +146,6 @@ def _warn_if_never_together(table: Table, variables: Sequence[Variable]) -> None
     known = ~np.isnan([variable.values for variable in variables]) * np.float32(1)
     if len(apart := np.argwhere(known @ known.T == 0)):
         a, b = (table.keys[variables[i].position] for i in apart[0])
-        warn(f"No row has both {a!r} and {b!r}, so the copies say nothing true of how the two are related.", DataWarning)
+        warn(
+            f"No row has both {a!r} and {b!r}, so the copies say nothing true of how the two are related.", DataWarning
+        )

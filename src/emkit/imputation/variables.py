@@ -19,7 +19,7 @@ from emkit.errors import InputError
 from emkit.imputation.conditionals import Conditional, MultinomialLogit, ProportionalOdds
 
 CONDITIONALS: dict[str, type[Conditional]] = {"ordinal": ProportionalOdds, "categorical": MultinomialLogit}
-FAMILIES = ("gaussian", *CONDITIONALS)
+FAMILIES = ("auto", "gaussian", *CONDITIONALS)
 MOST_LEVELS = 100
 _FEW_VALUES = 12
 
@@ -33,6 +33,8 @@ class Variable:
     """With NaN in the gaps. If there are `levels`, positions among them."""
     levels: tuple[Any, ...]
     bounds: tuple[float, float]
+    examples: Array | None = None
+    """For each level, a row that has it in its usual spelling."""
 
     @cached_property
     def gaps(self) -> Array:
@@ -67,6 +69,20 @@ class Variable:
         means, sds = self._moments
         return means[0] + sds[0] * predictor
 
+    def filled(self, drawn: Mapping[int, Array]) -> Array:
+        """The values, with the gaps that one chain has drawn."""
+        values = self.values.copy()
+        values[self.gaps] = drawn[self.position]
+        return values
+
+    def donors(self, drawn: Mapping[int, Array]) -> Array | None:
+        """If there are levels: for each row, one that has its cell. A known cell so keeps its spelling."""
+        if self.examples is None:
+            return None
+        rows = np.arange(len(self.values))
+        rows[self.gaps] = self.examples[drawn[self.position].astype(int)]
+        return rows
+
     def in_support(self, values: Array) -> Array:
         if not self.is_whole:
             return np.clip(values, *self.bounds)
@@ -77,7 +93,7 @@ def variables_of(table: Table, family: Any, bounds: Any) -> tuple[list[Variable]
     """With the reason for leaving out each other column. One that the settings name is kept, unless it cannot be."""
     families = _by_position("family", family, table)
     limits = _by_position("bounds", bounds, table)
-    text = [j for j in table.levels if families.get(j, "") in CONDITIONALS or not table.reads_as_numbers(j)]
+    text = [j for j in table.levels if families.get(j) == "categorical" or not table.reads_as_numbers(j)]
     table = table.numeric(spared=[j for j in text if families.get(j) != "gaussian"])
     if table.upper is not None:
         cell = table.cell(*np.argwhere(table.upper > table.values)[0].tolist())
@@ -87,9 +103,11 @@ def variables_of(table: Table, family: Any, bounds: Any) -> tuple[list[Variable]
     left_out = {}
     for j in range(len(table.keys)):
         reason = reason_to_leave_out(table, j, len(table.values))
-        if j not in families and reason is None and len(table.levels.get(j, ())) > MOST_LEVELS:
+        if reason is None and len(table.levels.get(j, ())) > MOST_LEVELS:
             reason = f"has over {MOST_LEVELS} levels"
-        if reason is None or (j in families and reason not in ("is constant", "holds dates or times")):
+        if reason == "holds dates" and np.nanmax(table.values[:, j]) < 10_000:
+            reason = None  # Years are no basis for clusters, but are a variable of many an analysis.
+        if reason is None or (j in families | limits and reason not in ("is constant", "holds dates or times")):
             variables.append(_variable(table, j, families.get(j), limits.get(j)))
         else:
             left_out[j] = reason
@@ -104,8 +122,8 @@ def _by_position(setting: str, given: Any, table: Table) -> dict[int, Any]:
 
 def _variable(table: Table, j: int, family: str | None, bounds: Any) -> Variable:
     name = table.keys[j]
-    if family is not None:
-        settings.choice(f"The family of column {name!r}", family, FAMILIES)
+    if family is not None and settings.choice(f"The family of column {name!r}", family, FAMILIES) == "auto":
+        family = None
     if j not in table.levels and family != "categorical":
         values = table.values[:, j].astype(float)
         known = np.sort(values[~np.isnan(values)])
@@ -123,7 +141,9 @@ def _variable(table: Table, j: int, family: str | None, bounds: Any) -> Variable
         raise InputError(f"Column {name!r} has {len(levels):,} levels, and the limit for imputation is {MOST_LEVELS}.")
     alone = Table(table.values[:, [j]], levels={} if own is None else {0: own})
     codes = Schema([Source(0, levels)]).encode(alone).numbers[:, 0]
-    return Variable(j, family, codes, levels, (0, len(levels) - 1))
+    cells = levels if own is None else [own.index(level) for level in levels]
+    examples = np.array([np.argmax(table.values[:, j] == cell) for cell in cells])
+    return Variable(j, family, codes, levels, (0, len(levels) - 1), examples)
 
 
 def _stated_bounds(table: Table, j: int, bounds: Any) -> tuple[float, float]:

@@ -8,8 +8,9 @@ import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -27,7 +28,9 @@ from emkit.errors import InputError
 
 _FORMULA = r"(?s)(\s*[-+=@].|[\t\r]).*"
 _PLAIN = r"^(-?\d+(\.\d+)?([eE][-+]?\d+)?|\w+)$"
-_RESULT = re.compile(r"(^|[,\t])(probability_0\b|(component|prediction|(probability|factor|share|gate)_\d+)(_\d+)?$)")
+_RESULT = re.compile(
+    r"(^|[,\t])(probability_0\b|(component|prediction|imputation|(probability|factor|share|gate)_\d+)(_\d+)?$)"
+)
 """In a header: a column that only a model adds, or the last one that it does."""
 _PIECE_CELLS = 1 << 20
 
@@ -53,10 +56,59 @@ def write_rows(
     files: Sequence[TableFile], results: Iterable[Mapping[str, Array]], path: str | os.PathLike[str] | None
 ) -> None:
     """As Parquet if the name says so, and else as CSV. `results` has columns for some rows at a time."""
-    target = None if path is None else Path(path)
-    is_parquet = target is not None and target.suffix.lower() == ".parquet"
     tables = (pa.Table.from_arrays(list(map(arrow.from_numpy, own.values())), list(own)) for own in results)
-    rows = _beside(_own_rows(files, is_parquet), tables) if files else tables
+    _write(_beside(_own_rows(files, _is_parquet(path)), tables) if files else tables, files, path)
+
+
+class Filling(NamedTuple):
+    """What takes the place of a column's gaps."""
+
+    numbers: Array
+    """The whole column, unless it has donors."""
+    gaps: Array
+    donors: Array | None
+    """For categories: for each row, a row that has the cell it is to get."""
+
+
+def write_copies(file: TableFile, copies: Iterable[Mapping[str, Filling]], path: str | os.PathLike[str] | None) -> None:
+    """The rows of a file, once for each copy, with that copy's number from 1 in a last column."""
+    is_parquet = _is_parquet(path)
+
+    def tables() -> Iterator[pa.Table]:
+        own = pa.concat_tables(_own_rows([file], is_parquet))
+        for number, fillings in enumerate(copies, 1):
+            columns = [
+                _filled(own[name], fillings[name], is_parquet) if name in fillings else own[name]
+                for name in own.column_names
+            ]
+            numbers = arrow.from_numpy(np.full(len(own), number))
+            yield pa.Table.from_arrays([*columns, numbers], made_unique([*own.column_names, "imputation"]))
+
+    _write(tables(), [file], path)
+
+
+def _filled(column: Column, filling: Filling, is_parquet: bool) -> Column:
+    """In text, the known cells keep their spelling."""
+    if filling.donors is not None:
+        return column.take(arrow.from_numpy(filling.donors))
+    numbers = filling.numbers
+    is_whole = (
+        not pa.types.is_floating(column.type) and (numbers == np.floor(numbers)).all() and np.abs(numbers).max() < 2**53
+    )
+    cells = arrow.from_numpy(numbers.astype(np.int64) if is_whole else numbers)
+    if is_parquet:
+        return cells
+    is_gap = arrow.from_numpy(np.isin(np.arange(len(numbers)), filling.gaps))
+    return pc.if_else(is_gap, arrow.to_text(cells), arrow.to_text(column))
+
+
+def _is_parquet(path: str | os.PathLike[str] | None) -> bool:
+    return path is not None and Path(path).suffix.lower() == ".parquet"
+
+
+def _write(rows: Iterable[pa.Table], files: Sequence[TableFile], path: str | os.PathLike[str] | None) -> None:
+    target = None if path is None else Path(path)
+    is_parquet = _is_parquet(path)
     try:
         if target is None:
             return _write_csv(rows, sys.stdout, ",")

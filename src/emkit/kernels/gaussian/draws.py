@@ -15,7 +15,9 @@ def draw_gaps(X: Array, unknown: Array, mean: Array, precision: Array, rng: np.r
     _draw_gaps(X, unknown, mean, precision, normals, np.empty(d, np.int64), np.empty((2, d)), np.empty((d, d)))
 
 
-@kernel(writes(2), reads(2, flag), reads(1), reads(2), reads(1), writes(1, integer), writes(2), writes(2), reorder_sums=True)
+@kernel(
+    writes(2), reads(2, flag), reads(1), reads(2), reads(1), writes(1, integer), writes(2), writes(2), reorder_sums=True
+)
 def _draw_gaps(
     X: Array, unknown: Array, mean: Array, precision: Array, normals: Array, gaps: Array, lines: Array, root: Array
 ) -> None:

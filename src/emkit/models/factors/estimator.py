@@ -270,16 +270,16 @@ class FactorAnalysis(Estimator):
         ----------
         X : array or data frame
         draw : bool
-            Whether to draw at random, rather than take the mean.
+            Whether to draw at random, rather than take the mean. Each call then draws the parameters too.
         random_state : int or generator, optional
 
         Returns
         -------
         A copy of X, of the same type
         """
-        fitted = self._fitted
         table = self._table(X)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
+        fitted = self._at_drawn_parameters(rng)._fitted
         rows = fitted.rows(table)
         filled = impute(fitted.model.family, fitted.params, rows, lambda at: np.ones((len(at), 1)), None, rng)
         return fitted.encoding.filled(X, table, filled)

@@ -525,16 +525,17 @@ class HMM(Estimator):
         initial : str or array
             Where the sequences start.
         draw : bool
-            Whether to draw at random, rather than take the mean.
+            Whether to draw at random, rather than take the mean. Each call then draws the parameters too.
         random_state : int or generator, optional
 
         Returns
         -------
         A copy of X, of the same type
         """
-        fitted = self._fitted
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
+        drawn = self._at_drawn_parameters(rng)
+        fitted = drawn._fitted
+        recursions, sequenced = drawn._recursions(X, lengths, groups, time, initial)
         posterior = recursions.smoothed() if rng is None else np.eye(recursions.k)[recursions.drawn_paths(1, rng)[0]]
         filled = impute(fitted.model.family, fitted.params, recursions.data, posterior.__getitem__, None, rng)
         if (design := fitted.encoding.design) is not None and design.formulas.inputs:

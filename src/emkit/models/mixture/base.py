@@ -204,20 +204,21 @@ class MixtureEstimator(Estimator):
         X, groups
             As in `fit`.
         draw : bool
-            Whether to draw at random, which keeps the spread. If not, the replacement is the conditional mean, or for
-            a category the most probable level.
+            Whether to draw at random, which keeps the spread. Each call then draws the parameters too. If not, the
+            replacement is the conditional mean, or for a category the most probable level.
         random_state : int or generator, optional
 
         Returns
         -------
         A copy of X, of the same type
         """
-        fitted = self._fitted
         table = self._table(X)
-        model = fitted.model
-        rows = fitted.rows(table)
+        rows = self._fitted.rows(table)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
-        in_groups = predicting.posterior(self, self._sequenced(X, groups=groups)) if fitted.encoding.grouped else None
+        drawn = self._at_drawn_parameters(rng)
+        fitted = drawn._fitted
+        model = fitted.model
+        in_groups = predicting.posterior(drawn, self._sequenced(X, groups=groups)) if fitted.encoding.grouped else None
 
         def posterior(at: Array) -> Array:
             return model.posterior(fitted.params, rows[at]) if in_groups is None else in_groups[at]
