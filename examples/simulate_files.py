@@ -98,6 +98,26 @@ def notes(n=300, seed=0):
     return pd.DataFrame({"id": range(1, n + 1), "text": [note() for _ in range(n)]})
 
 
+def relapses(n=600, seed=0):
+    """Months from surgery to relapse, which the cured never have. A patient who relapsed before referral is absent."""
+    rng = np.random.default_rng(seed)
+    treated, age = rng.random(n) < 0.5, rng.integers(35, 80, n)
+    cured = rng.logistic(size=n) < -1 + 1.2 * treated
+    relapse = np.where(cured, np.inf, np.exp(3 + 0.3 * treated - 0.015 * (age - 55)) * rng.weibull(1.6, n))
+    referred = rng.uniform(0, 12, n).round(1)
+    followed = referred + rng.uniform(12, 96, n)
+    frame = pd.DataFrame(
+        {
+            "arm": np.where(treated, "treated", "control"),
+            "age": age,
+            "referred": referred,
+            "months": np.minimum(relapse, followed).round(1),
+            "relapsed": 1 * (relapse < followed),
+        }
+    )
+    return frame[frame["months"] > referred]
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers, pumps, trial, scores, notes):
+    for make in (biomarker, customers, pumps, trial, scores, notes, relapses):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)

@@ -120,6 +120,9 @@ def fit(
         str | None, Option(help="Makes each component a regression, as in 'y ~ x + C(g)'. [default k: 1-5]")
     ] = None,
     gate: Annotated[str | None, Option(help="Terms on which the weights depend, as in '~ x'.")] = None,
+    cure: Annotated[
+        str | None, Option(help="For survival times: terms for the share that never fails, as in '~ x' or '~ 1'.")
+    ] = None,
     shared: Annotated[
         list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
     ] = None,
@@ -188,7 +191,7 @@ def fit(
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
         "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
-        "drop-incomplete": drop_incomplete,
+        "drop-incomplete": drop_incomplete, "cure": cure,
     }  # fmt: skip
     with reporting() as terminal:
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context), weight_type

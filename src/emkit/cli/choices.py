@@ -27,6 +27,8 @@ def checked(command: str, options: dict[str, Any]) -> tuple[type[Estimator], dic
         raise InputError("--model experts needs a --formula, such as 'y ~ x'.")
     if "drop-incomplete" in given and not given.keys() & {"formula", "gate"}:
         raise InputError("--drop-incomplete is for --formula or --gate. Other gaps are part of the likelihood.")
+    if "cure" in given and "formula" not in given:
+        raise InputError("--cure needs a --formula, such as 'Surv(time, event) ~ x'.")
     if "formula" in given and "covariance" in given:
         raise InputError("--covariance is not for a regression. For one variance, use --shared scales.")
     if command == "mixture" and "factors" not in given and given.get("family", "").strip().lower() == "gaussian":

@@ -116,7 +116,7 @@ def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], t
 def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:
     spec = kind.spec
     family = choices.family(options.get("family"))
-    formulas = (options.get("formula"), options.get("gate"))
+    formulas = (options.get("formula"), options.get("gate"), options.get("cure"))
     components = request.components or (str(len(family)) if isinstance(family, list) else spec.usual_sizes)
     plain = (request.kind, family, formulas) == ("mixture", "gaussian", (None, None))
     grid = choices.candidates(components, choices.covariance(spec, options), plain)

@@ -40,7 +40,7 @@ def choose(
     group: str | None,
     intervals: Sequence[str],
     family: Any,
-    formulas: tuple[str | None, str | None],
+    formulas: tuple[str | None, str | None, str | None],
     terminal: Terminal,
     time: str | None = None,
 ) -> Chosen:
@@ -51,7 +51,7 @@ def choose(
     roles |= {group: "the groups"} if group else {}
     roles |= {time: "the times"} if time else {}
     trials = _resolve_trials(source, family)
-    parsed = Formulas.parse(*formulas, _usable(source, roles) if any(formulas) else [])
+    parsed = Formulas.parse(*formulas[:2], _usable(source, roles) if any(formulas) else [], formulas[2])
     if formulas[0] is not None:
         if columns is not None or intervals or parsed.response is None:
             raise InputError(

@@ -9,7 +9,18 @@ import numpy as np
 
 from emkit.arrays import Array
 
-_PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates", "totals", "penalties")
+_PER_ROW = (
+    "values",
+    "weights",
+    "labels",
+    "upper",
+    "trials",
+    "sequence_starts",
+    "covariates",
+    "totals",
+    "penalties",
+    "entry",
+)
 
 
 def _part(array: Array | None, which: Any) -> Any:
@@ -47,6 +58,8 @@ class Rows:
     total_loadings: Array | None = None
     penalties: Array | None = None
     """What each row's log-density loses, under every component, by breaking a relation among the columns."""
+    entry: Array | None = None
+    """For survival times: when each row came under observation. Had it failed before, there would be no row."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:

@@ -10,7 +10,7 @@ from emkit import settings
 from emkit.data import Rows
 from emkit.data.columns import Column, describe_columns
 from emkit.data.formulas import Design, Formulas
-from emkit.data.formulas.design import with_response, with_status_coding
+from emkit.data.formulas.design import entry_times, with_response, with_status_coding
 from emkit.data.schema import Schema, Source
 from emkit.encoding import covariates, planning, sizes
 from emkit.encoding.base import annotated_like
@@ -96,9 +96,10 @@ def _encoded(
     columns = [columns[j] for j in redundancy.kept]
     rows = redundancy.kept_of(rows)
     if formulas is not None:
-        rows = replace(rows, covariates=inputs)
+        rows = replace(rows, covariates=inputs, entry=entry_times(formulas, table))
     if formulas is not None and formulas.response is not None:
         response = covariates.with_true_step(columns[0], rows)
+        response = replace(response, censored=response.censored or rows.entry is not None)
         columns = [covariates.with_weighted_spread(response, rows) if covariates.ridge(known) else response]
     encoding = FamilyEncoding(
         names=table.names and table.names[:n_features],

@@ -11,7 +11,7 @@ from emkit.arrays import Array
 from emkit.data import Column, Rows
 from emkit.data.containers import as_table, like
 from emkit.data.formulas import Design, Formulas
-from emkit.data.formulas.design import with_response
+from emkit.data.formulas.design import entry_times, with_response
 from emkit.data.formulas.terms import known_values
 from emkit.data.schema import Schema, Source
 from emkit.data.table import LARGEST, Table
@@ -66,7 +66,9 @@ class FamilyEncoding(Encoding):
         if (penalties := self.redundancy.penalties(whole)) is not None:
             rows = replace(rows, penalties=penalties)
         if self.design is not None:
-            rows = replace(rows, covariates=self.design.covariates(table))
+            rows = replace(
+                rows, covariates=self.design.covariates(table), entry=entry_times(self.design.formulas, table)
+            )
         self.require_suitable(model, rows, table)
         return rows
 

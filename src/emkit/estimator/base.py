@@ -254,6 +254,10 @@ class Estimator(ABC):
         table = reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
         return missing_in(self._fitted.settings).applied(table)
 
+    def _covariates(self, given: Any) -> Table:
+        """The columns of new data that the model is conditional on."""
+        return missing_in(self._fitted.settings).applied(self._fitted.encoding.conditioned_on(given))
+
     def _sequenced(self, X: Any, **given: Any) -> Sequenced:
         return self._arranged_again(X, given)
 

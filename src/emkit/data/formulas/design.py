@@ -174,15 +174,34 @@ def _response_columns(formulas: Formulas, table: Table) -> tuple[dict[str, Array
     return columns, np.asarray(np.isnan(own.values).any(axis=1))
 
 
+def _survival_columns(formulas: Formulas, table: Table) -> tuple[Any, Array, Array]:
+    columns = _response_columns(formulas, table)[0] | {"Surv": expressions.survival_columns}
+    return expressions.evaluate(str(formulas.response), columns)
+
+
+def entry_times(formulas: Formulas, table: Table) -> Array | None:
+    """Those of Surv(entry, time, event)."""
+    if not formulas.response_uses.has_entry:
+        return None
+    if formulas.of_steps or not str(formulas.response).startswith("Surv("):
+        raise InputError("Surv(entry, time, event) must be the whole response, and is not for a model of sequences.")
+    entry, times, _ = (
+        np.broadcast_to(np.asarray(own, float), len(table.values)) for own in _survival_columns(formulas, table)
+    )
+    if (wrong := entry > times).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"In {formulas.response}, {table.place(row)} enters at {entry[row]:g}, after its time of {times[row]:g}."
+        )
+    return np.where(np.isnan(entry + times), -np.inf, entry)
+
+
 def with_status_coding(formulas: Formulas, table: Table) -> Formulas:
     """As in R, a status whose greatest value is 2 has 1 for a censored time."""
     if formulas.response is None or not formulas.response.startswith("Surv("):
         return formulas
 
-    def status(times: Array, events: Array) -> Array:
-        return np.asarray(events, float)
-
-    events = expressions.evaluate(formulas.response, _response_columns(formulas, table)[0] | {"Surv": status})
+    events = np.asarray(_survival_columns(formulas, table)[2], float)
     return replace(formulas, censored_code=int(np.any(events == 2) and not np.any(events == 0)))
 
 

@@ -40,8 +40,18 @@ def _counts(successes: Any, failures: Any, /) -> Any:
     return np.array(np.broadcast_arrays(successes, failures), float)
 
 
-def survival(times: Any, events: Any, censored_code: int = 0) -> Intervals:
+def survival_columns(time: Any, time2: Any = None, event: Any = None) -> tuple[Any, Any, Any]:
+    """From the arguments of Surv, as R names them, to the times of entry or None, the times, and the statuses."""
+    if time2 is None and event is None:
+        raise ValueError("it needs a time and a status, and perhaps a time of entry before those.")
+    if time2 is None or event is None:
+        return None, time, event if time2 is None else time2
+    return time, time2, event
+
+
+def survival(*columns: Any, censored_code: int = 0, **named: Any) -> Intervals:
     """Any code does for a missing status, whose row `with_response` makes a gap."""
+    _, times, events = survival_columns(*columns, **named)
     events = np.nan_to_num(np.asarray(events, float), nan=censored_code)
     if (wrong := ~np.isin(events - censored_code, (0, 1))).any():
         raise ValueError(
@@ -68,6 +78,8 @@ class Uses:
     """The functions that they call."""
     sums_of_truths: list[str] = field(default_factory=list)
     """The expressions that add comparisons, which in NumPy is their "or" and in R their count."""
+    has_entry: bool = False
+    """Whether they call Surv with a time of entry."""
 
     def add(self, name: str) -> None:
         self.columns[name] = None
@@ -142,6 +154,7 @@ class _Vetting:
         if not (name in self.calls or in_numpy or ("C" in self.calls and name in _CONTRASTS)):
             raise self.refusal(node.func)
         self.uses.called.add(name.partition(".")[0])
+        self.uses.has_entry |= name == "Surv" and len(node.args) + len(node.keywords) == 3
         if name in LEARNED:  # Their sizes must be plain to see.
             sizes = [*node.args[1:2], *(key.value for key in node.keywords if key.arg in ("df", "degree"))]
             for size in sizes if name not in LEARNED[:3] else []:

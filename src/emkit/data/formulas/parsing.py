@@ -49,7 +49,7 @@ class Side:
 @dataclass
 class Formulas:
     sides: dict[str, Side]
-    """By role: "experts", "zeros" and "gate"."""
+    """By role: "experts", "zeros", "cure" and "gate"."""
     response: str | None = None
     """A column's name, or an expression."""
     response_columns: list[str] = field(default_factory=list)
@@ -94,7 +94,7 @@ class Formulas:
         return next(name for name in self.response_columns if name not in self.inputs)
 
     @classmethod
-    def parse(cls, formula: Any, gate: Any, available: Sequence[str]) -> Formulas:
+    def parse(cls, formula: Any, gate: Any, available: Sequence[str], cure: Any = None) -> Formulas:
         """A dot stands for the `available` columns that are not in the response."""
         parsed = cls({})
         if formula is not None:
@@ -107,12 +107,13 @@ class Formulas:
                 parsed.response_uses = uses
                 parsed.response_columns = list(uses.columns)
                 parsed.compared = uses.as_values - uses.computed_with
-        if gate is not None:
-            others = tuple(name for name in available if name not in parsed.response_columns)
-            left, right = _parts(_text(gate, "gate", "~ x"), others, "gate")
-            if left is not None or len(right) > 1 or (side := _side(right[0])).offsets:
-                raise InputError(f"gate takes terms alone, as in '~ x + z', with no offset, but is {gate!r}.")
-            parsed.sides["gate"] = side
+        others = tuple(name for name in available if name not in parsed.response_columns)
+        for role, terms in (("gate", gate), ("cure", cure)):
+            if terms is not None:
+                left, right = _parts(_text(terms, role, "~ x"), others, role)
+                if left is not None or len(right) > 1 or (side := _side(right[0])).offsets:
+                    raise InputError(f"{role} takes terms alone, as in '~ x + z', with no offset, but is {terms!r}.")
+                parsed.sides[role] = side
         if parsed.response_columns and set(parsed.response_columns) <= set(parsed.inputs):
             raise InputError(f"The response {parsed.response_columns[0]!r} cannot also be a predictor.")
         return parsed

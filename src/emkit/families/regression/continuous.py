@@ -283,3 +283,27 @@ class ExponentialRegression(WeibullRegression):
 
     def other_starts(self) -> dict[str, float]:
         return {"scales": 1.0}
+
+
+class GammaRegression(LocationScale):
+    """The linear predictor is the log of the mean. `scales` is the coefficient of variation: the shape is 1 / scales².
+
+    It shapes the errors too, and so is differenced as a shape is.
+    """
+
+    errors = errors.LogGamma()
+    logarithmic = True
+    shape_parameter = "scales"
+
+    def log_pdf(self, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Array:
+        return super().log_pdf(eta, rows, scales, variation=scales)
+
+    def derivatives(self, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Derivatives:
+        slopes, bends = super().derivatives(eta, rows, scales, variation=scales)
+        return slopes[:1], bends[:1]
+
+    def cdf(self, y: Array, eta: Array, rows: Rows, scales: Array, **shape: Array) -> Array:
+        return super().cdf(y, eta, rows, scales, variation=scales)
+
+    def quantile(self, levels: Array, eta: Array, scales: Array, **shape: Array) -> Array:
+        return super().quantile(levels, eta, scales, variation=scales)

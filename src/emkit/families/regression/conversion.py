@@ -8,6 +8,7 @@ from emkit.families.counts import Binomial
 from emkit.families.family import Family
 from emkit.families.nested import Nested
 from emkit.families.regression import continuous, discrete
+from emkit.families.regression.cure import CureRegression
 from emkit.families.regression.family import Regression
 from emkit.families.regression.inflated import InflatedRegression
 from emkit.families.regression.linear import Restrictions
@@ -24,6 +25,7 @@ _KINDS: dict[str, type[Regression]] = {
     "lognormal": continuous.LognormalRegression,
     "weibull": continuous.WeibullRegression,
     "exponential": continuous.ExponentialRegression,
+    "gamma": continuous.GammaRegression,
     **_COUNTS,
     "bernoulli": discrete.BinomialRegression,
     "categorical": discrete.CategoricalRegression,
@@ -37,10 +39,18 @@ def require_regression(family: Family) -> None:
 
 
 def regression_of(family: Family, predictors: Mapping[str, Predictors], asked: Restrictions) -> Family:
-    """`predictors` has those of the "experts", and for a family with extra zeros those of the "zeros"."""
+    """`predictors` has those of the "experts", and any for the extra "zeros" or for a "cure"."""
     if isinstance(family, Nested):
         return Nested(regression_of(family.family, predictors, asked), family.n_mix)
     require_regression(family)
+    if "cure" in predictors:
+        if not family.continuous:
+            raise InputError(f"cure is for survival times, and so for a continuous family, not for {family.name!r}.")
+        # With their own shares of the cured, components could trade them for their weights.
+        cured = discrete.BinomialRegression(
+            Binomial(1), predictors["cure"], asked._replace(shared=predictors["cure"].names)
+        )
+        return CureRegression(_KINDS[family.name](family, predictors["experts"], asked), cured)
     if not isinstance(family, ZeroInflated):
         return _KINDS[family.name](family, predictors["experts"], asked)
     # With their own probabilities of a zero, components could trade them for their weights.

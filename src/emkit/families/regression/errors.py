@@ -7,6 +7,7 @@ from scipy import special
 
 from emkit.arrays import Array
 from emkit.families import student, tails
+from emkit.families.univariate.gamma import log_peak
 
 
 class Errors(ABC):
@@ -97,3 +98,33 @@ class LogExponential(Errors):
 
     def log_mean_exp(self, scales: Array) -> Array:
         return special.gammaln(1 + scales)
+
+
+class LogGamma(Errors):
+    """The log of a gamma with a mean of 1, over that gamma's coefficient of variation, which is the parameter."""
+
+    @staticmethod
+    def _logs(z: Array, variation: Array) -> Array:
+        return np.where(z < np.inf, np.minimum(z * variation, 100), np.inf)
+
+    def log_pdf(self, z: Array, *shape: Array) -> Array:
+        (variation,) = shape
+        logs = self._logs(z, variation)
+        return log_peak(variation**-2) + (logs - np.expm1(logs)) / variation**2 + np.log(variation)
+
+    def pull(self, z: Array, *shape: Array) -> tuple[Array, Array]:
+        excess = np.expm1(self._logs(z, *shape))
+        return excess / shape[0], excess + 1
+
+    def log_cdf(self, z: Array, *shape: Array) -> Array:
+        return tails.log_gamma_cdf(shape[0] ** -2, np.exp(self._logs(z, *shape)) / shape[0] ** 2)
+
+    def log_sf(self, z: Array, *shape: Array) -> Array:
+        return tails.log_gamma_sf(shape[0] ** -2, np.exp(self._logs(z, *shape)) / shape[0] ** 2)
+
+    def quantile(self, levels: Array, *shape: Array) -> Array:
+        (variation,) = shape
+        return np.log(np.maximum(special.gammaincinv(variation**-2, levels) * variation**2, 1e-300)) / variation
+
+    def log_mean_exp(self, scales: Array) -> Array:
+        return np.zeros_like(scales)

@@ -61,7 +61,7 @@ class Gamma(Amounts, ExponentialFamily):
 
     def log_pdf(self, x: Array, shapes: Array, scales: Array) -> Array:
         ratios = x / (shapes * scales)
-        return _log_peak(shapes) + shapes * (np.log(ratios) - (ratios - 1)) - np.log(x)
+        return log_peak(shapes) + shapes * (np.log(ratios) - (ratios - 1)) - np.log(x)
 
     def terms(self, x: Array, trials: Array | None) -> tuple[list[Array], Array | float]:
         units, origins = (own[:, None] for own in self._reference)
@@ -72,7 +72,7 @@ class Gamma(Amounts, ExponentialFamily):
     def natural(self, shapes: Array, scales: Array) -> tuple[list[Array], Array]:
         units, origins = self._reference
         rates = units / (shapes * scales)
-        log_partition = -_log_peak(shapes) - shapes * (np.log(rates) + (1 - rates * origins))
+        log_partition = -log_peak(shapes) - shapes * (np.log(rates) + (1 - rates * origins))
         return [shapes * (origins - rates), shapes], log_partition
 
     def log_cdf(self, x: Array, shapes: Array, scales: Array) -> Array:
@@ -129,7 +129,7 @@ class Gamma(Amounts, ExponentialFamily):
         return np.maximum(rng.gamma(shapes, scales), 1e-300)
 
 
-def _log_peak(shapes: Array) -> Array:
+def log_peak(shapes: Array) -> Array:
     """The log-density of log x at its mode."""
     by_stirling = np.log(shapes / (2 * np.pi)) / 2 - 1 / (12 * shapes)
     return np.where(shapes < _LARGE, shapes * (np.log(shapes) - 1) - gammaln(shapes), by_stirling)

@@ -22,8 +22,7 @@ from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive, tables
 from emkit.models.experts.view import ExpertsView
-from emkit.models.mixture import assembly, predicting
-from emkit.parameters import as_numbers
+from emkit.models.mixture import assembly, curves, predicting
 
 
 def _by_level(estimator: Any, asked: Mapping[str, Any]) -> Array:
@@ -55,9 +54,11 @@ class MixtureOfExperts(Estimator):
     n_components : int, or a tuple such as (2, 2) for a tree of gates with these numbers of branches
     formula : such as "y ~ x + C(g) + offset(log(t))". Terms after a "|" are for the extra zeros.
     family : "gaussian", "t", "poisson", "negative_binomial", "binomial", "bernoulli", "categorical", "lognormal",
-        "weibull", "exponential", a count family after "zero_inflated_", or such a Family
+        "weibull", "exponential", "gamma", a count family after "zero_inflated_", or such a Family
     gate : None for constant weights, terms such as "~ x", or True for the experts' own predictors
         A tree always has a gate, and so takes None as True.
+    cure : terms such as "~ x" or "~ 1", optional
+        For survival times: a share never fails, and these are the predictors of its log-odds.
     shared : terms whose coefficients are the same in all components, and perhaps "scales", "sizes" or "df"
     ridge : float
         The precision of a normal prior on every slope, for standardised predictors and responses.
@@ -105,6 +106,7 @@ class MixtureOfExperts(Estimator):
     family: Any = "gaussian"
     gate: str | bool | None = None
     _: KW_ONLY
+    cure: str | None = None
     shared: Sequence[str] | None = None
     ridge: float = 0.0
     fit_intercept: bool = True
@@ -130,11 +132,14 @@ class MixtureOfExperts(Estimator):
         view=ExpertsView,
         selection=ComponentSelection,
         scikit_role="regressor",
-        flags=("family", "group", "formula", "gate", "shared", "ridge", "drop-incomplete"),
+        flags=("family", "group", "formula", "gate", "cure", "shared", "ridge", "drop-incomplete"),
         usual_sizes="1-5",
     )
 
     profile = attributes.profile
+    cdf = curves.cdf
+    survival = curves.survival
+    quantile = curves.quantile
     weights_ = property(attributes.weights)
     label_names_ = property(attributes.label_names)
     family_ = property(attributes.family)
@@ -171,6 +176,8 @@ class MixtureOfExperts(Estimator):
     def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:
         estimation.check(fitted, data, observed)
         responses.require_known(data, observed.table)
+        if self.cure is not None and not observed.out_of_core and (data.upper is None or data.upper.max() < np.inf):
+            raise InputError("cure needs some right-censored times, as in 'Surv(time, event) ~ x', and there are none.")
 
     def _start(self, fitted: AnyFitted, data: Rows, observed: Observations, rng: np.random.Generator) -> Params:
         return assembly.start(fitted, data, observed)
@@ -189,6 +196,9 @@ class MixtureOfExperts(Estimator):
     def _arranged_again(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
         table = tables.with_response(self._fitted, X, given.get("y"))
         return self._complete(reading.in_groups_again(self._fitted.encoding, X, table, given.get("groups")), again=True)
+
+    def _covariates(self, given: Any) -> Table:
+        return tables.inputs(self._fitted, given)
 
     def _predictive(self, function: Callable[..., Array], X: Any, *more: Any) -> Array:
         fitted = self._fitted
@@ -250,9 +260,7 @@ class MixtureOfExperts(Estimator):
         -------
         array, rows x probabilities
         """
-        levels = as_numbers(probabilities, "probabilities")
-        if levels.ndim > 1 or not levels.size or not ((levels > 0) & (levels < 1)).all():
-            raise InputError(f"probabilities must lie strictly between 0 and 1, but are {probabilities!r}.")
+        levels = curves.as_probabilities(probabilities)
         return self._predictive(predictive.quantiles, X, levels.ravel()).reshape(-1, *levels.shape)
 
     @row_by_row(_by_level)
@@ -272,6 +280,23 @@ class MixtureOfExperts(Estimator):
             raise InputError("level_probabilities is for the categorical and bernoulli families. Use predict.")
         means = self._predictive(predictive.mean, X)
         return np.c_[1 - means, means] if means.ndim == 1 else means
+
+    @row_by_row(a_number)
+    def cure_probabilities(self, X: Any) -> Array:
+        """Predict the probability of never failing, from the inputs alone. `survival(np.inf)` adds intervals.
+
+        Parameters
+        ----------
+        X : array or data frame
+            The inputs.
+
+        Returns
+        -------
+        array
+        """
+        if self._fitted.settings["cure"] is None:
+            raise InputError("cure_probabilities is for a model that was fitted with cure='~ x', or '~ 1'.")
+        return self._predictive(predictive.cure_probabilities, X)
 
     @row_by_row(by_component)
     def gate_probabilities(self, X: Any) -> Array:

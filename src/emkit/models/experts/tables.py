@@ -22,11 +22,11 @@ def formulas_of(known: Mapping[str, Any], names: Sequence[str]) -> Formulas:
     is_tree = len(settings.branching(known["n_components"])) > 1
     as_experts = known["gate"] is True or (known["gate"] in (None, False) and is_tree)
     gate = None if as_experts or known["gate"] is False else known["gate"]
-    formulas = Formulas.parse(formula, gate, [name for name in names if name not in totals])
+    formulas = Formulas.parse(formula, gate, [name for name in names if name not in totals], known["cure"])
     if formulas.response is None:
         offset = None if known["offset"] is None else planning.named(known["offset"], names[:-1], "offset")
         inputs = [name for name in names[:-1] if name not in (*totals, offset)]
-        formulas = Formulas.parse(formula, gate, inputs)
+        formulas = Formulas.parse(formula, gate, inputs, known["cure"])
         formulas.response = names[-1]
         formulas.response_columns = [names[-1]]
         if formula is None:

@@ -25,7 +25,7 @@ from emkit.models.factors.shapes import NOISE_OF_STRUCTURE
 from emkit.models.gaussian import attributes, starts
 from emkit.models.gaussian.pearson import moment_solutions
 from emkit.models.gaussian.view import GaussianView
-from emkit.models.mixture import assembly
+from emkit.models.mixture import assembly, curves
 from emkit.models.mixture.base import MixtureEstimator
 from emkit.parameters import as_numbers
 
@@ -142,6 +142,10 @@ class GaussianMixture(MixtureEstimator):
     conditional = attributes.conditional
     cdf = attributes.cdf
     quantile = attributes.quantile
+
+    cdf = curves.cdf
+    survival = curves.survival
+    quantile = curves.quantile
 
     def _budget(self, budget: SearchBudget) -> SearchBudget:
         return starts.by_method(budget, self.init_params)

@@ -15,6 +15,7 @@ from emkit.families import Categorical, Family, NegativeBinomial, Poisson
 from emkit.models.components import estimation
 from emkit.models.components.estimation import FittedComponents
 from emkit.models.components.noise import Box
+from emkit.models.mixture.delayed_entry import DelayedEntryMixture
 from emkit.models.mixture.grouped import GroupedMixture
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.truncated import TruncatedMixture
@@ -58,6 +59,10 @@ def build(encoding: FamilyEncoding, family: Family, fixed: Params, known: Mappin
     if encoding.design is not None and "gate" in encoding.design.predictors and k > 1:
         branching = settings.branching(known["n_components"])
         options["weights"] = Gate(branching, encoding.design.predictors["gate"], covariates.ridge(known))
+    if encoding.design is not None and encoding.design.formulas.response_uses.has_entry:
+        if encoding.grouped or options["hard"]:
+            raise InputError("Times of entry cannot be used with groups, or with hard assignment.")
+        return DelayedEntryMixture(family, **options)
     noise = None
     if encoding.noise:
         discrete = np.array([not family.family_of(j).continuous for j in range(len(family.columns))])

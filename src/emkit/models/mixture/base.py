@@ -1,7 +1,7 @@
 """What the three mixture estimators share."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -16,15 +16,10 @@ from emkit.models.components import attributes, estimation
 from emkit.models.components.imputation import impute
 from emkit.models.mixture import assembly, online, predicting
 from emkit.models.mixture import bound as bounds
+from emkit.models.mixture.curves import Estimate
 from emkit.models.mixture.cutoff import cutoff
 from emkit.models.mixture.view import ClusteredView, relabelled
 from emkit.parameters import as_numbers
-
-
-class Cutoff(NamedTuple):
-    value: float
-    lower: float
-    upper: float
 
 
 def _with_noise(estimator: Any, asked: Mapping[str, Any]) -> Array:
@@ -271,7 +266,7 @@ class MixtureEstimator(Estimator):
 
     def cutoff(
         self, a: int = 0, b: int = 1, *, probability: float = 0.5, level: float = 0.95, method: str = "wald"
-    ) -> Cutoff:
+    ) -> Estimate:
         """Find the value of a single column at which one component takes over from another.
 
         Parameters
@@ -285,7 +280,7 @@ class MixtureEstimator(Estimator):
 
         Returns
         -------
-        Cutoff
+        Estimate
             The `value`, and the `lower` and `upper` ends of its interval, which are NaN if the data are not held.
         """
         fitted = self._fitted
@@ -298,6 +293,6 @@ class MixtureEstimator(Estimator):
         pair = settings.whole("a", a, 0, last), settings.whole("b", b, 0, last)
         value = cutoff(model, fitted.params, *pair, probability)
         if fitted.result is None or not fitted.result.has_data:
-            return Cutoff(value, np.nan, np.nan)
+            return Estimate(value, np.nan, np.nan)
         ends = interval_of(self, lambda p: cutoff(model, p, *pair, probability), level, method, 1000, self.random_state)
-        return Cutoff(value, *map(float, ends))
+        return Estimate(value, *map(float, ends))

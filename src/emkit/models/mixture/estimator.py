@@ -20,7 +20,7 @@ from emkit.families import Family
 from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
-from emkit.models.mixture import assembly, latent_classes
+from emkit.models.mixture import assembly, curves, latent_classes
 from emkit.models.mixture.base import MixtureEstimator
 from emkit.models.mixture.view import ClusteredView
 
@@ -125,6 +125,10 @@ class Mixture(MixtureEstimator):
     columns_ = property(attributes.columns)
     levels_ = property(attributes.levels)
     means_ = property(attributes.means)
+
+    cdf = curves.cdf
+    survival = curves.survival
+    quantile = curves.quantile
 
     def _formulas(self, names: Sequence[str]) -> Formulas | None:
         if self.gate is None:

@@ -9,11 +9,14 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.estimator import Plot
 from emkit.models.components.view import ComponentView
 from emkit.models.mixture import modes
 from emkit.presentation.summary import Summary
 from emkit.wording import counted
+lazy from emkit.models.mixture import plots
 
+_SURVIVAL = "Kaplan-Meier curves, with a tick at each censored time, under the model's for the same subjects."
 _MOST_SUMMARISED = 100  # Components. The clusters of more take seconds, and so wait to be asked for.
 
 
@@ -59,6 +62,21 @@ class MixtureView(ComponentView):
         model = self.model
         joint = model.log_joint(self.params, rows[at]) if model.independent else model.log_joint(self.params, rows)[at]
         return np.where((best := joint.argmax(axis=1)) < model.n_components, best, -1)
+
+    def plots(self, columns: Any) -> dict[str, Plot]:
+        return super().plots(columns) | self.survival_plot()
+
+    def survival_plot(self) -> dict[str, Plot]:
+        """For any model of one column that could be of times."""
+        family = self.model.family
+        if (
+            len(family.columns) > 1
+            or not family.family_of(0).censorable
+            or self.model.variational
+            or self.encoding.schema.limits
+        ):
+            return {}
+        return {"survival": Plot(lambda request: plots.survival(request), _SURVIVAL, needs_data=True)}
 
     def drawn(self, rows: Rows | None) -> dict[str, Any]:
         limits = self.encoding.schema.limits
