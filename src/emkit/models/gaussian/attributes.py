@@ -10,6 +10,7 @@ from emkit.arrays import Array, Params
 from emkit.errors import InputError
 from emkit.families.gaussian.moments import matrices
 from emkit.models.gaussian import distribution, shapes
+from emkit.models.mixture import curves
 from emkit.parameters import as_numbers
 
 
@@ -79,31 +80,39 @@ def conditional(self: Any, given: Mapping[Any, float]) -> Any:
     return _of_columns(self, distribution.conditional(params, known, values, rest), [keys[j] for j in rest])
 
 
-def cdf(self: Any, x: Any) -> Any:
+def cdf(self: Any, x: Any, *, level: float | None = None, method: str = "wald") -> Any:
     """Compute the probability of a value up to x, for a model of one column.
 
     Parameters
     ----------
     x : float or array
+    level, method
+        For intervals, as in `Mixture.cdf`.
 
     Returns
     -------
-    float or array
+    float or array, or with a level an Estimate
     """
+    if level is not None or self._fitted.model.noisy:
+        return curves.cdf(self, x, level=level, method=method)
     return distribution.cdf(_univariate(self), as_numbers(x, "x"))[()]
 
 
-def quantile(self: Any, probabilities: Any) -> Any:
+def quantile(self: Any, probabilities: Any, *, level: float | None = None, method: str = "wald") -> Any:
     """Invert `cdf`.
 
     Parameters
     ----------
     probabilities : float or array
+    level, method
+        For intervals, as in `Mixture.cdf`.
 
     Returns
     -------
-    float or array
+    float or array, or with a level an Estimate
     """
+    if level is not None or self._fitted.model.noisy:
+        return curves.quantile(self, probabilities, level=level, method=method)
     levels = as_numbers(probabilities, "probabilities")
     if not ((levels >= 0) & (levels <= 1)).all():
         raise InputError("probabilities must lie between 0 and 1.")

@@ -142,10 +142,7 @@ class GaussianMixture(MixtureEstimator):
     conditional = attributes.conditional
     cdf = attributes.cdf
     quantile = attributes.quantile
-
-    cdf = curves.cdf
     survival = curves.survival
-    quantile = curves.quantile
 
     def _budget(self, budget: SearchBudget) -> SearchBudget:
         return starts.by_method(budget, self.init_params)

@@ -1,7 +1,5 @@
 """`cdf`, `survival` and `quantile`, with intervals: the methods of every mixture of one column."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +22,7 @@ class Estimate(NamedTuple):
     upper: Any
 
 
-def cdf(self: Estimator, x: Any, *, given: Any = None, level: float | None = 0.95, method: str = "wald") -> Estimate:
+def cdf(self: Estimator, x: Any, *, given: Any = None, level: float | None = None, method: str = "wald") -> Any:
     """Compute the probability of a value up to x, for a model of one column.
 
     Parameters
@@ -32,22 +30,20 @@ def cdf(self: Estimator, x: Any, *, given: Any = None, level: float | None = 0.9
     x : float or array
     given : data frame, optional
         The covariates, for a model that has any. The result then has a first axis for its rows.
-    level : float or None
-        Of the intervals, which are taken on the logit scale. None leaves them out.
+    level : float, optional
+        Such as 0.95, for confidence intervals. They are taken on the logit scale.
     method : str
         As in `conf_int`.
 
     Returns
     -------
-    Estimate
-        The `value`, and the `lower` and `upper` ends of its interval, which are NaN if the data are not held.
+    float or array, or with a level an Estimate
+        That has the `value`, and the `lower` and `upper` ends of its interval.
     """
-    return Estimate(*map(special.expit, _log_odds(self, x, given, level, method)))
+    return _probabilities(self, x, 1, given, level, method)
 
 
-def survival(
-    self: Estimator, x: Any, *, given: Any = None, level: float | None = 0.95, method: str = "wald"
-) -> Estimate:
+def survival(self: Estimator, x: Any, *, given: Any = None, level: float | None = None, method: str = "wald") -> Any:
     """Compute the probability of a value above x, for a model of one column.
 
     Parameters
@@ -57,15 +53,14 @@ def survival(
 
     Returns
     -------
-    Estimate
+    float or array, or with a level an Estimate
     """
-    value, lower, upper = (special.expit(-own) for own in _log_odds(self, x, given, level, method))
-    return Estimate(value, upper, lower)
+    return _probabilities(self, x, -1, given, level, method)
 
 
 def quantile(
-    self: Estimator, probabilities: Any, *, given: Any = None, level: float | None = 0.95, method: str = "wald"
-) -> Estimate:
+    self: Estimator, probabilities: Any, *, given: Any = None, level: float | None = None, method: str = "wald"
+) -> Any:
     """Find the least value at which `cdf` reaches each probability, for a model of one column.
 
     Parameters
@@ -76,7 +71,7 @@ def quantile(
 
     Returns
     -------
-    Estimate
+    float or array, or with a level an Estimate
         Infinite where the share that is cured keeps `cdf` from reaching the probability.
     """
     wanted = as_probabilities(probabilities)
@@ -86,7 +81,7 @@ def quantile(
     band = _band(self, level, method)
     value = distribution.quantiles(params, log_odds)
     ends = band and distribution.quantile_interval(params, log_odds, band)
-    return _shaped(value, ends, wanted.shape, given)
+    return _shaped([value, *(ends or ())], wanted.shape, given)
 
 
 def as_probabilities(given: Any) -> Array:
@@ -96,16 +91,20 @@ def as_probabilities(given: Any) -> Array:
     return levels
 
 
-def _log_odds(estimator: Estimator, x: Any, given: Any, level: float | None, method: str) -> Estimate:
+def _probabilities(estimator: Estimator, x: Any, sign: int, given: Any, level: float | None, method: str) -> Any:
+    """Of the lower tail if the sign is 1, and of the upper if it is -1."""
     points = as_numbers(x, "x")
     if not points.size or np.isnan(points).any():
         raise InputError(f"x must be one or more numbers, but is {x!r:.60}.")
     distribution = _distribution(estimator, given)
-    at_points = partial(distribution.log_odds, x=np.tile(points.ravel(), (len(distribution.rows), 1)))
+    grid = np.tile(points.ravel(), (len(distribution.rows), 1))
+
+    def log_odds(params: Params) -> Array:
+        return sign * distribution.log_odds(params, grid)
+
     band = _band(estimator, level, method)
-    value = at_points(estimator._fitted.params)
-    found = _shaped(value, band and band(at_points), points.shape, given)
-    return Estimate(*(np.where(np.abs(own) >= CERTAIN, np.copysign(np.inf, own), own) for own in found))
+    found = [log_odds(estimator._fitted.params), *(band(log_odds) if band else ())]
+    return _shaped([special.expit(own) * (own > -CERTAIN) for own in found], points.shape, given)
 
 
 def _distribution(estimator: Estimator, given: Any) -> Distribution:
@@ -123,16 +122,12 @@ def _distribution(estimator: Estimator, given: Any) -> Distribution:
 
 
 def _band(estimator: Estimator, level: float | None, method: str) -> Band | None:
-    result = estimator._fitted.result
-    if level is None or result is None or not result.has_data:
+    if level is None:
         return None
-
-    def band(quantity: Callable[[Params], Array]) -> tuple[Array, Array]:
-        return interval_of(estimator, quantity, level, method, _RESAMPLES, estimator.random_state)
-
-    return band
+    return lambda quantity: interval_of(estimator, quantity, level, method, _RESAMPLES, estimator.random_state)
 
 
-def _shaped(value: Array, ends: tuple[Array, Array] | None, shape: tuple[int, ...], given: Any) -> Estimate:
-    found = value, *(ends or np.full((2, *value.shape), np.nan))
-    return Estimate(*(own.reshape(shape if given is None else (-1, *shape))[()] for own in found))
+def _shaped(found: list[Array], shape: tuple[int, ...], given: Any) -> Any:
+    """The values, with the ends of their intervals if there are any."""
+    values, *ends = (own.reshape(shape if given is None else (-1, *shape))[()] for own in found)
+    return Estimate(values, *ends) if ends else values

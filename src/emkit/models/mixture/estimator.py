@@ -125,7 +125,6 @@ class Mixture(MixtureEstimator):
     columns_ = property(attributes.columns)
     levels_ = property(attributes.levels)
     means_ = property(attributes.means)
-
     cdf = curves.cdf
     survival = curves.survival
     quantile = curves.quantile
