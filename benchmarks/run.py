@@ -30,6 +30,8 @@ NAMES = [
     "whole_choice",
     "pixels",
     "intervals",
+    "imputed_coverage",
+    "imputing",
 ]
 
 

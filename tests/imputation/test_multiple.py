@@ -14,7 +14,7 @@ from scipy import special, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import emkit as em
-from emkit.imputation.conditionals import MultinomialLogit, ProportionalOdds
+from emkit.imputation.conditionals import MultinomialLogit, OrdinalProbit
 from emkit.kernels.gaussian.draws import draw_gaps
 
 
@@ -65,13 +65,12 @@ def test_the_regressions_are_those_of_statsmodels():
     X = rng.normal(size=(500, 2))
     y = np.digitize(X @ [1, -0.5] + rng.logistic(size=500), [-1, 0, 2]) * 1.0
     X, y = X[y.argsort()], np.sort(y)
-    ordinal, nominal = (kind(y, 2, rng) for kind in (ProportionalOdds, MultinomialLogit))
-    ordinal.counts = np.bincount(y.astype(int))
+    ordinal, nominal = (kind(y, 2, rng) for kind in (OrdinalProbit, MultinomialLogit))
     for model in (ordinal, nominal, ordinal):
         model.weights = np.ones(500)
         model.ridge = 1e-9
         model.fit(X)
-    theirs = OrderedModel(y, X, distr="logit").fit(method="newton", disp=0)
+    theirs = OrderedModel(y, X, distr="probit").fit(method="newton", disp=0)
     assert_allclose(ordinal.slopes, theirs.params[:2], atol=1e-4)
     assert_allclose(ordinal.thresholds, theirs.model.transform_threshold_params(theirs.params)[1:-1], atol=1e-4)
     odds = sm.MNLogit(y, sm.add_constant(X)).fit(disp=0).params.T

@@ -240,7 +240,7 @@ def impute(
         str | None, Option(help="The columns to use and fill, such as a,b. [default: measurements and categories]")
     ] = None,
     family: Annotated[
-        str | None, Option(help="gaussian, ordinal or categorical for some columns, as in region=categorical.")
+        str | None, Option(help="gaussian, ordinal, two_part or categorical for some columns, as in a=categorical.")
     ] = None,
     bounds: Annotated[
         list[str] | None, Option(metavar="COLUMN=LOWER,UPPER", help="A column's limits. It may be repeated.")

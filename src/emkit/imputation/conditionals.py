@@ -15,6 +15,7 @@ from emkit.arrays import Array
 
 _MOST_THRESHOLDS = 40
 _MOST_NEWTON_STEPS = 50
+_FAR = 1e9
 
 
 class Conditional(ABC):
@@ -36,11 +37,11 @@ class Conditional(ABC):
         """A value for each row of predictors."""
 
 
-class ProportionalOdds(Conditional):
-    """An unknown rising function of a linear predictor plus a logistic error.
+class OrdinalProbit(Conditional):
+    """An unknown rising function of a linear predictor plus a normal error.
 
     The function is read off the thresholds. So a draw is a value that the column has, with its skew, its steps and its
-    spikes, unless the predictors point beyond them all. With two values, this is logistic regression.
+    spikes, unless the predictors point beyond them all. With two values, this is a probit regression.
     """
 
     def __init__(self, values: Array, n_predictors: int, rng: np.random.Generator) -> None:
@@ -48,67 +49,60 @@ class ProportionalOdds(Conditional):
         self.edges = np.r_[0, _cuts(values), len(values)]
         """Where each bin begins among the values, and where the last ends."""
         self.bins = np.repeat(np.arange(len(self.edges) - 1), np.diff(self.edges))
-        self.counts = self._by_bin(self.weights)
-        self.thresholds = special.logit(self.counts.cumsum()[:-1] / self.counts.sum())
+        counts = self._by_bin(self.weights)
+        self.thresholds = special.ndtri(counts.cumsum()[:-1] / counts.sum())
         self.slopes = np.zeros(n_predictors)
 
     def _by_bin(self, terms: Array) -> Array:
         return np.add.reduceat(terms, self.edges[:-1])
 
     def _evaluate(self, X: Array, thresholds: Array, slopes: Array) -> tuple[float, Array, Array]:
-        """The objective, and each row's chances of lying under the top of its bin and over the bottom.
+        """The objective, the errors at the bottom and the top of each row's bin, and the probability between them."""
+        limits = np.concatenate([[-_FAR], thresholds, [_FAR]])
+        ends = np.array([limits[self.bins], limits[1:][self.bins]]) - X @ slopes
+        below = special.ndtr(np.where(ends[0] > 0, -ends, ends))  # Mirrored, an upper tail keeps its digits.
+        chances = np.maximum(np.abs(below[1] - below[0]), 1e-300)
+        height = self.weights @ np.log(chances) - self.ridge * (slopes @ slopes) / 2
+        return height if (np.diff(limits) > 0).all() else -np.inf, ends, chances
 
-        A bin's probability is their product, times 1 - exp(-width).
-        """
-        ends = np.concatenate([[-np.inf], thresholds, [np.inf]])
-        eta = X @ slopes
-        under = special.expit(ends[1:][self.bins] - eta)
-        over = special.expit(eta - ends[self.bins])
-        with np.errstate(all="ignore"):  # Thresholds out of order give NaN, which no comparison accepts.
-            log_likelihood = self.weights @ np.log(under * over) + self.counts @ np.log(-np.expm1(-np.diff(ends)))
-        return log_likelihood - self.ridge * (slopes @ slopes) / 2, under, over
-
-    def _derivatives(self, X: Array, under: Array, over: Array) -> tuple[Array, Array]:
+    def _derivatives(self, X: Array, ends: Array, chances: Array) -> tuple[Array, Array]:
         """The gradient and minus the Hessian, in the thresholds and then the slopes."""
         k = len(self.thresholds)
-        weights = self.weights
-        odds = 1 / np.expm1(np.minimum(np.diff(self.thresholds), 500))
-        pull = np.concatenate([[0], self.counts[1:-1] * odds, [0]])
-        stiffness = pull * np.concatenate([[0], 1 + odds, [0]])
-        upwards = weights * (1 - under)
-        downwards = weights * (1 - over)
-        of_thresholds = (self._by_bin(upwards) + pull)[:-1] - (self._by_bin(downwards) + pull)[1:]
+        ratios = np.exp(-np.minimum(ends * ends / 2, 700)) / (math.sqrt(2 * math.pi) * chances)
+        downwards, upwards = self.weights * ratios
+        of_thresholds = self._by_bin(upwards)[:-1] - self._by_bin(downwards)[1:]
         gradient = np.concatenate([of_thresholds, (downwards - upwards) @ X - self.ridge * self.slopes])
-        top = upwards * under
-        bottom = downwards * over
-        at_top = X * top[:, None]
-        at_bottom = X * bottom[:, None]
+        bottom = downwards * (ratios[0] - ends[0])
+        top = upwards * (ratios[1] + ends[1])
+        both = upwards * ratios[0]
+        at_bottom = X * (bottom - both)[:, None]
+        at_top = X * (top - both)[:, None]
         curvature = np.zeros((len(gradient), len(gradient)))
         curvature[:k, k:] = -self._by_bin(at_top)[:-1] - self._by_bin(at_bottom)[1:]
-        curvature[np.arange(k - 1), np.arange(1, k)] = -stiffness[1:-1]
+        curvature[np.arange(k - 1), np.arange(1, k)] = -self._by_bin(both)[1:-1]
         curvature += curvature.T
         curvature[k:, k:] = (at_top + at_bottom).T @ X
-        diagonal = (self._by_bin(top) + stiffness)[:-1] + (self._by_bin(bottom) + stiffness)[1:]
+        diagonal = self._by_bin(top)[:-1] + self._by_bin(bottom)[1:]
         return gradient, curvature + np.diag(np.concatenate([diagonal + 1e-9, np.full(X.shape[1], self.ridge)]))
 
     def fit(self, X: Array) -> None:
         """By Newton's method. The objective is concave."""
         k = len(self.thresholds)
-        height, under, over = self._evaluate(X, self.thresholds, self.slopes)
+        height, ends, chances = self._evaluate(X, self.thresholds, self.slopes)
         for _ in range(_MOST_NEWTON_STEPS):
-            gradient, curvature = self._derivatives(X, under, over)
+            gradient, curvature = self._derivatives(X, ends, chances)
             step = np.linalg.solve(curvature, gradient)
             for length in 0.5 ** np.arange(40):
                 moved = self.thresholds + length * step[:k], self.slopes + length * step[k:]
                 if (found := self._evaluate(X, *moved))[0] >= height:
-                    height, under, over = found
+                    height, ends, chances = found
                     self.thresholds, self.slopes = moved
                     break
             if gradient @ step < 0.5:  # That step was under a standard error, and so the next is negligible.
                 return
 
     def draw(self, X: Array) -> Array:
-        latent = X @ self.slopes + self.rng.logistic(size=len(X))
+        latent = X @ self.slopes + self.rng.standard_normal(len(X))
         bins = np.searchsorted(self.thresholds, latent)
         ranks = np.interp(latent, self.thresholds, self.edges[1:-1]).astype(int)
         return self.values[np.clip(ranks, self.edges[bins], self.edges[bins + 1] - 1)] + self._beyond(latent)
@@ -119,7 +113,7 @@ class ProportionalOdds(Conditional):
         centre = np.interp(middle, self.edges[1:-1], self.thresholds)
         beyond = np.zeros(len(latent))
         for end, sign in ((0, -1), (-1, 1)):
-            extreme = self.thresholds[end] + sign  # A logistic tail has a mean excess of 1.
+            extreme = self.thresholds[end] + sign / 2  # About where the extreme value itself lies.
             slope = (self.values[end] - self.values[middle]) / (extreme - centre)
             beyond += slope * sign * np.maximum(sign * (latent - extreme), 0)
         return beyond
@@ -135,6 +129,24 @@ def _cuts(values: Array) -> Array:
     picked = values[np.r_[0, ranks.astype(int), -1]]
     first, past = (np.searchsorted(values, picked, side) for side in ("left", "right"))
     return np.intersect1d(changes, np.r_[first[past - first > 1], past, first[-1]])  # Ties get bins of their own.
+
+
+class TwoPart(Conditional):
+    """For amounts with a pile at their least value, such as zero: whether there is any, and if so how much."""
+
+    def __init__(self, values: Array, n_predictors: int, rng: np.random.Generator) -> None:
+        super().__init__(values, n_predictors, rng)
+        self.above = values > values[0]
+        self.whether = OrdinalProbit(self.above * 1.0, n_predictors, rng)
+        self.how_much = OrdinalProbit(values[self.above], n_predictors, rng)
+
+    def fit(self, X: Array) -> None:
+        self.whether.fit(X)
+        self.how_much.fit(X[self.above])
+
+    def draw(self, X: Array) -> Array:
+        amounts = np.maximum(self.how_much.draw(X), self.how_much.values[0])
+        return np.where(self.whether.draw(X) > 0.5, amounts, self.values[0])
 
 
 class MultinomialLogit(Conditional):

@@ -54,7 +54,7 @@ def impute(
     m : int
         The number of copies.
     family : dict, optional
-        For any column, "gaussian", "ordinal" or "categorical" in place of the one that its values suggest.
+        For any column, "gaussian", "ordinal", "two_part" or "categorical" in place of the one that its values suggest.
     bounds : dict, optional
         For any column, the (lower, upper) limits of its values, with None for an open end.
     missing_values, random_state, n_jobs

@@ -16,9 +16,9 @@ from emkit.data.schema import Schema, Source, levels_in, read_limits
 from emkit.encoding.guessing import is_rating, reason_to_leave_out
 from emkit.encoding.planning import position_of
 from emkit.errors import InputError
-from emkit.imputation.conditionals import Conditional, MultinomialLogit, ProportionalOdds
+from emkit.imputation.conditionals import Conditional, MultinomialLogit, OrdinalProbit, TwoPart
 
-CONDITIONALS: dict[str, type[Conditional]] = {"ordinal": ProportionalOdds, "categorical": MultinomialLogit}
+CONDITIONALS: dict[str, type[Conditional]] = {"ordinal": OrdinalProbit, "two_part": TwoPart, "categorical": MultinomialLogit}
 FAMILIES = ("auto", "gaussian", *CONDITIONALS)
 MOST_LEVELS = 100
 _FEW_VALUES = 12
@@ -128,12 +128,16 @@ def _variable(table: Table, j: int, family: str | None, bounds: Any) -> Variable
         values = table.values[:, j].astype(float)
         known = np.sort(values[~np.isnan(values)])
         support = _support(known) if bounds is None else _stated_bounds(table, j, bounds)
-        return Variable(j, family or ("gaussian" if _suits_normal(known, support) else "ordinal"), values, (), support)
+        if family == "two_part" and len(np.unique(known)) < 3:
+            raise InputError(f"Column {name!r} has only two values, which is too few for the two_part family.")
+        return Variable(j, family or _family_for(known, support), values, (), support)
     if bounds is not None:
         raise InputError(f"bounds names the column {name!r}, which holds categories.")
     levels = tuple(levels_in(table, j))
     own = table.levels.get(j)
     is_ordered = len(levels) <= 2 or (isinstance(own, Declared) and own.ordered)
+    if family == "two_part":
+        raise InputError(f"The two_part family is for amounts, but column {name!r} holds categories.")
     if family == "ordinal" and not is_ordered:
         raise InputError(f"The levels of column {name!r} have no order. Make it numbers, or an ordered categorical.")
     family = family or ("ordinal" if is_ordered else "categorical")
@@ -168,9 +172,12 @@ def _support(known: Array) -> tuple[float, float]:
     return lower, upper
 
 
-def _suits_normal(known: Array, support: tuple[float, float]) -> bool:
-    """Whether sorted values are many, with no spike, and so far from their limits that a normal keeps within them."""
-    runs = np.diff(np.flatnonzero(np.diff(known, prepend=-np.inf, append=np.inf)))
+def _family_for(known: Array, support: tuple[float, float]) -> str:
+    """From sorted values. A normal suits them if they are many, with no spike, and far from their limits."""
+    ties = np.diff(np.flatnonzero(np.diff(known, prepend=-np.inf, append=np.inf)))
+    if len(ties) > _FEW_VALUES and ties[0] >= max(5, len(known) / 10, 2 * ties[1]):
+        return "two_part"
     reach = 3 * known.std()
     is_inside = support[0] <= known.mean() - reach and known.mean() + reach <= support[1]
-    return bool(is_inside and runs.max() <= max(2, 0.2 * len(known)) and len(runs) > min(_FEW_VALUES, len(known) / 2))
+    is_smooth = ties.max() <= max(2, len(known) / 5) and len(ties) > min(_FEW_VALUES, len(known) / 2)
+    return "gaussian" if is_inside and is_smooth else "ordinal"
