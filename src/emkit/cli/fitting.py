@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from emkit import settings
+from emkit import progress, settings
 from emkit.cli import choices, outputs, reading, streaming, text, weights
 from emkit.cli.order import Order
 from emkit.cli.request import Request
@@ -52,7 +52,8 @@ def run(request: Request, terminal: Terminal) -> None:
 
 def _run(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> None:
     job = (_of_text if kind.spec.unit == "document" else _of_table)(request, kind, options, terminal)
-    model, selection = _fitted(job, request, terminal)
+    model, selection = _fitted(job, request)
+    progress.describe("Writing")
     require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
     if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
@@ -104,6 +105,8 @@ def _write_report(request: Request, job: _Job, model: Estimator, path: Path) -> 
 def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:
     if request.stream or request.scheduler:
         raise InputError("Topics are fitted in memory. For more text than fits there, use partial_fit in Python.")
+    if request.design:
+        raise InputError("Topics have no standard errors, and so take no --strata or --clusters.")
     grid = choices.candidates(request.components or kind.spec.usual_sizes, None, all_structures=False)
     source, texts, column = text.read_texts(request.file, request.layout, request.columns, terminal)
     counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
@@ -127,6 +130,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         )
     obstacles = {
         "--interval": "interval" in options,
+        "A survey's design": bool(request.design),
         "--criterion cv": request.criterion == "cv",
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
@@ -147,6 +151,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         formulas,
         terminal,
         order.time if order else None,
+        request.design,
     )
     table = chosen.table
     data: Any = table
@@ -158,7 +163,8 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     terminal.say(f"{count}: {reading.listed(table.names or [])}")
     if grid.get("covariance_type") == STRUCTURES:
         grid["covariance_type"] = clustering.structures(len(table.keys), censored=table.upper is not None)
-    given: dict[str, Any] = {"sample_weight": chosen.frequencies}
+    given_weights = weights.with_design(chosen.frequencies, request.design, source)
+    given: dict[str, Any] = {"sample_weight": given_weights}
     given |= {} if chosen.groups is None else {"groups": chosen.groups}
     if files.streamed:
         column = request.weights and source.resolve([request.weights])[0]
@@ -174,21 +180,15 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         random_state=request.seed,
         n_jobs=request.jobs,
     )
-    estimator = weights.declared(estimator, request.weight_type, chosen.frequencies)
+    estimator = weights.declared(estimator, request.weight_type, given_weights)
     by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 
 
-def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selection | None]:
+def _fitted(job: _Job, request: Request) -> tuple[Any, Selection | None]:
     def iterating(iteration: Iteration) -> None:
-        terminal.progress(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
+        progress.describe(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
 
-    def comparing(n_done: int, total: int) -> None:
-        terminal.progress(
-            f"Candidate {n_done} of {total}" if n_done < total else "Refining the best", n_done, total + 1
-        )
-
-    terminal.progress("Searching")
     if all(len(values) == 1 for values in job.grid.values()):
         model = job.estimator._with(**{name: values[0] for name, values in job.grid.items()})
         return model.fit(job.data, callback=iterating, checkpoint=request.checkpoint, **job.given), None
@@ -199,9 +199,7 @@ def _fitted(job: _Job, request: Request, terminal: Terminal) -> tuple[Any, Selec
         known = {name: getattr(job.estimator, name) for name in passed}
         sizes = job.grid["n_components"] if request.components else None
         weights = job.given["sample_weight"]
-        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, comparing)
+        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, None)
     else:
-        selection = select(
-            job.estimator, job.data, criterion=request.criterion, progress=comparing, **job.given, **job.grid
-        )
+        selection = select(job.estimator, job.data, criterion=request.criterion, **job.given, **job.grid)
     return selection.best_estimator_, selection

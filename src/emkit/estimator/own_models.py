@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from emkit import settings
+from emkit import progress, settings
 from emkit.arrays import Array, Params
 from emkit.data.out_of_core.scan import Scan
 from emkit.encoding import Encoding
@@ -82,6 +82,7 @@ class Fit:
     information = inferences.information
     standard_errors = inferences.standard_errors
     conf_int = inferences.conf_int
+    wald_test = inferences.wald_test
     summary = inferences.summary
     plot = inferences.plot
     report = inferences.report
@@ -212,7 +213,8 @@ def fit(
     rng = settings.generator(random_state)
     rules = loop_settings({"max_iter": max_iter, "tol": tol, "accelerate": accelerate}, callback)
     problem, given = _set_up(model, data, start, fixed, rng, complete=supports(model, SampledExpectation))
-    result = run_em(problem, FitOptions(rules, SearchBudget(settings.starts(n_init)), rng), given)
+    with progress.task("Fitting"):
+        result = run_em(problem, FitOptions(rules, SearchBudget(settings.starts(n_init)), rng), given)
     result.warn(rules.stops_on_purpose(result.stop_reason))
     return Fit(problem, result)
 
