@@ -32,6 +32,7 @@ NAMES = [
     "intervals",
     "imputed_coverage",
     "imputing",
+    "survival_coverage",
 ]
 
 

@@ -18,7 +18,11 @@ from emkit.encoding.planning import position_of
 from emkit.errors import InputError
 from emkit.imputation.conditionals import Conditional, MultinomialLogit, OrdinalProbit, TwoPart
 
-CONDITIONALS: dict[str, type[Conditional]] = {"ordinal": OrdinalProbit, "two_part": TwoPart, "categorical": MultinomialLogit}
+CONDITIONALS: dict[str, type[Conditional]] = {
+    "ordinal": OrdinalProbit,
+    "two_part": TwoPart,
+    "categorical": MultinomialLogit,
+}
 FAMILIES = ("auto", "gaussian", *CONDITIONALS)
 MOST_LEVELS = 100
 _FEW_VALUES = 12
