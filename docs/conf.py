@@ -19,7 +19,10 @@ CONTENTS = {
         "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "bayesian-mixtures", "topics",
         "factor-analysis", "own-models",
     ],
-    "Jobs": ["choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "large-data", "command-line", "files"],
+    "Jobs": [
+        "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "large-data", "command-line",
+        "files",
+    ],
     "Other libraries": ["from-scikit-learn", "from-hmmlearn", "from-mclust"],
     "Reference": ["api", "abilities", "limits", "model-files", "benchmarks", "how-em-works"],
     "The project": ["installing", "../CHANGELOG", "../CONTRIBUTING", "architecture"],

@@ -179,7 +179,7 @@ def test_any_small_table_is_completed_within_its_support(seed):
     z = rng.normal(size=n)
     makers = [z, z > 0, z > 1.2, np.round(z), np.exp(4 * z), -np.exp(z), 1e9 + z, 1e-9 * z, rng.poisson(0.4, n)]
     X = np.array(makers, float)[rng.choice(len(makers), 4)].T
-    holed = np.where((rng.random(X.shape) < 0.25) & (X < X.max(axis=0)), np.nan, X)
+    holed = np.where((rng.random(X.shape) < 0.25) & (X.max(axis=0) > X), np.nan, X)
     holed[X.argmin(axis=0), range(4)] = X.min(axis=0)
     with warnings.catch_warnings(action="ignore", category=em.FitWarning):
         copy = em.impute(holed, 2, missing_values=[], random_state=seed)[1]

@@ -38,7 +38,6 @@ def run(
     if not names:
         raise InputError(f"{source.path} has no column of measurements or categories. Name some with --columns.")
     table = declared(read(source, names, source.categories()), layout["missing_values"])
-    terminal.progress("Imputing")
     found = imputations(table, m, {name: own.lower() for name, own in families.items()}, ends, seed, jobs)
     reasons = {name: "not in --columns" if columns else source.reasons[name] for name in source.names}
     left_out = {name: reasons[name] for name in source.names if name not in names}

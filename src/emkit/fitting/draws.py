@@ -11,7 +11,7 @@ from emkit.fitting.fitted import Fitted
 from emkit.fitting.result import FitResult, warn
 from emkit.inference.bootstrap import refits
 
-_ATTEMPTS = 3
+_ATTEMPTS = 5
 
 
 def drawn_parameters(fitted: Fitted[Any, Any], rng: np.random.Generator) -> Params:
@@ -24,7 +24,8 @@ def drawn_parameters(fitted: Fitted[Any, Any], rng: np.random.Generator) -> Para
             return params
     for _ in range(_ATTEMPTS):
         try:
-            return refits(result.attached().problem, fitted.params, False, 2, rng)[0]
+            analysis = result.attached()
+            return refits(analysis.problem, fitted.params, False, 1, rng, analysis.sampling)[0]
         except (InferenceError, InputError) as refusal:
             reason = str(refusal)
     warn(f"These draws leave out the uncertainty of the parameters. {reason}", FitWarning)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from emkit import limits, settings
+from emkit import limits, progress, settings
 from emkit.arrays import Array
 from emkit.data import Table, as_table, serial_blas
 from emkit.data.batches import add_in_order
@@ -119,10 +119,15 @@ def imputations(table: Table, m: int, family: Any, bounds: Any, random_state: An
         return Imputations(variables, left_out, [{}] * m)
     _require_enough(table, variables)
     _warn_if_never_together(table, variables)
-    with serial_blas(table.values.size):
+    with serial_blas(table.values.size), progress.task("Imputing", m) as task:
         sampler = Sampler(variables, n_jobs)
-        chains = [(np.random.default_rng(seed),) for seed in seeds]
-        draws = add_in_order(lambda rng: [sampler.draw(rng)], chains, n_jobs)
+
+        def run_chain(seed: int) -> list[dict[int, Array]]:
+            drawn = sampler.draw(np.random.default_rng(seed))
+            task.n_done += 1
+            return [drawn]
+
+        draws = add_in_order(run_chain, [(seed,) for seed in seeds], n_jobs)
     if sampler.joint.rate > 0.995:
         warn(
             "The data say almost nothing of some relation among the columns, so the copies may agree too well.",

@@ -45,7 +45,7 @@ def refits(
         if result.converged and model.collapse(result.state.params, result.state.stats, data) is None:
             fits.append(model.align(result.state.params, params))
     failed = f"{n_resamples - len(fits)} of {n_resamples} resamples collapsed or did not converge"
-    if len(fits) < max(2, n_resamples / 2):
+    if len(fits) < min(n_resamples, max(2, n_resamples / 2)):
         raise InferenceError(f"{failed}, which is too many for a bootstrap.")
     if len(fits) < 0.98 * n_resamples:
         warnings.warn(f"{failed}. They are left out, which makes the intervals too narrow.", FitWarning, stacklevel=4)

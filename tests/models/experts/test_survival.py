@@ -195,9 +195,8 @@ def test_r_spells_the_response_in_other_ways():
 
 def test_the_command(tmp_path):
     formula = "Surv(referred,months,relapsed)~arm+age"
-    run(
-        f"fit {FILE} --formula {formula} --family weibull --cure ~arm -k 1 --save {tmp_path}/m.json --report {tmp_path}/r.html"
-    )
+    outputs = f"--save {tmp_path}/m.json --report {tmp_path}/r.html"
+    run(f"fit {FILE} --formula {formula} --family weibull --cure ~arm -k 1 {outputs}")
     run(f"predict {tmp_path}/m.json {FILE} -o {tmp_path}/out.csv")
     assert_allclose(pd.read_csv(tmp_path / "out.csv").cure, fitted().cure_probabilities(DATA), rtol=1e-5)
     assert "Kaplan-Meier" in (tmp_path / "r.html").read_text(encoding="utf-8")
