@@ -147,6 +147,14 @@ def test_every_container_gets_the_same_draws(convert):
     pd.testing.assert_frame_equal(frame, em.impute(holed, 1, random_state=0)[0], check_dtype=False)
 
 
+def test_numbered_categories_stay_categories_and_a_complete_frame_is_copied():
+    whole, holed = (own[["z", "visits"]].astype({"visits": "category"}) for own in mixed(200))
+    assert em.impute(holed, 1)[0].visits.dtype == holed.visits.dtype
+    first, second = em.impute(whole, 2)
+    first.loc[0, "z"] = 99
+    assert whole.z[0] == second.z[0] != 99
+
+
 def test_identifiers_dates_codes_and_spellings():
     frame = mixed(200)[1][["z", "smoker", "height"]].set_axis(np.arange(200)[::-1] * 2)
     frame = frame.assign(

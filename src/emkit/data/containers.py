@@ -148,6 +148,7 @@ def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collec
     if frame is None:
         result = np.array(columns).T
         return result[:, 0] if isinstance(X, Intervals) and len(X.shape) == 1 else result
+    frame = frame if changed else frame.clone()
     for j in changed:
         name = names[j] if isinstance(names[j], str) and names[j] in frame.columns else frame.columns[j]
         series = _from_own_cells(frame[name], columns[j])
@@ -160,7 +161,7 @@ def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collec
 
 def _from_own_cells(series: Any, cells: Array) -> Any:
     """Categories that the column already has are picked from it, which keeps its type in any kind of frame."""
-    if cells.dtype.kind == "f":
+    if cells.dtype.kind == "f" and series.dtype not in (nw.Categorical, nw.Enum):
         return None
     known = np.flatnonzero(~series.is_null().to_numpy())
     row_of = dict(zip(series[known].to_list(), known.tolist(), strict=True))

@@ -172,6 +172,14 @@ def test_predictions_with_a_cure():
     assert median.upper[1] == np.inf
 
 
+def test_a_cure_that_is_not_there_has_no_interval():
+    times = stats.weibull_min(2).ppf(np.linspace(0.01, 0.99, 99))
+    data = {"time": np.r_[times, times / 2], "event": np.repeat([1, 0], 99)}
+    with pytest.warns(em.FitWarning, match="boundary"):
+        model = em.MixtureOfExperts(1, "Surv(time, event) ~ 1", "weibull", cure="~ 1").fit(data)
+    assert_allclose(model.survival(np.inf, level=0.95), [0, np.nan, np.nan], atol=1e-6)
+
+
 def test_weights_streams_and_saved_files_agree(tmp_path):
     weights = np.arange(len(DATA)) % 3
     model = fitted(sample_weight=weights)

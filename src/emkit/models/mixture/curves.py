@@ -38,7 +38,8 @@ def cdf(self: Estimator, x: Any, *, given: Any = None, level: float | None = Non
     Returns
     -------
     float or array, or with a level an Estimate
-        That has the `value`, and the `lower` and `upper` ends of its interval.
+        That has the `value`, and the `lower` and `upper` ends of its interval. They are NaN if it rests only on
+        parameters that are fixed or on the boundary.
     """
     return _probabilities(self, x, 1, given, level, method)
 
@@ -103,7 +104,11 @@ def _probabilities(estimator: Estimator, x: Any, sign: int, given: Any, level: f
         return sign * distribution.log_odds(params, grid)
 
     band = _band(estimator, level, method)
-    found = [log_odds(estimator._fitted.params), *(band(log_odds) if band else ())]
+    found = [value := log_odds(estimator._fitted.params)]
+    if band:
+        lower, upper = band(log_odds)
+        is_held = (upper - lower < 1e-9) & (np.abs(value) < CERTAIN)  # As a cure is, at a share of zero.
+        found += [np.where(is_held, np.nan, end) for end in (lower, upper)]
     return _shaped([special.expit(own) * (own > -CERTAIN) for own in found], points.shape, given)
 
 
