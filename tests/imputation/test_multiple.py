@@ -173,6 +173,12 @@ def test_identifiers_dates_codes_and_spellings():
         em.impute(frame[["z"]].assign(ticked=np.where(frame.z > 0, 1, np.nan)), 1)
 
 
+def test_a_trend_in_the_order_of_the_rows_is_kept():
+    day = np.arange(1, 201)
+    level = np.where(day % 2, day + np.random.default_rng(8).normal(size=200), np.nan)
+    assert_allclose(em.impute({"day": day, "level": level}, 1, random_state=0)[0]["level"], day, atol=6)
+
+
 def test_columns_that_never_meet_are_named():
     X = np.random.default_rng(7).normal(size=(100, 3))
     X[:50, 1] = X[50:, 2] = np.nan

@@ -61,5 +61,5 @@ def _resolved(source: TableFile, given: dict[str, str]) -> dict[str, str]:
 
 
 def _is_usable(source: TableFile, name: str) -> bool:
-    """Years are, although a fit leaves them out."""
-    return source.reasons[name] is None or name in source.categories() or name.strip().lower() == "year"
+    """Years and row numbers are, although a fit leaves them out."""
+    return source.reasons[name] in (None, "row numbers") or name in source.categories() or name.strip().lower() == "year"

@@ -106,16 +106,22 @@ def variables_of(table: Table, family: Any, bounds: Any) -> tuple[list[Variable]
     variables = []
     left_out = {}
     for j in range(len(table.keys)):
-        reason = reason_to_leave_out(table, j, len(table.values))
-        if reason is None and len(table.levels.get(j, ())) > MOST_LEVELS:
-            reason = f"has over {MOST_LEVELS} levels"
-        if reason == "holds dates" and np.nanmax(table.values[:, j]) < 10_000:
-            reason = None  # Years are no basis for clusters, but are a variable of many an analysis.
+        reason = _reason_to_pass_through(table, j)
         if reason is None or (j in families | limits and reason not in ("is constant", "holds dates or times")):
             variables.append(_variable(table, j, families.get(j), limits.get(j)))
         else:
             left_out[j] = reason
     return variables, left_out
+
+
+def _reason_to_pass_through(table: Table, j: int) -> str | None:
+    """Years and the order of the rows are no basis for clusters, but many an analysis has a trend in them."""
+    values = table.values[:, j]
+    reason = reason_to_leave_out(table, j, len(values))
+    is_year = reason == "holds dates" and np.nanmax(values) < 10_000
+    if is_year or (reason == "holds row numbers" and not np.isnan(values).any()):
+        return None
+    return reason or (f"has over {MOST_LEVELS} levels" if len(table.levels.get(j, ())) > MOST_LEVELS else None)
 
 
 def _by_position(setting: str, given: Any, table: Table) -> dict[int, Any]:

@@ -22,7 +22,8 @@ from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive, tables
 from emkit.models.experts.view import ExpertsView
-from emkit.models.mixture import assembly, curves, predicting
+from emkit.models.mixture import assembly, predicting
+from emkit.models.survival import curves
 
 
 def _by_level(estimator: Any, asked: Mapping[str, Any]) -> Array:

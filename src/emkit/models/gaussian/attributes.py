@@ -10,7 +10,7 @@ from emkit.arrays import Array, Params
 from emkit.errors import InputError
 from emkit.families.gaussian.moments import matrices
 from emkit.models.gaussian import distribution, shapes
-from emkit.models.mixture import curves
+from emkit.models.survival import curves
 from emkit.parameters import as_numbers
 
 

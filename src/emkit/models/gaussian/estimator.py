@@ -25,7 +25,8 @@ from emkit.models.factors.shapes import NOISE_OF_STRUCTURE
 from emkit.models.gaussian import attributes, starts
 from emkit.models.gaussian.pearson import moment_solutions
 from emkit.models.gaussian.view import GaussianView
-from emkit.models.mixture import assembly, curves
+from emkit.models.mixture import assembly
+from emkit.models.survival import curves
 from emkit.models.mixture.base import MixtureEstimator
 from emkit.parameters import as_numbers
 

@@ -15,7 +15,7 @@ from emkit.families import Categorical, Family, NegativeBinomial, Poisson
 from emkit.models.components import estimation
 from emkit.models.components.estimation import FittedComponents
 from emkit.models.components.noise import Box
-from emkit.models.mixture.delayed_entry import DelayedEntryMixture
+from emkit.models.survival.delayed_entry import DelayedEntryMixture
 from emkit.models.mixture.grouped import GroupedMixture
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.truncated import TruncatedMixture

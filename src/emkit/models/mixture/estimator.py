@@ -20,7 +20,8 @@ from emkit.families import Family
 from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
-from emkit.models.mixture import assembly, curves, latent_classes
+from emkit.models.mixture import assembly, latent_classes
+from emkit.models.survival import curves
 from emkit.models.mixture.base import MixtureEstimator
 from emkit.models.mixture.view import ClusteredView
 

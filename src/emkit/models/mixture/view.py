@@ -14,7 +14,7 @@ from emkit.models.components.view import ComponentView
 from emkit.models.mixture import modes
 from emkit.presentation.summary import Summary
 from emkit.wording import counted
-lazy from emkit.models.mixture import plots
+lazy from emkit.models.survival import plots
 
 _SURVIVAL = "Kaplan-Meier curves, with a tick at each censored time, under the model's for the same subjects."
 _MOST_SUMMARISED = 100  # Components. The clusters of more take seconds, and so wait to be asked for.

@@ -10,7 +10,7 @@ from emkit.data import Table
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.estimator.inferences import interval_of
-from emkit.models.mixture.distribution import CERTAIN, Band, Distribution
+from emkit.models.survival.distribution import CERTAIN, Band, Distribution
 from emkit.parameters import as_numbers
 
 _RESAMPLES = 1000

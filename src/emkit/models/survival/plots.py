@@ -9,7 +9,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.errors import InputError
 from emkit.estimator import Request, positions
-from emkit.models.mixture.distribution import Distribution
+from emkit.models.survival.distribution import Distribution
 from emkit.models.mixture.model import Mixture
 from emkit.presentation.plots import survival as drawing
 from emkit.presentation.plots.canvas import column_label, label
