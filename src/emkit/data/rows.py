@@ -1,6 +1,6 @@
 """Observations, with everything that belongs to each row."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.sparse import SparseCells
 
 _PER_ROW = (
     "values",
@@ -24,7 +25,8 @@ _PER_ROW = (
 
 
 def _part(array: Array | None, which: Any) -> Any:
-    if array is None or not (isinstance(which, np.ndarray) and which.dtype.kind == "i" and array.flags.c_contiguous):
+    are_positions = isinstance(which, np.ndarray) and which.dtype.kind == "i"
+    if array is None or not (are_positions and isinstance(array, np.ndarray) and array.flags.c_contiguous):
         return None if array is None else array[which]
     return array.take(which, axis=0)  # Several times faster.
 
@@ -81,6 +83,12 @@ class Rows:
     def n(self) -> float:
         """The number of observations: the sum of the weights."""
         return float(len(self) if self.weights is None else self.weights.sum())
+
+    @property
+    def sparse(self) -> SparseCells | None:
+        """The values, if they are those of a sparse matrix. Only k-means and directions are given such rows."""
+        values: object = self.values
+        return values if isinstance(values, SparseCells) else None
 
     @property
     def complete(self) -> bool:
@@ -179,6 +187,8 @@ class Rows:
 
     def count_distinct(self, enough: int) -> int:
         """The number of different rows that have weight, or any number from `enough` up."""
+        if self.sparse is not None:
+            return self.sparse[self.spaced_at(len(self))].count_distinct(enough)
         for rows in (self.spaced(4 * enough), self):
             seen: set[bytes] = set()
             for first in range(0, len(rows), 1 << 16):
@@ -188,3 +198,11 @@ class Rows:
                 if len(seen) >= enough:
                     return len(seen)
         return len(seen)
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """One after another. All must have the same things with their rows."""
+    first = parts[0]
+    present = (name for name in _PER_ROW if getattr(first, name) is not None)
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in present}
+    return replace(first, **arrays, gaps=any(part.gaps for part in parts), _derived={})

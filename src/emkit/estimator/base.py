@@ -15,10 +15,11 @@ from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
 from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
+from emkit.data.sparse import is_sparse_matrix
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.encoding.survey import SurveyDesign
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings
-from emkit.engine.stopping import LastGainRule, StopReason
+from emkit.engine.stopping import GainLeftRule, LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError, NoFitError
 from emkit.estimator import inferences, out_of_core, reading, stopping
 from emkit.estimator.refusals import Absent
@@ -26,7 +27,7 @@ from emkit.estimator.spec import ModelSpec
 from emkit.estimator.stopping import Callback
 from emkit.estimator.view import View
 from emkit.families import Family, registry
-from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_em
+from emkit.fitting import Classifying, FitOptions, FitResult, Fitted, as_ready_made, require_declared, run_each, run_em
 from emkit.fitting.draws import drawn_parameters
 from emkit.fitting.warm import remembered, warm_start
 from emkit.inference import criteria
@@ -141,6 +142,22 @@ class Estimator(ABC):
         vars(self).pop("_sampler", None)
         return self
 
+    def _refits(
+        self, resamples: Sequence[Observations], budget: SearchBudget, rng: np.random.Generator, tolerance: float
+    ) -> list[FitResult]:
+        """Search other data as `_fit` would, but with this fit's model, and only to a `tolerance` in the objective."""
+        fitted = self._fitted
+        analysis = self._result.attached()
+        assert fitted.observed is not None
+        rules = self._rules(stopping.loop_settings(fitted.settings), fitted.model, analysis.problem.data)
+        rules = replace(rules, own_rule=rules.own_rule or GainLeftRule(tolerance))
+        budget = self._budget(replace(budget, n_init=settings.starts(self.n_init)))
+        start = self._start(fitted, fitted.rows(fitted.observed.table, fitted.observed.rows), fitted.observed, rng)
+        tallied = as_ready_made(fitted.model).tallied
+        problems = [fitted.problem(tallied(fitted.rows(own.table, own.rows)), own) for own in resamples]
+        with serial_blas(fitted.observed.n_cells):
+            return run_each(problems, FitOptions(rules, budget, rng), start)
+
     def _specify(self, observed: Observations) -> tuple[AnyFitted, Any]:
         """The model for these data, with no parameters yet, and the data as it takes them."""
         encoding, data = self._encode(observed)
@@ -165,8 +182,15 @@ class Estimator(ABC):
         """Which of these columns to read, if the settings say."""
         return None
 
+    def _takes_sparse(self, known: Mapping[str, Any]) -> bool:
+        return "sparse" in self.spec.scikit_tags
+
+    def _readable(self, X: Any, known: Mapping[str, Any]) -> Any:
+        return reading.sparse_as_table(X, known) if is_sparse_matrix(X) and self._takes_sparse(known) else X
+
     def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
         """The rows of a fit, in memory, in their order."""
+        X = self._readable(X, self.get_params(deep=False))
         dates = settings.is_auto(self.family)
         return self._complete(reading.for_fit(X, given, self.spec.unit, self._columns_wanted, dates))
 
@@ -254,6 +278,7 @@ class Estimator(ABC):
 
     def _table(self, X: Any) -> Table:
         encoding = self._fitted.encoding
+        X = self._readable(X, self._fitted.settings)
         table = reading.matched(X, encoding.names, encoding.n_features, type(self).__name__)
         return missing_in(self._fitted.settings).applied(table)
 

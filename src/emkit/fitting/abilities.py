@@ -1,7 +1,7 @@
 """What a ready-made model may tell the driver, beyond what the engine asks of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,17 @@ class ReadyMade:
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         return search(problem, settings, budget, given, rng)
+
+    def search_each(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        budget: SearchBudget,
+        given: Params,
+        rng: np.random.Generator,
+    ) -> list[Result]:
+        """For problems that differ only in their data."""
+        return [self.search(problem, settings, budget, given, rng) for problem in problems]
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
         """The same fit as it is to be shown. Without `reorder`, a start has given the components their order."""

@@ -16,9 +16,9 @@ from emkit.models.components import attributes, estimation
 from emkit.models.components.imputation import impute
 from emkit.models.mixture import assembly, online, predicting
 from emkit.models.mixture import bound as bounds
-from emkit.models.survival.curves import Estimate
 from emkit.models.mixture.cutoff import cutoff
 from emkit.models.mixture.view import ClusteredView, relabelled
+from emkit.models.survival.curves import Estimate
 from emkit.parameters import as_numbers
 
 
@@ -50,7 +50,7 @@ class MixtureEstimator(Estimator):
         -------
         self
         """
-        online.partial_fit(self, X, {"sample_weight": sample_weight})
+        online.StepwiseEM(self).partial_fit(X, {"sample_weight": sample_weight})
         return self
 
     def fit_predict(

@@ -1,7 +1,7 @@
 """A finite mixture of any family, as a model for the engine."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -10,11 +10,13 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up, serial_blas
-from emkit.data.repeats import counted
-from emkit.engine import EMRun, Problem, Result, State
+from emkit.data.repeats import counted, pooled
+from emkit.engine import EMRun, Problem, Result, SearchBudget, Settings, State
+from emkit.engine.lockstep import Pool
+from emkit.engine.search import search_each
 from emkit.errors import InferenceError
 from emkit.families import Family
-from emkit.families.abilities import Evaluation, ExactFit, FusedEStep, FusedPosterior
+from emkit.families.abilities import Evaluation, ExactFit, Expectation, FusedEStep, FusedPosterior, RoughEStep
 from emkit.families.expansions.base import Expansion, Sum
 from emkit.families.nested import Nested
 from emkit.fitting import Place
@@ -25,6 +27,7 @@ from emkit.models.components import matching
 from emkit.models.components.base import ComponentModel, ComponentStats
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box, without_extremes
+from emkit.models.mixture import large
 from emkit.models.mixture.information import MixtureForms
 from emkit.models.mixture.latent_classes import table_freedom
 from emkit.models.mixture.strays import find_stray
@@ -33,6 +36,7 @@ from emkit.parameters import Coordinates, Escape, Metric
 from emkit.protocols import supports
 
 _MOST_NEWTON_STEPS = 12
+_SKIPPED = 0.15  # The share of its work that a row still costs a kernel which skips it.
 _STEEPEST_CARRIED = 100.0
 
 
@@ -78,6 +82,19 @@ class Mixture(ComponentModel):
             self.wanted_finite = tuple(gate.parameters)
             self.handicap = 10.0 + 2 * sum(constraint.size for constraint in gate.parameters.values())
 
+    def stacked(self, n_runs: int) -> Mixture | None:
+        if self.noisy or (family := self._stacked_family(n_runs)) is None:
+            return None
+        return Mixture(family, weights=self.weights.stacked(n_runs), hard=self.hard, n_jobs=self.n_jobs)
+
+    def pooled(self, data_sets: Sequence[Rows]) -> Pool | None:
+        if any(rows.penalties is not None for rows in data_sets):
+            return None
+        rows, weights = pooled(data_sets, may_repeat=not self.family.continuous)
+        growth = len(rows) / max(map(len, data_sets))
+        is_skipping = self._fused is not None and self.family.skips_weightless and rows.complete
+        return Pool(rows, weights, 1 + (growth - 1) * (_SKIPPED if is_skipping else 1))
+
     def log_weights(self, params: Params) -> Array:
         log_weights = self.weights.log_weights(params)
         if self.noise is not None:
@@ -85,7 +102,9 @@ class Mixture(ComponentModel):
         return log_weights
 
     def _add_up(self, function: Callable[[Rows, slice], Any], data: Rows, n_jobs: int | None) -> Any:
-        return add_up(function, data, self.work_per_row, n_jobs)
+        if data.weights is not None and data.weights.ndim == 2:  # A pool is small, though it looks large.
+            return function(data, slice(0, len(data)))
+        return add_up(function, data, self.work_per_row, n_jobs, self.n_components * len(self.family.columns))
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
         log_weights = self.log_weights(params)
@@ -94,11 +113,14 @@ class Mixture(ComponentModel):
             and data.penalties is None
             and (fused := self._fused.expectation(params, log_weights, self.hard, data))
         ):
-            log_likelihood, counts, stats = self._add_up(lambda batch, _: fused(batch), data, self.n_jobs)
-            return MixtureStats(counts, stats, counts), log_likelihood
+            return self.fused_e_step(fused, data)
         expect = partial(self._expect, params, log_weights)
         log_likelihood, *found = self._add_up(lambda rows, _: expect(rows), data, self.n_jobs)
         return MixtureStats(*found), log_likelihood
+
+    def fused_e_step(self, expect: Expectation, data: Rows) -> tuple[MixtureStats, float]:
+        log_likelihood, counts, stats = self._add_up(lambda batch, _: expect(batch), data, self.n_jobs)
+        return MixtureStats(counts, stats, counts), log_likelihood
 
     def _log_densities(self, params: Params, batch: Rows) -> tuple[Array, Any]:
         """With the gate's part, and what the gate needs of that for its statistics."""
@@ -108,7 +130,7 @@ class Mixture(ComponentModel):
 
     def _expect(self, params: Params, log_weights: Array, batch: Rows) -> tuple[float, Array, Any, Any]:
         responsibilities, log_gates = self._log_densities(params, batch)
-        counts = np.zeros(len(log_weights))
+        counts = np.zeros(log_weights.size)
         notes = weights_and_labels(batch.weights, batch.labels)
         found = to_responsibilities(responsibilities, log_weights, *notes, self.hard, counts)
         of_weights = self.weights.statistics(params, batch, log_gates, responsibilities, counts)
@@ -229,23 +251,28 @@ class Mixture(ComponentModel):
         if self.noisy:
             labels = np.where(labels < 0, self.n_components, labels)
         if data.labels is not None:
-            labels = matching.agreeing_with(data.labels, labels, self.n_components)
+            k = self.weights.size - self.noisy
+            labels = matching.for_each_run(partial(matching.agreeing_with, data.labels, k=k), labels)
         elif self.gate is not None and near is None:
-            labels = self.gate.arranged(labels, data)
+            labels = matching.for_each_run(partial(self.gate.arranged, rows=data), labels)
         if labels.min() < 0:
-            data = data.weighted(data.weight_of_each * (labels >= 0))
+            data = data.weighted((data.weight_of_each * (labels.T >= 0)).T)
         data = data.labelled(labels)
         if isinstance(self.family, Nested) and near is None:
             params = params | self._within_components(self.family, data)
         if self.takes_newton_steps:  # One step is then only part of the way.
-            run = EMRun(Problem(self, data, self.space), params)
-            while run.n_iter < _MOST_NEWTON_STEPS and run.plain_gain > 1e-2 * data.n:
+            run = EMRun(Problem(self, data, self.space, e_step=self._e_step_of_all_runs), params)
+            while run.n_iter < _MOST_NEWTON_STEPS and run.plain_gain > 1e-2 * data.n * math.prod(self.weights.runs):
                 run.step()
             params, stats = run.state[:2]
         else:
             stats, _ = self.e_step(params, data)
             params = self.m_step(params, stats)
         return params | self.family.interior(params) | self.weights.interior(params, stats.weights)
+
+    def _e_step_of_all_runs(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
+        stats, log_likelihoods = self.e_step(params, data)
+        return stats, float(np.sum(log_likelihoods))
 
     def _within_components(self, family: Nested, data: Rows) -> Params:
         """Parts that start alike stay alike, so each component's rows are first dealt out along their longest axis."""
@@ -261,6 +288,27 @@ class Mixture(ComponentModel):
         sample = self._some(data, 100_000)
         labels = self.log_joint(near, sample)[:, : self.n_components].argmax(axis=1)
         return self.from_partition(sample, labels, near) | given
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        family = self._fused
+        if supports(family, RoughEStep) and not self.variational and large.suits(self, family, problem):
+            return large.search_large(self, family, problem, settings, budget, given, rng)
+        return super().search(problem, settings, budget, given, rng)
+
+    def search_each(
+        self,
+        problems: Sequence[Problem],
+        settings: Settings,
+        budget: SearchBudget,
+        given: Params,
+        rng: np.random.Generator,
+    ) -> list[Result]:
+        is_large = supports(self._fused, RoughEStep) and large.suits(self, self._fused, problems[0])
+        if len(problems) > 1 and not is_large and self.stacked(2) is not None:
+            return search_each(problems, settings, budget, given, rng)
+        return super().search_each(problems, settings, budget, given, rng)
 
     def _some(self, data: Rows, size: int) -> Rows:
         return data.spaced(size)

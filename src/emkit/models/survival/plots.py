@@ -9,8 +9,8 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
 from emkit.errors import InputError
 from emkit.estimator import Request, positions
-from emkit.models.survival.distribution import Distribution
 from emkit.models.mixture.model import Mixture
+from emkit.models.survival.distribution import Distribution
 from emkit.presentation.plots import survival as drawing
 from emkit.presentation.plots.canvas import column_label, label
 
