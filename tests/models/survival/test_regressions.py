@@ -172,6 +172,13 @@ def test_predictions_with_a_cure():
     assert median.upper[1] == np.inf
 
 
+@pytest.mark.parametrize("cure", [None, "~ t"])
+def test_the_bootstrap_resamples_the_times_of_entry_too(cure):
+    model = fitted(cure=cure)
+    ends = model.conf_int(0.5, "bootstrap", of=flat, n_resamples=60, random_state=0)
+    assert (np.abs(np.mean(ends, axis=0) - flat(model.params_)) < 0.5 * model.standard_errors(of=flat)).all()
+
+
 def test_a_cure_that_is_not_there_has_no_interval():
     times = stats.weibull_min(2).ppf(np.linspace(0.01, 0.99, 99))
     data = {"time": np.r_[times, times / 2], "event": np.repeat([1, 0], 99)}

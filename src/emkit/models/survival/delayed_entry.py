@@ -22,6 +22,9 @@ from emkit.parameters import Coordinates
 class DelayedEntryMixture(Mixture):
     """The parameters, weights included, are those of all subjects at time zero."""
 
+    def stacked(self, n_runs: int) -> None:
+        """Its E-step is for one run."""
+
     def _late(self, batch: Rows) -> tuple[Array, Rows, Rows]:
         """The rows that could have failed before their entry, and those as intervals before it and after it."""
         assert batch.entry is not None
