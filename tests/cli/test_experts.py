@@ -85,7 +85,7 @@ def test_gated_classes_and_switching_regressions(trial):
         ("--formula pain~dose --covariance tied", "--shared scales"),
         ("--formula pain~dose --noise", "--noise is for"),
         ("--formula pain~dose --shared age", "what can be shared"),
-        ("--formula pain~dose --family gamma", "family must be one of"),
+        ("--formula pain~dose --family beta", "family must be one of"),
         ("--formula pain~print(dose)", "not allowed"),
         ("--formula pain~dose --gate ~dose --group patient", "changes within one, at data row 2"),
         ("--columns pain --shared scales", "--shared is for"),
