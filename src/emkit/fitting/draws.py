@@ -11,7 +11,7 @@ from emkit.fitting.fitted import Fitted
 from emkit.fitting.result import FitResult, warn
 from emkit.inference.bootstrap import refits
 
-_ATTEMPTS = 5
+_ATTEMPTS = 3
 
 
 def drawn_parameters(fitted: Fitted[Any, Any], rng: np.random.Generator) -> Params:
@@ -22,10 +22,10 @@ def drawn_parameters(fitted: Fitted[Any, Any], rng: np.random.Generator) -> Para
     with suppress(InferenceError):
         if params := _from_normal(result, rng):
             return params
-    for _ in range(_ATTEMPTS):
+    for parametric in [False] * _ATTEMPTS + [True] * _ATTEMPTS:  # A few sequences cannot be resampled.
         try:
             analysis = result.attached()
-            return refits(analysis.problem, fitted.params, False, 1, rng, analysis.sampling)[0]
+            return refits(analysis.problem, fitted.params, parametric, 1, rng, analysis.sampling)[0]
         except (InferenceError, InputError) as refusal:
             reason = str(refusal)
     warn(f"These draws leave out the uncertainty of the parameters. {reason}", FitWarning)

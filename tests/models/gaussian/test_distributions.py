@@ -51,12 +51,12 @@ def test_cutoff(probability):
     assert np.isnan([lower, upper]).all()
 
 
-def test_noise_allows_a_cutoff_but_no_cdf(faithful):
+def test_noise_allows_a_cutoff_but_no_marginal(faithful):
     model = em.GaussianMixture(2, noise=True, fixed={"noise_weight": 0.01}, random_state=0).fit(faithful["waiting"])
     first, second, _ = model.predict_proba([[model.cutoff().value]])[0]
     assert first == pytest.approx(second)
     with pytest.raises(em.InputError, match="noise"):
-        model.cdf(70)
+        model.marginal(0)
 
 
 def test_the_cutoff_s_interval_has_the_width_of_its_sampling_distribution():
