@@ -5,16 +5,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from emkit.arrays import Array, Params
+from emkit.engine.abilities import MovingBoundary
 from emkit.engine.lockstep import ShortRun
 from emkit.engine.loop import Settings
 from emkit.engine.problem import Problem
 from emkit.engine.search.explorers import Explorer
 from emkit.engine.search.race import HOPE, Optimum, Race
+from emkit.protocols import supports
 
 _CONVINCING = 16  # Runs that reach the leader.
-_SHAPED = 5  # Iterations, after which a run's components are placed well enough to be moved.
-_ON_COURSE = 0.7  # The share of the runs that last longer which then reach the leader.
+_SHAPED = 4  # Iterations, after which a run's components are placed well enough to be moved.
+_ON_COURSE = 0.6  # The share of the runs that last longer which then reach the leader.
 _WIDE = 16  # From this many runs in a pass, one more run costs less than one more pass.
 
 
@@ -109,7 +113,8 @@ class Schedule:
             wanted = max(unconvinced, 40)
         else:
             is_early = race.width >= _WIDE and any(run.n_iter >= _SHAPED for run in race.running)
-            wanted = max(fewest, self.convincing - self.n_starts) if is_early else 0
+            to_spare = 1 + race.width / 96  # Where runs are cheap, so that no further ones need be waited for.
+            wanted = max(fewest, to_spare * self.convincing - self.n_starts) if is_early else 0
         return max(math.ceil(wanted) - self.n_idle, 0)
 
     def _to_convince(self, n_reached: int) -> float:
@@ -135,6 +140,10 @@ class Schedule:
 def start_from(values: Params, problem: Problem, settings: Settings) -> Params:
     """From under a floor, a step may go down. So the run starts after that step, unless it is to take none."""
     start = problem.space.impose(values)
-    if settings.max_iter and problem.model.trusted and problem.space.under_floor(start):
+    model = problem.model
+    if not (settings.max_iter and model.trusted):
+        return start
+    on_moving_floor = model.on_floor(start).values() if supports(model, MovingBoundary) else ()
+    if problem.space.under_floor(start) or any(map(np.any, on_moving_floor)):
         return problem.update(problem.evaluate(start))
     return start
