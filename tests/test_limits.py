@@ -20,7 +20,9 @@ from emkit.encoding import planning
 from emkit.families.factors.family import MOST_FACTORS
 from emkit.families.gaussian import feasibility
 from emkit.families.regression.linear import MOST_COUPLED
+from emkit.imputation import multiple, variables
 from emkit.inference.local_likelihood import MOST_PARAMETERS
+from emkit.models.survival import distribution
 from emkit.models.topics import estimator as topics
 from emkit.persistence import files as persistence
 from emkit.selection import results as selection
@@ -95,6 +97,7 @@ def test_the_page_has_the_figures_of_the_code():
         *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
         *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),
         *(settings.MOST_STARTS, selection.MOST_CANDIDATES, MOST_PARAMETERS),
-        *(limits.MOST_RESAMPLES, limits.MOST_HORIZON, limits.MOST_RESULTS),
+        *(limits.MOST_RESAMPLES, multiple.MOST_COPIES, multiple.MOST_PREDICTORS, variables.MOST_LEVELS),
+        *(distribution.MOST_POINTS, limits.MOST_HORIZON, limits.MOST_RESULTS),
         *(persistence.LARGEST_FILE, persistence.DEEPEST),
     ]

@@ -18,7 +18,7 @@ Band = Callable[[Callable[[Params], Array]], tuple[Array, Array]]
 """From a function of the parameters to the ends of its confidence interval."""
 
 CERTAIN = 700.0  # Log-odds. They are kept finite, so that they have differences.
-_MOST_POINTS = 10_000_000
+MOST_POINTS = 10_000_000
 
 
 class Distribution(ABC):
@@ -55,7 +55,7 @@ class Distribution(ABC):
 
     def _log_probabilities(self, params: Params, lower: Array, upper: Array | None = None) -> Array:
         """Of intervals, or of exact values. Under truncation they are all too large by the same amount."""
-        limits.require_cells("The number of rows times points", lower.size, _MOST_POINTS)
+        limits.require_cells("The number of rows times points", lower.size, MOST_POINTS)
         rows = self.rows[np.repeat(np.arange(len(self.rows)), lower.shape[1])]
         rows = rows.with_cells(lower.reshape(-1, 1), None if upper is None else upper.reshape(-1, 1), gaps=False)
         if not self.model.independent:
