@@ -47,6 +47,7 @@ FAMILIES = {
     "gamma": (f.Gamma(), {"shapes": [3, 40], "scales": [1, 0.5]}, 1),
     "weibull": (f.Weibull(), {"shapes": [1.5, 6], "scales": [1, 8]}, 1),
     "beta": (f.Beta(), {"alphas": [2, 30], "betas": [12, 8]}, 1),
+    "von_mises_fisher": (f.VonMisesFisher(), {"directions": [[0, 0.6, 0.8], [1, 0, 0]], "concentrations": [9, 30]}, 3),
     "poisson": (f.Poisson(), {"rates": [[1, 9], [8, 2]]}, 2),
     "negative_binomial": (f.NegativeBinomial(), {"means": [[2, 30], [30, 3]], "sizes": [[2, 5], [6, 2]]}, 2),
     "binomial": (f.Binomial(12), {"probabilities": [0.2, 0.75]}, [Column(0, trials=12)]),
@@ -75,7 +76,9 @@ FAMILIES = {
 TRIALS = [
     (name, kind)
     for name, (family, _, columns) in FAMILIES.items()
-    for kind in ["complete", "gaps"] + ["intervals"] * (family.censorable and (columns == 1 or "diag" in name))
+    for kind in ["complete"]
+    + ["gaps"] * (not family.directional)
+    + ["intervals"] * (family.censorable and (columns == 1 or "diag" in name))
 ]
 
 

@@ -48,6 +48,8 @@ class Column:
 
 
 def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
+    if rows.sparse is not None:  # Such rows are directions, whose columns have no scale of their own.
+        return list(map(Column, names))
     sample = rows.spaced(_EXAMINED_ROWS)
     if rows.complete:
         centres, spreads, steps = _measure(np.sort(sample.numbers.T, axis=1))

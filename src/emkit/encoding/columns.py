@@ -139,7 +139,7 @@ def _redundancy(rows: Rows, columns: list[Column], families: list[Family], known
     # A ridge keeps every covariance regular, and a start that is only being evaluated estimates none.
     estimated = np.array([known.get("max_iter") != 0 and not getattr(family, "ridge", 0) for family in families])
     has_covariance = [family.name in ("gaussian", "t") for family in families]
-    has_spread = [family.continuous and family.name != "exponential" for family in families]
+    has_spread = [family.continuous and family.name != "exponential" and not family.directional for family in families]
     constant = estimated & has_spread & [column.spread == 0 for column in columns]
     redundancy = find_redundancy(
         rows, columns, estimated & has_covariance, constant, settings.jobs(known.get("n_jobs"))

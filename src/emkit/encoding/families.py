@@ -100,7 +100,7 @@ class FamilyEncoding(Encoding):
         if family.restricted and (outside := family.outside_support(rows)).any():
             row, j = map(int, np.argwhere(outside)[0])
             own = family.family_of(j)
-            found = f"{rows.points[row, j]:g} in {self._cell(table, row, j)}"
+            found = f"{rows[row : row + 1].points[0, j]:g} in {self._cell(table, row, j)}"
             raise InputError(f"The {own.name} family takes {own.support}, but there is {found}.")
 
     def _cell(self, table: Table, row: int, j: int) -> str:

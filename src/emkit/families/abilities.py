@@ -43,6 +43,9 @@ class RoughEStep(Protocol):
     def rough_expectation(self, params: Params, log_weights: Array, hard: bool, rows: Rows) -> Expectation | None:
         """As `expectation`, but without responsibilities under about a thousandth. A large codebook is fitted so."""
 
+    def for_codebook(self, rows: Rows) -> Rows:
+        """The rows for the k-means fit from which a large job starts."""
+
 
 class FusedPosterior(Protocol):
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:

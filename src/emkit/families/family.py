@@ -52,6 +52,8 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         Whether many parameters give the same density, so that `reported` has to choose.
     skips_weightless : bool
         Whether its `expectation` passes quickly over runs of rows that have no weight.
+    directional : bool
+        Whether it sees only each row's direction. It then keeps constant columns, and takes sparse rows and no noise.
     remedy : str
         The advice for a collapse, if the usual one does not suit.
     n_components, columns, parameters
@@ -82,6 +84,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
     ascends: bool = True
     takes_newton_steps: bool = False
     rotates: bool = False
+    directional: bool = False
     skips_weightless: bool = False
     remedy: str = ""
 

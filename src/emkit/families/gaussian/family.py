@@ -248,6 +248,20 @@ class Gaussian(Family):
         possible = screened.is_possible(densities, log_weights, rows)
         return screened.expectation(densities, 0.0 if hard else SLIGHT) if possible else None
 
+    def for_codebook(self, rows: Rows) -> Rows:
+        """Place the rows for the k-means fit from which a large job starts.
+
+        Parameters
+        ----------
+        rows : Rows
+
+        Returns
+        -------
+        Rows
+            As they are.
+        """
+        return rows
+
     def evaluation(self, params: Params, log_weights: Array, rows: Rows) -> Evaluation | None:
         """Prepare a mixture's densities and responsibilities as one kernel.
 

@@ -19,7 +19,7 @@ from emkit.models.gaussian.shapes import diagonal_only
 from emkit.parameters import as_numbers
 
 FittedComponents = Fitted[Any, FamilyEncoding]
-_UNPLACING = (*MATRICES, "df", "sizes", "weights", "initial", "transition")
+_UNPLACING = (*MATRICES, "df", "sizes", "concentrations", "weights", "initial", "transition")
 
 
 def size(n_components: Any) -> int:

@@ -30,6 +30,8 @@ def with_noise(encoding: FamilyEncoding, rows: Rows, noise: Any) -> tuple[Family
 
 
 def why_no_noise(encoding: FamilyEncoding, family: Family) -> str | None:
+    if any(kind.directional for j in range(len(family.columns)) for kind in family.family_of(j).kinds):
+        return "noise=True is not for directions. A component with its concentration fixed at 0 does the same."
     discrete = [own for j in range(len(family.columns)) if not (own := family.family_of(j)).continuous]
     if encoding.schema.limits or not all(isinstance(own, Categorical | Poisson | NegativeBinomial) for own in discrete):
         return "noise=True is for continuous, categorical, Poisson and negative binomial columns without truncation."

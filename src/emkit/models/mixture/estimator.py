@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
+from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.cells.missing import MissingSetting
@@ -16,7 +17,7 @@ from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_
 from emkit.engine import MAX_ITER, Model
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, ModelSpec, by_component, row_by_row
-from emkit.families import Family
+from emkit.families import Family, registry
 from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
@@ -125,6 +126,10 @@ class Mixture(MixtureEstimator):
     columns_ = property(attributes.columns)
     levels_ = property(attributes.levels)
     means_ = property(attributes.means)
+
+    def _takes_sparse(self, known: Mapping[str, Any]) -> bool:
+        family = known["family"]
+        return isinstance(family, str | Family) and not settings.is_auto(family) and registry.named(family).directional
 
     def _formulas(self, names: Sequence[str]) -> Formulas | None:
         if self.gate is None:

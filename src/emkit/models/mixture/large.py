@@ -28,6 +28,8 @@ _LEAST_GAIN = 1e-2  # For each parameter. By chance, each gains about 0.5 in all
 
 def suits(model: Mixture, family: RoughEStep, problem: Problem) -> bool:
     data = problem.data
+    if data.sparse:
+        return True
     if not is_large(data, model.n_components) or data.labels is not None:
         return False
     log_weights = np.zeros(model.weights.size)
@@ -39,11 +41,11 @@ def search_large(
     rng: np.random.Generator,
 ) -> Result:  # fmt: skip
     data = problem.data
-    start = given if len(given) == len(model.parameters) else _start(model, data, budget, rng)
+    start = given if len(given) == len(model.parameters) else _start(model, family, data, budget, rng)
     if settings.tol is None and settings.own_rule is None and problem.space.size > MOST_PARAMETERS:
         settings = replace(settings, own_rule=SmallGainRule(_LEAST_GAIN * problem.space.size))
     is_rough = isinstance(settings.own_rule, SmallGainRule) and settings.max_iter > FEW_STEPS
-    is_rough = is_rough and not problem.full_data and data.penalties is None
+    is_rough = is_rough and not (problem.full_data or data.sparse) and data.penalties is None
 
     def run(start: Params, settings: Settings) -> Result:
         if not is_rough:
@@ -67,18 +69,19 @@ def search_large(
     return first
 
 
-def _start(model: Mixture, data: Rows, budget: SearchBudget, rng: np.random.Generator) -> Params:
+def _start(model: Mixture, family: RoughEStep, data: Rows, budget: SearchBudget, rng: np.random.Generator) -> Params:
     """Empty, if the usual search has to find one. A few remote rows get one component between them."""
     k = model.n_components
     partition_of = partial(best_partition, share_units=model.features_share_units, fewest=_FEWEST_ROWS)
-    if (found := partition_of(data, k, budget, rng, model.n_jobs)) is None:
+    points = family.for_codebook(data)
+    if (found := partition_of(points, k, budget, rng, model.n_jobs)) is None:
         return {}
     counted = data.weight_of_each > 0
     is_far = found.distances > _REMOTE * np.median(found.distances[counted])
     remote = counted & (is_far | (found.counts < _FEWEST_ROWS)[found.labels])
     labels = found.labels
     if k > 2 and 2 <= remote.sum() <= counted.sum() / 100:
-        others = partition_of(data.weighted(data.weight_of_each * ~remote), k - 1, budget, rng, model.n_jobs)
+        others = partition_of(points.weighted(data.weight_of_each * ~remote), k - 1, budget, rng, model.n_jobs)
         labels = labels if others is None else np.where(remote, k - 1, others.labels)
     return model.from_partition(data, labels.astype(np.int64))
 

@@ -47,6 +47,8 @@ def clusters(family: Family, params: Params, weights: Array, n: float) -> Array:
     ordered = [(part, own) for part, own in parts if not part.categorical]
     if k == 1 or not ordered:  # Categories have no order, and so no valleys: each class is a cluster.
         return np.arange(k)
+    if family.directional and len(family.columns) > _MOST_CORRELATED:  # Its moments would take too many draws.
+        return np.arange(k)
     try:
         gaussians = _side_by_side([_as_gaussians(part, own) for part, own in ordered])
     except InputError:  # A family of the user's that cannot draw rows.

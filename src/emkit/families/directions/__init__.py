@@ -1,0 +1,3 @@
+"""Rows that count by their direction alone."""
+
+from emkit.families.directions.family import VonMisesFisher
