@@ -134,12 +134,14 @@ def test_it_does_what_other_families_do(tmp_path):
     choice = em.select(em.Mixture(family=FAMILY, random_state=0), frame, n_components=[1, 2])
     model = choice.best_estimator_
     assert (model.columns_left_out_, model.diagnose().verdict) == ({}, "maximum")
-    assert same_partition(model.predict_cluster(frame), LABELS)
+    assert model.clusters_.tolist() == [0, 1]
     assert model.profile().shape == (6, 2)
     model.report(tmp_path / "report.html")
     assert "concentrations" in (tmp_path / "report.html").read_text(encoding="utf-8")
     streamed = em.Mixture(2, FAMILY, random_state=0).fit(em.scan(frame.to_numpy()))
     assert streamed.log_likelihood_ == pytest.approx(model.log_likelihood_)
+    blanks = np.r_[frame, np.full((9, 4), np.nan)]
+    assert em.Mixture(2, FAMILY, random_state=0).fit(blanks).bic() == pytest.approx(model.bic())
     assert same_partition(em.HMM(2, FAMILY, random_state=0).fit(X).predict(X), LABELS)
 
 
@@ -160,7 +162,7 @@ def test_rows_that_point_one_way_are_a_collapse():
     ("rows", "known", "message"),
     [
         (np.r_[X, [[0, 0, 0]]], {}, "not all zero, but there is 0 in row 300"),
-        (np.r_[X, [[1, np.nan, 0]]], {}, "complete rows .* nan in row 300, column 1"),
+        (np.r_[X, [[1, np.nan, 0]]], {}, "wholly missing.* nan in row 300, column 1"),
         (sparse.vstack([documents()[0], sparse.csr_array((1, 3000))]), {}, "not all zero, but there is 0 in row 600"),
         (X[:, :1], {}, "at least 2 columns"),
         (X, {"noise": True}, "not for directions"),

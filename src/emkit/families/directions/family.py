@@ -30,11 +30,16 @@ _LEAST_COSINE = 1e-8
 
 
 def on_sphere(rows: Rows, dtype: Any = float) -> Rows:
-    """Each scaled to length 1."""
+    """Each scaled to length 1. A blank row becomes zeros."""
     if rows.sparse is not None:
         return rows.with_cells(rows.derived("on sphere", _sparse_on_sphere))
     lengths = np.sqrt(np.einsum("ia,ia->i", rows.values, rows.values, dtype=float))
-    return rows.with_cells(np.multiply(rows.values, 1 / lengths[:, None], out=np.empty(rows.values.shape, dtype)))
+    scaled = np.multiply(rows.values, 1 / lengths[:, None], out=np.empty(rows.values.shape, dtype))
+    return rows.with_cells(np.nan_to_num(scaled, copy=False) if rows.gaps else scaled, gaps=False)
+
+
+def _where_observed(by_row: Array, rows: Rows) -> Array:
+    return np.where(np.isnan(rows.values[:, 0]), 0.0, by_row) if rows.gaps else by_row
 
 
 def _sparse_on_sphere(rows: Rows) -> Any:
@@ -51,12 +56,12 @@ class VonMisesFisher(Family):
 
     References
     ----------
-    Banerjee, A., Dhillon, I. S., Ghosh, J. and Sra, S. (2005). Clustering on the unit hypersphere using von Mises-Fisher
-    distributions. Journal of Machine Learning Research, 6, 1345-1382.
+    Banerjee, A., Dhillon, I. S., Ghosh, J. and Sra, S. (2005). Clustering on the unit hypersphere using von
+    Mises-Fisher distributions. Journal of Machine Learning Research, 6, 1345-1382.
     """
 
     name = "von_mises_fisher"
-    support = "complete rows that are not all zero"
+    support = "rows that are whole or wholly missing, and not all zero"
     shares_units = True
     directional = True
     remedy = "Use fewer components."
@@ -70,8 +75,10 @@ class VonMisesFisher(Family):
     def outside_support(self, rows: Rows) -> Array:
         if rows.sparse is not None:
             return rows.sparse.squared_lengths()[:, None] < 1e-300
-        if rows.gaps and (gaps := np.isnan(rows.values)).any():
-            return gaps
+        if rows.gaps:
+            gaps = np.isnan(rows.values)
+            if (in_part := gaps & ~gaps.all(axis=1, keepdims=True)).any():
+                return in_part
         return np.einsum("ia,ia->i", rows.values, rows.values, dtype=float)[:, None] < 1e-300
 
     @property
@@ -93,17 +100,18 @@ class VonMisesFisher(Family):
         return SparseCentres(unit(params["directions"]))
 
     def log_density(self, params: Params, rows: Rows) -> Array:
-        rows = on_sphere(rows)
-        if rows.sparse is None:
+        points = on_sphere(rows)
+        if points.sparse is None:
             densities = np.empty((self.n_components, len(rows)))
-            kernels.evaluate(rows.values, self.prepared(params, self._densities), Outputs(log_joint=densities.T))
-            return densities
+            kernels.evaluate(points.values, self.prepared(params, self._densities), Outputs(log_joint=densities.T))
+            return _where_observed(densities, rows)
         kappa = params["concentrations"]
-        distances = self.prepared(params, self._sparse_centres).distances(rows.sparse.matrix, np.ones(len(rows)))
+        distances = self.prepared(params, self._sparse_centres).distances(points.sparse.matrix, np.ones(len(rows)))
         return np.ascontiguousarray((log_peak(kappa, len(self.columns)) - kappa / 2 * distances).T)
 
     def statistics(self, params: Params, rows: Rows, responsibilities: Array) -> Moments:
         """Take moments about the directions. Of the squares, only each component's total means anything."""
+        responsibilities = _where_observed(responsibilities, rows)
         rows = on_sphere(rows)
         centres = np.ascontiguousarray(unit(params["directions"]))
         if rows.sparse is None:
@@ -115,7 +123,7 @@ class VonMisesFisher(Family):
         return Moments(centres, counts, sums, squares, counts)
 
     def _screened(self, params: Params, log_weights: Array, rows: Rows, cutoff: float) -> Expectation | None:
-        if rows.sparse is not None:
+        if rows.sparse is not None or rows.gaps:
             return None
         densities = self._densities(params, log_weights)
         if cutoff == NEGLIGIBLE and not screened.pays(densities, log_weights, rows, hard=False):
@@ -134,7 +142,7 @@ class VonMisesFisher(Family):
         Returns
         -------
         function or None
-            None if there are not, or the rows are sparse.
+            None if there are not, or the rows are sparse or have gaps.
         """
         return self._screened(params, log_weights, rows, 0.0 if hard else NEGLIGIBLE)
 
@@ -149,7 +157,7 @@ class VonMisesFisher(Family):
         Returns
         -------
         function or None
-            None for sparse rows.
+            None for sparse rows, or with gaps.
         """
         return self._screened(params, log_weights, rows, 0.0 if hard else SLIGHT)
 
