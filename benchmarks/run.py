@@ -16,6 +16,7 @@ NAMES = [
     "command_line",
     "defaults",
     "lloyd",
+    "codebooks",
     "families",
     "chains",
     "experts",

@@ -18,6 +18,7 @@ from emkit.wording import counted
 
 _MOST_GAPPY_COLUMNS = 100
 _MOST_ENTRIES = 200
+_MOST_FIRST_ENTRIES = 5000  # The first parameter is shown at greater length.
 _MOST_NAMED_COLUMNS = 100
 
 
@@ -121,7 +122,7 @@ class View:
         n_entries = 0
         for name, constraint in self.fitted.space.constraints.items():
             n_entries += (n_own := int(constraint.distinct.sum()))
-            if n_entries > _MOST_ENTRIES and entries:
+            if n_entries > (_MOST_ENTRIES if entries else _MOST_FIRST_ENTRIES):
                 notes.append(f"The {n_own:,} entries of {name} are too many to show.")
             else:
                 entries += self._entries(name, level)

@@ -40,6 +40,16 @@ def moments(xp: Any, deviations: Any, resp: Any, correlated: bool) -> tuple[Any,
     return xp.sum(resp, axis=1), xp.sum(weighted, axis=1), squares
 
 
+def linear_log_joint(xp: Any, X: Any, slopes: Any, curvatures: Any, intercepts: Any) -> Any:
+    """Components x rows for independent columns, by products. Round components have one curvature each."""
+    squares = X * X if curvatures.shape[1] > 1 else xp.sum(X * X, axis=1, keepdims=True)
+    return intercepts[:, None] + slopes @ X.T + curvatures @ squares.T
+
+
+def raw_moments(xp: Any, X: Any, resp: Any) -> tuple[Any, Any, Any]:
+    return xp.sum(resp, axis=1), resp @ X, resp @ (X * X)
+
+
 def closeness(xp: Any, X: Any, centres: Any) -> Any:
     """Centres x rows: minus half the squared distances, but for a term of each row. Both must be centred."""
     return centres @ X.T - xp.sum(centres * centres, axis=1)[:, None] / 2

@@ -38,6 +38,9 @@ class Directions(Constraint):
     def scale(self, value: Array) -> Array:
         return np.ones(self.shape)
 
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        return np.maximum(value - margin, -1), np.minimum(value + margin, 1)
+
     def chart(self, value: Array) -> Chart:
         """Step in the tangent plane, and scale back. Its axes are the last d - 1, under Householder's reflection."""
         moving = self.free.all(axis=1)

@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import array_api_strict as xp
 import numpy as np
 import pytest
+from oracles import same_partition
 from streamed import assert_alike, frame
+from wide_data import many_groups
 
 import emkit as em
 from emkit.data.out_of_core import device
@@ -40,6 +42,34 @@ def test_gaussian_steps_are_those_in_memory(structure, weights):
         assert result.device == DEVICE
         np.testing.assert_allclose(device.to_host(result), getattr(expected, name)(X), atol=1e-8)
     assert found.score(put(X)) == pytest.approx(expected.score(X))
+
+
+@pytest.mark.parametrize("apart", [0.4, 1e6])
+@pytest.mark.parametrize("structure", ["diag", "spherical"])
+def test_many_components_of_many_columns_take_the_same_steps_in_little_memory(structure, apart):
+    rows, labels = many_groups(2100, apart=apart)
+    estimator = em.GaussianMixture(32, covariance_type=structure, max_iter=2, tol=0, accelerate=False)
+    estimator = estimator._with(start=estimator._with(start=labels, max_iter=0).fit(rows).params_)
+    expected = estimator._with().fit(rows)
+    found = estimator.fit(on_device := put(rows))
+    np.testing.assert_allclose(found.means_, expected.means_, rtol=1e-12, atol=1e-9)
+    np.testing.assert_allclose(found.covariances_, expected.covariances_, rtol=1e-9)
+    np.testing.assert_allclose(found.history_, expected.history_, rtol=1e-10)
+    tracemalloc.start()
+    probabilities = found.predict_proba(on_device)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1024 * 32 * 48 * 8 / 2  # Half of one block's deviations from every mean.
+    np.testing.assert_allclose(device.to_host(probabilities), expected.predict_proba(rows), atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [em.KMeans(32), em.GaussianMixture(32, covariance_type="diag")], ids=repr)
+def test_a_large_codebook_is_found(model, monkeypatch):
+    monkeypatch.setattr("emkit.fitting.device.sample_size", lambda n_columns: 2800)
+    rows, labels = many_groups(4000)
+    found = model._with(random_state=0).fit(on_device := put(rows.astype(np.float32)))
+    assert found.n_starts_ == 1
+    assert same_partition(device.to_host(found.predict(on_device)), labels)
 
 
 def test_a_default_fit_of_float32_with_a_constant_column_and_its_errors():
