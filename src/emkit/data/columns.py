@@ -13,6 +13,7 @@ from emkit.data.table import LARGEST
 from emkit.errors import InputError
 
 _EXAMINED_ROWS = 1024
+_AT_ONCE = 64  # Columns.
 _REEXAMINED_ROWS = 16_384
 
 
@@ -52,7 +53,9 @@ def describe_columns(rows: Rows, names: Sequence[str | int]) -> list[Column]:
         return list(map(Column, names))
     sample = rows.spaced(_EXAMINED_ROWS)
     if rows.complete:
-        centres, spreads, steps = _measure(np.sort(sample.numbers.T, axis=1))
+        blocks = (sample.values[:, first : first + _AT_ONCE].T for first in range(0, len(names), _AT_ONCE))
+        found = [_measure(np.sort(np.array(block, float, order="C"))) for block in blocks]
+        centres, spreads, steps = found[0] if len(found) == 1 else np.hstack(found)
     else:
         measures = [_measure(_known_values(rows, sample, j, name)[None]) for j, name in enumerate(names)]
         centres, spreads, steps = np.array(measures)[:, :, 0].T

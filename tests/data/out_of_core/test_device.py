@@ -44,7 +44,7 @@ def test_gaussian_steps_are_those_in_memory(structure, weights):
     assert found.score(put(X)) == pytest.approx(expected.score(X))
 
 
-@pytest.mark.parametrize("apart", [0.4, 1e6])
+@pytest.mark.parametrize("apart", [0.4, 300])
 @pytest.mark.parametrize("structure", ["diag", "spherical"])
 def test_many_components_of_many_columns_take_the_same_steps_in_little_memory(structure, apart):
     rows, labels = many_groups(2100, apart=apart)

@@ -89,9 +89,8 @@ class _Deviations:
         each = [[array[c : c + 1, ...] for array in self.arrays] for c in range(len(self.centres))]
 
         def moments_of(resp: Any) -> tuple[Any, ...]:
-            parts = [
-                portable.moments(xp, (X - own[0])[None, ...], resp[c : c + 1, :], False) for c, own in enumerate(each)
-            ]
+            deviations = ((X - own[0])[None, ...] for own in each)
+            parts = [portable.moments(xp, own, resp[c : c + 1, :], False) for c, own in enumerate(deviations)]
             return tuple(xp.concat(list(moment)) for moment in zip(*parts, strict=True))
 
         return xp.concat([portable.log_joint(xp, X, *own)[0] for own in each]), moments_of
