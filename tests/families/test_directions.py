@@ -145,6 +145,13 @@ def test_it_does_what_other_families_do(tmp_path):
     assert same_partition(em.HMM(2, FAMILY, random_state=0).fit(X).predict(X), LABELS)
 
 
+def test_directions_beside_another_column():
+    frame = pd.DataFrame(X, columns=list("xyz")).assign(size=np.random.default_rng(0).normal(9 * LABELS))
+    model = em.Mixture(2, {("x", "y", "z"): FAMILY, "size": "gaussian"}, random_state=0).fit(frame)
+    assert same_partition(model.predict(frame), LABELS)
+    assert model.diagnose().verdict == "maximum"
+
+
 def test_a_fixed_direction_and_a_uniform_component():
     fixed = {"directions": [[1, 0, 0], [np.nan] * 3], "concentrations": [0, np.nan]}
     rows = np.r_[X[150:], unit(np.random.default_rng(0).normal(size=(50, 3)))]

@@ -75,6 +75,7 @@ def test_it_is_saved_cloned_and_matched_by_name(tmp_path):
         ({"covariance_type": "full"}, "covariance_type='diag'"),
         ({"relevance": 0}, "relevance must be above 0"),
         ({"noise": True}, "noise"),
+        ({"prior": em.GaussianMixture()}, "that is fitted"),
         ({"prior": em.KMeans()}, "must be a GaussianMixture"),
     ],
 )

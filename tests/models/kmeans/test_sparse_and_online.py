@@ -61,6 +61,8 @@ def test_other_starts_and_one_cluster():
 def test_too_few_different_rows_are_reported():
     with pytest.warns(em.FitWarning, match="3 different rows for 5 clusters"):
         assert em.KMeans(5, random_state=0).fit(X[np.arange(600) % 3]).inertia_ == 0
+    with pytest.warns(em.FitWarning, match="1 different rows"):
+        assert em.KMeans(2).fit(sparse.csr_array(X.shape)).inertia_ == 0
 
 
 @pytest.mark.parametrize("wrong", [np.nan, np.inf])

@@ -79,7 +79,8 @@ class VonMisesFisher(Family):
             gaps = np.isnan(rows.values)
             if (in_part := gaps & ~gaps.all(axis=1, keepdims=True)).any():
                 return in_part
-        return np.einsum("ia,ia->i", rows.values, rows.values, dtype=float)[:, None] < 1e-300
+        is_zero = np.einsum("ia,ia->i", rows.values, rows.values, dtype=float)[:, None] < 1e-300
+        return np.broadcast_to(is_zero, rows.values.shape)
 
     @property
     def work_per_row(self) -> float:

@@ -12,7 +12,8 @@ def summed(matrix: csr_array, labels: Array, weights: Array, k: int) -> Array:
     """Clusters x columns: the weighted sum of each one's rows."""
     n_cells = np.diff(matrix.indptr)
     places = np.repeat(labels.astype(np.int64) * matrix.shape[1], n_cells) + matrix.indices
-    return np.bincount(places, matrix.data * np.repeat(weights, n_cells), k * matrix.shape[1]).reshape(k, -1)
+    sums = np.bincount(places, matrix.data * np.repeat(weights, n_cells), k * matrix.shape[1])
+    return np.asarray(sums, float).reshape(k, -1)  # With no cells at all, they would be integers.
 
 
 class SparseCentres:

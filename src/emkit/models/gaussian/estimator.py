@@ -158,9 +158,11 @@ class GaussianMixture(MixtureEstimator):
         """The mixture that `prior` gives, if it gives one."""
         if isinstance(self.prior, Mapping) and "means" in self.prior:
             return self.from_params(self.prior, covariance_type=self.covariance_type)._fitted
-        if isinstance(self.prior, Estimator) and not isinstance(self.prior, GaussianMixture):
-            raise InputError(f"A model that is given as prior must be a GaussianMixture, but is {self.prior!r}.")
-        return self.prior._fitted if isinstance(self.prior, GaussianMixture) else None
+        if not isinstance(self.prior, Estimator):
+            return None
+        if not (isinstance(self.prior, GaussianMixture) and self.prior._state):
+            raise InputError(f"As a model, prior must be a GaussianMixture that is fitted, but is {self.prior!r}.")
+        return self.prior._state
 
     def _as_prior(self) -> Params:
         return {
