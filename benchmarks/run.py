@@ -17,6 +17,7 @@ NAMES = [
     "defaults",
     "whole_fits",
     "lloyd",
+    "codebooks",
     "families",
     "chains",
     "experts",
