@@ -17,6 +17,7 @@ NAMES = [
     "defaults",
     "whole_fits",
     "lloyd",
+    "codebooks",
     "families",
     "chains",
     "experts",
@@ -33,6 +34,9 @@ NAMES = [
     "intervals",
     "classes",
     "class_coverage",
+    "imputed_coverage",
+    "imputing",
+    "survival_coverage",
 ]
 
 

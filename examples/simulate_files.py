@@ -133,8 +133,28 @@ def waves(n=500, n_waves=3, seed=0):
     return frame[(frame.wave == 1) | (rng.random(len(frame)) > 0.1)]
 
 
+def relapses(n=600, seed=0):
+    """Months from surgery to relapse, which the cured never have. A patient who relapsed before referral is absent."""
+    rng = np.random.default_rng(seed)
+    treated, age = rng.random(n) < 0.5, rng.integers(35, 80, n)
+    cured = rng.logistic(size=n) < -1 + 1.2 * treated
+    relapse = np.where(cured, np.inf, np.exp(3 + 0.3 * treated - 0.015 * (age - 55)) * rng.weibull(1.6, n))
+    referred = rng.uniform(0, 12, n).round(1)
+    followed = referred + rng.uniform(12, 96, n)
+    frame = pd.DataFrame(
+        {
+            "arm": np.where(treated, "treated", "control"),
+            "age": age,
+            "referred": referred,
+            "months": np.minimum(relapse, followed).round(1),
+            "relapsed": 1 * (relapse < followed),
+        }
+    )
+    return frame[frame["months"] > referred]
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers, pumps, trial, scores, notes, waves):
+    for make in (biomarker, customers, pumps, trial, scores, notes, waves, relapses):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
     labels = {name: {1: "never", 2: "sometimes", 3: "often"} for name in ACTS} | {"sex": {1: "girl", 2: "boy"}}
     pyreadstat.write_sav(

@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from emkit.estimator.own_models import iterate as iterate
     from emkit.families import Density as Density
     from emkit.families import Family as Family
+    from emkit.imputation.multiple import impute as impute
+    from emkit.imputation.pooling import Pooled as Pooled
+    from emkit.imputation.pooling import pool as pool
     from emkit.latent_classes import ThreeStep as ThreeStep
     from emkit.latent_classes import three_step as three_step
     from emkit.models.bayesian.estimator import BayesianGaussianMixture as BayesianGaussianMixture
@@ -62,6 +65,8 @@ _HOMES = {
     "engine.stopping": ["StopReason"],
     "errors": ["DataWarning", "FitError", "FitWarning", "InferenceError", "InputError"],
     "estimator.own_models": ["Fit", "check", "fit", "iterate"],
+    "imputation.multiple": ["impute"],
+    "imputation.pooling": ["Pooled", "pool"],
     "latent_classes": ["ThreeStep", "three_step"],
     "models.gaussian.estimator": ["pearson_moments"],
     "parameters": ["Positive", "PositiveDefinite", "Probability", "Real", "Simplex"],

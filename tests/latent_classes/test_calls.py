@@ -140,6 +140,7 @@ def test_two_commands(tmp_path):
         (DATA, {"covariates": "~ height"}, "height"),
         (DATA, {"covariates": "~ 1"}, "names no column"),
         (DATA.assign(y=DATA.y[:6]), {"outcome": "y"}, "need at least 5"),
+        (DATA.assign(t=DATA.y + 20), {"outcome": "Surv(hidden, t, t > 0) ~ 1", "family": "weibull"}, "delayed entry"),
         (DATA, {"outcome": "a"}, "define the classes"),
         (DATA, {"outcome": "y", "covariates": "~ y"}, "'y'"),
         (DATA, {"outcome": "y", "method": "lanza"}, "method must be"),

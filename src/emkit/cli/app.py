@@ -15,7 +15,7 @@ import emkit
 from emkit import registry
 from emkit.cli.request import Request
 from emkit.cli.terminal import reporting
-lazy from emkit.cli import exploring, fitting, predicting, relating
+lazy from emkit.cli import exploring, fitting, imputing, predicting, relating
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -128,6 +128,9 @@ def fit(
         str | None, Option(help="Makes each component a regression, as in 'y ~ x + C(g)'. [default k: 1-5]")
     ] = None,
     gate: Annotated[str | None, Option(help="Terms on which the weights depend, as in '~ x'.")] = None,
+    cure: Annotated[
+        str | None, Option(help="For survival times: terms for the share that never fails, as in '~ x' or '~ 1'.")
+    ] = None,
     shared: Annotated[
         list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
     ] = None,
@@ -206,7 +209,7 @@ def fit(
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
         "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
-        "drop-incomplete": drop_incomplete, "direct-effect": direct_effect,
+        "drop-incomplete": drop_incomplete, "direct-effect": direct_effect, "cure": cure,
     }  # fmt: skip
     with reporting() as terminal:
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)
@@ -282,6 +285,40 @@ def three_step(
     with reporting() as terminal:
         layout = _layout(context)
         relating.run(model, file, layout, outcome or [], options, weights, _design(context), as_json, terminal)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def impute(
+    context: typer.Context,
+    file: File,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")
+    ] = None,
+    copies: Annotated[int, Option("-m", "--copies", min=1, help="The number of completed copies.")] = 20,
+    columns: Annotated[
+        str | None, Option(help="The columns to use and fill, such as a,b. [default: measurements and categories]")
+    ] = None,
+    family: Annotated[
+        str | None, Option(help="gaussian, ordinal, two_part or categorical for some columns, as in a=categorical.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, Option(metavar="COLUMN=LOWER,UPPER", help="A column's limits. It may be repeated.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="The seed of the draws.")] = 0,
+    jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip: Skip = None,
+    header: Header = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Write several copies of a file's rows, with their gaps drawn at random, and a column that numbers the copies."""
+    _refuse_further_files(context)
+    layout = _layout(context)
+    with reporting() as terminal:
+        imputing.run(file, layout, output, copies, columns, family, bounds or [], seed, jobs, terminal)
 
 
 @app.command()

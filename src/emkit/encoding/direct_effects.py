@@ -4,7 +4,7 @@ from typing import Any
 
 from emkit.data import Table
 from emkit.data.schema import Source
-from emkit.encoding.planning import position
+from emkit.encoding.planning import position_of
 from emkit.errors import InputError
 from emkit.families import Categorical, Family, Ordinal
 from emkit.families.loglinear import Joint
@@ -41,7 +41,7 @@ def _pairs(setting: Any, table: Table) -> list[list[int]]:
         raise InputError(
             f"direct_effects must be a list of pairs of columns, such as [('a', 'b')], but is {setting!r}."
         )
-    pairs = sorted({tuple(sorted(position(key, table, "direct_effects") for key in pair)) for pair in given})
+    pairs = sorted({tuple(sorted(position_of(key, table, "direct_effects") for key in pair)) for pair in given})
     if twice := [a for a, b in pairs if a == b]:
         raise InputError(f"direct_effects pairs the column {table.keys[twice[0]]!r} with itself.")
     return list(map(list, pairs))

@@ -12,7 +12,7 @@ from emkit.data import Column, Rows
 from emkit.data.cells.reading import Declared
 from emkit.data.containers import as_table, like
 from emkit.data.formulas import Design, Formulas
-from emkit.data.formulas.design import with_response
+from emkit.data.formulas.design import entry_times, with_response
 from emkit.data.formulas.terms import known_values
 from emkit.data.schema import Schema, Source
 from emkit.data.table import LARGEST, Table
@@ -79,7 +79,9 @@ class FamilyEncoding(Encoding):
         if (penalties := self.redundancy.penalties(whole)) is not None:
             rows = replace(rows, penalties=penalties)
         if self.design is not None:
-            rows = replace(rows, covariates=self.design.covariates(table))
+            rows = replace(
+                rows, covariates=self.design.covariates(table), entry=entry_times(self.design.formulas, table)
+            )
         self.require_suitable(model, rows, table)
         return rows
 
@@ -101,7 +103,7 @@ class FamilyEncoding(Encoding):
         if family.restricted and (outside := family.outside_support(rows)).any():
             row, j = map(int, np.argwhere(outside)[0])
             own = family.family_of(j)
-            found = f"{rows.points[row, j]:g} in {self._cell(table, row, j)}"
+            found = f"{rows[row : row + 1].points[0, j]:g} in {self._cell(table, row, j)}"
             raise InputError(f"The {own.name} family takes {own.support}, but there is {found}.")
 
     def _cell(self, table: Table, row: int, j: int) -> str:

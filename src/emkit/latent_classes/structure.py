@@ -60,6 +60,8 @@ class Structure:
             kept = kept[observed.arrangement.order]
         if fault := fitted.encoding.fault({}):
             raise InferenceError(f"{fault.reason} Leave it out.")
+        if rows.entry is not None:
+            raise InputError("three_step takes no delayed entry, which would select among the classes.")
         if outcome is None and not fitted.encoding.design.formulas.inputs:
             raise InputError("covariates names no column. The classes' own sizes are in the model's summary.")
         known = np.flatnonzero(rows.informative)

@@ -17,7 +17,7 @@ from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_
 from emkit.engine import MAX_ITER, Model
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, ModelSpec, by_component, row_by_row
-from emkit.families import Family
+from emkit.families import Family, registry
 from emkit.models.components import attributes, estimation
 from emkit.models.components.selection import ComponentSelection
 from emkit.models.experts import predictive
@@ -25,6 +25,7 @@ from emkit.models.mixture import assembly
 from emkit.models.mixture.base import MixtureEstimator
 from emkit.models.mixture.classes import associations, full_table
 from emkit.models.mixture.view import ClusteredView
+from emkit.models.survival import curves
 
 
 @dataclass(eq=False, repr=False)
@@ -131,6 +132,13 @@ class Mixture(MixtureEstimator):
     columns_ = property(attributes.columns)
     levels_ = property(attributes.levels)
     means_ = property(attributes.means)
+    cdf = curves.cdf
+    survival = curves.survival
+    quantile = curves.quantile
+
+    def _takes_sparse(self, known: Mapping[str, Any]) -> bool:
+        family = known["family"]
+        return isinstance(family, str | Family) and not settings.is_auto(family) and registry.named(family).directional
 
     def _formulas(self, names: Sequence[str]) -> Formulas | None:
         if self.gate is None:
