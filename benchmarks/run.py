@@ -17,6 +17,7 @@ NAMES = [
     "defaults",
     "whole_fits",
     "lloyd",
+    "codebooks",
     "families",
     "chains",
     "experts",
@@ -31,6 +32,11 @@ NAMES = [
     "whole_choice",
     "pixels",
     "intervals",
+    "classes",
+    "class_coverage",
+    "imputed_coverage",
+    "imputing",
+    "survival_coverage",
 ]
 
 

@@ -1,7 +1,5 @@
 """The work of `emkit predict`."""
 
-import io
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -31,8 +29,7 @@ def run(
     terminal: Terminal,
 ) -> None:
     outputs.check_targets(file, [path], labels=output)
-    if output is None and isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", newline="")  # The same bytes as in a file, on any system.
+    outputs.prepare_rows(output)
     model = persistence.load(path)
     if layout["missing_values"] is not None:
         model._state = replace(
@@ -60,7 +57,7 @@ def run(
         times = order.columns if order else []
         source = files.source
         table = (
-            _by_name(encoding, source)
+            by_name(encoding, source)
             if encoding.names and encoding.named
             else _in_order(model, source, [group, *times], terminal)
         )
@@ -75,7 +72,7 @@ def run(
     source.write_with(output, added)
 
 
-def _by_name(encoding: Encoding, source: TableFile) -> Table:
+def by_name(encoding: Encoding, source: TableFile) -> Table:
     """An expert's response is read too, if it is there."""
     names = (encoding.names if all(map(source.has, encoding.names or ())) else encoding.input_names()) or []
     levels = encoding.text_columns()

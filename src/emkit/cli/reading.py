@@ -40,7 +40,7 @@ def choose(
     group: str | None,
     intervals: Sequence[str],
     family: Any,
-    formulas: tuple[str | None, str | None],
+    formulas: tuple[str | None, str | None, str | None],
     terminal: Terminal,
     time: str | None = None,
     design: Mapping[str, str] | None = None,
@@ -53,7 +53,7 @@ def choose(
     roles |= {time: "the times"} if time else {}
     roles |= {source.resolve([name])[0]: f"the {part}" for part, name in (design or {}).items()}
     trials = _resolve_trials(source, family)
-    parsed = Formulas.parse(*formulas, _usable(source, roles) if any(formulas) else [])
+    parsed = Formulas.parse(*formulas[:2], _usable(source, roles) if any(formulas) else [], formulas[2])
     if formulas[0] is not None:
         if columns is not None or intervals or parsed.response is None:
             raise InputError(
@@ -96,24 +96,24 @@ class _Picked(NamedTuple):
 def _by_formula(source: TableFile, parsed: Formulas, family: Any) -> _Picked:
     names = parsed.response_columns
     may_be_text = family == "auto" or parsed.computed_response
-    as_text = set(names) if _takes_categories(family) else source.text_among(names) if may_be_text else set()
+    as_text = set(names) if takes_categories(family) else source.text_among(names) if may_be_text else set()
     return _Picked(names, as_text, dict.fromkeys(source.names, "not in --formula"))
 
 
 def _by_family(source: TableFile, family: Mapping[str, Any]) -> _Picked:
-    as_text = {name for name, own in family.items() if _takes_categories(own)}
+    as_text = {name for name, own in family.items() if takes_categories(own)}
     return _Picked(list(family), as_text, dict.fromkeys(source.names, "not in --family"))
 
 
 def _by_name(source: TableFile, columns: str, family: Any) -> _Picked:
     names = named(source, columns)
-    as_text = names if _takes_categories(family) else source.categories() if family == "auto" else []
+    as_text = names if takes_categories(family) else source.categories() if family == "auto" else []
     return _Picked(names, set(as_text), dict.fromkeys(source.names, "not in --columns"))
 
 
 def _by_content(source: TableFile, family: Any) -> _Picked:
     measurements, reasons = source.measurements()
-    as_text = set(source.categories()) if family == "auto" or _takes_categories(family) else set()
+    as_text = set(source.categories()) if family == "auto" or takes_categories(family) else set()
     return _Picked([name for name in source.names if name in measurements or name in as_text], as_text, reasons)
 
 
@@ -154,7 +154,7 @@ def _usable(source: TableFile, roles: Collection[str]) -> list[str]:
     return [name for name in source.names if name in known and name not in roles]
 
 
-def _takes_categories(family: Any) -> bool:
+def takes_categories(family: Any) -> bool:
     return isinstance(family, str) and family != "auto" and registry.named(family).categorical
 
 

@@ -10,7 +10,18 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.sparse import SparseCells
 
-_PER_ROW = ("values", "weights", "labels", "upper", "trials", "sequence_starts", "covariates", "totals", "penalties")
+_PER_ROW = (
+    "values",
+    "weights",
+    "labels",
+    "upper",
+    "trials",
+    "sequence_starts",
+    "covariates",
+    "totals",
+    "penalties",
+    "entry",
+)
 
 
 def _part(array: Array | None, which: Any) -> Any:
@@ -53,7 +64,10 @@ class Rows:
     """Rows x any: `total_loadings @ row` where that is known although some of its terms are missing, and else NaN."""
     total_loadings: Array | None = None
     penalties: Array | None = None
-    """What each row's log-density loses, under every component, by breaking a relation among the columns."""
+    """What each row's log-density loses under every component, by breaking a relation among the columns. Or rows x
+    components: what it loses under each, by other evidence of its component."""
+    entry: Array | None = None
+    """For survival times: when each row came under observation. Had it failed before, there would be no row."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:

@@ -10,10 +10,11 @@ from emkit import settings
 from emkit.data import Rows
 from emkit.data.columns import Column, describe_columns
 from emkit.data.formulas import Design, Formulas
-from emkit.data.formulas.design import with_response, with_status_coding
+from emkit.data.formulas.design import entry_times, with_response, with_status_coding
 from emkit.data.schema import Schema, Source
-from emkit.encoding import covariates, planning, sizes
+from emkit.encoding import covariates, direct_effects, planning, sizes
 from emkit.encoding.base import annotated_like
+from emkit.encoding.direct_effects import Blocks
 from emkit.encoding.families import FamilyEncoding
 from emkit.encoding.observations import Observations
 from emkit.errors import CannotFitError, InputError
@@ -24,7 +25,6 @@ from emkit.families.gaussian.redundancy import Redundancy, find_redundancy
 from emkit.families.nested import Nested
 from emkit.parameters import as_numbers
 
-Blocks = list[tuple[Family, list[Source]]]
 Encoded = tuple[FamilyEncoding, Rows]
 
 
@@ -62,7 +62,8 @@ def by_family_setting(
     if plan.left_out and table.names:  # New data need not have what is left out.
         table = table.of_columns([*map(str, plan.chosen), *inputs])
         plan.blocks = planning.plan(plan.chosen, table, k, structure).blocks
-    encoding, rows = _encoded(plan.blocks, replace(observed, table=table), k, known, formulas, truncation, n_mix)
+    blocks = direct_effects.joined(plan.blocks, known.get("direct_effects"), table)
+    encoding, rows = _encoded(blocks, replace(observed, table=table), k, known, formulas, truncation, n_mix)
     return replace(encoding, left_out={**plan.left_out, **encoding.left_out}, chosen=plan.chosen), rows
 
 
@@ -96,9 +97,10 @@ def _encoded(
     columns = [columns[j] for j in redundancy.kept]
     rows = redundancy.kept_of(rows)
     if formulas is not None:
-        rows = replace(rows, covariates=inputs)
+        rows = replace(rows, covariates=inputs, entry=entry_times(formulas, table))
     if formulas is not None and formulas.response is not None:
         response = covariates.with_true_step(columns[0], rows)
+        response = replace(response, censored=response.censored or rows.entry is not None)
         columns = [covariates.with_weighted_spread(response, rows) if covariates.ridge(known) else response]
     encoding = FamilyEncoding(
         names=table.names and table.names[:n_features],
@@ -139,7 +141,7 @@ def _redundancy(rows: Rows, columns: list[Column], families: list[Family], known
     # A ridge keeps every covariance regular, and a start that is only being evaluated estimates none.
     estimated = np.array([known.get("max_iter") != 0 and not getattr(family, "ridge", 0) for family in families])
     has_covariance = [family.name in ("gaussian", "t") for family in families]
-    has_spread = [family.continuous and family.name != "exponential" for family in families]
+    has_spread = [family.continuous and family.name != "exponential" and not family.directional for family in families]
     constant = estimated & has_spread & [column.spread == 0 for column in columns]
     redundancy = find_redundancy(
         rows, columns, estimated & has_covariance, constant, settings.jobs(known.get("n_jobs"))

@@ -50,7 +50,7 @@ def refits(
                     fits.append(model.align(state.params, params))
             task.n_done += len(passes.problems)
     failed = f"{n_resamples - len(fits)} of {n_resamples} resamples collapsed or did not converge"
-    if len(fits) < max(2, n_resamples / 2):
+    if len(fits) < min(n_resamples, max(2, n_resamples / 2)):
         raise InferenceError(f"{failed}, which is too many for a bootstrap.")
     if len(fits) < 0.98 * n_resamples:
         warnings.warn(f"{failed}. They are left out, which makes the intervals too narrow.", FitWarning, stacklevel=4)

@@ -1,5 +1,6 @@
 """Plain-text tables."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,3 +21,16 @@ def profile_text(profile: Any) -> str:
     """A frame of classes, as `profile()` returns it."""
     lines = [[*map(str, labels), *(f"{value:.4g}" for value in values)] for labels, values in profile.iterrows()]
     return "\n".join(aligned([["", "component", *map(str, profile.columns)], *lines], (0, 1)))
+
+
+def frame_text(frame: Any) -> str:
+    """A frame of figures, with its index in front."""
+
+    def cell(value: Any) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return "" if math.isnan(value) else f"{value:.2f}" if abs(value) >= 100 else f"{value:#.3g}"
+
+    flat = frame.reset_index(names=[name or "of" for name in frame.index.names])
+    lines = [list(map(cell, row)) for row in flat.itertuples(index=False)]
+    return "\n".join(aligned([list(flat.columns), *lines], range(frame.index.nlevels)))

@@ -11,7 +11,7 @@ from emkit.arrays import Params
 from emkit.data import Rows
 from emkit.encoding import FamilyEncoding, Observations, covariates
 from emkit.errors import InputError
-from emkit.families import Categorical, Family, NegativeBinomial, Poisson
+from emkit.families import Family, NegativeBinomial, Poisson
 from emkit.models.components import estimation
 from emkit.models.components.estimation import FittedComponents
 from emkit.models.components.noise import Box
@@ -19,6 +19,7 @@ from emkit.models.mixture.grouped import GroupedMixture
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.truncated import TruncatedMixture
 from emkit.models.mixture.weights import Gate
+from emkit.models.survival.delayed_entry import DelayedEntryMixture
 from emkit.parameters import as_numbers
 
 
@@ -30,8 +31,12 @@ def with_noise(encoding: FamilyEncoding, rows: Rows, noise: Any) -> tuple[Family
 
 
 def why_no_noise(encoding: FamilyEncoding, family: Family) -> str | None:
+    if any(kind.directional for j in range(len(family.columns)) for kind in family.family_of(j).kinds):
+        return "noise=True is not for directions. A component with its concentration fixed at 0 does the same."
     discrete = [own for j in range(len(family.columns)) if not (own := family.family_of(j)).continuous]
-    if encoding.schema.limits or not all(isinstance(own, Categorical | Poisson | NegativeBinomial) for own in discrete):
+    if encoding.schema.limits or not all(
+        own.categorical or isinstance(own, Poisson | NegativeBinomial) for own in discrete
+    ):
         return "noise=True is for continuous, categorical, Poisson and negative binomial columns without truncation."
     return (
         "noise and truncation cannot be used with a gate or with groups."
@@ -58,6 +63,10 @@ def build(encoding: FamilyEncoding, family: Family, fixed: Params, known: Mappin
     if encoding.design is not None and "gate" in encoding.design.predictors and k > 1:
         branching = settings.branching(known["n_components"])
         options["weights"] = Gate(branching, encoding.design.predictors["gate"], covariates.ridge(known))
+    if encoding.design is not None and encoding.design.formulas.response_uses.has_entry:
+        if encoding.grouped or options["hard"]:
+            raise InputError("Times of entry cannot be used with groups, or with hard assignment.")
+        return DelayedEntryMixture(family, **options)
     noise = None
     if encoding.noise:
         discrete = np.array([not family.family_of(j).continuous for j in range(len(family.columns))])

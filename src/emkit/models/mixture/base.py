@@ -1,7 +1,7 @@
 """What the three mixture estimators share."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -17,15 +17,11 @@ from emkit.models.components import attributes, estimation
 from emkit.models.components.imputation import impute
 from emkit.models.mixture import assembly, online, predicting
 from emkit.models.mixture import bound as bounds
+from emkit.models.mixture.classes.classification import classification
 from emkit.models.mixture.cutoff import cutoff
 from emkit.models.mixture.view import ClusteredView, relabelled
+from emkit.models.survival.curves import Estimate
 from emkit.parameters import as_numbers
-
-
-class Cutoff(NamedTuple):
-    value: float
-    lower: float
-    upper: float
 
 
 def _with_noise(estimator: Any, asked: Mapping[str, Any]) -> Array:
@@ -35,6 +31,7 @@ def _with_noise(estimator: Any, asked: Mapping[str, Any]) -> Array:
 class MixtureEstimator(Estimator):
     icl = attributes.icl
     profile = attributes.profile
+    classification = classification
     weights_ = Derived(attributes.weights)
     label_names_ = property(attributes.label_names)
 
@@ -205,20 +202,21 @@ class MixtureEstimator(Estimator):
         X, groups
             As in `fit`.
         draw : bool
-            Whether to draw at random, which keeps the spread. If not, the replacement is the conditional mean, or for
-            a category the most probable level.
+            Whether to draw at random, which keeps the spread. Each call then draws the parameters too. If not, the
+            replacement is the conditional mean, or for a category the most probable level.
         random_state : int or generator, optional
 
         Returns
         -------
         A copy of X, of the same type
         """
-        fitted = self._fitted
         table = self._table(X)
-        model = fitted.model
-        rows = fitted.rows(table)
+        rows = self._fitted.rows(table)
         rng = self._generator(random_state) if settings.switch("draw", draw) else None
-        in_groups = predicting.posterior(self, self._sequenced(X, groups=groups)) if fitted.encoding.grouped else None
+        drawn = self._at_drawn_parameters(rng)
+        fitted = drawn._fitted
+        model = fitted.model
+        in_groups = predicting.posterior(drawn, self._sequenced(X, groups=groups)) if fitted.encoding.grouped else None
 
         def posterior(at: Array) -> Array:
             return model.posterior(fitted.params, rows[at]) if in_groups is None else in_groups[at]
@@ -271,7 +269,7 @@ class MixtureEstimator(Estimator):
 
     def cutoff(
         self, a: int = 0, b: int = 1, *, probability: float = 0.5, level: float = 0.95, method: str = "wald"
-    ) -> Cutoff:
+    ) -> Estimate:
         """Find the value of a single column at which one component takes over from another.
 
         Parameters
@@ -285,7 +283,7 @@ class MixtureEstimator(Estimator):
 
         Returns
         -------
-        Cutoff
+        Estimate
             The `value`, and the `lower` and `upper` ends of its interval, which are NaN if the data are not held.
         """
         fitted = self._fitted
@@ -298,6 +296,6 @@ class MixtureEstimator(Estimator):
         pair = settings.whole("a", a, 0, last), settings.whole("b", b, 0, last)
         value = cutoff(model, fitted.params, *pair, probability)
         if fitted.result is None or not fitted.result.has_data:
-            return Cutoff(value, np.nan, np.nan)
+            return Estimate(value, np.nan, np.nan)
         ends = interval_of(self, lambda p: cutoff(model, p, *pair, probability), level, method, 1000, self.random_state)
-        return Cutoff(value, *map(float, ends))
+        return Estimate(value, *map(float, ends))

@@ -28,8 +28,8 @@ from emkit.models.components.base import ComponentModel, ComponentStats
 from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box, without_extremes
 from emkit.models.mixture import large
+from emkit.models.mixture.classes.full_table import table_freedom
 from emkit.models.mixture.information import MixtureForms
-from emkit.models.mixture.latent_classes import table_freedom
 from emkit.models.mixture.strays import find_stray
 from emkit.models.mixture.weights import Gate, Weights
 from emkit.parameters import Coordinates, Escape, Metric
@@ -430,7 +430,7 @@ class Mixture(ComponentModel):
 
     def _repeated(self, data: Rows) -> Rows:
         times = np.round(data.weight_of_each).astype(int)
-        return data if data.weights is None else data[np.repeat(np.arange(len(data)), times)]
+        return data if data.weights is None else data[np.repeat(np.arange(len(data)), times)].weighted(None)
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
         if not data.frequencies:

@@ -16,6 +16,7 @@ from emkit.errors import InputError
 from emkit.families import Categorical, Factors, Family, Gaussian
 from emkit.families.columns import Columns
 from emkit.families.gaussian.moments import diagonals, matrices
+from emkit.families.loglinear import Joint
 
 _LEVEL = 0.8
 """A valley is under this share of the lower peak's density. Between equal Gaussians, that takes 2.7 deviations."""
@@ -48,13 +49,15 @@ def clusters(family: Family, params: Params, weights: Array, n: float) -> Array:
     ordered = [(part, own) for part, own in parts if not part.categorical]
     if k == 1 or not ordered:  # Categories have no order, and so no valleys: each class is a cluster.
         return np.arange(k)
+    if family.directional and len(family.columns) > _MOST_CORRELATED:  # Its moments would take too many draws.
+        return np.arange(k)
     try:
         gaussians = _side_by_side([_as_gaussians(part, own) for part, own in ordered])
     except InputError:  # A family of the user's that cannot draw rows.
         return np.arange(k)
     overlap = np.ones((k, k))
     for part, own in parts:
-        if isinstance(part, Categorical):
+        if isinstance(part, Categorical | Joint):
             roots = np.sqrt(part.table(own))
             overlap *= np.einsum("ajl,bjl->abj", roots, roots).prod(axis=2)  # Bhattacharyya's coefficient.
     pairs = [pair for pair in _neighbours(gaussians, weights) if overlap[pair] >= _LEVEL]
