@@ -15,7 +15,7 @@ import emkit
 from emkit import registry
 from emkit.cli.request import Request
 from emkit.cli.terminal import reporting
-lazy from emkit.cli import exploring, fitting, predicting
+lazy from emkit.cli import exploring, fitting, imputing, predicting, relating
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -128,10 +128,16 @@ def fit(
         str | None, Option(help="Makes each component a regression, as in 'y ~ x + C(g)'. [default k: 1-5]")
     ] = None,
     gate: Annotated[str | None, Option(help="Terms on which the weights depend, as in '~ x'.")] = None,
+    cure: Annotated[
+        str | None, Option(help="For survival times: terms for the share that never fails, as in '~ x' or '~ 1'.")
+    ] = None,
     shared: Annotated[
         list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
     ] = None,
     ridge: Annotated[float, Option(min=0, help="Shrinks the standardised slopes of regressions and gates.")] = 0.0,
+    direct_effect: Annotated[
+        list[str] | None, Option(metavar="A,B", help="Two categorical columns that are associated within a class.")
+    ] = None,
     drop_incomplete: Annotated[
         bool, Option("--drop-incomplete", help="Leave out the rows that lack a covariate or the response.")
     ] = False,
@@ -164,6 +170,11 @@ def fit(
         str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
     ] = None,
     criterion: Annotated[str, Option(help="What to choose by: auto, bic, aic, icl, cv or bound.")] = "auto",
+    enumerates: Annotated[
+        bool, Option("--enumerate", help="Show every number of classes in order, with its criteria and entropy.")
+    ] = False,
+    tests: Annotated[bool, Option("--tests", help="The same, with tests of each number against one fewer.")] = False,
+    resamples: Annotated[int, Option(min=0, help="For each bootstrap test of --tests.")] = 99,
     noise: Annotated[bool, Option("--noise", help="Add a uniform component for outliers.")] = False,
     prior: Annotated[bool, Option("--prior", help="Use a weak prior, which keeps variances from collapsing.")] = False,
     weights: Weights = None,
@@ -198,12 +209,13 @@ def fit(
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
         "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
-        "drop-incomplete": drop_incomplete,
+        "drop-incomplete": drop_incomplete, "direct-effect": direct_effect, "cure": cure,
     }  # fmt: skip
     with reporting() as terminal:
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)
         choice = kind, options, components, columns, weights, criterion, seed, jobs
-        fitting.run(Request(file, layout, *choice, *outputs, weight_type, _design(context)), terminal)
+        enumeration = enumerates or tests, resamples if tests else None
+        fitting.run(Request(file, layout, *choice, *outputs, weight_type, _design(context), *enumeration), terminal)
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -231,6 +243,82 @@ def predict(
     layout = _layout(context)
     with reporting() as terminal:
         predicting.run(model, file, layout, output, group, time, column, stream, terminal)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def three_step(
+    context: typer.Context,
+    model: Annotated[Path, Argument(metavar="MODEL", help="A mixture that was fitted to FILE, and saved.")],
+    file: File,
+    outcome: Annotated[
+        list[str] | None, Option(help="A column, or a formula such as 'y ~ age'. It may be repeated.")
+    ] = None,
+    covariates: Annotated[str | None, Option(help="Terms on which the class depends, as in '~ age + sex'.")] = None,
+    family: Annotated[str, Option(help="That of the outcomes, such as gaussian or categorical.")] = "auto",
+    method: Annotated[str, Option(help="bch, ml, two_step or naive. auto is bch for an outcome, else ml.")] = "auto",
+    assignment: Annotated[str, Option(help="modal or proportional.")] = "modal",
+    reference: Annotated[int, Option(help="The class against which odds are taken.")] = 0,
+    shared: Annotated[
+        list[str] | None, Option(metavar="TERM", help="A term of the outcome's formula that all classes share.")
+    ] = None,
+    drop_incomplete: Annotated[
+        bool, Option("--drop-incomplete", help="Leave out the rows that lack a column of a formula.")
+    ] = False,
+    weights: Weights = None,
+    strata: Strata = None,
+    clusters: Clusters = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip: Skip = None,
+    header: Header = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Relate a model's classes to outcomes and covariates. Give the weights and the design of its fit."""
+    _refuse_further_files(context)
+    options = {
+        "covariates": covariates, "family": family, "method": method, "assignment": assignment,
+        "reference": reference, "shared": shared or None, "missing": "drop" if drop_incomplete else "raise",
+    }  # fmt: skip
+    with reporting() as terminal:
+        layout = _layout(context)
+        relating.run(model, file, layout, outcome or [], options, weights, _design(context), as_json, terminal)
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def impute(
+    context: typer.Context,
+    file: File,
+    output: Annotated[
+        Path | None, Option("-o", "--output", help="A CSV or Parquet file. [default: standard output]")
+    ] = None,
+    copies: Annotated[int, Option("-m", "--copies", min=1, help="The number of completed copies.")] = 20,
+    columns: Annotated[
+        str | None, Option(help="The columns to use and fill, such as a,b. [default: measurements and categories]")
+    ] = None,
+    family: Annotated[
+        str | None, Option(help="gaussian, ordinal, two_part or categorical for some columns, as in a=categorical.")
+    ] = None,
+    bounds: Annotated[
+        list[str] | None, Option(metavar="COLUMN=LOWER,UPPER", help="A column's limits. It may be repeated.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="The seed of the draws.")] = 0,
+    jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
+    separator: Separator = None,
+    decimal: Decimal = None,
+    skip: Skip = None,
+    header: Header = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    missing: Missing = None,
+) -> None:
+    """Write several copies of a file's rows, with their gaps drawn at random, and a column that numbers the copies."""
+    _refuse_further_files(context)
+    layout = _layout(context)
+    with reporting() as terminal:
+        imputing.run(file, layout, output, copies, columns, family, bounds or [], seed, jobs, terminal)
 
 
 @app.command()

@@ -61,10 +61,11 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     n_rows = sum(file.stored.n_rows for file in job.data.files) if is_streamed(job.data) else job.source.n_rows
     for note in model._view.notes_on_rows() if request.as_json else ():  # The summary has them too.
         terminal.say(note)
+    enumeration = selection.enumeration() if selection and request.enumerates else None
     printed = (
-        outputs.as_json(model, selection, n_rows, job.left_out)
+        outputs.as_json(model, selection, n_rows, job.left_out, enumeration)
         if request.as_json
-        else outputs.as_text(model, selection)
+        else outputs.as_text(model, selection, enumeration)
     )
     usable = not fitted.result.degenerate
     writes: list[tuple[Path | None, Callable[[Path], None]]] = [
@@ -119,9 +120,9 @@ def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], t
 def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:
     spec = kind.spec
     family = choices.family(options.get("family"))
-    formulas = (options.get("formula"), options.get("gate"))
+    formulas = (options.get("formula"), options.get("gate"), options.get("cure"))
     components = request.components or (str(len(family)) if isinstance(family, list) else spec.usual_sizes)
-    plain = (request.kind, family, formulas) == ("mixture", "gaussian", (None, None))
+    plain = (request.kind, family) == ("mixture", "gaussian") and not any(formulas)
     grid = choices.candidates(components, choices.covariance(spec, options), plain)
     if spec.objective == "inertia" and len(grid["n_components"]) > 1:
         raise InputError(
@@ -131,6 +132,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     obstacles = {
         "--interval": "interval" in options,
         "A survey's design": bool(request.design),
+        "--tests": request.n_resamples is not None,
         "--criterion cv": request.criterion == "cv",
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
@@ -172,6 +174,9 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         others = [*given.values(), *(order.columns if order else ())]
         data = files.scan(table, others, chosen.as_text, on_cluster=bool(request.scheduler))
     given |= {"time": order.argument()} if order else {}
+    if effects := options.get("direct-effect"):
+        pairs = [source.resolve(choices.pair(text, "--direct-effect", "a,b")) for text in effects]
+        options = options | {"direct-effect": pairs}
     estimator = choices.estimator(
         kind,
         options,
@@ -182,6 +187,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     )
     estimator = weights.declared(estimator, request.weight_type, given_weights)
     by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
+    by_default &= request.n_resamples is None
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 
 
@@ -190,6 +196,8 @@ def _fitted(job: _Job, request: Request) -> tuple[Any, Selection | None]:
         progress.describe(f"Iteration {iteration.iteration}, objective {iteration.objective:,.3f}")
 
     if all(len(values) == 1 for values in job.grid.values()):
+        if request.enumerates:
+            raise InputError("--enumerate and --tests compare numbers of classes. Give -k a range, such as 1-5.")
         model = job.estimator._with(**{name: values[0] for name, values in job.grid.items()})
         return model.fit(job.data, callback=iterating, checkpoint=request.checkpoint, **job.given), None
     if request.checkpoint is not None:
@@ -201,5 +209,7 @@ def _fitted(job: _Job, request: Request) -> tuple[Any, Selection | None]:
         weights = job.given["sample_weight"]
         selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, None)
     else:
-        selection = select(job.estimator, job.data, criterion=request.criterion, **job.given, **job.grid)
+        asked = job.given | job.grid
+        asked |= {} if request.n_resamples is None else {"tests": True, "n_resamples": request.n_resamples}
+        selection = select(job.estimator, job.data, criterion=request.criterion, **asked)
     return selection.best_estimator_, selection

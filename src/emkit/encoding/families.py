@@ -9,9 +9,10 @@ lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import Column, Rows
+from emkit.data.cells.reading import Declared
 from emkit.data.containers import as_table, like
 from emkit.data.formulas import Design, Formulas
-from emkit.data.formulas.design import with_response
+from emkit.data.formulas.design import entry_times, with_response
 from emkit.data.formulas.terms import known_values
 from emkit.data.schema import Schema, Source
 from emkit.data.table import LARGEST, Table
@@ -78,7 +79,9 @@ class FamilyEncoding(Encoding):
         if (penalties := self.redundancy.penalties(whole)) is not None:
             rows = replace(rows, penalties=penalties)
         if self.design is not None:
-            rows = replace(rows, covariates=self.design.covariates(table))
+            rows = replace(
+                rows, covariates=self.design.covariates(table), entry=entry_times(self.design.formulas, table)
+            )
         self.require_suitable(model, rows, table)
         return rows
 
@@ -100,7 +103,7 @@ class FamilyEncoding(Encoding):
         if family.restricted and (outside := family.outside_support(rows)).any():
             row, j = map(int, np.argwhere(outside)[0])
             own = family.family_of(j)
-            found = f"{rows.points[row, j]:g} in {self._cell(table, row, j)}"
+            found = f"{rows[row : row + 1].points[0, j]:g} in {self._cell(table, row, j)}"
             raise InputError(f"The {own.name} family takes {own.support}, but there is {found}.")
 
     def _cell(self, table: Table, row: int, j: int) -> str:
@@ -179,7 +182,8 @@ class FamilyEncoding(Encoding):
         for j, source in enumerate(self._sources):
             if source.trials_at is not None:
                 values[:, source.trials_at] = self.columns[j].trials if rows.trials is None else rows.trials[:, j]
-        return Table(values, self.names, levels={s.position: list(s.levels) for s in self.schema.sources if s.levels})
+        levels = {s.position: Declared(s.levels, list(s.levels), ordered=True) for s in self.schema.sources if s.levels}
+        return Table(values, self.names, levels=levels)
 
     def as_data(self, rows: Rows) -> Any:
         """Rows that the model has made, as its methods take them: an array, or a frame if there are categories."""

@@ -18,6 +18,7 @@ from emkit.wording import counted
 
 _MOST_GAPPY_COLUMNS = 100
 _MOST_ENTRIES = 200
+_MOST_FIRST_ENTRIES = 5000  # The first parameter is shown at greater length.
 _MOST_NAMED_COLUMNS = 100
 
 
@@ -121,7 +122,7 @@ class View:
         n_entries = 0
         for name, constraint in self.fitted.space.constraints.items():
             n_entries += (n_own := int(constraint.distinct.sum()))
-            if n_entries > _MOST_ENTRIES and entries:
+            if n_entries > (_MOST_ENTRIES if entries else _MOST_FIRST_ENTRIES):
                 notes.append(f"The {n_own:,} entries of {name} are too many to show.")
             else:
                 entries += self._entries(name, level)
@@ -174,11 +175,16 @@ class View:
         lower, upper = map(np.asarray, constraint.interval(value, quantile * error))
         signed = constraint.signed
         free = constraint.free
-        for index in map(tuple, np.argwhere(constraint.distinct).tolist()):
+        for label, index in self.labelled_entries(name):
+            mark = "fixed" if not free[index] else "boundary" if on_boundary[index] else ""
+            numbers = float(value[index]), float(error[index]), float(lower[index]), float(upper[index])
+            yield Entry(label, *numbers, bool(signed[index]), mark)
+
+    def labelled_entries(self, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """The label and the index of each entry of a parameter that a summary shows."""
+        for index in map(tuple, np.argwhere(self.fitted.space.constraints[name].distinct).tolist()):
             if (where := self.entry_label(name, index)) is not None:
-                mark = "fixed" if not free[index] else "boundary" if on_boundary[index] else ""
-                numbers = float(value[index]), float(error[index]), float(lower[index]), float(upper[index])
-                yield Entry(f"{name}[{where}]" if where else name, *numbers, bool(signed[index]), mark)
+                yield f"{name}[{where}]" if where else name, index
 
 
 def numbered(prefix: str, values: Array, names: Any = ()) -> dict[str, Array]:

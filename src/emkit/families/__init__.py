@@ -2,9 +2,11 @@
 
 from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
+from emkit.families.directions import VonMisesFisher
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
+from emkit.families.loglinear import Ordinal
 from emkit.families.lognormal import Lognormal
 from emkit.families.student import StudentT
 from emkit.families.univariate.beta import Beta
@@ -30,9 +32,11 @@ __all__ = [
     "Lognormal",
     "Multinomial",
     "NegativeBinomial",
+    "Ordinal",
     "Poisson",
     "StudentT",
     "Univariate",
+    "VonMisesFisher",
     "Weibull",
     "ZeroInflated",
 ]

@@ -8,10 +8,12 @@ from emkit.errors import InputError
 from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.columns import Columns
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
+from emkit.families.directions import VonMisesFisher
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
 from emkit.families.gaussian.adapted import AdaptedGaussian
+from emkit.families.loglinear import Joint, Ordinal
 from emkit.families.lognormal import Lognormal
 from emkit.families.nested import Nested
 from emkit.families.stack import Stack
@@ -21,11 +23,11 @@ from emkit.families.univariate.gamma import Gamma
 from emkit.families.univariate.positive import Exponential, Weibull
 from emkit.families.zero_inflated import ZeroInflated
 
-_CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors)
-_DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Multinomial)
+_CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors, VonMisesFisher)
+_DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Ordinal, Multinomial)
 FAMILIES: dict[str, Any] = {family.name: family for family in _CONTINUOUS + _DISCRETE}
 _SAVED = FAMILIES | {"columns": Columns, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}
-_SAVED |= {"adapted_gaussian": AdaptedGaussian}
+_SAVED |= {"adapted_gaussian": AdaptedGaussian, "joint": Joint}
 _ZERO_INFLATED = "zero_inflated_"
 
 

@@ -16,11 +16,13 @@ from emkit.errors import InputError
 from emkit.families import Categorical, Factors, Family, Gaussian
 from emkit.families.columns import Columns
 from emkit.families.gaussian.moments import diagonals, matrices
+from emkit.families.loglinear import Joint
 
 _LEVEL = 0.8
 """A valley is under this share of the lower peak's density. Between equal Gaussians, that takes 2.7 deviations."""
 
 _BEYOND_CHANCE = 2.0  # Standard errors of the log-density, which is known to about 1 / sqrt(rows).
+_MOST_RIPPLE = 3.0
 _NEIGHBOURS = 8
 _MOST_CORRELATED = 300  # Columns. Beyond, the ridgelines are those of uncorrelated Gaussians.
 _DRAWS = 4000
@@ -47,13 +49,15 @@ def clusters(family: Family, params: Params, weights: Array, n: float) -> Array:
     ordered = [(part, own) for part, own in parts if not part.categorical]
     if k == 1 or not ordered:  # Categories have no order, and so no valleys: each class is a cluster.
         return np.arange(k)
+    if family.directional and len(family.columns) > _MOST_CORRELATED:  # Its moments would take too many draws.
+        return np.arange(k)
     try:
         gaussians = _side_by_side([_as_gaussians(part, own) for part, own in ordered])
     except InputError:  # A family of the user's that cannot draw rows.
         return np.arange(k)
     overlap = np.ones((k, k))
     for part, own in parts:
-        if isinstance(part, Categorical):
+        if isinstance(part, Categorical | Joint):
             roots = np.sqrt(part.table(own))
             overlap *= np.einsum("ajl,bjl->abj", roots, roots).prod(axis=2)  # Bhattacharyya's coefficient.
     pairs = [pair for pair in _neighbours(gaussians, weights) if overlap[pair] >= _LEVEL]
@@ -157,8 +161,10 @@ def _joined(saddles: list[_Saddle], peaks: Array, counts: Array) -> Array:
         tops = [max(peaks[hill].max(), peak) for hill, peak in zip(hills, saddle.peaks, strict=True)]
         lower = int(np.argmin(tops))
         least_depth = max(-math.log(_LEVEL), _BEYOND_CHANCE / math.sqrt(counts[hills[lower]].sum()))
-        if tops[lower] - saddle.height < least_depth:
-            both = hills[0] | hills[1]
+        both = hills[0] | hills[1]
+        # Many Gaussians that trace one skewed slope leave ripples on it, which are no valleys.
+        ripple = min(both.sum() / 2, _MOST_RIPPLE)
+        if tops[lower] - saddle.height < least_depth * ripple:
             labels[both] = labels[both].min()
             peaks = np.where(both, max(tops), peaks)
     return np.unique(labels, return_inverse=True)[1]
