@@ -168,7 +168,7 @@ class Stacked(EMMap):
         images = None
         if len(points) > 1:
             with suppress(ArithmeticError, LinAlgError), np.errstate(all="ignore"):  # In turn, only one run fails.
-                images = self._images(points, problems)
+                images = self._images(points, problems, jumped)
         if images is None:
             return super().__call__(points, problems, jumped)
         if not math.isfinite(sum(images.objectives)):  # Alone, a model may have slower and safer arithmetic.
@@ -176,7 +176,7 @@ class Stacked(EMMap):
                 (images.objectives[i],), images.ends[i], _ = super().__call__(points[i : i + 1], [problems[i]], [False])
         return images
 
-    def _images(self, points: Array, problems: Sequence[Problem]) -> Images:
+    def _images(self, points: Array, problems: Sequence[Problem], jumped: Sequence[bool]) -> Images:
         n_runs = len(points)
         size = self._models.size_for(n_runs)
         model = self._models.of_size(size)
@@ -184,6 +184,8 @@ class Stacked(EMMap):
         stats, objectives = model.e_step(params, self._data(problems, size))
         ends = self._points(model.m_step(params, stats), size)[:n_runs]
         objectives = objectives[:n_runs] + 0 * np.add.reduce(ends, axis=1)  # NaN if the M-step failed.
+        if any(jumped):  # One that empties a component, which never comes back, has left what the model allows.
+            objectives[np.logical_or.reduce((ends == self._lower) & (points != ends), axis=1) & jumped] = np.nan
         if self._models.has_prior:
             objectives += [problems[0].model.log_prior(self.space.unflatten(point)) for point in points]
         for problem in problems:

@@ -4,6 +4,7 @@ A poor optimum usually spends two components on one cluster and one on two. So m
 component, by merging it away, and use it again: to split another, or around a new seed.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -111,7 +112,8 @@ class Moves:
         if rng.random() < 0.8:
             along = offsets @ -offsets[_any_of(len(members), rng)]
             for _ in range(_any_of(4, rng)):  # Towards the longest axis.
-                along = offsets @ (along @ offsets / (abs(scatters[wide]) + 1e-6))
+                direction = along @ offsets
+                along = offsets @ (direction / math.sqrt(direction @ direction + 1e-300))
         else:
             along = np.vecdot(offsets, offsets)
         return members[_lowest(along, int(len(members) * _between(0.1, 0.7, rng)))]

@@ -139,10 +139,7 @@ class Gaussian(Family):
         slopes = _NO_SLOPES
         variances = params["covariances"]
         if variances.ndim == 3:
-            slopes, variances, floored = factorize(variances, self._no_floors)
-            if floored and self.structure.n_runs > 1:
-                # Where a jump has left no covariance, the component gets no rows. Rounding would decide which.
-                variances[~rounding.exceed(params["covariances"], -1e-9 * diagonals(params["covariances"]))] = np.inf
+            slopes, variances, _ = factorize(variances, self._no_floors)
         log_weights = np.zeros(len(variances)) if log_weights is None else log_weights
         return kernels.densities_of(params["means"], slopes, variances, log_weights)
 
