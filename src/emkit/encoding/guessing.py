@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.files.roles import kind_of_numbers
 from emkit.data.schema import levels_in
 from emkit.data.table import DATES, Table
 from emkit.errors import InputError
+lazy from emkit.data.files.roles import kind_of_numbers
 
 _SHORT_SCALE = 7
 _LONG_SCALE = 12  # Such as months.

@@ -1,8 +1,8 @@
 """Which candidates of a large grid are worth fitting.
 
-Candidates that differ only in their number of components form a line. Some lines are scouts. Those are climbed together,
-and each is left when more components no longer promise to catch the best. Every line is then tried at the size of the
-best, and the leading ones are followed from there.
+Candidates that differ only in their number of components form a line. Some lines are scouts. Those are climbed
+together, and each is left when more components no longer promise to catch the best. Every line is then tried at the
+size of the best, and the leading ones are followed from there.
 """
 
 import math
