@@ -126,7 +126,7 @@ def test_searches_that_share_their_passes_find_each_data_sets_own_optimum():
     problem, _ = prepared("VVV")
     data_sets = [X * scale + shift for scale, shift in [(1, 0), (2, 5), (0.5, -3), (3, 1)]]
     problems = [problem.on(problem.data.with_cells(rows)) for rows in data_sets]
-    results = search_each(problems, Settings(), SearchBudget(), {}, np.random.default_rng(0))
+    results = search_each(problems, Settings(), SearchBudget(width=8), {}, np.random.default_rng(0))
     expected = [em.GaussianMixture(3, random_state=0).fit(rows).log_likelihood_ for rows in data_sets]
     assert_allclose([result.state.log_likelihood for result in results], expected, atol=1e-5)
 

@@ -74,7 +74,7 @@ def bootstrap_test(
     require_declared((observed := both[0]).weight_type)
     observed.require_held("The bootstrap test")
 
-    budget = SearchBudget(share=_SHARE)
+    budget = SearchBudget(share=_SHARE, width=8)  # The resamples fill the passes.
     small, large = (model._with(random_state=rng)._fit(own, budget) for model, own in zip(models, both, strict=True))
     statistic = _statistic(small._result, large._result)
     fitted = small._fitted

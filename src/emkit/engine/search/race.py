@@ -79,6 +79,10 @@ class Race:
         return max(self.width - len(self.running) - len(self.waiting), 0)
 
     @property
+    def n_moving(self) -> int:
+        return sum(entry.is_move for entry in self.running.values())
+
+    @property
     def has_optimum(self) -> bool:
         return bool(self._optima)
 

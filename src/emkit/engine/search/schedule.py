@@ -34,6 +34,8 @@ class SearchBudget:
     """Functions from the data to partitions that are tried first."""
     earlier: Params | None = None
     """An earlier fit of the same model, which is tried before them."""
+    width: int = 48
+    """The most runs at a time. With more, the search ends sooner, but begins some that it would not have needed."""
 
 
 class Schedule:
@@ -55,7 +57,7 @@ class Schedule:
         self.convincing = self.share * self.thrift * _CONVINCING
         self.n_starts = 0
         self.n_idle = 0
-        """The moves that have begun since the lead last changed hands."""
+        """The moves that were under way when the lead last changed hands, or have begun since."""
         self._leader: Optimum | None = None
         self._is_over = False
         race.enter([self._completed(budget.earlier)] if budget.earlier else [], self.hope)
@@ -65,7 +67,7 @@ class Schedule:
         if self._is_over:
             return
         if self._leader is not None and race.leader is not self._leader:
-            self.n_idle = 0
+            self.n_idle = race.n_moving
         self._leader = race.leader
         n_starts = min(max(self.n_asked + self._starts_wanted() - self.n_starts, 0), race.room)
         n_moves = min(self._moves_wanted(), race.room - n_starts)

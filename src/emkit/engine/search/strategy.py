@@ -23,8 +23,6 @@ from emkit.engine.search.schedule import Schedule, SearchBudget, start_from
 from emkit.errors import FitError, InputError
 from emkit.protocols import supports
 
-_RUNS_EACH = 8  # At a time, in one of several searches that share their passes.
-
 
 def search(
     problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
@@ -52,9 +50,8 @@ def search_each(
         return PartitionExplorer(problem, passes, rng, budget.hints, budget.method, len(stages[problem]) > 1)
 
     results = []
-    for passes in em_maps(stages, _RUNS_EACH):
-        width = min(passes.width, 2 * _RUNS_EACH) if len(passes.problems) > 1 else passes.width
-        races = [Race(problem, settings, width) for problem in passes.problems]
+    for passes in em_maps(stages, runs_each=(budget.width + 1) // 2):
+        races = [Race(problem, settings, min(passes.width, budget.width)) for problem in passes.problems]
         schedules = (Schedule(race, explorer(race.problem, passes), budget, given) for race in races)
         run_races(passes, races, [schedule.refill for schedule in schedules])
         results += [_through_stages(race, stages[race.problem]) for race in races]
