@@ -49,6 +49,7 @@ def ascended(problem: Problem, state: State) -> State | None:
     curvatures, axes = np.linalg.eigh(scaled)
     root = axes / np.sqrt(np.abs(curvatures) + _FLATTEST) / units[:, None]
     q = LocalQ(problem.model, coordinates, state.stats)
+    last_pass = problem.n_passes + 100 + 5 * coordinates.size  # On a ridge, the line searches could go on and on.
 
     @lru_cache(2)
     def state_at(z: bytes) -> State | None:
@@ -57,7 +58,8 @@ def ascended(problem: Problem, state: State) -> State | None:
         return problem.attempt(params, check=False) if is_allowed else None
 
     def height(z: Array) -> float:
-        return there.objective if (there := state_at(z.tobytes())) else -math.inf
+        there = state_at(z.tobytes()) if problem.n_passes < last_pass else None
+        return there.objective if there else -math.inf
 
     def slope(z: Array) -> Array:
         return q.slope(z, there.stats) if (there := state_at(z.tobytes())) else 0 * z

@@ -20,8 +20,11 @@ from emkit.engine.run import EMRun
 from emkit.engine.search.explorers import Explorer, PartitionExplorer
 from emkit.engine.search.race import HOPE, Optimum, Race, run_races
 from emkit.engine.search.schedule import Schedule, SearchBudget, start_from
+from emkit.engine.stopping import StopReason
 from emkit.errors import FitError, InputError
 from emkit.protocols import supports
+
+_LONGEST_BEHIND = 300  # Iterations, after which a run that is no higher than the saddle is only crawling beside it.
 
 
 def search(
@@ -124,10 +127,15 @@ def leave_saddles(
     problem: Problem, result: Result, settings: Settings, ways_up: Callable[[Result], Iterable[Params]]
 ) -> Result:
     """Go on from any of the starts near a converged fit that leads higher, and so on until none does."""
+    higher = result.state.objective + 1e-6
     for start in ways_up(result) if result.converged else ():
-        other = polished(problem, finish(EMRun(problem, start), settings))
+        run = EMRun(problem, start)
+        other = finish(run, replace(settings, max_iter=min(settings.max_iter, _LONGEST_BEHIND)))
+        if other.stop_reason is StopReason.MAX_ITER and run.state.objective > higher:
+            other = finish(run, settings)
+        other = polished(problem, other)
         sound = problem.model.collapse(other.state.params, other.state.stats, problem.data) is None
-        if sound and other.state.objective > result.state.objective + 1e-6:
+        if sound and other.state.objective > higher:
             return leave_saddles(problem, replace(other, n_starts=result.n_starts + 1), settings, ways_up)
     return result
 
