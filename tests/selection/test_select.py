@@ -88,7 +88,7 @@ def test_the_table_says_why_a_candidate_is_left_out():
     assert "tied values" in reasons[3]
     assert "different rows" in reasons[4]
     with pytest.raises(em.FitError, match="Every candidate is left out"):
-        em.select(em.GaussianMixture(reg_covar=0), data, n_components=[3])
+        em.select(em.GaussianMixture(reg_covar=0, start=data[:, 0].astype(int)), data, n_components=[3])
 
 
 def test_an_outlier_brings_in_candidates_with_noise():
