@@ -42,7 +42,7 @@ def test_the_correction_is_the_optimism_that_a_simulation_finds(k, structure):
 def test_with_many_rows_only_the_rebate_is_left():
     X = np.random.default_rng(0).normal(size=(20_000, 2)) + 9 * (np.arange(20_000)[:, None] % 2)
     assert correction(X, 2, "tied") == pytest.approx(0, abs=0.01)
-    assert correction(X, 2, "full") == pytest.approx(-6 * np.log(2), abs=0.01)
+    assert correction(X, 2, "full") == pytest.approx(-3 * np.log(2), abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(6))

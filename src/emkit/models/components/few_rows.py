@@ -39,8 +39,8 @@ def correction(family: Family, counts: Array, n: float) -> float:
         of_own = np.maximum(_excess(rows, sizes.used_by_own), of_shared)
         optimism = 2 * (sizes.own * of_own.sum() + sizes.shared * of_shared)
         # A covariance rests on its component's rows alone (Zhao, Jin and Shi, 2015). So does a mean, but that gets
-        # no rebate, since it may lie anywhere in the data.
-        rebate = max(math.log(n) - max(math.log(n / len(rows)), _LEAST_PRICE), 0.0)
+        # no rebate, since it may lie anywhere in the data. The whole rebate would let narrow components in too easily.
+        rebate = max(math.log(n) - max(math.log(n / len(rows)), _LEAST_PRICE), 0.0) / 2
         total += float(optimism) - len(rows) * sizes.of_covariance * rebate
     return total
 
