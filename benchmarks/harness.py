@@ -130,7 +130,7 @@ def _around(page, name):
 
 def publish(table, page=None):
     """Measure the table and print it, a row at a time. Once it is whole, put it between its markers in the page."""
-    from emkit.data.atomic import replacing  # Not at the top: the peers' Python may have no emkit.
+    from emkit.data.disk.atomic import replacing  # Not at the top: the peers' Python may have no emkit.
 
     _not_installed.clear()
     print(f"\n### {table.name}\n")

@@ -12,9 +12,10 @@ from scipy import sparse
 
 import emkit as em
 from emkit import limits, settings
-from emkit.data import documents, intervals, table
+from emkit.data import intervals, table
 from emkit.data.files import workbook
 from emkit.data.formulas import expressions, parsing
+from emkit.data.matrices import documents
 from emkit.data.out_of_core import groups
 from emkit.encoding import planning
 from emkit.families import loglinear

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from emkit.data.atomic import replacing
+from emkit.data.disk.atomic import replacing
 from emkit.errors import InputError
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="Windows has neither modes nor these signals.")
@@ -67,8 +67,8 @@ def run(script, folder):
     variables = os.environ | {"TMPDIR": str(folder)}
     preamble = """
 import os, signal
-from emkit.data.atomic import replacing
-from emkit.data.scratch import ScratchFolder
+from emkit.data.disk.atomic import replacing
+from emkit.data.disk.scratch import ScratchFolder
 signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Even under nohup.
 """
     return subprocess.run([sys.executable, "-c", preamble + script], env=variables, cwd=folder).returncode

@@ -8,8 +8,8 @@ from typing import Any
 from emkit.cli.reading import named
 from emkit.cli.terminal import Terminal
 from emkit.data.cells.suspects import refuse_undeclared_codes
+from emkit.data.disk.scratch import ScratchFolder
 from emkit.data.files import read_table
-from emkit.data.scratch import ScratchFolder
 from emkit.errors import InputError
 from emkit.explorer.sample import Sample
 from emkit.explorer.server import server

@@ -12,7 +12,7 @@ from typing import Any
 
 from emkit import persistence
 from emkit.cli.streaming import paths_of
-from emkit.data.atomic import require_writable
+from emkit.data.disk.atomic import require_writable
 from emkit.data.files import output
 from emkit.data.files.local import STANDARD_INPUT
 from emkit.data.out_of_core.writing import require_outside

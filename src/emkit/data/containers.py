@@ -9,7 +9,7 @@ lazy import narwhals.stable.v2 as nw
 from emkit.arrays import Array
 from emkit.data.cells.reading import as_in_pandas, library_of, read_column, unmasked
 from emkit.data.intervals import Intervals
-from emkit.data.sparse import is_sparse_matrix
+from emkit.data.matrices.sparse import is_sparse_matrix
 from emkit.data.table import DATES, Table, positions
 from emkit.errors import InputError
 from emkit.tensors import to_host

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.sparse import SparseCells
+from emkit.data.matrices.sparse import SparseCells
 
 _PER_ROW = (
     "values",

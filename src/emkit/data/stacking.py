@@ -9,7 +9,7 @@ lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data.cells.reading import Declared, read_column
-from emkit.data.sparse import concatenated
+from emkit.data.matrices.sparse import concatenated
 from emkit.data.table import DATES, Table
 
 

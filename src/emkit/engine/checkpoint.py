@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.atomic import replacing
+from emkit.data.disk.atomic import replacing
 from emkit.engine.run import EMRun
 from emkit.engine.stopping import ProjectedRule
 from emkit.errors import FitWarning, InputError

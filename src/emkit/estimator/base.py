@@ -15,7 +15,7 @@ from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
 from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
-from emkit.data.sparse import is_sparse_matrix
+from emkit.data.matrices.sparse import is_sparse_matrix
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.encoding.survey import SurveyDesign
 from emkit.engine import Iteration, Model, Problem, Result, SearchBudget, Settings

@@ -8,8 +8,8 @@ from emkit.data import Table, as_table, columns_of
 from emkit.data.cells.missing import missing_in
 from emkit.data.cells.suspects import refuse_undeclared_codes
 from emkit.data.containers import without_columns
-from emkit.data.matrices import refuse_covariance
-from emkit.data.sparse import read_sparse
+from emkit.data.matrices.covariances import refuse_covariance
+from emkit.data.matrices.sparse import read_sparse
 from emkit.data.table import LARGEST
 from emkit.encoding import Encoding, Observations, Sequenced
 from emkit.encoding.sequences import (

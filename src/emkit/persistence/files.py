@@ -11,7 +11,7 @@ import numpy as np
 
 from emkit import registry
 from emkit.arrays import FilePath
-from emkit.data.atomic import replacing, require_replaceable
+from emkit.data.disk.atomic import replacing, require_replaceable
 from emkit.errors import InputError
 from emkit.families import Family
 from emkit.families.registry import MissingFamilyError

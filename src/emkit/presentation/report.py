@@ -14,7 +14,7 @@ import matplotlib
 import numpy as np
 from markupsafe import Markup
 
-from emkit.data.atomic import replacing, require_replaceable
+from emkit.data.disk.atomic import replacing, require_replaceable
 from emkit.inference.verdict import Diagnosis
 from emkit.presentation.summary import Summary
 

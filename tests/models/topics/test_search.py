@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import emkit as em
-from emkit.data.documents import Documents
+from emkit.data.matrices.documents import Documents
 from emkit.models.topics import search
 
 pytestmark = pytest.mark.parametrize("method", ["lda", "plsa"])

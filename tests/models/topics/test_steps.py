@@ -11,7 +11,7 @@ from oracles import quick
 from scipy import special, stats
 
 import emkit as em
-from emkit.data.documents import Documents
+from emkit.data.matrices.documents import Documents
 from emkit.kernels.simd.elementary import digamma, log_gamma
 from emkit.kernels.simd.vectors import LANES, lanes_at, store
 from emkit.models.topics.dirichlet import best_prior

@@ -11,8 +11,8 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 
+from emkit.data.disk.scratch import ScratchFolder
 from emkit.data.files import formats
-from emkit.data.scratch import ScratchFolder
 from emkit.errors import InputError
 
 STANDARD_INPUT = Path("-")

@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from emkit.arrays import Array
-from emkit.data.atomic import replacing, require_replaceable
 from emkit.data.cells import arrow
 from emkit.data.cells.arrow import Column
+from emkit.data.disk.atomic import replacing, require_replaceable
 from emkit.data.files.layout import made_unique
 from emkit.data.files.local import LocalFile
 from emkit.data.files.parquet import Piece, write_tables

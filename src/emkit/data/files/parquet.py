@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from emkit.data.cells.arrow import Column
+from emkit.data.disk.scratch import ScratchFolder
 from emkit.data.files.local import LocalFile
-from emkit.data.scratch import ScratchFolder
 from emkit.errors import InputError
 
 _LARGEST_GROUP = 1 << 24  # Cells.

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data.matrices.sparse import SparseCells
 from emkit.data.rows import Rows
-from emkit.data.sparse import SparseCells
 from emkit.errors import CannotFitError
 from emkit.families.abilities import Collapse, Expectation, RowCounts
 from emkit.families.defaults import Profile

@@ -19,11 +19,11 @@ from emkit.families.family import Family, widened
 from emkit.families.gaussian import degeneracy, rounding, screened
 from emkit.families.gaussian.censoring import Censoring
 from emkit.families.gaussian.feasibility import require_enough_rows
+from emkit.families.gaussian.m_step.update import updated
 from emkit.families.gaussian.moments import Moments, diagonals, each
 from emkit.families.gaussian.prior import ConjugatePrior
 from emkit.families.gaussian.structures import Structure
 from emkit.families.gaussian.totals import WithTotals
-from emkit.families.gaussian.update import updated
 from emkit.kernels.gaussian import passes as kernels
 from emkit.kernels.gaussian.incomplete import Incomplete
 from emkit.kernels.gaussian.ldl import factorize

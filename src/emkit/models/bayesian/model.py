@@ -16,8 +16,8 @@ from scipy.special import digamma, gammaln
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.families.gaussian import Gaussian
+from emkit.families.gaussian.m_step.update import updated
 from emkit.families.gaussian.moments import Moments, outer
-from emkit.families.gaussian.update import updated
 from emkit.models.bayesian.splitting import best_split
 from emkit.models.components import matching
 from emkit.models.mixture.model import Mixture, MixtureStats

@@ -6,7 +6,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data import Rows
-from emkit.data.sparse import SparseCells
+from emkit.data.matrices.sparse import SparseCells
 from emkit.kernels.simd.tiles import aligned
 from emkit.kernels.wide import sparse
 from emkit.kernels.wide.products import Frame, in_singles

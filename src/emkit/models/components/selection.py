@@ -13,7 +13,7 @@ from emkit.data import Rows
 from emkit.models.components import few_rows
 from emkit.models.components.estimation import FittedComponents
 from emkit.models.mixture.assembly import why_no_noise
-from emkit.models.mixture.strays import find_stray
+from emkit.models.mixture.findings.strays import find_stray
 from emkit.selection.model_selection import Candidate, ModelSelection
 
 _MOST_HINTS = 20

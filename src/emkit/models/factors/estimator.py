@@ -12,7 +12,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, Table, as_table
 from emkit.data.cells.missing import MissingSetting
 from emkit.data.cells.reading import cells_of
-from emkit.data.matrices import as_covariance, rows_with
+from emkit.data.matrices.covariances import as_covariance, rows_with
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
 from emkit.engine import MAX_ITER, Model, Settings
 from emkit.errors import InputError

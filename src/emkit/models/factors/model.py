@@ -19,9 +19,9 @@ from emkit.fitting import Place
 from emkit.inference.examination import ascent_from
 from emkit.inference.verdict import Diagnosis, degenerate
 from emkit.models.components.base import ComponentModel
+from emkit.models.mixture.findings.strays import find_stray
 from emkit.models.mixture.information import MixtureForms
 from emkit.models.mixture.model import Mixture, MixtureStats
-from emkit.models.mixture.strays import find_stray
 from emkit.parameters import Coordinates
 from emkit.wording import counted
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
-from emkit.data.sparse import SparseCells
+from emkit.data.matrices.sparse import SparseCells
 from emkit.engine import PartitionedModel, Problem, Result, SearchBudget, Settings, State
 from emkit.engine.search import search
 from emkit.engine.search.partitions import Cloud, random_seeds, spread_seeds

@@ -18,7 +18,7 @@ from emkit.models.components.imputation import impute
 from emkit.models.mixture import assembly, online, predicting
 from emkit.models.mixture import bound as bounds
 from emkit.models.mixture.classes.classification import classification
-from emkit.models.mixture.cutoff import cutoff
+from emkit.models.mixture.findings.cutoff import cutoff
 from emkit.models.mixture.view import ClusteredView, relabelled
 from emkit.models.survival.curves import Estimate
 from emkit.parameters import as_numbers

@@ -28,8 +28,8 @@ from emkit.models.components.coreset import coresets
 from emkit.models.components.noise import Box, without_extremes
 from emkit.models.mixture import large
 from emkit.models.mixture.classes.full_table import table_freedom
+from emkit.models.mixture.findings.strays import find_stray
 from emkit.models.mixture.information import MixtureForms
-from emkit.models.mixture.strays import find_stray
 from emkit.models.mixture.weights import Gate, Weights
 from emkit.parameters import Coordinates, Escape, Metric
 from emkit.protocols import supports

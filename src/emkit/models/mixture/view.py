@@ -11,7 +11,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.estimator import Plot
 from emkit.models.components.view import ComponentView
-from emkit.models.mixture import modes
+from emkit.models.mixture.findings import modes
 from emkit.presentation.summary import Summary
 from emkit.wording import counted
 lazy from emkit.models.survival import plots

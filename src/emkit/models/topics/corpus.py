@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from emkit.data import Rows, Table, read_weights
-from emkit.data.documents import Documents, read_counts
+from emkit.data.matrices.documents import Documents, read_counts
 from emkit.encoding import Encoding, Observations
 from emkit.errors import DataWarning, InputError
 from emkit.estimator import AnyFitted

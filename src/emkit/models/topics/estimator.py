@@ -9,7 +9,7 @@ import numpy as np
 from emkit import limits, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import fields
-from emkit.data.documents import MOST_TOKENS, Documents
+from emkit.data.matrices.documents import MOST_TOKENS, Documents
 from emkit.engine import MAX_ITER, Settings
 from emkit.engine.stopping import SlowGainRule
 from emkit.errors import CannotFitError, InputError, NoFitError

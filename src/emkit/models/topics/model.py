@@ -17,7 +17,7 @@ lazy from scipy.sparse import csr_array
 
 from emkit.arrays import Array, Params
 from emkit.data.batches import add_in_order
-from emkit.data.documents import Documents
+from emkit.data.matrices.documents import Documents
 from emkit.engine import EMRun, PartitionedModel, Problem, Result, SearchBudget, Settings
 from emkit.fitting import Place, ReadyMade
 from emkit.inference.analysis import stopping_finding

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 lazy from scipy.sparse import vstack
 
-from emkit.data.documents import Documents
+from emkit.data.matrices.documents import Documents
 from emkit.engine import SearchBudget
 from emkit.engine.stepwise import step_size
 from emkit.estimator import Estimator

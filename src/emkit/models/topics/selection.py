@@ -7,7 +7,7 @@ import numpy as np
 
 from emkit import limits, settings
 from emkit.arrays import Array
-from emkit.data.documents import Documents
+from emkit.data.matrices.documents import Documents
 from emkit.engine import SearchBudget
 from emkit.errors import InputError
 from emkit.models.topics.corpus import Corpus

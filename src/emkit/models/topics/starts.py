@@ -3,7 +3,7 @@
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.documents import Documents
+from emkit.data.matrices.documents import Documents
 from emkit.engine.search.partitions import leading_axes
 
 

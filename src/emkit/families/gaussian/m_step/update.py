@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.families.gaussian.floored import maximize_above
-from emkit.families.gaussian.held import held_covariances, held_means
+from emkit.families.gaussian.m_step.floored import maximize_above
+from emkit.families.gaussian.m_step.held import held_covariances, held_means
 from emkit.families.gaussian.moments import Moments, each, outer
 from emkit.families.gaussian.rounding import exceed
 from emkit.families.gaussian.structures import Structure

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from emkit.data import scratch
+from emkit.data.disk import scratch
 from emkit.errors import InputError
 
 _HEAD_BYTES = 4096

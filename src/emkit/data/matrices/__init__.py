@@ -1,0 +1,1 @@
+"""Data that come as one matrix rather than as a table of columns."""

@@ -1,0 +1,1 @@
+"""The best means and covariances, under fixed entries and above the floor."""
