@@ -1,5 +1,6 @@
 """`em.cluster`, which is also what `emkit fit` does with no flags."""
 
+import html
 import json
 
 import numpy as np
@@ -127,3 +128,53 @@ def test_the_report_has_the_call(tmp_path):
 def test_refusals(settings, message):
     with pytest.raises(em.InputError, match=message):
         em.cluster(mixed_table(), **settings)
+
+
+def test_the_summary_names_the_columns_that_are_left_out():
+    notes = " ".join(clustered(mixed_table(), n_components=2).summary().notes)
+    assert "left out: 'id' holds row numbers; 'shop' is text." in notes
+
+
+@pytest.mark.parametrize("way", ["--no-stream", "--stream"])
+@pytest.mark.parametrize("name", ["answers.csv", "answers.dta", "words.csv"])
+def test_the_command_and_python_use_the_same_answers(tmp_path, name, way):
+    table = mixed_table()[["size", "shop"]].assign(smokes=np.where(np.arange(300) % 7 < 2 + 3 * TRUTH, "yes", "no"))
+    if name == "answers.dta":
+        table["smokes"] = pd.Categorical.from_codes(np.arange(300) % 3, ["never", "some", "daily"], ordered=True)
+        table.to_stata(tmp_path / name, write_index=False)
+    elif name == "words.csv":
+        table[["shop"]].assign(size=np.where(TRUTH, "large", "small")).to_csv(tmp_path / name, index=False)
+    else:
+        table.to_csv(tmp_path / name, index=False)
+    model = clustered(em.read(tmp_path / name), n_components=[1, 2])
+    found = json.loads(run(f"fit {tmp_path / name} -k 1-2 --json {way}").stdout)
+    assert set(found["family"]) == set(model.family_) == {"size", "shop" if name == "words.csv" else "smokes"}
+    assert found["log_likelihood"] == pytest.approx(model.log_likelihood_)
+
+
+def test_the_values_of_a_table_of_frequencies_are_not_row_numbers(tmp_path):
+    rng = np.random.default_rng(0)
+    visits = rng.poisson(3 + 12 * TRUTH)
+    table = pd.DataFrame({"visits": np.arange(visits.max() + 1), "n": np.bincount(visits)})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    expected = pytest.approx(clustered({"visits": visits}, n_components=[1, 2]).log_likelihood_)
+    assert clustered(table[["visits"]], sample_weight=table.n, n_components=[1, 2]).log_likelihood_ == expected
+    assert json.loads(run(f"fit {tmp_path / 't.csv'} --weights n -k 1-2 --json").stdout)["log_likelihood"] == expected
+
+
+def test_a_column_that_is_named_is_used(tmp_path):
+    mixed_table().assign(year=1950 + np.arange(300) % 50).to_csv(tmp_path / "t.csv", index=False)
+    found = json.loads(run(f"fit {tmp_path / 't.csv'} --columns size,year -k 1-2 --json").stdout)
+    assert np.shape(found["params"]["means"])[1] == 2
+
+
+def test_the_call_in_a_report_has_the_codes_for_missing(tmp_path):
+    data = mixed_table()[["id", "size"]]
+    data.loc[::20, "size"] = -999
+    clustered(data, n_components=2, missing_values={"size": [-999], "id": [-1]}).report(tmp_path / "r.html")
+    assert "missing_values={'size': [-999]}" in html.unescape((tmp_path / "r.html").read_text(encoding="utf-8"))
+
+
+def test_a_path_is_not_data():
+    with pytest.raises(em.InputError, match=r"em\.read"):
+        em.cluster("rows.csv")

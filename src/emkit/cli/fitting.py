@@ -129,6 +129,8 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
             f"--model kmeans has no likelihood to choose among -k {components} by. Give -k one number, "
             "or let a mixture of round clusters choose: leave out --model and give --covariance EII."
         )
+    by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
+    by_default &= request.n_resamples is None
     obstacles = {
         "--interval": "interval" in options,
         "A survey's design": bool(request.design),
@@ -154,6 +156,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         terminal,
         order.time if order else None,
         request.design,
+        by_default,
     )
     table = chosen.table
     data: Any = table
@@ -186,8 +189,6 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         n_jobs=request.jobs,
     )
     estimator = weights.declared(estimator, request.weight_type, given_weights)
-    by_default = plain and not any(request.options.values()) and len(grid["n_components"]) > 1
-    by_default &= request.n_resamples is None
     return _Job(source, estimator, grid, data, given, chosen.left_out, {"group": chosen.group}, by_default)
 
 
@@ -207,7 +208,8 @@ def _fitted(job: _Job, request: Request) -> tuple[Any, Selection | None]:
         known = {name: getattr(job.estimator, name) for name in passed}
         sizes = job.grid["n_components"] if request.components else None
         weights = job.given["sample_weight"]
-        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, None)
+        named = request.columns is not None
+        selection = clustering.cluster(job.data, estimator_class, known, weights, sizes, request.criterion, None, named)
     else:
         asked = job.given | job.grid
         asked |= {} if request.n_resamples is None else {"tests": True, "n_resamples": request.n_resamples}

@@ -44,6 +44,7 @@ def choose(
     terminal: Terminal,
     time: str | None = None,
     design: Mapping[str, str] | None = None,
+    by_default: bool = False,
 ) -> Chosen:
     pairs = [source.resolve(pair(text, "--interval", "lower,upper")) for text in intervals]
     joined = {end: _BETWEEN.join(ends) for ends in pairs for end in ends}
@@ -65,6 +66,8 @@ def choose(
             raise InputError("--family names the columns, so --columns is not needed.")
         family = {joined.get(n, n): own for n, own in zip(source.resolve(family), family.values(), strict=True)}
         picked = _by_family(source, family)
+    elif by_default and columns is None:
+        picked = _as_cluster_does(source, roles)
     else:
         picked = _by_content(source, family) if columns is None else _by_name(source, columns, family)
 
@@ -114,6 +117,18 @@ def _by_name(source: TableFile, columns: str, family: Any) -> _Picked:
 def _by_content(source: TableFile, family: Any) -> _Picked:
     measurements, reasons = source.measurements()
     as_text = set(source.categories()) if family == "auto" or takes_categories(family) else set()
+    return _Picked([name for name in source.names if name in measurements or name in as_text], as_text, reasons)
+
+
+def _as_cluster_does(source: TableFile, roles: Mapping[str, str]) -> _Picked:
+    """Answers count beside the measurements, and other text only if there is nothing else."""
+    measurements, reasons = source.measurements()
+    others = [name for name in source.names if name not in roles]
+    if len(others) == 1 and reasons.get(others[0]) == "row numbers":  # The values of a table of frequencies.
+        return _Picked(others, set(), reasons)
+    as_text = {name for name in others if reasons.get(name) in ("true or false", "value labels")}
+    if not as_text and set(measurements) <= set(roles):
+        return _by_content(source, "auto")
     return _Picked([name for name in source.names if name in measurements or name in as_text], as_text, reasons)
 
 

@@ -1,5 +1,6 @@
 """From what users pass (an array, any data frame, a dict of columns, or intervals) to a table, and back."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 lazy import narwhals.stable.v2 as nw
 
 from emkit.arrays import Array
-from emkit.data.cells.reading import as_in_pandas, library_of, read_column, unmasked
+from emkit.data.cells.reading import LABEL_CODES, Declared, as_in_pandas, library_of, read_column, unmasked
 from emkit.data.intervals import Intervals
 from emkit.data.sparse import is_sparse_matrix
 from emkit.data.table import DATES, Table, positions
@@ -19,6 +20,8 @@ def as_table(X: Any, wanted: Sequence[str] | None = None, *, dates_allowed: bool
     """If X has column names, the `wanted` ones are picked by name. Large arrays of numbers are not copied."""
     if is_sparse_matrix(X):
         raise InputError("A sparse matrix was passed, but this model needs dense data. Use X.toarray().")
+    if isinstance(X, str | os.PathLike):
+        raise InputError(f"The data must be rows, but are the text {str(X)!r:.80}. For a file, pass em.read(path).")
     if hasattr(type(X), "chunks_of"):
         raise InputError(f"This needs rows in memory, and cannot take {X!r}.")
     if isinstance(X, Table):
@@ -84,6 +87,7 @@ def _usable(names: Sequence[Any]) -> list[str] | None:
 
 
 def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
+    codes = frame.to_native().attrs.get(LABEL_CODES, {}) if frame.implementation.is_pandas() else {}
     if _usable(frame.columns) and wanted is not None and frame.columns != wanted:
         frame = frame[:, positions(frame.columns, wanted)]
     if frame.columns and all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
@@ -93,7 +97,11 @@ def _from_frame(frame: Any, wanted: Sequence[str] | None) -> Table:
     columns = [series.to_native() for series in frame.iter_columns()]
     if frame.implementation.is_pyarrow() and frame.to_native().schema.pandas_metadata:
         columns = list(map(as_in_pandas, columns))
-    return from_columns(columns, frame.columns)
+    table = from_columns(columns, frame.columns)
+    for j, levels in table.levels.items():
+        if isinstance(levels, Declared):
+            levels.codes = codes.get(frame.columns[j], {})
+    return table
 
 
 def _from_array(X: Any) -> Table:

@@ -10,15 +10,23 @@ _MOST_COLUMNS = 2000  # Beyond these, no model has correlations.
 
 
 def as_covariance(values: Array) -> Array | None:
-    """The whole matrix, if the values could be one of covariances. One triangle may be blank, as in a paper."""
+    """The whole matrix, if the values could be covariances. One triangle may be blank or zero, as in a paper."""
     d = values.shape[1]
     if len(values) != d or d > _MOST_COLUMNS or not (values.diagonal() > 0).all():
         return None
-    whole = np.where(np.isnan(values), values.T, values).astype(float)
+    is_triangle = not (np.triu(values, 1).any() and np.tril(values, -1).any())
+    whole = np.where(np.isnan(values) | (is_triangle & (values == 0)), values.T, values).astype(float)
     units = np.sqrt(whole.diagonal())
     correlations = whole / units / units[:, None]
     is_one = np.abs(correlations - correlations.T).max() < 1e-6 and np.abs(correlations).max() < 1 + 1e-6
     return whole if is_one else None
+
+
+def without_row_names(table: Table) -> Table:
+    """A matrix that was read from a file has them as its first column."""
+    if table.names and list(table.levels) == [0] and len(table.names) == len(table.values) + 1:
+        return table.of_columns(table.names[1:])
+    return table
 
 
 def refuse_covariance(table: Table) -> None:

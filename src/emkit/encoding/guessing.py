@@ -14,16 +14,19 @@ _SHORT_SCALE = 7
 _LONG_SCALE = 12  # Such as months.
 
 
-def guess_families(table: Table, n_rows: int | None = None) -> tuple[dict[str | int, str], dict[str | int, str]]:
+def guess_families(
+    table: Table, n_rows: int | None = None, named: bool = False
+) -> tuple[dict[str | int, str], dict[str | int, str]]:
     """The families by column, and the reason for leaving out each other column.
 
-    If the table is a sample, it has each column's extremes among `n_rows`.
+    If the table is a sample, it has each column's extremes among `n_rows`. Numbers that the user has `named` are
+    measurements, even if they look like identifiers or dates.
     """
     table = table.numeric(spared=[j for j in table.levels if not table.reads_as_numbers(j)])
     chosen: dict[Any, str] = {}
     left_out: dict[Any, str] = {}
     for j, name in enumerate(table.keys):
-        if reason := reason_to_leave_out(table, j, n_rows or len(table.values)):
+        if reason := reason_to_leave_out(table, j, n_rows or len(table.values), named):
             left_out[name] = reason
         else:
             chosen[name] = _family_for(table, j)
@@ -32,7 +35,7 @@ def guess_families(table: Table, n_rows: int | None = None) -> tuple[dict[str | 
     return chosen, left_out
 
 
-def reason_to_leave_out(table: Table, j: int, n_rows: int) -> str | None:
+def reason_to_leave_out(table: Table, j: int, n_rows: int, named: bool = False) -> str | None:
     known = table.values[~np.isnan(table.values[:, j]), j]
     if table.levels.get(j) is DATES:
         return "holds dates or times"
@@ -42,7 +45,7 @@ def reason_to_leave_out(table: Table, j: int, n_rows: int) -> str | None:
         return "is text that seldom repeats, like an identifier"
     kind = (
         None
-        if j in table.levels
+        if j in table.levels or named
         else kind_of_numbers(table.names[j] if table.names else "x", known.astype(float), n_rows)
     )
     return kind and f"holds {kind}"

@@ -23,7 +23,7 @@ from emkit.encoding.survey import SurveyDesign
 from emkit.encoding.time.finding import TimeSource, Timing
 from emkit.errors import InputError
 from emkit.estimator import stream_order
-from emkit.estimator.reading import vetted, with_design_apart
+from emkit.estimator.reading import require_coded_columns, vetted, with_design_apart
 from emkit.fitting.streamed import observe_stream
 from emkit.tensors import is_on_device
 lazy from emkit.data.out_of_core.device import DeviceRows
@@ -40,8 +40,12 @@ _ROLES = ("y", "sample_weight", "labels", "groups", "lengths", "time")
 def observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     """As the estimator's own `_read`, or `_read_again`, wherever the rows are."""
     observed = _observe(estimator, X, given, again)
-    as_sample = estimator.spec.objective != "inertia"
-    return observed if again else vetted(observed, estimator.get_params(deep=False), as_sample)
+    if again:
+        return observed
+    known = estimator.get_params(deep=False)
+    if not is_streamed(X):
+        require_coded_columns(X, observed.table, known)
+    return vetted(observed, known, as_sample=estimator.spec.objective != "inertia")
 
 
 def _observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:

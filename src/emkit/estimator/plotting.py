@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from emkit import settings
+from emkit.data.sparse import SparseCells
 from emkit.encoding import Observations
 from emkit.errors import InputError
 lazy from emkit.presentation.plots import progress
@@ -21,6 +22,8 @@ class Request(NamedTuple):
         observed: Observations | None = self.view.observed(self.X, self.given)
         if observed is None and needed:
             raise InputError("This plot needs data, which a saved or pickled model does not hold. Pass X.")
+        if observed and isinstance(observed.table.values, SparseCells):
+            raise InputError("This plot needs dense rows. Pass some, as in plot(X.tocsr()[:500].toarray()).")
         return observed
 
 

@@ -85,6 +85,12 @@ def sparse_as_table(X: Any, known: Mapping[str, Any]) -> Table:
     return Table(read_sparse(X, LARGEST))
 
 
+def require_coded_columns(X: Any, table: Table, known: Mapping[str, Any]) -> None:
+    """Those of `missing_values`. A `Table` was cut from data in which they have been looked for."""
+    if isinstance(known.get("missing_values"), Mapping) and not isinstance(X, Table):
+        missing_in(known).require_among([*columns_of(X[0] if is_list_of_sequences(X) else X), *table.keys])
+
+
 def vetted(observed: Observations, known: Mapping[str, Any], as_sample: bool) -> Observations:
     """Data to be fitted, unless they would be misread. `as_sample` is whether the model takes its rows for one."""
     limits.require_columns(observed.table.values.shape[1])

@@ -8,6 +8,7 @@ import numpy as np
 from emkit import __version__
 from emkit.arrays import FilePath
 from emkit.data import Table
+from emkit.data.sparse import SparseCells
 from emkit.encoding import Observations
 from emkit.estimator import plotting
 from emkit.estimator.reproducing import call_of
@@ -37,7 +38,8 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
     origin = origin or Origin()
     summary = view.summary(0.95)
     observed = view.observed(X, given)
-    usual = list(view.plots(None).values())[:1]
+    is_sparse = observed is not None and isinstance(observed.table.values, SparseCells)
+    usual = [] if is_sparse else list(view.plots(None).values())[:1]
     selection = view.fitted.selection
     seeded = origin.command or isinstance(view.fitted.settings.get("random_state", 0), int | np.integer)
     Report(
@@ -83,7 +85,7 @@ def _columns(view: View, table: Table, left_out: Mapping[Any, str]) -> Grid:
 
 
 def _contents(table: Table, j: int) -> tuple[str, str]:
-    values = np.asarray(table.values[:, j], float)
+    values = np.asarray(table.values[:, [j]], float)[:, 0]
     known = values[np.isfinite(values)]
     held = f"{known.min():.6g} to {known.max():.6g}" if len(known) else ""
     if j in table.levels:

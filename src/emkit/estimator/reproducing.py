@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from emkit.data.cells.missing import OTHER_COLUMNS
 from emkit.encoding import Observations
 from emkit.estimator.view import View
 from emkit.families import Family
@@ -48,6 +49,9 @@ def call_of(view: View, observed: Observations | None) -> str:
         for name, value in fitted.settings.items()
         if name not in grid and _written(value) != _written(defaults[name].default)
     }
+    if isinstance(codes := changed.get("missing_values"), Mapping) and arguments != ["data"]:
+        passed = [OTHER_COLUMNS, *(fitted.encoding.names or ())]
+        changed["missing_values"] = {name: own for name, own in codes.items() if name in passed}
     if observed is not None:
         rows = observed.rows
         if rows.weights is not None:
@@ -63,7 +67,7 @@ def call_of(view: View, observed: Observations | None) -> str:
         return f"import emkit as em\n\nmodel = {made}.fit({', '.join(arguments)})"
     call = fitted.selection._call
     if call == "cluster":  # It chooses the estimator.
-        passed = [name for name in ("weight_type", "random_state", "n_jobs") if name in changed]
+        passed = [name for name in ("weight_type", "missing_values", "random_state", "n_jobs") if name in changed]
         arguments += _keywords({name: changed[name] for name in passed})
     else:
         arguments.insert(0, made)

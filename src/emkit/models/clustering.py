@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.data import Table
+from emkit.data.cells.reading import Declared
 from emkit.data.out_of_core import is_elsewhere
 from emkit.encoding import Observations
 from emkit.encoding.guessing import guess_families
@@ -18,6 +19,7 @@ from emkit.models.components.selection import STRAY_SHARE, ComponentSelection
 from emkit.selection import Selection
 from emkit.selection.model_selection import Candidate, Progress
 from emkit.selection.results import combinations, concluded
+lazy from emkit.data.files.spelling import BOOLEAN
 
 _USUAL_SIZES = range(1, 10)
 _MOST_COMPONENTS = 100
@@ -46,13 +48,17 @@ def cluster(
     sizes: Sequence[int] | int | None,
     criterion: str,
     progress: Progress | None,
+    named: bool = False,
 ) -> Selection:
-    """As `emkit.cluster`. `kinds` gives an estimator's class by its name, and `known` has settings for it."""
+    """As `emkit.cluster`. `kinds` gives an estimator's class by its name, and `known` has settings for it.
+
+    If the user has `named` the columns, none is taken for identifiers or dates.
+    """
     given = {"sample_weight": sample_weight}
     mixture = kinds("Mixture")()._with(family="auto", **known)
     observed = mixture._observe(X, given)
     table = observed.table
-    columns = _columns(observed)
+    columns = _columns(observed, named or len(table.keys) == 1)
     whole = len(columns.kept) == len(table.keys)
     plain = len(columns.gaussian) == len(columns.families) and (whole or (table.names and not is_elsewhere(X)))
     if plain:
@@ -87,13 +93,13 @@ def cluster(
         fitted, encoding=replace(fitted.encoding, left_out={**left_out, **fitted.encoding.left_out}, chosen=families)
     )
     asked = {"n_components": sizes} if sizes is not None else {}
-    return concluded(comparison, asked, "cluster", _about_columns(families))
+    return concluded(comparison, asked, "cluster", [*_about_left_out(left_out), *_about_columns(families)])
 
 
-def _columns(observed: Observations) -> _Columns:
+def _columns(observed: Observations, named: bool) -> _Columns:
     """Text is left out if there are measurements: beside those it is usually a name, or the class to be found."""
     table = observed.table
-    families, left_out = guess_families(table, observed.n_rows)
+    families, left_out = guess_families(table, observed.n_rows, named)
     text = [table.keys[j] for j in table.levels if table.keys[j] in families and _is_text(table, j)]
     if len(text) < len(families):
         left_out |= dict.fromkeys(text, "is text")
@@ -103,7 +109,11 @@ def _columns(observed: Observations) -> _Columns:
 
 
 def _is_text(table: Table, j: int) -> bool:
-    return any(isinstance(level, str) for level in table.levels[j]) and not table.reads_as_numbers(j)
+    """Answers on an ordered scale, such as a survey's labelled codes, are not text, nor are true and false."""
+    levels = table.levels[j]
+    if (isinstance(levels, Declared) and levels.ordered) or all(BOOLEAN.fullmatch(str(level)) for level in levels):
+        return False
+    return any(isinstance(level, str) for level in levels) and not table.reads_as_numbers(j)
 
 
 def _is_constant(table: Table, j: int) -> bool:
@@ -151,6 +161,12 @@ def _n_strong_axes(observed: Observations) -> int:
     n, d = points.shape
     variances = np.linalg.eigvalsh(points.T @ points if d < n else points @ points.T) / n
     return int(np.count_nonzero(variances > (1 + np.sqrt(d / n)) ** 2))
+
+
+def _about_left_out(left_out: Mapping[str | int, str]) -> list[str]:
+    told = [f"{name!r} {why}" for name, why in left_out.items()]
+    more = f"; and {len(told) - _MOST_NAMED:,} more" if len(told) > _MOST_NAMED else ""
+    return [f"Some columns are left out: {'; '.join(told[:_MOST_NAMED])}{more}."] if told else []
 
 
 def _about_columns(families: Mapping[str | int, str]) -> list[str]:

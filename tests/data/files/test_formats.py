@@ -160,3 +160,24 @@ def test_read_gives_every_column():
         "sex": ["f", None, "m"],
         "note": ["7", "8", "oops"],
     }
+
+
+@pytest.mark.parametrize("opened", [em.read, em.scan])
+def test_a_models_codes_for_missing_reach_value_labels(opened):
+    frame = pd.DataFrame({"q": [3, 1, 9, 2, 3, 3]})
+    pyreadstat.write_sav(frame, "survey.sav", variable_value_labels={"q": AGREEMENT})
+    model = em.Mixture(1, "categorical", missing_values=[9]).fit(opened("survey.sav"))
+    assert model.levels_ == {"q": ["Disagree", "Neutral", "Agree"]}
+    fitted("survey.sav --family q=categorical --missing q=9 --save model.json")
+    densities = np.exp(em.load("model.json").score_samples(em.read("survey.sav")))
+    assert_allclose(densities, [0.6, 0.2, 1, 0.2, 0.6, 0.6], atol=1e-4)
+
+
+def test_codes_under_a_misspelt_name_are_refused():
+    frame = pd.DataFrame(X, columns=["age", "b", "c"])
+    frame.to_csv("rows.csv", index=False)
+    with pytest.raises(em.InputError, match=r"\['Age'\], which are not among"):
+        em.read("rows.csv", missing_values={"Age": [99]})
+    for data in (frame, X):
+        with pytest.raises(em.InputError, match=r"\['Age'\], which are not among"):
+            em.GaussianMixture(1, missing_values={"Age": [99]}).fit(data)

@@ -60,3 +60,23 @@ def test_a_published_triangle_gives_the_uniquenesses():
 def test_refusals(arguments, message):
     with pytest.raises(em.InputError, match=message):
         em.FactorAnalysis(1).fit_covariance(*arguments)
+
+
+def test_a_triangle_of_zeros_and_a_file_with_row_names_give_the_same_fit(tmp_path):
+    expected = em.FactorAnalysis(2).fit(ROWS).log_likelihood_
+    ROWS.cov().to_csv(tmp_path / "matrix.csv")
+    for matrix in (np.tril(ROWS.cov()), np.triu(ROWS.cov()), em.read(tmp_path / "matrix.csv")):
+        assert em.FactorAnalysis(2).fit_covariance(matrix, 900).log_likelihood_ == pytest.approx(expected)
+
+
+def test_scores_need_the_mean(tmp_path):
+    em.FactorAnalysis(2).fit_covariance(ROWS.cov(), 900).save(tmp_path / "m.json")
+    with pytest.raises(em.InputError, match="Give fit_covariance their mean"):
+        em.load(tmp_path / "m.json").transform(ROWS)
+    standard = (ROWS - ROWS.mean()) / ROWS.std()
+    found = em.FactorAnalysis(2).fit_covariance(ROWS.corr(), 900, mean=0).transform(standard)
+    assert_allclose(found, em.FactorAnalysis(2).fit_transform(standard), atol=1e-4)
+
+
+def test_means_are_matched_by_name():
+    assert_allclose(em.FactorAnalysis(2).fit_covariance(ROWS.cov(), 900, ROWS.mean()[::-1]).mean_, ROWS.mean())

@@ -107,3 +107,16 @@ def test_from_params_asks_when_a_shape_has_two_meanings():
         em.GaussianMixture.from_params(params)
     assert em.GaussianMixture.from_params(params | {"covariances": [[2, 1], [3, 2]]}).covariance_type == "diag"
     assert em.GaussianMixture.from_params(params | {"covariances": np.eye(2)}).covariance_type == "tied"
+
+
+@pytest.mark.parametrize("call", ["fit", "partial_fit"])
+def test_the_backgrounds_codes_for_missing_apply(call, tmp_path):
+    background = em.GaussianMixture(5, n_init=1, random_state=0, missing_values=[-999]).fit(X)
+    coded = X[:6].copy()
+    coded[0, 1] = -999
+    gappy = np.where(coded == -999, np.nan, coded)
+    getattr(em.GaussianMixture(5, prior=background), call)(coded).save(tmp_path / "m.json")
+    model = em.load(tmp_path / "m.json")
+    expected = getattr(em.GaussianMixture(5, prior=background), call)(gappy)
+    assert_allclose(model.means_, expected.means_)
+    assert_allclose(model.score_samples(coded), expected.score_samples(gappy))

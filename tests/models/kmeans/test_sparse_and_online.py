@@ -97,3 +97,12 @@ def test_partial_fit_outgrows_a_first_batch_that_lacks_a_cluster():
     for first in range(0, 3000, 500):
         model.partial_fit(rows[first : first + 500])
     assert same_partition(model.predict(rows), topics)
+
+
+@pytest.mark.parametrize("model", [em.KMeans(5), em.Mixture(5, "von_mises_fisher")], ids=repr)
+def test_a_sparse_fit_has_a_report_and_plots_dense_rows(model, tmp_path):
+    model.set_params(random_state=0).fit(X).report(tmp_path / "r.html")
+    assert "600 rows" in (tmp_path / "r.html").read_text(encoding="utf-8")
+    with pytest.raises(em.InputError, match="needs dense rows"):
+        model.plot()
+    assert model.plot(X.tocsr()[:50].toarray(), columns=[0, 1]).lines

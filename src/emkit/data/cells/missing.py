@@ -41,6 +41,11 @@ class Codes:
     def holds(self, level: object) -> bool:
         return _as_number(level) in self.numbers or (isinstance(level, str) and level.strip() in self.words)
 
+    def among(self, levels: list[object] | None) -> Self:
+        """With the value labels of these numbers."""
+        labelled = levels.codes if isinstance(levels, Declared) else {}
+        return replace(self, words=(*self.words, *(label for label, code in labelled.items() if code in self.numbers)))
+
 
 @dataclass(frozen=True)
 class MissingValues:
@@ -62,12 +67,19 @@ class MissingValues:
     def covers(self, name: str | int) -> bool:
         return str(name) in self.by_column or OTHER_COLUMNS in self.by_column
 
+    def require_among(self, names: Iterable[str | int]) -> None:
+        """Under a misspelt name, the codes would be fitted as values."""
+        known = list(dict.fromkeys(map(str, names)))
+        if absent := [name for name in self.by_column if name != OTHER_COLUMNS and name not in known]:
+            raise InputError(f"missing_values names the columns {absent}, which are not among {known[:30]}.")
+
     def of(self, name: str | int) -> Codes:
         return self.by_column.get(str(name), self.by_column.get(OTHER_COLUMNS, Codes()))
 
     def applied(self, table: Table) -> Table:
         """With gaps in place of the codes. It is copied only if it has any."""
-        found = {j: _is_code(table, j, self.of(table.keys[j])) for j in range(len(table.keys) if self else 0)}
+        codes = [self.of(name).among(table.levels.get(j)) for j, name in enumerate(table.keys if self else ())]
+        found = {j: _is_code(table, j, own) for j, own in enumerate(codes)}
         if not (found := {j: where for j, where in found.items() if where.any()}):
             return table
         values = table.values.astype(float)
@@ -76,7 +88,7 @@ class MissingValues:
         for j, where in found.items():
             values[where, j] = np.nan
             if j in levels:
-                values[:, j], own = _remaining(values[:, j], levels.pop(j), self.of(table.keys[j]))
+                values[:, j], own = _remaining(values[:, j], levels.pop(j), codes[j])
                 levels |= {} if own is None else {j: own}
             if upper is not None:
                 upper[:, j] = np.where(where | (j in table.levels), values[:, j], upper[:, j])

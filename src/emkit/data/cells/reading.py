@@ -1,7 +1,7 @@
 """One column of any container, as numbers or as positions among its levels."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -16,6 +16,8 @@ lazy from emkit.data.cells import arrow
 
 DATES = ["dates or times"]
 """Stands for the levels of a column that no family takes."""
+LABEL_CODES = "label_codes"
+"""The key, in the `attrs` of a pandas frame, of each column's `Declared.codes`."""
 
 
 class Declared(list[Any]):
@@ -25,6 +27,8 @@ class Declared(list[Any]):
         super().__init__(levels)
         self.categories = categories
         self.ordered = ordered
+        self.codes: Mapping[str, float] = {}
+        """If the levels are the value labels of a file, the number that each stands for."""
 
 
 def library_of(container: object) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 lazy import pandas as pd
 
 from emkit.data.cells.missing import MissingSetting
-from emkit.data.cells.reading import Declared
+from emkit.data.cells.reading import LABEL_CODES, Declared
 from emkit.data.files.sources import read_table
 from emkit.data.files.table import TableFile
 from emkit.data.table import Table
@@ -58,12 +58,21 @@ def read(
     file = read_table(
         path, **layout, encoding=encoding, sheet=sheet, value_labels=value_labels, missing_values=missing_values
     )
+    file.missing.require_among(file.names)
     file.refuse_totals([name for name in file.measurements()[0] if name not in file.categories()])
     frame = pd.DataFrame({name: _column(file, name) for name in file.names})
     if index := file.stored.index_names():
         frame = frame.set_index(index)
         frame.index.names = [None if name.startswith("__index_level_") else name for name in index]
+    if codes := {name: _label_codes(file, name) for name in file.names if file.reasons[name] == "value labels"}:
+        frame.attrs[LABEL_CODES] = codes
     return frame
+
+
+def _label_codes(file: TableFile, name: str) -> dict[str, float]:
+    """So that a model's `missing_values` can go by the numbers, as they do in the command."""
+    levels = file.chunk(file.head, [name], [name]).levels.get(0)
+    return dict(levels.codes) if isinstance(levels, Declared) else {}
 
 
 def _column(file: TableFile, name: str) -> Any:

@@ -14,7 +14,7 @@ from emkit.arrays import Array
 from emkit.data.cells import arrow
 from emkit.data.cells.arrow import Column
 from emkit.data.cells.missing import UNDECLARED, MissingValues
-from emkit.data.cells.reading import as_in_pandas, cells_of, read_column
+from emkit.data.cells.reading import Declared, as_in_pandas, cells_of, read_column
 from emkit.data.files import roles, spelling
 from emkit.data.files.parquet import ParquetFile, Piece
 from emkit.data.table import Table
@@ -129,7 +129,12 @@ class TableFile:
         if name in self.stored_twice and (codes := self.missing.of(name).numbers):
             is_code = np.isin(next(self._numbers(piece, [name])), codes)
             column = column.take(pa.array(np.arange(len(column)), mask=is_code))
-        return read_column(as_in_pandas(column) if self.stored.is_from_pandas else column, name)
+        at, levels = read_column(as_in_pandas(column) if self.stored.is_from_pandas else column, name)
+        if name in self.stored_twice and isinstance(levels, Declared):
+            numbers = next(self._numbers(piece, [name]))
+            firsts = zip(*np.unique(at, return_index=True), strict=True)
+            levels.codes = {levels[int(i)]: float(numbers[row]) for i, row in firsts if np.isfinite(i + numbers[row])}
+        return at, levels
 
     def place(self, row_index: int) -> str:
         """Where a 0-based row is, counting from under the header and passing over empty rows."""

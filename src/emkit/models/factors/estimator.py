@@ -12,7 +12,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, Table, as_table
 from emkit.data.cells.missing import MissingSetting
 from emkit.data.cells.reading import cells_of
-from emkit.data.matrices import as_covariance, rows_with
+from emkit.data.matrices import as_covariance, rows_with, without_row_names
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_one_family
 from emkit.engine import MAX_ITER, Model, Settings
 from emkit.errors import InputError
@@ -32,6 +32,10 @@ _NO_COMPONENTS = (
     "Use GaussianMixture(covariance_type='factor', n_factors=...)."
 )
 _ONLY_A_MATRIX = "This needs the rows, and the model was fitted to their covariance matrix. Fit it to the rows."
+_NO_MEAN = (
+    "The model was fitted to a matrix, which does not say where the rows are centred. Give fit_covariance their mean. "
+    "For a matrix of correlations, give mean=0, and standardise the rows."
+)
 
 
 def _by_factor(estimator: Any, asked: Mapping[str, Any]) -> Array:
@@ -165,7 +169,8 @@ class FactorAnalysis(Estimator):
         return replace(fitted, params=fitted.space.read_valid(params | {"weights": [1.0]}, "the assignment"))
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
-        return self._rebuilt(FamilyEncoding.restored(saved, own), saved["params"])
+        fitted = self._rebuilt(FamilyEncoding.restored(saved, own), saved["params"])
+        return replace(fitted, facts={"lacks_mean": True} if saved.get("lacks_mean") else {})
 
     @property
     def _n_features_out(self) -> int:
@@ -177,22 +182,25 @@ class FactorAnalysis(Estimator):
         Parameters
         ----------
         covariance : array or data frame, columns x columns
-            With the divisor n_rows - 1, as from `np.cov` or a frame's `cov`. One triangle may be NaN.
+            With the divisor n_rows - 1, as from `np.cov` or a frame's `cov`. One triangle may be NaN or 0.
         n_rows : int
             The number of rows that it was computed from.
-        mean : array, optional
-            Of each column. It matters only to calls on new rows, and is 0 by default.
+        mean : array or number, optional
+            Of each column. Calls on rows, such as `transform`, need it.
 
         Returns
         -------
         self
         """
-        table = as_table(covariance)
+        table = without_row_names(as_table(covariance))
         if table.levels or (matrix := as_covariance(table.values)) is None:
             raise InputError("covariance must be a square, symmetric matrix of numbers, with a positive diagonal.")
         d = len(matrix)
         n = settings.whole("n_rows", n_rows, d + 1)
-        centre = np.zeros((d, 1)) if mean is None else as_table(cells_of(mean).reshape(-1, 1)).complete_numbers().values
+        if table.names and set(getattr(mean, "keys", tuple)()) >= set(table.names):
+            mean = [mean[name] for name in table.names]
+        means = np.full(d, mean or 0) if np.ndim(mean) == 0 else cells_of(mean)
+        centre = as_table(means.reshape(-1, 1)).complete_numbers().values
         if centre.size != d:
             raise InputError(f"mean must have a value for each of the {d} columns, but has {centre.size}.")
         m = min(n, 2 * d + 200)
@@ -202,8 +210,14 @@ class FactorAnalysis(Estimator):
         self._result.infer_if_cheap(math.inf)
         result = self._result.detached()
         inference = replace(result.inference, refusal=_ONLY_A_MATRIX)
-        self._state = replace(self._fitted, result=replace(result, inference=inference), observed=None)
+        facts = {"lacks_mean": True} if mean is None else {}
+        self._state = replace(self._fitted, result=replace(result, inference=inference), observed=None, facts=facts)
         return self
+
+    def _table(self, X: Any) -> Table:
+        if self._fitted.facts.get("lacks_mean"):
+            raise InputError(_NO_MEAN)
+        return super()._table(X)
 
     @row_by_row(_by_factor)
     def transform(self, X: Any) -> Array:

@@ -10,7 +10,7 @@ from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows, as_table
 from emkit.data.cells.missing import MissingSetting
-from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_one_family
+from emkit.encoding import Encoded, Encoding, FamilyEncoding, Observations, Sequenced, by_one_family
 from emkit.engine import MAX_ITER, Model, SearchBudget
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted, Estimator, ModelSpec
@@ -165,6 +165,24 @@ class GaussianMixture(MixtureEstimator):
         if not (isinstance(self.prior, GaussianMixture) and self.prior._state):
             raise InputError(f"As a model, prior must be a GaussianMixture that is fitted, but is {self.prior!r}.")
         return self.prior._state
+
+    def _inherited(self) -> dict[str, Any]:
+        """Rows to adapt to have the background's codes for missing, unless they have their own."""
+        background = self._background() if isinstance(self.prior, Estimator) and self.missing_values is None else None
+        codes = background.settings.get("missing_values") if background else None
+        return {} if codes is None else {"missing_values": codes}
+
+    def _observe(self, X: Any, given: Mapping[str, Any], again: bool = False) -> Observations:
+        if not again and (inherited := self._inherited()):
+            return self._with(**inherited)._observe(X, given)
+        return super()._observe(X, given, again)
+
+    def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
+        return self._with(**own)._read(X, given) if (own := self._inherited()) else super()._read(X, given)
+
+    def _assemble(self, encoding: Encoding, model: Model) -> AnyFitted:
+        fitted = super()._assemble(encoding, model)
+        return replace(fitted, settings={**fitted.settings, **self._inherited()})
 
     def _as_prior(self) -> Params:
         return {
