@@ -78,7 +78,7 @@ class MissingValues:
 
     def applied(self, table: Table) -> Table:
         """With gaps in place of the codes. It is copied only if it has any."""
-        codes = [self.of(name).among(table.levels.get(j)) for j, name in enumerate(table.keys if self else ())]
+        codes = [self.of(table.keys[j]).among(table.levels.get(j)) for j in range(len(table.keys) if self else 0)]
         found = {j: _is_code(table, j, own) for j, own in enumerate(codes)}
         if not (found := {j: where for j, where in found.items() if where.any()}):
             return table
