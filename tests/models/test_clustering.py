@@ -178,3 +178,12 @@ def test_the_call_in_a_report_has_the_codes_for_missing(tmp_path):
 def test_a_path_is_not_data():
     with pytest.raises(em.InputError, match=r"em\.read"):
         em.cluster("rows.csv")
+
+
+@pytest.mark.parametrize("counts", [[90, 110, 120, 100, 80], [300, 250, 120, 40, 10, 2], [500, 90, 20, 9, *[1] * 9]])
+def test_a_table_of_frequencies_gets_the_family_of_its_rows(counts):
+    values = np.arange(len(counts))[:, None]
+    rows = values.repeat(counts, axis=0)
+    assert em.Mixture(1, "auto").fit(values, sample_weight=counts).family_ == em.Mixture(1, "auto").fit(rows).family_
+    expected = clustered(rows, n_components=[1, 2]).family_
+    assert clustered(values, sample_weight=counts, n_components=[1, 2]).family_ == expected

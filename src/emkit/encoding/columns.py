@@ -58,7 +58,9 @@ def by_family_setting(
     inputs = formulas.inputs if formulas else []
     starts = observed.rows.sequence_starts
     told_apart = observed.rows.labels is not None or (starts is not None and not starts.all())
-    plan = planning.plan(family, table, k, structure, inputs, observed.n_rows, told_apart and n_mix == 1)
+    plan = planning.plan(
+        family, table, k, structure, inputs, observed.n_rows, told_apart and n_mix == 1, observed.frequencies
+    )
     if plan.left_out and table.names:  # New data need not have what is left out.
         table = table.of_columns([*map(str, plan.chosen), *inputs])
         plan.blocks = planning.plan(plan.chosen, table, k, structure).blocks

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array
+from emkit.data.cells.suspects import repeated
 from emkit.data.schema import levels_in
 from emkit.data.table import DATES, Table
 from emkit.errors import InputError
@@ -15,7 +16,7 @@ _LONG_SCALE = 12  # Such as months.
 
 
 def guess_families(
-    table: Table, n_rows: int | None = None, named: bool = False
+    table: Table, n_rows: int | None = None, named: bool = False, frequencies: Array | None = None
 ) -> tuple[dict[str | int, str], dict[str | int, str]]:
     """The families by column, and the reason for leaving out each other column.
 
@@ -29,7 +30,7 @@ def guess_families(
         if reason := reason_to_leave_out(table, j, n_rows or len(table.values), named):
             left_out[name] = reason
         else:
-            chosen[name] = _family_for(table, j)
+            chosen[name] = _family_for(table, j, frequencies)
     if not chosen:
         raise InputError(f"There is no column to fit among {len(table.values)} sample(s): {left_out}.")
     return chosen, left_out
@@ -51,7 +52,7 @@ def reason_to_leave_out(table: Table, j: int, n_rows: int, named: bool = False) 
     return kind and f"holds {kind}"
 
 
-def _family_for(table: Table, j: int) -> str:
+def _family_for(table: Table, j: int, frequencies: Array | None) -> str:
     known = table.values[~np.isnan(table.values[:, j]), j].astype(float)
     if table.upper is not None and (table.upper[:, j] > table.values[:, j]).any():
         return "gaussian"
@@ -60,11 +61,13 @@ def _family_for(table: Table, j: int) -> str:
         return "bernoulli"
     if j not in table.levels and (known != np.floor(known)).any():
         return "gaussian"
-    if j in table.levels or is_rating(known):
+    each = repeated(table.values[:, j].astype(float), frequencies)
+    each = known if np.isnan(each).all() else each[~np.isnan(each)]
+    if j in table.levels or is_rating(each):
         return "categorical"
     if not 0 <= known.min() <= 5:  # Whole numbers far from zero are rounded measurements, such as ages.
         return "gaussian"
-    return "poisson" if known.var() < 10 * known.mean() else "negative_binomial"
+    return "poisson" if each.var() < 10 * each.mean() else "negative_binomial"
 
 
 def is_rating(known: Array) -> bool:

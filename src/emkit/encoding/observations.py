@@ -80,6 +80,11 @@ class Observations:
         return (self.out_of_core or self.rows).n
 
     @property
+    def frequencies(self) -> Array | None:
+        """How often each row of the table occurs, if the weights say that."""
+        return self.rows.weights if self.weight_type == "frequency" and len(self.rows) == self.n_rows else None
+
+    @property
     def n_cells(self) -> int:
         return self.rows.values.size
 

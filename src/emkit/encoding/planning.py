@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from emkit.arrays import Array
 from emkit.data import Table
 from emkit.data.cells.reading import Declared
 from emkit.data.formulas import Formulas
@@ -71,15 +72,15 @@ def plan(
     spared: Collection[str] = (),
     n_rows: int | None = None,
     told_apart: bool = False,
+    frequencies: Array | None = None,
 ) -> Plan:
     """The `spared` columns, such as covariates, get no family unless the setting names them.
 
     Components are `told_apart` if more than a row's own cells says which it comes from.
     """
     if is_auto(setting):
-        chosen, left_out = guess_families(
-            table.of_columns([n for n in table.names or () if n not in spared]) if spared else table, n_rows
-        )
+        modelled = table.of_columns([n for n in table.names or () if n not in spared]) if spared else table
+        chosen, left_out = guess_families(modelled, n_rows, frequencies=frequencies)
         return Plan(plan(chosen, table, k, covariance_type).blocks, left_out, chosen)
     if isinstance(setting, Mapping):
         groups = _grouped(setting, table)

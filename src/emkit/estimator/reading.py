@@ -96,7 +96,7 @@ def vetted(observed: Observations, known: Mapping[str, Any], as_sample: bool) ->
     limits.require_columns(observed.table.values.shape[1])
     if observed.rows.sparse is not None:
         return observed
-    refuse_undeclared_codes(observed.table, missing_in(known))
+    refuse_undeclared_codes(observed.table, missing_in(known), observed.frequencies)
     if as_sample:
         refuse_covariance(observed.table)
     return observed

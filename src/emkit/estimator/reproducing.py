@@ -11,6 +11,7 @@ from emkit.encoding import Observations
 from emkit.estimator.view import View
 from emkit.families import Family
 from emkit.tensors import to_host
+lazy from emkit.estimator.base import Estimator
 
 _MOST_SHOWN_VALUES = 200
 
@@ -21,6 +22,8 @@ def _written(value: Any) -> str:
         return "{" + ", ".join(f"{key!r}: {_written(item)}" for key, item in value.items()) + "}"
     if isinstance(value, Family):
         return f"em.families.{value!r}".replace("family=", "family=em.families.")
+    if isinstance(value, Estimator):  # A fitted prior, which its settings alone would not make.
+        return "background"
     if hasattr(value, "__array__") or isinstance(value, list):
         cells = value if isinstance(value, list) else np.asarray(to_host(value)).tolist()
         if not isinstance(cells, list):

@@ -8,6 +8,7 @@ import numpy as np
 
 from emkit.data import Table
 from emkit.data.cells.reading import Declared
+from emkit.data.cells.suspects import repeated
 from emkit.data.out_of_core import is_elsewhere
 from emkit.encoding import Observations
 from emkit.encoding.guessing import guess_families
@@ -80,7 +81,7 @@ def cluster(
 
     comparison = compared(estimator, _lines(observed, columns.gaussian, factors=bool(plain)))
     changes = comparison.best.changes
-    if changes["n_components"] > 1 and (wider := _overdispersed(table, columns.families)):
+    if changes["n_components"] > 1 and (wider := _overdispersed(observed, columns.families)):
         # Several Poisson components may be standing in for one group whose counts vary more.
         line = {name: changes[name] for name in changes.keys() & {"covariance_type"}}
         rival = compared(mixture._with(family=columns.families | wider), [line])
@@ -99,7 +100,7 @@ def cluster(
 def _columns(observed: Observations, named: bool) -> _Columns:
     """Text is left out if there are measurements: beside those it is usually a name, or the class to be found."""
     table = observed.table
-    families, left_out = guess_families(table, observed.n_rows, named)
+    families, left_out = guess_families(table, observed.n_rows, named, observed.frequencies)
     text = [table.keys[j] for j in table.levels if table.keys[j] in families and _is_text(table, j)]
     if len(text) < len(families):
         left_out |= dict.fromkeys(text, "is text")
@@ -120,11 +121,12 @@ def _is_constant(table: Table, j: int) -> bool:
     return j not in table.levels and bool(np.fmin.reduce(table.values[:, j]) == np.fmax.reduce(table.values[:, j]))
 
 
-def _overdispersed(table: Table, families: Mapping[str | int, str]) -> dict[str | int, str]:
+def _overdispersed(observed: Observations, families: Mapping[str | int, str]) -> dict[str | int, str]:
     """The negative binomial, for each Poisson column whose variance is well above its mean."""
+    table = observed.table
     keys: Sequence[str | int] = table.keys
     counts = {name: table.cells(j) for j, name in enumerate(keys) if families.get(name) == "poisson"}
-    numbers = {name: np.array(cells, float) for name, cells in counts.items()}
+    numbers = {name: repeated(np.array(cells, float), observed.frequencies) for name, cells in counts.items()}
     return {name: "negative_binomial" for name, own in numbers.items() if np.nanvar(own) > 1.5 * np.nanmean(own)}
 
 

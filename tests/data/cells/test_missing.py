@@ -170,3 +170,9 @@ def test_no_example_is_stopped():
 def test_no_real_table_is_stopped(reference):
     paths = [path for name in ("reference", "tables", "structured") for path in ROOT.glob(f"../shared/{name}/**/*.csv")]
     assert [check(em.read(path)) for path in paths]
+
+
+def test_a_code_repeats_by_its_frequency():
+    heights = np.r_[-999, np.arange(150.0, 190)][:, None]
+    with pytest.raises(em.InputError, match="has -999 in 40 of its cells"):
+        em.GaussianMixture(1).fit(heights, sample_weight=np.full(41, 40))

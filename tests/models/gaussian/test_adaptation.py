@@ -120,3 +120,8 @@ def test_the_backgrounds_codes_for_missing_apply(call, tmp_path):
     expected = getattr(em.GaussianMixture(5, prior=background), call)(gappy)
     assert_allclose(model.means_, expected.means_)
     assert_allclose(model.score_samples(coded), expected.score_samples(gappy))
+
+
+def test_the_call_in_a_report_names_the_background(tmp_path):
+    em.GaussianMixture(5, prior=background_of("full")).fit(X[:6]).report(tmp_path / "r.html")
+    assert "prior=background" in (tmp_path / "r.html").read_text(encoding="utf-8")

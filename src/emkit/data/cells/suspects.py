@@ -17,6 +17,7 @@ _KINDRED = _CODES | {*_NEIGHBOURS, *(-x for x in _NEIGHBOURS), -8, -7}
 _KINDRED_ARRAY = np.array(sorted(_KINDRED))
 _AS_TEXT = {text for code in _KINDRED for text in (f"{code:.15g}", f"{code:.1f}", f"{code:.2f}")}
 _LINE = 1024
+_MOST_REPEATED = 100_000
 
 
 def may_be_code(value: float) -> bool:
@@ -27,7 +28,15 @@ def _is_kindred(values: Array) -> Array:
     return _KINDRED_ARRAY.take(np.searchsorted(_KINDRED_ARRAY, values), mode="clip") == values
 
 
-def refuse_undeclared_codes(table: Table, missing: MissingValues) -> None:
+def repeated(column: Array, frequencies: Array | None) -> Array:
+    """Each value as often as it occurs, or in proportion if that would be very many."""
+    if frequencies is None:
+        return column
+    share = min(1, _MOST_REPEATED / frequencies.sum())
+    return np.repeat(column, np.ceil(share * frequencies).astype(int))
+
+
+def refuse_undeclared_codes(table: Table, missing: MissingValues, frequencies: Array | None = None) -> None:
     """In the columns of which the user has said nothing."""
     worded = [j for j, own in table.levels.items() if isinstance(own[0] if own else 0, str) and _AS_TEXT & {*own}]
     numbers = [j for j in worded if table.reads_as_numbers(j) and not missing.covers(table.keys[j])]
@@ -38,7 +47,7 @@ def refuse_undeclared_codes(table: Table, missing: MissingValues) -> None:
     for j in np.flatnonzero(_is_kindred(lows) | _is_kindred(highs)).tolist():
         if j in table.levels or missing.covers(table.keys[j]) or not _may_have_codes(values[:, j], lows[j], highs[j]):
             continue
-        if codes := _far_codes(values[:, j].astype(float)):
+        if codes := _far_codes(repeated(values[:, j].astype(float), frequencies)):
             found[table.keys[j]] = codes
     if found:
         raise InputError(_message(found))
