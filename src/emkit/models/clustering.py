@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emkit.data import Table
+from emkit.data.cells.reading import Declared
+from emkit.data.cells.suspects import repeated
 from emkit.data.out_of_core import is_elsewhere
 from emkit.encoding import Observations
 from emkit.encoding.guessing import guess_families
@@ -18,6 +20,7 @@ from emkit.models.components.selection import STRAY_SHARE, ComponentSelection
 from emkit.selection import Selection
 from emkit.selection.model_selection import Candidate, Progress
 from emkit.selection.results import combinations, concluded
+lazy from emkit.data.files.spelling import BOOLEAN
 
 _USUAL_SIZES = range(1, 10)
 _MOST_COMPONENTS = 100
@@ -46,13 +49,17 @@ def cluster(
     sizes: Sequence[int] | int | None,
     criterion: str,
     progress: Progress | None,
+    named: bool = False,
 ) -> Selection:
-    """As `emkit.cluster`. `kinds` gives an estimator's class by its name, and `known` has settings for it."""
+    """As `emkit.cluster`. `kinds` gives an estimator's class by its name, and `known` has settings for it.
+
+    If the user has `named` the columns, none is taken for identifiers or dates.
+    """
     given = {"sample_weight": sample_weight}
     mixture = kinds("Mixture")()._with(family="auto", **known)
     observed = mixture._observe(X, given)
     table = observed.table
-    columns = _columns(observed)
+    columns = _columns(observed, named or len(table.keys) == 1)
     whole = len(columns.kept) == len(table.keys)
     plain = len(columns.gaussian) == len(columns.families) and (whole or (table.names and not is_elsewhere(X)))
     if plain:
@@ -74,7 +81,7 @@ def cluster(
 
     comparison = compared(estimator, _lines(observed, columns.gaussian, factors=bool(plain)))
     changes = comparison.best.changes
-    if changes["n_components"] > 1 and (wider := _overdispersed(table, columns.families)):
+    if changes["n_components"] > 1 and (wider := _overdispersed(observed, columns.families)):
         # Several Poisson components may be standing in for one group whose counts vary more.
         line = {name: changes[name] for name in changes.keys() & {"covariance_type"}}
         rival = compared(mixture._with(family=columns.families | wider), [line])
@@ -87,13 +94,13 @@ def cluster(
         fitted, encoding=replace(fitted.encoding, left_out={**left_out, **fitted.encoding.left_out}, chosen=families)
     )
     asked = {"n_components": sizes} if sizes is not None else {}
-    return concluded(comparison, asked, "cluster", _about_columns(families))
+    return concluded(comparison, asked, "cluster", [*_about_left_out(left_out), *_about_columns(families)])
 
 
-def _columns(observed: Observations) -> _Columns:
+def _columns(observed: Observations, named: bool) -> _Columns:
     """Text is left out if there are measurements: beside those it is usually a name, or the class to be found."""
     table = observed.table
-    families, left_out = guess_families(table, observed.n_rows)
+    families, left_out = guess_families(table, observed.n_rows, named, observed.frequencies)
     text = [table.keys[j] for j in table.levels if table.keys[j] in families and _is_text(table, j)]
     if len(text) < len(families):
         left_out |= dict.fromkeys(text, "is text")
@@ -103,18 +110,23 @@ def _columns(observed: Observations) -> _Columns:
 
 
 def _is_text(table: Table, j: int) -> bool:
-    return any(isinstance(level, str) for level in table.levels[j]) and not table.reads_as_numbers(j)
+    """Answers on an ordered scale, such as a survey's labelled codes, are not text, nor are true and false."""
+    levels = table.levels[j]
+    if (isinstance(levels, Declared) and levels.ordered) or all(BOOLEAN.fullmatch(str(level)) for level in levels):
+        return False
+    return any(isinstance(level, str) for level in levels) and not table.reads_as_numbers(j)
 
 
 def _is_constant(table: Table, j: int) -> bool:
     return j not in table.levels and bool(np.fmin.reduce(table.values[:, j]) == np.fmax.reduce(table.values[:, j]))
 
 
-def _overdispersed(table: Table, families: Mapping[str | int, str]) -> dict[str | int, str]:
+def _overdispersed(observed: Observations, families: Mapping[str | int, str]) -> dict[str | int, str]:
     """The negative binomial, for each Poisson column whose variance is well above its mean."""
+    table = observed.table
     keys: Sequence[str | int] = table.keys
     counts = {name: table.cells(j) for j, name in enumerate(keys) if families.get(name) == "poisson"}
-    numbers = {name: np.array(cells, float) for name, cells in counts.items()}
+    numbers = {name: repeated(np.array(cells, float), observed.frequencies) for name, cells in counts.items()}
     return {name: "negative_binomial" for name, own in numbers.items() if np.nanvar(own) > 1.5 * np.nanmean(own)}
 
 
@@ -151,6 +163,12 @@ def _n_strong_axes(observed: Observations) -> int:
     n, d = points.shape
     variances = np.linalg.eigvalsh(points.T @ points if d < n else points @ points.T) / n
     return int(np.count_nonzero(variances > (1 + np.sqrt(d / n)) ** 2))
+
+
+def _about_left_out(left_out: Mapping[str | int, str]) -> list[str]:
+    told = [f"{name!r} {why}" for name, why in left_out.items()]
+    more = f"; and {len(told) - _MOST_NAMED:,} more" if len(told) > _MOST_NAMED else ""
+    return [f"Some columns are left out: {'; '.join(told[:_MOST_NAMED])}{more}."] if told else []
 
 
 def _about_columns(families: Mapping[str | int, str]) -> list[str]:
