@@ -1,9 +1,11 @@
+import ctypes
 import io
 import json
 import os
 import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from oracles import blobs, log_likelihood, two_clusters
 
 import emkit as em
+from emkit.cli.terminal import reporting
 
 pytestmark = pytest.mark.filterwarnings("always::emkit.FitWarning", "always::emkit.DataWarning")
 EMKIT = [sys.executable, "-m", "emkit"]
@@ -138,6 +141,20 @@ def read_until(terminal, words):
     while words not in shown:
         shown += terminal.read(4096)
     return shown
+
+
+def test_ctrl_c_in_a_callback_from_c_is_not_lost():
+    def interrupted():
+        raise KeyboardInterrupt
+
+    def work():
+        with reporting():
+            ctypes.CFUNCTYPE(None)(interrupted)()
+            for _ in range(1000):
+                time.sleep(0.01)
+
+    with pytest.raises(KeyboardInterrupt):
+        work()
 
 
 def test_a_terminal_shows_compilation_and_progress_and_ctrl_c_ends_them(tmp_path):

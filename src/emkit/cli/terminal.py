@@ -1,7 +1,9 @@
 """Messages, progress and exit statuses."""
 
+import _thread
 import os
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -48,6 +50,7 @@ def _reported(terminal: Terminal) -> Iterator[Terminal]:
     try:
         with (
             warnings.catch_warnings(),
+            _keeping_ctrl_c(),
             on_compilation(
                 lambda: terminal.say("Compiling for this machine. This happens once, if there is a writable cache.")
             ),
@@ -62,3 +65,21 @@ def _reported(terminal: Terminal) -> Iterator[Terminal]:
             f"Error: {error.filename}: {error.strerror}." if isinstance(error, OSError) and named else f"Error: {error}"
         )
         raise typer.Exit(1 if isinstance(error, FitError) else 2) from None
+
+
+@contextmanager
+def _keeping_ctrl_c() -> Iterator[None]:
+    """Python drops an interrupt that lands in one of the compiler's callbacks, so it is sent again."""
+    usual = sys.unraisablehook
+
+    def hook(dropped: sys.UnraisableHookArgs) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, _thread.interrupt_main).start()
+        else:
+            usual(dropped)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual

@@ -17,6 +17,9 @@ class Absent:
     def __get__(self, instance: object, owner: type | None = None) -> NoReturn:
         raise NoFitError(self.reason)
 
+    def __set__(self, instance: object, value: object) -> NoReturn:
+        raise NoFitError(self.reason)
+
 
 def refusing[Function: Callable[..., Any]](**reasons: str) -> Callable[[Function], Function]:
     """Answer keywords that other models take with a reason, while keeping them out of the signature.

@@ -147,7 +147,7 @@ class View:
         result = self.result
         size = self.n_parameters()
         if result.n is not None:
-            yield "Observations", f"{result.n:,.10g}"
+            yield "Observations" if result.weight_type == "frequency" else "Sum of weights", f"{result.n:,.10g}"
         if result.design_dof is not None:
             yield "Design's degrees of freedom", f"{result.design_dof:,}"
         yield "Parameters", f"{size:,}"

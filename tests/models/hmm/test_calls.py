@@ -120,3 +120,8 @@ def test_known_states_may_use_some_of_the_names():
     assert_allclose(shares, [[0, 1], model.transition_[1]], atol=1e-12)
     with pytest.raises(em.InputError, match="one is 'middle'"):
         model.predict([[1.0]], labels=["middle"])
+
+
+def test_setting_one_of_hmmlearns_attributes_says_what_to_do_instead():
+    with pytest.raises(AttributeError, match="start="):
+        em.HMM(2).transmat_ = np.eye(2)

@@ -33,6 +33,11 @@ from emkit.models.hmm.view import ChainView
 
 _BY_NAME = "Pass the sequences' lengths by name: lengths=..."
 
+_OF_HMMLEARN = (
+    "That is hmmlearn's name. Read the parameters in initial_, transition_ and params_, "
+    "and give them in start= or fixed=."
+)
+
 
 @dataclass(eq=False, repr=False)
 class HMM(Estimator):
@@ -115,6 +120,7 @@ class HMM(Estimator):
         name="HMM",
         unit="sequence",
         takes=("sample_weight", "labels", "groups", "lengths"),
+        lacks=dict.fromkeys(("startprob_", "transmat_", "covars_", "emissionprob_", "lambdas_"), _OF_HMMLEARN),
         view=ChainView,
         selection=ComponentSelection,
         scikit_tags=("allow_nan",),
