@@ -74,7 +74,7 @@ def bic_table(name):
 
     case, X = next((case, X) for case, X in _cases("bic_table") if case["id"] == name)
     grid = {"n_components": case["model"]["k"], "covariance_type": case["model"]["covariance"]}
-    seconds, chosen = best_time(lambda: em.select(em.GaussianMixture(random_state=0), X, **grid), 0)
+    seconds, chosen = best_time(lambda: em.select(em.GaussianMixture(random_state=0), X, **grid, criterion="bic"), 0)
     theirs = [(row, case["bic"][row["covariance_type"]][row["n_components"] - 1]) for row in chosen.rows_]
     reached = [not row["left_out"] and -row["bic"] > bic - 1e-3 for row, bic in theirs if bic is not None]
     return duration(seconds), f"{sum(reached)} of {len(reached)}"
