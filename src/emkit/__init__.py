@@ -40,6 +40,9 @@ if TYPE_CHECKING:
     from emkit.models.hmm.estimator import HMM as HMM
     from emkit.models.kmeans.estimator import KMeans as KMeans
     from emkit.models.mixture.estimator import Mixture as Mixture
+    from emkit.models.state_space.estimator import DynamicFactors as DynamicFactors
+    from emkit.models.state_space.estimator import StateSpace as StateSpace
+    from emkit.models.state_space.estimator import StructuralSeries as StructuralSeries
     from emkit.models.topics.estimator import TopicModel as TopicModel
     from emkit.parameters import Positive as Positive
     from emkit.parameters import PositiveDefinite as PositiveDefinite

@@ -28,7 +28,7 @@ def without_incomplete(sequenced: Sequenced, formulas: Formulas, known: Mapping[
     """In a sequence, such a row stays as a step that was not observed."""
     table = missing_in(known).applied(sequenced.table)
     names = table.names or []
-    trials = trial_columns(known["family"], names) if formulas.response else []
+    trials = trial_columns(known.get("family"), names) if formulas.response else []
     is_incomplete = np.asarray(_gaps(table, formulas.inputs + trials).any(axis=1))
     response = _gaps(table, formulas.response_columns)
     has_open_ends = (formulas.response or "").startswith("Intervals(") and response.size

@@ -13,6 +13,7 @@ from emkit.arrays import Params
 from emkit.engine.abilities import Resampling, Simulation
 from emkit.engine.lockstep import EMMap, Lockstep, ShortRun, em_maps
 from emkit.engine.loop import Settings, begin, finish
+from emkit.engine.numerical.second_order import OwnAscent
 from emkit.engine.problem import Problem, State
 from emkit.errors import FitError, FitWarning, InferenceError
 from emkit.inference.sampling import Sampling
@@ -62,7 +63,7 @@ def _limits(passes: EMMap, start: Params) -> Iterator[tuple[Problem, State]]:
     first = passes.problems[0]
     settings = Settings(tol=1e-5, accelerate=first.model.smooth)
     runs: dict[Problem, ShortRun] = {}
-    if len(passes.problems) > 1 and first.must_ascend:
+    if len(passes.problems) > 1 and first.must_ascend and not supports(first.model, OwnAscent):
         lockstep = Lockstep(passes, 0 if settings.accelerate else math.inf, len(passes.problems))
         runs = {problem: lockstep.join(problem, first.space.flatten(start)) for problem in passes.problems}
         while len(lockstep.lanes) > 1:

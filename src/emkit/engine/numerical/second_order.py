@@ -1,12 +1,14 @@
 """Where EM crawls, as on overlapping clusters: BFGS on the objective itself, begun from the observed information.
 
 The information costs about p / 4 passes and is found once. After that a step takes one pass, since the score is the
-gradient of Q. It pays where the parameters are few, and sooner where the passes are dear.
+gradient of Q. It pays where the parameters are few, and sooner where the passes are dear. A model on which EM always
+crawls may bring an ascent of its own.
 """
 
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 
@@ -17,15 +19,26 @@ from emkit.engine.numerical.generalized import LocalQ
 from emkit.engine.partitioned import PartitionedModel
 from emkit.engine.problem import Problem, State
 from emkit.parameters import Coordinates
+from emkit.protocols import supports
 
 _LEAST_WORK = 5e6  # Multiplications in a pass, beside which the change of coordinates is cheap.
 _MOST_PARAMETERS = 150
 _FIRST_LOOK = 12  # Iterations. Each further look comes after twice as many.
 _FLATTEST = 1e-3  # The least curvature that is trusted, as a share of that of the complete data.
 
+PLAIN_STEPS = 3
+"""Before a model's own ascent. They are the safer way to leave a poor start."""
+
+
+class OwnAscent(Protocol):
+    def ascended(self, problem: Problem, state: State) -> State | None:
+        """A state near the maximum above this one, or None if the model cannot find one."""
+
 
 def crawls(problem: Problem, history: Sequence[float]) -> bool:
     """Whether it is the time to look, and the latest iterations have gained nearly as much as those before."""
+    if supports(problem.model, OwnAscent):
+        return len(history) > PLAIN_STEPS
     n_looks, since = divmod(len(history) - 1, _FIRST_LOOK)
     if since or n_looks.bit_count() != 1:
         return False
@@ -39,6 +52,8 @@ def crawls(problem: Problem, history: Sequence[float]) -> bool:
 
 def ascended(problem: Problem, state: State) -> State | None:
     """A state near the maximum above this one, or None if the model has no closed forms here."""
+    if supports(problem.model, OwnAscent):
+        return problem.model.ascended(problem, state)
     coordinates = Coordinates(problem.space, state.params)
     if (forms := closed_forms(problem, state, coordinates)) is None:
         return None
@@ -48,6 +63,11 @@ def ascended(problem: Problem, state: State) -> State | None:
         return None
     curvatures, axes = np.linalg.eigh(scaled)
     root = axes / np.sqrt(np.abs(curvatures) + _FLATTEST) / units[:, None]
+    return quasi_newton(problem, state, coordinates, root @ root.T)
+
+
+def quasi_newton(problem: Problem, state: State, coordinates: Coordinates, inverse: Array) -> State | None:
+    """BFGS from the coordinates' origin, which is at `state`, given a guess at the inverse of the information."""
     q = LocalQ(problem.model, coordinates, state.stats)
     last_pass = problem.n_passes + 100 + 5 * coordinates.size  # On a ridge, the line searches could go on and on.
 
@@ -65,5 +85,5 @@ def ascended(problem: Problem, state: State) -> State | None:
         return q.slope(z, there.stats) if (there := state_at(z.tobytes())) else 0 * z
 
     with np.errstate(all="ignore"):
-        z, _ = bfgs(height, slope, np.zeros(coordinates.size), root @ root.T, tol=1e-11)
+        z, _ = bfgs(height, slope, np.zeros(coordinates.size), inverse, tol=1e-11)
         return state_at(z.tobytes())

@@ -1,0 +1,224 @@
+"""The linear-Gaussian state-space model, for any layout of its parameters."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, count
+from typing import Self
+
+import numpy as np
+
+from emkit.arrays import Array, Params
+from emkit.data import Rows
+from emkit.data.batches import add_in_order, batch_size
+from emkit.engine import Model, Problem, Result, SearchBudget, Settings, State, begin, finish
+from emkit.errors import InferenceError
+from emkit.fitting import ReadyMade
+from emkit.inference.local_likelihood import MOST_PARAMETERS
+from emkit.models.components import sequences
+from emkit.models.state_space.constraints import reachable
+from emkit.models.state_space.first_state import NotStationaryError
+from emkit.models.state_space.forms.form import Form
+from emkit.models.state_space.maximization import ascent, m_step, search, starts
+from emkit.models.state_space.maximization.information import Information
+from emkit.models.state_space.recursions import residuals, simulation, smoothing
+from emkit.models.state_space.recursions.passes import Series
+from emkit.models.state_space.recursions.smoothing import Statistics, Sums
+from emkit.models.state_space.system import Layout, System
+from emkit.parameters import Metric, Space
+
+_EXACT = 1e11  # A cell's precision given all others, times the variance of its series' changes.
+_MOST_SMOOTHED = 20_000_000  # Entries of covariances.
+
+
+class LinearGaussian(Model, ReadyMade):
+    trusted = True
+    exact_m_step = False
+    precision = 1e-7
+    remedy = "Remove any series that follows from others, use fewer states, or fix the noise at a positive variance."
+
+    def __init__(self, form: Form, names: list[str], spreads: Array, n_jobs: int | None) -> None:
+        """`spreads` are typical changes in the series that have these `names`."""
+        self.form = form
+        self.names = names
+        self.spreads = spreads
+        self.n_jobs = n_jobs
+        self.parameters = form.parameters
+        self.space = Space(form.parameters)
+        self.layout = Layout(form.constants, form.places, self.space)
+        self.first = form.first
+        free = self.layout.free
+        correlated = np.tril(free.disturbance | (self.layout.held.disturbance != 0), -1)
+        self.with_states = bool(free.loadings.any() or free.transition.any() or correlated.any())
+        """Whether the E-step must smooth the states, and not only the disturbances."""
+        self.has_ascent = self.space.size <= MOST_PARAMETERS
+        p, m = free.loadings.shape
+        self.work_per_row = 10 * (m + 4) ** 2 * (p + 2 + (m if self.with_states else 0) / 2)
+
+    def with_diffuse(self, states: Array) -> Self:
+        """The same model, for sequences in which nothing is known of where these states begin."""
+        other = copy.copy(self)
+        other.first = self.first._replace(diffuse=np.union1d(self.first.diffuse, states))
+        return other
+
+    def system(self, params: Params) -> System:
+        return self.first.completed(self.layout.system(params), self.spreads)
+
+    def is_valid(self, params: Params) -> bool:
+        try:
+            self.system(params)
+        except NotStationaryError:
+            return False
+        return True
+
+    def n_observations(self, data: Rows) -> float:
+        return data.n
+
+    def n_informative(self, problem: Problem) -> float:
+        return problem.total(_n_informative)
+
+    # EM.
+
+    def e_step(self, params: Params, data: Rows) -> tuple[Statistics | None, float]:
+        """The log-likelihood is minus infinity if the parameters make no model, or leave a cell with no variance."""
+        try:
+            with np.errstate(all="ignore"):
+                of_batch = partial(self._sums, self.system(params))
+                size = batch_size(*data.values.shape, self.work_per_row)
+                sums, log_likelihood = add_in_order(of_batch, sequences.batches(data, size), self.n_jobs)
+        except NotStationaryError, np.linalg.LinAlgError:
+            return None, -math.inf
+        if not math.isfinite(log_likelihood):
+            return None, -math.inf
+        return Statistics(sums, self.space.flatten(params)), log_likelihood
+
+    def _sums(self, system: System, batch: Rows, _: slice) -> tuple[Sums, float]:
+        series = Series.of(batch)
+        sums, log_likelihoods = smoothing.expected_sums(system, self.first, series, self.with_states)
+        return sums, float((log_likelihoods * series.weights).sum())
+
+    def m_step(self, params: Params, stats: Statistics) -> Params:
+        return self.layout.params(m_step.updated(self.layout.system(params), self.layout.free, stats.sums))
+
+    def shorten(self, previous: Params, params: Params) -> Params:
+        return {name: (value + previous[name]) / 2 for name, value in params.items()}
+
+    def gradient(self, params: Params, stats: Statistics) -> Params:
+        """The score where the statistics were taken. Elsewhere it is that of Q to first order."""
+        layout = self.layout
+        if not (change := self.space.flatten(params) - stats.at).any():
+            return layout.gradient(stats.sums.score)
+        information = Information.complete(layout.system(self.space.unflatten(stats.at)), stats.sums)
+        return layout.gradient(System(*map(np.subtract, stats.sums.score, information.times(layout.placed(change)))))
+
+    def ascended(self, problem: Problem, state: State) -> State | None:
+        return ascent.ascended(self.layout, problem, state) if self.has_ascent else None
+
+    def step_metric(self, params: Params) -> Metric:
+        return {"offsets": self.spreads.__rtruediv__}
+
+    # The search, and what is made of its result.
+
+    def initial(self, data: Rows, rng: np.random.Generator, boldness: float = 1.0) -> Params:
+        layout = self.layout
+        return layout.params(starts.drawn(layout.held, layout.free, starts.Sketch.of(data, self.spreads), rng, boldness))
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        if given.keys() == self.parameters.keys():
+            return finish(begin(problem, self.space.impose(given)), settings)
+        drawn = (self.initial(problem.data, rng, min(n_before, 1)) for n_before in count())
+        proposals = (self.space.impose(start | given) for start in chain(filter(None, [budget.earlier]), drawn))
+        return search.best_of(problem, settings, budget, proposals, self.work_per_row * problem.n_rows)
+
+    def collapse(self, params: Params, stats: Statistics, data: Rows) -> str | None:
+        is_exact = Information.approximate(stats.sums).noise * self.spreads**2 > _EXACT
+        if not (is_exact & (self.layout.held.noise == 0)).any():
+            return None
+        return f"The model fits {self.names[is_exact.argmax()]} without error, so the likelihood has no maximum."
+
+    def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:
+        """Each state has the sign that makes its first loading positive."""
+        params = result.state.params
+        loadings = self.layout.system(params).loadings
+        leading = loadings[(loadings != 0).argmax(axis=0), np.arange(loadings.shape[1])]
+        signed = self._with_signs(params, leading) if reorder else params
+        return result if signed is params else replace(result, state=problem.evaluate(signed))
+
+    def align(self, params: Params, reference: Params) -> Params:
+        own, other = (self.layout.system(each).loadings / self.spreads[:, None] for each in (params, reference))
+        return self._with_signs(params, np.vecdot(own, other, axis=0))
+
+    def _with_signs(self, params: Params, signs: Array) -> Params:
+        """With each state that has a negative sign reversed, if that leaves the fixed entries as they are."""
+        held = self.layout.held
+        links = (held.transition != 0) | (held.disturbance != 0)
+        for tied in reachable(links | links.T)[signs < 0]:
+            if all(map(np.array_equal, _reversed(held, tied), held)):
+                params = self.layout.params(_reversed(self.layout.system(params), tied))
+        return params
+
+    def cautions(self, problem: Problem, state: State) -> Iterator[str]:
+        return residuals.cautions(self.system(state.params), self.first.diffuse, problem.data, self.names)
+
+    # Sequences are the independent units.
+
+    def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
+        for batch, _ in sequences.batches(data, n_rows):
+            yield batch, Series.of(batch).weights
+
+    def row_log_likelihoods(self, params: Params, data: Rows) -> Array:
+        return smoothing.expected_sums(self.system(params), self.first, Series.of(data), False)[1]
+
+    def n_units(self, data: Rows) -> float:
+        weights = Series.of(data).weights
+        return float(weights.sum() if data.frequencies else np.count_nonzero(weights))
+
+    def require_units(self, count: float, fewest: int) -> None:
+        if count < fewest:
+            raise InferenceError(
+                f"This takes whole sequences as its units, and needs at least {fewest}, but there are {count:g}. "
+                "Use the default method, or 'parametric_bootstrap'."
+            )
+
+    def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
+        self.require_units(n_units := self.n_units(data), 10)
+        weights = Series.of(data).weights
+        chances = weights if data.frequencies else np.sign(weights)
+        times = rng.multinomial(round(n_units), chances / chances.sum()) * (1.0 if data.frequencies else weights)
+        return data.weighted(times[sequences.numbers(data)], frequencies=data.frequencies)
+
+    def head(self, data: Rows) -> Rows:
+        """The first sequence, or as much of it as is quick to smooth."""
+        return data[: min(Series.of(data).bounds[1], _MOST_SMOOTHED // len(self.form.state_names) ** 2)]
+
+    def first_states(self, params: Params, data: Rows) -> Array:
+        """Of each sequence, given its rows."""
+        series = Series.of(data)
+        return smoothing.smoothed_means(self.system(params), self.first, series)[series.bounds[:-1]]
+
+    def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
+        like = sequences.repeated(data)
+        values, _ = simulation.drawn(self.system(params), self.first, like, self.first_states(params, like), rng)
+        return like.with_cells(np.where(np.isnan(like.values), np.nan, values))
+
+
+def _n_informative(data: Rows) -> float:
+    return float(data.weight_of_each @ data.informative)
+
+
+def _reversed(system: System, states: Array) -> System:
+    """The same model with some states negated."""
+    signs = np.where(states, -1, 1)
+    of_regressors = np.append(signs, np.ones(system.observation.shape[1] - len(signs)))
+    return System(
+        system.observation * of_regressors + 0.0,
+        system.noise,
+        signs[:, None] * system.dynamics * of_regressors + 0.0,
+        signs[:, None] * system.disturbance * signs + 0.0,
+        signs * system.first_mean + 0.0,
+        signs[:, None] * system.first_covariance * signs + 0.0,
+    )

@@ -1,0 +1,109 @@
+"""The smoother: the states given all the data, and the E-step.
+
+The E-step smooths the disturbances (Koopman, 1993), and so gives the score itself. The usual sums of the states'
+moments give it only by a difference that vanishes with the variances.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data.batches import add
+from emkit.models.state_space.first_state import Constant, FirstState
+from emkit.models.state_space.recursions.passes import Passes, Series, Totals
+from emkit.models.state_space.recursions.readout import Moments, Readout
+from emkit.models.state_space.system import System
+
+
+class Sums(NamedTuple):
+    score: System
+    D: Array
+    """For each series, the precisions of its cells given all others."""
+    N: Array
+    """The same for the disturbances of the states."""
+    first_N: Array
+    moments: Array
+    """Of the regressors (x, 1, w): over each series' cells, and last over the transitions."""
+    counts: Array
+    """As in `Series`."""
+
+
+@dataclass(frozen=True)
+class Statistics:
+    sums: Sums
+    at: Array
+    """The flattened parameters at which they were taken."""
+
+    def __add__(self, other: Statistics) -> Statistics:
+        return Statistics(add(self.sums, other.sums), self.at)
+
+
+class _FirstMeans(NamedTuple):
+    runs: Array
+    """Runs x sequences x states: the means, and then independent deviations of the diffuse states' constant."""
+    undetermined: Array
+    log_volumes: Array | float
+
+
+def _first_means(system: System, diffuse: Array, passes: Passes, first_N: Array) -> _FirstMeans:
+    runs = np.zeros((1 + len(diffuse), len(first_N), system.n_states))
+    runs[0] = system.first_mean
+    if not len(diffuse):
+        return _FirstMeans(runs, runs[1:], 0.0)
+    score = passes.smooth_means(runs[:1], Totals.zeros(system))[0][0]
+    constant = Constant.given(first_N[:, diffuse[:, None], diffuse])
+    runs[0][:, diffuse] = constant.peak(score[:, diffuse])
+    runs[1:, :, diffuse] = constant.root.swapaxes(0, 1)
+    undetermined = np.zeros_like(runs[1:])
+    undetermined[..., diffuse] = constant.undetermined.swapaxes(0, 1)
+    return _FirstMeans(runs, undetermined, constant.log_volume)
+
+
+def expected_sums(system: System, first: FirstState, series: Series, with_states: bool) -> tuple[Sums, Array]:
+    """With the log-likelihood of each sequence. Without states, only variances, intercepts and slopes have a score."""
+    p, size = system.observation.shape
+    m = system.n_states
+    passes = Passes(system, series, with_states)
+    totals = Totals.zeros(system)
+    first_N = passes.smooth_covariances(totals)[0]
+    runs, _, log_volumes = _first_means(system, first.diffuse, passes, first_N)
+    r = passes.smooth_means(runs, totals)[0]
+    log_likelihoods = np.add.reduceat(passes.log_densities(), series.bounds[:-1]) + log_volumes
+
+    weighted = r * series.weights[:, None]
+    N = totals.N[:, :m]
+    first_N = np.vecmat(series.weights, first_N.reshape(-1, m * m)).reshape(m, m)
+    score = System(
+        observation=totals.scores[:p, :size],
+        noise=(totals.uu - totals.D) / 2,
+        dynamics=totals.scores[p:, :size],
+        disturbance=(totals.rr[:, :m] - N) / 2,
+        first_mean=weighted[0].sum(axis=0),
+        first_covariance=(weighted.reshape(-1, m).T @ r.reshape(-1, m) - first_N) / 2,
+    )
+    first.pass_on(system, score)
+    moments = totals.moments[-1, :, :size] - totals.moments[:-1, :, :size]
+    return Sums(score, totals.D, N, first_N, moments, series.counts), log_likelihoods
+
+
+def smoothed_means(system: System, first: FirstState, series: Series) -> Array:
+    passes = Passes(system, series)
+    totals = Totals.zeros(system)
+    runs = _first_means(system, first.diffuse, passes, passes.smooth_covariances(totals)[0]).runs
+    return passes.smooth_means(runs[:1], totals)[1]
+
+
+def smoothed(system: System, first: FirstState, series: Series, readout: Readout) -> Moments:
+    passes = Passes(system, series)
+    totals = Totals.zeros(system)
+    first_N, slots, covariances = passes.smooth_covariances(totals, keep=True)
+    runs, undetermined, _ = _first_means(system, first.diffuse, passes, first_N)
+
+    def response(run: Array) -> Array:
+        return passes.smooth_means(run[None], totals, has_values=False)[1]
+
+    means = passes.smooth_means(runs[:1], totals)[1]
+    deviations = map(response, runs[1:])
+    return readout.moments(means, covariances, slots, deviations, map(response, filter(np.any, undetermined)))

@@ -1,0 +1,62 @@
+"""A fitted state-space model as users see it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.estimator import Plot, View, numbered
+from emkit.inference.analysis import normal_quantile
+from emkit.models.state_space.tracking import bounds
+lazy from emkit.models.state_space import plots
+
+
+class SeriesView(View):
+    def title(self) -> str:
+        return self.model.form.title
+
+    def entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
+        """The zeros that lay out a matrix are left out."""
+        if len(index) == 2 and not self.model.parameters[name].free[index] and self.params[name][index] == 0:
+            return None
+        return ", ".join(names[i] for names, i in zip(self.model.form.labels[name], index, strict=True))
+
+    def role(self, column: str | int) -> str:
+        formulas = self.encoding.formulas
+        return "regressor" if formulas and column in formulas.inputs else "series"
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        yield from super().facts()
+        first = self.model.first
+        counts = {"diffuse": len(first.diffuse), "stationary": len(first.stationary)}
+        estimated = self.params.get("initial_mean", ())
+        counts |= {"estimated": len(estimated)}
+        kinds = {kind: count for kind, count in counts.items() if count}
+        several = ", ".join(f"{count} {kind}" for kind, count in kinds.items())
+        yield "First state", several if len(kinds) > 1 else next(iter(kinds), "given")
+
+    def notes_on_rows(self) -> list[str]:
+        is_left_out = self.fitted.settings.get("intercept") == "auto" and "offsets" not in self.params
+        return super().notes_on_rows() + (["The series have been centred, so there are no offsets."] if is_left_out else [])
+
+    def details(self) -> dict[str, Any]:
+        return {"states": list(self.model.form.components)}
+
+    def predictions(self, table: Any, given: Mapping[str, Any]) -> dict[str, Array]:
+        """The smoothed states with their 95% intervals, and each series without its noise."""
+        tracker, rows, sequenced = self.estimator._tracked(table, None, given.get("groups"), given.get("time"), "auto")
+        states = tracker.states(rows)
+        columns = {}
+        for name, *own in zip(tracker.names, states.means.T, *np.transpose(bounds(states, normal_quantile(0.95)), (0, 2, 1)), strict=True):
+            columns |= dict(zip([name, f"{name}_lower", f"{name}_upper"], own, strict=True))
+        columns |= numbered("smoothed", tracker.signal(rows).means, self.encoding.series)
+        return {name: sequenced.restored(values) for name, values in columns.items()}
+
+    def plots(self, columns: Any) -> dict[str, Plot]:
+        found = {
+            "components": Plot(plots.components, "The series and the smoothed states, with 95% bands.", needs_data=True),
+            "residuals": Plot(plots.errors, "The standardised one-step errors, and their correlations.", needs_data=True),
+        }
+        loadings = Plot(plots.loadings, "The loadings, over the standard deviation of each series' changes.")
+        return found | ({"loadings": loadings} if "loadings" in self.params else {})
