@@ -20,6 +20,7 @@ NAMES = [
     "codebooks",
     "families",
     "chains",
+    "state_space",
     "experts",
     "variational",
     "topics",

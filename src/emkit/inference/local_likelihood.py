@@ -58,7 +58,8 @@ class LocalLikelihood:
     def score(self, z: Array, e_step: EStep | None = None) -> Array:
         """The gradient of the objective: that of Q, with the statistics collected at z (Fisher)."""
         if self.has_q:
-            return self.q.slope(z, self.state_at(z, e_step).stats if z.any() else self.state.stats)
+            state = self.state_at(z, e_step) if z.any() else self.state
+            return self.q.slope(z, state.stats, state.params)
         return slope(self.height, z, self.value_steps / 300)
 
     @cached_property

@@ -31,9 +31,11 @@ def bfgs(
         else:
             break
         new_slope = gradient(z + step)
-        if (bend := (slope - new_slope) @ step) > 0:
-            shear = np.eye(len(z)) - np.outer(step, slope - new_slope) / bend
-            inverse = shear @ inverse @ shear.T + np.outer(step, step) / bend
+        fall = slope - new_slope
+        if (bend := fall @ step) > 0:
+            expected = inverse @ fall
+            half = step[:, None] * (((1 + expected @ fall / bend) / 2 * step - expected) / bend)
+            inverse = inverse + half + half.T
         else:
             inverse = 2 * inverse
         n_flat = n_flat + 1 if reached - height <= rounding else 0

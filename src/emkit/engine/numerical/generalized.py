@@ -48,12 +48,13 @@ class LocalQ:
     def steps_and_bend(self) -> tuple[Array, float]:
         return slope_steps(self.height(self.stats), self.coordinates)
 
-    def slope(self, z: Array, stats: Any) -> Array:
+    def slope(self, z: Array, stats: Any, params: Params | None = None) -> Array:
+        """`params` are those at z, if they are at hand."""
         model = self.model
         coordinates = self.coordinates
         if not supports(model, Gradient):
             return slope(self.height(stats), z, self.steps_and_bend[0])
-        params = coordinates.params(z)
+        params = params or coordinates.params(z)
         result = coordinates.pullback(z, model.gradient(params, stats))
         if supports(model, PriorGradient):
             return result + coordinates.pullback(z, model.prior_gradient(params))

@@ -26,7 +26,7 @@ _MOST_PARAMETERS = 150
 _FIRST_LOOK = 12  # Iterations. Each further look comes after twice as many.
 _FLATTEST = 1e-3  # The least curvature that is trusted, as a share of that of the complete data.
 
-PLAIN_STEPS = 3
+PLAIN_STEPS = 2
 """Before a model's own ascent. They are the safer way to leave a poor start."""
 
 
@@ -63,17 +63,19 @@ def ascended(problem: Problem, state: State) -> State | None:
         return None
     curvatures, axes = np.linalg.eigh(scaled)
     root = axes / np.sqrt(np.abs(curvatures) + _FLATTEST) / units[:, None]
-    return quasi_newton(problem, state, coordinates, root @ root.T)
+    return quasi_newton(problem, state, coordinates, root @ root.T, tol=1e-11)
 
 
-def quasi_newton(problem: Problem, state: State, coordinates: Coordinates, inverse: Array) -> State | None:
+def quasi_newton(problem: Problem, state: State, coordinates: Coordinates, inverse: Array, tol: float) -> State | None:
     """BFGS from the coordinates' origin, which is at `state`, given a guess at the inverse of the information."""
     q = LocalQ(problem.model, coordinates, state.stats)
     last_pass = problem.n_passes + 100 + 5 * coordinates.size  # On a ridge, the line searches could go on and on.
 
     @lru_cache(2)
     def state_at(z: bytes) -> State | None:
-        params = coordinates.params(np.frombuffer(z))
+        if not (step := np.frombuffer(z)).any():
+            return state
+        params = coordinates.params(step)
         is_allowed = problem.space.inside(params) and not problem.space.under_floor(params)
         return problem.attempt(params, check=False) if is_allowed else None
 
@@ -82,8 +84,8 @@ def quasi_newton(problem: Problem, state: State, coordinates: Coordinates, inver
         return there.objective if there else -math.inf
 
     def slope(z: Array) -> Array:
-        return q.slope(z, there.stats) if (there := state_at(z.tobytes())) else 0 * z
+        return q.slope(z, there.stats, there.params) if (there := state_at(z.tobytes())) else 0 * z
 
     with np.errstate(all="ignore"):
-        z, _ = bfgs(height, slope, np.zeros(coordinates.size), inverse, tol=1e-11)
+        z, _ = bfgs(height, slope, np.zeros(coordinates.size), inverse, tol)
         return state_at(z.tobytes())

@@ -36,7 +36,30 @@ def reachable(pattern: Array) -> Array:
     return reach
 
 
-class Level(Real):
+class Linear(Real):
+    """As `Real`, with coordinates that are quicker to follow. A pass over a short series takes little longer."""
+
+    def chart(self, value: Array) -> Chart:
+        entries = np.flatnonzero(self.free)
+        origin = value.ravel()[entries]
+        units = self.scale(value).ravel()[entries]
+
+        def at(z: Array) -> Array:
+            result = value.copy()
+            result.put(entries, origin + z * units)
+            return result
+
+        return Chart(
+            entries,
+            at,
+            lambda _, gradient: gradient.take(entries) * units,
+            np.zeros(len(entries), bool),
+            lambda z: (origin + z * units - origin) / units,
+            pushforward=lambda steps: scattered(steps * units, entries, value.shape),
+        )
+
+
+class Level(Linear):
     """A location, for which zero is no special value."""
 
     @property
@@ -47,22 +70,25 @@ class Level(Real):
 class Variance(Positive):
     requirement = "be at least 0"
 
+    def under_floor(self, value: Array) -> bool:
+        return False
+
     def chart(self, value: Array) -> Chart:
         entries = np.flatnonzero(self.free & (value > 0))
         origin = value.ravel()[entries]
 
         def at(z: Array) -> Array:
             result = value.copy()
-            result.flat[entries] = origin * (1 + z) ** 2
+            result.put(entries, origin * (1 + z) ** 2)
             return result
 
         return Chart(
             entries,
             at,
-            lambda z, gradient: 2 * origin * (1 + z) * gradient.ravel()[entries],
+            lambda z, gradient: 2 * origin * (1 + z) * gradient.take(entries),
             np.zeros(len(entries), bool),
             pushforward=lambda steps: scattered(2 * origin * steps, entries, value.shape),
-            second_order=lambda gradient: np.diag(2 * origin * gradient.ravel()[entries]),
+            second_order=lambda gradient: np.diag(2 * origin * gradient.take(entries)),
         )
 
     def released(self, value: Array, score: Array, information: Array) -> Array:
@@ -99,7 +125,12 @@ class Covariance(PositiveDefinite):
 
     def inside(self, value: Array) -> bool:
         variances = value.diagonal()
+        if np.count_nonzero(value) == np.count_nonzero(variances):
+            return bool(variances.min() >= 0)
         return super().inside(value + np.diag(np.where(variances == 0, 1e-300, 10 * _SINGULAR * variances)))
+
+    def under_floor(self, value: Array) -> bool:
+        return False
 
     def _root(self, value: Array) -> Array:
         return semidefinite_root(value * self.factored)
@@ -123,7 +154,8 @@ class Covariance(PositiveDefinite):
         lines, columns = np.divmod(of_root, len(value))
         units = deviations[lines]
         n = len(of_root)
-        others = self._linear_chart(value * ~self.factored, np.flatnonzero(np.tril(self.free & ~self.factored)))
+        rest = value * ~self.factored
+        others = self._linear_chart(rest, np.flatnonzero(np.tril(self.free & ~self.factored)))
 
         def root_at(z: Array) -> Array:
             moved = root.copy()
@@ -132,11 +164,11 @@ class Covariance(PositiveDefinite):
 
         def at(z: Array) -> Array:
             moved = root_at(z)
-            return moved @ moved.T + others.value(z[n:])
+            return moved @ moved.T + (others.value(z[n:]) if len(z) > n else rest)
 
         def pullback(z: Array, gradient: Array) -> Array:
             in_root = ((gradient + gradient.T) @ root_at(z))[lines, columns] * units
-            return np.append(in_root, others.pullback(z[n:], gradient))
+            return np.append(in_root, others.pullback(z[n:], gradient)) if len(z) > n else in_root
 
         def pushforward(steps: Array) -> Array:
             half = scattered(steps[:, :n] * units, of_root, value.shape) @ root.T

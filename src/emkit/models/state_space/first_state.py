@@ -14,11 +14,22 @@ from emkit.arrays import Array
 from emkit.models.state_space.system import System
 
 _UNDETERMINED = 1e-11  # An eigenvalue of the information, scaled to a diagonal of ones.
+_CLEAR = 1e-4  # The share of the information on a state that those before it leave.
 _MOST_DOUBLINGS = 40
+_LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
 
 
 class NotStationaryError(ArithmeticError):
     pass
+
+
+def clear_factor(information: Array) -> Array | None:
+    """Cholesky's, if no direction comes near to being undetermined."""
+    try:
+        lower = np.linalg.cholesky(information)
+    except np.linalg.LinAlgError:
+        return None
+    return lower if (lower.diagonal(0, -2, -1) ** 2 > _CLEAR * information.diagonal(0, -2, -1)).all() else None
 
 
 class Constant(NamedTuple):
@@ -30,25 +41,22 @@ class Constant(NamedTuple):
     """Its lines are the directions of which the data say nothing, or zeros."""
     log_volume: Array
     """The integral of the likelihood over the other directions, relative to its peak."""
-    least: Array
-    """The smallest eigenvalue of the scaled information."""
 
     @classmethod
     def given(cls, information: Array) -> Constant:
+        if (lower := clear_factor(information)) is not None:
+            log_volume = (_LOG_ROOT_2_PI - np.log(lower.diagonal(0, -2, -1))).sum(axis=-1)
+            return cls(np.linalg.inv(lower), np.zeros(lower.shape), log_volume)
         diagonal = information.diagonal(0, -2, -1)
         units = np.sqrt(np.where(diagonal > 0, diagonal, 1))[..., None, :]
         values, vectors = np.linalg.eigh(information / units / units.mT)
-        axes = vectors.mT
         known = values > _UNDETERMINED
-        variances = np.where(known, 1 / values.clip(_UNDETERMINED), 0)
-        log_volume = np.log(np.where(known, 2 * math.pi * variances, 1)).sum(axis=-1) / 2
-        if known.all():
-            log_volume -= np.log(units).sum(axis=(-2, -1))
-        else:  # The units change only the volume that the known directions span.
-            sides = np.linalg.qr((axes * units)[..., ::-1, :].mT, "r").diagonal(0, -2, -1)[..., ::-1]
-            log_volume -= np.log(np.where(known, np.abs(sides), 1)).sum(axis=-1)
-        directions = axes / units
-        return cls(directions * np.sqrt(variances)[..., None], directions * ~known[..., None], log_volume, values[..., 0])
+        deviations = known / np.sqrt(values.clip(_UNDETERMINED))
+        # The units change only the volume that the known directions span.
+        sides = np.linalg.qr((vectors * units.mT)[..., ::-1], "r").diagonal(0, -2, -1)[..., ::-1]
+        log_volume = np.sum(_LOG_ROOT_2_PI + np.log(np.where(known, deviations / np.abs(sides), 1)), -1, where=known)
+        directions = vectors.mT / units
+        return cls(directions * deviations[..., None], directions * ~known[..., None], log_volume)
 
     def peak(self, score: Array) -> Array:
         """From where the likelihood has this gradient."""
@@ -60,20 +68,32 @@ class FirstState(NamedTuple):
     stationary: Array
     """Both are positions among the states. The stationary ones depend on no others."""
 
-    def completed(self, system: System, spreads: Array) -> System:
-        """With the distribution of these states. `spreads` are typical changes in each series."""
-        mean = system.first_mean.copy()
-        covariance = system.first_covariance.copy()
+    def with_stationary(self, system: System) -> System:
+        """Fill in their distribution, in place."""
         if len(self.stationary):
             block = self._block
             T = system.transition[block]
-            covariance[block] = _lyapunov(_doublings(T), system.disturbance[block])
+            system.first_covariance[block] = _lyapunov(T, system.disturbance[block])
             if system.drift.any():
-                mean[self.stationary] = np.linalg.solve(np.eye(len(T)) - T, system.drift[self.stationary])
-        if len(self.diffuse):
-            covariance[self.diffuse] = covariance[:, self.diffuse] = mean[self.diffuse] = 0
-            covariance[self.diffuse, self.diffuse] = _moderate_variances(system, spreads)[self.diffuse]
-        return system._replace(first_mean=mean, first_covariance=covariance)
+                system.first_mean[self.stationary] = np.linalg.solve(np.eye(len(T)) - T, system.drift[self.stationary])
+        return system
+
+    def with_diffuse(self, system: System, spreads: Array) -> System:
+        """Fill in their noise, in place: about what moves a series by its typical change. More would cost digits."""
+        if not len(self.diffuse):
+            return system
+        seen = system.loadings / spreads[:, None]
+        sharpness = np.zeros(system.n_states)
+        for _ in range(system.n_states):
+            sharpness = np.where(sharpness > 0, sharpness, np.square(seen).max(axis=0))
+            if sharpness.all():
+                break
+            seen = seen @ system.transition
+        variances = 1 / np.where(sharpness > 0, sharpness, sharpness.max() or 1.0)
+        covariance = system.first_covariance
+        covariance[self.diffuse] = covariance[:, self.diffuse] = system.first_mean[self.diffuse] = 0
+        covariance[self.diffuse, self.diffuse] = variances[self.diffuse]
+        return system
 
     @property
     def _block(self) -> tuple[Array, Array]:
@@ -85,34 +105,22 @@ class FirstState(NamedTuple):
             return
         block = self._block
         T = system.transition[block]
-        adjoint = _lyapunov([power.T for power in _doublings(T)], score.first_covariance[block])
+        adjoint = _lyapunov(T.T, score.first_covariance[block])
         pull = np.linalg.solve(np.eye(len(T)) - T.T, score.first_mean[self.stationary])
-        through_mean = np.outer(pull, system.first_mean[self.stationary])
+        through_mean = pull[:, None] * system.first_mean[self.stationary]
         score.transition[block] += 2 * adjoint @ T @ system.first_covariance[block] + through_mean
         score.drift[self.stationary] += pull
         score.disturbance[block] += adjoint
 
 
-def _doublings(T: Array) -> list[Array]:
-    """T, T², T⁴ and so on, until they vanish."""
-    powers = [T]
-    while not (size := np.vdot(powers[-1], powers[-1])) < 1e-30:
-        if len(powers) > _MOST_DOUBLINGS or not size < 1e100:
-            raise NotStationaryError
-        powers.append(powers[-1] @ powers[-1])
-    return powers[:-1]
-
-
-def _lyapunov(doublings: list[Array], Q: Array) -> Array:
-    """P = T P T' + Q. As a sum of positive terms, it is accurate whatever the states' units."""
+def _lyapunov(T: Array, Q: Array) -> Array:
+    """P = T P T' + Q, by doubling. As a sum of terms like Q, it is accurate whatever the states' units."""
     P = Q
-    for power in doublings:
-        P = P + power @ P @ power.T
-    return (P + P.T) / 2
-
-
-def _moderate_variances(system: System, spreads: Array) -> Array:
-    """For each state, about as much as it changes in a step. Larger ones would cost digits."""
-    sharpness = ((system.loadings / spreads[:, None]) ** 2).max(axis=0)
-    variances = system.disturbance.diagonal() + 1 / np.where(sharpness > 0, sharpness, np.inf)
-    return np.where(variances > 0, variances, variances.min(where=variances > 0, initial=variances.max() or 1.0))
+    for _ in range(_MOST_DOUBLINGS):
+        P = P + T.dot(P).dot(T.T)
+        T = T.dot(T)
+        if (size := np.vdot(T, T)) < 1e-24:
+            return (P + P.T) / 2
+        if not size < 1e100:
+            break
+    raise NotStationaryError

@@ -3,8 +3,8 @@
 import copy
 import math
 from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import chain, count
 from typing import Self
 
@@ -12,25 +12,41 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
-from emkit.data.batches import add_in_order, batch_size
+from emkit.data.batches import add, add_in_order, batch_size
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings, State, begin, finish
 from emkit.errors import InferenceError
 from emkit.fitting import ReadyMade
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.models.components import sequences
 from emkit.models.state_space.constraints import reachable
-from emkit.models.state_space.first_state import NotStationaryError
+from emkit.models.state_space.first_state import FirstState, NotStationaryError
 from emkit.models.state_space.forms.form import Form
 from emkit.models.state_space.maximization import ascent, m_step, search, starts
 from emkit.models.state_space.maximization.information import Information
 from emkit.models.state_space.recursions import residuals, simulation, smoothing
 from emkit.models.state_space.recursions.passes import Series
-from emkit.models.state_space.recursions.smoothing import Statistics, Sums
+from emkit.models.state_space.recursions.smoothing import Sums
 from emkit.models.state_space.system import Layout, System
 from emkit.parameters import Metric, Space
 
 _EXACT = 1e11  # A cell's precision given all others, times the variance of its series' changes.
 _MOST_SMOOTHED = 20_000_000  # Entries of covariances.
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The sums, and where they were taken."""
+
+    sums: Sums
+    system: System
+    params: Params
+
+    def __add__(self, other: Statistics) -> Statistics:
+        return replace(self, sums=add(self.sums, other.sums))
+
+    @cached_property
+    def information(self) -> Information:
+        return Information.complete(self.system, self.sums)
 
 
 class LinearGaussian(Model, ReadyMade):
@@ -47,8 +63,10 @@ class LinearGaussian(Model, ReadyMade):
         self.n_jobs = n_jobs
         self.parameters = form.parameters
         self.space = Space(form.parameters)
-        self.layout = Layout(form.constants, form.places, self.space)
         self.first = form.first
+        self.layout = form.layout()
+        if len(self.first.diffuse):
+            self.layout = Layout(self.first.with_diffuse(self.layout.held, spreads), form.places, self.space)
         free = self.layout.free
         correlated = np.tril(free.disturbance | (self.layout.held.disturbance != 0), -1)
         self.with_states = bool(free.loadings.any() or free.transition.any() or correlated.any())
@@ -57,14 +75,17 @@ class LinearGaussian(Model, ReadyMade):
         p, m = free.loadings.shape
         self.work_per_row = 10 * (m + 4) ** 2 * (p + 2 + (m if self.with_states else 0) / 2)
 
-    def with_diffuse(self, states: Array) -> Self:
-        """The same model, for sequences in which nothing is known of where these states begin."""
+    def with_diffuse(self, states: Array, params: Params) -> Self:
+        """The same model at these parameters, for sequences in which nothing is known of where some states begin."""
         other = copy.copy(self)
-        other.first = self.first._replace(diffuse=np.union1d(self.first.diffuse, states))
+        diffuse = np.union1d(self.first.diffuse, states)
+        other.first = FirstState(diffuse, np.setdiff1d(self.first.stationary, diffuse))
+        constants = other.first.with_diffuse(self.layout.system(params), self.spreads)
+        other.layout = Layout(constants, {}, self.space)
         return other
 
     def system(self, params: Params) -> System:
-        return self.first.completed(self.layout.system(params), self.spreads)
+        return self.first.with_stationary(self.layout.system(params))
 
     def is_valid(self, params: Params) -> bool:
         try:
@@ -85,14 +106,14 @@ class LinearGaussian(Model, ReadyMade):
         """The log-likelihood is minus infinity if the parameters make no model, or leave a cell with no variance."""
         try:
             with np.errstate(all="ignore"):
-                of_batch = partial(self._sums, self.system(params))
+                of_batch = partial(self._sums, system := self.system(params))
                 size = batch_size(*data.values.shape, self.work_per_row)
                 sums, log_likelihood = add_in_order(of_batch, sequences.batches(data, size), self.n_jobs)
         except NotStationaryError, np.linalg.LinAlgError:
             return None, -math.inf
         if not math.isfinite(log_likelihood):
             return None, -math.inf
-        return Statistics(sums, self.space.flatten(params)), log_likelihood
+        return Statistics(sums, system, params), log_likelihood
 
     def _sums(self, system: System, batch: Rows, _: slice) -> tuple[Sums, float]:
         series = Series.of(batch)
@@ -100,7 +121,7 @@ class LinearGaussian(Model, ReadyMade):
         return sums, float((log_likelihoods * series.weights).sum())
 
     def m_step(self, params: Params, stats: Statistics) -> Params:
-        return self.layout.params(m_step.updated(self.layout.system(params), self.layout.free, stats.sums))
+        return self.layout.params(m_step.updated(stats.system, self.layout.free, stats.information))
 
     def shorten(self, previous: Params, params: Params) -> Params:
         return {name: (value + previous[name]) / 2 for name, value in params.items()}
@@ -108,10 +129,11 @@ class LinearGaussian(Model, ReadyMade):
     def gradient(self, params: Params, stats: Statistics) -> Params:
         """The score where the statistics were taken. Elsewhere it is that of Q to first order."""
         layout = self.layout
-        if not (change := self.space.flatten(params) - stats.at).any():
+        if params is stats.params:
             return layout.gradient(stats.sums.score)
-        information = Information.complete(layout.system(self.space.unflatten(stats.at)), stats.sums)
-        return layout.gradient(System(*map(np.subtract, stats.sums.score, information.times(layout.placed(change)))))
+        change = self.space.flatten(params) - self.space.flatten(stats.params)
+        fall = stats.information.times(layout.placed(change))
+        return layout.gradient(System(*map(np.subtract, stats.sums.score, fall)))
 
     def ascended(self, problem: Problem, state: State) -> State | None:
         return ascent.ascended(self.layout, problem, state) if self.has_ascent else None
@@ -132,7 +154,8 @@ class LinearGaussian(Model, ReadyMade):
             return finish(begin(problem, self.space.impose(given)), settings)
         drawn = (self.initial(problem.data, rng, min(n_before, 1)) for n_before in count())
         proposals = (self.space.impose(start | given) for start in chain(filter(None, [budget.earlier]), drawn))
-        return search.best_of(problem, settings, budget, proposals, self.work_per_row * problem.n_rows)
+        ascend = partial(ascent.ascended, self.layout, problem) if settings.accelerate and self.has_ascent else None
+        return search.best_of(problem, settings, budget, proposals, ascend, self.work_per_row * problem.n_rows)
 
     def collapse(self, params: Params, stats: Statistics, data: Rows) -> str | None:
         is_exact = Information.approximate(stats.sums).noise * self.spreads**2 > _EXACT

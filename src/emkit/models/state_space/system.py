@@ -17,6 +17,8 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.parameters import Space
 
+_NOWHERE = np.empty(0, int)
+
 
 class System(NamedTuple):
     """It also holds anything else that has a number for each entry, such as the score. There may be leading axes."""
@@ -87,17 +89,20 @@ class Layout:
         numbers = space.unflatten(np.arange(space.n_entries))
         targets = {name: getattr(positions, place.matrix)[place.index] for name, place in places.items()}
         sources = [np.broadcast_to(numbers[name], np.shape(own)) for name, own in targets.items()]
-        self._targets = np.concatenate(list(targets.values()), axis=None)
-        self._sources = np.concatenate(sources, axis=None)
+        self._targets = np.concatenate([_NOWHERE, *targets.values()], axis=None)
+        self._sources = np.concatenate([_NOWHERE, *sources], axis=None)
         self._n_copies = np.bincount(self._sources)
-        self.free = self.placed(space.free)
+        fixed = {name: np.full(c.shape, np.nan) if c.fixed is None else c.fixed for name, c in space.constraints.items()}
+        self._is_free = np.isnan(flattened := space.flatten(fixed))
+        self._fixed = np.where(self._is_free, 0, flattened)
+        self.free = self.placed(self._is_free)
         """Which entries of the system are estimated."""
-        self.held = self.system({name: c.impose(np.zeros(c.shape)) for name, c in space.constraints.items()})
+        self.held = self.system(space.unflatten(self._fixed))
         """The others, with zeros for those."""
 
     def unflattened(self, entries: Array) -> System:
         leading = entries.shape[:-1]
-        return System(*[entries[..., span].reshape(leading + shape) for span, shape in self._spans])
+        return System._make([entries[..., span].reshape(leading + shape) for span, shape in self._spans])
 
     def system(self, params: Params) -> System:
         entries = self._constants.copy()
@@ -116,7 +121,7 @@ class Layout:
 
     def params(self, system: System) -> Params:
         """A parameter that fills several entries is their mean."""
-        return self.space.impose(self.space.unflatten(self._sums(system) / self._n_copies))
+        return self.space.unflatten(np.where(self._is_free, self._sums(system) / self._n_copies, self._fixed))
 
     def _sums(self, system: System) -> Array:
         return np.bincount(self._sources, np.concatenate(system, axis=None)[self._targets])

@@ -30,11 +30,11 @@ def model_for(fitted: FittedSeries, initial: Any, rows: Rows | None) -> LinearGa
     model = fitted.model
     choice = settings.choice("initial", initial, ("auto", "fitted", "diffuse"))
     if choice == "diffuse":
-        return model.with_diffuse(np.arange(len(model.form.state_names)))
+        return model.with_diffuse(np.arange(len(model.form.state_names)), fitted.params)
     if choice == "fitted" or not len(model.form.estimated):
         return model
     is_own = rows is not None and len(Series.of(rows).weights) == 1 and beginning(rows) == fitted.facts["beginning"]
-    return model if is_own else model.with_diffuse(model.form.estimated)
+    return model if is_own else model.with_diffuse(model.form.estimated, fitted.params)
 
 
 def require_room(n_rows: int, n_series: int, n_states: int, with_states: bool = True) -> None:

@@ -7,11 +7,10 @@ import numpy as np
 
 from emkit import settings
 from emkit.errors import CannotFitError, InputError
-from emkit.models.state_space.constraints import Variance
+from emkit.models.state_space.constraints import Linear, Variance
 from emkit.models.state_space.encoding import SeriesEncoding
 from emkit.models.state_space.forms.form import MOST_STATES, Form, fixed_setting
 from emkit.models.state_space.system import Place, System
-from emkit.parameters import Real
 from emkit.wording import counted
 
 _FIRST_VARIANCE = 6.0  # Of a random walk: 5 a step before the first row, as in Zuur and others (2003).
@@ -37,11 +36,11 @@ def factor_form(encoding: SeriesEncoding, known: Mapping[str, Any]) -> Form:
     form = Form(constants, title, states, dict(zip(factors, np.eye(q, m), strict=True)), fixed_setting(known["fixed"]))
 
     triangle = np.where(np.tri(p, q, dtype=bool), np.nan, 0)
-    form.add("loadings", Real((p, q)), Place("loadings", np.s_[:, :q]), [series, factors], triangle)
+    form.add("loadings", Linear((p, q)), Place("loadings", np.s_[:, :q]), [series, factors], triangle)
     form.add("noise_variances", Variance(p), Place("noise"), [series])
     if not walks:
         lagged = [f"{name} lag {lag + 1}" for lag in range(order) for name in factors]
-        form.add("transition", Real((q, m)), Place("transition", np.s_[:q]), [factors, lagged])
+        form.add("transition", Linear((q, m)), Place("transition", np.s_[:q]), [factors, lagged])
     initial = known["initial"]
     if walks and settings.is_auto(initial):
         initial = {"mean": np.zeros(q), "covariance": _FIRST_VARIANCE * np.eye(q)}

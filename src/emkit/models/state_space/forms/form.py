@@ -9,11 +9,11 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array
 from emkit.errors import InputError
-from emkit.models.state_space.constraints import Covariance, Level, reachable
+from emkit.models.state_space.constraints import Linear, Covariance, Level, reachable
 from emkit.models.state_space.encoding import SeriesEncoding
 from emkit.models.state_space.first_state import FirstState
 from emkit.models.state_space.system import Layout, Place, System
-from emkit.parameters import Constraint, Real, Space
+from emkit.parameters import Constraint, Space
 
 MOST_STATES = 200
 _KINDS = ("diffuse", "stationary", "estimated")
@@ -64,7 +64,7 @@ class Form:
             return
         shape = (len(encoding.series), len(names)) if by_series else (len(names),)
         labels = [encoding.series_names, names] if by_series else [names]
-        self.add("coefficients", Real(shape), Place("coefficients", ... if by_series else 0), labels)
+        self.add("coefficients", Linear(shape), Place("coefficients", ... if by_series else 0), labels)
         if len(aliased := encoding.aliased):
             zeros = np.full(shape, np.nan)
             zeros[..., aliased] = 0
@@ -97,7 +97,7 @@ class Form:
 
     def _give_first_state(self, initial: Mapping[str, Any]) -> None:
         m = len(self.state_names)
-        given = Space({"mean": Real(m), "covariance": Covariance(m)}).read_valid(initial, "initial")
+        given = Space({"mean": Linear(m), "covariance": Covariance(m)}).read_valid(initial, "initial")
         if len(given) < 2:
             raise InputError("initial, as a dict, needs both the 'mean' and the 'covariance' of the first state.")
         self.constants.first_mean[:] = given["mean"]

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from emkit import settings
-from emkit.models.state_space.constraints import Covariance, Variance
+from emkit.models.state_space.constraints import Linear, Covariance, Variance
 from emkit.models.state_space.encoding import SeriesEncoding
 from emkit.models.state_space.forms.form import MOST_STATES, Form, fixed_setting
 from emkit.models.state_space.system import Place, System
-from emkit.parameters import Real
 from emkit.wording import counted
 
 
@@ -33,11 +32,11 @@ def general_form(encoding: SeriesEncoding, known: Mapping[str, Any]) -> Form:
     if not (fixed.keys() & {"loadings", "transition", "state_covariance"} or isinstance(known["initial"], Mapping)):
         staircase = np.where(np.tri(p + m, m, dtype=bool), np.nan, 0)
         held = {"loadings": staircase[:p], "transition": staircase[p:], "state_covariance": np.eye(m)}
-    form.add("transition", Real((m, m)), Place("transition"), [states, states], held.get("transition"))
+    form.add("transition", Linear((m, m)), Place("transition"), [states, states], held.get("transition"))
     if settings.switch("drift", known["drift"]) or "drift" in fixed:
-        form.add("drift", Real(m), Place("drift"), [states])
+        form.add("drift", Linear(m), Place("drift"), [states])
     form.add("state_covariance", Covariance(m), Place("disturbance"), [states, states], held.get("state_covariance"))
-    form.add("loadings", Real((p, m)), Place("loadings"), [series, states], held.get("loadings"))
+    form.add("loadings", Linear((p, m)), Place("loadings"), [series, states], held.get("loadings"))
     form.add("noise_variances", Variance(p), Place("noise"), [series])
     form.add_first_state(known["initial"], encoding)
     form.add_offsets(known["intercept"], encoding)

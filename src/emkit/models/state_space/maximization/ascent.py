@@ -23,12 +23,13 @@ _NOTHING = 1e-8
 Move = Callable[[Variance | Covariance, Array, Array, Array], Array]
 
 
-def ascended(layout: Layout, problem: Problem, state: State) -> State | None:
+def ascended(layout: Layout, problem: Problem, state: State, tol: float = 1e-11) -> State | None:
+    """Until a step would gain under `tol`."""
     state = _moved(layout, problem, state, lambda own, *arguments: own.released(*arguments)) or state
     coordinates = Coordinates(problem.space, state.params)
     if not coordinates.size:
         return state
-    landed = quasi_newton(problem, state, coordinates, _inverse_information(layout, state, coordinates))
+    landed = quasi_newton(problem, state, coordinates, _inverse_information(layout, state, coordinates), tol)
     snapped = landed and _moved(layout, problem, landed, lambda own, *arguments: own.snapped(*arguments))
     is_level = landed and snapped and snapped.objective >= landed.objective - 1e3 * problem.rounding(landed.objective)
     return snapped if is_level else landed
@@ -66,4 +67,4 @@ def _moved(layout: Layout, problem: Problem, state: State, move: Move) -> State 
         }
     if all((value == state.params[name]).all() for name, value in variances.items()):
         return None
-    return problem.attempt(state.params | variances)
+    return problem.attempt(state.params | variances, check=False)

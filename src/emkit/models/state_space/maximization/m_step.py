@@ -10,17 +10,16 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.models.state_space.constraints import Covariance
 from emkit.models.state_space.maximization.information import Information
-from emkit.models.state_space.recursions.smoothing import Sums
 from emkit.models.state_space.system import System
 
 _RIDGE = 1e-13  # So that regressors which are collinear stay where they are.
 
 
-def updated(system: System, free: System, sums: Sums) -> System:
+def updated(system: System, free: System, information: Information) -> System:
     """Entries that are not `free` are left undefined."""
+    sums = information.sums
     score = sums.score
     counts = sums.counts.clip(1e-300)
-    information = Information.complete(system, sums)
 
     observation = np.zeros_like(system.observation)
     if free.observation.any():
@@ -43,9 +42,10 @@ def updated(system: System, free: System, sums: Sums) -> System:
     first_mean = system.first_mean
     if free.first_mean.any():  # EM cannot move a first state that has no variance, but Newton's step is exact.
         first_mean = first_mean + _solved(sums.first_N, score.first_mean, free.first_mean)
-    P = system.first_covariance
-    change = 2 * P @ score.first_covariance @ P / counts[-1]
-    first_covariance = _covariance(P, change, free.first_covariance, information.first)
+    first_covariance = P = system.first_covariance
+    if free.first_covariance.any():
+        change = 2 * P @ score.first_covariance @ P / counts[-1]
+        first_covariance = _covariance(P, change, free.first_covariance, information.first)
     return System(
         system.observation + observation,
         noise.clip(0),

@@ -8,12 +8,11 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.data import Rows
-from emkit.models.state_space.first_state import Constant
+from emkit.models.state_space.first_state import Constant, clear_factor
 from emkit.models.state_space.recursions.passes import Passes, Series
 from emkit.models.state_space.recursions.readout import Moments, Readout
 from emkit.models.state_space.system import System
 
-_WELL_DETERMINED = 1e-5  # The least scaled information, from which the constant is merged into the states.
 _MOST_CELLS = 1 << 22
 
 
@@ -111,7 +110,7 @@ def _augmented(system: System, belief: Belief, rows: Rows, readout: Readout) -> 
 
     mean = ahead[0, 0]
     responses = ahead[1:, 0]
-    if constant.least[-1] < _WELL_DETERMINED:
+    if clear_factor(information[-1]) is None:
         return found, Belief(mean, passes.next_covariance, responses, scores[-1], information[-1])
     deviations = constant.root[-1] @ responses
     return found, Belief.proper(mean + peaks[-1] @ responses, passes.next_covariance + deviations.T @ deviations)

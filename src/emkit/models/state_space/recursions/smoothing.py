@@ -4,13 +4,11 @@ The E-step smooths the disturbances (Koopman, 1993), and so gives the score itse
 moments give it only by a difference that vanishes with the variances.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.batches import add
 from emkit.models.state_space.first_state import Constant, FirstState
 from emkit.models.state_space.recursions.passes import Passes, Series, Totals
 from emkit.models.state_space.recursions.readout import Moments, Readout
@@ -30,20 +28,11 @@ class Sums(NamedTuple):
     """As in `Series`."""
 
 
-@dataclass(frozen=True)
-class Statistics:
-    sums: Sums
-    at: Array
-    """The flattened parameters at which they were taken."""
-
-    def __add__(self, other: Statistics) -> Statistics:
-        return Statistics(add(self.sums, other.sums), self.at)
-
-
 class _FirstMeans(NamedTuple):
     runs: Array
     """Runs x sequences x states: the means, and then independent deviations of the diffuse states' constant."""
     undetermined: Array
+    """Directions x sequences x diffuse states."""
     log_volumes: Array | float
 
 
@@ -51,14 +40,12 @@ def _first_means(system: System, diffuse: Array, passes: Passes, first_N: Array)
     runs = np.zeros((1 + len(diffuse), len(first_N), system.n_states))
     runs[0] = system.first_mean
     if not len(diffuse):
-        return _FirstMeans(runs, runs[1:], 0.0)
+        return _FirstMeans(runs, runs[1:, :, :0], 0.0)
     score = passes.smooth_means(runs[:1], Totals.zeros(system))[0][0]
     constant = Constant.given(first_N[:, diffuse[:, None], diffuse])
     runs[0][:, diffuse] = constant.peak(score[:, diffuse])
     runs[1:, :, diffuse] = constant.root.swapaxes(0, 1)
-    undetermined = np.zeros_like(runs[1:])
-    undetermined[..., diffuse] = constant.undetermined.swapaxes(0, 1)
-    return _FirstMeans(runs, undetermined, constant.log_volume)
+    return _FirstMeans(runs, constant.undetermined.swapaxes(0, 1), constant.log_volume)
 
 
 def expected_sums(system: System, first: FirstState, series: Series, with_states: bool) -> tuple[Sums, Array]:
@@ -105,5 +92,5 @@ def smoothed(system: System, first: FirstState, series: Series, readout: Readout
         return passes.smooth_means(run[None], totals, has_values=False)[1]
 
     means = passes.smooth_means(runs[:1], totals)[1]
-    deviations = map(response, runs[1:])
-    return readout.moments(means, covariances, slots, deviations, map(response, filter(np.any, undetermined)))
+    directions = filter(np.any, undetermined @ np.eye(system.n_states)[first.diffuse])
+    return readout.moments(means, covariances, slots, map(response, runs[1:]), map(response, directions))
