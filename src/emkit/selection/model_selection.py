@@ -15,6 +15,7 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array
 from emkit.engine import Iteration, SearchBudget
+from emkit.engine.search.race import Slack
 from emkit.errors import CannotFitError, FitError, InputError
 from emkit.estimator import Estimator
 from emkit.fitting import Classifying, require_declared
@@ -55,6 +56,10 @@ class Candidate:
     @property
     def fitted(self) -> Any:
         return self.estimator._state
+
+    def fair(self, criterion: str) -> float:
+        """Its figure, without what it owes to ties."""
+        return self.figures[criterion] + 2 * self.from_ties
 
     def varied(self, **changes: Any) -> Candidate:
         return Candidate(self.changes | changes, self.estimator._with(**changes), self.observed)
@@ -108,10 +113,7 @@ class ModelSelection:
         while entering:
             self.candidates += entering
             self._sweep() if self.sweeps else self._enter(entering)
-            entering = self._further_candidates()
-        self._task.description = "Searching among the best"
-        self._task.total = None
-        self._decide()
+            entering = self._further_candidates() or self._decide()
         for candidate in [c for c in self.candidates if self.thorough and c.searched < 1]:
             candidate.searched = 1.0
             self._fit(candidate, 1.0, to_the_end=True)
@@ -161,7 +163,7 @@ class ModelSelection:
     def _score(self, candidate: Candidate) -> float:
         if candidate.left_out or not candidate.figures:
             return math.inf
-        return candidate.figures[self.criterion] + 2 * candidate.from_ties
+        return candidate.fair(self.criterion)
 
     def _enter(self, candidates: list[Candidate]) -> None:
         for n_done, candidate in enumerate(candidates, 1):
@@ -185,8 +187,10 @@ class ModelSelection:
             self.progress(min(n_done, total - 1), total)
         self.progress(total, total)
 
-    def _decide(self) -> None:
-        """Search thoroughly for each contender, until the best is one that has been."""
+    def _decide(self) -> list[Candidate]:
+        """Search thoroughly for each contender, until the best is one that has been, or further ones are called for."""
+        self._task.description = "Searching among the best"
+        self._task.total = None
         shares = _FINALS if self.sweeps else (1.0,) * _MOST_CONTENDERS
         again = self.ranked()[: 2 * len(shares)] if self.sweeps else self.candidates
         for candidate in reversed(again):  # The earliest have not yet had the others' hints.
@@ -196,24 +200,43 @@ class ModelSelection:
             near = [c for c in ranked if self._score(c) <= self._score(ranked[0]) + _CONTENDING]
             waiting = [(c, share) for c, share in zip(near, shares, strict=False) if c.searched < share]
             if not waiting:
-                return
+                return []
             candidate, share = waiting[0]
             candidate.searched = share
             self._fit(candidate, share, to_the_end=True)
+            if candidate.left_out and (further := self._further_candidates()):
+                return further
         if not any(c.fitted for c in self.candidates):
             raise InputError(f"No candidate can be fitted. For the first: {self.candidates[0].left_out}")
         raise FitError(f"Every candidate is left out. For the first: {self.candidates[0].left_out}")
+
+    def _shortfall(self, best: Candidate) -> Callable[[int, float], float]:
+        """From a fit's number of parameters and its log-likelihood to how far it is from contending."""
+        rival = self._score(best) + _CONTENDING
+        n = best.fitted.result.n_of_bic / self.observed.weight_unit
+        per_parameter = 2 if self.criterion == "aic" else math.log(n)
+        return lambda n_parameters, log_likelihood: per_parameter * n_parameters - 2 * log_likelihood - rival
+
+    def _settled(self) -> float:
+        """A gain that cannot change the course of a sweep."""
+        return 0.1 + 2e-5 * self.observed.n
+
+    def _slack(self) -> Slack | None:
+        """In a sweep, the further a fit is behind, the more roughly it may be known."""
+        if not (self.sweeps and (ranked := self.ranked())):
+            return None
+        shortfall = self._shortfall(ranked[0])
+        settled = self._settled() / 3
+        return lambda problem, objective: max(settled, shortfall(problem.space.size, objective) / 200)
 
     def _hopeless(self, candidate: Candidate) -> Callable[[Iteration], bool] | None:
         """Most of the time would go to polishing fits that are far behind. On small data, only long runs are cut."""
         if not (ranked := self.ranked()) or self.criterion == "cv":
             return None
         history = []
-        rival = self._score(ranked[0])
         small = self.observed.n_rows < 5000
-        settled = 0.1 + 2e-5 * self.observed.n if self.sweeps else 0.0
-        n = ranked[0].fitted.result.n_of_bic / self.observed.weight_unit
-        per_parameter = 2 if self.criterion == "aic" else math.log(n)
+        settled = self._settled() if self.sweeps else 0.0
+        shortfall = self._shortfall(ranked[0])
         specified = cache(partial(candidate.estimator._specify, candidate.observed))  # Most small fits never ask.
 
         def stop(iteration: Iteration) -> bool:
@@ -225,7 +248,7 @@ class ModelSelection:
             fitted, rows = specified()
             if small and fitted.model.spurious(iteration.params, iteration.stats, rows):
                 return True
-            behind = per_parameter * fitted.space.size - 2 * history[-1] - rival - _CONTENDING
+            behind = shortfall(fitted.space.size, history[-1])
             return len(history) > 5 and behind > 0 and history[-1] - history[-6] < behind / 100
 
         return stop
@@ -235,7 +258,8 @@ class ModelSelection:
         estimator = candidate.estimator
         hints = self._hints(candidate)
         share = share or (0.0 if hints or earlier else _SCOUTING)
-        budget = SearchBudget(share=share, hints=hints, earlier=earlier and earlier.params)
+        slack = None if to_the_end else self._slack()
+        budget = SearchBudget(share=share, hints=hints, earlier=earlier and earlier.params, slack=slack)
         try:
             estimator._fit(candidate.observed, budget, None if to_the_end else self._hopeless(candidate))
         except (CannotFitError, FitError) as problem:

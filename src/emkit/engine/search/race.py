@@ -21,6 +21,9 @@ _RETRACING = 0.1  # A run that gains less, and is the same as the leader, is on 
 _HURRY = 0.8
 _PLAIN_STEPS = 3  # Early steps are long and curved: a jump would gain nothing on them.
 
+Slack = Callable[[Problem, float], float]
+"""From a run's objective to the gain in two iterations that is not worth waiting for."""
+
 
 class Optimum:
     """What speaks against it is dear to find out, and so is left until it might be among the best."""
@@ -57,11 +60,18 @@ class _Entry(NamedTuple):
 
 class Race:
     def __init__(
-        self, problem: Problem, settings: Settings, width: int, settled: float = 1e-3, longest: int = 60
+        self,
+        problem: Problem,
+        settings: Settings,
+        width: int,
+        settled: float = 1e-3,
+        longest: int = 60,
+        slack: Slack | None = None,
     ) -> None:
         """Up to `width` runs go at a time. One ends when two iterations gain under `settled`, or at the `longest`."""
         self.settled = settled + 1e-7 * problem.n
         self.longest = min(longest, settings.max_iter)
+        self.slack = slack
         self.problem = problem
         self.settings = settings
         self.width = width
@@ -140,6 +150,8 @@ class Race:
         if is_level and history[-1] - history[-2] < _RETRACING:
             return True
         if abs(history[-1] - history[-2]) < self.settled / 30:
+            return True
+        if self.slack is not None and n_iter > _PLAIN_STEPS + 1 and gain < self.slack(self.problem, history[-1]):
             return True
         return gain < (self.settled if n_iter > _PLAIN_STEPS + 4 else self.settled / 10) and math.isfinite(gain)
 

@@ -13,7 +13,7 @@ from emkit.engine.lockstep import ShortRun
 from emkit.engine.loop import Settings
 from emkit.engine.problem import Problem
 from emkit.engine.search.explorers import Explorer
-from emkit.engine.search.race import HOPE, SAME, Optimum, Race
+from emkit.engine.search.race import HOPE, SAME, Optimum, Race, Slack
 from emkit.protocols import supports
 
 _CONVINCING = 16  # Runs that reach the leader.
@@ -36,6 +36,8 @@ class SearchBudget:
     """An earlier fit of the same model, which is tried before them."""
     width: int = 48
     """The most runs at a time. With more, the search ends sooner, but begins some that it would not have needed."""
+    slack: Slack | None = None
+    """For a fit that is wanted only roughly. It then ends with its race, short of convergence."""
 
 
 class Schedule:

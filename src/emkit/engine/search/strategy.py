@@ -54,7 +54,9 @@ def search_each(
 
     results = []
     for passes in em_maps(stages, runs_each=(budget.width + 1) // 2):
-        races = [Race(problem, settings, min(passes.width, budget.width)) for problem in passes.problems]
+        width = min(passes.width, budget.width)
+        slack = budget.slack if len(stages[passes.problems[0]]) == 1 else None  # It knows nothing of samples.
+        races = [Race(problem, settings, width, slack=slack) for problem in passes.problems]
         schedules = (Schedule(race, explorer(race.problem, passes), budget, given) for race in races)
         run_races(passes, races, [schedule.refill for schedule in schedules])
         results += [_through_stages(race, stages[race.problem]) for race in races]
@@ -101,6 +103,9 @@ def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
         error = race.last_error
         cause = f" The last failure: {error}." if error else ""
         raise FitError(f"None of {race.n_runs} starts gave a finite objective.{cause}") from error
+    if race.slack is not None and race.leader is not None:
+        run = race.leader.run
+        return Result(run.state, np.array(run.history), StopReason.CALLBACK, "", race.n_runs, race.leader.n_reached)
     best = None
     best_merit = -math.inf
     for rank in range(8):
@@ -109,8 +114,8 @@ def _finish_best(race: Race, problem: Problem, settings: Settings) -> Result:
             break
         if best is not None and best_merit > -math.inf and (race.problem is not problem or optimum.merit < best_merit):
             break
-        run = optimum.run.continued() if race.problem is problem else begin(problem, _carried_over(optimum))
-        result = leave_saddles(problem, finish(run, settings), settings, partial(_nudged, problem))
+        final = optimum.run.continued() if race.problem is problem else begin(problem, _carried_over(optimum))
+        result = leave_saddles(problem, finish(final, settings), settings, partial(_nudged, problem))
         state = result.state
         sound = not problem.model.spurious(state.params, state.stats, problem.data)
         held_against = handicap(problem, state) if sound else math.inf

@@ -128,8 +128,9 @@ class ComponentSelection(ModelSelection):
             return []
         fewest = max(2, min((c.fitted.model.n_components for c in fitted), default=0))
         spoilt = any(_is_spoilt(c) for c in fitted if c.fitted.model.n_components <= fewest)
+        spoilt = spoilt or any(_has_strays(c) for c in fitted if c.searched and c.left_out)
         ranked = self.ranked() if self.criterion == "auto" else []
-        leaders = [ranked[0], min(ranked, key=_plain_bic)] if ranked else []
+        leaders = [ranked[0], min(ranked, key=lambda c: c.fair("bic"))] if ranked else []
         if not (spoilt or any(map(_spends_on_strays, leaders))):
             return []
         self._added_noise = True
@@ -145,16 +146,14 @@ def _of_one_sort(first: Candidate, second: Candidate) -> bool:
 
 def _is_spoilt(candidate: Candidate) -> bool:
     """Whether it bends to one row, or collapses on a few, such as a repeated code."""
-    if candidate.left_out and candidate.estimator.weights_.min() < STRAY_SHARE:
-        return True
+    return bool(candidate.left_out and candidate.estimator.weights_.min() < STRAY_SHARE) or _has_strays(candidate)
+
+
+def _has_strays(candidate: Candidate) -> bool:
     result = candidate.fitted.result
     if result.finding is None or result.finding.verdict not in ("degenerate", "boundary"):
         return False
     return find_stray(candidate.fitted.model, result.attached().problem, result.attached().state) is not None
-
-
-def _plain_bic(candidate: Candidate) -> float:
-    return candidate.figures["bic"] + 2 * candidate.from_ties
 
 
 def _spends_on_strays(candidate: Candidate) -> bool:
