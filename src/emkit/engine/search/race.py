@@ -143,14 +143,16 @@ class Race:
     def _has_arrived(self, run: ShortRun) -> bool:
         history = run.history
         n_iter = len(history) - 1
-        if n_iter >= self.longest or n_iter < 3:
+        if n_iter >= self.longest or n_iter < 1:
             return n_iter >= self.longest and math.isfinite(history[-1])
-        gain = history[-1] - history[-3]
         is_level = self.leader is not None and -SAME / 10 < self.leader.objective - history[-1] < SAME
         if is_level and history[-1] - history[-2] < _RETRACING:
             return True
+        if n_iter < 3:
+            return False
         if abs(history[-1] - history[-2]) < self.settled / 30:
             return True
+        gain = history[-1] - history[-3]
         if self.slack is not None and n_iter > _PLAIN_STEPS + 1 and gain < self.slack(self.problem, history[-1]):
             return True
         return gain < (self.settled if n_iter > _PLAIN_STEPS + 4 else self.settled / 10) and math.isfinite(gain)
