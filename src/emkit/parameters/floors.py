@@ -24,18 +24,14 @@ class FloorAxes(NamedTuple):
     @classmethod
     def of(cls, covariances: Array, floors: Array) -> FloorAxes:
         roots = np.sqrt(floors)[..., None]
-        if (covariances.diagonal(0, -2, -1) < 1e5 * floors).all():
+        if _is_near(covariances, floors):
             ratios, vectors = np.linalg.eigh(covariances / roots / roots.mT)
             return cls(np.maximum(ratios, 1e-16), roots * vectors, vectors / roots)
-        # The inverse keeps the small ratios accurate, even where another column is 1e16 times its floor.
-        identity = np.eye(floors.shape[-1])
-        total = covariances + floors[..., None] * identity
-        units = np.sqrt(total.diagonal(0, -2, -1))[..., None]
-        solved = np.linalg.inv(total / units / units.mT) @ (roots / units * identity) / units
+        solved = _solved(covariances, floors)
         shares, vectors = np.linalg.eigh(roots * solved)
-        shares = np.clip(shares[..., ::-1], 1e-16, 1 - 1e-16)
+        ratios = _from_shares(shares)
         vectors = vectors[..., ::-1]
-        return cls(1 / shares - 1, roots * vectors, solved @ vectors / shares[..., None, :])
+        return cls(ratios, roots * vectors, solved @ vectors * (1 + ratios[..., None, :]))
 
     def shortfall(self, multiple: Array | float = 1.0) -> Array:
         """What brings each covariance up to a multiple of F, in the directions where it is less."""
@@ -43,9 +39,31 @@ class FloorAxes(NamedTuple):
         return root @ root.mT
 
 
+def _is_near(covariances: Array, floors: Array) -> bool:
+    return bool((covariances.diagonal(0, -2, -1) < 1e5 * floors).all())
+
+
+def _solved(covariances: Array, floors: Array) -> Array:
+    """inverse(covariance + F) @ root(F). It keeps small ratios accurate, even where a column is 1e16 times its floor."""
+    roots = np.sqrt(floors)[..., None]
+    total = covariances + floors[..., None] * np.eye(floors.shape[-1])
+    units = np.sqrt(total.diagonal(0, -2, -1))[..., None]
+    return np.linalg.inv(total / (units * units.mT)) * ((roots / units).mT / units)
+
+
+def _from_shares(shares: Array) -> Array:
+    """From the floor's rising shares of covariance + F to the rising ratios."""
+    return 1 / np.minimum(np.maximum(shares[..., ::-1], 1e-16), 1 - 1e-16) - 1
+
+
 def ratios_to_floor(covariances: Array, floors: Array) -> Array:
     """Components x d, for matrices or for their diagonals."""
-    return FloorAxes.of(covariances, floors).ratios if covariances.ndim == 3 else covariances / floors
+    if covariances.ndim == 2:
+        return covariances / floors
+    roots = np.sqrt(floors)[..., None]
+    if _is_near(covariances, floors):
+        return np.maximum(np.linalg.eigvalsh(covariances / roots / roots.mT), 1e-16)
+    return _from_shares(np.linalg.eigvalsh(roots * _solved(covariances, floors)))
 
 
 def raised(covariances: Array, floors: Array) -> Array:

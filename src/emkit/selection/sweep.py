@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 _PATIENCE = 3  # Sizes beyond its best to which the leading line is followed.
 _FOLLOWED = 3  # Lines whose best size is sought, however far behind they are.
 _HORIZON = 3  # Sizes over which a line's latest gain is projected.
+_NEAR = 0.7  # The share of a size from which a smaller one tells of it.
+_FAR = 20  # Margins.
 
 
 class Sweep[Entry]:
@@ -83,13 +85,18 @@ class Sweep[Entry]:
         gain = before - last if last < before else 0.0
         return last < math.inf and last - _HORIZON * gain < best + self.margin
 
+    def _is_out(self, i: int, rank: int, best: float, size: int) -> bool:
+        """Whether the line has been tried near this size, and is far behind several others."""
+        is_known = any(_NEAR * size <= own <= size + 1 for own in self.tried[i])
+        return is_known and rank >= 2 * _FOLLOWED and self._best_of(i)[0] > best + _FAR * self.margin
+
     def _around_best(self) -> list[tuple[int, int]]:
-        """Every line at the best size, and the sizes next to the best of each line that contends."""
+        """The lines at the best size, and the sizes next to the best of each line that contends."""
         standing = self._standing()
         best, best_size = self._best_of(standing[0])
         if best == math.inf:  # No scout is of any use, so it is left to the others.
             return [(i, size) for i in standing for size in sorted(self.lines[i]) if self._is_open(i, size)]
-        wanted = [(i, best_size) for i in standing]
+        wanted = [(i, best_size) for rank, i in enumerate(standing) if not self._is_out(i, rank, best, best_size)]
         for rank, i in enumerate(standing):
             score, size = self._best_of(i)
             if score < best + self.margin or (rank < _FOLLOWED and score < math.inf):

@@ -55,6 +55,13 @@ def _bordered(matrices: Array, corner: float = 0.0) -> Array:
     return result
 
 
+def _of_pairs(left: Array, right: Array, a: Array, b: Array) -> Array:
+    """Components x pairs x rows: the products. Unlike indexing, `take` keeps the rows contiguous."""
+    products = left.take(a, axis=1)
+    products *= right.take(b, axis=1)
+    return products
+
+
 class Elliptical(Expansion):
     """Components with these `means` and Cholesky `roots`, which are a t's if they have `df`.
 
@@ -168,15 +175,15 @@ class Elliptical(Expansion):
 
     def _centres(self, found: Residuals) -> Array:
         """The A_ab of each pair and row."""
-        of_patterns = found.precisions[..., self.a, self.b].mT
+        of_patterns = np.ascontiguousarray(found.precisions[..., self.a, self.b].mT)
         return of_patterns if found.patterns is None else of_patterns.take(found.patterns, axis=2)
 
     def scores(self, rows: Rows) -> Array:
         found = self.residuals(rows)
         scores = np.empty((len(self.means), self.size, len(rows)))
         weighted = found.values if self.df is None else found.values * np.expand_dims(self._weights(found), 1)
-        of_pairs = np.multiply(weighted[:, self.a], found.values[:, self.b], out=scores[:, : len(self.a)])
-        of_pairs -= self._centres(found)
+        products = _of_pairs(weighted, found.values, self.a, self.b)
+        np.subtract(products, self._centres(found), out=scores[:, : len(self.a)])
         if self.df is not None:
             scores[:, -1] = t_in_df(found.distances, found.n_observed, self.df[:, None])[0] * (1 + self.df[:, None])
         return scores
@@ -201,7 +208,7 @@ class Elliptical(Expansion):
         return to_e @ moments @ to_e.mT
 
     def _of_heavy_tails(self, found: Residuals, responsibilities: Array, df: Array) -> Array:
-        products = found.values[:, self.a] * found.values[:, self.b]
+        products = _of_pairs(found.values, found.values, self.a, self.b)
         spreads = df + found.distances
         slopes, bends = t_in_df(found.distances, found.n_observed, df)
         result = np.empty((len(df), self.size, self.size))
@@ -218,7 +225,7 @@ class Elliptical(Expansion):
         order = np.argsort(found.patterns, kind="stable")
         firsts = np.flatnonzero(np.diff(found.patterns[order], prepend=-1))
         a, b = np.tril_indices(weighted.shape[1])
-        products = weighted.take(order, axis=2)[:, a] * found.values.take(order, axis=2)[:, b]
+        products = _of_pairs(weighted.take(order, axis=2), found.values.take(order, axis=2), a, b)
         squares = np.add.reduceat(products, firsts, axis=2)
         precisions = found.precisions[..., a, b].mT
         expected = precisions * np.add.reduceat(responsibilities[:, order], firsts, axis=1)[:, None]

@@ -12,7 +12,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data.columns import Column
 from emkit.kernels.gaussian.ldl import positive_definite
-from emkit.parameters.floors import FloorAxes, ratios_to_floor
+from emkit.parameters.floors import FloorAxes, raised, ratios_to_floor
 
 STEP = 12.0
 """The square of a step. This and the next are multiples of the floor."""
@@ -64,6 +64,16 @@ def exceed(covariances: Array, references: Array) -> Array:
     if covariances.ndim == 2:
         return np.logical_and.reduce(covariances > references, axis=1)
     return positive_definite(covariances - (references if references.ndim == 3 else _diagonal(references)))
+
+
+def raised_where_under(covariances: Array, floors: Array) -> Array:
+    """As `raised`, which for matrices is dear."""
+    if covariances.ndim == 2:
+        return raised(covariances, floors)
+    result = covariances.copy()
+    if (under := ~exceed(covariances, floors)).any():
+        result[under] = raised(covariances[under], floors)
+    return result
 
 
 def _diagonal(variances: Array) -> Array:

@@ -11,7 +11,7 @@ from emkit.kernels.compiler import flag, kernel, part, reads, writes
 _SETTLED = 1e-13
 _FEWEST_ROUNDS = 2.0
 _MOST_ROUNDS = 200
-_TURNING_WORK = 1e5
+_TURNING_WORK = 2e4
 
 
 @part

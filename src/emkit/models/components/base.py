@@ -119,9 +119,12 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
-        if self.n_components == 1 and not self.noisy and not isinstance(self.family, Nested):
-            budget = SearchBudget(n_init=1, method="random")
-        return search(problem, settings, budget, given, rng)
+        return search(problem, settings, self._needed(budget), given, rng)
+
+    def _needed(self, budget: SearchBudget) -> SearchBudget:
+        """One component has one partition."""
+        is_single = self.n_components == 1 and not self.noisy and not isinstance(self.family, Nested)
+        return SearchBudget(n_init=1, method="random", width=1) if is_single else budget
 
     def search_each(
         self,
@@ -132,7 +135,7 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
         rng: np.random.Generator,
     ) -> list[Result]:
         if len(problems) > 1 and self.stacked(2) is not None:
-            return search_each(problems, settings, budget, given, rng)
+            return search_each(problems, settings, self._needed(budget), given, rng)
         return super().search_each(problems, settings, budget, given, rng)
 
     def arranged(self, problem: Problem, result: Result, reorder: bool) -> Result:

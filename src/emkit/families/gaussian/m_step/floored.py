@@ -4,6 +4,7 @@ import numpy as np
 
 from emkit.arrays import Array
 from emkit.families.gaussian.moments import diagonals, each
+from emkit.families.gaussian.rounding import exceed, raised_where_under
 from emkit.families.gaussian.structures import Structure
 from emkit.kernels.gaussian.structures import turn_common_axes
 from emkit.parameters.floors import raised, ratios_to_floor
@@ -32,7 +33,7 @@ def _along_any_axes(floors: Array, structure: Structure, counts: Array, observed
     if structure.shape == "V":
         if structure.volume == "E":
             observed = observed / each(_for_equal_volumes(floors, structure, counts, observed), observed)
-        return raised(observed, floors)
+        return raised_where_under(observed, floors)
     floors = structure.by_run(floors).max(axis=1) if floors.ndim == 2 else floors
     if structure.volume == "E":
         return structure.for_each(raised(structure.mean(counts, observed), floors), counts)
@@ -110,16 +111,24 @@ def _along_principal_axes(
     for _ in range(3):  # Between the axes, a covariance may still be under the floor.
         root = axes * np.sqrt(variances_along(axes, least))[:, None, :]
         covariances = root @ root.mT
-        ratios = ratios_to_floor(covariances, floors)[:, :1]
-        if ratios.min() > 1 - 1e-9:
+        ratios = _shortest(covariances, floors)
+        if ratios.min() == 1:
             return covariances
-        least = least / np.minimum(ratios, 1)
+        least = least / ratios[:, None]
     return _stretched(floors, structure, covariances)
+
+
+def _shortest(covariances: Array, floors: Array) -> Array:
+    """Each matrix's least ratio to the floor, or 1 if it is not under it."""
+    ratios = np.ones(len(covariances))
+    if (under := ~exceed(covariances, (1 - 1e-9) * floors)).any():
+        ratios[under] = np.minimum(ratios_to_floor(covariances[under], floors)[:, 0], 1)
+    return ratios
 
 
 def _stretched(floors: Array, structure: Structure, covariances: Array) -> Array:
     """Made just large enough to be above the floor, which keeps any structure."""
-    ratios = np.minimum(ratios_to_floor(covariances, floors)[:, 0], 1)
+    ratios = _shortest(covariances, floors)
     return covariances / each(ratios if structure.volume == "V" else _least_in_run(structure, ratios), covariances)
 
 
