@@ -1,7 +1,7 @@
 """Where a run stands. The page keeps this and sends it back, so that the server keeps nothing."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -30,16 +30,14 @@ class Rules:
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Rules:
+        """Only soft steps can be accelerated, and k-means has no variance to guard."""
+        assignment = settings.choice("assignment", given["assignment"], ASSIGNMENTS)
         return cls(
             settings.whole("k", given["k"], 1, MOST_COMPONENTS),
-            settings.choice("assignment", given["assignment"], ASSIGNMENTS),
-            settings.switch("accelerate", given["accelerate"]),
-            settings.switch("guard", given["guard"]),
+            assignment,
+            settings.switch("accelerate", given["accelerate"]) and assignment == "soft",
+            settings.switch("guard", given["guard"]) and assignment != "kmeans",
         )
-
-    @property
-    def jumps(self) -> bool:
-        return self.accelerate and self.assignment == "soft"
 
 
 @lru_cache(maxsize=64)
@@ -66,14 +64,17 @@ class Setting:
     def problem(self) -> Problem:
         return Problem(self.model, self.sample.rows)
 
+    def under(self, **changes: Any) -> Setting:
+        return Setting(self.sample, replace(self.rules, **changes))
+
     def suited(self, given: Any) -> Params:
-        """Parameters from the page, which may have been made under another assignment."""
+        """Parameters in this model's shapes, though they may have been made under another assignment."""
         k = self.rules.k
         d = len(self.sample.columns)
         params = {name: np.array(given[name], float) for name in ("weights", "means", "covariances")}
         wanted = self.model.parameters["covariances"].shape
         covariances = params["covariances"]
-        if self.rules.assignment == "kmeans" and np.ptp(covariances) + (covariances.shape != wanted):
+        if self.rules.assignment == "kmeans" and (covariances.shape != wanted or np.ptp(covariances) > 0):
             params["covariances"] = np.full(wanted, diagonals(covariances).mean())
         elif covariances.shape == (k, d) != wanted:
             params["covariances"] = covariances[:, :, None] * np.eye(d)

@@ -30,7 +30,10 @@ _FILES = {
     "/": ("index.html", "text/html"),
     "/style.css": ("style.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
+    "/axes.js": ("axes.js", "text/javascript"),
     "/charts.js": ("charts.js", "text/javascript"),
+    "/handles.js": ("handles.js", "text/javascript"),
+    "/words.js": ("words.js", "text/javascript"),
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'; base-uri 'none'",
@@ -41,22 +44,28 @@ _HEADERS = {
 }
 _STARTS: dict[str, Callable[[Setting], Params]]
 _STARTS = {"first": starts.first, "bad": starts.bad, "collapsing": starts.collapsing}
-_STEPS = {"e": steps.e_step, "m": steps.m_step, "place": lambda _, position: Position(position.params)}
+_STEPS = {"e": steps.e_step, "m": steps.m_step}
 
 
 def answer(sample: Sample, asked: Any) -> dict[str, Any]:
-    """The position after an action, what to draw of it, and the log-likelihood after each iteration on the way."""
+    """The position after an action, what to draw of it, and the objective after each iteration on the way.
+
+    A start, whether named or placed by the user, also comes back as it was before it was suited to the rules.
+    """
     setting = Setting(sample, Rules.read(asked["rules"]))
     action = asked["action"]
-    trace: list[float] = []
-    if action in _STARTS:
-        position = Position(_STARTS[action](setting))
-    elif action == "end":
-        position, trace = steps.to_the_end(setting, Position.read(asked["position"], setting))
-    else:
+    found: dict[str, Any] = {"rules": asdict(setting.rules), "trace": []}
+    if action == "end":
+        position, found["trace"] = steps.to_the_end(setting, Position.read(asked["position"], setting))
+    elif action in _STEPS:
         position = _STEPS[action](setting, Position.read(asked["position"], setting))
+    else:
+        found["start"] = asked["start"] if action == "place" else _STARTS[action](setting)
+        position = Position(setting.suited(found["start"]))
     shown = view.described(setting, position)
-    return {"position": asdict(position), "view": shown, "trace": [shown["log_likelihood"]] if action == "m" else trace}
+    if action not in ("e", "end"):
+        found["trace"] = [shown["objective"]]
+    return found | {"position": asdict(position), "view": shown}
 
 
 def _as_json(value: Any, status: int = 200) -> Response:

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from emkit.arrays import Array
 from emkit.engine import EMRun, Settings, finish
 from emkit.explorer.run import MOST_ITERATIONS, Position, Setting
 
 
 def _resumed_run(setting: Setting, position: Position) -> EMRun:
-    replayed = setting.rules.jumps and position.anchor is not None
-    run = EMRun(setting.problem, position.anchor if replayed and position.anchor else position.params)
-    for _ in range(position.since * replayed):
+    run = EMRun(setting.problem, position.anchor or position.params)
+    for _ in range(position.since):
         run.accelerated_step()
     return run
 
@@ -21,21 +21,14 @@ def e_step(setting: Setting, position: Position) -> Position:
 def m_step(setting: Setting, position: Position) -> Position:
     """With acceleration, it goes on by a jump where that is safe."""
     run = _resumed_run(setting, position)
-    run.accelerated_step() if setting.rules.jumps else run.step()
+    jumps = setting.rules.accelerate
+    run.accelerated_step() if jumps else run.step()
     settled = run.step_length < 1e-6 or position.since + 1 >= MOST_ITERATIONS
-    anchor, since = (position.anchor or position.params, position.since + 1) if setting.rules.jumps else (None, 0)
-    return Position(run.state.params, position.params, "end" if settled else "m", anchor, since)
+    reached = Position(run.state.params, position.params, "end" if settled else "m")
+    return replace(reached, anchor=position.anchor or position.params, since=position.since + 1) if jumps else reached
 
 
-def to_the_end(setting: Setting, position: Position) -> tuple[Position, list[float]]:
-    """With the log-likelihood after each iteration."""
-    model = setting.model
-    rows = setting.sample.rows
-    trace = []
-
-    def note(iteration: object) -> None:
-        trace.append(run.state.log_likelihood if model.smooth else model.log_likelihood(run.state.params, rows))
-
-    run = _resumed_run(setting, position)
-    params = finish(run, Settings(MOST_ITERATIONS, accelerate=setting.rules.jumps, callback=note)).state.params
-    return Position(params, params, "end"), trace
+def to_the_end(setting: Setting, position: Position) -> tuple[Position, Array]:
+    """With the objective after each further iteration."""
+    result = finish(_resumed_run(setting, position), Settings(MOST_ITERATIONS, accelerate=setting.rules.accelerate))
+    return Position(result.state.params, result.state.params, "end"), result.history[position.since + 1 :]

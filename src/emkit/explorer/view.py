@@ -1,36 +1,51 @@
-"""The numbers that the page draws for one position."""
+"""The numbers that the page draws for one position.
 
-from contextlib import suppress
+The objective is whatever the rules climb: the log-likelihood, of the classification if that is hard, plus any log-prior.
+"""
+
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
-from emkit.engine import EMRun, Result, StopReason
-from emkit.errors import InferenceError
+from emkit.explorer import endings
 from emkit.explorer.run import Position, Setting
 from emkit.families.gaussian.moments import diagonals, matrices
-from emkit.inference.analysis import Analysis, quick_finding
 from emkit.models.mixture.bound import bound
 from emkit.presentation.histogram import outline
 
-_ALONG = np.linspace(-0.5, 2.25, 23)  # In steps. It has 0 and 1.
+_ALONG = np.linspace(-0.5, 2.25, 23)  # In steps. It has 0, 1 and 2.
 
 
 def described(setting: Setting, position: Position) -> dict[str, Any]:
-    model = setting.model
-    rows = setting.sample.rows
     params = position.params
-    view = {"log_likelihood": model.log_likelihood(params, rows), **_shapes(setting, params)}
+    objective = setting.problem.evaluate(params).objective
+    view = {"objective": objective, "best": endings.best(setting), **_shapes(setting, params)}
     view["sds"] = np.sqrt(diagonals(params["covariances"]))
     if position.held is not None:
-        responsibilities = _responsibilities(setting, position.held, rows)
-        found = bound(model, params, rows, responsibilities)
-        view |= {"bound": found.lower_bound, "gap": max(found.divergence, 0.0)}
+        lower_bound = _LowerBound(setting, position.held)
+        view["bound"] = lower_bound(params)
+        view["gap"] = max(objective - view["bound"], 0.0)
         view["shares"] = _responsibilities(setting, position.held, setting.sample.drawn).round(3)
-        view["slice"] = _slice(setting, position.held, responsibilities, found.entropy)
-    return view | ({"ending": _ending(setting, params)} if position.after == "end" else {})
+        if position.after != "end":
+            view |= _step(setting, position.held, params if position.after == "m" else None, lower_bound)
+    return view | ({"ending": endings.described(setting, params)} if position.after == "end" else {})
+
+
+class _LowerBound:
+    """On the objective, with the responsibilities as they are at `held`."""
+
+    def __init__(self, setting: Setting, held: Params) -> None:
+        self.model = setting.model
+        self.rows = setting.sample.rows
+        self.responsibilities = _responsibilities(setting, held, self.rows)
+        self.entropy = bound(self.model, held, self.rows, self.responsibilities).entropy
+
+    def __call__(self, params: Params) -> float:
+        joint = self.model.log_joint(params, self.rows)
+        joint[:, params["weights"] == 0] = 0  # Minus infinity, for a component that has no rows.
+        return np.einsum("ic,ic->", self.responsibilities, joint) + self.entropy + self.model.log_prior(params)
 
 
 def _responsibilities(setting: Setting, params: Params, rows: Rows) -> Array:
@@ -49,36 +64,22 @@ def _shapes(setting: Setting, params: Params) -> dict[str, Any]:
     return {"grid": grid, "curves": curves, "total": curves.sum(axis=0)}
 
 
-def _slice(setting: Setting, held: Params, responsibilities: Array, entropy: float) -> dict[str, Any]:
-    """The likelihood and the bound, along the plain step from where the responsibilities are held."""
+def _step(setting: Setting, held: Params, reached: Params | None, lower_bound: _LowerBound) -> dict[str, Any]:
+    """The objective and the bound along a path, on which `held` is at 0 and the M-step's result at 1.
+
+    If a jump has `reached` further, the path turns there, and has its landing at 2.
+    """
     problem = setting.problem
-    model = setting.model
-    rows = setting.sample.rows
-    start = problem.space.flatten(held)
-    step = problem.space.flatten(problem.update(problem.evaluate(held))) - start
+    stepped = problem.update(problem.evaluate(held))
+    start, turn, landing = map(problem.space.flatten, (held, stepped, reached or stepped))
+    jumped = not np.allclose(landing, turn, rtol=1e-12, atol=0)
+    corners = (0, 1, 2) if jumped else (0, 1)
     lines = []
-    for along in _ALONG:
-        params = problem.space.unflatten(start + along * step)
-        if problem.space.inside(params) and diagonals(params["covariances"]).all():
-            lower_bound = np.einsum("ic,ic->", responsibilities, model.log_joint(params, rows)) + entropy
-            lines.append([along, model.log_likelihood(params, rows), lower_bound])
-    return dict(zip(("along", "likelihood", "bound"), np.array(lines).T, strict=True))
-
-
-def _ending(setting: Setting, params: Params) -> dict[str, Any]:
-    problem = setting.problem
-    run = EMRun(setting.problem, params)
-    state = run.state
-    lengths = [run.step_length]
-    while len(lengths) < 30 and lengths[-1] > 1e-11:
-        run.step()
-        lengths.append(run.step_length)
-    stop_reason = StopReason.CONVERGED if lengths[0] < 1e-5 else StopReason.MAX_ITER
-    result = Result(state, np.array([state.objective]), stop_reason)
-    analysis = Analysis(problem, result, quick_finding(problem, result))
-    diagnosis = analysis.diagnosis
-    ending: dict[str, Any] = {"verdict": diagnosis.verdict, "reason": diagnosis.reason}
-    if diagnosis.verdict == "maximum" and problem.model.smooth and len(lengths) > 2:
-        with suppress(InferenceError):
-            ending |= {"rate": lengths[-2] / lengths[-3], "missing": analysis.information("auto").rate}
-    return ending
+    for along in _ALONG[_ALONG <= 2] if jumped else _ALONG:
+        origin, goal, share = (turn, landing, along - 1) if jumped and along > 1 else (start, turn, along)
+        params = problem.space.unflatten((1 - share) * origin + share * goal)
+        allowed = along in corners or (problem.space.inside(params) and not problem.space.under_floor(params))
+        if allowed and (state := problem.attempt(params, check=False)):
+            lines.append([along, state.objective, lower_bound(params)])
+    columns = dict(zip(("along", "objective", "bound"), np.array(lines).T, strict=True))
+    return {"slice": columns} | ({"jumped_from": stepped["means"]} if jumped else {})
