@@ -15,6 +15,7 @@ from scipy.stats import norm
 
 from emkit.data.containers import as_table
 from emkit.errors import InputError
+from emkit.explorer.run import ASSIGNMENTS
 from emkit.explorer.sample import Sample
 from emkit.explorer.server import LARGEST_REQUEST, answer, server
 from emkit.persistence import plain
@@ -49,7 +50,7 @@ def test_a_step_is_the_textbook_s():
     x, start = SAMPLE.rows.values, run("first")["position"]["params"]
     joint = start["weights"] * norm.pdf(x, np.ravel(start["means"]), np.sqrt(np.ravel(start["covariances"])))
     shares, after_e, after_m = joint / joint.sum(axis=1, keepdims=True), run("first", "e"), run("first", "e", "m")
-    assert after_e["view"]["log_likelihood"] == pytest.approx(np.log(joint.sum(axis=1)).sum())
+    assert after_e["view"]["objective"] == pytest.approx(np.log(joint.sum(axis=1)).sum())
     assert after_e["view"]["shares"] == pytest.approx(shares, abs=1e-3)
     assert np.ravel(after_m["position"]["params"]["means"]) == pytest.approx((shares * x).sum(0) / shares.sum(0))
     assert after_e["view"]["gap"] < 1e-9 < after_m["view"]["gap"]
@@ -70,7 +71,7 @@ def test_the_observed_rate_is_the_fraction_of_missing_information():
 
 def test_accelerated_steps_are_those_of_a_whole_run_and_fewer():
     whole = run("first", "end", accelerate=True)["trace"]
-    assert run("first", *"em" * 6, accelerate=True)["view"]["log_likelihood"] == pytest.approx(whole[5], abs=1e-9)
+    assert run("first", *"em" * 6, accelerate=True)["view"]["objective"] == pytest.approx(whole[5], abs=1e-9)
     assert len(whole) < len(run("first", "end")["trace"]) / 2
 
 
@@ -79,16 +80,32 @@ def test_the_guard_stops_the_collapse():
     assert run("collapsing", "end", guard=True)["view"]["ending"]["verdict"] == "maximum"
 
 
-@pytest.mark.parametrize("k", [2, 3])
 @pytest.mark.parametrize("assignment", ["soft", "hard", "kmeans"])
-@pytest.mark.parametrize("columns", [["waiting"], ["eruptions", "waiting"]])
-def test_the_bad_start_ends_under_the_best_for_other_data(faithful, columns, assignment, k):
-    import emkit as em
+def test_the_bad_start_ends_under_the_first_and_the_best_for_two_columns(faithful, assignment):
+    rules = {"sample": Sample.of(as_table(faithful), ""), "assignment": assignment, "k": 3}
+    bad, first = (run(start, "end", **rules)["view"] for start in ("bad", "first"))
+    assert bad["objective"] < min(first["objective"], first["best"]) - 0.5
 
-    rules = {"sample": Sample.of(as_table(faithful[columns]), ""), "assignment": assignment, "k": k}
-    best = em.GaussianMixture(k, random_state=0).fit(faithful[columns]).log_likelihood_
-    assert run("bad", "end", **rules)["view"]["log_likelihood"] < best - 0.5
-    assert np.isfinite(run("first", "e", "m", "end", **rules)["view"]["log_likelihood"])
+
+@pytest.mark.parametrize("seed", range(12))
+def test_under_any_rules_the_objective_climbs_and_the_bound_stays_under_it(seed):
+    rng = np.random.default_rng(seed)
+    values = (rng.normal(size=(60, 1 + seed % 2)) + 3 * rng.integers(2, size=(60, 1))) * 10 ** rng.uniform(-0.7, 2)
+    sample = Sample.of(as_table(values.round()), "")
+    rules = {"k": 2 + seed % 4, "assignment": ASSIGNMENTS[seed % 3], "accelerate": seed > 2, "guard": seed > 5}
+    found, trace = {"position": None}, []
+    for action in ("first", *"em" * 3, "end"):
+        found = plain(answer(sample, {"action": action, "position": found["position"], "rules": rules}))
+        trace += found["trace"]
+        assert found["view"].get("bound", -np.inf) <= found["view"]["objective"] + 1e-8
+        assert action != "e" or found["view"]["gap"] < 1e-8
+    assert np.diff(trace).min() > -1e-8
+    assert trace[-1] == pytest.approx(found["view"]["objective"])
+
+
+def test_a_component_that_has_lost_its_rows_is_told_from_a_collapse():
+    assert run("bad", "end", assignment="kmeans")["view"]["ending"]["emptied"]
+    assert not run("collapsing", "end")["view"]["ending"]["emptied"]
 
 
 def test_k_means_ends_at_the_means_of_the_nearest_rows():

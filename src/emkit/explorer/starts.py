@@ -18,6 +18,8 @@ from emkit.families.gaussian import rounding
 
 _TRIES = 40
 _FINALISTS = 4
+_LONE_ROWS = 8
+_LEAST_SEEN = 0.5  # Rows. A spike that holds less does not show.
 _CLEARLY = 0.5  # A difference in the objective that shows on the chart.
 
 
@@ -46,7 +48,7 @@ def first(setting: Setting) -> Params:
 
 @lru_cache(maxsize=64)
 def collapsing(setting: Setting) -> Params:
-    """One from which the last component collapses, unless it is guarded."""
+    """One from which a component collapses, unless it is guarded."""
     if setting.rules.assignment == "kmeans" or setting.rules.k == 1:
         raise InputError(
             "Nothing can collapse while one variance serves all the rows. Use two or more components, without k-means."
@@ -56,7 +58,7 @@ def collapsing(setting: Setting) -> Params:
 
     def has_collapsed(result: Result) -> bool:
         params, stats, *_ = result.state
-        return stats.counts.min() > 0.5 and bool(setting.model.collapse(params, stats, setting.sample.rows))
+        return stats.counts.min() > _LEAST_SEEN and bool(setting.model.collapse(params, stats, setting.sample.rows))
 
     for start in _on_lone_rows(setting):
         if has_collapsed(_run(setting, start, Settings(60, accelerate=False))) and has_collapsed(_run(setting, start)):
@@ -68,12 +70,12 @@ def _on_lone_rows(setting: Setting) -> Iterator[Params]:
     """The last component sits on a row that is far from any other, and is ever narrower than that distance."""
     values = setting.sample.rows.values
     k = setting.rules.k
-    distinct = np.unique(values, axis=0)
+    distinct, n_ties = np.unique(values, axis=0, return_counts=True)
     gaps = KDTree(scaled := distinct / values.std(axis=0)).query(scaled, 2)[0][:, 1]
     others = np.quantile(values, np.linspace(0, 1, k + 1)[1:-1], axis=0)
     ones = np.ones(k - 1)
-    for share in (0.4, 0.2, 0.05):
-        for row in np.argsort(-gaps)[:_FINALISTS]:
+    for share in (0.45, 0.2, 0.05):
+        for row in np.argsort(-gaps / n_ties, kind="stable")[:_LONE_ROWS]:
             yield _at(setting, np.r_[others, distinct[[row]]], np.r_[ones, share * gaps[row]], np.r_[ones, 0.02])
 
 

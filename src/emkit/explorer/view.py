@@ -1,6 +1,6 @@
 """The numbers that the page draws for one position.
 
-The objective is whatever the rules climb: the log-likelihood, of the classification if that is hard, plus any log-prior.
+The objective is what the rules climb: the mixture's or the classification's log-likelihood, plus any log-prior.
 """
 
 from typing import Any

@@ -18,7 +18,7 @@ const STARTS = {
   first: () => "Drag a numbered mean, or use the arrow keys on it, to choose where to start. Then take an E-step.",
   bad: () => "From this start, EM ends lower than from First. It never goes downhill, so it stays wherever it gets stuck.",
   collapsing: ({ k, guard }) => `Component ${k - 1} starts narrow, on a lone value. `
-    + (guard ? "Without the guard it would collapse there." : "Run it, and watch its SD."),
+    + (guard ? "Without the guard it would collapse." : "Run it, and watch it shrink."),
   dragged: () => "This is a start of your own. Back returns to where you were.",
   again: () => "This is the same start, under the new settings. The points are grey until an E-step shares them out.",
 };
