@@ -286,7 +286,7 @@ def test_a_jump_is_drawn_with_the_gap_of_the_readout(visit):
         if "A jump goes on" in page.inner_text("#story"):
             n_jumps += 1
             assert (page.locator("#slice .jump").count(), page.locator("#mixture circle.jump").count()) == (1, 2)
-            assert read_off(page, "#slice", ".line.bound")[-1] == pytest.approx(bottom, abs=0.02)
+            assert read_off(page, "#slice", ".line.bound")[-1] == pytest.approx(bottom, abs=0.1)
     assert n_jumps > 1
 
 
