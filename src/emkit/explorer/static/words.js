@@ -60,6 +60,13 @@ export function notes({ assignment, accelerate, guard }, nColumns) {
 
 export const isSound = ({ verdict }) => verdict !== "degenerate";
 
+// In place of the library's, which name its settings and parameters.
+const REASONS = {
+  not_converged: "EM is still creeping on. Acceleration would take it further.",
+  boundary: "A variance is down to the rounding of the data, or a weight to zero.",
+  not_identified: "Other parameters fit just as well, so the data cannot choose among them.",
+};
+
 function lesson({ verdict, emptied }, { assignment, guard }) {
   if (verdict === "saddle") return "EM takes no step here, though the least nudge would lead up. Drag a mean, and run again.";
   if (verdict !== "degenerate") return "";
@@ -84,7 +91,7 @@ export function ending({ view: { ending: found, objective }, rules }, best) {
     isBest,
     verdict: `Verdict: ${found.verdict.replace("_", " ")}${isMaximum && !isBest ? ", but a lesser one" : ""}.`,
     comparison: isSound(found) || (found.emptied && shortfall > 0) ? comparison(shortfall, best) : "",
-    reason: found.verdict === "not_converged" ? "EM is still creeping on. Acceleration would take it further." : found.reason,
+    reason: REASONS[found.verdict] ?? found.reason,
     lesson: lesson(found, rules),
   };
 }
