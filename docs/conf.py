@@ -20,8 +20,8 @@ CONTENTS = {
         "factor-analysis", "embeddings", "own-models",
     ],
     "Jobs": [
-        "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "large-data", "command-line",
-        "files",
+        "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "explorer", "large-data",
+        "command-line", "files",
     ],
     "Latent classes": ["latent-classes", "three-step", "latent-transitions"],
     "Other libraries": ["from-scikit-learn", "from-hmmlearn", "from-mclust", "from-mplus"],
