@@ -12,7 +12,6 @@ from emkit.data import Rows
 from emkit.explorer import endings
 from emkit.explorer.run import Position, Setting
 from emkit.families.gaussian.moments import diagonals, matrices
-from emkit.models.mixture.bound import bound
 from emkit.presentation.histogram import outline
 
 _ALONG = np.linspace(-0.5, 2.25, 23)  # In steps. It has 0, 1 and 2.
@@ -40,7 +39,7 @@ class _LowerBound:
         self.model = setting.model
         self.rows = setting.sample.rows
         self.responsibilities = _responsibilities(setting, held, self.rows)
-        self.entropy = bound(self.model, held, self.rows, self.responsibilities).entropy
+        self.entropy = -np.sum(self.responsibilities * np.log(np.maximum(self.responsibilities, 1e-300)))
 
     def __call__(self, params: Params) -> float:
         joint = self.model.log_joint(params, self.rows)
@@ -49,7 +48,7 @@ class _LowerBound:
 
 
 def _responsibilities(setting: Setting, params: Params, rows: Rows) -> Array:
-    posterior = setting.model.posterior(params, rows)
+    posterior = setting.model.responsibilities(params, rows).T
     return posterior if setting.model.smooth else np.eye(setting.rules.k)[posterior.argmax(axis=1)]
 
 
