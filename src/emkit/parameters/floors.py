@@ -44,7 +44,7 @@ def _is_near(covariances: Array, floors: Array) -> bool:
 
 
 def _solved(covariances: Array, floors: Array) -> Array:
-    """inverse(covariance + F) @ root(F). It keeps small ratios accurate, even where a column is 1e16 times its floor."""
+    """inverse(covariance + F) @ root(F). It keeps small ratios accurate, even beside one of 1e16."""
     roots = np.sqrt(floors)[..., None]
     total = covariances + floors[..., None] * np.eye(floors.shape[-1])
     units = np.sqrt(total.diagonal(0, -2, -1))[..., None]
