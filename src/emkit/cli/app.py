@@ -186,6 +186,7 @@ def fit(
     seed: Annotated[int, Option(min=0, help="The seed of the search.")] = 0,
     jobs: Annotated[int | None, Option(help="The number of threads. [default: every core]")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the result as one JSON object.")] = False,
+    full: Annotated[bool, Option("--full", help="Print every estimate, and not only what fits one screen.")] = False,
     save: Annotated[Path | None, Option(help="Save the model here, for emkit predict.")] = None,
     report: Annotated[Path | None, Option(help="Write a report here, as one HTML file.")] = None,
     labels: Annotated[Path | None, Option(help="Write the rows here, each with its component.")] = None,
@@ -215,7 +216,8 @@ def fit(
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)
         choice = kind, options, components, columns, weights, criterion, seed, jobs
         enumeration = enumerates or tests, resamples if tests else None
-        fitting.run(Request(file, layout, *choice, *outputs, weight_type, _design(context), *enumeration), terminal)
+        request = Request(file, layout, *choice, *outputs, weight_type, _design(context), *enumeration, full)
+        fitting.run(request, terminal)
 
 
 @app.command(context_settings={"allow_extra_args": True})

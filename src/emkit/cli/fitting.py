@@ -1,8 +1,9 @@
 """The work of `emkit fit`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,18 +12,22 @@ from emkit.cli import choices, outputs, reading, streaming, text, weights
 from emkit.cli.order import Order
 from emkit.cli.request import Request
 from emkit.cli.terminal import Terminal
+from emkit.data import Table
 from emkit.data.files import TableFile
 from emkit.data.out_of_core import is_streamed
 from emkit.encoding.time.finding import Timing
 from emkit.engine import Iteration
 from emkit.errors import FitError, InputError
 from emkit.estimator import Estimator, out_of_core
+from emkit.estimator.view import MOST_CROSSED_COLUMNS, MOST_CROSSED_LEVELS
 from emkit.families.gaussian import STRUCTURES
 from emkit.fitting import require_declared
 from emkit.models import clustering
 from emkit.registry import estimator_class
 from emkit.selection import CRITERIA, Selection, select
 lazy from emkit.estimator import reporting
+
+_GLANCE = 1000  # Rows.
 
 
 class _Job(NamedTuple):
@@ -56,6 +61,8 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     progress.describe("Writing")
     require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
+    if not is_streamed(job.data) and (aside := _aside(job.source, job.left_out)):
+        fitted = model._state = replace(fitted, observed=replace(fitted.observed, aside=aside))
     if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
         terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in chosen.items()])}")
     n_rows = sum(file.stored.n_rows for file in job.data.files) if is_streamed(job.data) else job.source.n_rows
@@ -65,7 +72,7 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     printed = (
         outputs.as_json(model, selection, n_rows, job.left_out, enumeration)
         if request.as_json
-        else outputs.as_text(model, selection, enumeration)
+        else outputs.as_text(model, selection, enumeration, request.full)
     )
     usable = not fitted.result.degenerate
     writes: list[tuple[Path | None, Callable[[Path], None]]] = [
@@ -89,6 +96,17 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     if not usable:
         loss = ", so no model or labels were written" if request.save or request.labels else ""
         raise FitError(f"No usable fit was found{loss}.")
+
+
+def _aside(source: TableFile, left_out: dict[str, str]) -> Table | None:
+    """The columns of text that are not in the fit, and have few enough levels to be counted in each group."""
+    names = [name for name in source.categories() if name in left_out] if left_out else []
+    cells = zip(names, source.columns(source.stored.head(_GLANCE), names), strict=True)
+    tables = []
+    for name in [name for name, own in cells if len(own.unique()) <= 2 * MOST_CROSSED_LEVELS][:MOST_CROSSED_COLUMNS]:
+        with suppress(InputError):  # A column that the fit does not use must not stop it.
+            tables.append(source.table([name], [name], known_text=[name]))
+    return reduce(Table.beside, tables) if tables else None
 
 
 def _write_labels(job: _Job, model: Estimator, path: Path) -> None:

@@ -24,6 +24,9 @@ from emkit.selection import Selection
 lazy from emkit.models.mixture.base import MixtureEstimator
 lazy from emkit.presentation import report
 
+_SCREEN = 37  # Lines. A few more go to standard error.
+_MORE = "--full prints every estimate, and --report FILE.html writes a page with pictures."
+
 
 def check_targets(
     file: Path,
@@ -75,13 +78,19 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def as_text(model: Estimator, selection: Selection | None, enumeration: Any) -> str:
-    choice = [selection.to_text(5)] if selection else []
+def as_text(model: Estimator, selection: Selection | None, enumeration: Any, full: bool) -> str:
+    summary = model.summary()
     if selection and enumeration is not None:
-        chosen = ", ".join(f"{name}={value}" for name, value in selection.best_params_.items())
-        tables = frame_text(enumeration), f"The best by {selection._measure} has {chosen}."
-        choice = [*tables, *([str(model.classification())] if isinstance(model, MixtureEstimator) else [])]
-    return "\n\n".join([*choice, *model._view.overview(), str(model.summary())])
+        tables = [
+            frame_text(enumeration),
+            f"The best by {selection._measure} has {selection._described(selection.rows_[0])}.",
+        ]
+        tables += [str(model.classification())] if isinstance(model, MixtureEstimator) else []
+        return "\n\n".join([*tables, str(summary) if full else summary.brief(_SCREEN)])
+    if full:
+        return "\n\n".join([str(summary), *([selection.to_text(12)] if selection else [])])
+    after = [*(selection._by_size().splitlines() if selection else ()), _MORE]
+    return "\n".join([summary.brief(_SCREEN - len(after)), *after])
 
 
 def as_json(
@@ -107,7 +116,7 @@ def as_json(
         "aic": model.aic() if has_likelihood else None,
         "converged": model.converged_,
         "n_iter": model.n_iter_,
-        **(asdict(result.known_diagnosis) if result.known_diagnosis else {"verdict": None}),
+        **(asdict(diagnosis) if (diagnosis := model._view.diagnosis()) else {"verdict": None}),
         "cautions": result.cautions(),
         "params": model.params_,
         "standard_errors": model.standard_errors() if result.inference.errors else None,

@@ -37,3 +37,5 @@ class Request:
     enumerates: bool
     n_resamples: int | None
     """Of the bootstrap tests, if tests are wanted."""
+    full: bool
+    """Whether to print every estimate, and not only what fits one screen."""

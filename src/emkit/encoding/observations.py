@@ -65,6 +65,8 @@ class Observations:
     """The clusters and strata of a survey."""
     survey: str | None = None
     """Its design, as the user wrote it."""
+    aside: Table | None = None
+    """Columns of text that are not in the fit, in the user's order of rows. Summaries count them in each group."""
 
     @cached_property
     def gaps(self) -> Mapping[str | int, int]:

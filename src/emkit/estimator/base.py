@@ -177,7 +177,8 @@ class Estimator(ABC):
         return Fitted(self.get_params(deep=False), encoding, model, Space(model.parameters), {})
 
     def _warn(self) -> Self:
-        self._result.warn(stopping.loop_settings(self._fitted.settings).stops_on_purpose(self.stop_reason_))
+        on_purpose = stopping.loop_settings(self._fitted.settings).stops_on_purpose(self.stop_reason_)
+        self._result.warn(on_purpose, self._view.labelled)
         return self
 
     # The steps that a kind of model may take in its own way, in their order.

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import wraps
+from typing import Any, Concatenate
 
 import numpy as np
 
@@ -26,6 +27,20 @@ lazy from emkit.presentation.plots.canvas import Canvas
 _BOOTSTRAPS = ("bootstrap", "parametric_bootstrap")
 
 
+def _with_labels[**P, T](method: Callable[Concatenate[HasFit, P], T]) -> Callable[Concatenate[HasFit, P], T]:
+    """A refusal then calls the entries as the summary does."""
+
+    @wraps(method)
+    def labelling(self: HasFit, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return method(self, *args, **kwargs)
+        except InferenceError as refusal:
+            refusal.args = (self._view.labelled(str(refusal)),)
+            raise
+
+    return labelling
+
+
 def diagnose(self: HasFit) -> Diagnosis:
     """Say what kind of point the fit ended at.
 
@@ -34,7 +49,8 @@ def diagnose(self: HasFit) -> Diagnosis:
     Diagnosis
         Its `verdict`, the `reason` in words, `advice`, and any `cautions`: reasons to doubt the groups even so.
     """
-    return replace(self._result.diagnose(), cautions=self._result.cautions())
+    diagnosis = self._result.diagnose()
+    return replace(diagnosis, reason=self._view.labelled(diagnosis.reason), cautions=self._result.cautions())
 
 
 def information(self: HasFit, method: str = "auto") -> Information:
@@ -54,6 +70,7 @@ def information(self: HasFit, method: str = "auto") -> Information:
     return self._result.attached().information(method)
 
 
+@_with_labels
 def standard_errors(
     self: HasFit,
     method: str = "auto",
@@ -100,6 +117,7 @@ def standard_errors(
     return errors
 
 
+@_with_labels
 def conf_int(
     self: HasFit,
     level: float = 0.95,
@@ -142,6 +160,7 @@ def conf_int(
     return {name: Interval(lower[name], upper[name]) for name in lower}
 
 
+@_with_labels
 def wald_test(
     self: HasFit,
     of: Callable[[Params], Any],
@@ -196,7 +215,7 @@ def differences_from(value: Any, of: Callable[[Params], Any], params: Params) ->
 
 
 def summary(self: HasFit, level: float = 0.95) -> Summary:
-    """Summarise the fit: the estimates with their errors and intervals, and the verdict.
+    """Summarise the fit: the groups side by side, the verdict, and the estimates with their errors and intervals.
 
     Parameters
     ----------
@@ -206,7 +225,8 @@ def summary(self: HasFit, level: float = 0.95) -> Summary:
     Returns
     -------
     Summary
-        Print it, or show it in a notebook.
+        Print it or its `brief()`, or show it in a notebook. Its tables `groups` and `estimates` have `to_frame`,
+        `to_markdown` and `to_latex`.
     """
     return self._view.summary(level)
 

@@ -1,6 +1,7 @@
 """What goes into the report of a fit. It is imported only when one is written."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,14 @@ from emkit.encoding import Observations
 from emkit.estimator import plotting
 from emkit.estimator.reproducing import call_of
 from emkit.estimator.view import View
+from emkit.presentation import words
+from emkit.presentation.grid import Grid
 from emkit.presentation.plots.canvas import Canvas
-from emkit.presentation.report import Grid, Picture, Report
+from emkit.presentation.report import Picture, Report
+from emkit.wording import counted
 
 _MOST_COLUMNS = 100
-_MOST_CANDIDATES = 10
+_MOST_CANDIDATES = 12
 _UNSEEDED = "The fit had no seed, so another run may search differently. Set random_state to repeat it exactly."
 
 
@@ -44,7 +48,7 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
     seeded = origin.command or isinstance(view.fitted.settings.get("random_state", 0), int | np.integer)
     Report(
         summary=summary,
-        diagnosis=view.result.known_diagnosis,
+        diagnosis=view.diagnosis(),
         cautions=view.result.cautions(),
         data=view.data_sentence() if observed is None else _data(observed, view.estimator.spec.unit, origin.file),
         columns=_columns(view, observed.table, {**origin.unused, **view.encoding.left_out}) if observed else None,
@@ -81,7 +85,7 @@ def _columns(view: View, table: Table, left_out: Mapping[Any, str]) -> Grid:
     lines += [[str(name), f"left out: {reason}", "", ""] for name, reason in list(left_out.items())[:_MOST_COLUMNS]]
     more = len(table.keys) - _MOST_COLUMNS
     note = f"{more:,} more columns are not listed." if more > 0 else ""
-    return Grid(["column", "used as", "values", "missing"], lines, note)
+    return Grid(["column", "used as", "values", "missing"], lines, 3, note)
 
 
 def _contents(table: Table, j: int) -> tuple[str, str]:
@@ -98,12 +102,12 @@ def _contents(table: Table, j: int) -> tuple[str, str]:
 def _choice(selection: Any) -> str:
     if selection is None:
         return "The model and its size were given, and were not compared with others."
-    by = {"cv": "cross-validation", "bound": "the lower bound"}.get(selection.criterion, selection._measure)
-    chosen = ", ".join(f"{name} = {value}" for name, value in selection.best_params_.items())
-    return f"Of {len(selection.rows_):,} candidates, {chosen} is the best by {by}, for which smaller is better."
+    chosen = selection._described(selection.rows_[0])
+    ranking = f"They were ranked by {words.CRITERIA[selection.criterion]}. Smaller is better."
+    return f"Of {counted(len(selection.rows_), 'candidate')}, the best is {chosen}. {ranking}"
 
 
 def _candidates(selection: Any) -> Grid:
-    header, *rows = selection._cells(_MOST_CANDIDATES)
-    reasons = [row["left_out"] for row in selection.rows_ if row["left_out"]]
-    return Grid(header, rows, f"{len(reasons):,} could not be used. For example, {reasons[0]}" if reasons else "")
+    reasons = [row["left_out"].rstrip(".") for row in selection.rows_ if row["left_out"]]
+    note = f"Left out: {counted(len(reasons), 'candidate')}. For example, {reasons[0]}." if reasons else ""
+    return replace(selection.summary(_MOST_CANDIDATES), note=note)

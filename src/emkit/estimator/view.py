@@ -1,11 +1,14 @@
 """A fit as users see it: the shapes and labels of its parameters, its summary, and what its report says."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data import Rows
 from emkit.encoding import Observations
 from emkit.engine import StopReason
 from emkit.errors import InputError
@@ -13,6 +16,10 @@ from emkit.estimator.plotting import Plot
 from emkit.fitting import FitResult, Fitted
 from emkit.inference import criteria
 from emkit.inference.analysis import wald_quantile
+from emkit.inference.verdict import Diagnosis
+from emkit.presentation import words
+from emkit.presentation.groups import Groups
+from emkit.presentation.lines import Line, column_name
 from emkit.presentation.summary import Entry, Summary
 from emkit.wording import counted
 
@@ -20,6 +27,10 @@ _MOST_GAPPY_COLUMNS = 100
 _MOST_ENTRIES = 200
 _MOST_FIRST_ENTRIES = 5000  # The first parameter is shown at greater length.
 _MOST_NAMED_COLUMNS = 100
+MOST_CROSSED_LEVELS = 12
+MOST_CROSSED_COLUMNS = 10
+_PLACES = ("mean", "means", "locations", "directions")  # Where their zero lies is a matter of the data's units.
+_NUMBERED_ENTRY = re.compile(r"([\w.]+)\[(\d+(?:, \d+)*)\]")
 
 
 class HasFit(Protocol):
@@ -67,6 +78,22 @@ class View:
         """What stands in brackets after a parameter's name, or None to leave the entry out."""
         return ", ".join(map(str, index))
 
+    def tests_zero(self, name: str, label: str) -> bool:
+        """Whether zero would mean something, for an entry that may have either sign."""
+        return not name.endswith(_PLACES) and "Intercept" not in label
+
+    def groups(self) -> Groups | None:
+        """What the summary leads with. Without it, the estimates take its place."""
+        return None
+
+    def found(self) -> list[str]:
+        """Sentences that say what was found, beyond the title."""
+        return []
+
+    def in_words(self, changes: Mapping[str, Any]) -> str:
+        """How a candidate of a selection differs from the others, but for its number of components."""
+        return ", ".join(f"{name}={value}" for name, value in changes.items() if name != "n_components")
+
     def plots(self, columns: Any) -> dict[str, Plot]:
         """By kind, with the default first. Every fit also has its trace."""
         return {}
@@ -82,10 +109,6 @@ class View:
     def details(self) -> dict[str, Any]:
         """What the command's JSON has beyond that of every model."""
         return {}
-
-    def overview(self) -> list[str]:
-        """Any tables that the command prints above the summary."""
-        return []
 
     def role(self, column: str | int) -> str:
         return "measurement"
@@ -107,13 +130,53 @@ class View:
         size = f" It had {self.result.n:,.10g} observations." if self.result.n else ""
         return f"The data are not kept with this fit.{size}"
 
-    def summary(self, level: float) -> Summary:
+    def labelled(self, message: str) -> str:
+        """With each entry, such as probabilities[0, 0, 2], called as in the summary."""
+
+        def label(found: re.Match[str]) -> str:
+            constraint = self.fitted.space.constraints.get(found[1])
+            index = tuple(map(int, found[2].split(",")))
+            where = constraint and len(index) == len(constraint.shape) and self.entry_label(found[1], index)
+            return f"{found[1]}[{where}]" if where else found[0]
+
+        return _NUMBERED_ENTRY.sub(label, message)
+
+    def diagnosis(self) -> Diagnosis | None:
+        """As far as it is known."""
+        known = self.result.known_diagnosis
+        return known and replace(known, reason=self.labelled(known.reason))
+
+    def crossed(self, assign: Callable[[Rows], Array], n_groups: int) -> Iterator[Line]:
+        """The columns of text that are not in the fit, as counts of the rows that `assign` puts in each group."""
+        observed = self.fitted.observed
+        if observed is None or observed.aside is None or observed.out_of_core or n_groups < 2:
+            return
+        aside = observed.aside
+        labels = assign(self.fitted.rows(observed.table, observed.rows))
+        weights = observed.rows.weight_of_each * observed.weight_unit
+        if observed.arrangement:
+            labels = observed.arrangement.restored(labels)
+            weights = observed.arrangement.restored(weights)
+        few = [j for j, levels in aside.levels.items() if 1 < len(levels) <= MOST_CROSSED_LEVELS]
+        for j in few[:MOST_CROSSED_COLUMNS]:
+            for position, level in enumerate(aside.levels[j]):
+                at = (aside.values[:, j] == position) & (labels >= 0)
+                yield Line(
+                    column_name(aside.keys[j]), str(level), np.bincount(labels[at], weights[at], n_groups), "count"
+                )
+
+    def notes_on_trust(self) -> list[str]:
         refusal = self.result.infer_if_cheap()
-        diagnosis = self.result.known_diagnosis
-        notes = [f"Verdict: {diagnosis}"] if diagnosis else []
+        notes = []
+        if own := self.diagnosis():
+            notes.append(f"Verdict: {own.verdict}. {words.VERDICTS[own.verdict]} {own.reason} {own.advice}".rstrip())
         notes += [f"Caution: {caution}" for caution in self.result.cautions()]
-        if refusal and not (diagnosis and str(diagnosis) in refusal):
+        if refusal and not (own and str(self.result.known_diagnosis) in refusal):
             notes.append(refusal)
+        return notes
+
+    def summary(self, level: float) -> Summary:
+        notes = self.notes_on_trust()
         if gaps := [f"{name} ({n:,})" for name, n in self.result.gaps.items()]:
             more = f", and {len(gaps) - _MOST_GAPPY_COLUMNS:,} more" if len(gaps) > _MOST_GAPPY_COLUMNS else ""
             notes.append(f"Missing cells, by column: {', '.join(gaps[:_MOST_GAPPY_COLUMNS])}{more}.")
@@ -126,9 +189,11 @@ class View:
                 notes.append(f"The {n_own:,} entries of {name} are too many to show.")
             else:
                 entries += self._entries(name, level)
-        return Summary(
-            self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level, dof=self.result.design_dof
-        )
+        notes += self.result.notes
+        groups = self.groups()
+        found = [*self.found(), *(groups.agreement(besides=self.encoding.group) if groups else ())]
+        facts = list(self.facts())
+        return Summary(self.title(), facts, entries, notes, level, "estimate", self.result.design_dof, found, groups)
 
     def notes_on_rows(self) -> list[str]:
         """Those that were dropped, and the times that put them in order."""
@@ -178,7 +243,7 @@ class View:
         for label, index in self.labelled_entries(name):
             mark = "fixed" if not free[index] else "boundary" if on_boundary[index] else ""
             numbers = float(value[index]), float(error[index]), float(lower[index]), float(upper[index])
-            yield Entry(label, *numbers, bool(signed[index]), mark)
+            yield Entry(label, *numbers, bool(signed[index]) and self.tests_zero(name, label), mark)
 
     def labelled_entries(self, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
         """The label and the index of each entry of a parameter that a summary shows."""

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -181,7 +181,8 @@ class FitResult:
             return cache.why_no_errors or str(refusal)
         return None
 
-    def warn(self, stopped_on_purpose: bool) -> None:
+    def warn(self, stopped_on_purpose: bool, labelled: Callable[[str], str] = str) -> None:
+        """`labelled` puts the user's names for the entries into a message."""
         for note in self.notes:
             warn(note, DataWarning)
         if self.finding is None or (self.finding.verdict == "not_converged" and stopped_on_purpose):
@@ -190,7 +191,7 @@ class FitResult:
         is_unusable = self.stop_reason is not StopReason.CONVERGED or self.finding.verdict == "degenerate"
         if is_unusable and "sklearn" in sys.modules:
             category = ConvergenceWarning
-        warn(f"The fit's verdict is {self.finding}", category)
+        warn(labelled(f"The fit's verdict is {self.finding}"), category)
 
 
 def _takes_more(analysis: Analysis, most_work: float) -> bool:

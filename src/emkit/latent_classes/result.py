@@ -322,7 +322,7 @@ class ThreeStep:
             for index in map(tuple, np.argwhere(shown).tolist()):
                 if (where := self._view.entry_label(name, index)) is not None:
                     estimate, error, low, high = (float(own[index]) for own in (value, errors[name], lower, upper))
-                    signed = bool(constraint.signed[index]) or name == _GATE
+                    signed = (bool(constraint.signed[index]) or name == _GATE) and self._view.tests_zero(name, where)
                     mark = "boundary" if math.isnan(error) else ""
                     yield Entry(f"{name}[{where}]", estimate, error, low, high, signed, mark)
 

@@ -90,9 +90,10 @@ def cluster(
     fitted = best._fitted
     families = {} if plain else best.family
     left_out = {name: why for name, why in columns.left_out.items() if not (plain and name in columns.kept)}
-    best._state = replace(
-        fitted, encoding=replace(fitted.encoding, left_out={**left_out, **fitted.encoding.left_out}, chosen=families)
-    )
+    encoding = replace(fitted.encoding, left_out={**left_out, **fitted.encoding.left_out}, chosen=families)
+    text = [name for name in table.names or () if left_out.get(name) == "is text"]
+    aside = table.of_columns(text) if text else None
+    best._state = replace(fitted, encoding=encoding, observed=replace(fitted.observed, aside=aside))
     asked = {"n_components": sizes} if sizes is not None else {}
     return concluded(comparison, asked, "cluster", [*_about_left_out(left_out), *_about_columns(families)])
 

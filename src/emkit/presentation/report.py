@@ -16,28 +16,16 @@ from markupsafe import Markup
 
 from emkit.data.disk.atomic import replacing, require_replaceable
 from emkit.inference.verdict import Diagnosis
+from emkit.presentation import words
+from emkit.presentation.grid import Grid
 from emkit.presentation.summary import Summary
-
-_IN_PLAIN_WORDS = {
-    "maximum": "The fit reached a proper maximum.",
-    "boundary": "The fit reached a maximum, but with some estimates at the edge of what the model allows.",
-    "not_identified": "The data cannot tell some estimates apart: other values fit them just as well.",
-    "saddle": "The fit stopped at a point that is not a maximum. Do not rely on it.",
-    "not_converged": "The fit stopped before it reached a maximum. Do not rely on it.",
-    "degenerate": "Part of the model has collapsed onto a few rows, which flatters the fit. Do not use it.",
-    None: "The fit converged and passed the quick checks. The model is too large for the full ones to be run unasked.",
-}
-
-
-class Grid(NamedTuple):
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str = ""
 
 
 class Picture(NamedTuple):
     axes: Any
     caption: str
+    narrow: Any = None
+    """The same for a phone, if these axes are too wide for one."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +48,9 @@ class Report:
         strict = jinja2.StrictUndefined
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=strict)
         template = environment.from_string(files("emkit.presentation").joinpath("report.html").read_text("utf-8"))
-        header, *rows = self.summary.table()
         verdict = self.diagnosis.verdict if self.diagnosis else None
         notes = [note for note in self.summary.notes if not note.startswith(("Verdict:", "Caution:"))]
-        derived = {"verdict": verdict, "plainly": _IN_PLAIN_WORDS[verdict], "estimates": Grid(header, rows)}
-        page = template.render(**vars(self), **derived, notes=notes, svg=_svg)
+        page = template.render(**vars(self), verdict=verdict, plainly=words.VERDICTS[verdict], notes=notes, svg=_svg)
         require_target(path)
         with replacing(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")

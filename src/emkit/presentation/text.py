@@ -1,8 +1,11 @@
-"""Plain-text tables."""
+"""Plain text: tables, paragraphs and rounded numbers."""
 
 import math
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from typing import Any
+
+WIDTH = 100
 
 
 def printable(text: str) -> str:
@@ -17,10 +20,36 @@ def aligned(rows: Sequence[Sequence[str]], flush_left: Sequence[int] = (0,)) -> 
     return ["  ".join(justify[j](cell, widths[j]) for j, cell in enumerate(row)).rstrip() for row in cells]
 
 
-def profile_text(profile: Any) -> str:
-    """A frame of classes, as `profile()` returns it."""
-    lines = [[*map(str, labels), *(f"{value:.4g}" for value in values)] for labels, values in profile.iterrows()]
-    return "\n".join(aligned([["", "component", *map(str, profile.columns)], *lines], (0, 1)))
+def ruled(lines: list[str], mark: str = "-") -> list[str]:
+    """With a rule under the first."""
+    return [lines[0], "".ljust(max(map(len, lines)), mark), *lines[1:]]
+
+
+def wrapped(paragraphs: Iterable[str], first: str = "", later: str = "") -> list[str]:
+    """With these indents."""
+    wrapper = textwrap.TextWrapper(WIDTH, first, later, break_on_hyphens=False)
+    return [line for text in paragraphs for line in wrapper.wrap(printable(text))]
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def rounded(value: float, scale: float) -> str:
+    """To the place of the second digit of `scale`, which is a difference that matters."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    if value == 0 or not 0 < scale < math.inf:
+        return f"{value:.3g}"
+    decimals = 1 - math.floor(math.log10(scale))
+    if -7 < decimals < 7:
+        return f"{value:z,.{max(decimals, 0)}f}"
+    return f"{value:.{min(max(decimals + math.floor(math.log10(abs(value))), 1), 12)}e}"
+
+
+def percent(share: float) -> str:
+    """What is rare but not absent is told from what is absent."""
+    return "" if math.isnan(share) else "<1%" if 5e-4 < share <= 0.005 else f"{share:.0%}"
 
 
 def frame_text(frame: Any) -> str:

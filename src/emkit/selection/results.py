@@ -13,6 +13,8 @@ from emkit import limits, settings
 from emkit.arrays import FilePath
 from emkit.errors import InputError
 from emkit.estimator import Estimator
+from emkit.presentation import words
+from emkit.presentation.grid import Grid
 from emkit.presentation.text import aligned
 from emkit.selection.enumeration import Enumeration, run_with_tests
 from emkit.selection.model_selection import Candidate, ModelSelection, Progress
@@ -20,6 +22,14 @@ lazy from emkit.presentation.plots import progress
 lazy from emkit.presentation.plots.canvas import Canvas
 
 MOST_CANDIDATES = 5000
+_MOST_ACROSS = 7
+_FORMATS = {"n_parameters": ",.0f", "coherence": ".3f"}
+
+
+def _size(row: Mapping[str, Any]) -> str:
+    """Such as 3 or, for a tree of gates, 2x2."""
+    size = row.get("n_components", "")
+    return "x".join(map(str, size)) if isinstance(size, tuple | list) else str(size)
 
 
 class Selection:
@@ -74,32 +84,82 @@ class Selection:
 
     @property
     def _measure(self) -> str:
-        return "BIC, corrected for few rows" if self.criterion == "auto" else self.criterion.upper()
+        return "BIC, corrected for few rows" if self.criterion == "auto" else words.FIGURES[self.criterion]
+
+    def _in_words(self, row: Mapping[str, Any]) -> str:
+        """A candidate's settings, other than its number of components."""
+        return self.best_estimator_._view.in_words({name: row[name] for name in self.best_params_})
+
+    def _described(self, row: Mapping[str, Any]) -> str:
+        size = [f"k = {_size(row)}"] if "n_components" in row else []
+        return " with ".join(filter(None, [*size, self._in_words(row)])) or "the only one"
 
     def _note(self) -> str:
         """What the correction did."""
         note = f"It was chosen among {len(self.rows_):,} candidates by {self._measure}."
         plain = min((row for row in self.rows_ if not row["left_out"]), key=lambda row: row["bic"])
-        differing = [f"{name}={plain[name]!r}" for name, own in self.best_params_.items() if plain[name] is not own]
         if plain["bic"] > self.rows_[0]["bic"] - 1e-6:
             return note
-        return f"{note} Of those fitted, plain BIC (criterion 'bic') prefers {', '.join(differing)}."
+        return f"{note} Of those fitted, plain BIC (criterion 'bic') prefers {self._described(plain)}."
 
-    def _cells(self, most: int) -> list[list[str]]:
-        kept = [row for row in self.rows_ if not row["left_out"]]
-        criteria = ["bic", "auto"] if self.criterion == "auto" else [self.criterion]
-        shown = ["log_likelihood", "lower_bound", "n_parameters", *criteria, "entropy"]
-        names = [*self.best_params_, *(name for name in shown if name in kept[0])]
-        cells = [[f"{row[n]:.2f}" if isinstance(row[n], float) else str(row[n]) for n in names] for row in kept[:most]]
-        return [names, *cells]
+    def _shown(self, most: int, one_of_each_size: bool = False) -> list[dict[str, Any]]:
+        """The best of each size and then the next best, in order of size. Settings that give one model count once."""
+        distinct: dict[tuple[Any, ...], dict[str, Any]] = {}
+        best_of_size: dict[str, dict[str, Any]] = {}
+        for row in (row for row in self.rows_ if not row["left_out"]):
+            distinct.setdefault((_size(row), row.get("n_parameters"), round(row[self.criterion], 2)), row)
+            best_of_size.setdefault(_size(row), row)
+        ranked = sorted(distinct.values(), key=lambda row: row is not best_of_size[_size(row)])
+        most = min(most, len(best_of_size)) if one_of_each_size else most
+        return sorted(
+            ranked[:most], key=lambda row: math.prod(int(part) for part in _size(row).split("x") if part.isdigit())
+        )
 
-    def to_text(self, most: int) -> str:
-        """Write the table of the best candidates.
+    def summary(self, most: int = 12) -> Grid:
+        """Tabulate the leading candidates in order of their number of components, with each model once.
 
         Parameters
         ----------
         most : int
-            How many to show.
+            How many to show. The best of each number of components come before any second best.
+
+        Returns
+        -------
+        Grid
+            Print it, or call its `to_frame`, `to_markdown` or `to_latex`.
+        """
+        rows = self._shown(settings.whole("most", most, 1))
+        labels = {"k": list(map(_size, rows)), "model": list(map(self._in_words, rows))}
+        labels = {name: own for name, own in labels.items() if any(own)} or {"model": ["the only one"]}
+        names = [name for name in ("n_parameters", "log_likelihood", "coherence", self.criterion) if name in rows[0]]
+        header = [*labels, *(words.FIGURES[name] for name in names), "above the best"]
+        numbers = []
+        cells = []
+        for row, *own in zip(rows, *labels.values(), strict=True):
+            numbers.append([*own, *(row[name] for name in names), row[self.criterion] - self.best_score_])
+            cells.append([*own, *(format(row[name], _FORMATS.get(name, ",.1f")) for name in names), self._gap(row)])
+        return Grid(header, cells, len(labels), numbers=[header, *numbers])
+
+    def _gap(self, row: Mapping[str, Any]) -> str:
+        return "chosen" if row is self.rows_[0] else f"{row[self.criterion] - self.best_score_:+,.1f}"
+
+    def _by_size(self) -> str:
+        """In two or three lines: how far behind the best of each size is."""
+        rows = self._shown(_MOST_ACROSS, one_of_each_size=True)
+        if len(rows) == 1:
+            return self.to_text(3)
+        table = [["k", *map(_size, rows)], [f"{words.FIGURES[self.criterion]}, above the best", *map(self._gap, rows)]]
+        if "coherence" in rows[0]:
+            table.append(["coherence", *(format(row["coherence"], _FORMATS["coherence"]) for row in rows)])
+        return "\n".join(aligned(table))
+
+    def to_text(self, most: int) -> str:
+        """Write the table of `summary`, under a line that says how the choice was made.
+
+        Parameters
+        ----------
+        most : int
+            How many candidates to show.
 
         Returns
         -------
@@ -108,7 +168,7 @@ class Selection:
         n_out = sum(bool(row["left_out"]) for row in self.rows_)
         head = f"The best of {len(self.rows_)} candidates by {self._measure}"
         head += f" ({n_out} left out)" if n_out else ""
-        return "\n".join([f"{head}:", *aligned(self._cells(most), ())])
+        return f"{head}:\n{self.summary(most)}"
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the criterion against the number of components, with a line for each other setting.

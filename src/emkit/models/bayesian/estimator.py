@@ -27,6 +27,8 @@ from emkit.models.gaussian.view import GaussianView
 from emkit.models.mixture import assembly
 from emkit.models.mixture.base import MixtureEstimator
 from emkit.parameters import Positive, PositiveDefinite, Real, Simplex, Space
+from emkit.presentation.groups import Groups
+from emkit.wording import counted
 
 STRUCTURES = ("full", "tied", "diag", "spherical")
 _NEED_LIKELIHOOD = (
@@ -49,7 +51,20 @@ _NOTHING_FIXED = (
 class _View(GaussianView):
     def title(self) -> str:
         used = f"{np.sum(self.params['counts'] >= 1)} of {self.model.n_components} components used"
-        return f"Bayesian Gaussian mixture: {used}, {self.fitted.settings['covariance_type']} covariance"
+        return f"Bayesian Gaussian mixture: {used}, with {self.structure({})}"
+
+    def _used(self) -> list[int]:
+        return np.flatnonzero(self.params["counts"] >= min(1, self.params["counts"].max())).tolist()
+
+    def division(self) -> str:
+        return f"{counted(len(self._used()), 'component')}, and leaves any others empty"
+
+    def _has_joined_components(self) -> bool:
+        return super()._has_joined_components() and len(set(self.clusters[self._used()])) < len(self._used())
+
+    def groups(self) -> Groups | None:
+        groups = super().groups()
+        return groups and groups.of(self._used())
 
     def weights(self) -> Array:
         return self.model.weights.means(self.params)

@@ -1,7 +1,9 @@
 """Fits with components of some family, as users see them."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 lazy import pandas as pd
 
 from emkit.arrays import Array, Params
@@ -10,7 +12,10 @@ from emkit.encoding import FamilyEncoding
 from emkit.estimator import Plot, View, numbered
 from emkit.families.gaussian.moments import matrices
 from emkit.models.gaussian.shapes import on_diagonal
-from emkit.presentation.text import profile_text
+from emkit.presentation import lines, words
+from emkit.presentation.groups import Groups
+from emkit.presentation.lines import Line
+from emkit.wording import counted
 lazy from emkit.models.components import plots
 
 MATRICES = ("covariances", "scale_matrices")
@@ -49,16 +54,56 @@ class ComponentView(View):
         """The first lines of the profile."""
         return []
 
-    def profile(self) -> Any:
+    def _profile_of(self, params: Params) -> list[tuple[Any, Any, Array]]:
         order = {key: j for j, key in enumerate(self.encoding.names or range(self.encoding.n_features))}
-        lines = [("", *line) for line in self.profile_heading()]
-        lines += sorted(self.model.family.profile(self.params), key=lambda line: order.get(line[0], 0))
-        index = pd.MultiIndex.from_tuples([line[:2] for line in lines], names=["column", ""])
-        return pd.DataFrame([line[2] for line in lines], index, pd.Index(self.component_names(), name="component"))
+        return sorted(self.model.family.profile(params), key=lambda line: order.get(line[0], 0))
 
-    def overview(self) -> list[str]:
-        """With categories, the estimates are too many to take in one by one."""
-        return [profile_text(self.profile())] if self.encoding.levels() else []
+    def profile(self) -> Any:
+        own = [*(("", *line) for line in self.profile_heading()), *self._profile_of(self.params)]
+        index = pd.MultiIndex.from_tuples([line[:2] for line in own], names=["column", ""])
+        return pd.DataFrame([line[2] for line in own], index, pd.Index(self.component_names(), name="component"))
+
+    def shares(self) -> Array | None:
+        """Of the rows, in each component."""
+        return None
+
+    def lines_of_components(self) -> list[Line]:
+        """What is said of them as wholes, such as their sizes."""
+        return [Line("", name, own, "share" if "share" in name else "number") for name, own in self.profile_heading()]
+
+    def lines_of_columns(self) -> list[Line]:
+        profile = self._profile_of(self.params)
+        if not any(name.endswith("coefficients") for name in self.model.family.parameters):
+            return list(lines.of_profile(profile, self.encoding.levels()))
+        errors = self.result.inference.errors
+        return list(lines.of_regression(profile, errors and self._profile_of(errors.values)))
+
+    def groups(self) -> Groups | None:
+        k = self.model.n_components
+        if k == 1 and self.encoding.design:  # A single regression is best read in the table of estimates.
+            return None
+        crossed = self.crossed(lambda rows: self.drawn(rows)["assign"](np.arange(len(rows))), k)
+        own = [*self.lines_of_components(), *self.lines_of_columns(), *crossed]
+        return Groups(self.noun, self.component_names(), own, self.shares())
+
+    def structure(self, changes: Mapping[str, Any]) -> str:
+        """The covariances under these settings, in words and then by name."""
+        known = self.fitted.settings | dict(changes)
+        name = known["covariance_type"]
+        if not isinstance(name, str) or name == "auto":
+            return f"covariance_type={name}"
+        n_columns = sum(kind in ("gaussian", "t", "lognormal") for kind in self.families().values())
+        told = words.structure(name, int(np.prod(known["n_components"])), n_columns)
+        return f"{told.replace('factors', counted(known.get('n_factors') or 1, 'factor'))} ({name})"
+
+    def in_words(self, changes: Mapping[str, Any]) -> str:
+        told = ("covariance_type", "n_factors", "noise") if "covariance_type" in changes else ("noise",)
+        parts = [
+            self.structure(changes) if "covariance_type" in changes else "",
+            "noise" if changes.get("noise") else "",
+            super().in_words({name: value for name, value in changes.items() if name not in told}),
+        ]
+        return ", ".join(filter(None, parts))
 
     def details(self) -> dict[str, Any]:
         if "family" not in self.fitted.settings:

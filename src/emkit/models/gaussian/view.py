@@ -10,7 +10,7 @@ from emkit.models.mixture.view import ClusteredView
 
 class GaussianView(ClusteredView):
     def title(self) -> str:
-        return f"Gaussian mixture: {self.size_in_words()}, {self.fitted.settings['covariance_type']} covariance"
+        return f"Gaussian mixture: {self.size_in_words()}, with {self.structure({})}"
 
     def public(self, params: Params) -> Params:
         redundancy = self.encoding.redundancy

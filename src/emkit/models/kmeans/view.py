@@ -1,5 +1,6 @@
 """A fitted k-means as users see it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,49 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data import Column
 from emkit.estimator import Plot, Request, View, positions
+from emkit.presentation.groups import Groups
+from emkit.presentation.lines import Line, column_name, located
+from emkit.wording import counted
 lazy from emkit.models.components import plots
 lazy from emkit.presentation.plots.components import Components
+
+_SPREAD_CELLS = 2_000_000
 
 
 class CentresView(View):
     def title(self) -> str:
-        return f"k-means: {self.model.n_components} clusters, inertia {self.estimator.inertia_:.8g}"
+        return f"k-means: {counted(self.model.n_components, 'cluster')}"
+
+    def found(self) -> list[str]:
+        return ["Each row is in the cluster with the nearest centre, so the columns with the widest spread count most."]
+
+    def facts(self) -> Iterator[tuple[str, str]]:
+        yield from super().facts()
+        yield "Inertia", f"{self.estimator.inertia_:.8g}"
+
+    def groups(self) -> Groups:
+        k = self.model.n_components
+        counts = np.asarray(self.fitted.facts.get("counts", np.zeros(k)), float)
+        shares = counts / counts.sum() if counts.any() else None
+        sizes = [] if shares is None else [Line("", "share", shares, "share"), Line("", "size", counts, "count")]
+        crossed = self.crossed(lambda rows: self.model.nearest(self.params, rows), k)
+        return Groups("cluster", range(k), [*sizes, *self._lines_of_columns(), *crossed], shares)
+
+    def _lines_of_columns(self) -> Iterator[Line]:
+        """The spreads are of the data, or of a sample of them, and so a saved model has none."""
+        centres = self.params["means"]
+        names = list(map(column_name, self._keys()))
+        observed = self.fitted.observed
+        if observed is None or observed.rows.sparse is not None:
+            yield from (Line(name, "mean", own) for name, own in zip(names, centres.T, strict=True))
+            return
+        rows = self.fitted.rows(observed.table, observed.rows).spaced(1 + _SPREAD_CELLS // len(names))
+        labels = self.model.nearest(self.params, rows)
+        weights = rows.weight_of_each
+        sizes = np.bincount(labels, weights, len(centres))
+        for name, own, values in zip(names, centres.T, rows.numbers.T, strict=True):
+            squares = np.bincount(labels, weights * (values - own[labels]) ** 2, len(centres))
+            yield located(name, "mean", own, "sd", np.sqrt(squares / np.where(sizes > 0, sizes, np.nan)))
 
     def _keys(self) -> list[Any]:
         return list(self.encoding.names or range(self.encoding.n_features))

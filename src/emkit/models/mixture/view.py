@@ -1,7 +1,6 @@
 """A fitted mixture as users see it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,9 +9,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.estimator import Plot
+from emkit.inference.verdict import listing
 from emkit.models.components.view import ComponentView
 from emkit.models.mixture.findings import modes
-from emkit.presentation.summary import Summary
+from emkit.presentation.lines import Line, estimated
 from emkit.wording import counted
 lazy from emkit.models.survival import plots
 
@@ -56,6 +56,52 @@ class MixtureView(ComponentView):
 
     def profile_heading(self) -> list[tuple[str, Array]]:
         return [("weight", self.weights())]
+
+    def shares(self) -> Array:
+        return self.weights()
+
+    def units(self) -> str:
+        """What the components divide, with their number if that is known."""
+        noun = "row"
+        if self.encoding.grouped:
+            noun = f"{self.encoding.group!r} group" if self.encoding.group else "group"
+        return counted(round(self.result.n_of_bic), noun) if self._is_counted() else f"{noun}s"
+
+    def _is_counted(self) -> bool:
+        return bool(self.result.n) and self.result.weight_type == "frequency"
+
+    def found(self) -> list[str]:
+        shares = self.weights()
+        if len(shares) == 1:
+            told = [] if self.encoding.design else [f"The fit has the {self.units()} in one group."]
+        else:
+            told = [f"The fit divides the {self.units()} into {self.division()}."]
+        return [*told, f"Noise takes {1 - shares.sum():.1%} of them."] if self.model.noisy else told
+
+    def division(self) -> str:
+        return counted(self.model.n_components, "component")
+
+    def lines_of_components(self) -> list[Line]:
+        shares = self.weights()
+        sizes = [Line("", "expected size", shares * self.result.n_of_bic, "count")] if self._is_counted() else []
+        return [Line("", "share", shares, "share"), *sizes]
+
+    def lines_of_columns(self) -> list[Line]:
+        return [*super().lines_of_columns(), *self._lines_of_gate()]
+
+    def _lines_of_gate(self) -> Iterator[Line]:
+        """In a tree, the coefficients are for branches and not for components."""
+        gate = self.model.gate
+        if gate is None or len(gate.branching) > 1:
+            return
+        (name,) = gate.parameters
+        errors = self.result.inference.errors
+        for j, term in enumerate(gate.predictors.names):
+            told = [f"likelier with {way} {term}" for way in ("higher", "lower")]
+            line = estimated(
+                "log-odds of belonging", term, self.params[name][:, j], errors and errors.values[name][:, j], *told
+            )
+            yield line._replace(contrast=None) if term == "Intercept" else line
 
     def assigned(self, rows: Any, at: Array) -> Array:
         """The components of some of the rows, with -1 for noise."""
@@ -104,13 +150,20 @@ class ClusteredView(MixtureView):
         if 1 < self.model.n_components <= _MOST_SUMMARISED:
             yield "Clusters", str(self.clusters.max() + 1)
 
-    def summary(self, level: float) -> Summary:
-        summary = super().summary(level)
-        if self.model.n_components > _MOST_SUMMARISED or len(set(self.clusters)) == len(self.clusters):
-            return summary
-        members = [np.flatnonzero(self.clusters == cluster) for cluster in range(self.clusters.max() + 1)]
-        told = "; ".join(f"cluster {i} has {', '.join(map(str, own))}" for i, own in enumerate(members))
-        return replace(summary, notes=[*summary.notes, f"Components that form one mode are one cluster: {told}."])
+    def _has_joined_components(self) -> bool:
+        return self.model.n_components <= _MOST_SUMMARISED and len(set(self.clusters)) < len(self.clusters)
+
+    def division(self) -> str:
+        if self.model.n_components > _MOST_SUMMARISED:
+            return super().division()
+        clusters = counted(int(self.clusters.max()) + 1, "cluster")
+        members = [np.flatnonzero(self.clusters == cluster) for cluster in np.unique(self.clusters)]
+        joined = [" + ".join(str(self.component_names()[c]) for c in own) for own in members if len(own) > 1]
+        return f"{clusters}. Components that form one mode are one cluster: {listing(joined)}" if joined else clusters
+
+    def lines_of_components(self) -> list[Line]:
+        clusters = [Line("", "cluster", self.clusters, "count")] if self._has_joined_components() else []
+        return [*clusters, *super().lines_of_components()]
 
     def details(self) -> dict[str, Any]:
         return super().details() | {"n_clusters": self.clusters.max() + 1, "clusters": self.clusters}

@@ -1,15 +1,20 @@
 """A fitted topic model as users see it."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.estimator import Plot, Request, View, numbered
+from emkit.presentation.groups import Groups
+from emkit.presentation.lines import Line
 from emkit.presentation.summary import Entry, Summary
 from emkit.wording import counted
 lazy from emkit.presentation.plots import tables
+
+_SHOWN_WORDS = 8
 
 
 class TopicView(View):
@@ -32,13 +37,24 @@ class TopicView(View):
         yield "Terms", f"{self.encoding.n_features:,}"
         yield from (("Tokens" if name == "Observations" else name, value) for name, value in super().facts())
 
+    def found(self) -> list[str]:
+        documents = counted(self.fitted.facts["n_documents"], "document")
+        return [f"Each of the {documents} is a blend of the topics, which are shown by their most probable terms."]
+
+    def groups(self) -> Groups:
+        words = self.estimator.top_words(_SHOWN_WORDS)
+        shares = self.estimator.weights_
+        ranks = enumerate(zip_longest(*words, fillvalue=""), 1)
+        lines = [Line("term", str(rank), np.array(own, object), "text") for rank, own in ranks]
+        return Groups("topic", range(len(words)), [Line("", "share", shares, "share"), *lines], shares)
+
     def summary(self, level: float) -> Summary:
-        """Each topic's share of the tokens, and its top words."""
-        pairs = enumerate(zip(self.estimator.top_words(8), self.estimator.weights_, strict=True))
-        entries = [Entry(f"{topic}: {', '.join(map(str, words))}", share) for topic, (words, share) in pairs]
-        return Summary(
-            self.title(), list(self.facts()), entries, [f"Verdict: {self.result.diagnose()}"], level, "share"
-        )
+        """The terms' probabilities are too many to list, and have no errors."""
+        own = self.result.diagnose()
+        notes = [f"Verdict: {own.verdict}. {own.reason} {own.advice}".rstrip()]
+        entries = [Entry(f"weights[{topic}]", share) for topic, share in enumerate(self.estimator.weights_)]
+        facts = list(self.facts())
+        return Summary(self.title(), facts, entries, notes, level, found=self.found(), side_by_side=self.groups())
 
     def details(self) -> dict[str, Any]:
         return {"top_words": self.estimator.top_words(), "columns": self.encoding.vocabulary}
