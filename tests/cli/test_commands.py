@@ -34,7 +34,7 @@ def fit_json(line):
 def test_the_summary_goes_to_standard_output_and_the_columns_to_standard_error(faithful):
     faithful.assign(note="dry").to_csv("noted.csv", index=False)
     result = run("fit noted.csv -k 2")
-    assert "-1130.264" in result.stdout
+    assert "Log-likelihood: -1,130.3." in result.stdout
     assert "means[1, waiting]" in result.stdout
     assert "Using 272 rows of: eruptions, waiting" in result.stderr
     assert "Left out: note" in result.stderr
@@ -70,7 +70,7 @@ def test_a_column_of_weights(faithful):
 def test_without_k_the_number_and_the_structure_are_chosen():
     found = fit_json("faithful.csv --columns waiting")
     assert (found["n_components"], found["covariance_type"], len(found["candidates"])) == (2, "E", 18)
-    assert "3 components, EEE covariance" in run("fit faithful.csv -k 2-3").stdout
+    assert "3 components, with the same covariance (EEE)" in run("fit faithful.csv -k 2-3").stdout
     assert "4 candidates by ICL" in run("fit faithful.csv -k 1-2 --covariance full,diag --criterion icl").stdout
 
 

@@ -121,7 +121,7 @@ def test_text_needs_an_order(tmp_path):
         with pytest.raises(em.InputError, match="no order"):
             em.Mixture(2, "ordinal").fit(data)
     (4 * WHOLE).to_csv(file := tmp_path / "codes.csv", index=False)  # As text, 12 would come first.
-    assert f"{expected:.4f}" in run(f"fit {file} -k 2 --family ordinal").stdout
+    assert f"{expected:.4f}" in run(f"fit {file} -k 2 --family ordinal --full").stdout
     assert "joint" in run(f"fit {file} -k 2 --family ordinal --direct-effect Tobacco,cannabis").stdout
 
 

@@ -53,7 +53,7 @@ def test_a_regression_is_that_of_svyglm(formula, family, coefficients, errors):
 
 def test_intervals_and_tests_have_the_designs_degrees_of_freedom():
     assert_allclose(np.ravel(mean_of().conf_int()["means"]), [1.287608669, 2.704654424], rtol=1e-7)
-    assert "P>|t|" in str(mean_of().summary())
+    assert mean_of().summary().dof == 9
     both = em.GaussianMixture(1).fit(DATA[["y", "x", *PARTS]], sample_weight=DESIGN)
     assert both.feature_names_in_.tolist() == ["y", "x"]
     test = both.wald_test(lambda p: p["means"][0], [2, 0])
@@ -126,8 +126,8 @@ def test_the_default_choice_takes_a_design():
 
 def test_the_command_takes_a_design(tmp_path):
     DATA.drop(columns=["x", "sick"]).to_csv(file := tmp_path / "households.csv", index=False)
-    assert "0.3132" in run(f"fit {file} -k 1 --weights w --strata stratum --clusters psu").stdout
-    assert "0.1437" in run(f"fit {file} -k 1 --columns y --clusters psu").stdout
+    assert "0.3132" in run(f"fit {file} -k 1 --weights w --strata stratum --clusters psu --full").stdout
+    assert "0.1437" in run(f"fit {file} -k 1 --columns y --clusters psu --full").stdout
     assert "Stratum 10.5 has one" in run(f"fit {file} -k 1 --columns y --strata w --clusters w", 2).stderr
     assert "streamed" in run(f"fit {file} -k 1 --clusters psu --stream", 2).stderr
     assert "frequency" in run(f"fit {file} -k 1 --clusters psu --weights w --weight-type frequency", 2).stderr

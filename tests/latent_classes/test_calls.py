@@ -89,7 +89,7 @@ def test_a_design_carries_over(tmp_path):
     design = em.SurveyDesign("w", clusters="psu")
     model = em.Mixture(3, dict.fromkeys(ITEMS, "bernoulli"), random_state=0).fit(data, sample_weight=design)
     step = em.three_step(model, data, outcome="y")
-    assert "P>|t|" in str(step)
+    assert step.summary().dof == 29
     model.save(path := tmp_path / "model.json")
     assert str(em.three_step(em.load(path), data, outcome="y", sample_weight=design)) == str(step)
     with pytest.raises(em.InputError, match="not the data, weights"):
@@ -120,7 +120,7 @@ def test_two_commands(tmp_path):
     DATA.to_csv(file := tmp_path / "data.csv", sep=";", decimal=",", index=False)
     path = tmp_path / "model.json"
     shown = run(f"fit {file} --columns {','.join(ITEMS)} --family bernoulli -k 1-4 --enumerate --save {path}").stdout
-    assert all(word in shown for word in ("sabic", "smallest_class", "if assigned to 2", "n_components=3"))
+    assert all(word in shown for word in ("sabic", "smallest_class", "if assigned to 2", "has k = 3"))
     analyses = json.loads(run(f"three-step {path} {file} --outcome y --outcome vote --json").stdout)["analyses"]
     assert_allclose(analyses[0]["standard_errors"]["means"], DISTAL.standard_errors()["means"], rtol=1e-4)
     assert analyses[1]["tests"][0]["dof"] == 4

@@ -60,9 +60,7 @@ def test_a_common_factor_is_not_taken_for_groups():
     assert em.select(MODEL, X, criterion="bic", **grid).best_params_["n_components"] > 1
     selection = em.select(MODEL, X, **grid)
     assert selection.best_params_["n_components"] == 1
-    assert "plain BIC (criterion 'bic') prefers n_components=" in " ".join(
-        str(selection.best_estimator_.summary()).split()
-    )
+    assert "plain BIC (criterion 'bic') prefers k = " in " ".join(str(selection.best_estimator_.summary()).split())
 
 
 @pytest.mark.parametrize(("k", "d"), [(2, 2), (2, 4), (3, 3)])

@@ -39,7 +39,7 @@ def test_each_criterion_ranks_the_table(criterion):
     assert selection.best_params_["n_components"] == selection.best_estimator_.n_components == 3
     assert selection.table_[criterion].is_monotonic_increasing
     assert selection.best_score_ == selection.table_[criterion][0]
-    assert f"6 candidates by {criterion.upper()}" in repr(selection)
+    assert f"6 candidates by {criterion.upper().replace('CV', 'cross-validation')}" in repr(selection)
     assert not hasattr(MODEL, "params_")
 
 

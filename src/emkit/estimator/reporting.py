@@ -103,7 +103,7 @@ def _choice(selection: Any) -> str:
     if selection is None:
         return "The model and its size were given, and were not compared with others."
     chosen = selection._described(selection.rows_[0])
-    ranking = f"They were ranked by {words.CRITERIA[selection.criterion]}. Smaller is better."
+    ranking = f"They were ranked by {', which '.join(words.CRITERIA[selection.criterion])}. Smaller is better."
     return f"Of {counted(len(selection.rows_), 'candidate')}, the best is {chosen}. {ranking}"
 
 

@@ -1,7 +1,7 @@
 """The lines of the side-by-side table: one measure for all the groups, and what a high or a low value says of one."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -19,6 +19,7 @@ _NOTABLE_RATIO = 1.5  # Of spreads.
 _LEAST_NOTABLE_SHARE = 0.1
 _MOST_IN_ONE_CELL = 6
 LONGEST_CELL = 32
+_FORMS: dict[str, Callable[[Any], str]] = {"share": percent, "level": percent, "count": "{:,.0f}".format, "text": str}
 
 
 class Contrast(NamedTuple):
@@ -59,8 +60,7 @@ class Line(NamedTuple):
     def cells(self) -> list[str]:
         values = self.values.tolist()
         if self.form != "number":
-            forms = {"share": percent, "level": percent, "count": "{:,.0f}".format, "text": str}
-            return list(map(forms[self.form], values))
+            return list(map(_FORMS[self.form], values))
         scale = self._scale()
         cells = [rounded(value, self.scale or scale) for value in values]
         if self.spreads is None:

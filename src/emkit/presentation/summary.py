@@ -43,8 +43,8 @@ class Entry(NamedTuple):
             return [self.name, f"{self.estimate:.6g}", self.mark, "", "", "", ""]
         z, p_value = self.test(dof)
         test = [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", "<0.001" if p_value < 5e-4 else f"{p_value:.3f}"]
-        # To the third digit of the error, however far from zero the estimate is.
-        figures = (rounded(own, self.error / 10) for own in (self.estimate, self.error, self.lower, self.upper))
+        # To the fourth digit of the error, however far from zero the estimate is.
+        figures = (rounded(own, self.error / 100) for own in (self.estimate, self.error, self.lower, self.upper))
         estimate, error, *ends = figures
         return [self.name, estimate, error, *(test if self.signed else ["", ""]), *ends]
 
@@ -88,7 +88,7 @@ class Summary:
     @property
     def groups(self) -> Grid | None:
         """The table of the groups side by side, if the model has any."""
-        return self.side_by_side and self.side_by_side.grid()
+        return self.side_by_side.grid() if self.side_by_side else None
 
     @property
     def estimates(self) -> Grid:
@@ -97,7 +97,8 @@ class Summary:
         test = ["z", "P>|z|"] if self.dof is None else ["t", "P>|t|"]
         header = ["", self.heading, "std err", *test, f"[{tail:.4g}", f"{1 - tail:.4g}]"]
         cells = [entry.cells(self.dof) for entry in self.entries]
-        numbers = [["parameter", *header[1:5], "lower", "upper"], *(entry.numbers(self.dof) for entry in self.entries)]
+        numbers: list[list[str | float]] = [["parameter", *header[1:5], "lower", "upper"]]
+        numbers += [entry.numbers(self.dof) for entry in self.entries]
         if any(entry.error > 0 for entry in self.entries):
             kept = list(range(7)) if any(row[3] for row in cells) else [0, 1, 2, 5, 6]
         else:

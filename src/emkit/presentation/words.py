@@ -26,13 +26,14 @@ FIGURES = {
 """The columns of a selection's table."""
 
 CRITERIA = {
-    "auto": "BIC, corrected for few rows, which weighs the fit against the number of parameters",
-    "bic": "BIC, which weighs the fit against the number of parameters",
-    "aic": "AIC, which estimates the fit to new data",
-    "icl": "ICL, which is BIC with a penalty for groups that overlap",
-    "cv": "cross-validation, which measures the fit to data that were held out",
-    "bound": "the lower bound on the evidence, which weighs the fit against the model's size",
+    "auto": ("BIC, corrected for few rows", "weighs the fit against the number of parameters"),
+    "bic": ("BIC", "weighs the fit against the number of parameters"),
+    "aic": ("AIC", "estimates the fit to new data"),
+    "icl": ("ICL", "is BIC with a penalty for groups that overlap"),
+    "cv": ("cross-validation", "measures the fit to data that were held out"),
+    "bound": ("the lower bound on the evidence", "weighs the fit against the model's size"),
 }
+"""What each is called, and what it does."""
 
 _OF_ONE = {"VII": "one variance for all columns", "VVI": "no correlations", "VVV": "a full covariance"}
 _OF_SEVERAL = {

@@ -84,7 +84,7 @@ class Selection:
 
     @property
     def _measure(self) -> str:
-        return "BIC, corrected for few rows" if self.criterion == "auto" else words.FIGURES[self.criterion]
+        return words.CRITERIA[self.criterion][0]
 
     def _in_words(self, row: Mapping[str, Any]) -> str:
         """A candidate's settings, other than its number of components."""

@@ -47,7 +47,7 @@ def test_skewed_groups_are_one_cluster_each(skewed):
     assert_array_equal(model.clusters_[model.predict(X)], truth)
     assert_array_equal(model.predict_cluster(da.from_array(X, chunks=(200, 2))).compute(), truth)
     assert dict(model.summary().facts)["Clusters"] == "2"
-    assert "cluster 1 has" in model.summary().notes[-1]
+    assert "into 2 clusters. Components that form one mode are one cluster: " in model.summary().found[0]
 
 
 def test_a_saved_model_has_the_same_clusters(skewed, tmp_path):

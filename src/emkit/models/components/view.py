@@ -76,7 +76,7 @@ class ComponentView(View):
         if not any(name.endswith("coefficients") for name in self.model.family.parameters):
             return list(lines.of_profile(profile, self.encoding.levels()))
         errors = self.result.inference.errors
-        return list(lines.of_regression(profile, errors and self._profile_of(errors.values)))
+        return list(lines.of_regression(profile, self._profile_of(errors.values) if errors else None))
 
     def groups(self) -> Groups | None:
         k = self.model.n_components
