@@ -35,7 +35,7 @@ def test_the_summary_goes_to_standard_output_and_the_columns_to_standard_error(f
     faithful.assign(note="dry").to_csv("noted.csv", index=False)
     result = run("fit noted.csv -k 2")
     assert "Log-likelihood: -1,130.3." in result.stdout
-    assert "means[1, waiting]" in result.stdout
+    assert "54.5 (5.8)   80.0 (6.0)" in result.stdout
     assert "Using 272 rows of: eruptions, waiting" in result.stderr
     assert "Left out: note" in result.stderr
 

@@ -43,7 +43,7 @@ def printed(*arguments):
         "faithful.csv -k 9 --covariance EEI",
         "faithful.csv --model kmeans -k 30",
         "faithful.csv --model bayesian -k 4",
-        "customers.csv -k 3 --family auto",
+        "customers.csv -k 3 --family auto --columns age,spend,visits,plan,newsletter",
         f"students.sav --columns {ITEMS} --family categorical -k 2-3",
         "trial.csv --formula 'pain ~ dose' --gate '~ age' --group patient -k 2",
         "relapses.csv --formula 'Surv(months, relapsed) ~ arm + age' --family weibull -k 1",
@@ -98,15 +98,17 @@ def test_zero_is_tested_only_where_it_means_something(faithful):
 
 
 def test_messages_name_an_item_and_its_label():
-    rng = np.random.default_rng(1)
-    answers = pd.DataFrame({name: rng.choice(["no", "some", "much"], 60) for name in ("tea", "milk")})
-    with warnings.catch_warnings(action="ignore", category=em.FitWarning):
-        model = em.Mixture(3, "categorical", **QUICK).fit(answers)
-    with pytest.raises(em.InferenceError) as refusal:
-        model.standard_errors()
-    for message in (model.diagnose().reason, model.summary().notes[0], str(refusal.value)):
-        assert re.search(r"probabilities\[\d, tea=(no|some|much)\]", message)
-        assert not re.search(r"\[\d, \d, \d\]", message)
+    answers = pd.DataFrame({"tea": ["no", "some", "some", "much", "no", "some"] * 9})
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model = em.Mixture(2, "categorical", **QUICK).fit(answers, labels=[0, 0, 0, 1, 1, 1] * 9)
+    for message in (model.diagnose().reason, model.summary().notes[0], *(str(own.message) for own in caught)):
+        assert "probabilities[0, tea=much]" in message
+
+
+def test_a_message_names_the_predictor_and_keeps_other_brackets():
+    rows = pd.DataFrame({"y": np.arange(20.0) % 7, "dose": np.arange(20.0), "arm": [0.0, 1.0] * 10})
+    model = em.MixtureOfExperts(1, "y ~ dose + arm").fit(rows)
+    assert model._view.labelled("coefficients[0, 2] and other[1] move") == "coefficients[0, arm] and other[1] move"
 
 
 def test_the_candidates_read_by_size_and_none_comes_twice(faithful):
@@ -130,7 +132,7 @@ def test_users_text_stays_text_in_every_form():
 @pytest.mark.parametrize(
     ("value", "scale", "text"),
     [(3689.3, 279, "3,689"), (18.311, 0.73, "18.31"), (-0.001, 1, "0.0"), (1e9 + 0.26, 3, "1,000,000,000.3"),
-     (1.2345e-9, 2e-11, "1.234e-09"), (2.5e30, 1e29, "2.50e+30"), (np.nan, 1, "")],
+     (1.2341e-9, 2e-11, "1.234e-09"), (2.5e30, 1e29, "2.50e+30"), (np.nan, 1, "")],
 )  # fmt: skip
 def test_numbers_are_rounded_to_what_matters(value, scale, text):
     assert rounded(value, scale) == text

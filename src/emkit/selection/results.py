@@ -18,6 +18,7 @@ from emkit.presentation.grid import Grid
 from emkit.presentation.text import aligned
 from emkit.selection.enumeration import Enumeration, run_with_tests
 from emkit.selection.model_selection import Candidate, ModelSelection, Progress
+from emkit.wording import counted
 lazy from emkit.presentation.plots import progress
 lazy from emkit.presentation.plots.canvas import Canvas
 
@@ -95,8 +96,10 @@ class Selection:
         return " with ".join(filter(None, [*size, self._in_words(row)])) or "the only one"
 
     def _note(self) -> str:
-        """What the correction did."""
-        note = f"It was chosen among {len(self.rows_):,} candidates by {self._measure}."
+        """With what the correction did, if there was one."""
+        note = f"It was chosen among {counted(len(self.rows_), 'candidate')} by {self._measure}."
+        if self.criterion != "auto":
+            return note
         plain = min((row for row in self.rows_ if not row["left_out"]), key=lambda row: row["bic"])
         if plain["bic"] > self.rows_[0]["bic"] - 1e-6:
             return note
@@ -151,7 +154,8 @@ class Selection:
         table = [["k", *map(_size, rows)], [f"{words.FIGURES[self.criterion]}, above the best", *map(self._gap, rows)]]
         if "coherence" in rows[0]:
             table.append(["coherence", *(format(row["coherence"], _FORMATS["coherence"]) for row in rows)])
-        return "\n".join(aligned(table))
+        said = [] if self.criterion == "auto" else [self._note()]  # The fit's own notes then have it.
+        return "\n".join([*said, *aligned(table)])
 
     def to_text(self, most: int) -> str:
         """Write the table of `summary`, under a line that says how the choice was made.
