@@ -85,3 +85,16 @@ def test_dask_weights_stay_with_their_rows(tmp_path, method):
     assert_allclose(model.means_[0], np.average(rows[["u", "v"]], axis=0, weights=rows.w))
     line = em.MixtureOfExperts(1).fit(frame[["u"]], frame.w).coefficients_[0]
     assert_allclose(line, np.polyfit(rows.u, rows.w, 1)[::-1], rtol=1e-6)
+
+
+@pytest.mark.parametrize("role", ["sample_weight", "labels", "groups"])
+def test_a_series_in_another_order_than_the_frame_is_refused(role):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    values = pd.Series({"sample_weight": 1 + HIDDEN, "labels": np.arange(60) % 2, "groups": np.arange(60) % 6}[role])
+    expected = em.GaussianMixture(2, random_state=0).fit(frame, **{role: values})
+    shuffled = frame.sample(frac=1, random_state=0)
+    model = em.GaussianMixture(2, random_state=0)
+    with pytest.raises(em.InputError, match=rf"{role}\.loc\[X\.index\]"):
+        model.fit(shuffled, **{role: values})
+    assert_allclose(model.fit(shuffled, **{role: values.loc[shuffled.index]}).means_, expected.means_, atol=1e-6)
+    assert_allclose(model.fit(frame, **{role: values.set_axis(range(100, 160))}).means_, expected.means_, atol=1e-6)

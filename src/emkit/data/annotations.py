@@ -1,11 +1,12 @@
 """Weights and known labels, checked against the rows they belong to."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data.cells.reading import cells_of
+from emkit.data.cells.reading import cells_of, library_of
 from emkit.data.table import Table
 from emkit.errors import InputError
 
@@ -16,6 +17,21 @@ def _one_per_row(values: Array, table: Table, setting: str) -> Array:
             f"{setting} must have one value for each of {len(table.values)} rows, but has shape {values.shape}."
         )
     return values
+
+
+def require_same_order(X: Any, given: Mapping[str, Any]) -> None:
+    """pandas pairs values with rows by label, and scikit-learn by position. Where the two differ, we do not guess."""
+    for role, values in given.items() if library_of(X) == "pandas" else ():
+        if library_of(values) == "pandas" and is_reordered(values.index, X.index):
+            raise InputError(
+                f"The index of {role} has the labels of X's rows in another order. "
+                f"To pair them by label, pass {role}.loc[X.index], and by position, {role}.to_numpy()."
+            )
+
+
+def is_reordered(index: Any, other: Any) -> bool:
+    """Whether two pandas indexes have the same labels in different orders."""
+    return len(index) == len(other) and not index.equals(other) and set(index) == set(other)
 
 
 def read_weights(sample_weight: Any, table: Table, *, all_zero_allowed: bool = False) -> Array | None:

@@ -13,6 +13,7 @@ lazy from sklearn.exceptions import NotFittedError
 from emkit import persistence, progress, settings
 from emkit.arrays import Array, FilePath, Params
 from emkit.data import Table, serial_blas
+from emkit.data.annotations import require_same_order
 from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
 from emkit.data.matrices.sparse import is_sparse_matrix
@@ -300,6 +301,7 @@ class Estimator(ABC):
         return missing_in(self._fitted.settings).applied(self._fitted.encoding.conditioned_on(given))
 
     def _sequenced(self, X: Any, **given: Any) -> Sequenced:
+        require_same_order(X, given)
         return self._arranged_again(X, given)
 
     def _new_problem(self, X: Any, given: Mapping[str, Any]) -> tuple[Problem, Observations]:

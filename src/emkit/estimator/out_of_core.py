@@ -14,10 +14,11 @@ import numpy as np
 
 from emkit import progress, settings
 from emkit.arrays import Array, FilePath
+from emkit.data.annotations import require_same_order
 from emkit.data.cells.missing import missing_in
 from emkit.data.out_of_core import dask_sources, is_dask, is_elsewhere, is_streamed
 from emkit.data.out_of_core.chunks import Chunk
-from emkit.data.out_of_core.stream import Stream, names_of
+from emkit.data.out_of_core.stream import Stream, all_names_of, names_of
 from emkit.encoding import Observations, Sequenced, incomplete
 from emkit.encoding.survey import SurveyDesign
 from emkit.encoding.time.finding import TimeSource, Timing
@@ -39,11 +40,14 @@ _ROLES = ("y", "sample_weight", "labels", "groups", "lengths", "time")
 
 def observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     """As the estimator's own `_read`, or `_read_again`, wherever the rows are."""
+    require_same_order(X, given)
     observed = _observe(estimator, X, given, again)
     if again:
         return observed
     known = estimator.get_params(deep=False)
-    if not is_streamed(X):
+    if is_streamed(X):
+        missing_in(known).require_among([*all_names_of(X), *observed.table.keys])
+    else:
         require_coded_columns(X, observed.table, known)
     return vetted(observed, known, as_sample=estimator.spec.objective != "inertia")
 

@@ -178,6 +178,6 @@ def test_codes_under_a_misspelt_name_are_refused():
     frame.to_csv("rows.csv", index=False)
     with pytest.raises(em.InputError, match=r"\['Age'\], which are not among"):
         em.read("rows.csv", missing_values={"Age": [99]})
-    for data in (frame, X):
+    for data in (frame, X, em.scan("rows.csv"), em.scan(X)):
         with pytest.raises(em.InputError, match=r"\['Age'\], which are not among"):
             em.GaussianMixture(1, missing_values={"Age": [99]}).fit(data)

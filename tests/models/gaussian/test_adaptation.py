@@ -63,6 +63,7 @@ def test_it_is_saved_cloned_and_matched_by_name(tmp_path):
     loaded = em.load(tmp_path / "model.json")
     assert_array_equal(loaded.score_samples(frame), model.score_samples(frame))
     assert_allclose(loaded.attach(frame[:9]).standard_errors()["means"], model.standard_errors()["means"])
+    assert_allclose(em.load(tmp_path / "model.json").fit(frame[:9].iloc[:, ::-1]).means_, means)
     for other in (clone(model), loaded, em.GaussianMixture(5, covariance_type="diag", prior=background.params_)):
         assert_allclose(other.fit(X[:9]).means_, means)
     assert_allclose(model.fit(em.scan(X[:9])).means_, means, atol=1e-7)

@@ -10,6 +10,7 @@ lazy import dask.array as da
 lazy import pandas as pd
 
 from emkit.arrays import Array
+from emkit.data.annotations import is_reordered
 from emkit.data.containers import as_table
 from emkit.data.out_of_core.chunks import Chunk, place_from
 from emkit.data.out_of_core.parts import DaskParts
@@ -69,8 +70,7 @@ def _misaligned(role: str) -> InputError:
 
 def _with_series(roles: list[str], partition: Any, *series: Any) -> Any:
     for role, own in zip(roles, series, strict=True):
-        is_reordered = not own.index.equals(partition.index) and set(own.index) == set(partition.index)
-        if len(own) != len(partition) or is_reordered:
+        if len(own) != len(partition) or is_reordered(own.index, partition.index):
             raise _misaligned(role)
     return partition.assign(**{f"<{role}>": own.array for role, own in zip(roles, series, strict=True)})
 

@@ -24,6 +24,11 @@ def names_of(X: Any) -> list[str] | None:
     return dask_sources.names_of(X) if is_dask(X) else scan(X).columns
 
 
+def all_names_of(X: Any) -> list[str]:
+    """With those that a file has and its scan leaves out."""
+    return X.files[0].names if isinstance(X, FileScan) else names_of(X) or []
+
+
 @dataclass(frozen=True)
 class Stream:
     parts: Parts

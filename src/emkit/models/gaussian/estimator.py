@@ -159,7 +159,10 @@ class GaussianMixture(MixtureEstimator):
     def _background(self) -> AnyFitted | None:
         """The mixture that `prior` gives, if it gives one."""
         if isinstance(self.prior, Mapping) and "means" in self.prior:
-            return self.from_params(self.prior, covariance_type=self.covariance_type)._fitted
+            # A loaded model has only the background's numbers, which are in the order of its own columns.
+            is_own = self._state is not None and self._state.settings["prior"] is self.prior
+            names = self._fitted.encoding.names if is_own else None
+            return self.from_params(self.prior, names, covariance_type=self.covariance_type)._fitted
         if not isinstance(self.prior, Estimator):
             return None
         if not (isinstance(self.prior, GaussianMixture) and self.prior._state):
