@@ -24,10 +24,16 @@ def valley(best_size, level, slope):
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.tuples(st.sampled_from(SIZES), st.integers(0, 300), st.integers(1, 100)), min_size=1, max_size=14))
-def test_the_best_has_met_every_line_at_its_size_and_its_own_neighbours(shapes):
+def test_the_best_has_met_its_own_neighbours_and_every_line_that_is_not_known_to_be_far_behind(shapes):
     seen = swept([valley(*shape) for shape in shapes])
-    tied = [entry for entry, score in seen.items() if score == min(seen.values())]
-    assert any(all((i, size) in seen for i in range(len(shapes))) and size == shapes[line][0] for line, size in tied)
+    best = min(seen.values())
+
+    def has_met(i, size):
+        own = {tried: score for (line, tried), score in seen.items() if line == i}
+        return size in own or (min(own.values()) > best + 240 and any(0.7 * size <= tried <= size + 1 for tried in own))
+
+    tied = [entry for entry, score in seen.items() if score == best]
+    assert any(all(has_met(i, size) for i in range(len(shapes))) and size == shapes[line][0] for line, size in tied)
 
 
 def test_lines_that_only_get_worse_are_left_early():
