@@ -153,8 +153,33 @@ def relapses(n=600, seed=0):
     return frame[frame["months"] > referred]
 
 
+def sales(n=96, seed=0):
+    """Monthly sales with a wandering trend, a peak in December, and promotions that add 15%. Four months are lost."""
+    rng = np.random.default_rng(seed)
+    months = pd.date_range("2017-01-01", periods=n, freq="MS")
+    promotion = 1 * (rng.random(n) < 0.15)
+    trend = 6 + np.cumsum(0.004 + np.cumsum(rng.normal(0, 0.0015, n)) + rng.normal(0, 0.012, n))
+    season = 0.12 * np.sin(2 * np.pi * (months.month - 4) / 12) + 0.25 * (months.month == 12)
+    sold = np.exp(trend + season + np.log(1.15) * promotion + rng.normal(0, 0.03, n)).to_numpy().round()
+    sold[38:42] = np.nan
+    return pd.DataFrame({"month": months, "sales": pd.array(sold, "Int64"), "promotion": promotion})
+
+
+def indicators(n=160, seed=0):
+    """Five monthly series that follow one cycle. Exports begin late, and the latest figures are not all out."""
+    rng = np.random.default_rng(seed)
+    cycle = rng.normal(size=n)
+    for t in range(1, n):
+        cycle[t] += 0.85 * cycle[t - 1]
+    values = np.outer(cycle, [0.8, 0.5, -0.3, 4, 1.5]) + rng.normal([2, 1, 6, 100, 3], [0.8, 1, 0.3, 5, 3], (n, 5))
+    values[:48, 4] = values[-2:, 0] = values[-1:, 1:3] = np.nan
+    frame = pd.DataFrame(values.round(2), columns=["output", "retail", "unemployment", "confidence", "exports"])
+    frame.insert(0, "month", pd.date_range("2012-01-01", periods=n, freq="MS"))
+    return frame
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers, pumps, trial, scores, notes, waves, relapses):
+    for make in (biomarker, customers, pumps, trial, scores, notes, waves, relapses, sales, indicators):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
     labels = {name: {1: "never", 2: "sometimes", 3: "often"} for name in ACTS} | {"sex": {1: "girl", 2: "boy"}}
     pyreadstat.write_sav(

@@ -43,7 +43,7 @@ def stepping(kind, **settings):
 class ReadyMade:
     def __init__(self, kind):
         self.kind, self.X = kind, PLAIN[kind][1]
-        self.structure = SEQUENCES if kind == "HMM" else {}
+        self.structure = SEQUENCES if getattr(em, kind).spec.unit == "sequence" else {}
 
     def weights(self):
         blocks = np.repeat(np.arange(120).reshape(6, 20), WEIGHTS[::20], axis=0)
@@ -64,7 +64,8 @@ class ReadyMade:
 
     def fixed_parameters(self):
         free = fitted(self.kind).params_
-        name = next(key for key in ("noise_variances", "means", "rates", "coefficients", "topics") if key in free)
+        names = ("noise_variances", "level_variance", "means", "rates", "coefficients", "topics")
+        name = next(key for key in names if key in free)
         held = np.full(free[name].shape, np.nan)
         held.flat[0] = free[name].flat[0] + 0.5
         model = made(self.kind, fixed={name: held}).fit(self.X)
@@ -78,6 +79,9 @@ class ReadyMade:
             assert np.mean(model.predict_proba(self.X).argmax(axis=1) == truth) > 0.95
 
     def selection(self):
+        if self.kind == "StructuralSeries":
+            assert em.select(made(self.kind), self.X, period=[None, 5]).best_params_ == {"period": None}
+            return
         wanted = PLAIN[self.kind][0]["n_components"]
         choice = em.select(made(self.kind), self.X, n_components=[1, 2] if wanted == 2 else [1])
         best = choice.best_estimator_
@@ -95,6 +99,9 @@ class ReadyMade:
             np.testing.assert_allclose(errors["means"], self.X.std(ddof=0) / np.sqrt(120), rtol=0.01)
         elif self.kind == "HMM":
             np.testing.assert_allclose(errors["means"] ** 2, params["covariances"].diagonal(0, 1, 2) / 60, rtol=0.05)
+        elif self.structure:
+            for name, own in fitted(self.kind).standard_errors("hessian").items():
+                np.testing.assert_allclose(errors[name], own, rtol=1e-3)
         else:
             np.testing.assert_allclose(errors["weights"], np.sqrt(0.25 / 120), rtol=0.03)
 
@@ -108,7 +115,7 @@ class ReadyMade:
 
     @property
     def _shown(self):
-        return ["a"] if self.kind == "MixtureOfExperts" else ["a", "b"]
+        return ["a"] if self.kind in ("MixtureOfExperts", "StructuralSeries") else ["a", "b"]
 
     def command_line(self):
         flags = {
@@ -116,6 +123,9 @@ class ReadyMade:
             "Mixture": "--family poisson",
             "MixtureOfExperts": "--model experts --formula b~a",
             "HMM": "--model hmm",
+            "StateSpace": "--model state-space",
+            "StructuralSeries": "--model structural",
+            "DynamicFactors": "--model dynamic-factors",
             "BayesianGaussianMixture": "--model bayesian",
             "FactorAnalysis": "--model factors",
             "TopicModel": "--model topics",
@@ -125,7 +135,8 @@ class ReadyMade:
         if self.kind == "TopicModel":
             texts = [" ".join(np.repeat(["ash", "beech", "cat", "dog"], row)) for row in self.X.to_numpy()]
             Path("rows.csv").write_text("\n".join(["text", *texts]))
-        run(f"fit rows.csv -k {PLAIN[self.kind][0]['n_components']} {flags[self.kind]} --save model.json")
+        size = PLAIN[self.kind][0].get("n_components")
+        run(f"fit rows.csv {f'-k {size}' if size else ''} {flags[self.kind]} --save model.json")
         assert json.loads(Path("model.json").read_text())["model"]["kind"] == self.kind
         assert_same(em.load("model.json"), fitted(self.kind), 1e-3)
 
@@ -213,5 +224,6 @@ def test_a_setting_has_one_default(name):
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("name", ["n_components", "n_init", "max_iter", "tol", "random_state"])
 def test_a_bad_setting_is_named(kind, name):
+    name = "period" if (kind, name) == ("StructuralSeries", "n_components") else name
     with pytest.raises(em.InputError, match=f"^{name}.* must be .*, but is -1"):
         made(kind, **{name: -1}).fit(PLAIN[kind][1])

@@ -26,6 +26,8 @@ from emkit.imputation import multiple, variables
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.latent_classes.steps import MOST_SCORES
 from emkit.models.mixture.classes.full_table import MOST_COMPLETIONS
+from emkit.models.state_space.encoding import WIDEST_RANGE
+from emkit.models.state_space.forms import form
 from emkit.models.survival import distribution
 from emkit.models.topics import estimator as topics
 from emkit.persistence import files as persistence
@@ -55,6 +57,8 @@ CASES = {
     "covariances": (lambda: em.Mixture(200, "t").fit(wide(1000)), "200,000,000 entries"),
     "covariances of n_mix": (lambda: em.HMM(20, n_mix=10).fit(wide(1000)), "200,000,000 entries"),
     "factors": (lambda: em.FactorAnalysis(501).fit(POINTS), "to 500"),
+    "continuous states": (lambda: em.StateSpace(HUGE).fit(POINTS), "to 200"),
+    "seasons": (lambda: em.StructuralSeries(period=HUGE).fit(POINTS.a), "the limit is 200"),
     "levels": (lambda: em.Mixture(2, "categorical").fit(CODES[:, None]), "10,001"),
     "probabilities": (lambda: em.Mixture(6000, "categorical").fit(CODES[1:, None]), "60,000,000"),
     "topics": (lambda: em.TopicModel(2001).fit(COUNTS), "to 2,000"),
@@ -97,9 +101,10 @@ def test_the_page_has_the_figures_of_the_code():
         *(settings.MOST_COMPONENTS, limits.MOST_STATES, limits.MOST_COLUMNS, limits.MOST_VALUES),
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
         *(limits.MOST_PROBABILITIES, loglinear.MOST_ORDERED_CELLS, loglinear.MOST_JOINT_CELLS),
+        *(form.MOST_STATES, limits.MOST_VALUES),
         *(topics.MOST_TOPICS, topics.MOST_CELLS),
         *(parsing.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, parsing._LONGEST),
-        *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
+        *(table.LARGEST, WIDEST_RANGE, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
         *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),
         *(settings.MOST_STARTS, selection.MOST_CANDIDATES, MOST_PARAMETERS),
         *(limits.MOST_RESAMPLES, MOST_SCORES, MOST_COMPLETIONS),

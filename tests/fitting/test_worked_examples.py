@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 
 import emkit as em
 
-EXAMPLES = [linkage, censored_exponential, two_coins, three_coins, death_notices, random_effects, local_level]
+EXAMPLES = [linkage, censored_exponential, two_coins, three_coins, death_notices, random_effects]
 
 
 def iterates(model, data, start, n):

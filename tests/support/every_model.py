@@ -15,12 +15,17 @@ POINTS = pd.DataFrame(
 COUNTS = pd.DataFrame(rng.poisson(np.array([[9, 7, 1, 1], [1, 1, 8, 6]])[CLASSES]), columns=list("abcd"))
 LINES = pd.DataFrame({"a": POINTS.b, "b": 20 * CLASSES + (1 - 2 * CLASSES) * POINTS.b + rng.normal(size=120) / 2})
 MIXED = POINTS[["a", "b"]].assign(n=COUNTS.a, kind=rng.choice(list("xyz"), 120), unit=np.arange(120) // 10, same=1.0)
+WAVE = 3 * np.sin(np.arange(120) / 4)[:, None]
+SERIES = pd.DataFrame(WAVE + np.random.default_rng(1).normal(size=(120, 4)), columns=list("abcd"))
 
 PLAIN = {
     "GaussianMixture": ({"n_components": 2}, POINTS),
     "Mixture": ({"n_components": 2, "family": "poisson"}, COUNTS),
     "MixtureOfExperts": ({"n_components": 2, "formula": "b ~ a"}, LINES),
     "HMM": ({"n_components": 2}, POINTS),
+    "StateSpace": ({"n_components": 1}, SERIES),
+    "StructuralSeries": ({}, SERIES[["a"]]),
+    "DynamicFactors": ({"n_components": 1}, SERIES),
     "BayesianGaussianMixture": ({"n_components": 2}, POINTS),
     "FactorAnalysis": ({"n_components": 1}, POINTS),
     "TopicModel": ({"n_components": 2}, COUNTS),

@@ -33,7 +33,9 @@ class Joint:
         mean[n * m :] += np.tile(params.get("offsets", np.zeros(p)), n)
         if covariates is not None:
             mean[n * m :] += (covariates @ np.atleast_2d(params["coefficients"]).T).ravel()
-        covariance = of_shocks @ block_diag(self.first_covariance, *[params["state_covariance"]] * (n - 1)) @ of_shocks.T
+        covariance = (
+            of_shocks @ block_diag(self.first_covariance, *[params["state_covariance"]] * (n - 1)) @ of_shocks.T
+        )
         covariance += np.diag(np.r_[np.zeros(n * m), np.tile(params["noise_variances"], n)])
         return mean, covariance, of_shocks[:, list(self.diffuse)]
 

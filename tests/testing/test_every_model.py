@@ -50,6 +50,19 @@ def factors(rng):
     return rng.normal(size=(N_ROWS, 1)) @ LOADINGS.T + rng.normal(size=(N_ROWS, len(LOADINGS)))
 
 
+def series(rng):
+    cycle = rng.normal(size=(N_UNITS, LENGTH)) * np.r_[1 / 0.6, np.ones(LENGTH - 1)]
+    for t in range(1, LENGTH):
+        cycle[:, t] += 0.8 * cycle[:, t - 1]
+    return cycle.reshape(-1, 1) @ LOADINGS.T + rng.normal(size=(N_ROWS, len(LOADINGS)))
+
+
+def walks(rng):
+    inputs = rng.normal(size=(N_ROWS, 2))
+    levels = rng.normal(size=(N_UNITS, LENGTH)).cumsum(axis=1).ravel()
+    return np.c_[levels + inputs @ LINES[1] + rng.normal(size=N_ROWS), inputs]
+
+
 def documents(rng):
     return rng.multinomial(40, rng.dirichlet([0.5, 0.5], N_ROWS) @ TOPICS)
 
@@ -72,10 +85,11 @@ class Case:
         return pd.DataFrame(values, columns=list("abcdef")[: values.shape[1]])
 
     def structure(self, X):
-        return {"lengths": [LENGTH] * (len(X) // LENGTH)} if self.kind == "HMM" else {}
+        return {"lengths": [LENGTH] * (len(X) // LENGTH)} if getattr(em, self.kind).spec.unit == "sequence" else {}
 
     def made(self, **settings):
-        return getattr(em, self.kind)(**{"n_components": 2, "random_state": 0} | self.settings | settings)
+        size = {} if self.kind == "StructuralSeries" else {"n_components": 2}
+        return getattr(em, self.kind)(**size | {"random_state": 0} | self.settings | settings)
 
 
 GAPS, STREAMS, LIKELIHOOD, UNITS = "gaps", "streams", "likelihood", "units"
@@ -86,6 +100,9 @@ CASES = {
     ),
     "experts": Case("MixtureOfExperts", {"formula": "b ~ a"}, lines, "coefficients", LINES, 0.3, (GAPS,)),
     "hmm": Case("HMM", {}, chains, "means", MEANS, 0.28),
+    "state space": Case("StateSpace", {"n_components": 1}, series, "loadings", LOADINGS, 0.3),
+    "dynamic factors": Case("DynamicFactors", {"n_components": 1}, series, "loadings", LOADINGS, 0.3),
+    "structural": Case("StructuralSeries", {"formula": "a ~ b + c"}, walks, "coefficients", LINES[1], 0.25, (UNITS,)),
     "bayesian": Case("BayesianGaussianMixture", {}, points, "means", MEANS, 0.26, (LIKELIHOOD,)),
     "factors": Case("FactorAnalysis", {"n_components": 1}, factors, "loadings", LOADINGS, 0.3),
     "kmeans": Case("KMeans", {}, points, "means", MEANS, 0.26, (GAPS, LIKELIHOOD)),

@@ -166,6 +166,17 @@ def fit(
     factors: Annotated[int | None, Option(min=1, help="Makes each Gaussian a factor analyser with this many.")] = None,
     method: Annotated[str | None, Option(help="For topics, lda or plsa. For factors, fa or ppca.")] = None,
     rotation: Annotated[str | None, Option(help="For factors: varimax or quartimax.")] = None,
+    trend: Annotated[str | None, Option(help="For a structural series: level or linear. [default: level]")] = None,
+    period: Annotated[
+        list[float] | None,
+        Option(metavar="STEPS", help="For a structural series: a season's length. It may be repeated."),
+    ] = None,
+    harmonics: Annotated[
+        list[int] | None, Option(metavar="N", help="For each --period, the waves that make up its season.")
+    ] = None,
+    dynamics: Annotated[
+        str | None, Option(help="For dynamic factors: stationary or random_walk. [default: stationary]")
+    ] = None,
     stop_words: Annotated[
         str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
     ] = None,
@@ -207,6 +218,7 @@ def fit(
     _refuse_further_files(context)
     layout = _layout(context)
     options = {
+        "trend": trend, "period": period, "harmonics": harmonics, "dynamics": dynamics,
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
         "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,

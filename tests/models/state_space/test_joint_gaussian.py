@@ -205,7 +205,9 @@ def test_sequences_add_up_even_where_one_is_too_short_for_its_states():
     expected = joint.given(parts[0])[0] + joint.given(parts[2])[0]
     assert_allclose([model.log_likelihood_, model.score_samples(parts).sum()], expected, rtol=1e-10)
     states = model.states(parts)
-    assert_allclose(states.mean, np.vstack([joint.states(parts[0])[0], [parts[1].item(), np.nan], joint.states(parts[2])[0]]))
+    assert_allclose(
+        states.mean, np.vstack([joint.states(parts[0])[0], [parts[1].item(), np.nan], joint.states(parts[2])[0]])
+    )
     assert_allclose(states.covariance[9].diagonal(), [0.5, np.inf])
     assert model.forecast(parts[1]).upper == np.inf
 

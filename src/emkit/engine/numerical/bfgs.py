@@ -6,8 +6,6 @@ points outside the constraints. This one goes on by the gradient, and takes minu
 
 from collections.abc import Callable
 
-import numpy as np
-
 from emkit.arrays import Array
 from emkit.engine.differences import Function
 

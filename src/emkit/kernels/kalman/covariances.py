@@ -1,7 +1,7 @@
 """The part of the filter and the smoother that depends only on which cells are observed.
 
-Where rows have the same gaps, the recursions soon reach a steady state. Each row therefore has a slot, and the rows of a
-steady stretch share one.
+Where rows have the same gaps, the recursions soon reach a steady state. Each row therefore has a slot, and the rows of
+a steady stretch share one.
 """
 
 import math

@@ -170,7 +170,9 @@ def smooth_means(
 
 
 @part
-def _add_moments(target: Array, weight: float, a: Array, b: Array, top: int, bottom: int, left: int, right: int) -> None:
+def _add_moments(
+    target: Array, weight: float, a: Array, b: Array, top: int, bottom: int, left: int, right: int
+) -> None:
     """A block of target += weight a b'."""
     for c in range(left - left % LANES, right, LANES):
         scaled = weight * lanes_at(b, (c,))

@@ -75,7 +75,9 @@ class StateSpaceEstimator(Estimator):
 
     def _columns_wanted(self, names: list[str]) -> list[str] | None:
         formulas = self._formulas(names)
-        return list(dict.fromkeys(formulas.response_columns + formulas.inputs)) if formulas and formulas.response else None
+        return (
+            list(dict.fromkeys(formulas.response_columns + formulas.inputs)) if formulas and formulas.response else None
+        )
 
     def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
         return super()._arranged(_as_rows(X), given)
@@ -154,7 +156,9 @@ class StateSpaceEstimator(Estimator):
         return Tracker(self._fitted, initial, rows), rows, sequenced
 
     @row_by_row(_by_state)
-    def smooth(self, X: Any, *, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto") -> Any:
+    def smooth(
+        self, X: Any, *, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
+    ) -> Any:
         """Compute the means of the states, given the whole of each sequence.
 
         Parameters
@@ -174,7 +178,9 @@ class StateSpaceEstimator(Estimator):
         return by_row(tracker.states(rows).means, sequenced, X, tracker.names)
 
     @row_by_row(_by_state)
-    def filter(self, X: Any, *, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto") -> Any:
+    def filter(
+        self, X: Any, *, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
+    ) -> Any:
         """Compute the means of the states, given each row and those before it.
 
         Parameters
@@ -400,7 +406,9 @@ class StateSpaceEstimator(Estimator):
         """
         tracker, rows, sequenced = self._tracked(X, lengths, groups, time, initial)
         rng = self._generator(random_state)
-        paths = np.empty((limits.count("n_paths", n_paths, len(rows) * len(tracker.names)), sequenced.n_given, len(tracker.names)))
+        paths = np.empty(
+            (limits.count("n_paths", n_paths, len(rows) * len(tracker.names)), sequenced.n_given, len(tracker.names))
+        )
         where_known = 0 * tracker.states(rows).means
         for path in paths:
             _, states = simulation.drawn_given(tracker.system, tracker.first, rows, rng)

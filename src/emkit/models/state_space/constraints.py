@@ -59,14 +59,6 @@ class Linear(Real):
         )
 
 
-class Level(Linear):
-    """A location, for which zero is no special value."""
-
-    @property
-    def signed(self) -> Array:
-        return np.zeros(self.shape, bool)
-
-
 class Variance(Positive):
     requirement = "be at least 0"
 

@@ -31,7 +31,9 @@ def formulas_of(formula: Any, names: Sequence[str]) -> Formulas | None:
         return None
     formulas = replace(Formulas.parse(formula, None, names), of_steps=True)
     if len(formulas.sides) > 1 or formulas.sides["experts"].offsets:
-        raise InputError(f"formula takes a response and terms, as in 'y ~ x', with no '|' or offset, but is {formula!r}.")
+        raise InputError(
+            f"formula takes a response and terms, as in 'y ~ x', with no '|' or offset, but is {formula!r}."
+        )
     return formulas
 
 
@@ -179,7 +181,9 @@ class SeriesEncoding(Encoding):
             raise InputError("the formula has columns that the model does not")
         centres, spreads = (np.array(saved[name], float) for name in ("centres", "spreads"))
         n_series = len(_series(base.names or range(base.n_features), formulas))
-        if (centres.shape, spreads.shape) != ((n_series,),) * 2 or not (np.isfinite(centres + spreads) & (spreads > 0)).all():
+        if (centres.shape, spreads.shape) != ((n_series,),) * 2 or not (
+            np.isfinite(centres + spreads) & (spreads > 0)
+        ).all():
             raise InputError("the centres and spreads of the series are not valid")
         return cls(
             **vars(base),

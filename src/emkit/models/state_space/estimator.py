@@ -15,9 +15,9 @@ from emkit.models.state_space.forms.form import Form
 from emkit.models.state_space.forms.general import general_form
 from emkit.models.state_space.forms.structural import is_diffuse, structural_form
 from emkit.models.state_space.selection import SeriesSelection
-from emkit.models.state_space.view import SeriesView
+from emkit.models.state_space.view import DynamicFactorView, SeriesView, StructuralView
 
-_FLAGS = ("group", "formula", "drop-incomplete")
+_FLAGS = ("group", "formula", "drop-incomplete", "initial")
 _spec = partial(
     ModelSpec,
     unit="sequence",
@@ -176,7 +176,7 @@ class StructuralSeries(StateSpaceEstimator):
     n_jobs: int | None = None
     verbose: int = 0
 
-    spec = _spec(name="StructuralSeries", flags=(*_FLAGS, "trend", "period", "harmonics"))
+    spec = _spec(name="StructuralSeries", view=StructuralView, flags=(*_FLAGS, "trend", "period", "harmonics"))
 
     def _form(self, encoding: SeriesEncoding) -> Form:
         return structural_form(encoding, self.get_params())
@@ -253,7 +253,9 @@ class DynamicFactors(StateSpaceEstimator):
     n_jobs: int | None = None
     verbose: int = 0
 
-    spec = _spec(name="DynamicFactors", flags=(*_FLAGS, "dynamics", "ar-order"), usual_sizes="1-3")
+    spec = _spec(
+        name="DynamicFactors", view=DynamicFactorView, flags=(*_FLAGS, "dynamics", "ar-order"), usual_sizes="1-3"
+    )
 
     def _form(self, encoding: SeriesEncoding) -> Form:
         return factor_form(encoding, self.get_params())

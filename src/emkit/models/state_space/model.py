@@ -133,7 +133,7 @@ class LinearGaussian(Model, ReadyMade):
             return layout.gradient(stats.sums.score)
         change = self.space.flatten(params) - self.space.flatten(stats.params)
         fall = stats.information.times(layout.placed(change))
-        return layout.gradient(System(*map(np.subtract, stats.sums.score, fall)))
+        return layout.gradient(System(*map(np.subtract, stats.sums.score, fall, strict=True)))
 
     def ascended(self, problem: Problem, state: State) -> State | None:
         return ascent.ascended(self.layout, problem, state) if self.has_ascent else None
@@ -145,7 +145,9 @@ class LinearGaussian(Model, ReadyMade):
 
     def initial(self, data: Rows, rng: np.random.Generator, boldness: float = 1.0) -> Params:
         layout = self.layout
-        return layout.params(starts.drawn(layout.held, layout.free, starts.Sketch.of(data, self.spreads), rng, boldness))
+        return layout.params(
+            starts.drawn(layout.held, layout.free, starts.Sketch.of(data, self.spreads), rng, boldness)
+        )
 
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
@@ -180,7 +182,7 @@ class LinearGaussian(Model, ReadyMade):
         held = self.layout.held
         links = (held.transition != 0) | (held.disturbance != 0)
         for tied in reachable(links | links.T)[signs < 0]:
-            if all(map(np.array_equal, _reversed(held, tied), held)):
+            if all(map(np.array_equal, _reversed(held, tied), held, strict=True)):
                 params = self.layout.params(_reversed(self.layout.system(params), tied))
         return params
 

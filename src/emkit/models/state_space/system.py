@@ -92,7 +92,9 @@ class Layout:
         self._targets = np.concatenate([_NOWHERE, *targets.values()], axis=None)
         self._sources = np.concatenate([_NOWHERE, *sources], axis=None)
         self._n_copies = np.bincount(self._sources)
-        fixed = {name: np.full(c.shape, np.nan) if c.fixed is None else c.fixed for name, c in space.constraints.items()}
+        fixed = {
+            name: np.full(c.shape, np.nan) if c.fixed is None else c.fixed for name, c in space.constraints.items()
+        }
         self._is_free = np.isnan(flattened := space.flatten(fixed))
         self._fixed = np.where(self._is_free, 0, flattened)
         self.free = self.placed(self._is_free)

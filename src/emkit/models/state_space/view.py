@@ -9,6 +9,8 @@ from emkit.arrays import Array
 from emkit.estimator import Plot, View, numbered
 from emkit.inference.analysis import normal_quantile
 from emkit.models.state_space.tracking import bounds
+from emkit.presentation.groups import Groups
+from emkit.presentation.lines import Line
 lazy from emkit.models.state_space import plots
 
 
@@ -21,6 +23,9 @@ class SeriesView(View):
         if len(index) == 2 and not self.model.parameters[name].free[index] and self.params[name][index] == 0:
             return None
         return ", ".join(names[i] for names, i in zip(self.model.form.labels[name], index, strict=True))
+
+    def tests_zero(self, name: str, label: str) -> bool:
+        return name not in ("offsets", "initial_mean")
 
     def role(self, column: str | int) -> str:
         formulas = self.encoding.formulas
@@ -38,7 +43,9 @@ class SeriesView(View):
 
     def notes_on_rows(self) -> list[str]:
         is_left_out = self.fitted.settings.get("intercept") == "auto" and "offsets" not in self.params
-        return super().notes_on_rows() + (["The series have been centred, so there are no offsets."] if is_left_out else [])
+        return super().notes_on_rows() + (
+            ["The series have been centred, so there are no offsets."] if is_left_out else []
+        )
 
     def details(self) -> dict[str, Any]:
         return {"states": list(self.model.form.components)}
@@ -47,16 +54,57 @@ class SeriesView(View):
         """The smoothed states with their 95% intervals, and each series without its noise."""
         tracker, rows, sequenced = self.estimator._tracked(table, None, given.get("groups"), given.get("time"), "auto")
         states = tracker.states(rows)
+        lower, upper = bounds(states, normal_quantile(0.95))
         columns = {}
-        for name, *own in zip(tracker.names, states.means.T, *np.transpose(bounds(states, normal_quantile(0.95)), (0, 2, 1)), strict=True):
-            columns |= dict(zip([name, f"{name}_lower", f"{name}_upper"], own, strict=True))
+        for i, name in enumerate(tracker.names):
+            columns |= {name: states.means[:, i], f"{name}_lower": lower[:, i], f"{name}_upper": upper[:, i]}
         columns |= numbered("smoothed", tracker.signal(rows).means, self.encoding.series)
         return {name: sequenced.restored(values) for name, values in columns.items()}
 
     def plots(self, columns: Any) -> dict[str, Plot]:
         found = {
-            "components": Plot(plots.components, "The series and the smoothed states, with 95% bands.", needs_data=True),
-            "residuals": Plot(plots.errors, "The standardised one-step errors, and their correlations.", needs_data=True),
+            "components": Plot(
+                plots.components, "The series and the smoothed states, with 95% bands.", needs_data=True
+            ),
+            "residuals": Plot(
+                plots.errors, "The standardised one-step errors, and their correlations.", needs_data=True
+            ),
         }
         loadings = Plot(plots.loadings, "The loadings, over the standard deviation of each series' changes.")
         return found | ({"loadings": loadings} if "loadings" in self.params else {})
+
+
+class StructuralView(SeriesView):
+    def found(self) -> list[str]:
+        spreads = {
+            "the " + name.replace("_variance", "").replace("seasonal", "season").replace("_", " of "): value**0.5
+            for name, value in self.params.items()
+            if "_variance" in name
+        }
+        noise = spreads.pop("the observation")
+        changes = [f"{spread:.3g} for {name}" for name, spread in spreads.items() if spread]
+        still = [name for name, spread in spreads.items() if not spread]
+        found = [f"The noise has a standard deviation of {noise:.3g}." if noise else "There is no noise."]
+        found += [f"A step's random change has a standard deviation of {_in_a_list(changes)}."] if changes else []
+        return found + ([f"There is no random change in {_in_a_list(still)}."] if still else [])
+
+
+class DynamicFactorView(SeriesView):
+    def found(self) -> list[str]:
+        if "transition" not in self.params:
+            return []
+        root = np.abs(np.linalg.eigvals(self.model.layout.system(self.params).transition)).max()
+        if not 0.5 < root < 1:
+            return []
+        return [f"A shock to the factors loses half its size in about {np.log(0.5) / np.log(root):.1f} steps."]
+
+    def groups(self) -> Groups:
+        loadings = self.params["loadings"]
+        table = np.column_stack([loadings, np.sqrt(self.params["noise_variances"])])
+        lines = [Line(name, "loading", own) for name, own in zip(self.encoding.series_names, table, strict=True)]
+        q = loadings.shape[1]
+        return Groups("factor", [*range(q), "noise (sd)"], lines, traits=[""] * (q + 1))
+
+
+def _in_a_list(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

@@ -9,7 +9,7 @@ import numpy as np
 from emkit import settings
 from emkit.arrays import Array
 from emkit.errors import InputError
-from emkit.models.state_space.constraints import Linear, Covariance, Level, reachable
+from emkit.models.state_space.constraints import Covariance, Linear, reachable
 from emkit.models.state_space.encoding import SeriesEncoding
 from emkit.models.state_space.first_state import FirstState
 from emkit.models.state_space.system import Layout, Place, System
@@ -44,7 +44,9 @@ class Form:
     is_centred: bool = False
     """Whether the first component is held as its distance from the series' centre, which keeps its digits."""
 
-    def add(self, name: str, constraint: Constraint, place: Place, labels: Labels = (), held: Array | None = None) -> None:
+    def add(
+        self, name: str, constraint: Constraint, place: Place, labels: Labels = (), held: Array | None = None
+    ) -> None:
         """The entries that are `held` by default are replaced by any that the user has fixed."""
         fixed = self.fixed.get(name, held)
         if fixed is not None and np.ndim(fixed) == 0 and not isinstance(constraint, Covariance):
@@ -88,7 +90,7 @@ class Form:
         self.first = FirstState(diffuse, stationary)
         if len(estimated):
             names = [self.state_names[i] for i in estimated]
-            self.add("initial_mean", Level(len(names)), Place("first_mean", estimated), [names])
+            self.add("initial_mean", Linear(len(names)), Place("first_mean", estimated), [names])
             if encoding.is_panel:
                 place = Place("first_covariance", np.ix_(estimated, estimated))
                 self.add("initial_covariance", Covariance(len(names)), place, [names, names])
@@ -108,7 +110,7 @@ class Form:
         is_wanted = not encoding.is_centred if settings.is_auto(intercept) else settings.switch("intercept", intercept)
         if is_wanted or "offsets" in self.fixed:
             held = np.where(self._absorbed_offsets(), 0, np.nan)
-            self.add("offsets", Level(len(held)), Place("offsets"), [encoding.series_names], held)
+            self.add("offsets", Linear(len(held)), Place("offsets"), [encoding.series_names], held)
 
     def _absorbed_offsets(self) -> Array:
         """The states can be shifted, at no cost, in any direction that changes only free drifts and first means."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from emkit import settings
-from emkit.models.state_space.constraints import Linear, Covariance, Variance
+from emkit.models.state_space.constraints import Covariance, Linear, Variance
 from emkit.models.state_space.encoding import SeriesEncoding
 from emkit.models.state_space.forms.form import MOST_STATES, Form, fixed_setting
 from emkit.models.state_space.system import Place, System

@@ -48,7 +48,9 @@ def best_of(
         heights = [end.state.objective for end in ends if end.is_sound]
         n_best = sum(height > max(heights) - SAME for height in heights)
         is_convinced = n_best >= budget.share * (_CONVINCING + n_starts - n_best)
-        if budget.n_init is None and ((n_best and is_convinced) or (ends and problem.n_passes * work_per_pass > _MOST_WORK)):
+        if budget.n_init is None and (
+            (n_best and is_convinced) or (ends and problem.n_passes * work_per_pass > _MOST_WORK)
+        ):
             break
     if not ends:
         raise FitError(

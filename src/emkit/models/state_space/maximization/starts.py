@@ -1,4 +1,4 @@
-"""Starts for any layout: principal components for the loadings, and shares of each series' changes for the variances."""
+"""Starts for any layout: loadings from principal components, and variances as shares of each series' changes."""
 
 from typing import NamedTuple
 
@@ -33,7 +33,9 @@ class Sketch(NamedTuple):
         covariates = np.empty((len(rows), 0)) if rows.covariates is None else rows.covariates
         p = len(spreads)
         shown = np.arange(min(len(rows), _MOST_ROWS))
-        found = cls(np.zeros((p, covariates.shape[1])), np.zeros(p), np.zeros(p), spreads.copy(), np.zeros((len(shown), p)))
+        found = cls(
+            np.zeros((p, covariates.shape[1])), np.zeros(p), np.zeros(p), spreads.copy(), np.zeros((len(shown), p))
+        )
         for j, column in enumerate(rows.values.T):
             if not len(at := np.flatnonzero(~np.isnan(column) & (rows.weight_of_each > 0))[:_MOST_ROWS]):
                 continue
@@ -53,7 +55,7 @@ class Sketch(NamedTuple):
 
 
 def drawn(held: System, free: System, sketch: Sketch, rng: np.random.Generator, boldness: float) -> System:
-    """A random start. With a `boldness` of 0 it is the typical one, and with 1 the variances differ by powers of ten."""
+    """A random start. With a `boldness` of 0 it is typical, and with 1 the variances differ by powers of ten."""
     p, m = held.loadings.shape
     start = System(*(matrix.copy() for matrix in held))
 

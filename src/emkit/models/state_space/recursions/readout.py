@@ -39,7 +39,9 @@ class Readout(NamedTuple):
             variances += own[:, :, None] * own[:, None, :] if self.joint else own**2
         is_open = np.zeros((len(means), len(W)), bool)
         for direction in undetermined:
-            is_open |= np.abs(direction @ W.T) > _ROUNDING * np.abs(direction).max(axis=1, keepdims=True) * np.abs(W).max(axis=1)
+            is_open |= np.abs(direction @ W.T) > _ROUNDING * np.abs(direction).max(axis=1, keepdims=True) * np.abs(
+                W
+            ).max(axis=1)
         if self.joint:
             variances = (variances + variances.mT) / 2
             variances[is_open[:, :, None] | is_open[:, None, :]] = np.nan

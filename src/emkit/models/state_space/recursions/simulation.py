@@ -23,7 +23,9 @@ def drawn(system: System, first: FirstState, like: Rows, known: Array, rng: np.r
     """Values and states. A diffuse state has no distribution, so each sequence starts it where `known` says."""
     bounds = Series.of(like).bounds
     m = system.n_states
-    firsts = system.first_mean + rng.standard_normal((len(bounds) - 1, m)) @ semidefinite_root(system.first_covariance).T
+    firsts = (
+        system.first_mean + rng.standard_normal((len(bounds) - 1, m)) @ semidefinite_root(system.first_covariance).T
+    )
     firsts[:, first.diffuse] = known[..., first.diffuse]
     states = system.drift + rng.standard_normal((len(like), m)) @ semidefinite_root(system.disturbance).T
     states[bounds[:-1]] = firsts

@@ -1,13 +1,8 @@
-"""A random walk seen through noise. The E-step is the Kalman filter and smoother (Shumway and Stoffer, 1982).
-
-Usage: python local_level.py [CSV with the column flow]. Without a file, the data are simulated.
-"""
+"""A user's own model whose variances can run to zero: a random walk seen through noise."""
 
 import math
-import sys
 
 import numpy as np
-import pandas as pd
 
 import emkit as em
 
@@ -49,9 +44,3 @@ def simulated(n=100, seed=0):
 
 
 START = {"observation_variance": 10_000, "level_variance": 10_000}
-
-if __name__ == "__main__":
-    flow = pd.read_csv(sys.argv[1])["flow"].to_numpy(float) if sys.argv[1:] else simulated()
-    fit = em.fit(LocalLevel(), flow, START)
-    print(fit.summary())
-    print(f"The smoothed level ends at {fit.stats['level'][-1]:.0f}.")
