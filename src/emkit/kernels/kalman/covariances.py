@@ -79,7 +79,10 @@ def filter_covariances(
     That last is kept only if `filtered` has room. `work[0]` is left with the covariance of the step after the last.
     """
     m, width = Q.shape
-    P, before, half, M = work[0], work[1], work[2], work[3, 0]
+    P = work[0]
+    before = work[1]
+    half = work[2]
+    M = work[3, 0]
     slot = -1
     for sequence in range(len(bounds) - 1):
         assign_matrix(P, 1.0, first, m, width)
@@ -145,7 +148,11 @@ def smooth_covariances(
     """
     p, width = Z.shape
     m = len(sum_of_N)
-    before, half, P, V, NK = work[0], work[1], work[2], work[3], work[4, 0]
+    before = work[0]
+    half = work[1]
+    P = work[2]
+    V = work[3]
+    NK = work[4, 0]
     n_smoothed = 0
     for sequence in range(len(bounds) - 1):
         N = first_N[sequence]

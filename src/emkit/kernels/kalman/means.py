@@ -126,7 +126,9 @@ def smooth_means(
     m = len(sum_of_rr)
     size, wide = moments.shape[1:]
     lowest = 0 if len(filtered) else m
-    r, ahead, s = work[0], work[1], work[2]
+    r = work[0]
+    ahead = work[1]
+    s = work[2]
     for run in range(len(firsts)):
         of_data = has_values and run == 0
         for sequence in range(len(bounds) - 1):

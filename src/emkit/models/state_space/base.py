@@ -94,7 +94,7 @@ class StateSpaceEstimator(Estimator):
     def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:
         model = fitted.model
         series = Series.of(data)
-        require_room(int(np.diff(series.bounds).max()), *model.layout.free.loadings.shape, model.with_states)
+        require_room(int(np.diff(series.bounds).max()), len(model.names), model.layout.free.n_states, model.with_states)
         if observed.out_of_core or not fitted.space.size:
             return
         if not series.counts[-2]:

@@ -78,7 +78,7 @@ class SeriesEncoding(Encoding):
 
     @property
     def formulas(self) -> Formulas | None:
-        return self.design and self.design.formulas
+        return self.design.formulas if self.design else None
 
     @property
     def series(self) -> list[Any]:
@@ -131,7 +131,7 @@ class SeriesEncoding(Encoding):
         return (self.design.covariates(table) @ to_raw)[:, own.intercept :]
 
     def conditioned_on(self, X: Any) -> Table:
-        return as_table(X, self.formulas and self.formulas.inputs)
+        return as_table(X, self.formulas.inputs if self.formulas else None)
 
     def blank(self, n_rows: int, given: Table | None = None) -> Rows:
         """Steps that are not observed, with the covariates that are `given`."""
@@ -165,7 +165,7 @@ class SeriesEncoding(Encoding):
         return covariates.constant_predictors(self.design) if self.design else []
 
     def fault(self, known: Mapping[str, Any]) -> Diagnosis | None:
-        found = self.design and covariates.collinearity(self.design)
+        found = covariates.collinearity(self.design) if self.design else None
         return found and replace(found, advice="Forecasts are usable. For standard errors, drop it.")
 
     def described(self) -> dict[str, Any]:
@@ -187,7 +187,7 @@ class SeriesEncoding(Encoding):
             raise InputError("the centres and spreads of the series are not valid")
         return cls(
             **vars(base),
-            design=formulas and Design.restored(formulas, saved["design"]),
+            design=Design.restored(formulas, saved["design"]) if formulas else None,
             centres=centres,
             spreads=spreads,
             is_centred=bool(saved["is_centred"]),

@@ -107,7 +107,7 @@ class LinearGaussian(Model, ReadyMade):
         try:
             with np.errstate(all="ignore"):
                 of_batch = partial(self._sums, system := self.system(params))
-                size = batch_size(*data.values.shape, self.work_per_row)
+                size = batch_size(len(data), len(self.names), self.work_per_row)
                 sums, log_likelihood = add_in_order(of_batch, sequences.batches(data, size), self.n_jobs)
         except NotStationaryError, np.linalg.LinAlgError:
             return None, -math.inf
@@ -175,7 +175,7 @@ class LinearGaussian(Model, ReadyMade):
 
     def align(self, params: Params, reference: Params) -> Params:
         own, other = (self.layout.system(each).loadings / self.spreads[:, None] for each in (params, reference))
-        return self._with_signs(params, np.vecdot(own, other, axis=0))
+        return self._with_signs(params, np.vecdot(own.T, other.T))
 
     def _with_signs(self, params: Params, signs: Array) -> Params:
         """With each state that has a negative sign reversed, if that leaves the fixed entries as they are."""

@@ -34,7 +34,8 @@ class _Timeline:
         self.arrangement = own = observed.arrangement
         self.n_all = int(starts_of(observed.rows).sum())
         self.cuts = np.flatnonzero(starts_of(rows))[1:]
-        self.x = steps = np.arange(len(rows))
+        steps = np.arange(len(rows))
+        self.x: Array = steps
         self.times = own and own.times
         self.is_timed = self.n_all == 1 and self.times is not None and self.times.values.dtype.kind != "m"
         if own and self.times and self.is_timed:

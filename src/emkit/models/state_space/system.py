@@ -62,7 +62,8 @@ class System(NamedTuple):
     def zeros(cls, n_series: int, n_states: int, n_covariates: int) -> System:
         size = n_states + 1 + n_covariates
         square = n_states, n_states
-        return cls(*map(np.zeros, [(n_series, size), n_series, (n_states, size), square, n_states, square]))
+        shapes = (n_series, size), (n_series,), (n_states, size), square, (n_states,), square
+        return cls._make(np.zeros(shape) for shape in shapes)
 
     def flattened(self) -> Array:
         leading = self.noise.shape[:-1]
@@ -74,7 +75,7 @@ class Place(NamedTuple):
 
     matrix: str
     """An attribute of `System`."""
-    index: EllipsisType | int | slice | Array | tuple[int | slice | Array, ...] = ...
+    at: EllipsisType | int | slice | Array | tuple[int | slice | Array, ...] = ...
 
 
 class Layout:
@@ -87,7 +88,7 @@ class Layout:
         self._spans = [(slice(end - own.size, end), own.shape) for end, own in zip(ends, constants, strict=True)]
         positions = self.unflattened(np.arange(len(self._constants)))
         numbers = space.unflatten(np.arange(space.n_entries))
-        targets = {name: getattr(positions, place.matrix)[place.index] for name, place in places.items()}
+        targets = {name: getattr(positions, place.matrix)[place.at] for name, place in places.items()}
         sources = [np.broadcast_to(numbers[name], np.shape(own)) for name, own in targets.items()]
         self._targets = np.concatenate([_NOWHERE, *targets.values()], axis=None)
         self._sources = np.concatenate([_NOWHERE, *sources], axis=None)

@@ -55,7 +55,7 @@ class SeriesView(View):
         tracker, rows, sequenced = self.estimator._tracked(table, None, given.get("groups"), given.get("time"), "auto")
         states = tracker.states(rows)
         lower, upper = bounds(states, normal_quantile(0.95))
-        columns = {}
+        columns: dict[str, Array] = {}
         for i, name in enumerate(tracker.names):
             columns |= {name: states.means[:, i], f"{name}_lower": lower[:, i], f"{name}_upper": upper[:, i]}
         columns |= numbered("smoothed", tracker.signal(rows).means, self.encoding.series)

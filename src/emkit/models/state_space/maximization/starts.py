@@ -78,7 +78,7 @@ def drawn(held: System, free: System, sketch: Sketch, rng: np.random.Generator, 
     if len(loaded := np.flatnonzero(free.loadings.any(axis=0))):
         loadings = np.zeros((p, m))
         loadings[:, loaded] = _components(sketch, len(loaded), rng, boldness)
-        loadings *= np.where(np.vecdot(loadings, held.loadings / sketch.spreads[:, None] ** 2, axis=0) < 0, -1, 1)
+        loadings *= np.where(np.vecdot(loadings.T, held.loadings.T / sketch.spreads**2) < 0, -1, 1)
         own = start.disturbance.diagonal()
         fill("loadings", loadings / np.sqrt(np.where(own > 0, own, variances)))
     fill("coefficients", sketch.coefficients)

@@ -66,7 +66,7 @@ def cautions(system: System, diffuse: Array, rows: Rows, names: list[str]) -> It
         )
     sizes = np.nan_to_num(np.abs(errors), posinf=0)
     if sizes.max() > -NormalDist().inv_cdf(_FALSE_ALARMS / 2 / math.prod(sizes.shape)):
-        step, j = np.unravel_index(sizes.argmax(), sizes.shape)
+        step, j = divmod(int(sizes.argmax()), len(names))
         yield (
             f"At step {step:,}, {names[j]} is {sizes.max():.1f} standard deviations from its prediction. An outlier or "
             "a break inflates the variances: make it a gap, or give it a regressor."

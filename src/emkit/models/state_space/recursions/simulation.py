@@ -38,7 +38,7 @@ def drawn_given(system: System, first: FirstState, rows: Rows, rng: np.random.Ge
     """Values and states given the observed cells, by the simulation smoother of Durbin and Koopman (2002)."""
     values, states = drawn(system, first, rows, system.first_mean, rng)
     differences = Rows(rows.values - values, sequence_starts=rows.sequence_starts)
-    centred = System.zeros(*system.loadings.shape, 0)._replace(
+    centred = System.zeros(len(system.noise), system.n_states, 0)._replace(
         noise=system.noise, disturbance=system.disturbance, first_covariance=system.first_covariance
     )
     centred.loadings[:] = system.loadings
