@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, count
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -21,7 +21,9 @@ from emkit.models.components import sequences
 from emkit.models.state_space.constraints import reachable
 from emkit.models.state_space.first_state import FirstState, NotStationaryError
 from emkit.models.state_space.forms.form import Form
-from emkit.models.state_space.maximization import ascent, m_step, search, starts
+from emkit.models.state_space.maximization import ascent, m_step
+from emkit.models.state_space.maximization.search import Search
+from emkit.models.state_space.maximization.starts import Sketch, Starts
 from emkit.models.state_space.maximization.information import Information
 from emkit.models.state_space.recursions import residuals, simulation, smoothing
 from emkit.models.state_space.recursions.passes import Series
@@ -143,21 +145,21 @@ class LinearGaussian(Model, ReadyMade):
 
     # The search, and what is made of its result.
 
-    def initial(self, data: Rows, rng: np.random.Generator, boldness: float = 1.0) -> Params:
-        layout = self.layout
-        return layout.params(
-            starts.drawn(layout.held, layout.free, starts.Sketch.of(data, self.spreads), rng, boldness)
-        )
+    def _starts(self, data: Rows, rng: np.random.Generator) -> Starts:
+        return Starts(self.layout, Sketch.of(data, self.spreads), rng)
+
+    def initial(self, data: Rows, rng: np.random.Generator) -> Params:
+        return next(iter(self._starts(data, rng)))
 
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         if given.keys() == self.parameters.keys():
             return finish(begin(problem, self.space.impose(given)), settings)
-        drawn = (self.initial(problem.data, rng, min(n_before, 1)) for n_before in count())
-        proposals = (self.space.impose(start | given) for start in chain(filter(None, [budget.earlier]), drawn))
-        ascend = partial(ascent.ascended, self.layout, problem) if settings.accelerate and self.has_ascent else None
-        return search.best_of(problem, settings, budget, proposals, ascend, self.work_per_row * problem.n_rows)
+        starts = self._starts(problem.data, rng)
+        proposals = (self.space.impose(start | given) for start in chain(filter(None, [budget.earlier]), starts))
+        search = Search(problem, settings, self.layout if settings.accelerate and self.has_ascent else None)
+        return search.best_of(proposals, budget, starts.n_needed, self.work_per_row * problem.n_rows)
 
     def collapse(self, params: Params, stats: Statistics, data: Rows) -> str | None:
         is_exact = Information.approximate(stats.sums).noise * self.spreads**2 > _EXACT

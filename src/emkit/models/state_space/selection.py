@@ -44,7 +44,7 @@ class SeriesSelection(ModelSelection):
         spent = np.zeros(len(self.observed.rows), bool)
         for fitted, rows in specified:
             model = fitted.model
-            system = model.system(model.initial(rows, np.random.default_rng(0), boldness=0))
+            system = model.system(model.initial(rows, np.random.default_rng(0)))
             spent |= filtered(system, model.first.diffuse, rows, Readout(system.loadings[:1])).spent
         return spent
 

@@ -17,14 +17,19 @@ from emkit.models.state_space.maximization.information import Information
 from emkit.models.state_space.system import Layout
 from emkit.parameters import Coordinates
 
+FINE = 1e-11
 _RIDGE = 1e-10
+_MOST_RESCALINGS = 12
+_NEAR = 0.3  # The gain under which rescaling gives way to BFGS.
 _NOTHING = 1e-8
 
 Move = Callable[[Variance | Covariance, Array, Array, Array], Array]
 
 
-def ascended(layout: Layout, problem: Problem, state: State, tol: float = 1e-11) -> State | None:
+def ascended(layout: Layout, problem: Problem, state: State, tol: float = FINE) -> State | None:
     """Until a step would gain under `tol`."""
+    if has_only_variances(layout):
+        state = _rescaled(layout, problem, state)
     state = _moved(layout, problem, state, lambda own, *arguments: own.released(*arguments)) or state
     coordinates = Coordinates(problem.space, state.params)
     if not coordinates.size:
@@ -39,6 +44,37 @@ def stopping_rule(run: EMRun) -> bool:
     """A further ascent, from a fresh guess at the information, has gained nothing."""
     gain = run.history[-1] - run.history[-2] if run.n_iter > PLAIN_STEPS else math.inf
     return gain < _NOTHING + 1e3 * run.problem.rounding(run.state.objective)
+
+
+def has_only_variances(layout: Layout) -> bool:
+    """But for intercepts and slopes, in which the likelihood is quadratic."""
+    return not (layout.free.loadings.any() or layout.free.transition.any())
+
+
+def _rescaled(layout: Layout, problem: Problem, state: State) -> State:
+    """Multiply each variance by its smoothed disturbances' squares over their expected size, as Fellner (1986) does.
+
+    Far from the maximum that crosses powers of ten, which BFGS and EM do slowly.
+    """
+    for _ in range(_MOST_RESCALINGS):
+        system = state.stats.system
+        sums = state.stats.sums
+        noise = _ratios(system.noise, sums.score.noise, sums.D, layout.free.noise)
+        states = _ratios(*(own.diagonal() for own in (system.disturbance, sums.score.disturbance, sums.N, layout.free.disturbance)))
+        if max(np.abs(noise - 1).max(), np.abs(states - 1).max()) < 0.05:
+            break
+        scaled = system._replace(noise=system.noise * noise, disturbance=system.disturbance * np.sqrt(states * states[:, None]))
+        found = problem.attempt(layout.params(scaled))
+        gain = found.objective - state.objective if found else -math.inf
+        state = found if found and gain > 0 else state
+        if gain < _NEAR:
+            break
+    return state
+
+
+def _ratios(variances: Array, score: Array, expected: Array, free: Array) -> Array:
+    moving = free & (variances > 0) & (expected > 0)
+    return np.maximum(1 + 2 * np.divide(score, expected, out=np.zeros(len(score)), where=moving), 1e-3)
 
 
 def _inverse_information(layout: Layout, state: State, coordinates: Coordinates) -> Array:

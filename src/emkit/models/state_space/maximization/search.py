@@ -4,8 +4,8 @@ The engine's race ends a run by its latest gains, which tell nothing where EM cr
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,9 +14,8 @@ from emkit.engine import EMRun, Problem, Result, SearchBudget, Settings, State, 
 from emkit.engine.numerical.second_order import PLAIN_STEPS
 from emkit.engine.search.race import SAME
 from emkit.errors import FitError
-
-Ascend = Callable[[State, float], State | None]
-"""From a state, until a step would gain under a tolerance."""
+from emkit.models.state_space.maximization import ascent
+from emkit.models.state_space.system import Layout
 
 _CONVINCING = 3  # Runs that reach the best optimum. Each that ends elsewhere asks for one more.
 _MOST_STARTS = 24
@@ -31,45 +30,47 @@ class _End(NamedTuple):
     is_sound: bool
 
 
-def best_of(
-    problem: Problem,
-    settings: Settings,
-    budget: SearchBudget,
-    starts: Iterator[Params],
-    ascend: Ascend | None,
-    work_per_pass: float,
-) -> Result:
-    ends: list[_End] = []
-    n_starts = n_best = 0
-    for start in islice(starts, budget.n_init or _MOST_STARTS):
-        n_starts += 1
-        if end := _climbed(problem, start, settings.max_iter, ascend, _ROUGH if ends else 1e-11):
-            ends.append(end)
-        heights = [end.state.objective for end in ends if end.is_sound]
-        n_best = sum(height > max(heights) - SAME for height in heights)
-        is_convinced = n_best >= budget.share * (_CONVINCING + n_starts - n_best)
-        if budget.n_init is None and (
-            (n_best and is_convinced) or (ends and problem.n_passes * work_per_pass > _MOST_WORK)
-        ):
-            break
-    if not ends:
-        raise FitError(
-            f"None of {n_starts} starts gave a finite likelihood. The fixed values may leave a stationary first state "
-            "without a stationary transition, or a series without any noise."
-        )
-    best = max(ends, key=lambda end: (end.is_sound, end.state.objective))
-    run = EMRun(problem, best.state)
-    run.history[:] = best.history
-    return replace(finish(run, settings), n_starts=n_starts, n_best=max(n_best, 1))
+@dataclass
+class Search:
+    problem: Problem
+    settings: Settings
+    layout: Layout | None
+    """For the ascent. Without it, the runs take EM steps alone."""
 
+    def best_of(self, starts: Iterator[Params], budget: SearchBudget, n_needed: int, work_per_pass: float) -> Result:
+        ends: list[_End] = []
+        n_starts = n_best = 0
+        for start in islice(starts, budget.n_init or _MOST_STARTS):
+            n_starts += 1
+            if end := self._climbed(start, _ROUGH if ends else ascent.FINE):
+                ends.append(end)
+            heights = [end.state.objective for end in ends if end.is_sound]
+            n_best = sum(height > max(heights) - SAME for height in heights)
+            n_wanted = max(_CONVINCING + n_starts - n_best, n_needed - n_starts + n_best)
+            is_convinced = n_best > 0 and n_best >= budget.share * n_wanted
+            is_spent = bool(ends) and self.problem.n_passes * work_per_pass > _MOST_WORK
+            if budget.n_init is None and (is_convinced or is_spent):
+                break
+        if not ends:
+            raise FitError(
+                f"None of {n_starts} starts gave a finite likelihood. The fixed values may leave a stationary first "
+                "state without a stationary transition, or a series without any noise."
+            )
+        best = max(ends, key=lambda end: (end.is_sound, end.state.objective))
+        run = EMRun(self.problem, best.state)
+        run.history[:] = best.history
+        return replace(finish(run, self.settings), n_starts=n_starts, n_best=max(n_best, 1))
 
-def _climbed(problem: Problem, start: Params, max_iter: int, ascend: Ascend | None, tol: float) -> _End | None:
-    run = EMRun(problem, start)
-    while math.isfinite(run.state.objective) and run.n_iter < min(max_iter, PLAIN_STEPS if ascend else _LONGEST_PLAIN):
-        run.step()
-    if not math.isfinite((state := run.state).objective):
-        return None
-    if ascend and run.n_iter < max_iter and (landed := ascend(state, tol)) and landed.objective > state.objective:
-        state = landed
-        run.history.append(state.objective)
-    return _End(state, run.history, not problem.model.spurious(state.params, state.stats, problem.data))
+    def _climbed(self, start: Params, tol: float) -> _End | None:
+        problem = self.problem
+        max_iter = self.settings.max_iter
+        n_plain = min(max_iter, PLAIN_STEPS if self.layout else _LONGEST_PLAIN)
+        run = EMRun(problem, start)
+        while math.isfinite(run.state.objective) and run.n_iter < n_plain:
+            run.step()
+        if not math.isfinite((state := run.state).objective):
+            return None
+        if self.layout and run.n_iter < max_iter:
+            state = ascent.ascended(self.layout, problem, state, tol) or state
+            run.history.append(state.objective)
+        return _End(state, run.history, not problem.model.spurious(state.params, state.stats, problem.data))

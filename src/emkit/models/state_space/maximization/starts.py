@@ -1,15 +1,18 @@
 """Starts for any layout: loadings from principal components, and variances as shares of each series' changes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from emkit.arrays import Array
+from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.models.components.sequences import numbers
-from emkit.models.state_space.system import System
+from emkit.models.state_space.system import Layout, System
 
 _MOST_ROWS = 20_000
+_MOST_NEEDED = 8
+_SLIGHT = 1e-4
 
 
 class Sketch(NamedTuple):
@@ -54,43 +57,74 @@ class Sketch(NamedTuple):
         return found
 
 
-def drawn(held: System, free: System, sketch: Sketch, rng: np.random.Generator, boldness: float) -> System:
-    """A random start. With a `boldness` of 0 it is typical, and with 1 the variances differ by powers of ten."""
-    p, m = held.loadings.shape
-    start = System(*(matrix.copy() for matrix in held))
+class Starts:
+    """The first is typical. Optima mostly differ in which variances vanish, so in the next few each has its turn to
+    dominate the others. The rest are random."""
 
-    def fill(matrix: str, values: Array) -> None:
-        np.copyto(getattr(start, matrix), values, where=getattr(free, matrix))
+    def __init__(self, layout: Layout, sketch: Sketch, rng: np.random.Generator) -> None:
+        self.layout = layout
+        self.sketch = sketch
+        self.rng = rng
+        self.loaded = np.flatnonzero(layout.free.loadings.any(axis=0))
+        numbers = layout.placed(np.arange(1, 1 + layout.space.n_entries)).disturbance.diagonal()
+        owners = np.where(layout.free.disturbance.diagonal(), numbers, 0)
+        self.sources = [] if len(self.loaded) else [owners == own for own in np.unique(owners[owners > 0])]
+        """The states that share each free variance."""
+        self.n_needed = min(2 + len(self.sources) + len(self.loaded), _MOST_NEEDED)
+        """Before any agreement can be trusted."""
 
-    def shares(count: int) -> Array:
-        return 0.2 * np.exp(boldness * rng.uniform(-5, 1.5, count))
+    def __iter__(self) -> Iterator[Params]:
+        p, m = self.layout.free.loadings.shape
+        yield self._with(np.full(p, 0.25), np.full(m, 0.2), boldness=0)
+        for states in self.sources:
+            yield self._with(np.full(p, 0.02), np.where(states, 1, _SLIGHT))
+        if self.sources:
+            yield self._with(np.full(p, 0.5), np.full(m, _SLIGHT))
+        while True:
+            noise = np.exp(self.rng.uniform(-2 if len(self.loaded) else -6, 0, p)) / 2
+            yield self._with(noise, np.exp(self.rng.uniform(-7, 0, m)))
 
-    persistence = 0.7 + boldness * rng.uniform(-0.6, 0.25, m)
-    fill("transition", np.diag(persistence) + rng.normal(0, 0.1 / m, (m, m)))
-    fill("noise", shares(p) * sketch.spreads**2)
+    def _with(self, of_noise: Array, of_states: Array, boldness: float = 1) -> Params:
+        """These shares of the series' changes."""
+        return self.layout.params(self._system(of_noise, of_states, boldness))
 
-    # A state's units come from a fixed loading, or else from those of a state that has one.
-    sharpness = ((held.loadings / sketch.spreads[:, None]) ** 2).max(axis=0)
-    variances = 1 / np.where(sharpness > 0, sharpness, 100 * sharpness.max() or 1.0)
-    fill("disturbance", np.diag(shares(m) * variances))
-    fill("first_covariance", np.diag(10 * variances))
+    def _system(self, of_noise: Array, of_states: Array, boldness: float) -> System:
+        held = self.layout.held
+        free = self.layout.free
+        sketch = self.sketch
+        p, m = held.loadings.shape
+        start = System(*(matrix.copy() for matrix in held))
 
-    if len(loaded := np.flatnonzero(free.loadings.any(axis=0))):
-        loadings = np.zeros((p, m))
-        loadings[:, loaded] = _components(sketch, len(loaded), rng, boldness)
-        loadings *= np.where(np.vecdot(loadings.T, held.loadings.T / sketch.spreads**2) < 0, -1, 1)
-        own = start.disturbance.diagonal()
-        fill("loadings", loadings / np.sqrt(np.where(own > 0, own, variances)))
-    fill("coefficients", sketch.coefficients)
+        def fill(matrix: str, values: Array) -> None:
+            np.copyto(getattr(start, matrix), values, where=getattr(free, matrix))
 
-    whitened = start.loadings / sketch.spreads[:, None]
-    if free.offsets.any():  # The states must take the levels of the series whose offsets are held.
-        levels = (sketch.means - held.offsets) / sketch.spreads
-        typical = np.linalg.lstsq(whitened[~free.offsets], levels[~free.offsets])[0]
-        fill("offsets", sketch.means - start.loadings @ typical)
-    if free.first_mean.any():
-        fill("first_mean", np.linalg.lstsq(whitened, (sketch.firsts - start.offsets) / sketch.spreads)[0])
-    return start
+        if free.transition.any():
+            persistence = 0.7 + boldness * self.rng.uniform(-1, 0.25, m)
+            fill("transition", np.diag(persistence) + self.rng.normal(0, 0.1 / m, (m, m)))
+        fill("noise", of_noise * sketch.spreads**2)
+
+        # A state's units come from a fixed loading, or else from those of a state that has one.
+        sharpness = ((held.loadings / sketch.spreads[:, None]) ** 2).max(axis=0)
+        variances = 1 / np.where(sharpness > 0, sharpness, 10 * sharpness.max() or 1.0)
+        fill("disturbance", np.diag(of_states * variances))
+        fill("first_covariance", np.diag(10 * variances))
+
+        if len(self.loaded):
+            loadings = np.zeros((p, m))
+            loadings[:, self.loaded] = _components(sketch, len(self.loaded), self.rng, boldness)
+            loadings *= np.where(np.vecdot(loadings.T, held.loadings.T / sketch.spreads**2) < 0, -1, 1)
+            own = start.disturbance.diagonal()
+            fill("loadings", loadings / np.sqrt(np.where(own > 0, own, variances)))
+        fill("coefficients", sketch.coefficients)
+
+        whitened = start.loadings / sketch.spreads[:, None]
+        if free.offsets.any():  # The states must take the levels of the series whose offsets are held.
+            levels = (sketch.means - held.offsets) / sketch.spreads
+            typical = np.linalg.lstsq(whitened[~free.offsets], levels[~free.offsets])[0]
+            fill("offsets", sketch.means - start.loadings @ typical)
+        if free.first_mean.any():
+            fill("first_mean", np.linalg.lstsq(whitened, (sketch.firsts - start.offsets) / sketch.spreads)[0])
+        return start
 
 
 def _components(sketch: Sketch, count: int, rng: np.random.Generator, boldness: float) -> Array:
