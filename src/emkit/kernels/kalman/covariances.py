@@ -74,7 +74,7 @@ def filter_covariances(
     filtered: Array,
     work: Array,
 ) -> None:
-    """By slot: each cell's gain and 1 / F (0 for a gap), the row's constant in -2 log L, and the filtered covariance.
+    """By slot: each cell's gain and 1 / F (0 for a gap), the row's constant in log L, and the filtered covariance.
 
     That last is kept only if `filtered` has room. `work[0]` is left with the covariance of the step after the last.
     """
@@ -105,9 +105,9 @@ def filter_covariances(
                     precisions[slot, j] = 1 / F
                     product *= 2 * math.pi * F
                     if not 1e-20 < product < 1e20:
-                        constant += math.log(product)
+                        constant -= math.log(product) / 2
                         product = 1.0
-            constants[slot] = constant + math.log(product)
+            constants[slot] = constant - math.log(product) / 2
             if len(filtered):
                 assign_matrix(filtered[slot], 1.0, P, m, width)
             sparse_product(half, rows, columns, entries, P, width)
@@ -119,7 +119,7 @@ def filter_covariances(
 
 @kernel(
     *(reads(2), *SPARSE, reads(1, integer), reads(1), reads(1, integer), reads(3), reads(2), reads(3)),
-    *(writes(1), writes(2), writes(2), writes(3), writes(3), writes(1, integer), writes(3), writes(3)),
+    *(writes(2), writes(3), writes(2), writes(3), writes(3), writes(1, integer), writes(3), writes(3)),
 )
 def smooth_covariances(
     Z: Array,
@@ -132,8 +132,8 @@ def smooth_covariances(
     gains: Array,
     precisions: Array,
     filtered: Array,
-    sum_of_D: Array,
-    sum_of_N: Array,
+    of_noise: Array,
+    of_states: Array,
     scores: Array,
     moments: Array,
     first_N: Array,
@@ -143,11 +143,11 @@ def smooth_covariances(
 ) -> None:
     """Add what the variances contribute to the sums that `smooth_means` describes.
 
-    D and N are the variances of u and r. Without `filtered` covariances, only their sums are taken. The smoothed
+    D and N are the variances of u and r. Without `filtered` covariances, only they are summed. The smoothed
     covariances are kept only if `smoothed` has room.
     """
     p, width = Z.shape
-    m = len(sum_of_N)
+    m = of_states.shape[1]
     before = work[0]
     half = work[1]
     P = work[2]
@@ -165,7 +165,8 @@ def smooth_covariances(
                     n_steps += 1
             weight = n_steps * weights[sequence]
             assign_matrix(before, 1.0, N, m, width)
-            add_matrix(sum_of_N, weight, N, m, width)
+            add_matrix(of_states[0], -weight / 2, N, m, width)
+            add_matrix(of_states[1], weight, N, m, width)
 
             # Back through the transition: N becomes T' N T.
             sparse_product(half, columns, rows, entries, N, width)
@@ -199,7 +200,8 @@ def smooth_covariances(
                 clear(NK, width)
                 add_product(NK, 1.0, K, N, m, width)
                 D = precisions[slot, j] + dot(K, NK, width)
-                sum_of_D[j] += weight * D
+                of_noise[0, j] -= weight * D / 2
+                of_noise[1, j] += weight * D
                 if len(filtered):
                     add(scores[j], -weight, K, width)
                     add_product(scores[j], weight, NK, P, m, width)
@@ -208,3 +210,5 @@ def smooth_covariances(
                 add(NK, -D, Z[j], width)
                 add_outer(N, -1.0, Z[j], NK, m, width)
             t -= n_steps
+        add_matrix(of_states[2], -weights[sequence] / 2, N, m, width)
+        add_matrix(of_states[3], weights[sequence], N, m, width)

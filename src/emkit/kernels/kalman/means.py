@@ -12,7 +12,7 @@ from emkit.kernels.simd.vectors import LANES, lanes_at, store
 
 _FADED = 1e-36  # Of the first state's squared length.
 _SYSTEM = reads(2), reads(1), *SPARSE, reads(1)
-_GAINS = reads(1, integer), reads(3), reads(2)
+_GAINS = reads(1, integer), reads(3), reads(2), reads(1)
 
 
 @part
@@ -26,6 +26,7 @@ def _filter(
     slots: Array,
     gains: Array,
     precisions: Array,
+    constants: Array,
     values: Array,
     start: int,
     end: int,
@@ -33,7 +34,7 @@ def _filter(
     a: Array,
     errors: Array,
     states: Array,
-    squares: Array,
+    log_densities: Array,
 ) -> int:
     """From the mean `a` of row `start`, which is left as that of the row after the last. Return where it ended."""
     p, width = Z.shape
@@ -51,7 +52,7 @@ def _filter(
         assign(a, 1.0 if has_values else 0.0, c, width)
         add_sparse_product(a, rows, columns, entries, states[t])
         if has_values:
-            squares[t] = square
+            log_densities[t] = constants[slot] - square / 2
         elif dot(a, a, width) <= faded:
             return t + 1
     return end
@@ -68,26 +69,27 @@ def filter_means(
     slots: Array,
     gains: Array,
     precisions: Array,
+    constants: Array,
     values: Array,
     bounds: Array,
     has_values: bool,
     firsts: Array,
     errors: Array,
     states: Array,
-    squares: Array,
+    log_densities: Array,
 ) -> None:
-    """Each run's prediction errors and filtered means, and each row's sum of v² / F. `firsts` move on past the end."""
+    """Each run's prediction errors and filtered means, and each row's log-density. `firsts` move on past the end."""
     for run in range(len(firsts)):
         for sequence in range(len(bounds) - 1):
             _filter(
-                Z, d, rows, columns, entries, c, slots, gains, precisions, values, bounds[sequence],
-                bounds[sequence + 1], has_values and run == 0, firsts[run, sequence], errors[run], states[run], squares,
+                Z, d, rows, columns, entries, c, slots, gains, precisions, constants, values, bounds[sequence],
+                bounds[sequence + 1], has_values and run == 0, firsts[run, sequence], errors[run], states[run], log_densities,
             )  # fmt: skip
 
 
 @kernel(
     *(*_SYSTEM, *_GAINS, reads(2), reads(1, integer), flag, reads(3), reads(2), reads(1)),
-    *(writes(3), writes(2), writes(2), writes(1), writes(1), writes(2), writes(2), writes(3), writes(2)),
+    *(writes(3), writes(2), writes(2), writes(1), writes(2), writes(3), writes(2), writes(3), writes(2)),
 )
 def smooth_means(
     Z: Array,
@@ -99,6 +101,7 @@ def smooth_means(
     slots: Array,
     gains: Array,
     precisions: Array,
+    constants: Array,
     values: Array,
     bounds: Array,
     has_values: bool,
@@ -108,9 +111,9 @@ def smooth_means(
     firsts: Array,
     errors: Array,
     states: Array,
-    squares: Array,
-    sum_of_uu: Array,
-    sum_of_rr: Array,
+    log_densities: Array,
+    of_noise: Array,
+    of_states: Array,
     scores: Array,
     moments: Array,
     work: Array,
@@ -118,12 +121,17 @@ def smooth_means(
     """Filter, then smooth, and add to the sums. `firsts` become each run's r at the first state.
 
     The smoothed disturbances are H u and Q r, and both equations are regressions on s = (state, 1, covariates).
-    `scores` sums u s' for each series, and then r s'. `moments` sums s s' over the gaps of each series, then over the
-    last rows, and then over all rows. Without `filtered` covariances, the states are not smoothed and are left out of
-    s, and only the diagonal of r r' is summed.
+
+    - `of_noise` has the score of H, which sums (u² - D) / 2, and the sum of D.
+    - `of_states` has the score of Q, which sums (r r' - N) / 2, and the sum of N. Then both again, for the first state.
+    - `scores` has those of the regressions, u s' for each series and r s' for each state, and of the first mean.
+    - `moments` sums s s' over the gaps of each series, over the last rows, and over all rows.
+
+    Without `filtered` covariances, the states are not smoothed and are left out of s, and only the diagonal of r r' is
+    summed.
     """
     p, width = Z.shape
-    m = len(sum_of_rr)
+    m = of_states.shape[1]
     size, wide = moments.shape[1:]
     lowest = 0 if len(filtered) else m
     r = work[0]
@@ -134,8 +142,8 @@ def smooth_means(
         for sequence in range(len(bounds) - 1):
             weight = weights[sequence]
             end = _filter(
-                Z, d, rows, columns, entries, c, slots, gains, precisions, values, bounds[sequence],
-                bounds[sequence + 1], of_data, firsts[run, sequence], errors, states, squares,
+                Z, d, rows, columns, entries, c, slots, gains, precisions, constants, values, bounds[sequence],
+                bounds[sequence + 1], of_data, firsts[run, sequence], errors, states, log_densities,
             )  # fmt: skip
             clear(r, width)
             for t in range(end - 1, bounds[sequence] - 1, -1):
@@ -146,10 +154,10 @@ def smooth_means(
                 if len(filtered):
                     add_product(states[t], 1.0, r, filtered[slot], m, width)
                     assign(s, 1.0, states[t], width)
-                    add_outer(sum_of_rr, weight, ahead, ahead, m, width)
+                    add_outer(of_states[0], weight / 2, ahead, ahead, m, width)
                 else:
                     for i in range(m):
-                        sum_of_rr[i, i] += weight * ahead[i] * ahead[i]
+                        of_states[0, i, i] += weight / 2 * ahead[i] * ahead[i]
                 s[m] = 1.0 if of_data else 0.0
                 for k in range(covariates.shape[1]):
                     s[m + 1 + k] = covariates[t, k] if of_data else 0.0
@@ -163,12 +171,14 @@ def smooth_means(
                     if precisions[slot, j] != 0:
                         u = errors[t, j] * precisions[slot, j] - dot(gains[slot, j], r, width)
                         add(r, u, Z[j], width)
-                        sum_of_uu[j] += weight * u * u
+                        of_noise[0, j] += weight / 2 * u * u
                         if is_regressed:
                             add(scores[j], weight * u, s, wide)
                     elif is_regressed:
                         _add_moments(moments[j], weight, s, s, lowest, size, lowest, wide)
             assign(firsts[run, sequence], 1.0, r, width)
+            add_outer(of_states[2], weight / 2, r, r, m, width)
+            add(scores[p + m], weight if of_data else 0.0, r, width)
 
 
 @part

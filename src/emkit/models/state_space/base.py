@@ -99,7 +99,7 @@ class StateSpaceEstimator(Estimator):
             return
         if not series.counts[-2]:
             raise CannotFitError("No sequence has more than one row, so there are no dynamics to be seen.")
-        n_cells = np.add.reduceat(np.count_nonzero(~np.isnan(series.values), axis=1), series.bounds[:-1])
+        n_cells = np.add.reduceat(~np.isnan(series.values.ravel()), len(model.names) * series.bounds[:-1], dtype=int)
         n_diffuse = len(model.first.diffuse)
         times = series.weights if data.frequencies else np.sign(series.weights)
         if (n_left := times @ (n_cells - n_diffuse).clip(0)) <= fitted.space.size:

@@ -231,9 +231,10 @@ def _some_rows(table: Table, at: Array) -> Table:
 
 def _measured(rows: Rows, sequences: Array, j: int, name: str) -> tuple[float, float, float]:
     """A series' mean, the spread of its changes, and how many standard errors the mean is from zero."""
-    column = rows.values[:, j]
+    column = rows.values[:, j].copy()
     observed = ~np.isnan(column) if rows.weights is None else ~np.isnan(column) & (rows.weights > 0)
-    values = column[observed]
+    at = np.flatnonzero(observed)
+    values = column.take(at)
     if not len(values):
         raise InputError(f"Series {name!r} has no value in any row.")
     centre = float(values.mean())
@@ -241,7 +242,7 @@ def _measured(rows: Rows, sequences: Array, j: int, name: str) -> tuple[float, f
         raise CannotFitError(f"Series {name!r} has only one value, {centre:g}, and so no variance to explain.")
     if not 1 / WIDEST_RANGE < span < WIDEST_RANGE:
         raise InputError(f"The values of {name!r} span {span:.1g}, which is outside 1e-60 to 1e60. Rescale it.")
-    own = sequences[observed][:_MOST_MEASURED]
+    own = sequences[at[:_MOST_MEASURED]]
     changes = np.diff(values[:_MOST_MEASURED])[own[1:] == own[:-1]]
     spread = changes.std() if len(changes) else 0.0
     spread = spread if spread > 1e-9 * span else span / len(values)

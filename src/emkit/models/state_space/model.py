@@ -108,9 +108,9 @@ class LinearGaussian(Model, ReadyMade):
         """The log-likelihood is minus infinity if the parameters make no model, or leave a cell with no variance."""
         try:
             with np.errstate(all="ignore"):
-                of_batch = partial(self._sums, system := self.system(params))
-                size = batch_size(len(data), len(self.names), self.work_per_row)
-                sums, log_likelihood = add_in_order(of_batch, sequences.batches(data, size), self.n_jobs)
+                system = self.system(params)
+                batches = sequences.batches(data, batch_size(len(data), len(self.names), self.work_per_row))
+                sums, log_likelihood = add_in_order(partial(self._sums, system), batches, self.n_jobs)
         except NotStationaryError, np.linalg.LinAlgError:
             return None, -math.inf
         if not math.isfinite(log_likelihood):
@@ -234,7 +234,7 @@ class LinearGaussian(Model, ReadyMade):
 
 
 def _n_informative(data: Rows) -> float:
-    return float(data.weight_of_each @ data.informative)
+    return float(data.weight_of_each @ data.informative) if np.isnan(data.values[:, 0]).any() else data.n
 
 
 def _reversed(system: System, states: Array) -> System:

@@ -17,7 +17,7 @@ from emkit.models.state_space.maximization.information import Information
 from emkit.models.state_space.system import Layout
 from emkit.parameters import Coordinates
 
-FINE = 1e-11
+FINE = 1e-10
 _RIDGE = 1e-10
 _MOST_RESCALINGS = 12
 _NEAR = 0.3  # The gain under which rescaling gives way to BFGS.
@@ -60,10 +60,14 @@ def _rescaled(layout: Layout, problem: Problem, state: State) -> State:
         system = state.stats.system
         sums = state.stats.sums
         noise = _ratios(system.noise, sums.score.noise, sums.D, layout.free.noise)
-        states = _ratios(*(own.diagonal() for own in (system.disturbance, sums.score.disturbance, sums.N, layout.free.disturbance)))
+        states = _ratios(
+            *(own.diagonal() for own in (system.disturbance, sums.score.disturbance, sums.N, layout.free.disturbance))
+        )
         if max(np.abs(noise - 1).max(), np.abs(states - 1).max()) < 0.05:
             break
-        scaled = system._replace(noise=system.noise * noise, disturbance=system.disturbance * np.sqrt(states * states[:, None]))
+        scaled = system._replace(
+            noise=system.noise * noise, disturbance=system.disturbance * np.sqrt(states * states[:, None])
+        )
         found = problem.attempt(layout.params(scaled))
         gain = found.objective - state.objective if found else -math.inf
         state = found if found and gain > 0 else state

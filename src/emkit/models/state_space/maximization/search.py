@@ -20,7 +20,7 @@ from emkit.models.state_space.system import Layout
 _CONVINCING = 3  # Runs that reach the best optimum. Each that ends elsewhere asks for one more.
 _MOST_STARTS = 24
 _LONGEST_PLAIN = 60
-_ROUGH = 1e-4  # Enough to tell optima apart.
+_ROUGH = 3e-3  # The gain of a step, by which a run has usually come to an optimum that is known.
 _MOST_WORK = 2e10  # Multiplications, after which no further start is begun.
 
 
@@ -39,10 +39,11 @@ class Search:
 
     def best_of(self, starts: Iterator[Params], budget: SearchBudget, n_needed: int, work_per_pass: float) -> Result:
         ends: list[_End] = []
+        heights: list[float] = []
         n_starts = n_best = 0
         for start in islice(starts, budget.n_init or _MOST_STARTS):
             n_starts += 1
-            if end := self._climbed(start, _ROUGH if ends else ascent.FINE):
+            if end := self._climbed(start, heights):
                 ends.append(end)
             heights = [end.state.objective for end in ends if end.is_sound]
             n_best = sum(height > max(heights) - SAME for height in heights)
@@ -61,7 +62,8 @@ class Search:
         run.history[:] = best.history
         return replace(finish(run, self.settings), n_starts=n_starts, n_best=max(n_best, 1))
 
-    def _climbed(self, start: Params, tol: float) -> _End | None:
+    def _climbed(self, start: Params, heights: list[float]) -> _End | None:
+        """`heights` are those of the optima so far."""
         problem = self.problem
         max_iter = self.settings.max_iter
         n_plain = min(max_iter, PLAIN_STEPS if self.layout else _LONGEST_PLAIN)
@@ -71,6 +73,8 @@ class Search:
         if not math.isfinite((state := run.state).objective):
             return None
         if self.layout and run.n_iter < max_iter:
-            state = ascent.ascended(self.layout, problem, state, tol) or state
+            state = ascent.ascended(self.layout, problem, state, _ROUGH if heights else ascent.FINE) or state
+            if heights and not any(abs(height - state.objective) < SAME for height in heights):
+                state = ascent.ascended(self.layout, problem, state, _ROUGH / 100) or state
             run.history.append(state.objective)
         return _End(state, run.history, not problem.model.spurious(state.params, state.stats, problem.data))

@@ -81,7 +81,7 @@ def _proper(system: System, belief: Belief, rows: Rows, readout: Readout) -> tup
     passes = Passes(system._replace(first_covariance=belief.covariance), series)
     _, states, ahead = passes.filter_means(np.tile(belief.mean, (1, len(series.weights), 1)))
     moments = readout.moments(states[0], passes.filtered_covariances, passes.slots, (), ())
-    found = Filtered(*moments, passes.log_densities(), np.zeros(len(rows), bool))
+    found = Filtered(*moments, passes.log_densities, np.zeros(len(rows), bool))
     return found, Belief.proper(ahead[0, -1], passes.next_covariance)
 
 
@@ -104,7 +104,7 @@ def _augmented(system: System, belief: Belief, rows: Rows, readout: Readout) -> 
         (constant.root[1:] @ responses).swapaxes(0, 1),
         (constant.undetermined[1:] @ responses).swapaxes(0, 1),
     )
-    log_densities = passes.log_densities() + np.diff(np.vecdot(peaks, scores) / 2 + constant.log_volume)
+    log_densities = passes.log_densities + np.diff(np.vecdot(peaks, scores) / 2 + constant.log_volume)
     spent = np.diff(constant.root.any(axis=-1).sum(axis=-1)) != 0
     found = Filtered(*moments, log_densities, spent)
 

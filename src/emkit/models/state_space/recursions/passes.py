@@ -13,6 +13,7 @@ from emkit.models.components.sequences import starts_of
 from emkit.models.state_space.system import System
 
 _NONE = np.empty((0, 0, 0))
+_NO_SLOTS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,12 @@ class Series:
             covariates = np.ascontiguousarray(np.nan_to_num(covariates))  # Only a row with no values may lack one.
             bounds = np.concatenate([[0], 1 + np.flatnonzero(starts_of(rows)[1:]), [len(rows)]])
             weights = np.array(rows.weight_of_each[bounds[:-1]], float)
-            observed = ~np.isnan(values)
-            same_gaps = np.append(False, (observed[1:] == observed[:-1]).all(axis=1))
-            n_cells = weights @ np.add.reduceat(observed, bounds[:-1], dtype=int)
+            gaps = np.isnan(values)
+            p = values.shape[1]
+            patterns = gaps.view(f"V{p}")[:, 0]
+            same_gaps = np.append(False, patterns[1:] == patterns[:-1])
+            gappy, series = np.divmod(np.flatnonzero(gaps), p)
+            n_cells = rows.n - np.bincount(series, rows.weight_of_each[gappy], p)
             counts = np.append(n_cells, [rows.n - weights.sum(), weights.sum()])
             rows.kept["series"] = cls(values, covariates, bounds, weights, same_gaps, counts)
         return rows.kept["series"]
@@ -49,10 +53,8 @@ class Series:
 class Totals(NamedTuple):
     """What the smoother adds to. `kernels.kalman.means.smooth_means` says what each is."""
 
-    uu: Array
-    D: Array
-    rr: Array
-    N: Array
+    of_noise: Array
+    of_states: Array
     scores: Array
     moments: Array
 
@@ -60,8 +62,10 @@ class Totals(NamedTuple):
     def zeros(cls, system: System) -> Totals:
         p, size = system.observation.shape
         m = system.n_states
-        by_state = m, padded(m)
-        return cls(*map(np.zeros, [p, p, by_state, by_state, (p + m, padded(size)), (p + 2, size, padded(size))]))
+        wide = padded(size)
+        return cls(
+            np.zeros((2, p)), np.zeros((4, m, padded(m))), np.zeros((p + m + 1, wide)), np.zeros((p + 2, size, wide))
+        )
 
 
 def widened(array: Array) -> Array:
@@ -72,8 +76,8 @@ def widened(array: Array) -> Array:
 
 
 def sparse(transition: Array) -> tuple[Array, Array, Array]:
-    rows, columns = transition.nonzero()
-    return rows.astype(np.uint64), columns.astype(np.uint64), transition[rows, columns]
+    at = transition.nonzero()
+    return at[0].astype(np.uint64), at[1].astype(np.uint64), transition[at]
 
 
 class Passes:
@@ -97,27 +101,26 @@ class Passes:
         # Rows in a steady state share a slot, and the memory of the slots that are left over is never touched.
         self.slots = np.empty(n, np.int64)
         self.precisions = np.empty((n, p))
-        self._constants = np.empty(n)
-        self._gains = self.slots, np.empty((n, p, width)), self.precisions
+        self._gains = self.slots, np.empty((n, p, width)), self.precisions, np.empty(n)
         self._filtered = np.empty((n, m, width)) if with_states else _NONE
         self._work = np.zeros((5, m, width))
         covariances.filter_covariances(
             *(self._loadings, system.noise, *self._transition, widened(system.disturbance)),
             *(widened(system.first_covariance), series.values, series.same_gaps, series.bounds),
-            *(*self._gains, self._constants, self._filtered, self._work),
+            *(*self._gains, self._filtered, self._work),
         )
-        self.next_covariance = self._work[0, :, :m].copy()
-        """That of the step after the last row."""
-        self._squares = np.empty(n)
+        self.log_densities = np.empty(n)
+        """Of each row given those before it, from the latest run that had the values."""
+
+    @property
+    def next_covariance(self) -> Array:
+        """That of the step after the last row, until the smoother has run."""
+        return self._work[0, :, : self.m].copy()
 
     @property
     def filtered_covariances(self) -> Array:
         """By slot."""
         return self._filtered[: self.slots[-1] + 1, :, : self.m]
-
-    def log_densities(self) -> Array:
-        """Of each row given those before it, from the latest run that had the values."""
-        return -0.5 * (self._constants[self.slots] + self._squares)
 
     def filter_means(self, firsts: Array) -> tuple[Array, Array, Array]:
         """For each run: the prediction errors, the filtered means, and the mean of the step after each sequence."""
@@ -126,30 +129,43 @@ class Passes:
         errors = np.zeros((len(firsts), n, p))
         states = np.zeros((len(firsts), n, ahead.shape[-1]))
         means.filter_means(
-            *self._system, *self._gains, self.values, self.series.bounds, True, ahead, errors, states, self._squares
+            *self._system,
+            *self._gains,
+            self.values,
+            self.series.bounds,
+            True,
+            ahead,
+            errors,
+            states,
+            self.log_densities,
         )
         return errors, states[..., : self.m], ahead[..., : self.m]
 
-    def smooth_covariances(self, totals: Totals, keep: bool = False) -> tuple[Array, Array, Array]:
-        """N at each sequence's first state and, if they are to be kept, each row's slot and the covariances by slot."""
+    def smooth_covariances(self, totals: Totals, slots: Array = _NO_SLOTS, smoothed: Array = _NONE) -> Array:
+        """N at each sequence's first state."""
         series = self.series
         first = np.zeros((len(series.weights), *self._work.shape[1:]))
-        slots = np.empty(len(self.slots) if keep else 0, np.int64)
-        smoothed = np.empty_like(self._filtered) if keep else _NONE
         covariances.smooth_covariances(
-            *(self._loadings, *self._transition, series.bounds, series.weights, *self._gains, self._filtered),
-            *(totals.D, totals.N, totals.scores, totals.moments, first, slots, smoothed, self._work),
+            *(self._loadings, *self._transition, series.bounds, series.weights, *self._gains[:3], self._filtered),
+            *(*totals, first, slots, smoothed, self._work),
         )
-        return first[..., : self.m], slots, smoothed[: slots.max(initial=-1) + 1, :, : self.m]
+        return first[..., : self.m]
+
+    def smoothed_covariances(self, totals: Totals) -> tuple[Array, Array, Array]:
+        """The same, with the states' covariances by slot and each row's slot."""
+        slots = np.empty_like(self.slots)
+        smoothed = np.empty_like(self._filtered)
+        first = self.smooth_covariances(totals, slots, smoothed)
+        return first, smoothed[: slots.max() + 1, :, : self.m], slots
 
     def smooth_means(self, firsts: Array, totals: Totals, has_values: bool = True) -> tuple[Array, Array]:
-        """r at each run's first states, and the smoothed means of the last run."""
+        """r at each run's first states, and the smoothed means, if there is one run."""
         series = self.series
         r = widened(firsts)
-        states = np.zeros((len(self.slots), r.shape[-1]))
+        states = (np.empty if has_values else np.zeros)((len(self.slots), r.shape[-1]))
         means.smooth_means(
             *(*self._system, *self._gains, self.values, series.bounds, has_values, self._filtered),
-            *(series.covariates, series.weights, r, np.empty_like(self.values), states, self._squares),
-            *(totals.uu, totals.rr, totals.scores, totals.moments, np.zeros((3, totals.scores.shape[1]))),
+            *(series.covariates, series.weights, r, np.empty_like(self.values), states, self.log_densities),
+            *(*totals, np.zeros((3, totals.scores.shape[1]))),
         )
         return r[..., : self.m], states[:, : self.m]

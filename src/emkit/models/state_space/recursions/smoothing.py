@@ -41,10 +41,11 @@ def _first_means(system: System, diffuse: Array, passes: Passes, first_N: Array)
     runs[0] = system.first_mean
     if not len(diffuse):
         return _FirstMeans(runs, runs[1:, :, :0], 0.0)
+    at = diffuse if len(diffuse) < system.n_states else slice(None)
     score = passes.smooth_means(runs[:1], Totals.zeros(system))[0][0]
-    constant = Constant.given(first_N[:, diffuse[:, None], diffuse])
-    runs[0][:, diffuse] = constant.peak(score[:, diffuse])
-    runs[1:, :, diffuse] = constant.root.swapaxes(0, 1)
+    constant = Constant.given(first_N[:, at][..., at])
+    runs[0][:, at] = constant.peak(score[:, at])
+    runs[1:, :, at] = constant.root.swapaxes(0, 1)
     return _FirstMeans(runs, constant.undetermined.swapaxes(0, 1), constant.log_volume)
 
 
@@ -54,38 +55,28 @@ def expected_sums(system: System, first: FirstState, series: Series, with_states
     m = system.n_states
     passes = Passes(system, series, with_states)
     totals = Totals.zeros(system)
-    first_N = passes.smooth_covariances(totals)[0]
-    runs, _, log_volumes = _first_means(system, first.diffuse, passes, first_N)
-    r = passes.smooth_means(runs, totals)[0]
-    log_likelihoods = np.add.reduceat(passes.log_densities(), series.bounds[:-1]) + log_volumes
-
-    weighted = r * series.weights[:, None]
-    N = totals.N[:, :m]
-    first_N = np.vecmat(series.weights, first_N.reshape(-1, m * m)).reshape(m, m)
-    score = System(
-        observation=totals.scores[:p, :size],
-        noise=(totals.uu - totals.D) / 2,
-        dynamics=totals.scores[p:, :size],
-        disturbance=(totals.rr[:, :m] - N) / 2,
-        first_mean=weighted[0].sum(axis=0),
-        first_covariance=(weighted.reshape(-1, m).T @ r.reshape(-1, m) - first_N) / 2,
-    )
+    runs, _, log_volumes = _first_means(system, first.diffuse, passes, passes.smooth_covariances(totals))
+    passes.smooth_means(runs, totals)
+    log_likelihoods = np.add.reduceat(passes.log_densities, series.bounds[:-1]) + log_volumes
+    of_states = totals.of_states[..., :m]
+    scores = totals.scores[:, :size]
+    score = System(scores[:p], totals.of_noise[0], scores[p:-1], of_states[0], scores[-1, :m], of_states[2])
     first.pass_on(system, score)
     moments = totals.moments[-1, :, :size] - totals.moments[:-1, :, :size]
-    return Sums(score, totals.D, N, first_N, moments, series.counts), log_likelihoods
+    return Sums(score, totals.of_noise[1], of_states[1], of_states[3], moments, series.counts), log_likelihoods
 
 
 def smoothed_means(system: System, first: FirstState, series: Series) -> Array:
     passes = Passes(system, series)
     totals = Totals.zeros(system)
-    runs = _first_means(system, first.diffuse, passes, passes.smooth_covariances(totals)[0]).runs
+    runs = _first_means(system, first.diffuse, passes, passes.smooth_covariances(totals)).runs
     return passes.smooth_means(runs[:1], totals)[1]
 
 
 def smoothed(system: System, first: FirstState, series: Series, readout: Readout) -> Moments:
     passes = Passes(system, series)
     totals = Totals.zeros(system)
-    first_N, slots, covariances = passes.smooth_covariances(totals, keep=True)
+    first_N, covariances, slots = passes.smoothed_covariances(totals)
     runs, undetermined, _ = _first_means(system, first.diffuse, passes, first_N)
 
     def response(run: Array) -> Array:
