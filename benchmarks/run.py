@@ -21,6 +21,7 @@ NAMES = [
     "families",
     "chains",
     "state_space",
+    "state_space_coverage",
     "experts",
     "variational",
     "topics",
