@@ -87,7 +87,50 @@ def test_the_trace_has_the_rate_of_plain_em():
     from linkage import Linkage
 
     fit = em.fit(Linkage(), [125, 18, 20, 34], {"theta": 0.5}, accelerate=False)
-    assert "rate 0.133" in fit.plot().get_legend().get_texts()[1].get_text()
+    assert "rate 0.133" == fit.plot().get_legend().get_texts()[1].get_text()
+
+
+def test_the_trace_has_a_mark_for_every_iteration(faithful):
+    model = em.GaussianMixture(2, tol=0, max_iter=40, **QUICK)
+    with warnings.catch_warnings(action="ignore", category=em.FitWarning):
+        ax = model.fit(faithful).plot(kind="trace")
+    marked = np.concatenate([line.get_xdata() for line in ax.lines if line.get_marker() == "o"])
+    assert sorted(marked) == list(range(1, len(model.history_)))
+
+
+def test_the_legend_leaves_the_axis_s_factor_clear(faithful):
+    ax = em.GaussianMixture(2, **QUICK).fit(faithful * 1e5).plot()
+    ax.figure.draw_without_rendering()
+    assert ax.yaxis.offsetText.get_text() == "1e6"
+    assert not ax.get_legend().get_window_extent().overlaps(ax.yaxis.offsetText.get_window_extent())
+
+
+def test_classes_have_a_row_for_each_item_and_a_bar_for_each_probability():
+    items = em.read(EXAMPLES / "students.sav").loc[:, "alcohol":"theft"]
+    model = em.Mixture(2, "categorical", **QUICK).fit(items)
+    ax = model.plot()
+    assert [text.get_text() for text in ax.get_yticklabels()] == list(items)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["never", "sometimes", "often"]
+    widths = np.reshape([bar.get_width() for bar in ax.patches], (7, 3, 2))
+    assert widths == pytest.approx(model.params_["probabilities"].transpose(1, 2, 0))
+
+
+def test_a_topic_is_not_filled_up_with_terms_that_it_never_gives():
+    counts = pd.DataFrame(np.kron(np.eye(2), [[9, 5], [7, 6]]), columns=["cat", "dog", "oak", "elm"])
+    model = em.TopicModel(2, "plsa", **QUICK).fit(counts)
+    drawn = [[text.get_text() for text in ax.get_yticklabels()] for ax in model.plot().flat]
+    assert sorted(drawn) == sorted(model.summary().groups.to_frame().loc["term"].T.to_numpy().tolist())
+    assert sorted(drawn) == [["cat", "dog"], ["oak", "elm"]]
+
+
+def test_a_report_has_the_groups_and_pictures_that_fit_a_phone(tmp_path):
+    em.MixtureOfExperts(2, "pain ~ dose", **QUICK).fit(TRIAL).report(path := tmp_path / "report.html")
+    page = path.read_text(encoding="utf-8")
+    assert page.index("How the components differ") < page.index("dose (se)") < page.index("Whether to trust it")
+    assert "expert 0" not in page
+    widths = re.findall(r'<div class="(?:only|narrow)"[^>]*><svg [^>]*?width="([\d.]+)pt"', page)
+    assert len(widths) == 2
+    assert all(float(points) * 4 / 3 <= 390 - 32 for points in widths)
 
 
 def test_a_selection_plots_its_criterion_and_its_report_reproduces_it(faithful, tmp_path):

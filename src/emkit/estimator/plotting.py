@@ -40,7 +40,7 @@ def _trace(request: Request) -> None:
     progress.trace(request.canvas, result.history, "lower bound" if result.variational else objective)
 
 
-TRACE = Plot(_trace, "What each iteration of the final run gained.")
+TRACE = Plot(_trace, "What each iteration of the final run gained. The rate is the share of the error that one leaves.")
 
 
 def draw(request: Request, kind: str) -> Any:

@@ -22,6 +22,7 @@ from emkit.wording import counted
 
 _MOST_COLUMNS = 100
 _MOST_CANDIDATES = 12
+_COMPARED = "The candidates that were fitted."
 _UNSEEDED = "The fit had no seed, so another run may search differently. Set random_state to repeat it exactly."
 
 
@@ -35,9 +36,12 @@ class Origin(NamedTuple):
 
 
 def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Origin | None = None) -> None:
+    def drawn(plot: plotting.Plot, narrow: bool) -> Any:
+        plot.draw(plotting.Request(canvas := Canvas(hidden=True, narrow=narrow), view, X, None, given))
+        return canvas.finished()
+
     def picture(plot: plotting.Plot) -> Picture:
-        plot.draw(plotting.Request(canvas := Canvas(hidden=True), view, X, None, given))
-        return Picture(canvas.finished(), plot.caption)
+        return Picture(drawn(plot, narrow=True), plot.caption, drawn(plot, narrow=False))
 
     origin = origin or Origin()
     summary = view.summary(0.95)
@@ -50,20 +54,22 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
         summary=summary,
         diagnosis=view.diagnosis(),
         cautions=view.result.cautions(),
-        data=view.data_sentence() if observed is None else _data(observed, view.estimator.spec.unit, origin.file),
+        data=_data(view, observed, origin.file),
         columns=_columns(view, observed.table, {**origin.unused, **view.encoding.left_out}) if observed else None,
         choice=_choice(selection),
         candidates=selection and _candidates(selection),
-        comparison=selection and Picture(selection._draw(Canvas(hidden=True)), "The candidates that could be fitted."),
+        comparison=selection and Picture(selection._draw(Canvas(hidden=True, narrow=True)), _COMPARED),
         pictures=[picture(plot) for plot in usual if plot.possible and (observed or not plot.needs_data)],
-        trace=picture(plotting.TRACE),
+        trace=Picture(drawn(plotting.TRACE, narrow=True), plotting.TRACE.caption),
         call=origin.command or call_of(view, observed),
         call_note="" if seeded else _UNSEEDED,
         version=__version__,
     ).write(path)
 
 
-def _data(observed: Observations, unit: str, file: str) -> str:
+def _data(view: View, observed: Observations | None, file: str) -> str:
+    if observed is None:
+        return f"From {file}: {view.data_sentence()}" if file else view.data_sentence()
     rows = observed.rows
     text = f"{observed.n_rows:,} rows from {file}" if file else f"{observed.n_rows:,} rows"
     if rows.weights is not None:
@@ -71,7 +77,8 @@ def _data(observed: Observations, unit: str, file: str) -> str:
     if len(rows) < observed.n_rows:
         return f"{text}. The table and the plots below are of a sample of {len(rows):,} of them."
     if rows.sequence_starts is not None:
-        text += f", in {rows.sequence_starts.sum():,} {'sequence' if unit == 'sequence' else 'group'}(s)"
+        noun = "sequence" if view.estimator.spec.unit == "sequence" else "group"
+        text += f", in {counted(int(rows.sequence_starts.sum()), noun)}"
     if rows.labels is not None:
         text += f". The component of {np.count_nonzero(rows.labels >= 0):,} was given"
     return f"{text}."

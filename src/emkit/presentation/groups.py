@@ -10,7 +10,7 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.presentation.grid import Grid
 from emkit.presentation.lines import LONGEST_CELL, Line, by_column, in_one_line
-from emkit.presentation.text import WIDTH, aligned, clipped, ruled, wrapped
+from emkit.presentation.text import WIDTH, aligned, clipped, joined, ruled, wrapped
 from emkit.wording import counted
 
 _MOST_TRAITS = 3
@@ -30,10 +30,6 @@ class Groups:
     """Their sizes, by which they count in comparisons. By default all count alike."""
     traits: Sequence[str] | None = None
     """What sets each apart, if the lines' contrasts are not to say."""
-
-    @property
-    def captions(self) -> list[str]:
-        return [name if isinstance(name, str) else f"{self.noun} {name}" for name in self.names]
 
     @property
     def _weights(self) -> Array:
@@ -65,18 +61,23 @@ class Groups:
         scores = self._scores[:, group]
         if not self._scores.any():
             return ""
-        words: dict[str, str] = {}
+        strongest: dict[str, tuple[str, str]] = {}
         for i in np.argsort(-np.abs(scores), kind="stable")[: min(np.sum(np.abs(scores) >= 1), 50)]:
             line = self.lines[i]
             assert line.contrast is not None
-            subject = line.column if line.form == "level" else line.column + line.measure
-            words.setdefault(subject, line.contrast.high if scores[i] > 0 else line.contrast.low)
-        return ", ".join(list(words.values())[:_MOST_TRAITS]) or "nothing stands out"
+            way = line.contrast.high if scores[i] > 0 else line.contrast.low
+            strongest.setdefault(
+                line.column + ("" if line.form == "level" else line.measure), (way, line.contrast.subject)
+            )
+        by_way: dict[str, list[str]] = {}
+        for way, subject in list(strongest.values())[:_MOST_TRAITS]:
+            by_way.setdefault(way, []).append(subject)
+        return "; ".join(f"{way} {joined(own)}" for way, own in by_way.items()) or "nothing stands out"
 
     def described(self) -> list[str]:
         """For each group, what sets it apart."""
-        captions = self.captions
-        return [f"{captions[i]}: {own}" for i in self._largest(_MOST_GROUPS) if (own := self._traits_of(i))]
+        traits = ((self.names[i], self._traits_of(i)) for i in self._largest(_MOST_GROUPS))
+        return [f"{name if isinstance(name, str) else f'{self.noun} {name}'}: {own}" for name, own in traits if own]
 
     def agreement(self, besides: str | None) -> Iterator[str]:
         """How well the groups go with the column of counts that they match best."""
@@ -121,7 +122,7 @@ class Groups:
         return replace(self, lines=[lines[i] for i in sorted(ranked[:most])], traits=[""] * len(self.names))
 
     def _cells(self) -> list[list[str]]:
-        rows = [["", "", *self.captions]]
+        rows = [[self.noun, "", *map(str, self.names)]]
         for own in by_column(self.lines):
             for line in own:
                 labels = [line.column if line is own[0] else "", line.label] if line.column else [line.label, ""]

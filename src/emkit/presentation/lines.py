@@ -26,8 +26,10 @@ class Contrast(NamedTuple):
     values: Array
     unit: float
     """The least difference from the other groups that is worth a word."""
-    high: str
-    low: str = ""
+    subject: str
+    high: str = "high"
+    low: str = "low"
+    """What comes before the subject, for a group at either end. Nothing is said if it is empty."""
 
 
 class Line(NamedTuple):
@@ -82,20 +84,20 @@ def located(column: str, measure: str, values: Array, spread: str, spreads: Arra
     with np.errstate(all="ignore"):
         places = np.log(values) if spread == "sd of log" else values
         unit = _NOTABLE_SDS * _root_mean_square(spreads)
-        contrast = Contrast(places, unit, f"high {column}", f"low {column}")
+        contrast = Contrast(places, unit, column)
         if not np.fmax.reduce(places) - np.fmin.reduce(places) > 1.5 * unit:
             ratios = np.log(spreads)
             if np.fmax.reduce(ratios) - np.fmin.reduce(ratios) > (least := math.log(_NOTABLE_RATIO)):
-                contrast = Contrast(ratios, least, f"wide spread of {column}", f"narrow spread of {column}")
+                contrast = Contrast(ratios, least, column, "wide spread of", "narrow spread of")
     scale = float(np.fmin.reduce(values * spreads)) if spread == "sd of log" else 0.0
     return Line(column, measure, values, "number", spread, spreads, contrast, scale)
 
 
-def estimated(column: str, measure: str, values: Array, errors: Array | None, high: str, low: str) -> Line:
-    """A coefficient, with its standard error if it has one."""
+def estimated(column: str, measure: str, values: Array, errors: Array | None, *told: str) -> Line:
+    """A coefficient, with its standard error if it has one. `told` are the words of its contrast."""
     if errors is None or np.isnan(errors).all():
         return Line(column, measure, values)
-    contrast = Contrast(values, _NOTABLE_ERRORS * _root_mean_square(errors), high, low)
+    contrast = Contrast(values, _NOTABLE_ERRORS * _root_mean_square(errors), *told)
     return Line(column, measure, values, "number", "se", errors, contrast)
 
 
@@ -103,7 +105,7 @@ def chance(column: str, measure: str, values: Array, subject: str, is_level: boo
     """Of several levels, one that is seldom seen is passed over, as another is then often seen."""
     overall = float(np.clip(np.nan_to_num(values).mean(), 0, 1))
     unit = max(_NOTABLE_SDS * math.sqrt(overall * (1 - overall)), _LEAST_NOTABLE_SHARE)
-    contrast = Contrast(values, unit, f"more with {subject}", "" if is_level else f"fewer with {subject}")
+    contrast = Contrast(values, unit, subject, "more with", "" if is_level else "fewer with")
     return Line(column, measure, values, "level" if is_level else "share", contrast=contrast)
 
 
@@ -133,7 +135,7 @@ def of_profile(profile: Profile, levels: Mapping[Any, Sequence[Any]]) -> Iterato
             elif measure in ("probability", "extra zeros"):
                 yield chance(column, measure, values, column if measure == "probability" else f"{column} = 0", False)
             elif measure == "direction":
-                yield Line(column, measure, values, contrast=Contrast(values, 0.05, f"towards {column}"), scale=0.1)
+                yield Line(column, measure, values, contrast=Contrast(values, 0.05, column, "towards", ""), scale=0.1)
             elif measure not in pairs.values():
                 yield Line(column, str(measure), values)
 
@@ -145,9 +147,7 @@ def of_regression(profile: Profile, errors: Profile | None) -> Iterator[Line]:
         subject = {"Intercept": "intercept", "scales": "residual spread"}.get(measure, f"coefficient of {measure}")
         subject = measure if measure in ("df", "sizes", "shapes") else subject
         shown = "scale" if measure == "scales" else measure
-        yield estimated(
-            column_name(name), shown, values, error_of.get(measure), f"higher {subject}", f"lower {subject}"
-        )
+        yield estimated(column_name(name), shown, values, error_of.get(measure), subject, "higher", "lower")
 
 
 def by_column(lines: Iterable[Line]) -> list[list[Line]]:

@@ -3,9 +3,11 @@
 import io
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,9 +25,10 @@ from emkit.presentation.summary import Summary
 
 class Picture(NamedTuple):
     axes: Any
+    """They fit a phone."""
     caption: str
-    narrow: Any = None
-    """The same for a phone, if these axes are too wide for one."""
+    wide: Any = None
+    """The same for larger screens, if it gains from the room."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,13 @@ class Report:
         template = environment.from_string(files("emkit.presentation").joinpath("report.html").read_text("utf-8"))
         verdict = self.diagnosis.verdict if self.diagnosis else None
         notes = [note for note in self.summary.notes if not note.startswith(("Verdict:", "Caution:"))]
-        page = template.render(**vars(self), verdict=verdict, plainly=words.VERDICTS[verdict], notes=notes, svg=_svg)
+        page = template.render(
+            **vars(self),
+            verdict=verdict,
+            plainly=words.VERDICTS[verdict],
+            notes=notes,
+            svg=partial(_svg, serials=count()),
+        )
         require_target(path)
         with replacing(path) as scratch:
             scratch.write_text(page, encoding="utf-8", errors="replace")
@@ -60,11 +69,14 @@ def require_target(path: str | os.PathLike[str]) -> None:
     require_replaceable(Path(path), "a page of HTML", lambda head: head.lstrip().lower().startswith(b"<!doctype html"))
 
 
-def _svg(axes: Any) -> Markup:
-    """Text stays text, which Matplotlib escapes, and which the reader's own fonts then show in any script."""
+def _svg(axes: Any, serials: Iterator[int]) -> Markup:
+    """Text stays text, which Matplotlib escapes, and which the reader's own fonts then show in any script.
+
+    Each picture has ids of its own, since one that is hidden lends the others no clip path.
+    """
     figure = np.ravel(axes)[0].figure
     text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "emkit"}), warnings.catch_warnings():
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": str(next(serials))}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(text, format="svg", dpi=130, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return Markup(text.getvalue()[text.getvalue().index("<svg") :])

@@ -131,10 +131,13 @@ class Summary:
         n_more = len(self.entries) - n_shown
         return [*lines, f"Not shown: {counted(n_more, 'more estimate')}."] if n_more > 0 else lines
 
+    def _rounded_facts(self) -> list[tuple[str, str]]:
+        return [(name, f"{float(own):,.1f}" if _LONG_DECIMALS.fullmatch(own) else own) for name, own in self.facts]
+
     def _main_facts(self) -> list[str]:
         lines = [""]
-        for name, value in self.facts:
-            fact = printable(f"{name}: {f'{float(value):,.1f}' if _LONG_DECIMALS.fullmatch(value) else value}.")
+        for name, value in self._rounded_facts():
+            fact = printable(f"{name}: {value}.")
             if name not in _MINOR_FACTS:
                 joined = f"{lines[-1]} {fact}".lstrip()
                 lines[-1:] = [joined] if len(joined) <= WIDTH else [lines[-1], fact]

@@ -31,6 +31,10 @@ def wrapped(paragraphs: Iterable[str], first: str = "", later: str = "") -> list
     return [line for text in paragraphs for line in wrapper.wrap(printable(text))]
 
 
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def clipped(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 

@@ -7,7 +7,7 @@ from typing import Any
 from emkit.encoding.time.frames import ticks
 from emkit.estimator import Plot, Request, positions
 from emkit.families import Family
-from emkit.presentation.plots import marginals, scatter, states
+from emkit.presentation.plots import classes, marginals, scatter, states
 from emkit.presentation.plots.canvas import Canvas
 from emkit.presentation.plots.components import Components
 
@@ -23,7 +23,7 @@ _KINDS: dict[str, tuple[Drawing, str]] = {
         scatter.pairs,
         "The first columns in pairs, with rows by their most probable component. Ellipses hold 95% of a Gaussian.",
     ),
-    "profile": (marginals.profiles, "How probable each answer is in each class."),
+    "profile": (classes.profiles, "How probable each answer is in each class."),
     "states": (states.states, "The data, over their most probable states."),
 }
 

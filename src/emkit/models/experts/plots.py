@@ -47,7 +47,7 @@ def band(request: Request) -> None:
     values = np.tile(np.array(typical, float), (len(grid), 1))
     values[:, along] = grid
     new = replace(inputs, values=values)
-    held = " (other predictors at typical values)" if len(names) > 1 else ""
+    held = " (others at typical values)" if len(names) > 1 else ""
     axis_names = (label(names[along]) + held, label(response.name))
     ticks = inputs.levels.get(along, ())
     if response.levels:
@@ -74,5 +74,5 @@ def band(request: Request) -> None:
         np.zeros(len(at)) if some.upper is None else np.isinf(some.upper[:, 0]) - 1.0 * np.isinf(some.values[:, 0])
     )
     points = experts.Points(x, responses, view.assigned(rows, at), open_ends)
-    captions = [name if isinstance(name, str) else f"expert {name}" for name in view.component_names()]
+    captions = [name if isinstance(name, str) else f"component {name}" for name in view.component_names()]
     experts.band(canvas, curves, points, captions if len(captions) > 1 else ["mean"], axis_names, ticks)

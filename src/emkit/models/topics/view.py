@@ -15,6 +15,7 @@ from emkit.wording import counted
 lazy from emkit.presentation.plots import tables
 
 _SHOWN_WORDS = 8
+_NEGLIGIBLE = 0.005  # Of the expected count of a topic's first term.
 
 
 class TopicView(View):
@@ -37,12 +38,21 @@ class TopicView(View):
         yield "Terms", f"{self.encoding.n_features:,}"
         yield from (("Tokens" if name == "Observations" else name, value) for name, value in super().facts())
 
+    def _top_terms(self, most: int, vocabulary: Any = None) -> tuple[list[list[Any]], list[Array]]:
+        """With their probabilities. A topic of few terms is not filled up with those that it hardly ever gives."""
+        words = self.estimator.top_words(most, vocabulary)
+        counts = -np.sort(-self.estimator._counts(), axis=1)[:, :most]
+        lengths = np.sum(counts >= _NEGLIGIBLE * counts[:, :1], axis=1).tolist()
+        probabilities = -np.sort(-self.estimator.topics_, axis=1)
+        kept = [own[:length] for own, length in zip(words, lengths, strict=True)]
+        return kept, [own[:length] for own, length in zip(probabilities, lengths, strict=True)]
+
     def found(self) -> list[str]:
         documents = counted(self.fitted.facts["n_documents"], "document")
         return [f"Each of the {documents} is a blend of the topics, which are shown by their most probable terms."]
 
     def groups(self) -> Groups:
-        words = self.estimator.top_words(_SHOWN_WORDS)
+        words = self._top_terms(_SHOWN_WORDS)[0]
         shares = self.estimator.weights_
         ranks = enumerate(zip_longest(*words, fillvalue=""), 1)
         lines = [Line("term", str(rank), np.array(own, object), "text") for rank, own in ranks]
@@ -57,7 +67,7 @@ class TopicView(View):
         return Summary(self.title(), facts, entries, notes, level, found=self.found(), side_by_side=self.groups())
 
     def details(self) -> dict[str, Any]:
-        return {"top_words": self.estimator.top_words(), "columns": self.encoding.vocabulary}
+        return {"top_words": self._top_terms(10)[0], "columns": self.encoding.vocabulary}
 
     def observed(self, X: Any, given: dict[str, Any]) -> None:
         """No picture shows the documents."""
@@ -74,6 +84,5 @@ class TopicView(View):
         return {"words": Plot(self._draw_words, "The most probable terms of each topic.")}
 
     def _draw_words(self, request: Request) -> None:
-        words = self.estimator.top_words(10, request.given.get("vocabulary"))
-        probabilities = -np.sort(-self.estimator.topics_, axis=1)[:, : len(words[0])]
+        words, probabilities = self._top_terms(10, request.given.get("vocabulary"))
         tables.top_words(request.canvas, words, probabilities, self.estimator.weights_)

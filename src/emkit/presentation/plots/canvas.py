@@ -11,10 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 from matplotlib.text import Text
+from matplotlib.ticker import ScalarFormatter
 lazy from matplotlib import pyplot
 
 from emkit.errors import InputError
-from emkit.presentation.text import printable
+from emkit.presentation.text import clipped, printable
 
 # Okabe and Ito's, and then some of Tol's: each pair can be told apart with any common colour blindness.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#44AA99")
@@ -26,6 +27,8 @@ MOST_IN_LEGEND = 12
 KEY_STYLE = {"frameon": False, "fontsize": "small"}
 OVERALL_STYLE = {"color": INK, "linewidth": 1.1, "linestyle": (0, (4, 2))}
 _LONGEST_LABEL = 48
+_PHONE = 3.7  # Inches: 355 px, so that text keeps its size on a screen of 390.
+_LETTERS_PER_INCH = 15
 Key = tuple[Artist | BarContainer, str]
 """An entry of a legend."""
 
@@ -44,16 +47,17 @@ def column_label(name: object) -> str:
 
 
 def label(name: object) -> str:
-    text = printable(str(name))
-    return text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…"
+    return clipped(printable(str(name)), _LONGEST_LABEL)
 
 
 class Canvas:
     """Gives the user's axes, or new ones: on a pyplot figure, or for a report on one that no window shows."""
 
-    def __init__(self, given: Any = None, *, hidden: bool = False) -> None:
+    def __init__(self, given: Any = None, *, hidden: bool = False, narrow: bool = False) -> None:
         self.given = None if given is None else np.ravel(given)
         self.hidden = hidden
+        self.narrow = narrow
+        """Whether it is for a phone."""
         if self.given is not None and not all(isinstance(ax, Axes) for ax in self.given):
             raise InputError(f"ax must be Matplotlib axes, or an array of them, but is {given!r:.60}.")
         self.used: Any = None
@@ -69,6 +73,7 @@ class Canvas:
 
     def grid(self, n_rows: int, n_columns: int, size: tuple[float, float]) -> Any:
         if self.given is None:
+            size = (min(size[0], _PHONE), size[1]) if self.narrow else size
             figure = (Figure if self.hidden else pyplot.figure)(figsize=size, layout="constrained")
             self.used = figure.subplots(n_rows, n_columns, squeeze=False)
         elif len(self.given) == n_rows * n_columns:
@@ -79,6 +84,7 @@ class Canvas:
 
     def panels(self, count: int, most_across: int, size: tuple[float, float]) -> list[Axes]:
         """`size` is that of each."""
+        most_across = min(most_across, max(1, round(_PHONE / size[0]))) if self.narrow else most_across
         across = count if self.given is not None and len(self.given) == count else min(count, most_across)
         down = -(-count // across)
         axes = list(self.grid(down, across, (size[0] * across, size[1] * down)).flat)
@@ -89,6 +95,7 @@ class Canvas:
     def finished(self) -> Any:
         for ax in np.ravel(self.used):
             ax.spines[["top", "right"]].set_visible(False)
+            _clear_of_the_offset(ax)
             for text in ax.findobj(Text):
                 as_written(text)
         return self.used
@@ -99,12 +106,23 @@ def legend(ax: Axes, entries: Sequence[Key] | None = None, **placing: Any) -> No
     handles, names = zip(*entries, strict=True) if entries else ax.get_legend_handles_labels()
     if handles:
         placing = placing or {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-        across = 1 if "bbox_to_anchor" not in placing else _across(names)
-        ax.legend(handles, names, ncols=across, handlelength=1.5, columnspacing=1.4, **KEY_STYLE, **placing)
+        n_columns = across(names, 1.1 * ax.bbox.width / ax.figure.dpi) if "bbox_to_anchor" in placing else 1
+        ax.legend(handles, names, ncols=n_columns, handlelength=1.5, columnspacing=1.4, **KEY_STYLE, **placing)
 
 
-def _across(names: Sequence[str]) -> int:
-    return len(names) if sum(len(name) + 6 for name in names) < 92 else max(1, 84 // (max(map(len, names)) + 6))
+def across(names: Sequence[str], inches: float) -> int:
+    """How many entries of a legend go in a row."""
+    room = int(_LETTERS_PER_INCH * inches)
+    return len(names) if sum(len(name) + 5 for name in names) <= room else max(1, room // (max(map(len, names)) + 5))
+
+
+def _clear_of_the_offset(ax: Axes) -> None:
+    """Matplotlib writes a factor such as 1e6 above the axis, where the legend is."""
+    formatter = ax.yaxis.get_major_formatter()
+    if (key := ax.get_legend()) and isinstance(formatter, ScalarFormatter):
+        formatter.set_locs(ax.get_yticks().tolist())
+        if formatter.get_offset():
+            key.borderaxespad = 1.6
 
 
 def as_written(text: Text) -> None:

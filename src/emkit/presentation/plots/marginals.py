@@ -1,7 +1,5 @@
 """One column of a mixture: the data's histogram under the components."""
 
-from itertools import pairwise
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
@@ -33,7 +31,8 @@ def key_for_figure(ax: Axes, view: Components) -> None:
     handles = [ax.plot([], [], color=colour(c), marker=marker(c), markersize=4)[0] for c in shown]
     place = "upper right" if ax.figure.get_layout_engine() is None else "outside upper center"
     captions = list(map(view.caption, shown))
-    key = ax.figure.legend(handles, captions, loc=place, ncols=min(len(shown), 4), **drawing.KEY_STYLE)
+    across = drawing.across(captions, ax.figure.bbox.width / ax.figure.dpi)
+    key = ax.figure.legend(handles, captions, loc=place, ncols=across, **drawing.KEY_STYLE)
     for text in key.get_texts():
         drawing.as_written(text)
 
@@ -155,27 +154,3 @@ def _levels(ax: Axes, view: Components, j: int) -> list[Key]:
     ax.set_xticks(positions, names, **{"rotation": 45, "ha": "right"} if sum(map(len, names)) > 24 else {})
     ax.set_ylabel("probability in the component")
     return view.keys(bars)
-
-
-def profiles(canvas: Canvas, view: Components, columns: list[int]) -> None:
-    """The probabilities of the categories in each class. Of two levels, only the second is shown."""
-    assert view.family is not None
-    wanted = {view.columns[j].name: view.columns[j] for j in columns}
-    lines = [
-        (name, f"{name} = {level}" if wanted[name].levels else str(name), values)
-        for name, level, values in view.family.profile(view.params)
-        if name in wanted and (level in wanted[name].levels[len(wanted[name].levels) == 2 :] or level == "probability")
-    ][:60]
-    if not lines:
-        histogram(canvas, view, columns)
-        return
-    ax = canvas.axes((6.4, 1.3 + 0.24 * len(lines)))
-    several = len(lines) > len(wanted)
-    heights = np.arange(len(lines)) + 0.6 * several * np.cumsum([0] + [a[0] != b[0] for a, b in pairwise(lines)])
-    ax.hlines(heights, 0, 1, color=PALE, linewidth=0.7, zorder=0)
-    table = np.array([line[2] for line in lines])
-    style = {"markersize": 5.5, "linewidth": 0 if several else 1, "clip_on": False}
-    keys = view.keys(ax.plot(table[:, c], heights, color=colour(c), marker=marker(c), **style)[0] for c in view.shown)
-    ax.set_yticks(heights, [label(line[1]) for line in lines])
-    ax.set(xlim=(-0.02, 1.02), ylim=(heights[-1] + 0.7, -0.7), xlabel="probability in the class")
-    legend(ax, keys)

@@ -33,6 +33,12 @@ def pairs(canvas: Canvas, view: Components, columns: list[int]) -> None:
         ellipses(canvas, view, columns)
         return
     d = len(columns := columns[:_MOST_PAIRED])
+    if canvas.narrow:  # Two columns to a panel, and the panels under each other.
+        panels = canvas.panels(-(-d // 2), 1, (6.0, 2.9))
+        for first, ax in zip(range(0, d, 2), panels, strict=True):
+            _draw_pair(ax, view, [columns[first], columns[(first + 1) % d]], 0.7)
+        key_for_figure(panels[0], view)
+        return
     axes = canvas.grid(d, d, (min(2.3 * d, 8.0),) * 2)
     for (row, column), ax in np.ndenumerate(axes):
         if row == column:
