@@ -165,7 +165,9 @@ def fit(
     ] = None,
     factors: Annotated[int | None, Option(min=1, help="Makes each Gaussian a factor analyser with this many.")] = None,
     method: Annotated[str | None, Option(help="For topics, lda or plsa. For factors, fa or ppca.")] = None,
-    rotation: Annotated[str | None, Option(help="For factors: varimax or quartimax.")] = None,
+    rotation: Annotated[
+        str | None, Option(help="For factors: varimax or quartimax, or oblique: oblimin, promax or geomin.")
+    ] = None,
     stop_words: Annotated[
         str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
     ] = None,

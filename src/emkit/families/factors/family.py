@@ -17,6 +17,7 @@ from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCount
 from emkit.families.defaults import Profile
 from emkit.families.expansions.elliptical import LowRank
 from emkit.families.factors import loadings as rotations
+from emkit.families.factors.oblique import OBLIQUE
 from emkit.families.factors.posterior import Analyser, Maps, Posterior, Sums
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure, degeneracy, rounding
@@ -53,6 +54,7 @@ class Factors(Family):
         "diagonal", "shared" between the components, or "isotropic" (probabilistic PCA).
     rotation : str, optional
         "varimax" or "quartimax". By default the loadings are shown on their principal axes.
+        `FactorAnalysis` also takes the oblique ones.
     """
 
     name = "factors"
@@ -64,12 +66,18 @@ class Factors(Family):
         whole = isinstance(n_factors, int | np.integer) and not isinstance(n_factors, bool)
         if not (whole and 0 <= n_factors <= MOST_FACTORS):
             raise InputError(f"The number of factors must be from 0 to {MOST_FACTORS}, but is {n_factors!r}.")
-        for setting, value, options in (("noise", noise, NOISES), ("rotation", rotation, (None, *rotations.ROTATIONS))):
+        known = None, *rotations.ROTATIONS, *OBLIQUE
+        for setting, value, options in (("noise", noise, NOISES), ("rotation", rotation, known)):
             if not isinstance(value, str | None) or value not in options:
                 raise InputError(f"{setting} must be one of {list(options)}, but is {value!r}.")
         self.n_factors = int(n_factors)
         self.noise = noise
         self.rotation = rotation
+
+    @property
+    def is_oblique(self) -> bool:
+        """If so, `loadings` are still those of uncorrelated factors, and imply a `pattern` and correlations."""
+        return self.rotation in OBLIQUE
 
     @cached_property
     def units(self) -> Array:
@@ -85,6 +93,8 @@ class Factors(Family):
                 f"{q} factors are more than the {d} feature(s) that vary. "
                 f"They identify at most {most_factors(d, self.noise)}."
             )
+        if self.is_oblique and k > 1:
+            raise InputError(f"rotation={self.rotation!r} is for FactorAnalysis. Components take varimax or quartimax.")
         vars(self).pop("units", None)
         self.shares_units = isotropic = self.noise == "isotropic"
         self.equivariance = ("shift", "scale", "column_scales")[: 3 - isotropic]
@@ -97,9 +107,11 @@ class Factors(Family):
         self.floors = np.broadcast_to(floors, d)
         self._gaussian = Gaussian("full").bound(k, self.columns[:_FEW_COLUMNS])
         noise = Positive((1 if self.noise == "shared" else k, len(floors)), floor=floors)
+        implied = {"pattern": rotations.Implied((k, d, q)), "factor_correlations": rotations.Correlations((k, q, q))}
         return {
             "means": rotations.Unfixable((k, d)),
-            "loadings": rotations.Loadings((k, d, q), self.units),
+            "loadings": rotations.Loadings((k, d, q), self.units, shown=not self.is_oblique),
+            **(implied if self.is_oblique else {}),
             "noise_variances": Shared(noise, (k, d)),
         }
 
@@ -111,8 +123,14 @@ class Factors(Family):
         k = self.n_components
         d = len(self.columns)
         pattern = np.random.default_rng(0).normal(size=(d, self.n_factors)) / np.sqrt(2 * self.n_factors)
-        found = np.array([column.centre for column in self.columns]), pattern * self.units[:, None], self.units**2 / 2
-        return {name: value[None].repeat(k, 0) for name, value in zip(self.parameters, found, strict=True)}
+        found = {
+            "means": np.array([column.centre for column in self.columns]),
+            "loadings": pattern * self.units[:, None],
+            "pattern": pattern * self.units[:, None],
+            "factor_correlations": np.eye(self.n_factors),
+            "noise_variances": self.units**2 / 2,
+        }
+        return {name: found[name][None].repeat(k, 0) for name in self.parameters}
 
     def _analysers(self, params: Params) -> list[Analyser]:
         return list(map(Analyser, params["means"], params["loadings"], params["noise_variances"], strict=True))
@@ -294,7 +312,7 @@ class Factors(Family):
         step = np.where(counts > 1e-9, squares / counts - noise, 0)
         limits = np.minimum(step, -0.75 * noise), np.maximum(step, 3 * noise)
         noise = np.maximum(noise + np.clip(step * np.maximum(counts / informed / 2, 1), *limits), self.floors)
-        return {"means": means, "loadings": loadings, "noise_variances": constraint.impose(noise)}
+        return origin | {"means": means, "loadings": loadings, "noise_variances": constraint.impose(noise)}
 
     def shorten(self, previous: Params, params: Params) -> Params:
         """Halve the lengthened step of the noise variances, after it has overshot.
@@ -323,7 +341,7 @@ class Factors(Family):
         change = np.concatenate([params["loadings"] - origin["loadings"], shift[..., None]], axis=2)
         left = products - _times(grams, change)
         squares = squares - np.vecdot(change, products + left)
-        return {
+        return {name: np.zeros_like(value) for name, value in origin.items()} | {
             "means": left[..., -1] / noise,
             "loadings": left[..., :-1] / noise[..., None],
             "noise_variances": (squares / noise - grams[..., -1, -1]) / noise / 2,
@@ -445,7 +463,7 @@ class Factors(Family):
         """
         found = list(
             map(
-                partial(rotations.rotated, rotation=self.rotation),
+                partial(rotations.rotated, rotation="varimax" if self.is_oblique else self.rotation),
                 params["loadings"],
                 params["noise_variances"],
                 strict=True,
@@ -455,7 +473,12 @@ class Factors(Family):
             found = list(
                 map(partial(rotations.matched, units=self.units[:, None]), found, reference["loadings"], strict=True)
             )
-        return params | {"loadings": np.array(found)}
+        params = params | {"loadings": np.array(found)}
+        if self.rotation not in OBLIQUE:
+            return params
+        near = reference["pattern"][0] if reference else None
+        pattern, correlations = rotations.correlated(found[0], params["noise_variances"][0], self.rotation, near)
+        return params | {"pattern": pattern[None], "factor_correlations": correlations[None]}
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         draws = rng.standard_normal((counts.sum(), len(self.columns)))
@@ -497,7 +520,9 @@ class Factors(Family):
         return params["means"]
 
     def entry_label(self, name: str, index: tuple[int, ...], components: Sequence[str]) -> str | None:
-        if name != "loadings":
+        if name == "factor_correlations":
+            return f"{components[index[0]]}, {index[1]}, {index[2]}"
+        if name not in ("loadings", "pattern"):
             return super().entry_label(name, index, components)
         return f"{components[index[0]]}, {self.columns[index[1]].name}, {index[2]}"
 

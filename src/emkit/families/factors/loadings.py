@@ -8,6 +8,7 @@ lazy from scipy.linalg import qr
 lazy from scipy.optimize import linear_sum_assignment
 
 from emkit.arrays import Array
+from emkit.families.factors import oblique
 from emkit.kernels.rotation import rotate
 from emkit.parameters import Chart, Constraint, Real
 from emkit.parameters.constraint import scattered
@@ -20,12 +21,53 @@ class Unfixable(Real):
         raise ValueError("cannot be held in a factor model, which can fix only its weights and noise_variances")
 
 
-class Loadings(Unfixable):
-    """Components x columns x factors. `units` are the columns' spreads."""
+class Implied(Unfixable):
+    """It follows from the loadings by a rotation. So it has errors and is saved, but has no coordinates of its own."""
 
-    def __init__(self, shape: tuple[int, int, int], units: Array) -> None:
+    @property
+    def size(self) -> int:
+        return 0
+
+    interval = Constraint.interval
+
+    def chart(self, value: Array) -> Chart:
+        none = np.empty(0, int)
+
+        def pushforward(steps: Array) -> Array:
+            return scattered(steps, none, self.shape)
+
+        return Chart(none, lambda _: value, lambda *_: np.empty(0), np.empty(0, bool), pushforward=pushforward)
+
+
+class Correlations(Implied):
+    """Of the factors."""
+
+    @property
+    def free(self) -> Array:
+        return np.broadcast_to(~np.eye(self.shape[-1], dtype=bool), self.shape)
+
+    @property
+    def distinct(self) -> Array:
+        return np.triu(self.free)
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        """On Fisher's scale."""
+        with np.errstate(all="ignore"):
+            reach = margin / (1 - value**2)
+            return np.tanh(np.arctanh(value) - reach), np.tanh(np.arctanh(value) + reach)
+
+
+class Loadings(Unfixable):
+    """Components x columns x factors. `units` are the columns' spreads. A pattern may be `shown` in their place."""
+
+    def __init__(self, shape: tuple[int, int, int], units: Array, shown: bool = True) -> None:
         super().__init__(shape)
         self.units = units[:, None]
+        self.shown = shown
+
+    @property
+    def distinct(self) -> Array:
+        return np.full(self.shape, self.shown)
 
     @property
     def size(self) -> int:
@@ -73,8 +115,28 @@ def rotated(loadings: Array, noise: Array, rotation: str | None) -> Array:
     return loadings * np.where(np.sum(loadings / deviations, axis=0) < 0, -1, 1)
 
 
-def matched(loadings: Array, reference: Array, units: Array) -> Array:
-    """With its factors in the order, and with the signs, of those of `reference`."""
-    products = (reference / units).T @ (loadings / units)
+def _matching(loadings: Array, reference: Array) -> Array:
+    """The matrix that puts the factors in the order, and gives them the signs, of those of `reference`."""
+    products = reference.T @ loadings
     order = linear_sum_assignment(np.abs(products), maximize=True)[1]
-    return loadings[:, order] * np.where(products[np.arange(len(order)), order] < 0, -1, 1)
+    return np.eye(len(order))[:, order] * np.where(products[np.arange(len(order)), order] < 0, -1, 1)
+
+
+def matched(loadings: Array, reference: Array, units: Array) -> Array:
+    return loadings @ _matching(loadings / units, reference / units)
+
+
+def correlated(varimax: Array, noise: Array, rotation: str, reference: Array | None) -> tuple[Array, Array]:
+    """The pattern and the factors' correlations, in the order and with the signs of `rotated` or of a `reference`."""
+    deviations = np.sqrt(np.sum(varimax**2, axis=1, keepdims=True) + noise[:, None])
+    standardised = varimax / deviations
+    near = None if reference is None else reference / deviations
+    turn = oblique.rotation(standardised, rotation, near)
+    pattern = np.linalg.solve(turn, standardised.T).T
+    if near is None:
+        order = np.argsort(-np.sum(turn.T @ turn * (pattern.T @ pattern), axis=0), kind="stable")
+        arranging = (np.eye(len(turn)) * np.where(pattern.sum(axis=0) < 0, -1, 1))[:, order]
+    else:
+        arranging = _matching(pattern, near)
+    turn = turn @ arranging
+    return pattern @ arranging * deviations, np.where(np.eye(len(turn)), 1.0, turn.T @ turn)

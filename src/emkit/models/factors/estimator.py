@@ -52,8 +52,9 @@ class FactorAnalysis(Estimator):
     ----------
     n_components : int, or None for as many factors as the columns identify
     noise : "diagonal", or "isotropic" for probabilistic PCA
-    rotation : None for principal axes, "varimax" or "quartimax", both with Kaiser's normalisation
-    start : dict of some or all of means, loadings (columns x factors) and noise_variances
+    rotation : str, optional
+        None for principal axes, "varimax" or "quartimax", or for correlated factors "oblimin", "promax" or "geomin".
+    start : dict of some or all of means, loadings (columns x factors), factor_correlations and noise_variances
     fixed : {"noise_variances": with NaN for a free entry}
     tol : "auto" or float
         A number is scikit-learn's rule: a bound on the last gain in the total log-likelihood.
@@ -65,8 +66,9 @@ class FactorAnalysis(Estimator):
     Attributes
     ----------
     params_ : dict
-        means, loadings and noise_variances.
+        means, loadings and noise_variances, and under an oblique rotation factor_correlations.
     loadings_ : array, columns x factors
+    factor_correlations_ : array, factors x factors
     components_, noise_variance_, mean_, loglike_
         As in scikit-learn.
     log_likelihood_, n_parameters_, converged_, history_
@@ -165,6 +167,8 @@ class FactorAnalysis(Estimator):
         twin = self._with(n_components=q, start=None, fixed=None)
         fitted = twin._assemble(encoding, twin._build(encoding))
         given = {"means": means, "loadings": components.T, "noise_variances": noise}
+        if base and base.model.family.is_oblique and base.model.family.n_factors == q:
+            given["factor_correlations"] = base.params["factor_correlations"][0]
         params = shapes.of_one_analyser(given, fitted.model.family, encoding.redundancy, "the assignment")
         return replace(fitted, params=fitted.space.read_valid(params | {"weights": [1.0]}, "the assignment"))
 
@@ -331,7 +335,7 @@ class FactorAnalysis(Estimator):
         -------
         array, columns x columns
         """
-        return shapes.covariances(self.params_)
+        return shapes.covariances(shapes.public(self._fitted.params, self._fitted.encoding.redundancy))[0]
 
     def get_precision(self) -> Array:
         """Invert `get_covariance()`.
@@ -348,8 +352,13 @@ class FactorAnalysis(Estimator):
 
     @Derived
     def loadings_(self) -> Array:
-        """Columns x factors."""
+        """Columns x factors: the coefficients of the factors, which under an oblique rotation are the pattern."""
         return self.params_["loadings"]
+
+    @Derived
+    def factor_correlations_(self) -> Array:
+        """Factors x factors. It is the identity unless the rotation is oblique."""
+        return self.params_.get("factor_correlations", np.eye(self._n_features_out))
 
     @Parameter
     def components_(self) -> Array:

@@ -126,6 +126,7 @@ class FactorModel(Mixture):
         least = 1e-8 if self.family.noise == "isotropic" else 1e-2
         loadings[:, : len(sizes)] = axes * np.sqrt(np.maximum(sizes**2 - 1, least)) * np.sqrt(noise)[:, None]
         start = {"means": mean[None], "loadings": loadings[None], "noise_variances": noise[None]}
+        start |= {"pattern": loadings[None]} if self.family.is_oblique else {}
         return self.space.impose(self.provisional | start)
 
     def scores(self, params: Params, data: Rows) -> Array:
@@ -144,7 +145,10 @@ class FactorModel(Mixture):
 
         with serial_blas(data.values.size):
             add_up(fill, data, 2 * data.values.shape[1] if direct else self.work_per_row, self.n_jobs)
-        return scores
+        if not self.family.is_oblique:
+            return scores
+        units = self.family.units[:, None]  # The pattern times its factors is the loadings times theirs.
+        return scores @ np.linalg.lstsq(params["pattern"][0] / units, params["loadings"][0] / units)[0].T
 
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator

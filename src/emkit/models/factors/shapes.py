@@ -7,12 +7,13 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.errors import InputError
-from emkit.families import Family
+from emkit.families.factors.family import Factors
 from emkit.families.gaussian.redundancy import Redundancy
-from emkit.parameters import as_numbers
+from emkit.parameters import PositiveDefinite, as_numbers
 
 NOISE_OF_STRUCTURE = {"factor": "diagonal", "factor_tied": "shared", "ppca": "isotropic"}
 _BY_COLUMN = ("means", "loadings", "noise_variances")
+_CORRELATIONS = "factor_correlations"
 
 
 def numbers(given: Any, setting: str) -> Params:
@@ -30,14 +31,31 @@ def internal(given: Any, redundancy: Redundancy, setting: str) -> Params:
     return params
 
 
-def of_one_analyser(given: Any, family: Family, redundancy: Redundancy, setting: str) -> Params:
+def of_one_analyser(given: Any, family: Factors, redundancy: Redundancy, setting: str) -> Params:
     """As `internal`, from arrays that have no axis for the components."""
     params = numbers(given, setting)
-    for name, constraint in family.parameters.items():
-        shape = (redundancy.n_columns, *constraint.shape[2:])
+    d = redundancy.n_columns
+    q = family.n_factors
+    for name, shape in {"means": (d,), "loadings": (d, q), "noise_variances": (d,), _CORRELATIONS: (q, q)}.items():
         if name in params and params[name].shape != shape:
             raise InputError(f"{setting}[{name!r}] must have shape {shape}, but has shape {params[name].shape}.")
-    return internal({name: own[None] for name, own in params.items()}, redundancy, setting)
+    params = internal({name: own[None] for name, own in params.items()}, redundancy, setting)
+    if "loadings" not in params:
+        return params
+    correlations = params.pop(_CORRELATIONS, np.eye(q)[None])
+    implied = {"pattern": params["loadings"], _CORRELATIONS: correlations} if family.is_oblique else {}
+    if (correlations == np.eye(q)).all():
+        return params | implied
+    if not (PositiveDefinite((1, q, q)).contains(correlations) and np.allclose(correlations[0].diagonal(), 1)):
+        raise InputError(f"In {setting}, {_CORRELATIONS} must be a positive definite matrix with 1 on its diagonal.")
+    return params | implied | {"loadings": params["loadings"] @ np.linalg.cholesky(correlations)}
+
+
+def with_pattern(values: Params) -> Params:
+    """Under an oblique rotation, users' loadings are the pattern."""
+    return {name: own for name, own in values.items() if name != "pattern"} | {
+        "loadings": values.get("pattern", values["loadings"])
+    }
 
 
 def shaped(values: Params, redundancy: Redundancy, fill: float = np.nan) -> Params:

@@ -1,5 +1,6 @@
 """A fitted factor analysis as users see it."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -36,18 +37,25 @@ class FactorView(ComponentView):
         return f"{kind}: {counted(family.n_factors, 'factor')}, {family.rotation or 'principal'} axes"
 
     def public(self, params: Params) -> Params:
-        return _of_the_one(shapes.public(params, self.encoding.redundancy))
+        """Any but the fit's own, such as a step from them, are first rotated as those were."""
+        params = params if params is self.params else self.model.family.reported(params, self.params)
+        return _of_the_one(shapes.public(shapes.with_pattern(params), self.encoding.redundancy))
 
     def shaped(self, values: Params) -> Params:
-        return _of_the_one(shapes.shaped(values, self.encoding.redundancy))
+        return _of_the_one(shapes.shaped(shapes.with_pattern(values), self.encoding.redundancy))
 
     def entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
         return None if name == "weights" else str(super().entry_label(name, index)).partition(", ")[2]
 
+    def labelled_entries(self, name: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+        for label, index in super().labelled_entries(name):
+            yield label.replace("pattern", "loadings", 1) if name == "pattern" else label, index
+
     def _standardised(self) -> tuple[Array, Array]:
         """The loadings and the noise variances, for columns that are scaled to a variance of 1."""
         variances = self.model.family.variances(self.params)[0]
-        return self.params["loadings"][0] / np.sqrt(variances)[:, None], self.params["noise_variances"][0] / variances
+        loadings = shapes.with_pattern(self.params)["loadings"][0]
+        return loadings / np.sqrt(variances)[:, None], self.params["noise_variances"][0] / variances
 
     def profile(self) -> Any:
         loadings, uniqueness = self._standardised()
@@ -65,11 +73,16 @@ class FactorView(ComponentView):
         loadings, uniqueness = self._standardised()
         d, q = loadings.shape
         names = [column_name(column.name) for column in self.encoding.columns]
-        shares = np.r_[np.sum(loadings**2, axis=0) / d, uniqueness.mean()]
+        correlations = self.estimator.factor_correlations_
+        shares = np.r_[np.sum(loadings @ correlations * loadings, axis=0) / d, uniqueness.mean()]
         lines = [Line("", "share of variance", shares, "share")]
         lines += [
             Line(name, "loading", own, scale=0.1) for name, own in zip(names, np.c_[loadings, uniqueness], strict=True)
         ]
+        if self.model.family.is_oblique:
+            lines += [
+                Line("", f"correlation with {c}", np.r_[own, np.nan], scale=0.1) for c, own in enumerate(correlations)
+            ]
         traits = [_marked_by(names, own) for own in loadings.T]
         return Groups("factor", [*range(q), "uniqueness"], lines, traits=[*traits, ""]) if q else None
 
