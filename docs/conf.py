@@ -17,11 +17,11 @@ import emkit
 CONTENTS = {
     "Models": [
         "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "bayesian-mixtures", "topics",
-        "factor-analysis", "embeddings", "own-models",
+        "factor-analysis", "state-space", "embeddings", "own-models",
     ],
     "Jobs": [
-        "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "large-data", "command-line",
-        "files",
+        "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "explorer", "large-data",
+        "command-line", "files",
     ],
     "Latent classes": ["latent-classes", "three-step", "latent-transitions"],
     "Other libraries": ["from-scikit-learn", "from-hmmlearn", "from-mclust", "from-mplus"],

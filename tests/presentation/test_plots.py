@@ -87,7 +87,7 @@ def test_the_trace_has_the_rate_of_plain_em():
     from linkage import Linkage
 
     fit = em.fit(Linkage(), [125, 18, 20, 34], {"theta": 0.5}, accelerate=False)
-    assert "rate 0.133" == fit.plot().get_legend().get_texts()[1].get_text()
+    assert fit.plot().get_legend().get_texts()[1].get_text() == "rate 0.133"
 
 
 def test_the_trace_has_a_mark_for_every_iteration(faithful):
