@@ -165,9 +165,7 @@ def fit(
     ] = None,
     factors: Annotated[int | None, Option(min=1, help="Makes each Gaussian a factor analyser with this many.")] = None,
     method: Annotated[str | None, Option(help="For topics, lda or plsa. For factors, fa or ppca.")] = None,
-    rotation: Annotated[
-        str | None, Option(help="For factors: varimax or quartimax, or oblique: oblimin, promax or geomin.")
-    ] = None,
+    rotation: Annotated[str | None, Option(help="For factors: varimax, quartimax, oblimin, promax or geomin.")] = None,
     trend: Annotated[str | None, Option(help="For a structural series: level or linear. [default: level]")] = None,
     period: Annotated[
         list[float] | None,

@@ -61,7 +61,7 @@ def test_weights_and_threads(share):
         ({"fixed": {"noise_variances": 0.5}}, r"shape \(6,\)"),
         ({"fixed": {"means": np.zeros(6)}}, "cannot be held"),
         ({"start": {"loadings": np.ones((2, 6))}}, r"shape \(6, 2\)"),
-        ({"rotation": "promax"}, "varimax"),
+        ({"rotation": "sideways"}, "varimax"),
     ],
 )
 def test_bad_settings_are_named(settings, message):

@@ -85,9 +85,7 @@ def test_estimated_priors_stay_within_their_limits(counts, tmp_path):
         (sparse.csr_array([[1, np.nan]]), "NaN"),
         (0 * DENSE, "empty"),
         (1e-100 * DENSE, "empty"),
-        (["a cat", "a dog"], "CountVectorizer"),
-        (pd.Series(["a cat", "a dog"]), "CountVectorizer"),
-        (np.array(["a cat", "a dog"]), "CountVectorizer"),
+        ("a cat", "one string"),
         (FRAME.astype(pd.SparseDtype(float, np.nan)), "fill value"),
     ],
 )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 
@@ -134,7 +134,7 @@ class FactorAnalysis(Estimator):
         return replace(encoding, family=Factors(max(q, 1), noise, self.rotation)), rows
 
     def _build(self, encoding: FamilyEncoding) -> Model:
-        family = encoding.bound(1, {})
+        family = cast(Factors, encoding.bound(1, {}))
         fixed = shapes.of_one_analyser(self.fixed, family, encoding.redundancy, "fixed")
         return FactorModel(family, fixed=fixed, n_jobs=settings.jobs(self.n_jobs))
 

@@ -63,11 +63,11 @@ def as_counts(X: Any, terms: list[str] | None, n_terms: int | None, stop_words: 
         return X, None
     documents = list(X)
     first = next((own for own in documents if isinstance(own, str) or (isinstance(own, list | tuple) and own)), None)
-    if isinstance(first, list | tuple) and isinstance(first[0], list | tuple):
-        return _from_bags(documents, n_terms), None
-    if not (isinstance(first, str) or (first and isinstance(first[0], str))):
-        is_blank = bool(documents) and all(isinstance(own, list | tuple) and not own for own in documents)
-        return _from_bags(documents, n_terms) if is_blank else X if hasattr(X, "shape") else documents, None
+    if first is None:  # Rows that are arrays, or else only empty bags.
+        is_blank = bool(documents) and all(isinstance(own, list | tuple) for own in documents)
+        return (_from_bags(documents, n_terms) if is_blank else documents), None
+    if not isinstance(first, str) and not isinstance(first[0], str):
+        return (_from_bags(documents, n_terms) if isinstance(first[0], list | tuple) else documents), None
     if n_terms is not None and terms is None:
         raise InputError("The model was fitted to counts with no vocabulary, so it cannot count the words of a text.")
     if not isinstance(first, str):
