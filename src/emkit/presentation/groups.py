@@ -72,7 +72,7 @@ class Groups:
         by_way: dict[str, list[str]] = {}
         for way, subject in list(strongest.values())[:_MOST_TRAITS]:
             by_way.setdefault(way, []).append(subject)
-        return "; ".join(f"{way} {joined(own)}" for way, own in by_way.items()) or "nothing stands out"
+        return "; ".join(f"{way} {joined(own)}".rstrip() for way, own in by_way.items()) or "nothing stands out"
 
     def described(self) -> list[str]:
         """For each group, what sets it apart."""

@@ -93,11 +93,11 @@ def located(column: str, measure: str, values: Array, spread: str, spreads: Arra
     return Line(column, measure, values, "number", spread, spreads, contrast, scale)
 
 
-def estimated(column: str, measure: str, values: Array, errors: Array | None, *told: str) -> Line:
-    """A coefficient, with its standard error if it has one. `told` are the words of its contrast."""
+def estimated(column: str, measure: str, values: Array, errors: Array | None, high: str, low: str) -> Line:
+    """A coefficient, with its standard error if it has one. `high` and `low` are whole phrases."""
     if errors is None or np.isnan(errors).all():
         return Line(column, measure, values)
-    contrast = Contrast(values, _NOTABLE_ERRORS * _root_mean_square(errors), *told)
+    contrast = Contrast(values, _NOTABLE_ERRORS * _root_mean_square(errors), "", high, low)
     return Line(column, measure, values, "number", "se", errors, contrast)
 
 
@@ -147,7 +147,9 @@ def of_regression(profile: Profile, errors: Profile | None) -> Iterator[Line]:
         subject = {"Intercept": "intercept", "scales": "residual spread"}.get(measure, f"coefficient of {measure}")
         subject = measure if measure in ("df", "sizes", "shapes") else subject
         shown = "scale" if measure == "scales" else measure
-        yield estimated(column_name(name), shown, values, error_of.get(measure), subject, "higher", "lower")
+        yield estimated(
+            column_name(name), shown, values, error_of.get(measure), f"higher {subject}", f"lower {subject}"
+        )
 
 
 def by_column(lines: Iterable[Line]) -> list[list[Line]]:

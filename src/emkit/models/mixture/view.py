@@ -98,8 +98,8 @@ class MixtureView(ComponentView):
         errors = self.result.inference.errors
         for j, term in enumerate(gate.predictors.names):
             own = errors.values[name][:, j] if errors else None
-            told = "likelier with higher", "likelier with lower"
-            line = estimated("log-odds of belonging", term, self.params[name][:, j], own, term, *told)
+            told = f"likelier with higher {term}", f"likelier with lower {term}"
+            line = estimated("log-odds of belonging", term, self.params[name][:, j], own, *told)
             yield line._replace(contrast=None) if term == "Intercept" else line
 
     def assigned(self, rows: Any, at: Array) -> Array:
