@@ -128,11 +128,11 @@ def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], t
         raise InputError("Topics have no standard errors, and so take no --strata or --clusters.")
     grid = choices.candidates(request.components or kind.spec.usual_sizes, None, all_structures=False)
     source, texts, column = text.read_texts(request.file, request.layout, request.columns, terminal)
-    counts, vocabulary = text.counted(texts, stop_words=options.get("stop-words"))
+    stop_words = text.stop_words(options.get("stop-words"))
     given = {"sample_weight": source.numbers([request.weights])[:, 0] if request.weights else None}
-    estimator = choices.estimator(kind, options, random_state=request.seed, n_jobs=request.jobs)
+    estimator = choices.estimator(kind, options, stop_words=stop_words, random_state=request.seed, n_jobs=request.jobs)
     estimator = weights.declared(estimator, request.weight_type, given["sample_weight"])
-    return _Job(source, estimator, grid, counts, given, {}, {"vocabulary": vocabulary, "text_column": column})
+    return _Job(source, estimator, grid, texts, given, {}, {"text_column": column})
 
 
 def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:

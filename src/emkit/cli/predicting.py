@@ -45,7 +45,7 @@ def run(
         if group is not None:
             raise InputError("--group is not for a topic model.")
         source, texts, _ = text.read_texts(file, layout, column, terminal, encoding.text_column)
-        added = model._view.prediction_columns(text.counted(texts, encoding.vocabulary)[0], None)
+        added = model._view.prediction_columns(texts, None)
     elif column is not None:
         raise InputError("--columns is for a topic model. Other models know their columns.")
     else:

@@ -76,12 +76,6 @@ class Documents:
         return [slice(first, last) for first, last in pairwise(cuts)]
 
 
-def _is_text(X: Any) -> bool:
-    """One string, or a list or a column of them."""
-    is_column = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    return isinstance(X, str) or (is_column and isinstance(next(iter(X), None), str))
-
-
 def _from_sparse_frame(frame: Any, wanted: list[str] | None) -> tuple[Any, list[str] | None]:
     names = list(frame.columns) if all(isinstance(name, str) for name in frame.columns) else None
     if names and wanted:
@@ -106,8 +100,6 @@ def read_counts(X: Any, wanted: list[str] | None = None) -> tuple[Any, list[str]
     if hasattr(X, "sparse") and hasattr(X, "columns"):  # A sparse pandas frame.
         X, names = _from_sparse_frame(X, wanted)
     if not sparse.issparse(X):
-        if _is_text(X):
-            raise InputError("A topic model takes counts, not text. Put scikit-learn's CountVectorizer before it.")
         table = without_gaps(as_table(X, wanted), "Use 0 for a term that a document lacks.")
         X = table.values.astype(float, copy=False)
         names = table.names

@@ -98,7 +98,7 @@ class MixtureView(ComponentView):
         errors = self.result.inference.errors
         for j, term in enumerate(gate.predictors.names):
             own = errors.values[name][:, j] if errors else None
-            told = [f"likelier with {way} {term}" for way in ("higher", "lower")]
+            told = f"likelier with higher {term}", f"likelier with lower {term}"
             line = estimated("log-odds of belonging", term, self.params[name][:, j], own, *told)
             yield line._replace(contrast=None) if term == "Intercept" else line
 
