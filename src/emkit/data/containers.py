@@ -159,7 +159,7 @@ def like(X: Any, names: Sequence[Any], columns: Sequence[Array], changed: Collec
     frame = frame if changed else frame.clone()
     for j in changed:
         name = names[j] if isinstance(names[j], str) and names[j] in frame.columns else frame.columns[j]
-        series = _from_own_cells(frame[name], columns[j])
+        series = _from_own_cells(frame.get_column(name), columns[j])
         if series is None:
             cells = columns[j].tolist() if columns[j].dtype == object else columns[j]
             series = nw.new_series(name, cells, backend=frame.implementation)

@@ -53,6 +53,11 @@ class Encoding:
         """Of the model's columns in the table."""
         return range(self.n_features)
 
+    @property
+    def modelled_positions(self) -> Sequence[int]:
+        """The same, with any columns that follow from those."""
+        return self.positions
+
     def input_names(self) -> list[str] | None:
         """The columns that new data need for a prediction."""
         return self.names

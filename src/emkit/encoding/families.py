@@ -114,6 +114,10 @@ class FamilyEncoding(Encoding):
         return self.schema.positions[self.redundancy.kept].tolist()
 
     @property
+    def modelled_positions(self) -> Sequence[int]:
+        return self.schema.positions.tolist()
+
+    @property
     def _sources(self) -> list[Source]:
         return [self.schema.sources[j] for j in self.redundancy.kept]
 

@@ -9,10 +9,12 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.engine.checkpoint import Checkpoint
+from emkit.engine.numerical.second_order import OwnAscent
 from emkit.engine.problem import BrokenConstraintError, Problem, State
 from emkit.engine.run import EMRun
-from emkit.engine.stopping import ProjectedRule, StopReason
+from emkit.engine.stopping import ProjectedRule, StopReason, ascent_gained_nothing
 from emkit.errors import FitError
+from emkit.protocols import supports
 
 MAX_ITER = 10_000
 
@@ -52,6 +54,8 @@ class Settings:
             return lambda _: False
         if self.own_rule is not None:
             return self.own_rule
+        if self.accelerate and supports(problem.model, OwnAscent):
+            return ascent_gained_nothing
         return ProjectedRule.default(problem) if self.tol is None else ProjectedRule(self.tol, self.tol)
 
 

@@ -10,6 +10,7 @@ from enum import StrEnum
 
 import numpy as np
 
+from emkit.engine.numerical.second_order import PLAIN_STEPS
 from emkit.engine.problem import Problem
 from emkit.engine.run import EMRun
 
@@ -95,6 +96,12 @@ class ProjectedRule:
 def _jitters(recent: list[float], noise: float) -> bool:
     """Whether the objective goes up and down by a trifle, as when huge coefficients cancel."""
     return recent[-1] <= max(recent[:-1]) + noise and max(recent) - min(recent) < _TRIFLE
+
+
+def ascent_gained_nothing(run: EMRun) -> bool:
+    """For a model with an ascent of its own. EM's steps tell nothing there: they vanish wherever a variance is zero."""
+    gain = run.history[-1] - run.history[-2] if run.n_iter > PLAIN_STEPS else math.inf
+    return gain < _GAIN_LEFT / 10 + 1e3 * run.problem.rounding(run.state.objective)
 
 
 class GainLeftRule:

@@ -17,7 +17,7 @@ from emkit.arrays import Array
 from emkit.engine import Iteration, SearchBudget
 from emkit.engine.search.race import Slack
 from emkit.errors import CannotFitError, FitError, InputError
-from emkit.estimator import Estimator
+from emkit.estimator import AnyFitted, Estimator
 from emkit.fitting import Classifying, require_declared
 from emkit.inference import criteria
 from emkit.progress import task
@@ -157,6 +157,9 @@ class ModelSelection:
         """Those that the rounds so far show to be needed."""
         return []
 
+    def _require_comparable(self, fitted: AnyFitted, other: AnyFitted) -> None:
+        fitted.require_comparable(other)
+
     def _reviewed(self, candidate: Candidate) -> None:
         """Take any further step that a new fit calls for."""
 
@@ -265,7 +268,7 @@ class ModelSelection:
         except (CannotFitError, FitError) as problem:
             candidate.left_out = str(problem)
             return
-        candidate.fitted.require_comparable(next(c.fitted for c in self.candidates if c.fitted))
+        self._require_comparable(candidate.fitted, next(c.fitted for c in self.candidates if c.fitted))
         result = candidate.fitted.result
         if earlier is not None:
             before = earlier.result.history

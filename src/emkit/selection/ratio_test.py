@@ -100,7 +100,7 @@ def bootstrap_test(
         drawn = fitted.model.simulate(fitted.params, like, rng)
         table = encoding.table_of(drawn)
         if conditional:
-            modelled = table.of_columns([encoding.names[j] for j in encoding.schema.positions])
+            modelled = table.of_columns([encoding.names[j] for j in encoding.modelled_positions])
             return [replace(own, table=_with_columns(own.table, modelled)) for own in both]
         return [Observations(table, Rows(table.values, sequence_starts=drawn.sequence_starts))] * 2
 

@@ -1,6 +1,6 @@
 """The part of the filter and the smoother that is linear in the values.
 
-Each takes several `firsts`, which are runs x sequences x states. If `has_values`, the first run is that of the data.
+Each takes several `firsts`, which are runs x sequences x states. The first run is usually that of the data.
 Any other shows how the results change with the first state: it has no values and no intercepts, and ends once it has
 died away.
 """
@@ -58,7 +58,7 @@ def _filter(
     return end
 
 
-@kernel(*_SYSTEM, *_GAINS, reads(2), reads(1, integer), flag, writes(3), writes(3), writes(3), writes(1))
+@kernel(*_SYSTEM, *_GAINS, reads(2), reads(1, integer), writes(3), writes(3), writes(3), writes(1))
 def filter_means(
     Z: Array,
     d: Array,
@@ -72,18 +72,17 @@ def filter_means(
     constants: Array,
     values: Array,
     bounds: Array,
-    has_values: bool,
     firsts: Array,
     errors: Array,
     states: Array,
     log_densities: Array,
 ) -> None:
-    """Each run's prediction errors and filtered means, and each row's log-density. `firsts` move on past the end."""
+    """Each run's prediction errors and filtered means, and each row's log-density. `firsts` move past the end."""
     for run in range(len(firsts)):
         for sequence in range(len(bounds) - 1):
             _filter(
                 Z, d, rows, columns, entries, c, slots, gains, precisions, constants, values, bounds[sequence],
-                bounds[sequence + 1], has_values and run == 0, firsts[run, sequence], errors[run], states[run], log_densities,
+                bounds[sequence + 1], run == 0, firsts[run, sequence], errors[run], states[run], log_densities,
             )  # fmt: skip
 
 

@@ -10,13 +10,12 @@ import numpy as np
 lazy import pandas as pd
 
 from emkit import limits, settings
-from emkit.arrays import Array
+from emkit.arrays import Array, Params
 from emkit.data import Rows, as_table, fields
 from emkit.data.formulas import Formulas
 from emkit.encoding import Observations, Sequenced
 from emkit.encoding.sequences import as_column, is_list_of_sequences, read_lengths, starts_from
 from emkit.encoding.time.frames import by_row
-from emkit.engine import Settings
 from emkit.errors import CannotFitError, InputError
 from emkit.estimator import AnyFitted, Estimator, a_number, reading, row_by_row
 from emkit.families import Family
@@ -24,7 +23,6 @@ from emkit.inference.analysis import normal_quantile
 from emkit.models.components.sequences import numbers
 from emkit.models.state_space.encoding import SeriesEncoding, formulas_of
 from emkit.models.state_space.forms.form import Form
-from emkit.models.state_space.maximization.ascent import stopping_rule
 from emkit.models.state_space.model import LinearGaussian
 from emkit.models.state_space.online_filter import Forecast, KalmanFilter, unobserved
 from emkit.models.state_space.recursions import residuals, simulation
@@ -108,10 +106,16 @@ class StateSpaceEstimator(Estimator):
                 f"The model has {counted(fitted.space.size, 'parameter')}, and the data only {n_left:g} values{spent}."
             )
 
-    def _rules(self, rules: Settings, model: LinearGaussian, data: Rows) -> Settings:
-        rules = super()._rules(rules, model, data)
-        has_ascent = rules.accelerate and model.has_ascent
-        return replace(rules, own_rule=stopping_rule) if has_ascent and rules.tol is None else rules
+    def _start(self, fitted: AnyFitted, data: Rows, observed: Observations, rng: np.random.Generator) -> Params:
+        start = super()._start(fitted, data, observed, rng)
+        model = fitted.model
+        is_known = "transition" in start or not model.layout.free.transition.any()
+        if is_known and not model.is_valid(fitted.space.impose(model.layout.params(model.layout.held) | start)):
+            raise InputError(
+                "The transition that is fixed or started from is not stationary, and so the first state cannot be. "
+                "Let initial be 'diffuse' or 'estimated'."
+            )
+        return start
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         assert fitted.result is not None

@@ -36,6 +36,13 @@ def reachable(pattern: Array) -> Array:
     return reach
 
 
+def _around_variance(value: Array, margin: Array) -> tuple[Array, Array]:
+    """Symmetric in the cube root. In the logarithm, the upper end would soar as the estimate nears zero."""
+    with np.errstate(all="ignore"):
+        share = margin / (3 * value)
+        return value * np.maximum(1 - share, 0) ** 3, value * (1 + share) ** 3
+
+
 class Linear(Real):
     """As `Real`, with coordinates that are quicker to follow. A pass over a short series takes little longer."""
 
@@ -82,6 +89,9 @@ class Variance(Positive):
             pushforward=lambda steps: scattered(2 * origin * steps, entries, value.shape),
             second_order=lambda gradient: np.diag(2 * origin * gradient.take(entries)),
         )
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        return _around_variance(value, margin)
 
     def released(self, value: Array, score: Array, information: Array) -> Array:
         """Take a scoring step for each entry that it would more than double, such as one that is wrongly zero."""
@@ -130,6 +140,10 @@ class Covariance(PositiveDefinite):
     def on_edge(self, value: Array) -> Array:
         """The variance of each variable that follows from those before it."""
         return np.diag(self.factored.diagonal() & (self._root(value).diagonal() == 0))
+
+    def interval(self, value: Array, margin: Array) -> tuple[Array, Array]:
+        lower, upper = _around_variance(value, margin)
+        return np.where(self.signed, value - margin, lower), np.where(self.signed, value + margin, upper)
 
     def inward(self, value: Array) -> Array:
         return np.eye(len(value))

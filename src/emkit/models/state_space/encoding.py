@@ -18,6 +18,7 @@ from emkit.engine import Model
 from emkit.errors import CannotFitError, InputError
 from emkit.inference.verdict import Diagnosis
 from emkit.models.components.sequences import numbers, starts_of
+from emkit.wording import counted
 
 WIDEST_RANGE = 1e60
 """Of a series. The information on a variance goes with the fourth power of its units."""
@@ -90,6 +91,16 @@ class SeriesEncoding(Encoding):
         return _series_names(self.names, self.n_features, self.formulas)
 
     @property
+    def computed_response(self) -> bool:
+        return bool(self.formulas and self.formulas.computed_response)
+
+    @property
+    def positions(self) -> Sequence[int]:
+        if self.computed_response:
+            raise InputError("The response is computed from other columns, and so there is no column to fill in.")
+        return positions(self.names or range(self.n_features), self.series)
+
+    @property
     def _predictors(self) -> Predictors:
         assert self.design is not None
         return self.design.predictors["experts"]
@@ -139,12 +150,16 @@ class SeriesEncoding(Encoding):
         values = np.full((n_rows, len(self.spreads)), np.nan)
         return Rows(values, gaps=True, covariates=unknown if given is None else self.covariates(given))
 
+    def table_of(self, rows: Rows) -> Table:
+        """The reverse of `rows`, with the other columns empty."""
+        values = np.full((len(rows), self.n_features), np.nan)
+        values[:, self.positions] = rows.values
+        return Table(values, self.names)
+
     def filled(self, X: Any, table: Table, values: Array) -> Any:
         """A copy of X, whose `table` this is, with the gaps of its series taken from `values`."""
-        if self.formulas and self.formulas.computed_response:
-            raise InputError("The response is computed from other columns, and so there is no column to fill in.")
+        at = self.positions
         given = _values(replace(table, names=self.names), self.formulas)
-        at = positions(self.names or range(self.n_features), self.series)
         cells = [table.cells(j) for j in range(self.n_features)]
         changed = np.flatnonzero(np.isnan(given).any(axis=0))
         for j in changed:
@@ -158,8 +173,10 @@ class SeriesEncoding(Encoding):
         own = self.formulas
         return [] if own is None else own.inputs + (own.response_columns if own.computed_response else [])
 
-    def measures(self, model: Model) -> set[str]:
-        return {f"the density of {name}" for name in self.series}
+    def measures(self, model: Any) -> set[str]:
+        """Each diffuse state spends a value."""
+        spent = {f"having {counted(len(model.first.diffuse), 'diffuse state')}"}
+        return spent | {f"the density of {name}" for name in self.series}
 
     def notes(self) -> list[str]:
         return covariates.constant_predictors(self.design) if self.design else []

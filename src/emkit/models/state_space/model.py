@@ -22,9 +22,9 @@ from emkit.models.state_space.constraints import reachable
 from emkit.models.state_space.first_state import FirstState, NotStationaryError
 from emkit.models.state_space.forms.form import Form
 from emkit.models.state_space.maximization import ascent, m_step
+from emkit.models.state_space.maximization.information import Information
 from emkit.models.state_space.maximization.search import Search
 from emkit.models.state_space.maximization.starts import Sketch, Starts
-from emkit.models.state_space.maximization.information import Information
 from emkit.models.state_space.recursions import residuals, simulation, smoothing
 from emkit.models.state_space.recursions.passes import Series
 from emkit.models.state_space.recursions.smoothing import Sums
@@ -32,6 +32,7 @@ from emkit.models.state_space.system import Layout, System
 from emkit.parameters import Metric, Space
 
 _EXACT = 1e11  # A cell's precision given all others, times the variance of its series' changes.
+_FEWEST_MEMORIES = 5  # How many times a stationary state must have time to forget where it was.
 _MOST_SMOOTHED = 20_000_000  # Entries of covariances.
 
 
@@ -189,7 +190,15 @@ class LinearGaussian(Model, ReadyMade):
         return params
 
     def cautions(self, problem: Problem, state: State) -> Iterator[str]:
-        return residuals.cautions(self.system(state.params), self.first.diffuse, problem.data, self.names)
+        system = self.system(state.params)
+        block = np.ix_(self.first.stationary, self.first.stationary)
+        roots = np.abs(np.linalg.eigvals(system.transition[block]))
+        if self.layout.free.transition[block].any() and problem.n * (1 - roots.max()) < _FEWEST_MEMORIES:
+            yield (
+                f"The transition has a root of {roots.max():.6g}, which these data cannot tell from 1, so its errors "
+                "and the pull of forecasts to a mean are doubtful. Use random walks, or model the series' changes."
+            )
+        yield from residuals.cautions(system, self.first.diffuse, problem.data, self.names)
 
     # Sequences are the independent units.
 

@@ -15,6 +15,7 @@ from emkit.inference.analysis import normal_quantile
 from emkit.models.components.sequences import numbers, starts_of
 from emkit.models.state_space.recursions import residuals
 from emkit.models.state_space.recursions.readout import Moments
+from emkit.models.state_space.recursions.simulation import intercepts
 from emkit.models.state_space.tracking import Tracker, bounds
 from emkit.presentation.plots import tables
 from emkit.presentation.plots.canvas import GREY, INK, PALE, colour, label, legend
@@ -155,7 +156,14 @@ def errors(request: Request) -> None:
 
 
 def loadings(request: Request) -> None:
-    view = request.view
-    chosen = positions(view.encoding.series, request.columns)
-    scaled = view.params["loadings"] / view.encoding.spreads[:, None]
-    tables.loadings(request.canvas, scaled[chosen], [view.encoding.series_names[j] for j in chosen])
+    """As correlations, which have no units."""
+    tracker, rows, *_ = _Shown.of(request)
+    encoding = tracker.fitted.encoding
+    states = tracker.states(rows).means
+    chosen = positions(encoding.series, request.columns)
+    correlations = np.zeros((len(chosen), len(tracker.names)))
+    for line, values in zip(correlations, (rows.values - intercepts(tracker.system, rows)).T[chosen], strict=True):
+        if np.count_nonzero(seen := np.isfinite(values + states.sum(axis=1))) > 2:
+            with np.errstate(invalid="ignore"):
+                line[:] = np.nan_to_num(np.corrcoef(values[seen], states[seen].T)[0, 1:])
+    tables.loadings(request.canvas, correlations, [encoding.series_names[j] for j in chosen])

@@ -4,15 +4,18 @@ Each diffuse state spends a value, so such likelihoods are densities of differen
 would change with the data's units. They are compared on the other rows, given all the rows that any of them spends.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
 from emkit.engine import Iteration
 from emkit.errors import CannotFitError, InputError
+from emkit.estimator import AnyFitted
 from emkit.inference import criteria
 from emkit.models.state_space.recursions.filtering import filtered
 from emkit.models.state_space.recursions.readout import Readout
@@ -21,7 +24,7 @@ from emkit.selection.model_selection import Candidate, ModelSelection
 
 
 class SeriesSelection(ModelSelection):
-    def _observe(self, X: object, given: dict[str, object]) -> None:  # type: ignore[override]
+    def _observe(self, X: Any, given: Mapping[str, Any]) -> None:
         """Formulas may read different columns."""
         by_formula = {}
         for candidate in self.candidates:
@@ -47,6 +50,10 @@ class SeriesSelection(ModelSelection):
             system = model.system(model.initial(rows, np.random.default_rng(0)))
             spent |= filtered(system, model.first.diffuse, rows, Readout(system.loadings[:1])).spent
         return spent
+
+    def _require_comparable(self, fitted: AnyFitted, other: AnyFitted) -> None:
+        """The models themselves differ only in their diffuse states, for which `_figures` allows."""
+        replace(fitted, model=other.model).require_comparable(other)
 
     def _hopeless(self, candidate: Candidate) -> Callable[[Iteration], bool] | None:
         return None

@@ -70,7 +70,7 @@ class SeriesView(View):
                 plots.errors, "The standardised one-step errors, and their correlations.", needs_data=True
             ),
         }
-        loadings = Plot(plots.loadings, "The loadings, over the standard deviation of each series' changes.")
+        loadings = Plot(plots.loadings, "The correlation of each series with each smoothed state.", needs_data=True)
         return found | ({"loadings": loadings} if "loadings" in self.params else {})
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import numpy as np
 
 from emkit.arrays import Array, Params
-from emkit.engine import EMRun, Problem, State
-from emkit.engine.numerical.second_order import PLAIN_STEPS, quasi_newton
+from emkit.engine import Problem, State
+from emkit.engine.numerical.second_order import quasi_newton
 from emkit.models.state_space.constraints import Covariance, Variance
 from emkit.models.state_space.maximization.information import Information
 from emkit.models.state_space.system import Layout
@@ -21,7 +21,6 @@ FINE = 1e-10
 _RIDGE = 1e-10
 _MOST_RESCALINGS = 12
 _NEAR = 0.3  # The gain under which rescaling gives way to BFGS.
-_NOTHING = 1e-8
 
 Move = Callable[[Variance | Covariance, Array, Array, Array], Array]
 
@@ -38,12 +37,6 @@ def ascended(layout: Layout, problem: Problem, state: State, tol: float = FINE) 
     snapped = landed and _moved(layout, problem, landed, lambda own, *arguments: own.snapped(*arguments))
     is_level = landed and snapped and snapped.objective >= landed.objective - 1e3 * problem.rounding(landed.objective)
     return snapped if is_level else landed
-
-
-def stopping_rule(run: EMRun) -> bool:
-    """A further ascent, from a fresh guess at the information, has gained nothing."""
-    gain = run.history[-1] - run.history[-2] if run.n_iter > PLAIN_STEPS else math.inf
-    return gain < _NOTHING + 1e3 * run.problem.rounding(run.state.objective)
 
 
 def has_only_variances(layout: Layout) -> bool:

@@ -19,6 +19,7 @@ from emkit.models.state_space.system import Layout
 
 _CONVINCING = 3  # Runs that reach the best optimum. Each that ends elsewhere asks for one more.
 _MOST_STARTS = 24
+_MOST_COLLAPSED = 5  # Before any run has not.
 _LONGEST_PLAIN = 60
 _ROUGH = 3e-3  # The gain of a step, by which a run has usually come to an optimum that is known.
 _MOST_WORK = 2e10  # Multiplications, after which no further start is begun.
@@ -49,7 +50,8 @@ class Search:
             n_best = sum(height > max(heights) - SAME for height in heights)
             n_wanted = max(_CONVINCING + n_starts - n_best, n_needed - n_starts + n_best)
             is_convinced = n_best > 0 and n_best >= budget.share * n_wanted
-            is_spent = bool(ends) and self.problem.n_passes * work_per_pass > _MOST_WORK
+            is_hopeless = not heights and len(ends) >= max(n_needed, _MOST_COLLAPSED)
+            is_spent = is_hopeless or (bool(ends) and self.problem.n_passes * work_per_pass > _MOST_WORK)
             if budget.n_init is None and (is_convinced or is_spent):
                 break
         if not ends:
@@ -66,7 +68,9 @@ class Search:
         """`heights` are those of the optima so far."""
         problem = self.problem
         max_iter = self.settings.max_iter
-        n_plain = min(max_iter, PLAIN_STEPS if self.layout else _LONGEST_PLAIN)
+        n_plain = min(max_iter, _LONGEST_PLAIN)
+        if self.layout:  # For variances alone, the ascent begins with better steps.
+            n_plain = min(max_iter, 1 if ascent.has_only_variances(self.layout) else PLAIN_STEPS)
         run = EMRun(problem, start)
         while math.isfinite(run.state.objective) and run.n_iter < n_plain:
             run.step()

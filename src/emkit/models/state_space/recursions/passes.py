@@ -133,7 +133,6 @@ class Passes:
             *self._gains,
             self.values,
             self.series.bounds,
-            True,
             ahead,
             errors,
             states,
