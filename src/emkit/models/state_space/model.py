@@ -150,7 +150,7 @@ class LinearGaussian(Model, ReadyMade):
         return Starts(self.layout, Sketch.of(data, self.spreads), rng)
 
     def initial(self, data: Rows, rng: np.random.Generator) -> Params:
-        return next(iter(self._starts(data, rng)))
+        return self._starts(data, rng).typical()
 
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
@@ -158,9 +158,12 @@ class LinearGaussian(Model, ReadyMade):
         if given.keys() == self.parameters.keys():
             return finish(begin(problem, self.space.impose(given)), settings)
         starts = self._starts(problem.data, rng)
-        proposals = (self.space.impose(start | given) for start in chain(filter(None, [budget.earlier]), starts))
+        # With one series and only its variances to find, the typical start lies between the others and adds nothing.
+        is_between = budget.n_init is None and starts.sources and len(self.names) == 1 and not self.with_states
+        firsts = filter(None, [budget.earlier, None if is_between else starts.typical()])
+        proposals = (self.space.impose(start | given) for start in chain(firsts, starts))
         search = Search(problem, settings, self.layout if settings.accelerate and self.has_ascent else None)
-        return search.best_of(proposals, budget, starts.n_needed, self.work_per_row * problem.n_rows)
+        return search.best_of(proposals, budget, starts.n_needed - bool(is_between), self.work_per_row * problem.n_rows)
 
     def collapse(self, params: Params, stats: Statistics, data: Rows) -> str | None:
         is_exact = Information.approximate(stats.sums).noise * self.spreads**2 > _EXACT

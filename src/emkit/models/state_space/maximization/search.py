@@ -48,7 +48,7 @@ class Search:
                 ends.append(end)
             heights = [end.state.objective for end in ends if end.is_sound]
             n_best = sum(height > max(heights) - SAME for height in heights)
-            n_wanted = max(_CONVINCING + n_starts - n_best, n_needed - n_starts + n_best)
+            n_wanted = max(min(_CONVINCING, n_needed) + n_starts - n_best, n_needed - n_starts + n_best)
             is_convinced = n_best > 0 and n_best >= budget.share * n_wanted
             is_hopeless = not heights and len(ends) >= max(n_needed, _MOST_COLLAPSED)
             is_spent = is_hopeless or (bool(ends) and self.problem.n_passes * work_per_pass > _MOST_WORK)

@@ -58,8 +58,8 @@ class Sketch(NamedTuple):
 
 
 class Starts:
-    """The first is typical. Optima mostly differ in which variances vanish, so in the next few each has its turn to
-    dominate the others. The rest are random."""
+    """Optima mostly differ in which variances vanish. So after a typical start, each has its turn to dominate the
+    others, and then the starts are random."""
 
     def __init__(self, layout: Layout, sketch: Sketch, rng: np.random.Generator) -> None:
         self.layout = layout
@@ -70,12 +70,16 @@ class Starts:
         owners = np.where(layout.free.disturbance.diagonal(), numbers, 0)
         self.sources = [] if len(self.loaded) else [owners == own for own in np.unique(owners[owners > 0])]
         """The states that share each free variance."""
-        self.n_needed = min(2 + len(self.sources) + len(self.loaded), _MOST_NEEDED)
+        self.n_needed = min(2 + max(len(self.sources) + len(self.loaded), 1), _MOST_NEEDED)
         """Before any agreement can be trusted."""
 
-    def __iter__(self) -> Iterator[Params]:
+    def typical(self) -> Params:
         p, m = self.layout.free.loadings.shape
-        yield self._with(np.full(p, 0.25), np.full(m, 0.2), boldness=0)
+        return self._with(np.full(p, 0.25), np.full(m, 0.2), boldness=0)
+
+    def __iter__(self) -> Iterator[Params]:
+        """Those after the typical one."""
+        p, m = self.layout.free.loadings.shape
         for states in self.sources:
             yield self._with(np.full(p, 0.02), np.where(states, 1, _SLIGHT))
         if self.sources:
