@@ -101,6 +101,11 @@ class Differentiable(Protocol):
         """The observed information and the scores without differences, if the model has them here."""
 
 
+class CompleteInformation(Protocol):
+    def complete_information(self, stats: Any, coordinates: Coordinates) -> Array:
+        """Minus the Hessian of Q without differences, in coordinates whose origin is where `stats` were taken."""
+
+
 class ClusteredUnits(Protocol):
     """The independent units are whole sequences, of which there may be too few for a sandwich or a bootstrap."""
 

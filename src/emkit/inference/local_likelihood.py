@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.engine.abilities import ClosedForms, Gradient, MovingBoundary
+from emkit.engine.abilities import ClosedForms, CompleteInformation, Gradient, MovingBoundary
 from emkit.engine.differences import fitted_steps, longest_log_step, slope, steps_for_bend
 from emkit.engine.e_steps import EStep
 from emkit.engine.escapes import escaped
@@ -95,6 +95,8 @@ class LocalLikelihood:
     @cached_property
     def complete(self) -> Array:
         """Minus the Hessian of Q, which takes no pass over the data."""
+        if supports(self.problem.model, CompleteInformation):
+            return self.problem.model.complete_information(self.state.stats, self.coordinates)
         steps = [self.coordinates.rounded(step) for step in np.diag(self._q_steps)]
         columns = np.reshape([self._q_slope_change(step) / step.sum() for step in steps], (self.size, self.size))
         return (columns + columns.T) / 2
@@ -104,7 +106,10 @@ class LocalLikelihood:
         """Directions (columns) of about one standard error: for complete data, or without Q, conditional."""
         if not self.has_q:
             return np.diag(self.value_steps / math.sqrt(self.value_bend))
-        units = self._q_steps / math.sqrt(min(self.bend, 1e-5))
+        if supports(self.problem.model, CompleteInformation):
+            units = 1 / np.sqrt(np.where(self.complete.diagonal() > 0, self.complete.diagonal(), 1))
+        else:
+            units = self._q_steps / math.sqrt(min(self.bend, 1e-5))
         curvatures, axes = np.linalg.eigh(self.complete * np.outer(units, units))
         return units[:, None] * axes / np.sqrt(np.maximum(np.abs(curvatures), 1e-10))
 

@@ -29,7 +29,7 @@ from emkit.models.state_space.recursions import residuals, simulation, smoothing
 from emkit.models.state_space.recursions.passes import Series
 from emkit.models.state_space.recursions.smoothing import Sums
 from emkit.models.state_space.system import Layout, System
-from emkit.parameters import Metric, Space
+from emkit.parameters import Coordinates, Metric, Space
 
 _EXACT = 1e11  # A cell's precision given all others, times the variance of its series' changes.
 _FEWEST_MEMORIES = 5  # How many times a stationary state must have time to forget where it was.
@@ -137,6 +137,9 @@ class LinearGaussian(Model, ReadyMade):
         change = self.space.flatten(params) - self.space.flatten(stats.params)
         fall = stats.information.times(layout.placed(change))
         return layout.gradient(System(*map(np.subtract, stats.sums.score, fall, strict=True)))
+
+    def complete_information(self, stats: Statistics, coordinates: Coordinates) -> Array:
+        return stats.information.along(self.layout, coordinates)
 
     def ascended(self, problem: Problem, state: State) -> State | None:
         return ascent.ascended(self.layout, problem, state) if self.has_ascent else None

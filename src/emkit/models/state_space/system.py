@@ -67,7 +67,9 @@ class System(NamedTuple):
 
     def flattened(self) -> Array:
         leading = self.noise.shape[:-1]
-        return np.concatenate([matrix.reshape(*leading, -1) for matrix in self], axis=-1)
+        return np.concatenate(
+            [matrix.reshape(*leading, math.prod(matrix.shape[len(leading) :])) for matrix in self], axis=-1
+        )
 
 
 class Place(NamedTuple):

@@ -76,8 +76,7 @@ def _ratios(variances: Array, score: Array, expected: Array, free: Array) -> Arr
 
 def _inverse_information(layout: Layout, state: State, coordinates: Coordinates) -> Array:
     sums = state.stats.sums
-    changes = layout.placed(coordinates.jacobian().T)
-    information = changes.flattened() @ Information.approximate(sums).times(changes).flattened().T
+    information = Information.approximate(sums).along(layout, coordinates)
     diagonal = np.einsum("ii->i", information)
     for span, block in coordinates.second_order(layout.gradient(sums.score)):
         diagonal[span] += np.abs(block.diagonal())  # All the curvature that is left in the root of a tiny variance.

@@ -7,7 +7,8 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.models.state_space.constraints import semidefinite_root
 from emkit.models.state_space.recursions.smoothing import Sums
-from emkit.models.state_space.system import System
+from emkit.models.state_space.system import Layout, System
+from emkit.parameters import Coordinates
 
 _CAUTION = 2.0  # The smoother's precisions leave out the correlation between steps, and may be too low.
 
@@ -45,6 +46,11 @@ class Information(NamedTuple):
             first_mean=change.first_mean @ self.sums.first_N,
             first_covariance=counts[-1] / 2 * self.first @ change.first_covariance @ self.first,
         )
+
+    def along(self, layout: Layout, coordinates: Coordinates) -> Array:
+        """The matrix, as if the coordinates were linear."""
+        changes = layout.placed(coordinates.jacobian().T)
+        return changes.flattened() @ self.times(changes).flattened().T
 
     def of_variances(self) -> System:
         """That of each variance alone, in its place."""
