@@ -82,6 +82,26 @@ def test_the_command_counts_weighted_rows_that_it_moved_or_dropped(birds, tmp_pa
         assert sorted(map(int, re.search(rf"{kind} \(rows\) +(\d+) +(\d+)", text).groups())) == [0, total]
 
 
+def test_an_hmm_names_its_sequences_in_python_and_in_the_command(tmp_path):
+    rng = np.random.default_rng(0)
+    strained = {"west": 10, "east": 0, "north": 30}
+    days = [(pump, day, rng.normal(9 * (day < n))) for pump, n in strained.items() for day in range(50)]
+    rows = pd.DataFrame(days, columns=["pump", "day", "load"]).sample(frac=1, random_state=0)
+    model = em.HMM(2, **QUICK).fit(rows, groups="pump", time="day")
+    assert model.summary().groups.to_frame().loc["pump"][1].to_dict() == {"west": 0.2, "east": 0, "north": 0.6}
+    assert [text.get_text() for text in model.plot().get_xticklabels()] == rows.pump.unique().tolist()
+    rows.to_csv(file := tmp_path / "pumps.csv", index=False)
+    command = printed(file, "--model", "hmm", "--group", "pump", "--time", "day", "-k", 2).stdout
+    for text in (command, model.summary().brief()):
+        assert "Most time in state 1: north (60%) and west (20%)." in text
+
+
+def test_components_of_unlike_families_share_a_line(faithful):
+    model = em.Mixture(2, ["gaussian", "gamma"], **QUICK).fit(faithful[["waiting"]])
+    means = model.summary().groups.to_frame().loc["waiting", "mean"]
+    assert means @ model.weights_ == pytest.approx(faithful.waiting.mean(), rel=1e-4)
+
+
 def test_the_full_table_is_behind_a_flag():
     arguments = EXAMPLES / "faithful.csv", "-k", 2
     assert "covariances[" not in printed(*arguments).stdout
@@ -94,7 +114,7 @@ def test_zero_is_tested_only_where_it_means_something(faithful):
     regression = em.MixtureOfExperts(1, "waiting ~ eruptions").fit(faithful)
     tested = regression.summary().estimates.to_frame().z.dropna()
     slope, covariance = np.polyfit(faithful.eruptions, faithful.waiting, 1, cov=True)
-    assert tested.to_dict() == {"coefficients[0, eruptions]": pytest.approx(slope[0] / covariance[0, 0] ** 0.5, 0.01)}
+    assert tested.to_dict() == {"coefficients[eruptions]": pytest.approx(slope[0] / covariance[0, 0] ** 0.5, 0.01)}
 
 
 def test_messages_name_an_item_and_its_label():
@@ -108,7 +128,7 @@ def test_messages_name_an_item_and_its_label():
 def test_a_message_names_the_predictor_and_keeps_other_brackets():
     rows = pd.DataFrame({"y": np.arange(20.0) % 7, "dose": np.arange(20.0), "arm": [0.0, 1.0] * 10})
     model = em.MixtureOfExperts(1, "y ~ dose + arm").fit(rows)
-    assert model._view.labelled("coefficients[0, 2] and other[1] move") == "coefficients[0, arm] and other[1] move"
+    assert model._view.labelled("coefficients[0, 2] and other[1] move") == "coefficients[arm] and other[1] move"
 
 
 def test_the_candidates_read_by_size_and_none_comes_twice(faithful):

@@ -15,11 +15,11 @@ from emkit.cli.terminal import Terminal
 from emkit.data import Table
 from emkit.data.files import TableFile
 from emkit.data.out_of_core import is_streamed
+from emkit.encoding import Observations
 from emkit.encoding.time.finding import Timing
 from emkit.engine import Iteration
 from emkit.errors import FitError, InputError
-from emkit.estimator import Estimator, out_of_core
-from emkit.estimator.view import MOST_CROSSED_COLUMNS, MOST_CROSSED_LEVELS
+from emkit.estimator import Estimator, crossing, out_of_core
 from emkit.families.gaussian import STRUCTURES
 from emkit.fitting import require_declared
 from emkit.models import clustering
@@ -61,8 +61,8 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
     progress.describe("Writing")
     require_declared(model._result.weight_type)  # A stream's first rows may all have whole weights.
     fitted = model._state = replace(model._state, encoding=replace(model._state.encoding, **job.remembered))
-    if not is_streamed(job.data) and (aside := _aside(job.source, job.left_out)):
-        fitted = model._state = replace(fitted, observed=replace(fitted.observed, aside=aside))
+    if fitted.observed and not is_streamed(job.data) and (request.report or not request.as_json):
+        fitted = model._state = replace(fitted, observed=_with_text(fitted.observed, job))
     if (job.by_default or options.get("family") == "auto") and (chosen := fitted.encoding.chosen):
         terminal.say(f"Families: {reading.listed([f'{name}={own}' for name, own in chosen.items()])}")
     n_rows = sum(file.stored.n_rows for file in job.data.files) if is_streamed(job.data) else job.source.n_rows
@@ -98,12 +98,20 @@ def _run(request: Request, kind: type[Estimator], options: dict[str, Any], termi
         raise FitError(f"No usable fit was found{loss}.")
 
 
+def _with_text(observed: Observations, job: _Job) -> Observations:
+    """With what the summary shows of the file's other columns: the sequences' names, and any text."""
+    arrangement = observed.arrangement
+    if arrangement and arrangement.groups is not None:  # The fit was given numbers in their place.
+        arrangement = arrangement._replace(groups=job.source.texts(job.remembered["group"]))
+    return replace(observed, arrangement=arrangement, aside=_aside(job.source, job.left_out))
+
+
 def _aside(source: TableFile, left_out: dict[str, str]) -> Table | None:
     """The columns of text that are not in the fit, and have few enough levels to be counted in each group."""
     names = [name for name in source.categories() if name in left_out] if left_out else []
     cells = zip(names, source.columns(source.stored.head(_GLANCE), names), strict=True)
     tables = []
-    for name in [name for name, own in cells if len(own.unique()) <= 2 * MOST_CROSSED_LEVELS][:MOST_CROSSED_COLUMNS]:
+    for name in [name for name, own in cells if len(own.unique()) <= 2 * crossing.MOST_LEVELS][: crossing.MOST_COLUMNS]:
         with suppress(InputError):  # A column that the fit does not use must not stop it.
             tables.append(source.table([name], [name], known_text=[name]))
     return reduce(Table.beside, tables) if tables else None

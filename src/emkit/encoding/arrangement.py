@@ -31,6 +31,8 @@ class Sequenced(NamedTuple):
     timing: Timing = Timing()
     n_dropped: int = 0
     """The rows that were left out for a missing covariate or response."""
+    groups: Any = None
+    """For a model of sequences: the `groups` as they were given, for their names."""
 
     @property
     def n_given(self) -> int:
@@ -43,6 +45,14 @@ class Sequenced(NamedTuple):
         first, last = self.times[np.array([self.times.values.argmin(), self.times.values.argmax()])].labels()
         gaps = "" if self.skipped is None else f", with {counted(int(self.skipped.sum()), 'skipped step')} as gaps"
         return f", from {first} to {last}{gaps}"
+
+    def names(self) -> list[str] | None:
+        """Of the sequences, in our order, if groups marked several."""
+        if self.groups is None or self.sequence_starts is None or self.sequence_starts.sum() < 2:
+            return None
+        firsts = np.flatnonzero(self.sequence_starts)
+        cells = cells_of(self.groups, object if isinstance(self.groups, list) else None)
+        return [str(cell).strip() for cell in cells[firsts if self.order is None else self.order[firsts]]]
 
     def taken(self, at: Array, skipped: Array | None = None) -> Sequenced:
         """These rows, among which each sequence's are still together. The `skipped` ones are emptied."""

@@ -49,7 +49,7 @@ def read_sequences(
     keys = group_values(X, groups)
     table = as_table(X, wanted or names_besides(X, groups), dates_allowed=dates_allowed)
     if keys is not None:
-        return grouped(table, keys)
+        return grouped(table, keys)._replace(groups=keys)
     return Sequenced(table, starts_from(len(table.values) if lengths is None else lengths, len(table.values)))
 
 

@@ -71,7 +71,8 @@ def _data(view: View, observed: Observations | None, file: str) -> str:
     if observed is None:
         return f"From {file}: {view.data_sentence()}" if file else view.data_sentence()
     rows = observed.rows
-    text = f"{observed.n_rows:,} rows from {file}" if file else f"{observed.n_rows:,} rows"
+    n_given = observed.arrangement.n_given if observed.arrangement and not observed.out_of_core else observed.n_rows
+    text = f"{n_given:,} rows from {file}" if file else f"{n_given:,} rows"
     if rows.weights is not None:
         text += f", with weights that add up to {observed.n * observed.weight_unit:,.10g}"
     if len(rows) < observed.n_rows:

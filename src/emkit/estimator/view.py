@@ -12,6 +12,7 @@ from emkit.data import Rows
 from emkit.encoding import Observations
 from emkit.engine import StopReason
 from emkit.errors import InputError
+from emkit.estimator import crossing
 from emkit.estimator.plotting import Plot
 from emkit.fitting import FitResult, Fitted
 from emkit.inference import criteria
@@ -19,7 +20,7 @@ from emkit.inference.analysis import wald_quantile
 from emkit.inference.verdict import Diagnosis
 from emkit.presentation import words
 from emkit.presentation.groups import Groups
-from emkit.presentation.lines import Line, column_name
+from emkit.presentation.lines import Line
 from emkit.presentation.summary import Entry, Summary
 from emkit.wording import counted
 
@@ -27,8 +28,6 @@ _MOST_GAPPY_COLUMNS = 100
 _MOST_ENTRIES = 200
 _MOST_FIRST_ENTRIES = 5000  # The first parameter is shown at greater length.
 _MOST_NAMED_COLUMNS = 100
-MOST_CROSSED_LEVELS = 12
-MOST_CROSSED_COLUMNS = 10
 _PLACES = ("mean", "means", "locations", "directions")  # Where their zero lies is a matter of the data's units.
 _NUMBERED_ENTRY = re.compile(r"([\w.]+)\[(\d+(?:, \d+)*)\]")
 
@@ -147,23 +146,12 @@ class View:
         return known and replace(known, reason=self.labelled(known.reason))
 
     def crossed(self, assign: Callable[[Rows], Array], n_groups: int) -> Iterator[Line]:
-        """The columns of text that are not in the fit, as counts of the rows that `assign` puts in each group."""
+        """Lines for the sequences and for the text that is not in the fit, from the groups that `assign` gives rows."""
         observed = self.fitted.observed
-        if observed is None or observed.aside is None or observed.out_of_core or n_groups < 2:
-            return
-        aside = observed.aside
-        labels = assign(self.fitted.rows(observed.table, observed.rows))
-        weights = observed.rows.weight_of_each * observed.weight_unit
-        if observed.arrangement:
-            labels = observed.arrangement.restored(labels)
-            weights = observed.arrangement.restored(weights)
-        few = [j for j, levels in aside.levels.items() if 1 < len(levels) <= MOST_CROSSED_LEVELS]
-        for j in few[:MOST_CROSSED_COLUMNS]:
-            for position, level in enumerate(aside.levels[j]):
-                at = (aside.values[:, j] == position) & (labels >= 0)
-                yield Line(
-                    column_name(aside.keys[j]), str(level), np.bincount(labels[at], weights[at], n_groups), "count"
-                )
+        if observed and not observed.out_of_core and n_groups > 1:
+            yield from crossing.crossed(
+                observed, lambda: assign(self.fitted.rows(observed.table, observed.rows)), n_groups, self.encoding.group
+            )
 
     def notes_on_trust(self) -> list[str]:
         refusal = self.result.infer_if_cheap()
@@ -191,7 +179,7 @@ class View:
                 entries += self._entries(name, level)
         notes += self.result.notes
         groups = self.groups()
-        found = [*self.found(), *(groups.agreement(besides=self.encoding.group) if groups else ())]
+        found = [*self.found(), *(groups.remarks(besides=self.encoding.group) if groups else ())]
         facts = list(self.facts())
         return Summary(self.title(), facts, entries, notes, level, "estimate", self.result.design_dof, found, groups)
 

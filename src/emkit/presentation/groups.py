@@ -14,6 +14,7 @@ from emkit.presentation.text import WIDTH, aligned, clipped, joined, ruled, wrap
 from emkit.wording import counted
 
 _MOST_TRAITS = 3
+_DIVIDED = ("time", "level", "count")  # These have several lines for a column, and give them up in this order.
 _MOST_GROUPS = 100
 _MOST_LINES = 300
 _FEWEST_LINES = 5
@@ -76,10 +77,27 @@ class Groups:
 
     def described(self) -> list[str]:
         """For each group, what sets it apart."""
-        traits = ((self.names[i], self._traits_of(i)) for i in self._largest(_MOST_GROUPS))
-        return [f"{name if isinstance(name, str) else f'{self.noun} {name}'}: {own}" for name, own in traits if own]
+        return [f"{self._caption(i)}: {own}" for i in self._largest(_MOST_GROUPS) if (own := self._traits_of(i))]
 
-    def agreement(self, besides: str | None) -> Iterator[str]:
+    def remarks(self, besides: str | None) -> list[str]:
+        """On the sequences, and on the columns that are not in the fit."""
+        return [*self._about_sequences(), *self._agreement(besides)]
+
+    def _about_sequences(self) -> Iterator[str]:
+        """Those that spend most time in the two rarest groups."""
+        if not (lines := [line for line in self.lines if line.form == "time"]):
+            return
+        shares = np.array([line.values for line in lines])
+        for group in sorted(np.argsort(shares.sum(axis=0), kind="stable")[:-1][:2]):
+            ranked = [i for i in np.argsort(-shares[:, group], kind="stable")[:_MOST_TRAITS] if shares[i, group] > 0]
+            told = [f"{clipped(lines[i].measure, LONGEST_CELL)} ({shares[i, group]:.0%})" for i in ranked]
+            yield from [f"Most time in {self._caption(group)}: {joined(told)}."] if told else []
+
+    def _caption(self, group: int) -> str:
+        name = self.names[group]
+        return name if isinstance(name, str) else f"{self.noun} {name}"
+
+    def _agreement(self, besides: str | None) -> Iterator[str]:
         """How well the groups go with the column of counts that they match best."""
         if not (crossed := {name: own for name, own in self._crossed().items() if name != besides}):
             return
@@ -114,7 +132,7 @@ class Groups:
         first = {"", max(crossed, key=lambda name: _gain(crossed[name]), default="")}
         telling = iter(np.abs(self._scores).max(axis=1).tolist())
         columns = [[(line, next(telling)) for line in own] for own in by_column(self.lines)]
-        for form in ("level", "count"):
+        for form in _DIVIDED:
             if sum(map(len, columns)) > most:
                 columns = [_shortened(own) if own[0][0].column and own[0][0].form == form else own for own in columns]
         lines, scores = zip(*(pair for own in columns for pair in own), strict=True)
@@ -134,7 +152,7 @@ class Groups:
         kept = {(line.column, line.measure) for line in shown.lines}
         in_one = {line.column for line in shown.lines if line.form == "text"}
         n_lines = sum(
-            (line.column, line.measure) not in kept and not (line.column in in_one and line.form in ("level", "count"))
+            (line.column, line.measure) not in kept and not (line.column in in_one and line.form in _DIVIDED)
             for line in self.lines
         )
         parts = [counted(n_groups, f"smaller {self.noun}")] if n_groups else []

@@ -19,7 +19,13 @@ _NOTABLE_RATIO = 1.5  # Of spreads.
 _LEAST_NOTABLE_SHARE = 0.1
 _MOST_IN_ONE_CELL = 6
 LONGEST_CELL = 32
-_FORMS: dict[str, Callable[[Any], str]] = {"share": percent, "level": percent, "count": "{:,.0f}".format, "text": str}
+_FORMS: dict[str, Callable[[Any], str]] = {
+    "share": percent,
+    "level": percent,
+    "time": percent,
+    "count": "{:,.0f}".format,
+    "text": str,
+}
 
 
 class Contrast(NamedTuple):
@@ -37,8 +43,9 @@ class Line(NamedTuple):
     """Empty for what is said of the groups as wholes, such as their sizes."""
     measure: str
     values: Array
-    form: Literal["number", "share", "level", "count", "text"] = "number"
-    """The levels of a column have shares that add up to 1 in each group. Counts are of rows, at each level."""
+    form: Literal["number", "share", "level", "time", "count", "text"] = "number"
+    """The levels of a column have shares that add up to 1 in each group. Counts are of rows, at each level. The
+    shares of a sequence's time add up to 1 over the groups."""
     spread: str = ""
     spreads: Array | None = None
     contrast: Contrast | None = None
@@ -47,7 +54,7 @@ class Line(NamedTuple):
 
     @property
     def label(self) -> str:
-        unit = "rows" if self.column and self.form == "count" else self.spread
+        unit = {"count": "rows", "time": "of its time"}.get(self.form, self.spread) if self.column else self.spread
         return f"{self.measure} ({unit})" if unit else self.measure
 
     def of(self, groups: list[int]) -> Line:
@@ -122,7 +129,9 @@ def of_profile(profile: Profile, levels: Mapping[Any, Sequence[Any]]) -> Iterato
     """From a family's `profile`. A location and its spread share a line, and of two levels only the second has one."""
     for name, own in groupby(profile, lambda line: line[0]):
         column = column_name(name)
-        measures = {measure: np.asarray(values, float) for _, measure, values in own}
+        measures: dict[Any, Array] = {}
+        for _, measure, values in own:  # Components of unlike families each fill their part of a line.
+            measures[measure] = np.fmax(measures[measure], values) if measure in measures else np.asarray(values, float)
         known = list(levels.get(name, ()))
         if len(known) == 2:
             measures.pop(known[0], None)
@@ -165,4 +174,4 @@ def in_one_line(levels: list[Line]) -> Line:
         return Line(levels[0].column, names, np.array(texts), "text")
     best = np.array([line.values for line in levels]).argmax(axis=0).tolist()
     texts = [f"{clipped(levels[level].measure, 20)}: {cells[level][group]}" for group, level in enumerate(best)]
-    return Line(levels[0].column, "commonest", np.array(texts), "text")
+    return Line(levels[0].column, "most time" if levels[0].form == "time" else "commonest", np.array(texts), "text")

@@ -44,8 +44,8 @@ class Entry(NamedTuple):
         z, p_value = self.test(dof)
         test = [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", "<0.001" if p_value < 5e-4 else f"{p_value:.3f}"]
         # To the fourth digit of the error, however far from zero the estimate is.
-        figures = (rounded(own, self.error / 100) for own in (self.estimate, self.error, self.lower, self.upper))
-        estimate, error, *ends = figures
+        estimate, error = (rounded(own, self.error / 100) for own in (self.estimate, self.error))
+        ends = (rounded(end, max(self.error, abs(end - self.estimate) / 10) / 100) for end in (self.lower, self.upper))
         return [self.name, estimate, error, *(test if self.signed else ["", ""]), *ends]
 
 

@@ -46,7 +46,7 @@ def rounded(value: float, scale: float) -> str:
     if value == 0 or not 0 < scale < math.inf:
         return f"{value:.3g}"
     decimals = 1 - math.floor(math.log10(scale))
-    if -7 < decimals < 7:
+    if -7 < decimals < 9:
         return f"{value:z,.{max(decimals, 0)}f}"
     return f"{value:.{min(max(decimals + math.floor(math.log10(abs(value))), 1), 12)}e}"
 

@@ -17,7 +17,7 @@ from emkit.families.abilities import Collapse, Evaluation, Expectation, RowCount
 from emkit.families.defaults import Profile
 from emkit.families.expansions.elliptical import LowRank
 from emkit.families.factors import loadings as rotations
-from emkit.families.factors.oblique import OBLIQUE
+from emkit.families.factors.oblique import OBLIQUE, Reference
 from emkit.families.factors.posterior import Analyser, Maps, Posterior, Sums
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian, Structure, degeneracy, rounding
@@ -476,9 +476,13 @@ class Factors(Family):
         params = params | {"loadings": np.array(found)}
         if self.rotation not in OBLIQUE:
             return params
-        near = reference["pattern"][0] if reference else None
+        near = self.prepared(reference, self._as_reference) if reference else None
         pattern, correlations = rotations.correlated(found[0], params["noise_variances"][0], self.rotation, near)
         return params | {"pattern": pattern[None], "factor_correlations": correlations[None]}
+
+    def _as_reference(self, params: Params) -> Reference:
+        deviations = np.sqrt(self.variances(params)[0, :, None])
+        return Reference(params["loadings"][0] / deviations, params["pattern"][0] / deviations, str(self.rotation))
 
     def sample(self, params: Params, counts: Array, rng: np.random.Generator, like: Rows | None = None) -> Array:
         draws = rng.standard_normal((counts.sum(), len(self.columns)))

@@ -126,17 +126,16 @@ def matched(loadings: Array, reference: Array, units: Array) -> Array:
     return loadings @ _matching(loadings / units, reference / units)
 
 
-def correlated(varimax: Array, noise: Array, rotation: str, reference: Array | None) -> tuple[Array, Array]:
+def correlated(varimax: Array, noise: Array, rotation: str, reference: oblique.Reference | None) -> tuple[Array, Array]:
     """The pattern and the factors' correlations, in the order and with the signs of `rotated` or of a `reference`."""
     deviations = np.sqrt(np.sum(varimax**2, axis=1, keepdims=True) + noise[:, None])
     standardised = varimax / deviations
-    near = None if reference is None else reference / deviations
-    turn = oblique.rotation(standardised, rotation, near)
+    turn = reference.rotation(standardised) if reference else oblique.best_rotation(standardised, rotation)
     pattern = np.linalg.solve(turn, standardised.T).T
-    if near is None:
+    if reference is None:
         order = np.argsort(-np.sum(turn.T @ turn * (pattern.T @ pattern), axis=0), kind="stable")
         arranging = (np.eye(len(turn)) * np.where(pattern.sum(axis=0) < 0, -1, 1))[:, order]
     else:
-        arranging = _matching(pattern, near)
+        arranging = _matching(pattern, reference.pattern)
     turn = turn @ arranging
     return pattern @ arranging * deviations, np.where(np.eye(len(turn)), 1.0, turn.T @ turn)

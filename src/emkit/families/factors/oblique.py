@@ -5,6 +5,7 @@ A rotation is a matrix T with columns of length 1: the pattern is loadings @ inv
 """
 
 from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 lazy from scipy.optimize import minimize
@@ -17,6 +18,8 @@ Criterion = Callable[[Array], tuple[float, Array]]
 _PROMAX_POWER = 4
 _GEOMIN_OFFSET = 0.01
 _RANDOM_STARTS = 10
+_NEWTON_STEPS = 8
+_FLAT = 1e-8  # A gradient.
 
 
 def _quartimin(pattern: Array) -> tuple[float, Array]:
@@ -41,32 +44,77 @@ def _unit(columns: Array) -> Array:
     return columns / np.linalg.norm(columns, axis=0)
 
 
+def _complexity(flat: Array, loadings: Array, criterion: Criterion) -> tuple[float, Array]:
+    """Of a rotation whose columns may have any length, with the gradient of Jennrich (2002)."""
+    free = flat.reshape(loadings.shape[1], -1)
+    inverse = np.linalg.inv(turn := _unit(free))
+    value, slope = criterion(pattern := loadings @ inverse.T)
+    slope = -(pattern.T @ slope @ inverse).T
+    return value, np.ravel((slope - turn * np.sum(turn * slope, axis=0)) / np.linalg.norm(free, axis=0))
+
+
 def _descended(loadings: Array, criterion: Criterion, start: Array) -> tuple[float, Array]:
-    """By BFGS, with the gradient of Jennrich (2002)."""
-
-    def complexity(flat: Array) -> tuple[float, Array]:
-        free = flat.reshape(start.shape)
-        inverse = np.linalg.inv(turn := _unit(free))
-        value, slope = criterion(pattern := loadings @ inverse.T)
-        slope = -(pattern.T @ slope @ inverse).T
-        return value, np.ravel((slope - turn * np.sum(turn * slope, axis=0)) / np.linalg.norm(free, axis=0))
-
     method = "BFGS" if start.size <= 400 else "L-BFGS-B"
-    options = {"gtol": 1e-8} | ({} if method == "BFGS" else {"ftol": 1e-15})
-    found = minimize(complexity, start.ravel(), jac=True, method=method, options=options)
+    options = {"gtol": _FLAT} | ({} if method == "BFGS" else {"ftol": 1e-15})
+    found = minimize(_complexity, start.ravel(), (loadings, criterion), jac=True, method=method, options=options)
     return found.fun, _unit(found.x.reshape(start.shape))
 
 
-def rotation(varimax: Array, name: str, near: Array | None = None) -> Array:
-    """From the standardised varimax loadings. Of several local optima it takes the best, or that `near` a pattern."""
+def _has_directions(loadings: Array) -> bool:
+    """A factor without loadings has none, and a single one cannot turn."""
+    return 1 < loadings.shape[1] <= np.linalg.matrix_rank(loadings, 1e-6)
+
+
+def _onto(pattern: Array, loadings: Array) -> Array:
+    return _unit(np.linalg.lstsq(pattern, loadings)[0].T)
+
+
+def _promax(varimax: Array) -> Array:
+    """Hendrickson and White (1964)."""
+    target = varimax * np.abs(varimax) ** (_PROMAX_POWER - 1)
+    return _unit(np.linalg.inv(np.linalg.lstsq(varimax, target)[0]).T)
+
+
+def best_rotation(varimax: Array, name: str) -> Array:
+    """From the standardised varimax loadings."""
     q = varimax.shape[1]
-    if q < 2 or np.linalg.matrix_rank(varimax, 1e-6) < q:  # A factor without loadings has no direction.
+    if not _has_directions(varimax):
         return np.eye(q)
-    if name == "promax":  # Hendrickson and White (1964).
-        target = varimax * np.abs(varimax) ** (_PROMAX_POWER - 1)
-        return _unit(np.linalg.inv(np.linalg.lstsq(varimax, target)[0]).T)
-    if near is not None and np.linalg.matrix_rank(near, 1e-6) == q:
-        return _descended(varimax, _CRITERIA[name], _unit(np.linalg.lstsq(near, varimax)[0].T))[1]
+    if name == "promax":
+        return _promax(varimax)
     turns = np.linalg.qr(np.random.default_rng(0).normal(size=(_RANDOM_STARTS, q, q)))[0]
     ends = [_descended(varimax, _CRITERIA[name], start) for start in (np.eye(q), *turns)]
     return min(ends, key=lambda end: end[0])[1]
+
+
+class Reference:
+    """A fit's rotation. Errors need it again for many nearby loadings, at the same one of its local optima."""
+
+    def __init__(self, varimax: Array, pattern: Array, name: str) -> None:
+        self.varimax = varimax
+        self.pattern = pattern
+        self.name = name
+
+    @cached_property
+    def _inverse_curvature(self) -> Array:
+        """In the directions in which the complexity curves up."""
+        at = _onto(self.pattern, self.varimax).ravel()
+        slope = partial(_complexity, loadings=self.varimax, criterion=_CRITERIA[self.name])
+        curvature = np.array([slope(at + step)[1] - slope(at - step)[1] for step in 1e-5 * np.eye(len(at))]) / 2e-5
+        values, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+        kept = values > 1e-5 * values.max()
+        return axes[:, kept] / values[kept] @ axes[:, kept].T
+
+    def rotation(self, varimax: Array) -> Array:
+        """By a few Newton steps with the reference's curvature or, from too far for those, by descent."""
+        if self.name == "promax" or not (_has_directions(varimax) and _has_directions(self.pattern)):
+            return best_rotation(varimax, self.name)
+        criterion = _CRITERIA[self.name]
+        turn = start = _onto(self.pattern, varimax)
+        for _ in range(_NEWTON_STEPS):
+            if np.abs(slope := _complexity(turn.ravel(), varimax, criterion)[1]).max() < _FLAT:
+                return _unit(turn)
+            turn = turn - (self._inverse_curvature @ slope).reshape(turn.shape)
+            if np.abs(turn - start).max() > 0.1:
+                break
+        return _descended(varimax, criterion, start)[1]

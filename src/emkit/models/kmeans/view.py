@@ -9,7 +9,7 @@ from emkit.arrays import Array
 from emkit.data import Column
 from emkit.estimator import Plot, Request, View, positions
 from emkit.presentation.groups import Groups
-from emkit.presentation.lines import Line, column_name, located
+from emkit.presentation.lines import Contrast, Line, column_name, located
 from emkit.wording import counted
 lazy from emkit.models.components import plots
 lazy from emkit.presentation.plots.components import Components
@@ -42,7 +42,9 @@ class CentresView(View):
         names = list(map(column_name, self._keys()))
         observed = self.fitted.observed
         if observed is None or observed.rows.sparse is not None:
-            yield from (Line(name, "mean", own) for name, own in zip(names, centres.T, strict=True))
+            unit = np.sqrt(self.estimator.inertia_ / (self.result.n or np.nan) / len(names)) / 2  # Half a typical sd.
+            for name, own in zip(names, centres.T, strict=True):
+                yield Line(name, "mean", own, contrast=Contrast(own, unit, name))
             return
         rows = self.fitted.rows(observed.table, observed.rows).spaced(1 + _SPREAD_CELLS // len(names))
         labels = self.model.nearest(self.params, rows)

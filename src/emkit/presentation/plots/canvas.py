@@ -9,6 +9,7 @@ from matplotlib import font_manager, ft2font
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.container import BarContainer
+from matplotlib.dates import AutoDateLocator
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import ScalarFormatter
@@ -29,6 +30,7 @@ OVERALL_STYLE = {"color": INK, "linewidth": 1.1, "linestyle": (0, (4, 2))}
 _LONGEST_LABEL = 48
 _PHONE = 3.7  # Inches: 355 px, so that text keeps its size on a screen of 390.
 _LETTERS_PER_INCH = 15
+_MOST_DATES = 4  # On a phone.
 Key = tuple[Artist | BarContainer, str]
 """An entry of a legend."""
 
@@ -73,7 +75,7 @@ class Canvas:
 
     def grid(self, n_rows: int, n_columns: int, size: tuple[float, float]) -> Any:
         if self.given is None:
-            size = (min(size[0], _PHONE), size[1]) if self.narrow else size
+            size = (_PHONE, size[1]) if self.narrow else size
             figure = (Figure if self.hidden else pyplot.figure)(figsize=size, layout="constrained")
             self.used = figure.subplots(n_rows, n_columns, squeeze=False)
         elif len(self.given) == n_rows * n_columns:
@@ -96,6 +98,8 @@ class Canvas:
         for ax in np.ravel(self.used):
             ax.spines[["top", "right"]].set_visible(False)
             _clear_of_the_offset(ax)
+            if self.narrow:
+                _thin_ticks(ax)
             for text in ax.findobj(Text):
                 as_written(text)
         return self.used
@@ -106,7 +110,7 @@ def legend(ax: Axes, entries: Sequence[Key] | None = None, **placing: Any) -> No
     handles, names = zip(*entries, strict=True) if entries else ax.get_legend_handles_labels()
     if handles:
         placing = placing or {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-        n_columns = across(names, 1.1 * ax.bbox.width / ax.figure.dpi) if "bbox_to_anchor" in placing else 1
+        n_columns = across(names, 1.03 * ax.bbox.width / ax.figure.dpi) if "bbox_to_anchor" in placing else 1
         ax.legend(handles, names, ncols=n_columns, handlelength=1.5, columnspacing=1.4, **KEY_STYLE, **placing)
 
 
@@ -123,6 +127,14 @@ def _clear_of_the_offset(ax: Axes) -> None:
         formatter.set_locs(ax.get_yticks().tolist())
         if formatter.get_offset():
             key.borderaxespad = 1.6
+
+
+def _thin_ticks(ax: Axes) -> None:
+    """Matplotlib takes as many dates for a narrow axis as for a wide one."""
+    if isinstance(ax.xaxis.get_major_locator(), AutoDateLocator):
+        low, high = ax.get_xlim()
+        ticks = [tick for tick in ax.get_xticks() if low <= tick <= high]
+        ax.set_xticks(ticks[:: -(-len(ticks) // _MOST_DATES) or 1])
 
 
 def as_written(text: Text) -> None:

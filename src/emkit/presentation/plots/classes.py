@@ -70,7 +70,7 @@ def _bars(canvas: Canvas, view: Components, items: list[Column], tables: list[Ar
     captions = captions if per_class > 0.85 else [caption.removeprefix("component ") for caption in captions]
     ax.set_xticks(_PITCH * np.arange(len(shown)) + 0.5, captions, size="small")
     ax.set(xlim=(0, _PITCH * (len(shown) - 1) + 1), ylim=(len(items) - 0.5, -0.5))
-    ax.set_xlabel("% of the class" if is_one_scale else "% of the class, by level from light to dark")
+    ax.set_xlabel("% of the class" if is_one_scale else "% by level, light to dark")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     if is_one_scale:

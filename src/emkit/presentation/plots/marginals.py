@@ -152,5 +152,5 @@ def _levels(ax: Axes, view: Components, j: int) -> list[Key]:
     bars = [ax.bar(at, chances[c], width, color=colour(c)) for c, at in places.items()]
     names = [label(level)[:16] for level in levels]
     ax.set_xticks(positions, names, **{"rotation": 45, "ha": "right"} if sum(map(len, names)) > 24 else {})
-    ax.set_ylabel("probability in the component")
+    ax.set_ylabel("share of component")
     return view.keys(bars)
