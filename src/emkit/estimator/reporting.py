@@ -117,6 +117,6 @@ def _choice(selection: Any) -> str:
 
 def _candidates(selection: Any) -> Grid:
     reasons = [row["left_out"].rstrip(".") for row in selection.rows_ if row["left_out"]]
-    note = f"Left out: {counted(len(reasons), 'candidate')}. For example, {reasons[0]}." if reasons else ""
+    note = f"Left out: {counted(len(reasons), 'candidate')}. One of the reasons is: {reasons[0]}." if reasons else ""
     table = selection.summary(_MOST_CANDIDATES)
     return replace(table, note=f"{table.note} {note}".strip())

@@ -135,13 +135,13 @@ class Selection:
         rows = self._shown(settings.whole("most", most, 1))
         labels = {"k": list(map(_size, rows)), "model": list(map(self._in_words, rows))}
         labels = {name: own for name, own in labels.items() if any(own)} or {"model": ["the only one"]}
-        names = [name for name in ("n_parameters", "log_likelihood", "coherence", self.criterion) if name in rows[0]]
-        header = [*labels, *(words.FIGURES[name] for name in names), "above the best"]
+        names = [name for name in (self.criterion, "coherence", "log_likelihood", "n_parameters") if name in rows[0]]
+        header = [*labels, "above the best", *(words.FIGURES[name] for name in names)]
         numbers = []
         cells = []
         for row, *own in zip(rows, *labels.values(), strict=True):
-            numbers.append([*own, *(row[name] for name in names), row[self.criterion] - self.best_score_])
-            cells.append([*own, *(format(row[name], _FORMATS.get(name, ",.1f")) for name in names), self._gap(row)])
+            numbers.append([*own, row[self.criterion] - self.best_score_, *(row[name] for name in names)])
+            cells.append([*own, self._gap(row), *(format(row[name], _FORMATS.get(name, ",.1f")) for name in names)])
         note = _COHERENCE if "coherence" in names else ""
         return Grid(header, cells, len(labels), note, [header, *numbers])
 

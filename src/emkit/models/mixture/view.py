@@ -9,10 +9,10 @@ import numpy as np
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.estimator import Plot
-from emkit.inference.verdict import listing
 from emkit.models.components.view import ComponentView
 from emkit.models.mixture.findings import modes
 from emkit.presentation.lines import Line, estimated
+from emkit.presentation.text import joined
 from emkit.wording import counted
 lazy from emkit.models.survival import plots
 
@@ -157,8 +157,9 @@ class ClusteredView(MixtureView):
             return super().division()
         clusters = counted(int(self.clusters.max()) + 1, "cluster")
         members = [np.flatnonzero(self.clusters == cluster) for cluster in np.unique(self.clusters)]
-        joined = [" + ".join(str(self.component_names()[c]) for c in own) for own in members if len(own) > 1]
-        return f"{clusters}. Components that form one mode are one cluster: {listing(joined)}" if joined else clusters
+        names = list(map(str, self.component_names()))
+        sets = [joined([names[c] for c in own]) for own in members if len(own) > 1]
+        return f"{clusters}. Components that form one mode are one cluster: {'; '.join(sets)}" if sets else clusters
 
     def lines_of_components(self) -> list[Line]:
         clusters = [Line("", "cluster", self.clusters, "count")] if self._has_joined_components() else []
