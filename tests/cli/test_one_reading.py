@@ -11,7 +11,6 @@ import pytest
 from commands import run
 
 import emkit as em
-from emkit.cli.text import counted
 
 both_ways = pytest.mark.parametrize("way", ["--no-stream", "--stream"])
 RNG = np.random.default_rng(0)
@@ -135,7 +134,6 @@ def test_usual_slips_get_advice():
 
 
 def test_words_keep_their_marks():
-    words = counted(
-        ["किताब शिक्षक cafe\N{COMBINING ACUTE ACCENT}", "Café don\N{RIGHT SINGLE QUOTATION MARK}t won't won"]
-    )[1]
+    texts = ["किताब शिक्षक cafe\N{COMBINING ACUTE ACCENT}", "Café don\N{RIGHT SINGLE QUOTATION MARK}t won't won"]
+    words = sorted(em.TopicModel(1).fit(texts).top_words()[0])
     assert words == ["café", "won", "किताब", "शिक्षक"]
