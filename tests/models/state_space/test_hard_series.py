@@ -103,6 +103,18 @@ def test_a_covariance_that_is_partly_fixed(accelerate):
     assert (np.diff(model.history_) > -1e-9).all()
 
 
+def test_a_step_is_generalised_least_squares_where_equations_differ():
+    """With the states all but seen, one step gives the estimate for seemingly unrelated regressions."""
+    Q = np.array([[1, 0.8], [0.8, 1]])
+    truth = {"loadings": np.eye(2), "noise_variances": [1e-12] * 2, "state_covariance": Q, "offsets": 0}
+    X = simulated(truth | {"transition": np.diag([0.7, 0.2])}, 50, np.random.default_rng(0))
+    fixed = truth | {"transition": np.diag([FREE, FREE])}
+    model = em.StateSpace(2, fixed=fixed, initial="diffuse", accelerate=False, max_iter=1, tol=0).fit(X)
+    W = np.linalg.inv(Q)
+    expected = np.linalg.solve(W * (X[:-1].T @ X[:-1]), np.diag(W @ X[1:].T @ X[:-1]))
+    assert_allclose(model.params_["transition"].diagonal(), expected, rtol=1e-6)
+
+
 def test_the_search_finds_an_optimum_on_another_face():
     """A smooth wave is a moving slope, though from most starts it seems to be a moving level."""
     y = np.sin(np.arange(30) / 1.6) + np.random.default_rng(0).normal(0, 0.03, 30)

@@ -164,6 +164,7 @@ def test_offsets_are_left_out_only_for_centred_series():
     X = INDICATORS.iloc[:, 1:]
     assert factors().n_parameters_ == 16
     assert em.DynamicFactors(n_init=1).fit(X - X.mean()).n_parameters_ == 11
+    assert "offsets" in em.DynamicFactors(n_init=1, formula="~ w").fit((X - X.mean()).assign(w=X.index % 2)).params_
     assert em.DynamicFactors(n_init=1, intercept=True).fit(X - X.mean()).n_parameters_ == 16
 
 
@@ -244,6 +245,7 @@ def test_the_command(tmp_path, monkeypatch):
         (lambda: em.StateSpace(2, fixed={"state_covariance": [[1, 2], [2, 1]]}).fit(INDICATORS), "no negative"),
         (lambda: em.StateSpace(start={"transition": 1.5}).fit(INDICATORS), "not stationary"),
         (lambda: em.StateSpace(200).fit(np.arange(30_000.0)), "1,206,000,000"),
+        (lambda: em.StateSpace(99, fixed={"transition": np.tril(np.full((99, 99), np.nan))}).fit(PANEL.y), "4,950"),
         (lambda: em.DynamicFactors(6).fit(INDICATORS), "6 factors need at least as many series"),
         (lambda: em.DynamicFactors().fit(INDICATORS.assign(output=np.nan)), "'output' has no value"),
         (lambda: structural().forecast(SALES, 3), "given= has the regressors"),

@@ -30,7 +30,7 @@ class SequenceFilter(ABC):
         """Of all the rows so far."""
 
     @abstractmethod
-    def _advance(self, table: Table, n_skipped: int) -> tuple[Array, float]:
+    def _advance(self, sequenced: Sequenced, n_skipped: int) -> tuple[Array, float]:
         """Through some steps that were skipped, and then the rows. Return their states and log-likelihood."""
 
     def update(self, X: Any, *, time: Any = None) -> Any:
@@ -67,7 +67,7 @@ class SequenceFilter(ABC):
         n_skipped = 0
         if self._last is not None and sequenced.times is not None:
             n_skipped = steps_between(self._last, sequenced.times[:1], calendar) - 1
-        filtered, log_likelihood = self._advance(sequenced.table, n_skipped)
+        filtered, log_likelihood = self._advance(sequenced, n_skipped)
         self._calendar = calendar
         self._last = sequenced.times and sequenced.times[-1:]
         self.log_likelihood += log_likelihood

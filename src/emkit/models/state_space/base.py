@@ -19,6 +19,7 @@ from emkit.encoding.time.frames import by_row
 from emkit.errors import CannotFitError, InputError
 from emkit.estimator import AnyFitted, Estimator, a_number, reading, row_by_row
 from emkit.families import Family
+from emkit.families.regression.linear import MOST_COUPLED
 from emkit.inference.analysis import normal_quantile
 from emkit.models.components.sequences import numbers
 from emkit.models.state_space.encoding import SeriesEncoding, formulas_of
@@ -93,6 +94,7 @@ class StateSpaceEstimator(Estimator):
         model = fitted.model
         series = Series.of(data)
         require_room(int(np.diff(series.bounds).max()), len(model.names), model.layout.free.n_states, model.with_states)
+        limits.require_cells("The number of entries that must be solved for at once", model.n_coupled(), MOST_COUPLED)
         if observed.out_of_core or not fitted.space.size:
             return
         if not series.counts[-2]:

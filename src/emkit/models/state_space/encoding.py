@@ -45,7 +45,7 @@ class SeriesEncoding(Encoding):
     spreads: Array
     """Each series' mean, and the standard deviation of its changes."""
     is_centred: bool
-    """Whether the means have been taken out already."""
+    """Whether the means have been taken out already, with no regressors to put them back."""
     is_panel: bool
     """Whether there are several sequences."""
     centres_covariates: bool
@@ -71,7 +71,7 @@ class SeriesEncoding(Encoding):
             design=design,
             centres=centres,
             spreads=spreads,
-            is_centred=bool((distances < _CENTRED).all()),
+            is_centred=bool((distances < _CENTRED).all()) and not (formulas and formulas.inputs),
             is_panel=bool(np.count_nonzero(starts_of(rows)) > 1),
             centres_covariates=centres_covariates,
         )
@@ -161,7 +161,7 @@ class SeriesEncoding(Encoding):
         at = self.positions
         given = _values(replace(table, names=self.names), self.formulas)
         cells = [table.cells(j) for j in range(self.n_features)]
-        changed = np.flatnonzero(np.isnan(given).any(axis=0))
+        changed = np.flatnonzero(np.isnan(given).any(axis=0)).tolist()
         for j in changed:
             cells[at[j]] = np.where(np.isnan(given[:, j]), values[:, j], given[:, j])
         return like(X, table.keys, cells, [at[j] for j in changed])

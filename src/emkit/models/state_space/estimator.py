@@ -51,7 +51,7 @@ class StateSpace(StateSpaceEstimator):
         The first state. A dict gives its "mean" and "covariance". "auto" is stationary, but diffuse for the states
         that follow a fixed unit root, or estimated if those have only free loadings.
     intercept : bool or "auto"
-        Whether there are offsets. "auto" leaves them out only if every series has been centred.
+        Whether there are offsets. "auto" leaves them out only for centred series without regressors.
     drift : bool
         Whether the states have intercepts.
     formula : str, optional

@@ -18,7 +18,7 @@ from emkit.errors import InferenceError
 from emkit.fitting import ReadyMade
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.models.components import sequences
-from emkit.models.state_space.constraints import reachable
+from emkit.models.state_space.constraints import Covariance, reachable
 from emkit.models.state_space.first_state import FirstState, NotStationaryError
 from emkit.models.state_space.forms.form import Form
 from emkit.models.state_space.maximization import ascent, m_step
@@ -125,6 +125,18 @@ class LinearGaussian(Model, ReadyMade):
 
     def m_step(self, params: Params, stats: Statistics) -> Params:
         return self.layout.params(m_step.updated(stats.system, self.layout.free, stats.information))
+
+    def n_coupled(self) -> int:
+        """The most entries that the M-step solves for together, as it does where matrices are partly fixed."""
+        free = self.layout.free
+        correlated = reachable(free.disturbance | (self.layout.held.disturbance != 0))
+        counts = [free.dynamics.sum()] if m_step.are_coupled(correlated, free.dynamics) else []
+        counts += [
+            own.free.sum()
+            for own in self.parameters.values()
+            if isinstance(own, Covariance) and (own.free & ~own.factored).any()
+        ]
+        return int(max(counts, default=0))
 
     def shorten(self, previous: Params, params: Params) -> Params:
         return {name: (value + previous[name]) / 2 for name, value in params.items()}

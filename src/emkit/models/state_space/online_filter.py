@@ -6,7 +6,8 @@ import numpy as np
 
 from emkit import limits
 from emkit.arrays import Array
-from emkit.data import Rows, Table
+from emkit.data import Rows
+from emkit.encoding import Sequenced
 from emkit.encoding.time.frames import framed, index_ahead
 from emkit.errors import InputError
 from emkit.estimator import Estimator
@@ -50,8 +51,8 @@ class KalmanFilter(SequenceFilter):
         self._belief: Belief | None = None
         super().__init__(estimator, tracker.names)
 
-    def _advance(self, table: Table, n_skipped: int) -> tuple[Array, float]:
-        rows = self._fitted.rows(table)
+    def _advance(self, sequenced: Sequenced, n_skipped: int) -> tuple[Array, float]:
+        rows = self._fitted.rows(sequenced.table)
         tracker = self._tracker if self._belief else Tracker(self._fitted, self._initial, rows)
         tracker.require_room(max(n_skipped, len(rows)))
         belief = self._belief or Belief.at_first(tracker.system, tracker.first.diffuse)

@@ -34,7 +34,8 @@ def structural_form(encoding: SeriesEncoding, known: Mapping[str, Any]) -> Form:
     if len(series := encoding.series_names) > 1:
         raise InputError(
             f"StructuralSeries is for one series, but there are {len(series):,}: {', '.join(series[:8])}. Pass one "
-            f"column, or name it in a formula such as '{series[0]} ~ 1'. For several series, use DynamicFactors."
+            f"column, or name it in a formula such as '{series[-1]} ~ 1'. Name any column of times in time= or --time. "
+            "For several series, use DynamicFactors."
         )
     has_slope = settings.choice("trend", known["trend"], ("level", "linear")) == "linear"
     one = np.ones(1)

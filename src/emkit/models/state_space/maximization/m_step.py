@@ -32,9 +32,7 @@ def updated(system: System, free: System, information: Information) -> System:
     Q = system.disturbance
     squares = 2 * Q @ score.disturbance @ Q
     if free.dynamics.any():
-        rows, columns = free.dynamics.nonzero()
-        block = information.disturbance[rows[:, None], rows] * sums.moments[-1][columns[:, None], columns]
-        dynamics[rows, columns] = _solved(block, score.dynamics[rows, columns])
+        dynamics = _regressed(information.disturbance, sums.moments[-1], score.dynamics, free.dynamics)
         cross = dynamics @ (Q @ score.dynamics).T
         squares += dynamics @ sums.moments[-1] @ dynamics.T - cross - cross.T
     disturbance = _covariance(Q, squares / counts[-2], free.disturbance, information.disturbance)
@@ -54,6 +52,21 @@ def updated(system: System, free: System, information: Information) -> System:
         first_mean,
         first_covariance,
     )
+
+
+def are_coupled(correlated: Array, free: Array) -> bool:
+    """Whether regressions must be solved together: their errors are correlated, and their free terms differ."""
+    return bool((correlated & (free[:, None] != free).any(axis=-1)).any())
+
+
+def _regressed(precision: Array, moments: Array, score: Array, free: Array) -> Array:
+    """The step in the coefficients of several regressions on the same terms, by generalised least squares."""
+    if not are_coupled(precision != 0, free):
+        return _solved(np.broadcast_to(moments, (len(free), *moments.shape)), np.linalg.solve(precision, score), free)
+    rows, columns = free.nonzero()
+    step = np.zeros_like(score)
+    step[rows, columns] = _solved(precision[rows[:, None], rows] * moments[columns[:, None], columns], score[free])
+    return step
 
 
 def _solved(information: Array, score: Array, free: Array | None = None) -> Array:
