@@ -21,6 +21,7 @@ _PER_ROW = (
     "totals",
     "penalties",
     "entry",
+    "elapsed",
 )
 
 
@@ -68,6 +69,8 @@ class Rows:
     components: what it loses under each, by other evidence of its component."""
     entry: Array | None = None
     """For survival times: when each row came under observation. Had it failed before, there would be no row."""
+    elapsed: Array | None = None
+    """For sequences in continuous time: the time since the row before."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __len__(self) -> int:

@@ -36,6 +36,13 @@ class Sequenced(NamedTuple):
     def n_given(self) -> int:
         return len(self.table.values if self.owners is None else self.owners)
 
+    def elapsed(self) -> Array | None:
+        """In continuous time: the time since the row before, or 0 at the start of a sequence. Dates count in days."""
+        if not self.timing.continuous or self.times is None or self.sequence_starts is None:
+            return None
+        gaps = np.diff(self.times.values, prepend=self.times.values[:1])
+        return np.where(self.sequence_starts, 0.0, gaps / np.timedelta64(1, "D") if gaps.dtype.kind == "m" else gaps)
+
     def span(self) -> str:
         """For a sentence about the times."""
         if self.times is None:

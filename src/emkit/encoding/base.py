@@ -122,5 +122,5 @@ def annotated_like(rows: Rows, other: Rows | None) -> Rows:
     """With the weights, labels and sequences of the other rows."""
     if other is None:
         return rows
-    annotations = ("weights", "labels", "frequencies", "sequence_starts")
+    annotations = ("weights", "labels", "frequencies", "sequence_starts", "elapsed")
     return replace(rows, **{name: vars(other)[name] for name in annotations})

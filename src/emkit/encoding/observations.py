@@ -122,7 +122,8 @@ class Observations:
         # Inference comes later, when the caller may have reused their array. Large data are only checked then.
         if table.values.size <= _COPIED_CELLS:
             table = replace(table, values=table.values.copy(order="K"))
-        rows = Rows(table.values, weights, labels, kind == "frequency", sequence_starts=sequenced.sequence_starts)
+        steps: dict[str, Any] = {"sequence_starts": sequenced.sequence_starts, "elapsed": sequenced.elapsed()}
+        rows = Rows(table.values, weights, labels, kind == "frequency", **steps)
         group = given["groups"] if isinstance(given.get("groups"), str) else None
         return cls(table, rows, kind, unit, label_names, sequenced._replace(table=table), group)
 

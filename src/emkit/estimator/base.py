@@ -18,6 +18,7 @@ from emkit.data.formulas import Formulas
 from emkit.data.matrices.sparse import is_sparse_matrix
 from emkit.encoding import Encoding, Observations, Sequenced, incomplete
 from emkit.encoding.survey import SurveyDesign
+from emkit.encoding.time.finding import Timing
 from emkit.engine import Iteration, Model, Problem, Result, SearchBudget, Settings
 from emkit.engine.stopping import GainLeftRule, LastGainRule, StopReason
 from emkit.errors import InferenceError, InputError, NoFitError
@@ -190,6 +191,10 @@ class Estimator(ABC):
         """Which of these columns to read, if the settings say."""
         return None
 
+    def _timing(self) -> Timing:
+        """What the settings say of the times of sequences."""
+        return Timing()
+
     def _takes_sparse(self, known: Mapping[str, Any]) -> bool:
         return "sparse" in self.spec.scikit_tags
 
@@ -200,7 +205,7 @@ class Estimator(ABC):
         """The rows of a fit, in memory, in their order."""
         X = self._readable(X, self.get_params(deep=False))
         dates = settings.is_auto(self.family)
-        return self._complete(reading.for_fit(X, given, self.spec.unit, self._columns_wanted, dates))
+        return self._complete(reading.for_fit(X, given, self.spec.unit, self._columns_wanted, dates, self._timing()))
 
     def _read(self, X: Any, given: Mapping[str, Any]) -> Observations:
         """The same, with their weights and labels."""

@@ -26,7 +26,12 @@ from emkit.errors import InputError
 
 
 def for_fit(
-    X: Any, given: Mapping[str, Any], unit: str, wanted_of: Callable[[list[str]], list[str] | None], dates: bool
+    X: Any,
+    given: Mapping[str, Any],
+    unit: str,
+    wanted_of: Callable[[list[str]], list[str] | None],
+    dates: bool,
+    timing: Timing,
 ) -> Sequenced:
     """`wanted_of` picks the columns to read, if they go by name. Columns of `dates` may be let through."""
     groups = given.get("groups")
@@ -34,7 +39,7 @@ def for_fit(
         others = names_besides(X, groups)
         return in_groups(X, as_table(X, wanted_of(others or columns_of(X)) or others, dates_allowed=dates), groups)
     parts = X if is_list_of_sequences(X) else [X]
-    source = time_source(parts, given.get("time"), groups, Timing(), ())
+    source = time_source(parts, given.get("time"), groups, timing, ())
     others = names_besides(parts[0], groups, () if isinstance(X, Table) else source.columns)
     wanted = wanted_of(others or columns_of(parts[0])) or others
     return in_time_order(read_sequences(X, given.get("lengths"), groups, wanted, dates_allowed=dates), source)

@@ -19,6 +19,8 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
 part = register_jitable(forceinline=True, **_OPTIONS)
 """Marks a function that only kernels call."""
+summing_part = register_jitable(forceinline=True, **_OPTIONS | {"fastmath": {"contract", "reassoc"}})
+"""The same, for a long sum whose terms may be added in any order."""
 
 integer = types.int64
 real = types.float64

@@ -49,7 +49,7 @@ class Side:
 @dataclass
 class Formulas:
     sides: dict[str, Side]
-    """By role: "experts", "zeros", "cure" and "gate"."""
+    """By role: "experts", "zeros", "cure", "gate" and "transition_formula"."""
     response: str | None = None
     """A column's name, or an expression."""
     response_columns: list[str] = field(default_factory=list)
@@ -94,7 +94,9 @@ class Formulas:
         return next(name for name in self.response_columns if name not in self.inputs)
 
     @classmethod
-    def parse(cls, formula: Any, gate: Any, available: Sequence[str], cure: Any = None) -> Formulas:
+    def parse(
+        cls, formula: Any, gate: Any, available: Sequence[str], cure: Any = None, transitions: Any = None
+    ) -> Formulas:
         """A dot stands for the `available` columns that are not in the response."""
         parsed = cls({})
         if formula is not None:
@@ -108,7 +110,7 @@ class Formulas:
                 parsed.response_columns = list(uses.columns)
                 parsed.compared = uses.as_values - uses.computed_with
         others = tuple(name for name in available if name not in parsed.response_columns)
-        for role, terms in (("gate", gate), ("cure", cure)):
+        for role, terms in (("gate", gate), ("cure", cure), ("transition_formula", transitions)):
             if terms is not None:
                 left, right = _parts(_text(terms, role, "~ x"), others, role)
                 if left is not None or len(right) > 1 or (side := _side(right[0])).offsets:

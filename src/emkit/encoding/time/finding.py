@@ -29,6 +29,8 @@ class Timing:
     calendar: Calendar | None = None
     as_given: bool = False
     """Whether dates are to be ignored."""
+    continuous: bool = False
+    """Whether rows may be any time apart. There are then no steps, and none is skipped."""
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any] | None) -> Self:
@@ -36,7 +38,7 @@ class Timing:
             return cls()
         column = None if saved["column"] is None else fields.text(saved["column"], "the column of times")
         calendar = None if saved["calendar"] is None else Calendar.restored(saved["calendar"])
-        return cls(column, calendar, bool(saved["as_given"]))
+        return cls(column, calendar, bool(saved["as_given"]), bool(saved.get("continuous")))
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class TimeSource:
 def time_source(parts: Sequence[Any], time: Any, groups: Any, timing: Timing, measured: Collection[str]) -> TimeSource:
     """For one table, or a list of sequences. Columns that a fit has `measured` are not looked at."""
     if isinstance(time, TimeSource):
-        return time
+        return replace(time, timing=replace(time.timing, continuous=timing.continuous))
     name = time if isinstance(time, str) else timing.column
     passed_over = {*measured, *([groups] if isinstance(groups, str) else [])}
     found = [dates_in(parts[0], name, passed_over)]

@@ -24,6 +24,8 @@ def in_time_order(sequenced: Sequenced, source: TimeSource) -> Sequenced:
     times, follows = _times_of(sequenced)
     if (repeats := follows & (times.values == np.roll(times.values, 1))).any():
         raise _repeated(sequenced, int(repeats.argmax()))
+    if source.timing.continuous:
+        return sequenced._replace(timing=replace(source.timing, column=times.name))
     calendar = source.timing.calendar
     if calendar is None or not calendar.suits(times):
         calendar = Calendar.of(times, follows) if follows.any() else None
