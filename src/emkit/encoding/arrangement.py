@@ -11,7 +11,7 @@ from emkit.arrays import Array
 from emkit.data import Table
 from emkit.data.cells.reading import cells_of
 from emkit.encoding.time.finding import Timing
-from emkit.encoding.time.times import Times
+from emkit.encoding.time.times import Times, in_units
 from emkit.errors import InputError
 from emkit.wording import counted
 
@@ -41,7 +41,7 @@ class Sequenced(NamedTuple):
         if not self.timing.continuous or self.times is None or self.sequence_starts is None:
             return None
         gaps = np.diff(self.times.values, prepend=self.times.values[:1])
-        return np.where(self.sequence_starts, 0.0, gaps / np.timedelta64(1, "D") if gaps.dtype.kind == "m" else gaps)
+        return np.where(self.sequence_starts, 0.0, in_units(gaps))
 
     def span(self) -> str:
         """For a sentence about the times."""

@@ -2,7 +2,7 @@
 
 from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
-from emkit.families.directions import VonMisesFisher
+from emkit.families.directions import VonMises, VonMisesFisher
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
@@ -36,6 +36,7 @@ __all__ = [
     "Poisson",
     "StudentT",
     "Univariate",
+    "VonMises",
     "VonMisesFisher",
     "Weibull",
     "ZeroInflated",

@@ -8,7 +8,7 @@ from emkit.errors import InputError
 from emkit.families.categories import Bernoulli, Categorical, Multinomial
 from emkit.families.columns import Columns
 from emkit.families.counts import Binomial, NegativeBinomial, Poisson
-from emkit.families.directions import VonMisesFisher
+from emkit.families.directions import VonMises, VonMisesFisher
 from emkit.families.factors import Factors
 from emkit.families.family import Family
 from emkit.families.gaussian import Gaussian
@@ -23,7 +23,7 @@ from emkit.families.univariate.gamma import Gamma
 from emkit.families.univariate.positive import Exponential, Weibull
 from emkit.families.zero_inflated import ZeroInflated
 
-_CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors, VonMisesFisher)
+_CONTINUOUS = (Gaussian, StudentT, Lognormal, Exponential, Gamma, Weibull, Beta, Factors, VonMises, VonMisesFisher)
 _DISCRETE = (Poisson, NegativeBinomial, Bernoulli, Binomial, Categorical, Ordinal, Multinomial)
 FAMILIES: dict[str, Any] = {family.name: family for family in _CONTINUOUS + _DISCRETE}
 _SAVED = FAMILIES | {"columns": Columns, "stack": Stack, "nested": Nested, "zero_inflated": ZeroInflated}

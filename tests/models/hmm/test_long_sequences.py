@@ -5,7 +5,7 @@ import pytest
 from chain_oracles import after_steps, best_score, draw_states, forward_backward, normal_densities, path_scores, split
 from numpy.testing import assert_allclose, assert_array_equal
 
-from emkit.models.hmm.recursions import Recursions
+from emkit.models.hmm.recursions.homogeneous import HomogeneousRecursions
 
 pytestmark = pytest.mark.filterwarnings("ignore::emkit.FitWarning")
 
@@ -65,7 +65,7 @@ def check(start, X, lengths, weights=None, labels=None):
 
 @pytest.mark.parametrize("k", [1, 2, 3, 5, 8, 17, 40])
 def test_any_number_of_states_takes_the_fast_way(k, monkeypatch):
-    monkeypatch.delattr(Recursions, "densities")
+    monkeypatch.delattr(HomogeneousRecursions, "densities")
     check(*simulated("mixing", k, [1500])[:2], [1500])
 
 

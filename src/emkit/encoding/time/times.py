@@ -52,6 +52,12 @@ class Times:
         """As a clock on the wall shows them."""
         return self.values if self.zone is None else self.index().tz_localize(None).to_numpy()
 
+    def later(self, amounts: Array) -> Self:
+        """The times that are so much after the last. Dates count in days."""
+        if self.values.dtype.kind in "mM":
+            amounts = np.round(amounts * 86_400e6).astype("m8[us]")
+        return replace(self, values=self.values[-1] + amounts, period=None)
+
     def index(self) -> pd.Index:
         index: Any = pd.Index(self.values, name=self.name)
         if self.zone is not None:
@@ -67,6 +73,11 @@ class Times:
         local = self.local
         unit = next(unit for unit in ("D", "m", "s", "ms", "us", "ns") if (local == local.astype(f"M8[{unit}]")).all())
         return [str(value).replace("T", " ") for value in local.astype(f"M8[{unit}]")]
+
+
+def in_units(differences: Array) -> Array:
+    """Of times, as numbers. Dates count in days."""
+    return differences / (np.timedelta64(1, "D") if differences.dtype.kind == "m" else 1)
 
 
 def read_times(cells: Any, name: str | None) -> Times:

@@ -230,6 +230,25 @@ class VonMisesFisher(Family):
         across = unit(across - directions * np.vecdot(across, directions)[:, None])
         return (1 - falls) * directions + np.sqrt(falls * (2 - falls)) * across
 
+    def completed(self, params: Params, rows: Rows, component: int, rng: np.random.Generator | None) -> Array:
+        """Fill each blank row under one component.
+
+        Parameters
+        ----------
+        params, rows, component, rng
+            As for the Gaussian.
+
+        Returns
+        -------
+        ndarray
+            A blank row gets a draw, or else the mean of the points on the sphere, which is shorter than 1.
+        """
+        lengths = 1 - circular_variance(params["concentrations"], len(self.columns))
+        filling = lengths[component] * unit(params["directions"])[component]
+        if rng is not None:
+            filling = self.sample(params, len(rows) * (np.arange(self.n_components) == component), rng)
+        return np.where(np.isnan(rows.numbers), filling, rows.numbers)
+
     def location(self, params: Params) -> Array:
         return params["directions"]
 

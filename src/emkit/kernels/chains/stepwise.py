@@ -16,7 +16,7 @@ _RESTARTS = reads(1, flag)
 
 
 @part
-def _scale(logs: Array, scaled: Array) -> float:
+def scale(logs: Array, scaled: Array) -> float:
     """Write exp(logs - their maximum), and return that maximum."""
     top = -1e300
     for value in logs:
@@ -60,7 +60,7 @@ def forward(
             best = max(best, densities[t, j])
         for j in range(k):  # Less the best first, since a wild outlier's log-density would swallow the rest.
             filtered[t, j] = (log_initial[j] if sequence_starts[t] else predicted[j]) + (densities[t, j] - best)
-        top = _scale(filtered[t], scaled)
+        top = scale(filtered[t], scaled)
         mass = 0.0
         for j in range(k):
             mass += scaled[j]
@@ -83,7 +83,7 @@ def backward(
         for i in range(k):
             future[i] = 0.0 if last else future[i]
             messages[t, i] += future[i]
-        _scale(messages[t], resp)
+        scale(messages[t], resp)
         mass = 0.0
         best = -1e300
         for i in range(k):
@@ -96,7 +96,7 @@ def backward(
                 _add_moves(i, gamma, matrix, log_matrix, future[i], ahead, scaled, moves)
         for i in range(k):
             ahead[i] = future[i] + (densities[t, i] - best)
-        top = _scale(ahead, scaled)
+        top = scale(ahead, scaled)
         for i in range(k):
             ahead[i] -= top
         _push(matrix, log_matrix, ahead, scaled, 0.0, future)
@@ -145,7 +145,7 @@ def viterbi(
 
 
 @part
-def _pick(chances: Array, lot: float) -> int:
+def pick(chances: Array, lot: float) -> int:
     mass = 0.0
     chosen = 0
     for chance in chances:
@@ -160,7 +160,7 @@ def _pick(chances: Array, lot: float) -> int:
 @kernel(_RESTARTS, reads(1), reads(2), reads(1), writes(1, integer))
 def draw_chain(sequence_starts: Array, initial: Array, matrix: Array, lots: Array, path: Array) -> None:
     for t in range(len(path)):
-        path[t] = _pick(initial, lots[t]) if sequence_starts[t] else _pick(matrix[path[t - 1]], lots[t])
+        path[t] = pick(initial, lots[t]) if sequence_starts[t] else pick(matrix[path[t - 1]], lots[t])
 
 
 @kernel(reads(2), _RESTARTS, reads(2), reads(1), writes(1, integer), writes(1), writes(1))
@@ -172,5 +172,5 @@ def draw_posterior(
         last = t == len(path) - 1 or sequence_starts[t + 1]
         for i in range(len(logs)):
             logs[i] = filtered[t, i] + (0.0 if last else log_matrix[i, path[t + 1]])
-        _scale(logs, scaled)
-        path[t] = _pick(scaled, lots[t])
+        scale(logs, scaled)
+        path[t] = pick(scaled, lots[t])

@@ -1,66 +1,91 @@
-"""From an HMM's settings to its model, and to the chain that new sequences follow."""
+"""From an HMM's settings to its model."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from emkit import limits, settings
+from emkit import settings
 from emkit.arrays import Array, Params
 from emkit.data import Rows, Table
-from emkit.data.formulas import Formulas
-from emkit.encoding import FamilyEncoding, covariates, planning
-from emkit.engine import Problem
+from emkit.encoding import covariates
 from emkit.errors import InputError
-from emkit.models.components.estimation import FittedComponents, family_params
-from emkit.models.hmm.chain import Chain, stationary
+from emkit.models.components.estimation import family_params
+from emkit.models.hmm import emissions, layout
+from emkit.models.hmm.encoding import ChainEncoding
 from emkit.models.hmm.model import HiddenMarkov
-from emkit.models.hmm.recursions import Recursions
-from emkit.parameters import Simplex, Space, as_numbers
+from emkit.models.hmm.transitions.base import Transitions
+from emkit.models.hmm.transitions.chain import Chain
+from emkit.models.hmm.transitions.constant import ConstantTransitions, StationaryTransitions
+from emkit.models.hmm.transitions.continuous import Clock, ConstantRates, ProportionalRates
+from emkit.models.hmm.transitions.covariates import LogitTransitions
+from emkit.models.hmm.transitions.durations import NegativeBinomialStays
+from emkit.parameters import Simplex, Space
 
 
-def n_states(n_components: Any) -> int:
-    return settings.whole("n_components", n_components, 1, limits.MOST_STATES)
-
-
-def formulas_of(known: Mapping[str, Any], names: Sequence[str]) -> Formulas | None:
-    if known["formula"] is None:
-        if known["shared"] is not None or covariates.ridge(known):
-            raise InputError("shared and ridge are for the coefficients of a formula, and this model has none.")
-        return None
-    trials = planning.trial_columns(known["family"], names)
-    formulas = Formulas.parse(known["formula"], None, [name for name in names if name not in trials])
-    if formulas.response is None or not settings.is_auto(known["covariance_type"]):
-        raise InputError("formula needs a response, as in 'y ~ x', and no covariance_type. See shared=['scales'].")
-    return covariates.with_zeros(replace(formulas, of_steps=True), known["family"])
-
-
-def build(encoding: FamilyEncoding, known: Mapping[str, Any]) -> HiddenMarkov:
-    k = n_states(known["n_components"])
+def build(encoding: ChainEncoding, known: Mapping[str, Any]) -> HiddenMarkov:
+    k = layout.n_states(known["n_components"])
     family = encoding.bound(k, known)
-    initial = known["initial"]
-    word = None
-    if isinstance(initial, str):
-        word = settings.choice("initial, as a word,", initial, ("estimated", "stationary", "uniform"))
-    steady = word == "stationary"
-    fixed = _ruled_out(known["start"], k, steady)
+    given = layout.without_diagonal(family_params(known["fixed"], family, "fixed"), "fixed")
+    allowed = layout.allowed_moves(known, encoding.label_names)
+    word = _word_for_initial(known, allowed)
+    transitions = _transitions(encoding, known, allowed, steady=word == "stationary")
+    absorbing = ~allowed.any(axis=1)
+    recordings = emissions.recordings(encoding, known, absorbing)
+
+    fixed = _ruled_out(known["start"], k, transitions.stationary) if transitions.homogeneous else {}
+    if transitions.homogeneous and known["moves"] is not None:
+        laid_out = np.where(allowed | np.eye(k, dtype=bool), np.nan, 0)
+        fixed["transition"] = np.fmin(laid_out, fixed.get("transition", np.nan))
     if word in (None, "uniform"):
-        fixed["initial"] = np.full(k, 1 / k) if word else initial
-    for name, values in family_params(known["fixed"], family, "fixed").items():
-        both = np.shape(values) == np.shape(fixed.get(name, "")) != ()
-        fixed[name] = np.fmin(fixed[name], np.array(values, float)) if both else values
-    pseudocount = settings.is_given(known["prior"]) / k
-    model = HiddenMarkov(
-        family, fixed=fixed, steady=steady, pseudocount=pseudocount, n_jobs=settings.jobs(known["n_jobs"])
-    )
-    if steady and (transient := np.flatnonzero(model.loosest_chain.initial < 1e-50)).size:
+        fixed["initial"] = np.full(k, 1 / k) if word else known["initial"]
+    if recordings is not None:
+        fixed["probabilities"] = np.where(recordings, np.nan, 0)[:, None]
+    elif known["exact_absorption"]:
+        fixed |= emissions.unused(family, absorbing)
+    for name, values in given.items():
+        both = np.size(values) == np.size(own := fixed.get(name, "")) > 1
+        fixed[name] = np.fmin(own, np.array(values, float).reshape(np.shape(own))) if both else values
+
+    model = HiddenMarkov(family, transitions, fixed=fixed, recordings=recordings, n_jobs=settings.jobs(known["n_jobs"]))
+    if transitions.stationary and (transient := np.flatnonzero(transitions.loosest().initial < 1e-50)).size:
         raise InputError(
             f"The chain leaves state {transient[0]} for good, so with initial='stationary' it is never in it."
         )
     return model
+
+
+def _word_for_initial(known: Mapping[str, Any], allowed: Array) -> str | None:
+    """None for probabilities. An autoregression starts as in Hamilton's model, if its chain lets it."""
+    if not isinstance(known["initial"], str):
+        return None
+    word = settings.choice("initial, as a word,", known["initial"], ("auto", "estimated", "stationary", "uniform"))
+    is_markov = not (known["continuous_time"] or known["transition_formula"] is not None or layout.has_durations(known))
+    if word == "stationary" and not is_markov:
+        raise InputError(
+            "initial='stationary' is for one transition matrix, without transition_formula, continuous_time or "
+            "durations. Use 'estimated', 'uniform' or probabilities."
+        )
+    if word != "auto":
+        return word
+    is_ergodic = is_markov and allowed.sum() == allowed.size - len(allowed) and "initial" not in (known["fixed"] or {})
+    return "stationary" if is_ergodic and layout.is_autoregressive(known) else "estimated"
+
+
+def _transitions(encoding: ChainEncoding, known: Mapping[str, Any], allowed: Array, steady: bool) -> Transitions:
+    k = len(allowed)
+    pseudocount = settings.is_given(known["prior"]) / k
+    predictors = encoding.transition_predictors if k > 1 else None
+    if encoding.interval is not None:
+        clock = Clock(encoding.interval, bool(known["exact_absorption"]))
+        if predictors is None:
+            return ConstantRates(allowed, pseudocount, clock)
+        return ProportionalRates(allowed, pseudocount, clock, predictors, covariates.ridge(known))
+    if predictors is not None:
+        return LogitTransitions(allowed, pseudocount, predictors, covariates.ridge(known))
+    if k > 1 and layout.has_durations(known):
+        return NegativeBinomialStays(allowed, pseudocount)
+    return (StationaryTransitions if steady else ConstantTransitions)(k, pseudocount)
 
 
 def _ruled_out(start: Any, k: int, steady: bool) -> Params:
@@ -74,51 +99,34 @@ def _ruled_out(start: Any, k: int, steady: bool) -> Params:
     return {name: np.where(values == 0, 0, np.nan) for name, values in given.items()} if laid_out else {}
 
 
-def chain_for(fitted: FittedComponents, initial: Any) -> Chain:
-    """For new sequences, which start where `initial` says."""
-    return Chain(_initial(fitted, initial), np.ascontiguousarray(fitted.params["transition"]))
+def require_absorptions(model: HiddenMarkov, data: Rows, table: Table) -> None:
+    """Under exact absorption, raise unless some rows are marked as absorptions, and those hold nothing else."""
+    absorbing = model.transitions.absorbing
+    if not absorbing.any():
+        raise InputError("exact_absorption needs a state that is never left. List the moves that can occur in moves=.")
+    is_absorbed = np.zeros(len(data), bool) if data.labels is None else np.r_[absorbing, False][data.labels]
+    if not is_absorbed.any():
+        raise InputError(
+            f"With exact_absorption, the row of each move to state {absorbing.argmax()} has that state in labels=, and "
+            "no row has. If a column records the state, give misclassification, which may be []."
+        )
+    if model.recordings is None and (measured := is_absorbed & ~np.isnan(data.values).all(axis=1)).any():
+        raise InputError(
+            f"With exact_absorption, nothing is measured at an absorption, but {table.place(int(measured.argmax()))} "
+            "has a value. Make it a gap, or give it a row of its own just before."
+        )
 
 
-def chain_on(fitted: FittedComponents, initial: Any, problem: Problem) -> Chain:
-    """As `chain_for`, but several sequences that are those of the fit start where they were found to."""
-    chain = chain_for(fitted, initial)
-    own = chain_for(fitted, "fitted")
-    result = fitted.result
-    if result is None or problem.n != result.n or fitted.facts["from_one_sequence"] or not settings.is_auto(initial):
-        return chain
-    if np.allclose(chain.initial, own.initial, rtol=1e-12, atol=0):
-        return own
-    log_likelihood = problem.total(partial(fitted.model.log_likelihood, fitted.params, chain=own))
-    return own if math.isclose(log_likelihood, result.log_likelihood, rel_tol=1e-9) else chain
-
-
-def _initial(fitted: FittedComponents, given: Any) -> Array:
-    model = fitted.model
-    k = model.n_components
-    if not isinstance(given, str):
-        probabilities = as_numbers(given, "initial")
-        if violation := Space({"initial": Simplex(k)}).violation({"initial": probabilities}):
-            raise InputError(f"{violation}.")
-        return probabilities / probabilities.sum()
-    choice = settings.choice("initial, as a word,", given, ("auto", "fitted", "uniform", "stationary"))
-    if choice == "auto" and fitted.facts["from_one_sequence"] and not model.steady:
-        return model.parameters["initial"].impose(np.ones(k))
-    if choice == "auto" and (n_sequences := fitted.facts["n_sequences"]) and not model.steady:
-        # By the rule of succession, a state that began no sequence may yet begin the next.
-        return model.parameters["initial"].impose(np.maximum(fitted.params["initial"], 1 / (n_sequences + k)))
-    if choice in ("auto", "fitted"):
-        return model.chain(fitted.params).initial
-    return np.full(k, 1 / k) if choice == "uniform" else stationary(fitted.params["transition"])
-
-
-def require_a_path(chain: Chain, data: Rows, table: Table) -> None:
-    """Raise unless the chain's zeros leave some path through the known states."""
-    if data.labels is None or (chain.initial.all() and chain.transition.all()):
+def require_a_path(model: HiddenMarkov, data: Rows, table: Table, chain: Chain) -> None:
+    """Raise unless the zeros of a homogeneous chain leave some path through what is known of the states."""
+    if (row := model.first_impossible_row(data, chain)) is None:
         return
-    blind = Recursions(lambda rows: np.zeros((len(chain.initial), len(rows))), chain, data, 1, 1)
-    if (blocked := ~(blind.filtered()[1] > -1e299)).any():
-        row = int(blocked.argmax())
+    if model.recordings is None and data.labels is not None and data.labels[row] >= 0:
         raise InputError(
             "The labels need a move or a first state whose probability is 0: "
             f"no path reaches state {data.labels[row]} at {table.place(row)}."
         )
+    raise InputError(
+        f"No path of states can give {table.place(row)} after the rows before it in its sequence. "
+        "Check that row, or allow more in moves, misclassification or initial."
+    )

@@ -1,37 +1,39 @@
-"""The hidden Markov model estimator."""
+"""The hidden Markov model estimator: its settings and its fit. What a fitted one does is in `calls`."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from emkit import limits, settings
-from emkit.arrays import Array, Params
-from emkit.data import Rows, as_table
-from emkit.data.cells.missing import MissingSetting
+from emkit import settings
+from emkit.arrays import Params
+from emkit.data import Rows
+from emkit.data.cells.missing import MissingSetting, missing_in
 from emkit.data.formulas import Formulas
-from emkit.encoding import Encoded, FamilyEncoding, Observations, Sequenced, by_family_setting, planning
-from emkit.encoding.sequences import as_column, is_list_of_sequences, read_lengths, starts_from
-from emkit.encoding.time.frames import by_row
-from emkit.engine import MAX_ITER, Model, Problem
+from emkit.data.out_of_core import is_streamed
+from emkit.encoding import Encoded, Observations, Sequenced, incomplete, planning
+from emkit.encoding.time.finding import Timing
+from emkit.engine import MAX_ITER, Model
 from emkit.errors import InputError
-from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_label, a_number, by_component, reading, row_by_row
+from emkit.estimator import AnyFitted, ModelSpec
 from emkit.families import Family
 from emkit.models.components import attributes, estimation
-from emkit.models.components.imputation import impute
-from emkit.models.components.selection import ComponentSelection
 from emkit.models.components.sequences import starts_of
-from emkit.models.hmm import assembly
-from emkit.models.hmm.chain import stationary
-from emkit.models.hmm.forecasting import Forecast
-from emkit.models.hmm.online_filter import OnlineFilter
-from emkit.models.hmm.recursions import Recursions
+from emkit.models.hmm import assembly, layout
+from emkit.models.hmm.calls.decoding import BY_NAME
+from emkit.models.hmm.calls.drawing import Drawing
+from emkit.models.hmm.calls.dynamics import Dynamics
+from emkit.models.hmm.calls.forecasting import Forecasting
+from emkit.models.hmm.encoding import ChainEncoding, learned, specialised, with_covariates_filled
+from emkit.models.hmm.selection import ChainSelection
 from emkit.models.hmm.view import ChainView
 
-_BY_NAME = "Pass the sequences' lengths by name: lengths=..."
+_FLAGS = (
+    "family", "interval", "covariance", "group", "formula", "shared", "ridge", "prior", "drop-incomplete", "initial",
+    "transition-formula", "ar-order", "ar-form", "durations", "continuous-time", "moves", "misclassification",
+    "exact-absorption",
+)  # fmt: skip
 
 _OF_HMMLEARN = (
     "That is hmmlearn's name. Read the parameters in initial_, transition_ and params_, "
@@ -40,7 +42,7 @@ _OF_HMMLEARN = (
 
 
 @dataclass(eq=False, repr=False)
-class HMM(Estimator):
+class HMM(Forecasting, Drawing, Dynamics):
     """A hidden Markov model, fitted by Baum-Welch.
 
     X is one sequence, or several: one after another with their `lengths`, as a list, or marked by `groups`
@@ -61,7 +63,28 @@ class HMM(Estimator):
         Whether a row that has a response and lacks a covariate is refused, or taken as a step that was not observed.
     n_mix : int
         With more than 1, each state emits from a mixture of that many.
-    initial : "estimated", "stationary", "uniform", or probabilities to hold fixed
+    ar_order : int
+        With 1 or more, each state is a Gaussian autoregression of all the columns on so many earlier rows. `shared`
+        may then name "ar", "scales", and "intercepts" or "means".
+    ar_form : {"intercept", "mean"}
+        Whether the lags act on the values, or as in Hamilton's model on their deviations from their states' means.
+    hold_back : int, optional
+        How many complete rows a row must follow to count in the likelihood. By default, `ar_order`.
+    transition_formula : str, optional
+        Terms on which the moves depend, as in "~ x". A move has the covariates of the row that it enters.
+    durations : {"geometric", "negative_binomial"}
+        The distribution of the length of a stay. The second makes a hidden semi-Markov model.
+    continuous_time : bool
+        Whether the states change at constant rates between rows that are any `time` apart.
+    moves : list of pairs of states, optional
+        The only changes of state that can occur, as in [(0, 1), (1, 2)].
+    misclassification : list of pairs of levels, optional
+        Makes the states the levels of one column, which records them. A pair is a state, and another that it may be
+        recorded as. With [], there are no errors. `moves` then goes by the levels too.
+    exact_absorption : bool
+        In continuous time: whether a move to a state that is never left, such as death, has a row at its exact time.
+    initial : "auto", "estimated", "stationary", "uniform", or probabilities to hold fixed
+        "auto" is "stationary" for an autoregression on one transition matrix without zeros, and else "estimated".
     start : dict of some or all parameters, or a state for each row
         A transition that starts at exactly zero is ruled out, and is not counted as a parameter.
     prior : True for weak priors on the transitions, and on the emissions that have one
@@ -71,7 +94,8 @@ class HMM(Estimator):
     Attributes
     ----------
     params_ : dict
-        initial, transition, and the parameters of the emissions.
+        initial, transition, and the parameters of the emissions. In the place of transition there may be
+        transition_coefficients or transition_rates, and beside it duration_means and duration_sizes.
     initial_, transition_, stationary_distribution_, expected_stays_ : array
     log_likelihood_, n_parameters_, converged_, history_
         As for every model.
@@ -100,7 +124,16 @@ class HMM(Estimator):
     shared: Sequence[str] | None = None
     ridge: float = 0.0
     n_mix: int = 1
-    initial: Any = "estimated"
+    ar_order: int = 0
+    ar_form: str = "intercept"
+    hold_back: int | None = None
+    transition_formula: str | None = None
+    durations: str = "geometric"
+    continuous_time: bool = False
+    moves: Sequence[Sequence[Any]] | None = None
+    misclassification: Sequence[Sequence[Any]] | None = None
+    exact_absorption: bool = False
+    initial: Any = "auto"
     n_init: int | str = "auto"
     max_iter: int = MAX_ITER
     tol: float | str = "auto"
@@ -122,9 +155,9 @@ class HMM(Estimator):
         takes=("sample_weight", "labels", "groups", "lengths"),
         lacks=dict.fromkeys(("startprob_", "transmat_", "covars_", "emissionprob_", "lambdas_"), _OF_HMMLEARN),
         view=ChainView,
-        selection=ComponentSelection,
+        selection=ChainSelection,
         scikit_tags=("allow_nan",),
-        flags=("family", "interval", "covariance", "group", "formula", "shared", "ridge", "prior", "drop-incomplete"),
+        flags=_FLAGS,
         usual_sizes="1-9",
     )
 
@@ -137,38 +170,57 @@ class HMM(Estimator):
     means_ = property(attributes.means)
 
     def _formulas(self, names: Sequence[str]) -> Formulas | None:
-        return assembly.formulas_of(self.get_params(), names)
+        return layout.formulas_of(self.get_params(), names)
+
+    def _timing(self) -> Timing:
+        return Timing(continuous=bool(self.continuous_time))
 
     def _observe(self, X: Any, given: Mapping[str, Any], again: bool = False) -> Observations:
-        assembly.n_states(self.n_components)
+        known = self._fitted.settings if again else self.get_params()
+        layout.require_compatible(known)
+        if known["continuous_time"] and is_streamed(X):
+            raise InputError("With continuous_time, all the rows must be in memory, and these are streamed.")
         observed = super()._observe(X, given, again)
         y = given.get("y")
         n_rows = observed.arrangement.n_given if observed.arrangement and not observed.out_of_core else observed.n_rows
         if y is not None and (np.size(y) != n_rows or np.sum(np.asarray(y) == 1) == n_rows > 1):
-            raise InputError(f"The second argument is y, which is ignored. {_BY_NAME}")
+            raise InputError(f"The second argument is y, which is ignored. {BY_NAME}")
         return observed
 
     def _columns_wanted(self, names: list[str]) -> list[str] | None:
         return planning.wanted_columns(self.family, self._formulas(names), names)
 
-    def _encode(self, observed: Observations) -> Encoded:
-        formulas = self._formulas(observed.table.names or [])
-        n_mix = settings.whole("n_mix", self.n_mix, 1, limits.MOST_STATES)
-        return by_family_setting(
-            observed, assembly.n_states(self.n_components), self.get_params(), formulas, n_mix=n_mix
-        )
+    def _complete(self, sequenced: Sequenced, again: bool = False) -> Sequenced:
+        """A row is not dropped for the lack of a covariate that it does not need."""
+        known = self._fitted.settings if again else self.get_params()
+        names = sequenced.table.names
+        if incomplete.drops(known) and names and (formulas := layout.formulas_of(known, names)):
+            table = missing_in(known).applied(sequenced.table)
+            sequenced = sequenced._replace(table=with_covariates_filled(table, formulas, sequenced.sequence_starts))
+        return super()._complete(sequenced, again)
 
-    def _build(self, encoding: FamilyEncoding) -> Model:
+    def _encode(self, observed: Observations) -> Encoded:
+        return learned(observed, self.get_params(), self._formulas(observed.table.names or []))
+
+    def _build(self, encoding: ChainEncoding) -> Model:
         return assembly.build(encoding, self.get_params())
 
     def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:
         estimation.check(fitted, data, observed)
-        assembly.require_a_path(fitted.model.loosest_chain, data, observed.table)
+        if self.exact_absorption:
+            assembly.require_absorptions(fitted.model, data, observed.table)
+        assembly.require_a_path(fitted.model, data, observed.table, fitted.model.transitions.loosest())
 
     def _start(self, fitted: AnyFitted, data: Rows, observed: Observations, rng: np.random.Generator) -> Params:
-        given = estimation.start_params(self.start, fitted.model.family)
-        if fitted.model.steady:  # The fitted `initial` is then a result, and comes along in `params_`.
+        model = fitted.model
+        given = layout.without_diagonal(estimation.start_params(self.start, model.family), "start")
+        if model.steady:  # The fitted `initial` is then a result, and comes along in `params_`.
             given.pop("initial", None)
+        given = fitted.space.read_valid(given, "start")
+        if model.recordings is not None and isinstance(self.start, Mapping | None):
+            return model.from_records(data) | given
+        if given and given.keys() <= model.transitions.parameters.keys():
+            return given
         return estimation.completed_start(fitted, given, data, observed)
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
@@ -179,383 +231,10 @@ class HMM(Estimator):
         return replace(fitted, facts={"from_one_sequence": from_one, "n_sequences": n_sequences})
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
-        encoding = estimation.restored_encoding(saved, own, self.n_components, self._formulas(saved["names"] or []))
-        fitted = self._rebuilt(encoding, saved["params"])
+        layout.require_compatible(self.get_params())
+        plain = estimation.restored_encoding(saved, own, self.n_components, self._formulas(saved["names"] or []))
+        fitted = self._rebuilt(specialised(plain, self.get_params()), saved["params"])
         n_sequences = saved.get("n_sequences")
         n_sequences = None if n_sequences is None else settings.amount("n_sequences", n_sequences)
         facts = {"from_one_sequence": bool(saved["from_one_sequence"]), "n_sequences": n_sequences}
         return replace(fitted, facts=facts)
-
-    def _log_likelihood(self, problem: Problem, new: bool = True, initial: Any = "auto") -> float:
-        fitted = self._fitted
-        chain = assembly.chain_on(fitted, initial if new else "fitted", problem)
-        return problem.total(partial(fitted.model.log_likelihood, fitted.params, chain=chain))
-
-    @property
-    def initial_(self) -> Array:
-        """The probabilities of the first state."""
-        return self.params_["initial"]
-
-    @property
-    def transition_(self) -> Array:
-        """Entry (i, j) is the probability of a move from state i to state j."""
-        return self._fitted.params["transition"].copy()
-
-    @property
-    def stationary_distribution_(self) -> Array:
-        """The share of the steps that each state takes in the long run."""
-        return stationary(self._fitted.params["transition"])
-
-    @property
-    def expected_stays_(self) -> Array:
-        """The mean number of steps in a row in each state."""
-        with np.errstate(divide="ignore"):
-            return 1 / np.sum(self.transition_ * (1 - np.eye(len(self.transition_))), axis=1)
-
-    def _recursions(
-        self,
-        X: Any,
-        lengths: Any,
-        groups: Any,
-        time: Any,
-        initial: Any,
-        labels: Any = None,
-        misplaced: tuple[Any, ...] = (),
-    ) -> tuple[Recursions, Sequenced]:
-        if misplaced:
-            raise InputError(f"Only X goes by position. {_BY_NAME}")
-        fitted = self._fitted
-        sequenced = self._sequenced(X, lengths=lengths, groups=groups, time=time)
-        table = sequenced.table
-        known = None if labels is None else self._known_states(sequenced, labels)
-        rows = fitted.rows(table, Rows(table.values, labels=known, sequence_starts=sequenced.sequence_starts))
-        chain = assembly.chain_on(fitted, initial, Problem(fitted.model, rows, fitted.space))
-        recursions = fitted.model.recursions(fitted.params, rows, chain)
-        assembly.require_a_path(recursions.chain, rows, table)
-        return recursions, sequenced
-
-    def _known_states(self, sequenced: Sequenced, labels: Any) -> Array | None:
-        observed = Observations.read(sequenced, {"labels": labels}, self._fitted.settings)
-        given = observed.label_names
-        names = self._fitted.encoding.label_names or []
-        if given is None or observed.rows.labels is None:
-            return observed.rows.labels
-        if unknown := [name for name in given if name not in names]:
-            others = f" or among {names}" if names else ""
-            raise InputError(f"labels must be the states' numbers{others}, but one is {unknown[0]!r}.")
-        return np.array([*map(names.index, given), -1])[observed.rows.labels]
-
-    @row_by_row(a_label)
-    def predict(
-        self,
-        X: Any,
-        *misplaced: Any,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-        labels: Any = None,
-    ) -> Array:
-        """Find the most probable path (Viterbi). It need not pass through each step's most probable state.
-
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-        labels : array, optional
-            The states that are known.
-
-        Returns
-        -------
-        array of int
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, labels, misplaced)
-        return sequenced.restored(recursions.path())
-
-    def fit_predict(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-    ) -> Array:
-        """Fit the model, and find the most probable path.
-
-        Parameters
-        ----------
-        X, y, sample_weight, lengths, groups, time
-            As in `fit`.
-
-        Returns
-        -------
-        array of int
-        """
-        marks = {"lengths": lengths, "groups": groups, "time": time}
-        return self.fit(X, y, sample_weight, **marks).predict(X, **marks)
-
-    @row_by_row(by_component)
-    def predict_proba(
-        self,
-        X: Any,
-        *misplaced: Any,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-        labels: Any = None,
-    ) -> Array:
-        """Compute the smoothed probabilities of the states, given the whole of each sequence.
-
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-        labels : array, optional
-            The states that are known.
-
-        Returns
-        -------
-        array, rows x states
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, labels, misplaced)
-        return sequenced.restored(recursions.smoothed())
-
-    @row_by_row(by_component)
-    def filter(
-        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
-    ) -> Any:
-        """Compute the filtered probabilities of the states, given each row and those before it.
-
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-
-        Returns
-        -------
-        array or pandas.DataFrame, rows x states
-            If the rows have times, a frame with those as its index.
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, misplaced=misplaced)
-        return by_row(np.exp(recursions.filtered()[0]), sequenced, X, ChainView(self).component_names())
-
-    @row_by_row(a_number)
-    def score_samples(
-        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
-    ) -> Array:
-        """Compute the log-density of each row given those before it. They add up to the log-likelihood.
-
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-
-        Returns
-        -------
-        array
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, misplaced=misplaced)
-        return sequenced.restored(recursions.predictive())
-
-    def score(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-    ) -> float:
-        """Compute the mean log-likelihood per row.
-
-        Parameters
-        ----------
-        X, y, sample_weight, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-
-        Returns
-        -------
-        float
-        """
-        problem, _ = self._new_problem(
-            X, {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups, "time": time}
-        )
-        return self._log_likelihood(problem, initial=initial) / problem.n
-
-    def online_filter(self, initial: Any = "auto") -> OnlineFilter:
-        """Make a filter that takes one sequence as it arrives, at a constant cost for each row.
-
-        Parameters
-        ----------
-        initial : str or array
-            Where the sequence starts.
-
-        Returns
-        -------
-        OnlineFilter
-        """
-        return OnlineFilter(copy.copy(self), initial)
-
-    def forecast(
-        self, X: Any, horizon: int = 1, *, level: float = 0.95, time: Any = None, initial: Any = "auto"
-    ) -> Forecast:
-        """Forecast the steps after a sequence.
-
-        Parameters
-        ----------
-        X : array or data frame
-            One sequence.
-        horizon : int
-        level : float
-            Of the intervals.
-        time : str, array or False, optional
-            As in `fit`.
-        initial : str or array
-            Where the sequence starts.
-
-        Returns
-        -------
-        Forecast
-            For each step, the probabilities of the `states`, and each column's `mean`, `lower` and `upper`. If X
-            has times, these are frames with the times to come as their index.
-        """
-        online = self.online_filter(initial)
-        online.follow(self._sequenced(X, time=time))
-        return online.forecast(horizon, level=level)
-
-    def sample(
-        self,
-        n_samples: int = 1,
-        random_state: Any = None,
-        *,
-        lengths: Any = None,
-        initial: Any = "auto",
-        given: Any = None,
-    ) -> tuple[Any, Array]:
-        """Draw a new sequence, or several.
-
-        Parameters
-        ----------
-        n_samples : int
-        random_state : int or generator, optional
-        lengths : list of int, optional
-            Of several sequences, in place of `n_samples`.
-        initial : str or array
-            Where they start.
-        given : data frame, optional
-            For a model with a formula: the covariates. A response is drawn for each row.
-
-        Returns
-        -------
-        rows : array or data frame
-        states : array of int
-        """
-        fitted = self._fitted
-        encoding = fitted.encoding
-        if (given is None) != (encoding.design is None):
-            raise InputError("given= has the covariates to draw for. A model with a formula needs it, and no other.")
-        like = None if given is None else encoding.unobserved(encoding.conditioned_on(given))
-        n_rows = limits.count("n_samples", n_samples, encoding.n_features) if like is None else len(like)
-        if like is None and lengths is not None:
-            n_rows = limits.count(
-                "the sum of lengths", int(read_lengths(lengths).sum(dtype=float)), encoding.n_features
-            )
-        sequence_starts = starts_from(n_rows if lengths is None else lengths, n_rows)
-        chain = assembly.chain_for(fitted, initial)
-        rows = fitted.model.sample(fitted.params, chain, sequence_starts, self._generator(random_state), like)
-        return encoding.as_data(rows), rows.labels
-
-    def sample_paths(
-        self,
-        X: Any,
-        n_paths: int = 1,
-        random_state: Any = None,
-        *,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-    ) -> Array:
-        """Draw paths of states from their joint distribution given the data.
-
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-        n_paths : int
-        random_state : int or generator, optional
-
-        Returns
-        -------
-        array of int, paths x rows
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial)
-        rng = self._generator(random_state)
-        n_paths = limits.count("n_paths", n_paths, len(sequenced.table.values))
-        return sequenced.restored(recursions.drawn_paths(n_paths, rng).T).T
-
-    def impute(
-        self,
-        X: Any,
-        *,
-        draw: bool = False,
-        random_state: Any = None,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-    ) -> Any:
-        """Replace each missing value or interval, given the whole of its sequence.
-
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-        draw : bool
-            Whether to draw at random, rather than take the mean. Each call then draws the parameters too.
-        random_state : int or generator, optional
-
-        Returns
-        -------
-        A copy of X, of the same type
-        """
-        rng = self._generator(random_state) if settings.switch("draw", draw) else None
-        drawn = self._at_drawn_parameters(rng)
-        fitted = drawn._fitted
-        recursions, sequenced = drawn._recursions(X, lengths, groups, time, initial)
-        posterior = recursions.smoothed() if rng is None else np.eye(recursions.k)[recursions.drawn_paths(1, rng)[0]]
-        filled = impute(fitted.model.family, fitted.params, recursions.data, posterior.__getitem__, None, rng)
-        if (design := fitted.encoding.design) is not None and design.formulas.inputs:
-            is_unknown = np.isnan(sequenced.table.of_columns(design.formulas.inputs).values).any(axis=1, keepdims=True)
-            filled = np.where(is_unknown, np.nan, filled)  # Without covariates, a response has no mean.
-        filled = sequenced.restored(filled)
-        if not is_list_of_sequences(X):
-            return self._filled_sequence(X, filled, groups, time)
-        owners = np.cumsum(starts_of(recursions.data)) if sequenced.owners is None else sequenced.owners
-        pieces = np.split(filled, 1 + np.flatnonzero(np.diff(owners)))
-        return [self._filled_sequence(part, piece, None, time) for part, piece in zip(X, pieces, strict=True)]
-
-    def _filled_sequence(self, part: Any, filled: Array, groups: Any, time: Any) -> Any:
-        given = as_column(part) if np.ndim(part) == 1 else part
-        wanted = reading.measured_columns(self._fitted.encoding, given, groups, time)
-        result = self._fitted.encoding.filled(given, self._table(as_table(given, wanted)), filled)
-        return result if given is part else result[:, 0]

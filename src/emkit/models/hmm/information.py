@@ -17,7 +17,8 @@ from emkit.kernels.simd.tiles import aligned, padded
 from emkit.kernels.simd.vectors import COLUMNS
 from emkit.models.components.projection import Projection
 from emkit.models.components.sequences import numbers, starts_of
-from emkit.models.hmm.transitions import ChainStats
+from emkit.models.hmm.transitions.base import ChainStats
+from emkit.models.hmm.transitions.constant import ConstantTransitions
 from emkit.parameters import Coordinates
 lazy from emkit.models.hmm.model import HiddenMarkov
 
@@ -39,9 +40,10 @@ class _Stretch(NamedTuple):
 
 
 class ChainForms:
-    """`expansion` is that of the emissions."""
+    """For a homogeneous chain. `expansion` is that of the emissions."""
 
     def __init__(self, model: HiddenMarkov, expansion: Expansion, coordinates: Coordinates, stats: ChainStats) -> None:
+        assert isinstance(model.transitions, ConstantTransitions)
         self.model = model
         self.params = coordinates.origin
         self.expansion = expansion
@@ -61,7 +63,7 @@ class ChainForms:
         k = self.k
         width = padded(self.size)
         recursions = self.model.recursions(self.params, data.weighted(None))
-        log_filtered = recursions.filtered()[0]
+        log_filtered = recursions.filtered().states
         posterior = recursions.smoothed()
         firsts = starts_of(data)
         past = aligned(k + 1, width)

@@ -1,6 +1,7 @@
 """A hidden Markov model with emissions of any family, as a model for the engine."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,30 +9,36 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.data.batches import add_in_order
 from emkit.engine import Problem, Result
 from emkit.engine.lockstep import Pool
 from emkit.errors import InferenceError
 from emkit.families import Family
+from emkit.families.autoregression import Autoregression, series
 from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, not_identified
 from emkit.kernels.chains import stepwise
 from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
-from emkit.models.hmm.chain import Chain
 from emkit.models.hmm.information import ChainForms
-from emkit.models.hmm.recursions import Recursions, expected_by_run, pooled_blocks
-from emkit.models.hmm.transitions import ChainStats, StationaryTransitions, Transitions
+from emkit.models.hmm.recursions import general, homogeneous
+from emkit.models.hmm.recursions.base import Recursions
+from emkit.models.hmm.recursions.general import GeneralRecursions
+from emkit.models.hmm.recursions.homogeneous import HomogeneousRecursions
+from emkit.models.hmm.transitions.base import ChainStats, Transitions
+from emkit.models.hmm.transitions.chain import Chain
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.weights import Weights
-from emkit.parameters import Coordinates, Metric
+from emkit.parameters import Coordinates, Escape, Metric
+
+_BATCH = 1 << 15  # Rows, in whole sequences.
 
 
 class HiddenMarkov(ComponentModel):
     """The family gives the emissions, and `transitions` the chain of states.
 
-    By default that is homogeneous. If it is `steady`, sequences start from the stationary distribution. A prior adds
-    `pseudocount` to the count of every move and first state.
+    If the one column is a record of the state, `recordings` says whether each state may be recorded as each.
     """
 
     noun = "State"
@@ -39,18 +46,22 @@ class HiddenMarkov(ComponentModel):
     def __init__(
         self,
         family: Family,
+        transitions: Transitions,
         *,
         fixed: Mapping[str, Any] | None = None,
-        steady: bool = False,
-        pseudocount: float = 0.0,
-        transitions: Transitions | None = None,
+        recordings: Array | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        kind = StationaryTransitions if steady else Transitions
-        self.transitions = transitions or kind(family.n_components, pseudocount)
-        self.steady = self.transitions.stationary
-        self.pseudocount = self.transitions.pseudocount
-        super().__init__(family, self.transitions, fixed, n_jobs)
+        super().__init__(family, transitions, fixed, n_jobs)
+        self.transitions = transitions
+        self.recordings = recordings
+        self.steady = transitions.stationary
+        self.autoregression = self.family.remembering() if isinstance(self.family, Autoregression) else None
+        self.emitting = self.autoregression or self.family
+        """The family, with a density for each history of states if it depends on them."""
+        self.memory = self.autoregression.memory if self.autoregression else 0
+        self.work_per_row = self.emitting.work_per_row + transitions.work_per_row
+        self.is_plain = transitions.homogeneous and not self.memory
 
     @cached_property
     def emissions(self) -> Mixture:
@@ -64,44 +75,88 @@ class HiddenMarkov(ComponentModel):
         transitions = self.transitions.stacked(n_runs)
         if family is None or transitions is None or type(self) is not HiddenMarkov:
             return None
-        return HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
+        return HiddenMarkov(family, transitions, n_jobs=self.n_jobs)
 
     def pooled(self, data_sets: Sequence[Rows]) -> Pool | None:
         """Each run finds the densities of all the rows, but takes the recursions over its own alone."""
-        if (found := pooled_blocks(data_sets)) is None:
+        if not self.is_plain or (found := homogeneous.pooled_blocks(data_sets)) is None:
             return None
         return Pool(*found, 1 + (len(data_sets) - 1) * self.family.work_per_row / self.work_per_row)
 
-    @cached_property
-    def loosest_chain(self) -> Chain:
-        return self.transitions.loosest()
+    def log_densities(self, params: Params, rows: Rows) -> Array:
+        densities = self.emitting.log_density(params, rows)
+        return densities if rows.penalties is None else densities - rows.penalties.T
 
-    def chain(self, params: Params) -> Chain:
-        return self.transitions.chain(params)
+    def recursions(self, params: Params, data: Rows, initial: Array | None = None) -> Recursions:
+        """For whole sequences, which may start from another distribution than that of the parameters."""
+        chain = self.transitions.chain(params, data)
+        if chain.ages is not None:
+            chain = chain.for_stays_up_to(int(sequences.positions(data).max()) + 1)
+        return self.recursions_of(chain if initial is None else replace(chain, initial=initial), params, data)
 
-    def recursions(self, params: Params, data: Rows, chain: Chain | None = None) -> Recursions:
-        chain = chain or self.chain(params)
-        return Recursions(partial(self.log_densities, params), chain, data, self.family.work_per_row, self.n_jobs)
+    def recursions_of(self, chain: Chain, params: Params, data: Rows) -> Recursions:
+        log_density = partial(self.log_densities, params)
+        if self.is_plain:
+            return HomogeneousRecursions(log_density, chain, data, self.family.work_per_row, self.n_jobs)
+        return GeneralRecursions(log_density, chain, data, self.memory)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
-        statistics = partial(self.family.statistics, params)
-        log_likelihood: Any
+        if self.is_plain or self.transitions.runs:
+            return self._e_step(params, data)
+        return add_in_order(self._e_step, [(params, rows) for rows, _ in sequences.batches(data, _BATCH)], self.n_jobs)
+
+    def _e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
+        statistics = partial(self.emitting.statistics, params)
         if self.transitions.runs:
-            log_density = partial(self.family.log_density, params)
-            log_likelihood, firsts, moves, stats = expected_by_run(log_density, statistics, self.chain(params), data)
+            chain = self.transitions.chain(params, data)
+            given = partial(self.emitting.log_density, params), statistics, chain, data
+            found = (
+                homogeneous.expected_by_run(*given) if self.is_plain else general.expected_by_run(*given, self.memory)
+            )
         else:
-            log_likelihood, firsts, moves, stats = self.recursions(params, data).expected(statistics)
-        return ChainStats(firsts + moves.sum(axis=-2), stats, firsts, moves), log_likelihood
+            recursions = self.recursions(params, data)
+            chain = recursions.chain
+            found = recursions.expected(statistics)
+        counts = found.counts
+        moves = counts.moves if chain.kinds is None else counts.moves.sum(axis=2)
+        of_transitions = self.transitions.statistics(params, data, chain, counts)
+        return ChainStats(counts.visits, found.components, counts.firsts, moves, of_transitions), found.log_likelihood
 
     def m_step(self, params: Params, stats: ChainStats) -> Params:
-        return self.transitions.maximize(params, stats) | self.family.maximize(params, stats.components)
+        return self.transitions.maximize(params, stats) | self.emitting.maximize(params, stats.components)
 
     def gradient(self, params: Params, stats: ChainStats) -> Params:
-        return self.transitions.gradient(params, stats) | self.family.gradient(params, stats.components)
+        return self.transitions.gradient(params, stats) | self.emitting.gradient(params, stats.components)
 
     def closed_forms(self, params: Params, stats: ChainStats, coordinates: Coordinates) -> ChainForms | None:
-        expansion = self._family_expansion(params)
+        expansion = self._family_expansion(params) if self.is_plain else None
         return None if expansion is None else ChainForms(self, expansion, coordinates, stats)
+
+    def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
+        yield from super().escapes(params, stats)
+        yield from self.transitions.escapes(stats)
+
+    def n_informative(self, problem: Problem) -> float:
+        if self.autoregression is None:
+            return super().n_informative(problem)
+        return problem.total(self.autoregression.lags.count_modelled)
+
+    def first_impossible_row(self, data: Rows, chain: Chain) -> int | None:
+        """The first that the zeros of a homogeneous chain rule out, by what is known of the states."""
+
+        def blind(rows: Rows) -> Array:
+            possible = self.transitions.possible(rows)
+            densities = np.zeros((self.n_components, len(rows))) if possible is None else np.where(possible, 0, -np.inf)
+            if self.recordings is not None:
+                recorded = _recorded(rows)
+                densities[~self.recordings[:, recorded] & (recorded >= 0)] = -np.inf
+            return densities
+
+        is_open = chain.initial.all() and chain.transition.all()
+        if self.recordings is None and (data.labels is None or is_open):
+            return None
+        blocked = ~(HomogeneousRecursions(blind, chain, data, 1, 1).filtered().predictive > -1e299)
+        return int(blocked.argmax()) if blocked.any() else None
 
     def step_metric(self, params: Params) -> Metric:
         importance = np.full(self.n_components, self.n_components**-0.5)
@@ -128,6 +183,11 @@ class HiddenMarkov(ComponentModel):
         own = self.emissions.from_partition(data.labelled(None), labels, near and near | {"weights": np.full(k, 1 / k)})
         return self.transitions.from_partition(data, labels) | {name: own[name] for name in self.family.parameters}
 
+    def from_records(self, data: Rows) -> Params:
+        """A start that takes the recorded states nearly at their word."""
+        chances = self.parameters["probabilities"].impose((0.1 + np.eye(self.n_components))[:, None])
+        return self.transitions.from_partition(data, _recorded(data)) | {"probabilities": chances}
+
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the states."""
         if len(given) == len(self.parameters):
@@ -140,20 +200,19 @@ class HiddenMarkov(ComponentModel):
 
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         size = max(6000, 300 * self.n_components, 3 * self.space.size)
-        sample = sequences.sample(data, size, self.family.features, self.transitions.all_free, rng)
+        sample = sequences.sample(data, size, self.family.features, self.transitions.forgets, rng)
         return [] if sample is None else [sample]
 
     def nudges(self, params: Params, stats: ChainStats, data: Rows) -> Iterator[tuple[str, Params]]:
         if released := self.transitions.released(params, stats) | self._released(params, stats):
             yield "A probability is stuck at zero.", params | released
-        if data.labels is None and self.parameters["transition"].fixed is None:
+        if data.labels is None and self.transitions.are_all_moves_free:
             yield from self._splits(params, data)
 
     def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
-        stays = result.state.stats.moves.sum(axis=1)
-        unused = np.flatnonzero((stays < 1e-3) & (self.parameters["transition"].free.sum(axis=1) > 1))
+        unused = np.flatnonzero(self.transitions.unused(result.state.stats))
         finding = super().finding(problem, result, place)
-        if finding is None and len(unused) and not self.pseudocount:
+        if finding is None and len(unused) and not self.transitions.has_prior:
             return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
         if finding is not None and finding.verdict != "degenerate":
             return finding
@@ -172,18 +231,41 @@ class HiddenMarkov(ComponentModel):
 
         return matching.moved_unless_fixed(self.parameters, params, moved)
 
-    def sample(
-        self, params: Params, chain: Chain, sequence_starts: Array, rng: np.random.Generator, like: Rows | None = None
-    ) -> Rows:
-        """New sequences, labelled with their states."""
-        states = np.empty(len(sequence_starts), np.int64)
-        stepwise.draw_chain(sequence_starts, chain.initial, chain.transition, rng.random(len(states)), states)
-        values = matching.drawn_from(self.family, params, states, rng, like)
-        return Rows(values, labels=states, sequence_starts=sequence_starts)
+    def drawn_states(self, params: Params, like: Rows, rng: np.random.Generator, initial: Array | None = None) -> Array:
+        """A path through the sequences of some rows, whatever their values."""
+        chain = self.transitions.chain_to_come(params, like)
+        chain = chain if initial is None else replace(chain, initial=initial)
+        if not self.transitions.homogeneous:
+            blind = GeneralRecursions(
+                lambda rows: np.zeros((self.n_components, len(rows))), chain, like.labelled(None), 0
+            )
+            return blind.drawn_paths(1, rng)[0]
+        states = np.empty(len(like), np.int64)
+        stepwise.draw_chain(starts_of(like), chain.initial, chain.transition, rng.random(len(states)), states)
+        return states
+
+    def sample(self, params: Params, like: Rows, rng: np.random.Generator, initial: Array | None = None) -> Rows:
+        """New sequences with the covariates and times of these, labelled with their states."""
+        states = self.drawn_states(params, like, rng, initial)
+        if self.autoregression is None:
+            values = matching.drawn_from(self.family, params, states, rng, None if like.covariates is None else like)
+        else:
+            steps = np.flatnonzero(sequences.positions(like) >= self.autoregression.lags.order)
+            firsts = like.with_cells(series.first_rows(self.autoregression, params, states, like, rng))
+            values = series.drawn(self.autoregression, params, states, firsts, steps, rng)
+        return Rows(values, labels=states, sequence_starts=like.sequence_starts)
 
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
+        if self.transitions.possible(data) is not None:
+            raise InferenceError("The data do not say when new sequences would have rows. Use method='bootstrap'.")
         like = sequences.repeated(data)
-        return matching.observed_like(self.sample(params, self.chain(params), starts_of(like), rng, like), like)
+        states = self.drawn_states(params, like, rng)
+        if self.autoregression is None:
+            values = matching.drawn_from(self.family, params, states, rng, like)
+            return matching.observed_like(Rows(values, labels=states), like)
+        lags = self.autoregression.lags  # The rows that were conditioned on stay as they are.
+        values = series.drawn(self.autoregression, params, states, like, np.flatnonzero(lags.standard(like)[:, 0]), rng)
+        return lags.attached(matching.observed_like(Rows(values, labels=states), like), again=True)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
         self.require_units(self.n_units(data), 10)
@@ -208,8 +290,8 @@ class HiddenMarkov(ComponentModel):
     def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
         yield data, data.weight_of_each[starts_of(data)]
 
-    def log_likelihood(self, params: Params, data: Rows, chain: Chain | None = None) -> float:
-        return self.recursions(params, data, chain).log_likelihood()
+    def log_likelihood(self, params: Params, data: Rows, initial: Array | None = None) -> float:
+        return self.recursions(params, data, initial).log_likelihood()
 
     def entropy(self, params: Params, data: Rows) -> float:
         """Of the whole hidden path given the data: the log-likelihood less its expected complete-data value."""
@@ -219,7 +301,10 @@ class HiddenMarkov(ComponentModel):
             densities = np.where(responsibilities > 0, self.log_densities(params, rows), 0)
             return float(np.sum(responsibilities * densities))
 
-        log_likelihood, firsts, moves, complete = recursions.expected(emitted)
-        for counts, chances in ((firsts, recursions.chain.initial), (moves, recursions.chain.transition)):
-            complete += np.sum(counts * np.log(chances + 1e-300))
-        return float(max(log_likelihood - complete, 0))
+        log_likelihood, counts, of_emissions = recursions.expected(emitted)
+        return float(max(log_likelihood - of_emissions - counts.log_probability(recursions.chain), 0))
+
+
+def _recorded(rows: Rows) -> Array:
+    """The state that each row records, or -1."""
+    return np.nan_to_num(rows.numbers[:, 0], nan=-1).astype(int)

@@ -1,38 +1,90 @@
 """A fitted hidden Markov model as users see it."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
-from emkit.estimator import Plot, numbered
+from emkit.encoding.time.frames import ticks
+from emkit.engine import Problem
+from emkit.estimator import Plot, Request, numbered, positions
+from emkit.models.components.sequences import numbers
 from emkit.models.components.view import ComponentView
+from emkit.models.hmm.encoding import ChainEncoding
+from emkit.models.hmm.first_states import initial_on
+from emkit.models.hmm.forecasts.distributions import has_cdf
+from emkit.models.hmm.forecasts.residuals import pseudo_residuals
 from emkit.wording import counted
 lazy from emkit.models.components.plots import plots
+lazy from emkit.presentation.plots import states
+
+_OF_RESIDUALS = (
+    "Pseudo-residuals: where each value lies in its forecast from the rows before it. If the model is right, they are "
+    "independent and standard normal, and mostly keep within the grey bands."
+)
 
 
 class ChainView(ComponentView):
     noun = "state"
 
+    encoding: ChainEncoding
+
     def title(self) -> str:
-        return f"Hidden Markov model: {counted(self.model.n_components, 'state')}; {self.family_names()}"
+        parts = [counted(self.model.n_components, "state"), self.family_names()]
+        if (lags := self.encoding.lags) is not None:
+            parts[1] += f" autoregression of order {lags.order}" + (", mean form" if lags.about_means else "")
+        return f"Hidden Markov model: {'; '.join(filter(None, [*parts, self.model.transitions.description]))}"
 
     def public(self, params: Params) -> Params:
-        return {"initial": self.model.chain(params).initial.copy()} | super().public(params)
+        return {"initial": self.model.transitions.initial(params).copy()} | super().public(params)
 
     def shaped(self, values: Params) -> Params:
         return {"initial": np.full(self.model.n_components, np.nan)} | super().shaped(values)
 
     def entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
-        if name in ("initial", "transition"):
-            return " to ".join(str(self.component_names()[i]) for i in index)
-        return super().entry_label(name, index)
+        names = list(map(str, self.component_names()))
+        if name in self.model.transitions.parameters:
+            return self.model.transitions.entry_label(name, index, names)
+        if (recordings := self.model.recordings) is not None:
+            state, _, record = index
+            is_uncertain = recordings[state, record] and recordings[state].sum() > 1
+            return f"{names[state]} recorded as {names[record]}" if is_uncertain else None
+        return None if self._silent()[index[0]] else super().entry_label(name, index)
+
+    def _silent(self) -> Array:
+        """Whether each state emits nothing."""
+        is_exact = self.fitted.settings["exact_absorption"] and self.model.recordings is None
+        return self.model.transitions.absorbing & is_exact
 
     def profile_heading(self) -> list[tuple[str, Array]]:
-        estimator = self.estimator
-        return [("long-run share", estimator.stationary_distribution_), ("expected stay", estimator.expected_stays_)]
+        return self.model.transitions.profile(self.params)
+
+    def profile(self) -> Any:
+        table = super().profile()
+        table.iloc[len(self.profile_heading()) :, self._silent()] = np.nan
+        return table
+
+    def notes_on_rows(self) -> list[str]:
+        notes = super().notes_on_rows()
+        if (lags := self.encoding.lags) is not None and lags.hold_back:
+            notes.append(
+                f"The likelihood is conditional on the first {counted(lags.hold_back, 'row')} of each sequence"
+                + (
+                    ", and on as many after each row with a gap, which itself does not count."
+                    if self.result.gaps
+                    else "."
+                )
+            )
+        if self.encoding.interval is not None:
+            column = self.encoding.timing.column
+            notes.append(f"Rates are per unit of {repr(column) if column else 'time'}, or for dates per day.")
+        if self.encoding.transition_predictors is not None:
+            meaning = "log-odds of a move against staying" if self.encoding.interval is None else "logs of the rates"
+            notes.append(f"The transition coefficients give the {meaning}, at the covariates of the row entered.")
+        return notes
 
     def predictions(self, table: Any, given: Mapping[str, Any]) -> dict[str, Array]:
         marks = {role: given.get(role) for role in ("groups", "time")}
@@ -40,7 +92,22 @@ class ChainView(ComponentView):
         return {self.noun: self.estimator.predict(table, **marks)} | probabilities
 
     def plots(self, columns: Any) -> dict[str, Plot]:
-        return plots(["states"]) | ({} if self.encoding.design else super().plots(columns))
+        residuals = Plot(self._draw_residuals, _OF_RESIDUALS, needs_data=True, possible=has_cdf(self.model.family))
+        has_marginals = not (self.encoding.is_regression or self.encoding.lags)
+        return plots(["states"]) | (super().plots(columns) if has_marginals else {}) | {"residuals": residuals}
+
+    def _draw_residuals(self, request: Request) -> None:
+        observed = request.observed(needed=True)
+        rows = self.fitted.rows(observed.table, observed.rows)
+        initial = initial_on(self.fitted, "auto", Problem(self.model, rows, self.fitted.space))
+        recursions = self.model.recursions(self.params, rows, initial)
+        residuals = pseudo_residuals(self.model, self.params, recursions, np.random.default_rng(0))
+        names = [column.name for column in self.encoding.columns]
+        chosen = {names[j]: residuals[:, j] for j in positions(names, request.columns)}
+        has_times = observed.arrangement and observed.arrangement.times
+        states.residuals(
+            request.canvas, chosen, numbers(rows), partial(ticks, observed.arrangement) if has_times else None
+        )
 
     def drawn(self, rows: Rows | None) -> dict[str, Any]:
         if rows is None:

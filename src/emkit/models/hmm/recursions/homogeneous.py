@@ -1,4 +1,4 @@
-"""Forward-backward and Viterbi over any number of sequences.
+"""Forward-backward and Viterbi for a homogeneous chain, over any number of sequences.
 
 All sequences are taken as one chain that restarts now and then. Long data are cut into blocks of strands,
 which are independent and small enough to stay in the cache. Each block checks its own arithmetic, and
@@ -20,10 +20,10 @@ from emkit.kernels.chains import decoding, smoothing, stepwise
 from emkit.kernels.chains.strands import STRANDS, lay_out
 from emkit.kernels.posterior import weights_and_labels
 from emkit.models.components.sequences import starts_of
-from emkit.models.hmm.chain import Chain
-from emkit.models.hmm.seams import Seams, Unsure
+from emkit.models.hmm.recursions.base import Expected, Filtered, LogDensity, Recursions, Statistics
+from emkit.models.hmm.recursions.seams import Seams, Unsure
+from emkit.models.hmm.transitions.chain import Chain, PathCounts
 
-LogDensity = Callable[[Rows], Array]
 _FEWEST_FOR_STRANDS = 400
 _CELLS = 2048  # Steps x states in a strand, so that a block stays in the cache.
 _INNER = STRANDS - 2
@@ -83,9 +83,7 @@ def _laid_out(data: Rows, n_runs: int) -> tuple[Rows, Sequence[Array], Sequence[
     return data.weighted(None), notes, data.weights[:: len(data) // len(notes)].argmax(axis=0).tolist()
 
 
-def expected_by_run(
-    log_density: LogDensity, statistics: Callable[[Rows, Array], Any], chains: Chain, data: Rows
-) -> tuple[Array, Array, Array, Any]:
+def expected_by_run(log_density: LogDensity, statistics: Statistics, chains: Chain, data: Rows) -> Expected:
     """As `Recursions.expected`, for a chain in each of several runs, on data that are short enough for one block.
 
     With as many rounds as strands, they always settle. Where the floor may have mattered, the result is not finite.
@@ -101,19 +99,17 @@ def expected_by_run(
         posterior[run, :, block], _, moves[run], firsts[run], _, log_likelihoods[run] = smoothing.smooth(
             densities[run, :, block], notes[block], chains.initial[run], chains.transition[run], STRANDS, _NEGLIGIBLE
         )
-    return log_likelihoods, firsts, moves * chains.transition, statistics(rows, posterior.reshape(n_runs * k, -1))
+    counts = PathCounts.of_markov(firsts, moves * chains.transition)
+    return Expected(log_likelihoods, counts, statistics(rows, posterior.reshape(n_runs * k, -1)))
 
 
-class Recursions:
+class HomogeneousRecursions(Recursions):
     def __init__(
         self, log_density: LogDensity, chain: Chain, data: Rows, work_per_row: float, n_jobs: int | None
     ) -> None:
-        self.log_density = log_density
-        self.chain = chain
-        self.data = data
+        super().__init__(log_density, chain, data)
         self.work_per_row = work_per_row
         self.n_jobs = n_jobs
-        self.k = len(chain.initial)
 
     def _strand_lengths(self) -> Iterator[int]:
         """Those that suit the cache, and then longer ones, for a chain that is slow to forget."""
@@ -171,22 +167,21 @@ class Recursions:
 
         return self._over_blocks(of_block, 10 * smoothing.AGREEMENT, 0, keep)
 
-    def expected(self, statistics: Callable[[Rows, Array], Any]) -> tuple[float, Array, Array, Any]:
-        """The log-likelihood, the expected first states and moves, and the `statistics` of the posterior."""
+    def expected(self, statistics: Statistics) -> Expected:
         if fast := self._smoothed(
             lambda block, posterior, _: statistics(block.rows, posterior), _NEGLIGIBLE, keep=True
         ):
-            return fast
+            return Expected(fast[0], PathCounts.of_markov(*fast[1:3]), fast[3])
         predictive, posterior, firsts, moves = self._exactly()
         stats = add_up(lambda batch, at: statistics(batch, posterior[at].T), self.data, self.work_per_row, self.n_jobs)
-        return float(self.data.weight_of_each @ predictive), firsts, moves, stats
+        return Expected(float(self.data.weight_of_each @ predictive), PathCounts.of_markov(firsts, moves), stats)
 
     def log_likelihood(self) -> float:
         fast = self._smoothed(lambda *_: None, 1.0, keep=False)
-        return fast[0] if fast else float(self.data.weight_of_each @ self.filtered()[1])
+        return fast[0] if fast else float(self.data.weight_of_each @ self.filtered().predictive)
 
     def drawn_paths(self, n_paths: int, rng: np.random.Generator) -> Array:
-        filtered = self.filtered()[0]
+        filtered = self.filtered().states
         paths = np.empty((n_paths, len(self.data)), np.int64)
         for path in paths:
             lots = rng.random(len(path))
@@ -196,7 +191,6 @@ class Recursions:
         return paths
 
     def smoothed(self) -> Array:
-        """Rows x states, times the weights."""
         result = np.empty((len(self.data), self.k))
 
         def write(block: Block, responsibilities: Array, _: Array) -> None:
@@ -205,7 +199,6 @@ class Recursions:
         return result if self._smoothed(write, 1e-100, keep=False) else self._exactly()[1]
 
     def predictive(self) -> Array:
-        """The log-density of each row given those before it."""
         result = np.empty(len(self.data))
 
         def write(block: Block, _: Array, predictive: Array) -> None:
@@ -213,7 +206,7 @@ class Recursions:
 
         # The check covers the total. Each term is right too if no state had to be kept alive by the floor.
         mixing = self.chain.transition.min() > 1e-50 and self.chain.initial.min() > 1e-50
-        return result if mixing and self._smoothed(write, 1.0, keep=False) else self.filtered()[1]
+        return result if mixing and self._smoothed(write, 1.0, keep=False) else self.filtered().predictive
 
     def path(self) -> Array:
         result = np.empty(len(self.data), np.int64)
@@ -247,18 +240,23 @@ class Recursions:
         add_up(fill, self.data, self.work_per_row, self.n_jobs)
         return densities
 
-    def filtered(self, densities: Array | None = None, log_next: Array | None = None) -> tuple[Array, Array, Array]:
-        """The filtered log-probabilities, `predictive`, and the log-probabilities of the state after the last row."""
-        densities = self.densities() if densities is None else densities
+    def filtered(self, before: Array | None = None) -> Filtered:
+        return self._filtered(self.densities(), before)
+
+    def predicted(self) -> Array:
+        after = np.exp(np.roll(self.filtered().states, 1, axis=0)) @ self.chain.transition
+        return np.where(starts_of(self.data)[:, None], self.chain.initial, after)
+
+    def _filtered(self, densities: Array, before: Array | None = None) -> Filtered:
         log_initial, log_matrix = self.chain.logs
-        predicted = (log_initial if log_next is None else log_next).copy()
+        predicted = log_initial.copy() if before is None else np.logaddexp.reduce(before[:, None] + log_matrix)
         outputs = np.empty(densities.shape), np.empty(len(densities)), predicted
         into = np.ascontiguousarray(self.chain.transition.T), np.ascontiguousarray(log_matrix.T)
         stepwise.forward(densities, starts_of(self.data), log_initial, *into, *outputs, np.empty(self.k))
-        return outputs
+        return Filtered(*outputs[:2], outputs[0][-1].copy())
 
     def _exactly(self) -> tuple[Array, Array, Array, Array]:
-        messages, predictive, _ = self.filtered(densities := self.densities())
+        messages, predictive, _ = self._filtered(densities := self.densities())
         moves = np.zeros((self.k, self.k))
         firsts = np.zeros(self.k)
         chain = (self.chain.transition, self.chain.logs[1])

@@ -15,13 +15,15 @@ from emkit.encoding import Sequenced
 from emkit.encoding.sequences import as_column
 from emkit.encoding.time.frames import by_row, framed, index_ahead
 from emkit.encoding.time.ordering import steps_between
-from emkit.encoding.time.times import Times
+from emkit.encoding.time.times import Times, in_units
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.inference.analysis import normal_quantile
-from emkit.models.hmm.assembly import chain_for
-from emkit.models.hmm.forecasting import Forecast, forecast
+from emkit.models.hmm.first_states import initial_for
+from emkit.models.hmm.forecasts.marginals import Forecast
+from emkit.models.hmm.forecasts.progress import Progress
 from emkit.models.hmm.view import ChainView
+from emkit.parameters import as_numbers
 
 
 class OnlineFilter:
@@ -33,8 +35,7 @@ class OnlineFilter:
         self._states = ChainView(estimator).component_names()
         self._last: Times | None = None
         self._calendar = fitted.encoding.timing.calendar
-        self._chain = chain_for(fitted, initial)
-        self._log_next = self._chain.logs[0]
+        self._progress = Progress(fitted, initial_for(fitted, initial))
         self.log_likelihood = 0.0
         """Of all the rows so far."""
 
@@ -73,31 +74,22 @@ class OnlineFilter:
         -------
         array
         """
-        fitted = self._fitted
         if sequenced.sequence_starts is not None and (count := sequenced.sequence_starts.sum()) > 1:
             raise InputError(
                 f"A filter or a forecast continues one sequence, but X holds {count}. Pass the rows of one."
             )
-        rows = fitted.rows(sequenced.table)
         calendar = self._calendar or sequenced.timing.calendar
-        log_next = self._log_next
+        elapsed = sequenced.elapsed()
+        n_skipped = 0
         if self._last is not None and sequenced.times is not None:
-            log_next = self._after_skipping(steps_between(self._last, sequenced.times[:1], calendar) - 1)
-        recursions = fitted.model.recursions(
-            fitted.params, replace(rows, sequence_starts=np.zeros(len(rows), bool)), chain=self._chain
-        )
-        filtered, predictive, self._log_next = recursions.filtered(log_next=log_next)
+            n_skipped = steps_between(self._last, sequenced.times[:1], calendar) - 1
+            if elapsed is not None:
+                elapsed[0] = in_units(sequenced.times.values[0] - self._last.values[0])
+        self._progress, filtered = self._progress.after(sequenced.table, elapsed, n_skipped)
         self._calendar = calendar
         self._last = sequenced.times and sequenced.times[-1:]
-        self.log_likelihood += float(predictive.sum())
-        return np.exp(filtered)
-
-    def _after_skipping(self, n_steps: int) -> Array:
-        if not n_steps:
-            return self._log_next
-        with np.errstate(divide="ignore"):
-            later = np.log(np.exp(self._log_next) @ np.linalg.matrix_power(self._chain.transition, n_steps))
-        return np.maximum(later, -1e300)
+        self.log_likelihood += float(filtered.predictive.sum())
+        return np.exp(filtered.states)
 
     def _as_rows(self, X: Any) -> tuple[Any, bool]:
         """X as a table, and whether it was given as a single row."""
@@ -117,12 +109,12 @@ class OnlineFilter:
             return as_column(X), False
         return [list(X)], True
 
-    def forecast(self, horizon: int = 1, *, level: float = 0.95) -> Forecast:
+    def forecast(self, horizon: Any = None, *, level: float = 0.95, given: Any = None) -> Forecast:
         """Forecast the steps after the rows so far.
 
         Parameters
         ----------
-        horizon, level
+        horizon, level, given
             As in `HMM.forecast`.
 
         Returns
@@ -131,18 +123,43 @@ class OnlineFilter:
         """
         fitted = self._fitted
         normal_quantile(level)
-        if fitted.encoding.design is not None:
-            raise InputError(
-                "A forecast needs the covariates to come. Add their rows with no response, and call impute."
-            )
-        per_step = fitted.model.n_components + 3 * fitted.encoding.n_features
-        horizon = limits.count("horizon", horizon, per_step, most=limits.MOST_HORIZON)
-        found = forecast(fitted.model.family, fitted.params, np.exp(self._log_next), horizon, level)
-        ends = [fitted.encoding.table_of(Rows(end)).values for end in (found.lower, found.upper)]
-        lower, upper = np.sort(ends, axis=0)
-        mean = fitted.encoding.as_data(Rows(found.mean))
+        ahead = self._to_come(horizon, given)
+        found = self._progress.forecast(ahead, np.array([1 - level, 1 + level]) / 2)
+        encoding = fitted.encoding
+        # Without the covariates, which a model with formulas has among its columns.
+        shown = range(encoding.n_features) if encoding.design is None else sorted(encoding.schema.positions)
+        lower, upper = np.sort([encoding.table_of(Rows(end)).values[:, shown] for end in found[2:]], axis=0)
+        mean = encoding.as_data(Rows(found.mean))
         if self._last is None:
             return Forecast(found.states, mean, lower, upper)
-        index = index_ahead(self._last, self._calendar, horizon)
-        columns = (framed(own, index, fitted.encoding.names) for own in (mean, lower, upper))
+        if ahead.elapsed is None:
+            index = index_ahead(self._last, self._calendar, len(ahead))
+        else:
+            index = self._last.later(ahead.elapsed.cumsum()).index()
+        names = encoding.names if encoding.design is None else list(mean.columns)
+        columns = (framed(own, index, names) for own in (mean, lower, upper))
         return Forecast(framed(found.states, index, self._states), *columns)
+
+    def _to_come(self, horizon: Any, given: Any) -> Rows:
+        encoding = self._fitted.encoding
+        has_inputs = encoding.design is not None and bool(encoding.design.formulas.inputs)
+        if given is None and has_inputs:
+            raise InputError("A forecast needs the covariates to come. Pass their rows as given=.")
+        if given is not None and encoding.design is None:
+            raise InputError("given= has the covariates to come, and this model has none.")
+        times = None
+        if encoding.interval is not None and np.ndim(horizon) == 1:
+            times = np.diff(as_numbers(horizon, "horizon"), prepend=0)
+            if not (len(times) and 0 < times.min() <= times.max() < np.inf):
+                raise InputError(
+                    f"horizon, as times after the last row, must rise from above 0, but is {horizon!r:.60}."
+                )
+        per_step = self._fitted.model.n_components + 3 * encoding.n_features
+        asked = (1 if horizon is None else horizon) if times is None else len(times)
+        n_rows = limits.count("horizon", asked, per_step, most=limits.MOST_HORIZON)
+        rows = encoding.to_come(n_rows, given)
+        if horizon is not None and len(rows) != n_rows:
+            raise InputError(f"given must have a row for each of the {n_rows} steps to come, but has {len(rows)}.")
+        if encoding.interval is None:
+            return rows
+        return replace(rows, elapsed=np.ones(len(rows)) if times is None else times)

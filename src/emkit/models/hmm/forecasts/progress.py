@@ -1,0 +1,108 @@
+"""All that a filter keeps of one sequence so far, from which it can take further rows or forecast them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from emkit.arrays import Array
+from emkit.data import Rows, Table
+from emkit.data.rows import joined
+from emkit.data.stacking import stacked
+from emkit.errors import InputError
+from emkit.estimator import AnyFitted
+from emkit.models.hmm.forecasts import marginals
+from emkit.models.hmm.forecasts.autoregressive import Outlook
+from emkit.models.hmm.forecasts.marginals import Forecast
+from emkit.models.hmm.recursions.base import Filtered
+from emkit.models.hmm.transitions.chain import Chain
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The *anchor* is the last row or, for an autoregression, the last that ends a run of enough complete ones."""
+
+    fitted: AnyFitted
+    initial: Array
+    message: Array | None = None
+    """The log-probabilities of the chain's phases at the anchor."""
+    tail: Table | None = None
+    """The rows that later ones may need for their lags or covariates: a few up to the anchor, and all after it."""
+    n_settled: int = 0
+    """Those of the tail up to the anchor."""
+
+    @property
+    def _reach(self) -> int:
+        encoding = self.fitted.encoding
+        return max(encoding.lags.hold_back if encoding.lags else 0, int(encoding.transition_predictors is not None))
+
+    def _filtered(self, rows: Rows, before: Array | None, is_seen: bool = True) -> tuple[Filtered, Chain]:
+        """The rows go on from the message `before`, or without one begin the sequence."""
+        model = self.fitted.model
+        rows = replace(rows, sequence_starts=(np.arange(len(rows)) == 0) & (before is None))
+        chain = (model.transitions.chain if is_seen else model.transitions.chain_to_come)(self.fitted.params, rows)
+        chain = replace(chain, initial=self.initial)
+        return model.recursions_of(chain, self.fitted.params, rows).filtered(before), chain
+
+    def after(self, table: Table, elapsed: Array | None, n_skipped: int) -> tuple[Self, Filtered]:
+        """Take further rows, which come after so many steps that were not observed."""
+        fitted = self.fitted
+        n_new = len(table.values)
+        message = self.message
+        if n_skipped and fitted.model.is_plain and not self._reach and message is not None:
+            later = np.exp(message) @ np.linalg.matrix_power(fitted.params["transition"], n_skipped)
+            message = np.log(np.maximum(later, 1e-300))
+        elif n_skipped:
+            table = stacked([Table(np.full((n_skipped, table.values.shape[1]), np.nan), table.names), table])
+        if self.tail is not None:
+            table = stacked([self.tail, table])
+            elapsed = None if elapsed is None else np.r_[np.zeros(len(self.tail.values)), elapsed]
+        rows = fitted.rows(table, Rows(table.values, elapsed=elapsed))
+        n_settled = self._find_anchor(rows)
+        parts = [rows[self.n_settled : n_settled], rows[n_settled:]] if self._reach else [rows, rows[:0]]
+        found = []
+        if len(parts[0]):
+            found.append(self._filtered(parts[0], message)[0])
+            message = found[0].last
+        if len(parts[1]):
+            found.append(self._filtered(parts[1], message)[0])
+        states, predictive = (np.concatenate(own)[-n_new:] for own in zip(*(part[:2] for part in found), strict=True))
+        if not (predictive > -1e299).all():
+            raise InputError("No path of states can give these rows after those before them.")
+        progress = replace(self, message=message)
+        if self._reach:
+            first = max(n_settled - self._reach, 0)
+            tail = _last_rows(fitted.encoding.with_covariates(table, None), first)
+            progress = replace(progress, tail=tail, n_settled=n_settled - first)
+        return progress, Filtered(states, predictive, found[-1].last)
+
+    def _find_anchor(self, rows: Rows) -> int:
+        """The number of rows up to it."""
+        lags = self.fitted.encoding.lags
+        if lags is None or not lags.hold_back:
+            return len(rows)
+        n_complete = np.r_[0, np.cumsum(~np.isnan(rows.numbers).any(axis=1))]
+        ends = np.flatnonzero(n_complete[lags.hold_back :] - n_complete[: -lags.hold_back] == lags.hold_back)
+        return int(ends[-1]) + lags.hold_back if len(ends) else 0
+
+    def forecast(self, ahead: Rows, levels: Array) -> Forecast:
+        """For blank rows. The columns are those of the family."""
+        fitted = self.fitted
+        if (family := fitted.model.autoregression) is None:
+            states = np.exp(self._filtered(ahead, self.message, is_seen=False)[0].states)
+            means, ends = marginals.means_and_quantiles(fitted.model.family, fitted.params, ahead, states, levels)
+            return Forecast(states, means, ends[:, 0], ends[:, 1])
+        if self.message is None:
+            needed = max(family.lags.hold_back, 1)
+            raise InputError(f"A forecast goes on from {needed} complete rows in a row, and the sequence has none.")
+        rows = ahead if self.tail is None else joined([fitted.rows(self.tail), ahead])
+        filtered, chain = self._filtered(rows[self.n_settled :], self.message, is_seen=False)
+        outlook = Outlook(family, fitted.params, chain, np.exp(self.message), rows, self.n_settled)
+        means, ends = outlook.means_and_quantiles(len(ahead), levels)
+        return Forecast(np.exp(filtered.states[-len(ahead) :]), means, ends[:, 0], ends[:, 1])
+
+
+def _last_rows(table: Table, first: int) -> Table:
+    """A copy, since the caller may write to their rows again."""
+    upper = None if table.upper is None else table.upper[first:].copy()
+    return Table(table.values[first:].copy(), table.names, upper=upper, levels=table.levels)
