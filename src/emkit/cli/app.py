@@ -132,7 +132,7 @@ def fit(
         str | None, Option(help="For survival times: terms for the share that never fails, as in '~ x' or '~ 1'.")
     ] = None,
     shared: Annotated[
-        list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
+        list[str] | None, Option(metavar="TERM", help="A term, or scales or ar, that all the regressions share.")
     ] = None,
     ridge: Annotated[float, Option(min=0, help="Shrinks the standardised slopes of regressions and gates.")] = 0.0,
     direct_effect: Annotated[
@@ -143,6 +143,37 @@ def fit(
     ] = False,
     group: Group = None,
     time: Time = None,
+    transition_formula: Annotated[
+        str | None, Option(help="For an HMM: terms on which the moves depend, as in '~ x'.")
+    ] = None,
+    ar_order: Annotated[int, Option(min=0, help="Makes each state of an HMM an autoregression with so many lags.")] = 0,
+    ar_form: Annotated[
+        str | None, Option(help="intercept, or mean as in Hamilton's model. [default: intercept]")
+    ] = None,
+    durations: Annotated[
+        str | None,
+        Option(help="How long an HMM stays in a state: geometric or negative_binomial. [default: geometric]"),
+    ] = None,
+    continuous_time: Annotated[
+        bool, Option("--continuous-time", help="For an HMM whose rows are any --time apart.")
+    ] = False,
+    moves: Annotated[
+        str | None, Option(metavar="FROM:TO,...", help="The only changes of state that can occur, as in 0:1,1:2.")
+    ] = None,
+    misclassification: Annotated[
+        str | None,
+        Option(
+            metavar="TRUE:RECORDED,...",
+            help="Makes the states the levels of one column, which has these errors, or none.",
+        ),
+    ] = None,
+    exact_absorption: Annotated[
+        bool, Option("--exact-absorption", help="A move to a state that is never left has a row at its exact time.")
+    ] = False,
+    initial: Annotated[
+        str | None,
+        Option(help="An HMM's first states: estimated, stationary, uniform, or probabilities such as 1,0,0."),
+    ] = None,
     family: Annotated[
         str | None,
         Option(
@@ -209,7 +240,10 @@ def fit(
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
         "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
-        "drop-incomplete": drop_incomplete, "direct-effect": direct_effect, "cure": cure,
+        "drop-incomplete": drop_incomplete, "direct-effect": direct_effect, "cure": cure, "initial": initial,
+        "transition-formula": transition_formula, "ar-order": ar_order, "ar-form": ar_form, "durations": durations,
+        "continuous-time": continuous_time, "moves": moves, "misclassification": misclassification,
+        "exact-absorption": exact_absorption,
     }  # fmt: skip
     with reporting() as terminal:
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)

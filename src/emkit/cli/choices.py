@@ -25,8 +25,12 @@ def checked(command: str, options: dict[str, Any]) -> tuple[type[Estimator], dic
     command = "experts" if command == "mixture" and "formula" in given else command
     if command == "experts" and "formula" not in given:
         raise InputError("--model experts needs a --formula, such as 'y ~ x'.")
-    if "drop-incomplete" in given and not given.keys() & {"formula", "gate"}:
+    if "drop-incomplete" in given and not given.keys() & {"formula", "gate", "transition-formula"}:
         raise InputError("--drop-incomplete is for --formula or --gate. Other gaps are part of the likelihood.")
+    if "ar-form" in given and "ar-order" not in given:
+        raise InputError("--ar-form needs an --ar-order.")
+    if "misclassification" in given and command == "hmm":
+        given.setdefault("family", "categorical")
     if "cure" in given and "formula" not in given:
         raise InputError("--cure needs a --formula, such as 'Surv(time, event) ~ x'.")
     if "formula" in given and "covariance" in given:
@@ -47,15 +51,34 @@ def checked(command: str, options: dict[str, Any]) -> tuple[type[Estimator], dic
 
 def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> Estimator:
     """With those of the options and the `others` that are among its settings."""
-    asked = options | others | {"n_factors": options.get("factors")}
+    asked = {name.replace("-", "_"): value for name, value in options.items()} | others
+    asked |= {"n_factors": options.get("factors")}
     asked |= {
         "missing": "drop" if options.get("drop-incomplete") else "raise",
         "direct_effects": options.get("direct-effect"),
         "truncation": truncation(options.get("truncation")),
         **kind.spec.methods.get(options.get("method", ""), {}),
     }
+    asked |= {name: _pairs_of_states(options[name], name) for name in ("moves", "misclassification") if name in options}
+    asked |= {"initial": _initial(options["initial"])} if "initial" in options else {}
     default = kind()
     return default._with(**{name: asked[name] for name in default.get_params() if name in asked})
+
+
+def _pairs_of_states(text: str, option: str) -> list[list[str]]:
+    items = [] if text.strip().lower() == "none" else text.split(",")
+    pairs = [[state.strip() for state in item.split(":")] for item in items]
+    if any(len(own) != 2 for own in pairs):
+        raise InputError(f"--{option} takes pairs of states such as 0:1,1:2, or none, not {text!r}.")
+    return pairs
+
+
+def _initial(text: str) -> str | list[float]:
+    """A word, or probabilities."""
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        return text.strip().lower()
 
 
 def covariance(spec: ModelSpec, options: dict[str, Any]) -> str | None:

@@ -120,7 +120,7 @@ def _of_text(request: Request, kind: type[Estimator], options: dict[str, Any], t
 def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], terminal: Terminal) -> _Job:
     spec = kind.spec
     family = choices.family(options.get("family"))
-    formulas = (options.get("formula"), options.get("gate"), options.get("cure"))
+    formulas = (options.get("formula"), options.get("gate"), options.get("cure"), options.get("transition-formula"))
     components = request.components or (str(len(family)) if isinstance(family, list) else spec.usual_sizes)
     plain = (request.kind, family) == ("mixture", "gaussian") and not any(formulas)
     grid = choices.candidates(components, choices.covariance(spec, options), plain)
@@ -134,6 +134,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     obstacles = {
         "--interval": "interval" in options,
         "A survey's design": bool(request.design),
+        "--continuous-time": "continuous-time" in options,
         "--tests": request.n_resamples is not None,
         "--criterion cv": request.criterion == "cv",
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,

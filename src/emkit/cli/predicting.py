@@ -52,6 +52,8 @@ def run(
         obstacle = "A model without column names" if encoding.names is None else None
         if model.spec.unit == "sequence" and not (group or encoding.group):
             obstacle = "An HMM without --group"
+        if encoding.timing.continuous:
+            obstacle = "A model in continuous time"
         files = streaming.Files(file, layout, stream, obstacle)
         order = Order(files, time, group or encoding.group, encoding.timing) if model.spec.unit == "sequence" else None
         times = order.columns if order else []

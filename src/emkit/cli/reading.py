@@ -40,7 +40,7 @@ def choose(
     group: str | None,
     intervals: Sequence[str],
     family: Any,
-    formulas: tuple[str | None, str | None, str | None],
+    formulas: tuple[str | None, str | None, str | None, str | None],
     terminal: Terminal,
     time: str | None = None,
     design: Mapping[str, str] | None = None,
@@ -54,7 +54,7 @@ def choose(
     roles |= {time: "the times"} if time else {}
     roles |= {source.resolve([name])[0]: f"the {part}" for part, name in (design or {}).items()}
     trials = _resolve_trials(source, family)
-    parsed = Formulas.parse(*formulas[:2], _usable(source, roles) if any(formulas) else [], formulas[2])
+    parsed = Formulas.parse(*formulas[:2], _usable(source, roles) if any(formulas) else [], *formulas[2:])
     if formulas[0] is not None:
         if columns is not None or intervals or parsed.response is None:
             raise InputError(
