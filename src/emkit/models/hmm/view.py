@@ -71,7 +71,7 @@ class ChainView(ComponentView):
         notes = super().notes_on_rows()
         if (lags := self.encoding.lags) is not None and lags.hold_back:
             notes.append(
-                f"The likelihood is conditional on the first {counted(lags.hold_back, 'row')} of each sequence"
+                f"The likelihood is conditional on {counted(lags.hold_back, 'row')} at the start of each sequence"
                 + (
                     ", and on as many after each row with a gap, which itself does not count."
                     if self.result.gaps

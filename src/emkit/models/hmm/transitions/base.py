@@ -26,6 +26,11 @@ class ChainStats(NamedTuple):
     """Whatever else their M-step needs."""
 
 
+def held[Own: Constraint](constraint: Own, fixed: Array) -> Own:
+    """With the entries that are not NaN fixed, if there are any."""
+    return constraint if np.isnan(fixed).all() else constraint.holding(fixed)
+
+
 class Transitions(LatentDistribution, ABC):
     """Sequences start from `initial`, unless they are `stationary`. A prior adds `pseudocount` to every count.
 
@@ -119,7 +124,7 @@ class Transitions(LatentDistribution, ABC):
 
     def _markov_tables(self) -> dict[str, Simplex]:
         """The constraints on a homogeneous chain with the same possible paths."""
-        moves = Simplex(self.allowed.shape).holding(np.where(self._one_step(), np.nan, 0))
+        moves = held(Simplex(self.allowed.shape), np.where(self._one_step(), np.nan, 0))
         return {"initial": self.tables["initial"], "transition": moves}
 
     def loosest(self) -> Chain:

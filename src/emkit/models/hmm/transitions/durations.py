@@ -11,7 +11,7 @@ from emkit import limits
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.families.univariate.newton import Local, Scales
-from emkit.models.hmm.transitions.base import ChainStats, Transitions
+from emkit.models.hmm.transitions.base import ChainStats, Transitions, held
 from emkit.models.hmm.transitions.chain import Chain, PathCounts, stationary
 from emkit.parameters import Metric, Positive, Simplex
 
@@ -77,8 +77,8 @@ class NegativeBinomialStays(Transitions):
         self.parameters = {
             **self.parameters,
             "transition": Simplex((k, k)).holding(np.where(self.allowed, np.nan, np.diag(self.absorbing))),
-            MEANS: _AtLeastOne(k).holding(placeholders),
-            SIZES: Positive(k, floor=1 / _MOST_SIZE, ceiling=_MOST_SIZE).holding(placeholders),
+            MEANS: held(_AtLeastOne(k), placeholders),
+            SIZES: held(Positive(k, floor=1 / _MOST_SIZE, ceiling=_MOST_SIZE), placeholders),
         }
         self.work_per_row += 5000 * k
 
@@ -118,7 +118,7 @@ class NegativeBinomialStays(Transitions):
     def _scales(self) -> Scales:
         """Newton steps are taken in the logs of the sizes, and of the means' excess over 1."""
         means = self.parameters[MEANS]
-        excess = Positive(means.shape, floor=_LEAST_EXCESS).holding(np.where(means.free, np.nan, 1.0))
+        excess = held(Positive(means.shape, floor=_LEAST_EXCESS), np.where(means.free, np.nan, 1.0))
         return Scales({MEANS: excess, SIZES: self.parameters[SIZES]}, {})
 
     def statistics(self, params: Params, rows: Rows, chain: Chain, counts: PathCounts) -> Local:
