@@ -55,12 +55,12 @@ def isolated(function, *arguments, python=sys.executable, source=None):
     return None
 
 
-def in_r(package, script, *arguments):
+def in_r(package, script, *arguments, rscript="Rscript"):
     """The numbers that an R script prints. Call it within `isolated`, which notes a missing package."""
-    if shutil.which("Rscript") is None:
+    if shutil.which(rscript) is None:
         raise NotInstalledError(package)
     program = f"if (!suppressMessages(require({package}))) quit(status = 3); a <- commandArgs(TRUE); {script}"
-    command = ["Rscript", "-e", program, *map(str, arguments)]
+    command = [rscript, "-e", program, *map(str, arguments)]
     done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, text=True, timeout=TIME_OUT - 10)
     if done.returncode == 3:
         raise NotInstalledError(package)

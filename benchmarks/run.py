@@ -20,6 +20,8 @@ NAMES = [
     "codebooks",
     "families",
     "chains",
+    "switching",
+    "switching_coverage",
     "experts",
     "variational",
     "topics",

@@ -94,7 +94,8 @@ def test_the_page_has_the_figures_of_the_code():
     text = (Path(__file__).parents[1] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = [float(cell.replace(",", "")) for cell in re.findall(r"^\|[^|]*\| ([\d,e]+) \|", text, re.MULTILINE)]
     assert stated == [
-        *(settings.MOST_COMPONENTS, limits.MOST_STATES, limits.MOST_COLUMNS, limits.MOST_VALUES),
+        *(settings.MOST_COMPONENTS, limits.MOST_STATES, limits.MOST_LAGS, limits.MOST_HISTORIES, limits.MOST_AGES),
+        *(limits.MOST_COLUMNS, limits.MOST_VALUES),
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
         *(limits.MOST_PROBABILITIES, loglinear.MOST_ORDERED_CELLS, loglinear.MOST_JOINT_CELLS),
         *(topics.MOST_TOPICS, topics.MOST_CELLS),

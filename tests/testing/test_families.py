@@ -58,6 +58,7 @@ FAMILIES = {
     "gamma": (f.Gamma(), {"shapes": [3, 40], "scales": [1, 0.5]}, 1),
     "weibull": (f.Weibull(), {"shapes": [1.5, 6], "scales": [1, 8]}, 1),
     "beta": (f.Beta(), {"alphas": [2, 30], "betas": [12, 8]}, 1),
+    "von_mises": (f.VonMises(), {"mean_angles": [[3.1, 0.5], [0, -2]], "concentrations": [[9, 3], [4, 20]]}, 2),
     "von_mises_fisher": (f.VonMisesFisher(), {"directions": [[0, 0.6, 0.8], [1, 0, 0]], "concentrations": [9, 30]}, 3),
     "poisson": (f.Poisson(), {"rates": [[1, 9], [8, 2]]}, 2),
     "negative_binomial": (f.NegativeBinomial(), {"means": [[2, 30], [30, 3]], "sizes": [[2, 5], [6, 2]]}, 2),

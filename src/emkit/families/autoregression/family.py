@@ -108,7 +108,7 @@ class Autoregression(Family):
         return not (self.lags.about_means or self.shared) and all(c.fixed is None for c in self.parameters.values())
 
     def require_enough(self, rows: Rows) -> None:
-        n_modelled = np.count_nonzero(self.lags.standard(rows)[:, 0] * rows.weight_of_each)
+        n_modelled = int(np.count_nonzero(self.lags.standard(rows)[:, 0] * rows.weight_of_each))
         if n_modelled < (needed := self.lags.fewest_rows + self.n_components - 1):
             raise CannotFitError(self.lags.shortage(needed, n_modelled))
 

@@ -85,8 +85,8 @@ class Lags:
     def measured(self, rows: Rows) -> Self:
         """With the standard form that suits these rows."""
         at, windows = self._windows(rows)
-        if (found := np.count_nonzero(rows.weight_of_each[at])) < self.fewest_rows:
-            raise CannotFitError(self.shortage(self.fewest_rows, found))
+        if not rows.weight_of_each[at].any():
+            raise CannotFitError(self.shortage(self.fewest_rows, 0))
         names = list(map(str, range(self.size)))
         weights = None if rows.weights is None else rows.weights[at]
         return replace(self, root=Predictors.measured(windows.T, names, names, True, weights).to_standard)

@@ -38,7 +38,7 @@ class Maximisation:
 
     @cached_property
     def _ties(self) -> Values:
-        ties = {}
+        ties: Params = {}
         for name, constraint in self.constraints.items():
             ties[name] = ties_of(constraint, first=sum(own.size for own in ties.values()))
         return self.equations.values(ties)

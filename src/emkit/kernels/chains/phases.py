@@ -183,7 +183,6 @@ def _step_back(
 
 _FORWARD = integer, *_GRAPH, *_STEPS, reads(2), reads(1), writes(2), writes(2), writes(1)
 _BACKWARD = integer, *_GRAPH, *_STEPS, reads(2), reads(1, strided=True), reads(2), reads(1)
-_BACKWARD += writes(1), writes(1), writes(2), writes(3), writes(2)
 
 
 @kernel(*_FORWARD)
@@ -203,7 +202,7 @@ def forward(
         _forward(rule, aged, *arguments, masses)
 
 
-@kernel(*_BACKWARD)
+@kernel(*_BACKWARD, writes(1), writes(1), writes(2), writes(3), writes(2))
 def backward(
     rule: int, states: Array, following: Array, bounds: Array, ages: Array, matrices: Array, kinds: Array,
     starts: Array, likelihoods: Array, weights: Array, messages: Array, masses: Array,

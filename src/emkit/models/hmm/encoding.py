@@ -40,7 +40,9 @@ class ChainEncoding(FamilyEncoding):
         return super().bound(k, known) if self.lags is None else emissions.autoregression(self, self.lags, k, known)
 
     def rows(self, model: Any, table: Table, annotated: Rows | None = None) -> Rows:
-        table = self.with_covariates(as_table(table, self.names), annotated and annotated.sequence_starts)
+        table = self.with_covariates(
+            as_table(table, self.names), None if annotated is None else annotated.sequence_starts
+        )
         return self.prepared(super().rows(model, table, annotated))
 
     def with_covariates(self, table: Table, sequence_starts: Array | None) -> Table:

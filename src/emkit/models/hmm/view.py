@@ -52,7 +52,9 @@ class ChainView(ComponentView):
             state, _, record = index
             is_uncertain = recordings[state, record] and recordings[state].sum() > 1
             return f"{names[state]} recorded as {names[record]}" if is_uncertain else None
-        return None if self._silent()[index[0]] else super().entry_label(name, index)
+        silent = self._silent()
+        is_unused = silent.any() and len(self.params[name]) == len(silent) and silent[index[0]]
+        return None if is_unused and not self.model.parameters[name].free[index] else super().entry_label(name, index)
 
     def _silent(self) -> Array:
         """Whether each state emits nothing."""

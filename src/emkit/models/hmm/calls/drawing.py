@@ -1,6 +1,7 @@
 """New sequences, paths of states, and values for gaps."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -173,4 +174,6 @@ def _filled(fitted: AnyFitted, recursions: Recursions, rng: np.random.Generator 
         return rows.numbers
     has_past = positions(rows) >= family.lags.order
     paths = recursions.drawn_paths(1 if rng else _PATHS, rng or np.random.default_rng(0))
-    return sum(series.completed(family, fitted.params, path, rows, has_past, rng) for path in paths) / len(paths)
+    return reduce(np.add, (series.completed(family, fitted.params, own, rows, has_past, rng) for own in paths)) / len(
+        paths
+    )

@@ -6,7 +6,7 @@ merge them leaves the means exact. For quantiles all are kept until there are to
 """
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -30,8 +30,8 @@ class _Branches(NamedTuple):
     """Of the latest rows, one after another with the last first."""
     covariances: Array
 
-    def taken(self, at: Array, weights: Array) -> Self:
-        return self._make([weights, *(own[at] for own in self[1:])])
+    def taken(self, at: Array, weights: Array) -> _Branches:
+        return _Branches(weights, self.phases[at], self.means[at], self.covariances[at])
 
 
 def _merged(branches: _Branches) -> _Branches:

@@ -36,7 +36,9 @@ from emkit.families.stack import Stack
 def cdf(family: Family, params: Params, rows: Rows, j: int, y: Array) -> Array:
     """Components x rows: the probability of a value up to `y` in column j. Categories go by their levels."""
     if not family.categorical:
-        raise InputError(f"The {family.name} family of {family.columns[j]} has no distribution function.")
+        raise InputError(
+            f"The {family.name} family of {family.columns[j]} has no distribution function, and so no pseudo-residuals."
+        )
     levels = np.full((len(family.columns[j].levels), len(family.columns)), np.nan)
     levels[:, j] = np.arange(len(levels))
     chances = np.exp(family.log_density(params, Rows(levels, gaps=True)))

@@ -129,7 +129,8 @@ class Transitions(LatentDistribution, ABC):
 
     def loosest(self) -> Chain:
         """A homogeneous chain with no zeros but those that are fixed."""
-        return Chain(**{name: c.impose(np.ones(c.shape)) for name, c in self._markov_tables().items()})
+        tables = {name: c.impose(np.ones(c.shape)) for name, c in self._markov_tables().items()}
+        return Chain(tables["initial"], tables["transition"])
 
     def possible(self, rows: Rows) -> Array | None:
         """States x rows: False where the way in which the rows were recorded rules a state out, if it ever does."""
