@@ -16,6 +16,8 @@ import math
 from emkit.arrays import Array
 from emkit.kernels.chains.stepwise import pick, scale
 from emkit.kernels.compiler import flag, integer, kernel, part, reads, summing_part, writes
+from emkit.kernels.simd.elementary import exp
+from emkit.kernels.simd.vectors import ROWS, if_greater, rows_at, store
 
 SCALED, LOGS, BEST = range(3)
 ENDS, GOES_ON = range(2)
@@ -23,9 +25,21 @@ NEVER = -1e300
 """The logarithm of zero."""
 _FLOOR = 1e-140
 _MARGIN = 1e110
+_LEAST_LOG = -345.0  # A likelihood this small adds less than the floor does.
 
 _GRAPH = reads(1, integer), reads(2, integer), reads(1, integer), reads(2)
 _STEPS = reads(3), reads(1, integer), reads(1, flag)
+
+
+@kernel(writes(1))
+def exponentiate(logs: Array) -> None:
+    """In place, for logarithms up to 0. No result is so small that a product of two would be slow."""
+    n_whole = len(logs) - len(logs) % ROWS
+    for first in range(0, n_whole, ROWS):
+        value = rows_at(logs, (first,))
+        store(logs, (first,), exp(if_greater(value, _LEAST_LOG, value, _LEAST_LOG)))
+    for i in range(n_whole, len(logs)):
+        logs[i] = math.exp(logs[i] if logs[i] > _LEAST_LOG else _LEAST_LOG)
 
 
 @part

@@ -22,7 +22,7 @@ from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.information import ChainForms
-from emkit.models.hmm.recursions import general, homogeneous
+from emkit.models.hmm.recursions import histories, homogeneous
 from emkit.models.hmm.recursions.base import Recursions
 from emkit.models.hmm.recursions.general import GeneralRecursions
 from emkit.models.hmm.recursions.homogeneous import HomogeneousRecursions
@@ -62,6 +62,9 @@ class HiddenMarkov(ComponentModel):
         self.memory = self.autoregression.memory if self.autoregression else 0
         self.work_per_row = self.emitting.work_per_row + transitions.work_per_row
         self.is_plain = transitions.homogeneous and not self.memory
+        self.fits_strands = self.is_plain or (
+            transitions.homogeneous and transitions.n_states ** (self.memory + 1) <= histories.FEW
+        )
 
     @cached_property
     def emissions(self) -> Mixture:
@@ -73,7 +76,7 @@ class HiddenMarkov(ComponentModel):
     def stacked(self, n_runs: int) -> HiddenMarkov | None:
         family = self._stacked_family(n_runs)
         transitions = self.transitions.stacked(n_runs)
-        if family is None or transitions is None or type(self) is not HiddenMarkov:
+        if family is None or transitions is None or not self.fits_strands or type(self) is not HiddenMarkov:
             return None
         return HiddenMarkov(family, transitions, n_jobs=self.n_jobs)
 
@@ -85,7 +88,10 @@ class HiddenMarkov(ComponentModel):
 
     def log_densities(self, params: Params, rows: Rows) -> Array:
         densities = self.emitting.log_density(params, rows)
-        return densities if rows.penalties is None else densities - rows.penalties.T
+        if rows.penalties is None:
+            return densities
+        by_run = densities.reshape(*self.transitions.runs, -1, len(rows))
+        return (by_run - rows.penalties.T).reshape(densities.shape)
 
     def recursions(self, params: Params, data: Rows, initial: Array | None = None) -> Recursions:
         """For whole sequences, which may start from another distribution than that of the parameters."""
@@ -101,26 +107,30 @@ class HiddenMarkov(ComponentModel):
         return GeneralRecursions(log_density, chain, data, self.memory)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
-        if self.is_plain or self.transitions.runs:
-            return self._e_step(params, data)
-        return add_in_order(self._e_step, [(params, rows) for rows, _ in sequences.batches(data, _BATCH)], self.n_jobs)
-
-    def _e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
+        if not self.fits_strands:
+            batches = [(params, rows) for rows, _ in sequences.batches(data, _BATCH)]
+            return add_in_order(self._general_e_step, batches, self.n_jobs)
+        chain = self.transitions.chain(params, data)
+        if self.memory:
+            chain = histories.chain_of(chain, self.memory)
+            data = histories.rows_of(data, self.transitions.n_states, self.memory)
+        log_density = partial(self.log_densities, params)
         statistics = partial(self.emitting.statistics, params)
         if self.transitions.runs:
-            chain = self.transitions.chain(params, data)
-            given = partial(self.emitting.log_density, params), statistics, chain, data
-            found = (
-                homogeneous.expected_by_run(*given) if self.is_plain else general.expected_by_run(*given, self.memory)
-            )
+            found = homogeneous.expected_by_run(log_density, statistics, chain, data)
         else:
-            recursions = self.recursions(params, data)
-            chain = recursions.chain
-            found = recursions.expected(statistics)
-        counts = found.counts
-        moves = counts.moves if chain.kinds is None else counts.moves.sum(axis=2)
-        of_transitions = self.transitions.statistics(params, data, chain, counts)
-        return ChainStats(counts.visits, found.components, counts.firsts, moves, of_transitions), found.log_likelihood
+            found = HomogeneousRecursions(log_density, chain, data, self.emitting.work_per_row, self.n_jobs).expected(
+                statistics
+            )
+        counts = histories.by_state(found.counts, self.transitions.n_states) if self.memory else found.counts
+        return ChainStats(counts.visits, found.components, counts.firsts, counts.moves), found.log_likelihood
+
+    def _general_e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
+        recursions = self.recursions(params, data)
+        log_likelihood, counts, stats = recursions.expected(partial(self.emitting.statistics, params))
+        moves = counts.moves if recursions.chain.kinds is None else counts.moves.sum(axis=2)
+        of_transitions = self.transitions.statistics(params, data, recursions.chain, counts)
+        return ChainStats(counts.visits, stats, counts.firsts, moves, of_transitions), log_likelihood
 
     def m_step(self, params: Params, stats: ChainStats) -> Params:
         return self.transitions.maximize(params, stats) | self.emitting.maximize(params, stats.components)

@@ -89,4 +89,5 @@ def test_directions_have_a_forecast():
     forecast = model.forecast(points, 80)
     assert_allclose(forecast.mean[-1], model.sample(40_000, random_state=0)[0].mean(axis=0), atol=0.03)
     assert np.all((forecast.lower < forecast.mean) & (forecast.mean < forecast.upper))
-    assert "residuals" in str(pytest.raises(em.InputError, model.pseudo_residuals, points).value)
+    with pytest.raises(em.InputError, match="no pseudo-residuals"):
+        model.pseudo_residuals(points)

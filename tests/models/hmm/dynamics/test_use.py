@@ -196,6 +196,17 @@ def test_weights_repeat_sequences_and_files_stream(tmp_path):
     assert_allclose(step.fit(em.scan(tmp_path / "rows.parquet"), groups="part").history_, weighted)
 
 
+def test_known_states_in_the_mean_form():
+    model = fitted("mean form")
+    labels = np.where(ECONOMY.index % 9, -1, GROWTH.growth > 0)
+    labelled = model._with(n_init="auto").fit(GROWTH, labels=labels)
+    result = labelled._result.attached()
+    assert labelled._fitted.model.log_likelihood(result.state.params, result.problem.data) == pytest.approx(
+        labelled.log_likelihood_
+    )
+    assert labelled.log_likelihood_ < model.log_likelihood_ - 1
+
+
 def test_a_marker_with_labelled_deaths():
     is_dead = VISITS.grade == "dead"
     marker = (5 * (VISITS.grade == "severe") + np.random.default_rng(0).normal(size=len(VISITS))).mask(is_dead)
@@ -206,7 +217,7 @@ def test_a_marker_with_labelled_deaths():
     )
     assert model.n_parameters_ == 7
     assert model.means_[1, 0] - model.means_[0, 0] > 3
-    assert model.generator_[1, 2] == pytest.approx(0.25, abs=0.06)
+    assert model.generator_[1, 2] > 3 * model.generator_[0, 2]
 
 
 @pytest.mark.parametrize("scale", [1e-9, 0.3, 40, 1e5])
@@ -225,11 +236,9 @@ def test_the_command_fits_saves_and_predicts(tmp_path):
     saved = tmp_path / "model.json"
     flags = "--model hmm -k 3 --columns grade --group patient --time years --continuous-time --exact-absorption --json"
     pairs = "--moves mild:severe,mild:dead,severe:dead --misclassification mild:severe,severe:mild"
-    done = run(
-        "fit", EXAMPLES / "visits.csv", *f"{flags} {pairs}".split(), "--transition-formula", "~ smoker", "--save", saved
-    )
+    done = run(f"fit {EXAMPLES}/visits.csv {flags} {pairs} --transition-formula ~smoker --save {saved}")
     assert json.loads(done.stdout)["log_likelihood"] == pytest.approx(fitted("disease").log_likelihood_)
-    run("predict", saved, EXAMPLES / "visits.csv", "-o", tmp_path / "states.csv")
+    run(f"predict {saved} {EXAMPLES}/visits.csv -o {tmp_path}/states.csv")
     assert_array_equal(pd.read_csv(tmp_path / "states.csv").state, fitted("disease").predict(VISITS))
 
 

@@ -13,23 +13,13 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.data import Rows
 from emkit.data.batches import add
-from emkit.kernels.chains.phases import BEST, LOGS, SCALED
+from emkit.kernels.chains.phases import BEST, LOGS, SCALED, exponentiate
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.recursions.base import Expected, Filtered, LogDensity, Recursions, Statistics
 from emkit.models.hmm.recursions.lattice import Forward, Lattice, Steps
-from emkit.models.hmm.transitions.chain import Chain, PathCounts
+from emkit.models.hmm.transitions.chain import Chain
 
 _CELLS = 1 << 21  # Rows x phases in a stretch.
-_LEAST_LOG = -345.0  # A likelihood under this adds less than the floor does.
-
-
-def _relative(densities: Array, rule: int) -> tuple[Array, Array]:
-    """In place: the likelihoods over each row's best, and the logarithm of that. The rows are the last axis."""
-    best = np.maximum(np.maximum.reduce(densities, axis=-2, keepdims=True), -1e300)
-    densities -= best
-    if rule == SCALED:
-        np.exp(np.maximum(densities, _LEAST_LOG, out=densities), out=densities)
-    return densities, best[..., 0, :]
 
 
 class GeneralRecursions(Recursions):
@@ -47,8 +37,11 @@ class GeneralRecursions(Recursions):
         densities = np.ascontiguousarray(self.log_density(rows))
         if rows.labels is not None:
             densities[(rows.labels >= 0) & (rows.labels != lattice.states[:, None])] = -np.inf
-        likelihoods, best = _relative(densities, lattice.rule)
-        return Steps(self.kinds[place], self.starts[place], likelihoods, rows.weight_of_each), best
+        best = np.maximum(np.maximum.reduce(densities), -1e300)
+        densities -= best
+        if lattice.rule == SCALED:
+            exponentiate(densities.ravel())
+        return Steps(self.kinds[place], self.starts[place], densities, rows.weight_of_each), best
 
     def _forwards(self, lattice: Lattice, before: Array | None = None) -> Iterator[tuple[Steps, Forward, Array]]:
         """For each stretch. Last come the rows' log-densities given the past."""
@@ -141,27 +134,3 @@ class GeneralRecursions(Recursions):
 
     def drawn_paths(self, n_paths: int, rng: np.random.Generator) -> Array:
         return self._paths(LOGS, n_paths, rng.random)
-
-
-def expected_by_run(
-    log_density: LogDensity, statistics: Statistics, chains: Chain, data: Rows, memory: int
-) -> Expected:
-    """For a homogeneous chain in each of several runs. Where the floor may have mattered, the result is not finite."""
-    n_runs, k = chains.initial.shape
-    likelihoods, best = _relative(log_density(data).reshape(n_runs, -1, len(data)), SCALED)
-    starts = starts_of(data)
-    kinds = np.zeros(len(data), np.int64)
-    posterior = np.empty(likelihoods.shape)
-    masses = np.empty(best.shape)
-    moves = np.zeros((n_runs, k, k, 1))
-    for run, chain in enumerate(map(Chain, chains.initial, chains.transition, strict=True)):
-        lattice = Lattice(chain, memory, SCALED)
-        steps = Steps(kinds, starts, likelihoods[run], data.weight_of_each)
-        found = lattice.forward(steps, lattice.initial)
-        own = lattice.backward(steps, found, np.ones(lattice.size), moves[run], lattice.ages)
-        posterior[run] = steps.likelihoods if own is None else own
-        masses[run] = np.nan if own is None else found.masses
-    firsts = posterior[..., starts].reshape(n_runs, k, -1).sum(axis=2)
-    counts = PathCounts.of_markov(firsts, moves[..., 0])
-    stats = statistics(data, posterior.reshape(-1, len(data)))
-    return Expected((best + np.log(masses)) @ data.weight_of_each, counts, stats)

@@ -8,6 +8,7 @@ here we check that neighbours agree where they meet. If anything fails, the exac
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ def _block(data: Rows, sequence_starts: Array, n_steps: int, first: int) -> Bloc
     at = np.empty(n_steps * STRANDS, np.int64)
     notes = np.empty((n_steps, 3, STRANDS))
     lay_out(first - n_steps, sequence_starts, *weights_and_labels(data.weights, data.labels), at, notes)
-    cells = Rows(data.values, gaps=data.gaps, upper=data.upper, trials=data.trials, covariates=data.covariates)
+    cells = replace(data, weights=None, labels=None, sequence_starts=None)
     return Block(cells[at], notes, slice(first, min(first + _INNER * n_steps, len(data))))
 
 

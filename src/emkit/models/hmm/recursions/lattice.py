@@ -1,6 +1,6 @@
 """The phases of a chain, which are all that it remembers, and the ways between them. See `kernels.chains.phases`."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,21 +8,10 @@ import numpy as np
 from emkit.arrays import Array
 from emkit.kernels.chains import phases
 from emkit.kernels.chains.phases import ENDS, GOES_ON, NEVER, SCALED
+from emkit.models.hmm.recursions import histories
 from emkit.models.hmm.transitions.chain import Chain, PathCounts
 
 _NO_AGES = np.empty((2, 0))
-
-
-@cache
-def _histories(k: int, memory: int) -> tuple[Array, Array, Array]:
-    """The state that each ends in, what it becomes on a step to each state, and those that begin a sequence.
-
-    A history is a number whose digits are its states, with the latest first.
-    """
-    size = k**memory
-    states, _ = np.divmod(np.arange(k * size), size)
-    following = np.arange(k) * size + np.arange(k * size)[:, None] // k
-    return states, following, np.arange(k) * sum(k**power for power in range(memory + 1))
 
 
 class Steps(NamedTuple):
@@ -48,7 +37,7 @@ class Lattice:
     def __init__(self, chain: Chain, memory: int, rule: int) -> None:
         self.rule = rule
         self.k = k = len(chain.initial)
-        self.states, self.following, beginnings = _histories(k, memory)
+        self.states, self.following, beginnings = histories.numbered(k, memory)
         self.bounds = np.arange(len(self.states) + 1)
         ages = _NO_AGES
         if chain.ages is not None:
@@ -110,13 +99,13 @@ class Lattice:
 
     def successors(self, kind: int) -> tuple[Array, Array]:
         """Phases x ways: where a step may lead, and with what probability. The arithmetic must be SCALED."""
-        histories = self.histories
-        states = self.states[histories]
-        targets = self.bounds[self.following[histories]]
+        own = self.histories
+        states = self.states[own]
+        targets = self.bounds[self.following[own]]
         chances = self.matrices[states, :, kind]
         if self.ages.size:
-            same = self.following[histories, states]
-            older = self.bounds[same] + np.arange(self.size) - self.bounds[histories] + 1
+            same = self.following[own, states]
+            older = self.bounds[same] + np.arange(self.size) - self.bounds[own] + 1
             targets = np.c_[targets, np.minimum(older, self.bounds[same + 1] - 1)]
             chances = np.c_[chances * self.ages[ENDS, :, None], self.ages[GOES_ON]]
         return targets, chances

@@ -11,6 +11,7 @@ from emkit.data import Rows
 from emkit.data.formulas import Predictors
 from emkit.families.regression import softmax
 from emkit.families.regression.linear import Linear, Quadratic, Restrictions, coefficients_for
+from emkit.kernels.chains.phases import exponentiate
 from emkit.models.hmm.transitions.base import ChainStats, Transitions
 from emkit.models.hmm.transitions.chain import Chain, PathCounts
 from emkit.parameters import Coefficients, Constraint, Escape, Metric
@@ -99,9 +100,9 @@ class LogitTransitions(MoveRegressions):
         return constraint
 
     def _matrices(self, params: Params, rows: Rows | None) -> Array:
-        logits = self._linear_predictors(params, rows)
-        logits -= np.maximum.reduce(logits, axis=1, keepdims=True)
-        odds = softmax.chances(logits)
+        odds = np.ascontiguousarray(self._linear_predictors(params, rows))
+        odds -= np.maximum.reduce(odds, axis=1, keepdims=True)
+        exponentiate(odds.ravel())
         odds[~self._one_step()] = 0
         return np.divide(odds, np.add.reduce(odds, axis=1, keepdims=True), out=odds)
 
@@ -113,7 +114,7 @@ class LogitTransitions(MoveRegressions):
 
     def statistics(self, params: Params, rows: Rows, chain: Chain, counts: PathCounts) -> Quadratic:
         origin = {COEFFICIENTS: params[COEFFICIENTS]}
-        return softmax.quadratic(origin, self.predictors.of(rows), np.log(chain.transition + 1e-300), counts.moves)
+        return softmax.quadratic_at(origin, self.predictors.of(rows), chain.transition, counts.moves)
 
     def _start(self, transition: Array) -> Params:
         return self._with_intercepts(np.log(transition / transition.diagonal()[:, None]))

@@ -27,9 +27,9 @@ def log_probabilities(means: Array, sizes: Array, longest: int) -> Array:
     """States x lengths from 1."""
     excess = np.maximum(means - 1, 1e-300)[:, None]
     sizes = sizes[:, None]
-    counts = np.arange(1, longest)
-    ratios = np.log(excess / (excess + sizes)) + np.log1p((sizes - 1) / counts)
-    return np.cumsum(np.hstack([-sizes * np.log1p(excess / sizes), ratios]), axis=1)
+    logs = np.log(excess / (excess + sizes)) + np.log1p((sizes - 1) / np.maximum(np.arange(longest), 1))
+    logs[:, :1] = -sizes * np.log1p(excess / sizes)
+    return logs.cumsum(axis=1)  # From the first, and each one's ratio to the one before.
 
 
 def _log_ages(means: Array, sizes: Array, n_ages: int) -> Array:
@@ -37,7 +37,8 @@ def _log_ages(means: Array, sizes: Array, n_ages: int) -> Array:
     logs = log_probabilities(means, sizes, n_ages)
     with np.errstate(divide="ignore"):
         beyond = np.log(betainc(n_ages, sizes, (means - 1) / (means - 1 + sizes)))
-    at_least = np.logaddexp.accumulate(np.c_[np.maximum(beyond, -1e300), logs[:, ::-1]], axis=1)[:, ::-1]
+    backwards = np.concatenate([np.maximum(beyond, -1e300)[:, None], logs[:, ::-1]], axis=1)
+    at_least = np.logaddexp.accumulate(backwards, axis=1)[:, ::-1]
     return np.stack([logs, at_least[:, 1:]], axis=1) - at_least[:, None, :-1]
 
 
