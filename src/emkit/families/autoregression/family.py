@@ -241,11 +241,11 @@ class Autoregression(Family):
         levels = self._level_names() if self.lags.predictors else [self.equations.level_name.removesuffix("s")]
         sources = [f"{column.name} " for column in self.columns] if len(self.columns) > 1 else [""]
         lags = [f"{source}lag {lag + 1}" for lag in range(self.lags.order) for source in sources]
-        scales = np.sqrt(diagonals(params["covariances"]))[None, ..., None]
-        table = np.concatenate([values.levels, values.ar, scales], axis=-1)[0]
+        variances = diagonals(params["covariances"])[None, ..., None]
+        table = np.concatenate([values.levels, values.ar, variances], axis=-1)[0]
         for j, column in enumerate(self.columns):
             yield from (
-                (column.name, *line) for line in zip([*levels, *lags, "sd of noise"], table[:, j].T, strict=True)
+                (column.name, *line) for line in zip([*levels, *lags, "noise variance"], table[:, j].T, strict=True)
             )
 
     def measures(self) -> list[str]:

@@ -39,6 +39,8 @@ def build(encoding: ChainEncoding, known: Mapping[str, Any]) -> HiddenMarkov:
         fixed["transition"] = np.fmin(laid_out, fixed.get("transition", np.nan))
     if word in (None, "uniform"):
         fixed["initial"] = np.full(k, 1 / k) if word else known["initial"]
+    elif known["exact_absorption"] and not absorbing.all():
+        fixed["initial"] = np.where(absorbing, 0, np.nan)
     if recordings is not None:
         fixed["probabilities"] = np.where(recordings, np.nan, 0)[:, None]
     elif known["exact_absorption"]:

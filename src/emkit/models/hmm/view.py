@@ -17,6 +17,7 @@ from emkit.models.hmm.encoding import ChainEncoding
 from emkit.models.hmm.first_states import initial_on
 from emkit.models.hmm.forecasts.distributions import has_cdf
 from emkit.models.hmm.forecasts.residuals import pseudo_residuals
+from emkit.presentation.lines import Line, column_name, estimated
 from emkit.wording import counted
 lazy from emkit.models.components.plots import plots
 lazy from emkit.presentation.plots import states
@@ -64,6 +65,23 @@ class ChainView(ComponentView):
     def profile_heading(self) -> list[tuple[str, Array]]:
         return self.model.transitions.profile(self.params)
 
+    def tests_zero(self, name: str, label: str) -> bool:
+        return name != "intercepts" and super().tests_zero(name, label)
+
+    def lines_of_columns(self) -> list[Line]:
+        if self.encoding.lags is None:
+            silent = self._silent()
+            own = super().lines_of_columns()
+            return [_without(line, silent) for line in own] if silent.any() else own
+        errors = self.result.inference.errors
+        error_of = {line[:2]: line[2] for line in (self._profile_of(errors.values) if errors else ())}
+        lines = []
+        for name, measure, values in self._profile_of(self.params):
+            subject = measure if len(self.encoding.columns) == 1 else f"{measure} of {column_name(name)}"
+            ends = f"higher {subject}", f"lower {subject}"
+            lines.append(estimated(column_name(name), measure, values, error_of.get((name, measure)), *ends))
+        return lines
+
     def profile(self) -> Any:
         table = super().profile()
         table.iloc[len(self.profile_heading()) :, self._silent()] = np.nan
@@ -72,20 +90,17 @@ class ChainView(ComponentView):
     def notes_on_rows(self) -> list[str]:
         notes = super().notes_on_rows()
         if (lags := self.encoding.lags) is not None and lags.hold_back:
-            notes.append(
-                f"The likelihood is conditional on {counted(lags.hold_back, 'row')} at the start of each sequence"
-                + (
-                    ", and on as many after each row with a gap, which itself does not count."
-                    if self.result.gaps
-                    else "."
-                )
-            )
+            notes.append(f"The likelihood is conditional on {counted(lags.hold_back, 'row')} at each sequence's start.")
+            notes += ["So it is on each row with a gap, and on as many after it."] if self.result.gaps else []
         if self.encoding.interval is not None:
             column = self.encoding.timing.column
             notes.append(f"Rates are per unit of {repr(column) if column else 'time'}, or for dates per day.")
         if self.encoding.transition_predictors is not None:
             meaning = "log-odds of a move against staying" if self.encoding.interval is None else "logs of the rates"
-            notes.append(f"The transition coefficients give the {meaning}, at the covariates of the row entered.")
+            notes.append(
+                f"The transition coefficients give the {meaning}, at the covariates of the row entered. The long-run "
+                "shares and expected stays are at the covariates' means."
+            )
         return notes
 
     def predictions(self, table: Any, given: Mapping[str, Any]) -> dict[str, Array]:
@@ -116,3 +131,7 @@ class ChainView(ComponentView):
             return {"weights": self.estimator.stationary_distribution_, "assign": np.asarray}
         path = self.model.recursions(self.params, rows).path()
         return {"weights": np.bincount(path, minlength=self.model.n_components) / len(path), "assign": path.__getitem__}
+
+
+def _without(line: Line, silent: Array) -> Line:
+    return Line(line.column, line.measure, np.where(silent, "", line.cells()), "text")

@@ -113,7 +113,10 @@ class NegativeBinomialStays(Transitions):
         return [*super().profile(params), ("sd of a stay", np.sqrt(excess + excess**2 / params[SIZES]))]
 
     def entry_label(self, name: str, index: tuple[int, ...], states: list[str]) -> str | None:
-        is_shown = self.allowed[index] if name == "transition" else name == "initial" or not self.absorbing[index]
+        if name == "transition":
+            is_shown = self.allowed[index] and self.allowed[index[0]].sum() > 1
+        else:
+            is_shown = name == "initial" or not self.absorbing[index]
         return super().entry_label(name, index, states) if is_shown else None
 
     def _scales(self) -> Scales:
