@@ -16,15 +16,12 @@ from emkit.encoding import Encoded, Observations, Sequenced, incomplete, plannin
 from emkit.encoding.time.finding import Timing
 from emkit.engine import MAX_ITER, Model
 from emkit.errors import InputError
-from emkit.estimator import AnyFitted, ModelSpec
+from emkit.estimator import AnyFitted, Estimator, ModelSpec
 from emkit.families import Family
 from emkit.models.components import attributes, estimation
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm import assembly, layout
-from emkit.models.hmm.calls.decoding import BY_NAME
-from emkit.models.hmm.calls.drawing import Drawing
-from emkit.models.hmm.calls.dynamics import Dynamics
-from emkit.models.hmm.calls.forecasting import Forecasting
+from emkit.models.hmm.calls import decoding, drawing, dynamics, forecasting
 from emkit.models.hmm.encoding import ChainEncoding, learned, specialised, with_covariates_filled
 from emkit.models.hmm.selection import ChainSelection
 from emkit.models.hmm.view import ChainView
@@ -42,7 +39,7 @@ _OF_HMMLEARN = (
 
 
 @dataclass(eq=False, repr=False)
-class HMM(Forecasting, Drawing, Dynamics):
+class HMM(Estimator):
     """A hidden Markov model, fitted by Baum-Welch.
 
     X is one sequence, or several: one after another with their `lengths`, as a list, or marked by `groups`
@@ -161,6 +158,30 @@ class HMM(Forecasting, Drawing, Dynamics):
         usual_sizes="1-9",
     )
 
+    _log_likelihood = decoding.log_likelihood
+    predict = decoding.predict
+    fit_predict = decoding.fit_predict
+    predict_proba = decoding.predict_proba
+    filter = decoding.filter
+    score_samples = decoding.score_samples
+    score = decoding.score
+
+    online_filter = forecasting.online_filter
+    forecast = forecasting.forecast
+    pseudo_residuals = forecasting.pseudo_residuals
+
+    sample = drawing.sample
+    sample_paths = drawing.sample_paths
+    impute = drawing.impute
+
+    initial_ = property(dynamics.initial)
+    transition_ = property(dynamics.transition)
+    generator_ = property(dynamics.generator)
+    stationary_distribution_ = property(dynamics.stationary_distribution)
+    expected_stays_ = property(dynamics.expected_stays)
+    transition_matrices = dynamics.transition_matrices
+    duration_probabilities = dynamics.duration_probabilities
+
     icl = attributes.icl
     profile = attributes.profile
     label_names_ = property(attributes.label_names)
@@ -184,7 +205,7 @@ class HMM(Forecasting, Drawing, Dynamics):
         y = given.get("y")
         n_rows = observed.arrangement.n_given if observed.arrangement and not observed.out_of_core else observed.n_rows
         if y is not None and (np.size(y) != n_rows or np.sum(np.asarray(y) == 1) == n_rows > 1):
-            raise InputError(f"The second argument is y, which is ignored. {BY_NAME}")
+            raise InputError(f"The second argument is y, which is ignored. {decoding.BY_NAME}")
         return observed
 
     def _columns_wanted(self, names: list[str]) -> list[str] | None:

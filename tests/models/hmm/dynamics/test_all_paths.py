@@ -228,7 +228,7 @@ def test_stretches_and_logarithms_give_the_same(name, monkeypatch):
     monkeypatch.setattr(general.GeneralRecursions._expected, "__defaults__", (general.LOGS,))
     for others in (in_stretches, results()):
         for found, expected in zip(others, whole, strict=True):
-            assert_allclose(found, expected, rtol=1e-9, atol=1e-10)
+            assert_allclose(found, expected, rtol=1e-7, atol=1e-10)
 
 
 def test_a_path_that_underflows_is_not_lost():

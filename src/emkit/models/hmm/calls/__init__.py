@@ -1,1 +1,1 @@
-"""What a fitted HMM does with data, as base classes of the estimator with one job each."""
+"""The methods of a fitted HMM, by job. The estimator names them."""

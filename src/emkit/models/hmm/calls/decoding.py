@@ -21,196 +21,215 @@ from emkit.models.hmm.view import ChainView
 BY_NAME = "Pass the sequences' lengths by name: lengths=..."
 
 
-class Decoding(Estimator):
-    def _log_likelihood(self, problem: Problem, new: bool = True, initial: Any = "auto") -> float:
-        fitted = self._fitted
-        initial = initial_on(fitted, initial if new else "fitted", problem)
-        return problem.total(partial(fitted.model.log_likelihood, fitted.params, initial=initial))
+def log_likelihood(self: Estimator, problem: Problem, new: bool = True, initial: Any = "auto") -> float:
+    fitted = self._fitted
+    initial = initial_on(fitted, initial if new else "fitted", problem)
+    return problem.total(partial(fitted.model.log_likelihood, fitted.params, initial=initial))
 
-    def _recursions(
-        self,
-        X: Any,
-        lengths: Any,
-        groups: Any,
-        time: Any,
-        initial: Any,
-        labels: Any = None,
-        misplaced: tuple[Any, ...] = (),
-    ) -> tuple[Recursions, Sequenced]:
-        if misplaced:
-            raise InputError(f"Only X goes by position. {BY_NAME}")
-        fitted = self._fitted
-        sequenced = self._sequenced(X, lengths=lengths, groups=groups, time=time)
-        table = sequenced.table
-        known = None if labels is None else self._known_states(sequenced, labels)
-        steps: dict[str, Any] = {"sequence_starts": sequenced.sequence_starts, "elapsed": sequenced.elapsed()}
-        rows = fitted.rows(table, Rows(table.values, labels=known, **steps))
-        initial = initial_on(fitted, initial, Problem(fitted.model, rows, fitted.space))
-        recursions = fitted.model.recursions(fitted.params, rows, initial)
-        transitions = fitted.model.transitions
-        zeros = recursions.chain if transitions.homogeneous else replace(transitions.loosest(), initial=initial)
-        assembly.require_a_path(fitted.model, rows, table, zeros)
-        return recursions, sequenced
 
-    def _known_states(self, sequenced: Sequenced, labels: Any) -> Array | None:
-        observed = Observations.read(sequenced, {"labels": labels}, self._fitted.settings)
-        given = observed.label_names
-        names = self._fitted.encoding.label_names or []
-        if given is None or observed.rows.labels is None:
-            return observed.rows.labels
-        if unknown := [name for name in given if name not in names]:
-            others = f" or among {names}" if names else ""
-            raise InputError(f"labels must be the states' numbers{others}, but one is {unknown[0]!r}.")
-        return np.array([*map(names.index, given), -1])[observed.rows.labels]
+def recursions_on(
+    self: Estimator,
+    X: Any,
+    lengths: Any,
+    groups: Any,
+    time: Any,
+    initial: Any,
+    labels: Any = None,
+    misplaced: tuple[Any, ...] = (),
+) -> tuple[Recursions, Sequenced]:
+    if misplaced:
+        raise InputError(f"Only X goes by position. {BY_NAME}")
+    fitted = self._fitted
+    sequenced = self._sequenced(X, lengths=lengths, groups=groups, time=time)
+    table = sequenced.table
+    known = None if labels is None else _known_states(self, sequenced, labels)
+    steps: dict[str, Any] = {"sequence_starts": sequenced.sequence_starts, "elapsed": sequenced.elapsed()}
+    rows = fitted.rows(table, Rows(table.values, labels=known, **steps))
+    initial = initial_on(fitted, initial, Problem(fitted.model, rows, fitted.space))
+    recursions = fitted.model.recursions(fitted.params, rows, initial)
+    transitions = fitted.model.transitions
+    zeros = recursions.chain if transitions.homogeneous else replace(transitions.loosest(), initial=initial)
+    assembly.require_a_path(fitted.model, rows, table, zeros)
+    return recursions, sequenced
 
-    @row_by_row(a_label)
-    def predict(
-        self,
-        X: Any,
-        *misplaced: Any,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-        labels: Any = None,
-    ) -> Array:
-        """Find the most probable path (Viterbi). It need not pass through each step's most probable state.
 
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-        labels : array, optional
-            The states that are known.
+def _known_states(self: Estimator, sequenced: Sequenced, labels: Any) -> Array | None:
+    observed = Observations.read(sequenced, {"labels": labels}, self._fitted.settings)
+    given = observed.label_names
+    names = self._fitted.encoding.label_names or []
+    if given is None or observed.rows.labels is None:
+        return observed.rows.labels
+    if unknown := [name for name in given if name not in names]:
+        others = f" or among {names}" if names else ""
+        raise InputError(f"labels must be the states' numbers{others}, but one is {unknown[0]!r}.")
+    return np.array([*map(names.index, given), -1])[observed.rows.labels]
 
-        Returns
-        -------
-        array of int
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, labels, misplaced)
-        return sequenced.restored(recursions.path())
 
-    def fit_predict(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-    ) -> Array:
-        """Fit the model, and find the most probable path.
+@row_by_row(a_label)
+def predict(
+    self: Estimator,
+    X: Any,
+    *misplaced: Any,
+    lengths: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    initial: Any = "auto",
+    labels: Any = None,
+) -> Array:
+    """Find the most probable path (Viterbi). It need not pass through each step's most probable state.
 
-        Parameters
-        ----------
-        X, y, sample_weight, lengths, groups, time
-            As in `fit`.
+    Parameters
+    ----------
+    X, lengths, groups, time
+        As in `fit`.
+    initial : str or array
+        Where the sequences start.
+    labels : array, optional
+        The states that are known.
 
-        Returns
-        -------
-        array of int
-        """
-        marks = {"lengths": lengths, "groups": groups, "time": time}
-        return self.fit(X, y, sample_weight, **marks).predict(X, **marks)
+    Returns
+    -------
+    array of int
+    """
+    recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial, labels, misplaced)
+    return sequenced.restored(recursions.path())
 
-    @row_by_row(by_component)
-    def predict_proba(
-        self,
-        X: Any,
-        *misplaced: Any,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-        labels: Any = None,
-    ) -> Array:
-        """Compute the smoothed probabilities of the states, given the whole of each sequence.
 
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
-        labels : array, optional
-            The states that are known.
+def fit_predict(
+    self: Estimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    lengths: Any = None,
+    groups: Any = None,
+    time: Any = None,
+) -> Array:
+    """Fit the model, and find the most probable path.
 
-        Returns
-        -------
-        array, rows x states
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, labels, misplaced)
-        return sequenced.restored(recursions.smoothed())
+    Parameters
+    ----------
+    X, y, sample_weight, lengths, groups, time
+        As in `fit`.
 
-    @row_by_row(by_component)
-    def filter(
-        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
-    ) -> Any:
-        """Compute the filtered probabilities of the states, given each row and those before it.
+    Returns
+    -------
+    array of int
+    """
+    marks = {"lengths": lengths, "groups": groups, "time": time}
+    return predict(self.fit(X, y, sample_weight, **marks), X, **marks)
 
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
 
-        Returns
-        -------
-        array or pandas.DataFrame, rows x states
-            If the rows have times, a frame with those as its index.
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, misplaced=misplaced)
-        return by_row(np.exp(recursions.filtered().states), sequenced, X, ChainView(self).component_names())
+@row_by_row(by_component)
+def predict_proba(
+    self: Estimator,
+    X: Any,
+    *misplaced: Any,
+    lengths: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    initial: Any = "auto",
+    labels: Any = None,
+) -> Array:
+    """Compute the smoothed probabilities of the states, given the whole of each sequence.
 
-    @row_by_row(a_number)
-    def score_samples(
-        self, X: Any, *misplaced: Any, lengths: Any = None, groups: Any = None, time: Any = None, initial: Any = "auto"
-    ) -> Array:
-        """Compute the log-density of each row given those before it. They add up to the log-likelihood.
+    Parameters
+    ----------
+    X, lengths, groups, time
+        As in `fit`.
+    initial : str or array
+        Where the sequences start.
+    labels : array, optional
+        The states that are known.
 
-        Parameters
-        ----------
-        X, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
+    Returns
+    -------
+    array, rows x states
+    """
+    recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial, labels, misplaced)
+    return sequenced.restored(recursions.smoothed())
 
-        Returns
-        -------
-        array
-        """
-        recursions, sequenced = self._recursions(X, lengths, groups, time, initial, misplaced=misplaced)
-        return sequenced.restored(recursions.predictive())
 
-    def score(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
-        *,
-        lengths: Any = None,
-        groups: Any = None,
-        time: Any = None,
-        initial: Any = "auto",
-    ) -> float:
-        """Compute the mean log-likelihood per row.
+@row_by_row(by_component)
+def filter(
+    self: Estimator,
+    X: Any,
+    *misplaced: Any,
+    lengths: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    initial: Any = "auto",
+) -> Any:
+    """Compute the filtered probabilities of the states, given each row and those before it.
 
-        Parameters
-        ----------
-        X, y, sample_weight, lengths, groups, time
-            As in `fit`.
-        initial : str or array
-            Where the sequences start.
+    Parameters
+    ----------
+    X, lengths, groups, time
+        As in `fit`.
+    initial : str or array
+        Where the sequences start.
 
-        Returns
-        -------
-        float
-        """
-        problem, _ = self._new_problem(
-            X, {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups, "time": time}
-        )
-        return self._log_likelihood(problem, initial=initial) / problem.n
+    Returns
+    -------
+    array or pandas.DataFrame, rows x states
+        If the rows have times, a frame with those as its index.
+    """
+    recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial, misplaced=misplaced)
+    return by_row(np.exp(recursions.filtered().states), sequenced, X, ChainView(self).component_names())
+
+
+@row_by_row(a_number)
+def score_samples(
+    self: Estimator,
+    X: Any,
+    *misplaced: Any,
+    lengths: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    initial: Any = "auto",
+) -> Array:
+    """Compute the log-density of each row given those before it. They add up to the log-likelihood.
+
+    Parameters
+    ----------
+    X, lengths, groups, time
+        As in `fit`.
+    initial : str or array
+        Where the sequences start.
+
+    Returns
+    -------
+    array
+    """
+    recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial, misplaced=misplaced)
+    return sequenced.restored(recursions.predictive())
+
+
+def score(
+    self: Estimator,
+    X: Any,
+    y: Any = None,
+    sample_weight: Any = None,
+    *,
+    lengths: Any = None,
+    groups: Any = None,
+    time: Any = None,
+    initial: Any = "auto",
+) -> float:
+    """Compute the mean log-likelihood per row.
+
+    Parameters
+    ----------
+    X, y, sample_weight, lengths, groups, time
+        As in `fit`.
+    initial : str or array
+        Where the sequences start.
+
+    Returns
+    -------
+    float
+    """
+    problem, _ = self._new_problem(
+        X, {"y": y, "sample_weight": sample_weight, "lengths": lengths, "groups": groups, "time": time}
+    )
+    return log_likelihood(self, problem, initial=initial) / problem.n
