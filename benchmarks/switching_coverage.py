@@ -6,7 +6,7 @@ import numpy as np
 from harness import Table
 from switching import simulated
 
-N_SERIES, N_FITTED, N_ORIGINS, HORIZON = 200, 400, 10, 12
+N_SERIES, N_FITTED, N_ORIGINS, HORIZON = 100, 400, 15, 12
 N_CHOICES, N_STEPS = 100, 600
 MEANS = np.array([8.0, 15.0])
 

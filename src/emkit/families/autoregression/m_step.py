@@ -82,6 +82,9 @@ class Maximisation:
         """The residuals' sums of products in each state, and its count."""
         residuals = self.equations.residuals(values)
         scatters = np.add.reduce(residuals @ grams @ residuals.mT, axis=2)
+        # Where a few rows are fitted exactly, rounding would leave a variance under zero.
+        sizes = np.add.reduce(np.matvec(residuals**2, grams.diagonal(axis1=-2, axis2=-1)), axis=2)
+        scatters += 1e-14 * sizes[..., None] * np.eye(sizes.shape[-1])
         return (scatters + scatters.mT) / 2, np.add.reduce(grams[..., :1, :1], axis=2)
 
     def _by_state(self, grams: Array) -> Array:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from emkit import limits
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.batches import add_in_order
-from emkit.engine import Problem, Result
+from emkit.engine import Problem, Result, SearchBudget, Settings
 from emkit.engine.lockstep import Pool
 from emkit.errors import InferenceError
 from emkit.families import Family
@@ -23,15 +24,18 @@ from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
 from emkit.models.hmm.information import ChainForms
 from emkit.models.hmm.recursions import histories, homogeneous
-from emkit.models.hmm.recursions.base import Recursions
+from emkit.models.hmm.recursions.base import Expected, Recursions, Statistics
 from emkit.models.hmm.recursions.general import GeneralRecursions
 from emkit.models.hmm.recursions.homogeneous import HomogeneousRecursions
 from emkit.models.hmm.transitions.base import ChainStats, Transitions
 from emkit.models.hmm.transitions.chain import Chain
+from emkit.models.hmm.transitions.constant import ConstantTransitions
+from emkit.models.hmm.transitions.durations import NegativeBinomialStays
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.weights import Weights
 from emkit.parameters import Coordinates, Escape, Metric
 
+_LONG = 3000  # Rows.
 _BATCH = 1 << 15  # Rows, in whole sequences.
 
 
@@ -96,9 +100,21 @@ class HiddenMarkov(ComponentModel):
     def recursions(self, params: Params, data: Rows, initial: Array | None = None) -> Recursions:
         """For whole sequences, which may start from another distribution than that of the parameters."""
         chain = self.transitions.chain(params, data)
+        chain = chain if initial is None else replace(chain, initial=initial)
         if chain.ages is not None:
-            chain = chain.for_stays_up_to(int(sequences.positions(data).max()) + 1)
-        return self.recursions_of(chain if initial is None else replace(chain, initial=initial), params, data)
+            chain = self._expected(chain, params, data, lambda *_: 0)[0]
+        return self.recursions_of(chain, params, data)
+
+    def _expected(self, chain: Chain, params: Params, data: Rows, statistics: Statistics) -> tuple[Chain, Expected]:
+        """With the chain that proved to be exact."""
+        longest = 0 if chain.ages is None else int(sequences.positions(data).max()) + 1
+        for _ in range(limits.MOST_AGES.bit_length()):
+            chain = chain.for_stays_up_to(longest)
+            found = self.recursions_of(chain, params, data).expected(statistics)
+            if (better := self.transitions.refined(params, chain, found.counts)) is None:
+                break
+            chain = replace(better, initial=chain.initial)
+        return chain, found
 
     def recursions_of(self, chain: Chain, params: Params, data: Rows) -> Recursions:
         log_density = partial(self.log_densities, params)
@@ -126,10 +142,12 @@ class HiddenMarkov(ComponentModel):
         return ChainStats(counts.visits, found.components, counts.firsts, counts.moves), found.log_likelihood
 
     def _general_e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
-        recursions = self.recursions(params, data)
-        log_likelihood, counts, stats = recursions.expected(partial(self.emitting.statistics, params))
-        moves = counts.moves if recursions.chain.kinds is None else counts.moves.sum(axis=2)
-        of_transitions = self.transitions.statistics(params, data, recursions.chain, counts)
+        statistics = partial(self.emitting.statistics, params)
+        chain, (log_likelihood, counts, stats) = self._expected(
+            self.transitions.chain(params, data), params, data, statistics
+        )
+        moves = counts.moves if chain.kinds is None else counts.moves.sum(axis=2)
+        of_transitions = self.transitions.statistics(params, data, chain, counts)
         return ChainStats(counts.visits, stats, counts.firsts, moves, of_transitions), log_likelihood
 
     def m_step(self, params: Params, stats: ChainStats) -> Params:
@@ -207,6 +225,27 @@ class HiddenMarkov(ComponentModel):
 
     def log_joint(self, params: Params, data: Rows) -> Array:
         return np.log(self.recursions(params, data.weighted(None)).smoothed() + 1e-12)
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        """Durations make a pass over long data dear, so there the states are first found without them."""
+        transitions = self.transitions
+        is_long = problem.n_rows > _LONG and budget.n_init is None and not given
+        if is_long and isinstance(transitions, NegativeBinomialStays):
+            fixed = {
+                name: c.fixed
+                for name, c in {**transitions.markov_tables(), **self.family.parameters}.items()
+                if c.fixed is not None
+            }
+            markov = HiddenMarkov(self.family, ConstantTransitions(self.n_components), fixed=fixed, n_jobs=self.n_jobs)
+            simpler = Problem(markov, problem.data)
+            found = markov.search(simpler, Settings(), budget, {}, rng)
+            problem.n_passes += simpler.n_passes
+            start = found.state.params | transitions.from_markov(found.state.params)
+            result = super().search(problem, settings, budget, start, rng)
+            return replace(result, n_starts=found.n_starts, n_best=found.n_best)
+        return super().search(problem, settings, budget, given, rng)
 
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         size = max(6000, 300 * self.n_components, 3 * self.space.size)

@@ -240,6 +240,16 @@ def test_a_path_that_underflows_is_not_lost():
     assert not model.predict(X, time=np.arange(1005), initial="fitted").any()
 
 
+def test_a_stay_far_longer_than_expected_has_its_true_probability():
+    X = np.repeat([0.0, 50, 0], [5, 300, 4])[:, None]
+    start = {"initial": [1, 0], "transition": 1 - np.eye(2), "means": [0, 50], "covariances": [1, 1]}
+    start |= {"duration_means": [5, 5], "duration_sizes": [30, 30]}
+    model = em.HMM(2, **SEMI, start=start, max_iter=0).fit(X)
+    excess = stats.nbinom(30, 30 / 34)
+    expected = excess.logpmf([4, 299]).sum() + excess.logsf(2) + len(X) * stats.norm.logpdf(0)
+    assert [model.log_likelihood_, model.score_samples(X, initial="fitted").sum()] == pytest.approx([expected] * 2)
+
+
 def test_errors_of_record_and_exact_absorption():
     rates = np.array([[0, 0.4, 0.1], [0.2, 0, 0.6], [0, 0, 0]])
     errors = np.array([[0.9, 0.1, 0], [0.2, 0.8, 0], [0, 0, 1]])

@@ -160,6 +160,18 @@ def test_drawn_stays_have_their_distribution():
     assert np.abs(np.bincount(stays)[1:].cumsum() / len(stays) - expected).max() < 0.05
 
 
+def test_long_data_start_from_geometric_stays():
+    model = fitted("durations")
+    X, _ = model.sample(3200, random_state=0)
+    again = model._with(n_init="auto", family={0: "gamma", 1: "von_mises"}).fit(X)
+    assert within_errors(again, "duration_sizes", model.params_["duration_sizes"])
+
+
+def test_a_random_walk_far_from_zero():
+    X = 1e5 + np.random.default_rng(0).normal(size=(300, 1)).cumsum(axis=0)
+    assert em.HMM(2, ar_order=1, random_state=0).fit(X).log_likelihood_ > em.HMM(1, ar_order=1).fit(X).log_likelihood_
+
+
 def test_simple_cases_of_each_kind_are_the_plain_model():
     plain = em.HMM(2, random_state=0).fit(GROWTH)
     kinds = [

@@ -61,6 +61,10 @@ class Transitions(LatentDistribution, ABC):
         """The same for rows of which nothing has been seen yet."""
         return self.chain(params, rows)
 
+    def refined(self, params: Params, chain: Chain, counts: PathCounts) -> Chain | None:
+        """A better chain, if the counts show that this one was only an approximation."""
+        return None
+
     @abstractmethod
     def typical(self, params: Params) -> Array:
         """One transition matrix to stand for all."""
@@ -122,14 +126,14 @@ class Transitions(LatentDistribution, ABC):
         """Whether each state can follow each other in the next row."""
         return self.allowed | np.eye(self.n_states, dtype=bool)
 
-    def _markov_tables(self) -> dict[str, Simplex]:
+    def markov_tables(self) -> dict[str, Simplex]:
         """The constraints on a homogeneous chain with the same possible paths."""
         moves = held(Simplex(self.allowed.shape), np.where(self._one_step(), np.nan, 0))
         return {"initial": self.tables["initial"], "transition": moves}
 
     def loosest(self) -> Chain:
         """A homogeneous chain with no zeros but those that are fixed."""
-        tables = {name: c.impose(np.ones(c.shape)) for name, c in self._markov_tables().items()}
+        tables = {name: c.impose(np.ones(c.shape)) for name, c in self.markov_tables().items()}
         return Chain(tables["initial"], tables["transition"])
 
     def possible(self, rows: Rows) -> Array | None:
@@ -201,7 +205,7 @@ class Transitions(LatentDistribution, ABC):
         sizes = np.maximum(np.bincount(labels[known], minlength=k), 1)
         when = np.bincount(labels[known], sequences.positions(data)[known], k) / sizes
         firsts, moves = sequences.counted(data, labels, k)
-        tables = self._markov_tables()
+        tables = self.markov_tables()
 
         def suitability(order: Array) -> float:
             # A partition has stray rows, so a move that is ruled out only counts against an order.

@@ -32,7 +32,7 @@ class ConstantTransitions(Transitions):
     def typical(self, params: Params) -> Array:
         return np.ascontiguousarray(params["transition"])
 
-    def _markov_tables(self) -> dict[str, Simplex]:
+    def markov_tables(self) -> dict[str, Simplex]:
         return self.tables
 
     def loosest(self) -> Chain:

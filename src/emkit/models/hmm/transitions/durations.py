@@ -17,17 +17,23 @@ from emkit.parameters import Metric, Positive, Simplex
 
 MEANS = "duration_means"
 SIZES = "duration_sizes"
-_NEGLIGIBLE = -46.0  # The log-probability of a stay so long that the older ones may be taken together.
+_NEGLIGIBLE = -30.0  # The log-probability of a stay so long that the older ones may be taken together.
+_FEW_STAYS = 1e-9
 _LEAST_EXCESS = 1e-6
 _MOST_SIZE = 1e4  # It stands for the Poisson.
 _FOR_EVER = np.array([[0.0, 0.0], [1.0, 1.0]])
 
 
+def _finite(means: Array, sizes: Array) -> tuple[Array, Array]:
+    """The means' excess over 1, and the sizes. The verdict looks very far from a fit."""
+    return np.clip(means - 1, 1e-100, 1e100), np.clip(sizes, 1e-100, 1e12)
+
+
 def log_probabilities(means: Array, sizes: Array, longest: int) -> Array:
     """States x lengths from 1."""
-    excess = np.maximum(means - 1, 1e-300)[:, None]
-    sizes = sizes[:, None]
-    logs = np.log(excess / (excess + sizes)) + np.log1p((sizes - 1) / np.maximum(np.arange(longest), 1))
+    excess, sizes = (own[:, None] for own in _finite(means, sizes))
+    counts = np.maximum(np.arange(longest) - 1, 0)
+    logs = np.log(excess / (excess + sizes)) + np.log((sizes + counts) / (1 + counts))
     logs[:, :1] = -sizes * np.log1p(excess / sizes)
     return logs.cumsum(axis=1)  # From the first, and each one's ratio to the one before.
 
@@ -35,9 +41,13 @@ def log_probabilities(means: Array, sizes: Array, longest: int) -> Array:
 def _log_ages(means: Array, sizes: Array, n_ages: int) -> Array:
     """States x 2 x ages: the log-probabilities that a stay ends, and that it goes on."""
     logs = log_probabilities(means, sizes, n_ages)
-    with np.errstate(divide="ignore"):
-        beyond = np.log(betainc(n_ages, sizes, (means - 1) / (means - 1 + sizes)))
-    backwards = np.concatenate([np.maximum(beyond, -1e300)[:, None], logs[:, ::-1]], axis=1)
+    excess, sizes = _finite(means, sizes)
+    failure = excess / (excess + sizes)
+    tail = betainc(n_ages, sizes, failure)
+    ratio = np.clip(failure * (n_ages - 1 + sizes) / n_ages, 1e-300, 1 - 1e-9)
+    # Where the tail underflows, it is all but a geometric series.
+    beyond = np.where(tail > 1e-280, np.log(tail + 1e-300), logs[:, -1] + np.log(ratio / (1 - ratio)))
+    backwards = np.concatenate([beyond[:, None], logs[:, ::-1]], axis=1)
     at_least = np.logaddexp.accumulate(backwards, axis=1)[:, ::-1]
     return np.stack([logs, at_least[:, 1:]], axis=1) - at_least[:, None, :-1]
 
@@ -90,6 +100,17 @@ class NegativeBinomialStays(Transitions):
     def chain(self, params: Params, rows: Rows) -> Chain:
         logs = log_probabilities(params[MEANS], params[SIZES], limits.MOST_AGES)
         n_ages = np.maximum(limits.MOST_AGES - (logs[:, ::-1] > _NEGLIGIBLE).argmax(axis=1), 2)
+        return self._with_ages(params, n_ages)
+
+    def refined(self, params: Params, chain: Chain, counts: PathCounts) -> Chain | None:
+        """The data may insist on a stay that is far longer than any that the parameters expect."""
+        assert counts.ages is not None
+        n_ages = np.array([own.shape[1] for own in counts.ages])
+        are_reached = np.array([own[:, -1].sum() for own in counts.ages]) > _FEW_STAYS
+        are_short = are_reached & (n_ages < limits.MOST_AGES) & ~self.absorbing
+        return self._with_ages(params, np.minimum(n_ages << are_short, limits.MOST_AGES)) if are_short.any() else None
+
+    def _with_ages(self, params: Params, n_ages: Array) -> Chain:
         ages = np.exp(_log_ages(params[MEANS], params[SIZES], n_ages.max()))
         by_state = zip(ages, n_ages, self.absorbing, strict=True)
         own = tuple(_FOR_EVER if is_absorbing else chances[:, :n] for chances, n, is_absorbing in by_state)
@@ -153,6 +174,12 @@ class NegativeBinomialStays(Transitions):
         of_sizes = weight * excess / (excess + params[SIZES]) / params[SIZES]
         of_means = weight / np.sqrt(excess * params[MEANS] + _LEAST_EXCESS)
         return super().step_metric(params) | {MEANS: of_means.__mul__, SIZES: of_sizes.__mul__}
+
+    def from_markov(self, params: Params) -> Params:
+        """The same chain as a homogeneous one, whose stays are geometric."""
+        own = {"initial": np.maximum(params["initial"], 1e-4), "transition": params["transition"] + 1e-4}
+        own |= self._start(0.999 * params["transition"])
+        return {name: self.parameters[name].impose(value) for name, value in own.items()}
 
     def _start(self, transition: Array) -> Params:
         return {MEANS: 1 / (1 - transition.diagonal()), SIZES: np.ones(self.n_states)}
