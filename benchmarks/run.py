@@ -22,6 +22,7 @@ NAMES = [
     "chains",
     "switching",
     "switching_coverage",
+    "state_space",
     "experts",
     "variational",
     "topics",
