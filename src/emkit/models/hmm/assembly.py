@@ -7,15 +7,14 @@ import numpy as np
 
 from emkit import settings
 from emkit.arrays import Array, Params
-from emkit.data import Rows, Table
 from emkit.encoding import covariates
 from emkit.errors import InputError
 from emkit.models.components.estimation import family_params
 from emkit.models.hmm import emissions, layout
 from emkit.models.hmm.encoding import ChainEncoding
 from emkit.models.hmm.model import HiddenMarkov
+from emkit.models.hmm.semi_markov import HiddenSemiMarkov
 from emkit.models.hmm.transitions.base import Transitions
-from emkit.models.hmm.transitions.chain import Chain
 from emkit.models.hmm.transitions.constant import ConstantTransitions, StationaryTransitions
 from emkit.models.hmm.transitions.continuous import Clock, ConstantRates, ProportionalRates
 from emkit.models.hmm.transitions.covariates import LogitTransitions
@@ -49,7 +48,8 @@ def build(encoding: ChainEncoding, known: Mapping[str, Any]) -> HiddenMarkov:
         both = np.size(values) == np.size(own := fixed.get(name, "")) > 1
         fixed[name] = np.fmin(own, np.array(values, float).reshape(np.shape(own))) if both else values
 
-    model = HiddenMarkov(family, transitions, fixed=fixed, recordings=recordings, n_jobs=settings.jobs(known["n_jobs"]))
+    kind = HiddenSemiMarkov if isinstance(transitions, NegativeBinomialStays) else HiddenMarkov
+    model = kind(family, transitions, fixed=fixed, recordings=recordings, n_jobs=settings.jobs(known["n_jobs"]))
     if transitions.stationary and (transient := np.flatnonzero(transitions.loosest().initial < 1e-50)).size:
         raise InputError(
             f"The chain leaves state {transient[0]} for good, so with initial='stationary' it is never in it."
@@ -99,36 +99,3 @@ def _ruled_out(start: Any, k: int, steady: bool) -> Params:
     )
     laid_out = "transition" in given and not given["transition"].all()
     return {name: np.where(values == 0, 0, np.nan) for name, values in given.items()} if laid_out else {}
-
-
-def require_absorptions(model: HiddenMarkov, data: Rows, table: Table) -> None:
-    """Under exact absorption, raise unless some rows are marked as absorptions, and those hold nothing else."""
-    absorbing = model.transitions.absorbing
-    if not absorbing.any():
-        raise InputError("exact_absorption needs a state that is never left. List the moves that can occur in moves=.")
-    is_absorbed = np.zeros(len(data), bool) if data.labels is None else np.r_[absorbing, False][data.labels]
-    if not is_absorbed.any():
-        raise InputError(
-            f"With exact_absorption, the row of each move to state {absorbing.argmax()} has that state in labels=, and "
-            "no row has. If a column records the state, give misclassification, which may be []."
-        )
-    if model.recordings is None and (measured := is_absorbed & ~np.isnan(data.values).all(axis=1)).any():
-        raise InputError(
-            f"With exact_absorption, nothing is measured at an absorption, but {table.place(int(measured.argmax()))} "
-            "has a value. Make it a gap, or give it a row of its own just before."
-        )
-
-
-def require_a_path(model: HiddenMarkov, data: Rows, table: Table, chain: Chain) -> None:
-    """Raise unless the zeros of a homogeneous chain leave some path through what is known of the states."""
-    if (row := model.first_impossible_row(data, chain)) is None:
-        return
-    if model.recordings is None and data.labels is not None and data.labels[row] >= 0:
-        raise InputError(
-            "The labels need a move or a first state whose probability is 0: "
-            f"no path reaches state {data.labels[row]} at {table.place(row)}."
-        )
-    raise InputError(
-        f"No path of states can give {table.place(row)} after the rows before it in its sequence. "
-        "Check that row, or allow more in moves, misclassification or initial."
-    )

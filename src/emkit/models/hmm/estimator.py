@@ -20,7 +20,7 @@ from emkit.estimator import AnyFitted, Estimator, ModelSpec
 from emkit.families import Family
 from emkit.models.components import attributes, estimation
 from emkit.models.components.sequences import starts_of
-from emkit.models.hmm import assembly, layout
+from emkit.models.hmm import assembly, feasibility, layout
 from emkit.models.hmm.calls import decoding, drawing, dynamics, forecasting
 from emkit.models.hmm.encoding import ChainEncoding, learned, specialised, with_covariates_filled
 from emkit.models.hmm.selection import ChainSelection
@@ -229,8 +229,8 @@ class HMM(Estimator):
     def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:
         estimation.check(fitted, data, observed)
         if self.exact_absorption:
-            assembly.require_absorptions(fitted.model, data, observed.table)
-        assembly.require_a_path(fitted.model, data, observed.table, fitted.model.transitions.loosest())
+            feasibility.require_absorptions(fitted.model, data, observed.table)
+        feasibility.require_a_path(fitted.model, data, observed.table, fitted.model.transitions.loosest())
 
     def _start(self, fitted: AnyFitted, data: Rows, observed: Observations, rng: np.random.Generator) -> Params:
         model = fitted.model

@@ -7,21 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from emkit import limits
 from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.batches import add_in_order
-from emkit.engine import Problem, Result, SearchBudget, Settings
+from emkit.engine import Problem, Result
 from emkit.engine.lockstep import Pool
 from emkit.errors import InferenceError
 from emkit.families import Family
-from emkit.families.autoregression import Autoregression, series
+from emkit.families.autoregression import Autoregression
 from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, not_identified
-from emkit.kernels.chains import stepwise
 from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
+from emkit.models.hmm import simulation
 from emkit.models.hmm.information import ChainForms
 from emkit.models.hmm.recursions import histories, homogeneous
 from emkit.models.hmm.recursions.base import Expected, Recursions, Statistics
@@ -29,13 +28,10 @@ from emkit.models.hmm.recursions.general import GeneralRecursions
 from emkit.models.hmm.recursions.homogeneous import HomogeneousRecursions
 from emkit.models.hmm.transitions.base import ChainStats, Transitions
 from emkit.models.hmm.transitions.chain import Chain
-from emkit.models.hmm.transitions.constant import ConstantTransitions
-from emkit.models.hmm.transitions.durations import NegativeBinomialStays
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.weights import Weights
 from emkit.parameters import Coordinates, Escape, Metric
 
-_LONG = 3000  # Rows.
 _BATCH = 1 << 15  # Rows, in whole sequences.
 
 
@@ -66,9 +62,10 @@ class HiddenMarkov(ComponentModel):
         self.memory = self.autoregression.memory if self.autoregression else 0
         self.work_per_row = self.emitting.work_per_row + transitions.work_per_row
         self.is_plain = transitions.homogeneous and not self.memory
-        self.fits_strands = self.is_plain or (
-            transitions.homogeneous and transitions.n_states ** (self.memory + 1) <= histories.FEW
-        )
+        n_histories = transitions.n_states ** (self.memory + 1)
+        self.fits_strands = self.is_plain or (transitions.homogeneous and n_histories <= histories.FEW)
+        self.silent = transitions.exactly_entered & (recordings is None)
+        """Whether each state emits nothing."""
 
     @cached_property
     def emissions(self) -> Mixture:
@@ -100,21 +97,7 @@ class HiddenMarkov(ComponentModel):
     def recursions(self, params: Params, data: Rows, initial: Array | None = None) -> Recursions:
         """For whole sequences, which may start from another distribution than that of the parameters."""
         chain = self.transitions.chain(params, data)
-        chain = chain if initial is None else replace(chain, initial=initial)
-        if chain.ages is not None:
-            chain = self._expected(chain, params, data, lambda *_: 0)[0]
-        return self.recursions_of(chain, params, data)
-
-    def _expected(self, chain: Chain, params: Params, data: Rows, statistics: Statistics) -> tuple[Chain, Expected]:
-        """With the chain that proved to be exact."""
-        longest = 0 if chain.ages is None else int(sequences.positions(data).max()) + 1
-        for _ in range(limits.MOST_AGES.bit_length()):
-            chain = chain.for_stays_up_to(longest)
-            found = self.recursions_of(chain, params, data).expected(statistics)
-            if (better := self.transitions.refined(params, chain, found.counts)) is None:
-                break
-            chain = replace(better, initial=chain.initial)
-        return chain, found
+        return self.recursions_of(chain if initial is None else replace(chain, initial=initial), params, data)
 
     def recursions_of(self, chain: Chain, params: Params, data: Rows) -> Recursions:
         log_density = partial(self.log_densities, params)
@@ -123,32 +106,38 @@ class HiddenMarkov(ComponentModel):
         return GeneralRecursions(log_density, chain, data, self.memory)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
-        if not self.fits_strands:
-            batches = [(params, rows) for rows, _ in sequences.batches(data, _BATCH)]
-            return add_in_order(self._general_e_step, batches, self.n_jobs)
+        if self.fits_strands:
+            return self._e_step_on_strands(params, data)
+        batches = [(params, rows) for rows, _ in sequences.batches(data, _BATCH)]
+        return add_in_order(self._general_e_step, batches, self.n_jobs)
+
+    def _e_step_on_strands(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
+        k = self.transitions.n_states
         chain = self.transitions.chain(params, data)
         if self.memory:
             chain = histories.chain_of(chain, self.memory)
-            data = histories.rows_of(data, self.transitions.n_states, self.memory)
+            data = histories.rows_of(data, k, self.memory)
         log_density = partial(self.log_densities, params)
         statistics = partial(self.emitting.statistics, params)
         if self.transitions.runs:
             found = homogeneous.expected_by_run(log_density, statistics, chain, data)
         else:
-            found = HomogeneousRecursions(log_density, chain, data, self.emitting.work_per_row, self.n_jobs).expected(
-                statistics
-            )
-        counts = histories.by_state(found.counts, self.transitions.n_states) if self.memory else found.counts
+            recursions = HomogeneousRecursions(log_density, chain, data, self.emitting.work_per_row, self.n_jobs)
+            found = recursions.expected(statistics)
+        counts = histories.by_state(found.counts, k) if self.memory else found.counts
         return ChainStats(counts.visits, found.components, counts.firsts, counts.moves), found.log_likelihood
 
     def _general_e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
-        statistics = partial(self.emitting.statistics, params)
-        chain, (log_likelihood, counts, stats) = self._expected(
-            self.transitions.chain(params, data), params, data, statistics
-        )
+        chain = self.transitions.chain(params, data)
+        chain, found = self.expected(chain, params, data, partial(self.emitting.statistics, params))
+        counts = found.counts
         moves = counts.moves if chain.kinds is None else counts.moves.sum(axis=2)
         of_transitions = self.transitions.statistics(params, data, chain, counts)
-        return ChainStats(counts.visits, stats, counts.firsts, moves, of_transitions), log_likelihood
+        return ChainStats(counts.visits, found.components, counts.firsts, moves, of_transitions), found.log_likelihood
+
+    def expected(self, chain: Chain, params: Params, data: Rows, statistics: Statistics) -> tuple[Chain, Expected]:
+        """With the chain that the counts are for."""
+        return chain, self.recursions_of(chain, params, data).expected(statistics)
 
     def m_step(self, params: Params, stats: ChainStats) -> Params:
         return self.transitions.maximize(params, stats) | self.emitting.maximize(params, stats.components)
@@ -168,23 +157,6 @@ class HiddenMarkov(ComponentModel):
         if self.autoregression is None:
             return super().n_informative(problem)
         return problem.total(self.autoregression.lags.count_modelled)
-
-    def first_impossible_row(self, data: Rows, chain: Chain) -> int | None:
-        """The first that the zeros of a homogeneous chain rule out, by what is known of the states."""
-
-        def blind(rows: Rows) -> Array:
-            possible = self.transitions.possible(rows)
-            densities = np.zeros((self.n_components, len(rows))) if possible is None else np.where(possible, 0, -np.inf)
-            if self.recordings is not None:
-                recorded = _recorded(rows)
-                densities[~self.recordings[:, recorded] & (recorded >= 0)] = -np.inf
-            return densities
-
-        is_open = chain.initial.all() and chain.transition.all()
-        if self.recordings is None and (data.labels is None or is_open):
-            return None
-        blocked = ~(HomogeneousRecursions(blind, chain, data, 1, 1).filtered().predictive > -1e299)
-        return int(blocked.argmax()) if blocked.any() else None
 
     def step_metric(self, params: Params) -> Metric:
         importance = np.full(self.n_components, self.n_components**-0.5)
@@ -214,7 +186,7 @@ class HiddenMarkov(ComponentModel):
     def from_records(self, data: Rows) -> Params:
         """A start that takes the recorded states nearly at their word."""
         chances = self.parameters["probabilities"].impose((0.1 + np.eye(self.n_components))[:, None])
-        return self.transitions.from_partition(data, _recorded(data)) | {"probabilities": chances}
+        return self.transitions.from_partition(data, recorded_states(data)) | {"probabilities": chances}
 
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the states."""
@@ -225,27 +197,6 @@ class HiddenMarkov(ComponentModel):
 
     def log_joint(self, params: Params, data: Rows) -> Array:
         return np.log(self.recursions(params, data.weighted(None)).smoothed() + 1e-12)
-
-    def search(
-        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
-    ) -> Result:
-        """Durations make a pass over long data dear, so there the states are first found without them."""
-        transitions = self.transitions
-        is_long = problem.n_rows > _LONG and budget.n_init is None and not given
-        if is_long and isinstance(transitions, NegativeBinomialStays):
-            fixed = {
-                name: c.fixed
-                for name, c in {**transitions.markov_tables(), **self.family.parameters}.items()
-                if c.fixed is not None
-            }
-            markov = HiddenMarkov(self.family, ConstantTransitions(self.n_components), fixed=fixed, n_jobs=self.n_jobs)
-            simpler = Problem(markov, problem.data)
-            found = markov.search(simpler, Settings(), budget, {}, rng)
-            problem.n_passes += simpler.n_passes
-            start = found.state.params | transitions.from_markov(found.state.params)
-            result = super().search(problem, settings, budget, start, rng)
-            return replace(result, n_starts=found.n_starts, n_best=found.n_best)
-        return super().search(problem, settings, budget, given, rng)
 
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         size = max(6000, 300 * self.n_components, 3 * self.space.size)
@@ -280,41 +231,8 @@ class HiddenMarkov(ComponentModel):
 
         return matching.moved_unless_fixed(self.parameters, params, moved)
 
-    def drawn_states(self, params: Params, like: Rows, rng: np.random.Generator, initial: Array | None = None) -> Array:
-        """A path through the sequences of some rows, whatever their values."""
-        chain = self.transitions.chain_to_come(params, like)
-        chain = chain if initial is None else replace(chain, initial=initial)
-        if not self.transitions.homogeneous:
-            blind = GeneralRecursions(
-                lambda rows: np.zeros((self.n_components, len(rows))), chain, like.labelled(None), 0
-            )
-            return blind.drawn_paths(1, rng)[0]
-        states = np.empty(len(like), np.int64)
-        stepwise.draw_chain(starts_of(like), chain.initial, chain.transition, rng.random(len(states)), states)
-        return states
-
-    def sample(self, params: Params, like: Rows, rng: np.random.Generator, initial: Array | None = None) -> Rows:
-        """New sequences with the covariates and times of these, labelled with their states."""
-        states = self.drawn_states(params, like, rng, initial)
-        if self.autoregression is None:
-            values = matching.drawn_from(self.family, params, states, rng, None if like.covariates is None else like)
-        else:
-            steps = np.flatnonzero(sequences.positions(like) >= self.autoregression.lags.order)
-            firsts = like.with_cells(series.first_rows(self.autoregression, params, states, like, rng))
-            values = series.drawn(self.autoregression, params, states, firsts, steps, rng)
-        return Rows(values, labels=states, sequence_starts=like.sequence_starts)
-
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
-        if self.transitions.possible(data) is not None:
-            raise InferenceError("The data do not say when new sequences would have rows. Use method='bootstrap'.")
-        like = sequences.repeated(data)
-        states = self.drawn_states(params, like, rng)
-        if self.autoregression is None:
-            values = matching.drawn_from(self.family, params, states, rng, like)
-            return matching.observed_like(Rows(values, labels=states), like)
-        lags = self.autoregression.lags  # The rows that were conditioned on stay as they are.
-        values = series.drawn(self.autoregression, params, states, like, np.flatnonzero(lags.standard(like)[:, 0]), rng)
-        return lags.attached(matching.observed_like(Rows(values, labels=states), like), again=True)
+        return simulation.replicate(self, params, data, rng)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
         self.require_units(self.n_units(data), 10)
@@ -354,6 +272,6 @@ class HiddenMarkov(ComponentModel):
         return float(max(log_likelihood - of_emissions - counts.log_probability(recursions.chain), 0))
 
 
-def _recorded(rows: Rows) -> Array:
+def recorded_states(rows: Rows) -> Array:
     """The state that each row records, or -1."""
     return np.nan_to_num(rows.numbers[:, 0], nan=-1).astype(int)

@@ -53,14 +53,9 @@ class ChainView(ComponentView):
             state, _, record = index
             is_uncertain = recordings[state, record] and recordings[state].sum() > 1
             return f"{names[state]} recorded as {names[record]}" if is_uncertain else None
-        silent = self._silent()
+        silent = self.model.silent
         is_unused = silent.any() and len(self.params[name]) == len(silent) and silent[index[0]]
         return None if is_unused and not self.model.parameters[name].free[index] else super().entry_label(name, index)
-
-    def _silent(self) -> Array:
-        """Whether each state emits nothing."""
-        is_exact = self.fitted.settings["exact_absorption"] and self.model.recordings is None
-        return self.model.transitions.absorbing & is_exact
 
     def profile_heading(self) -> list[tuple[str, Array]]:
         return self.model.transitions.profile(self.params)
@@ -70,7 +65,7 @@ class ChainView(ComponentView):
 
     def lines_of_columns(self) -> list[Line]:
         if self.encoding.lags is None:
-            silent = self._silent()
+            silent = self.model.silent
             own = super().lines_of_columns()
             return [_without(line, silent) for line in own] if silent.any() else own
         errors = self.result.inference.errors
@@ -84,7 +79,7 @@ class ChainView(ComponentView):
 
     def profile(self) -> Any:
         table = super().profile()
-        table.iloc[len(self.profile_heading()) :, self._silent()] = np.nan
+        table.iloc[len(self.profile_heading()) :, self.model.silent] = np.nan
         return table
 
     def notes_on_rows(self) -> list[str]:

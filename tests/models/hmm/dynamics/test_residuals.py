@@ -68,7 +68,7 @@ def test_a_regression_forecasts_from_given_covariates():
     model = em.HMM(2, "poisson", formula="a ~ x", start=STATES, max_iter=3).fit(data := {"a": COUNTS, "x": X})
     forecast = model.forecast(data, given={"x": [0.0, 2.0]}, level=0.8)
     rates = np.exp(model.params_["coefficients"] @ [[1, 1], [0, 2]]).T
-    assert_allclose(forecast.mean["a"], np.vecdot(forecast.states, rates))
+    assert_allclose(forecast.mean[:, 0], np.vecdot(forecast.states, rates))
     reached = [np.vecdot(forecast.states, stats.poisson.cdf(forecast.upper - less, rates)) >= 0.9 for less in (0, 1)]
     assert np.array_equal(reached, [[True, True], [False, False]])
 

@@ -230,6 +230,9 @@ def test_a_marker_with_labelled_deaths():
     assert model.n_parameters_ == 7
     assert model.means_[1, 0] - model.means_[0, 0] > 3
     assert model.generator_[1, 2] > 3 * model.generator_[0, 2]
+    late = model.forecast(X[:1], [60])
+    assert late.states.iloc[0, 2] > 0.99
+    assert model.means_[0, 0] < late.mean.iloc[0, 0] < model.means_[1, 0]
 
 
 @pytest.mark.parametrize("scale", [1e-9, 0.3, 40, 1e5])

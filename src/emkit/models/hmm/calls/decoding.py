@@ -13,7 +13,7 @@ from emkit.encoding.time.frames import by_row
 from emkit.engine import Problem
 from emkit.errors import InputError
 from emkit.estimator import Estimator, a_label, a_number, by_component, row_by_row
-from emkit.models.hmm import assembly
+from emkit.models.hmm import feasibility
 from emkit.models.hmm.first_states import initial_on
 from emkit.models.hmm.recursions.base import Recursions
 from emkit.models.hmm.view import ChainView
@@ -49,7 +49,7 @@ def recursions_on(
     recursions = fitted.model.recursions(fitted.params, rows, initial)
     transitions = fitted.model.transitions
     zeros = recursions.chain if transitions.homogeneous else replace(transitions.loosest(), initial=initial)
-    assembly.require_a_path(fitted.model, rows, table, zeros)
+    feasibility.require_a_path(fitted.model, rows, table, zeros)
     return recursions, sequenced
 
 

@@ -18,6 +18,7 @@ from emkit.estimator import AnyFitted, Estimator, reading
 from emkit.families.autoregression import series
 from emkit.models.components import imputation
 from emkit.models.components.sequences import positions, starts_of
+from emkit.models.hmm import simulation
 from emkit.models.hmm.calls.decoding import recursions_on
 from emkit.models.hmm.first_states import initial_for
 from emkit.models.hmm.recursions.base import Recursions
@@ -70,7 +71,9 @@ def sample(
     like = replace(like, sequence_starts=starts_from(len(like) if lengths is None else lengths, len(like)))
     if encoding.interval is not None:
         like = replace(like, elapsed=_elapsed(like, times or Times(np.arange(len(like)))))
-    rows = fitted.model.sample(fitted.params, like, self._generator(random_state), initial_for(fitted, initial))
+    rows = simulation.sample(
+        fitted.model, fitted.params, initial_for(fitted, initial), like, self._generator(random_state)
+    )
     return encoding.as_data(rows), rows.labels
 
 

@@ -131,7 +131,7 @@ class OnlineFilter:
         lower, upper = np.sort([encoding.table_of(Rows(end)).values[:, shown] for end in found[2:]], axis=0)
         mean = encoding.as_data(Rows(found.mean))
         if self._last is None:
-            return Forecast(found.states, mean, lower, upper)
+            return Forecast(found.states, mean if encoding.levels() else np.asarray(mean), lower, upper)
         if ahead.elapsed is None:
             index = index_ahead(self._last, self._calendar, len(ahead))
         else:

@@ -90,7 +90,11 @@ class Progress:
         fitted = self.fitted
         if (family := fitted.model.autoregression) is None:
             states = np.exp(self._filtered(ahead, self.message, is_seen=False)[0].states)
-            means, ends = marginals.means_and_quantiles(fitted.model.family, fitted.params, ahead, states, levels)
+            emitting = states
+            if fitted.model.silent.any():  # A value is forecast given that there is one.
+                emitting = (states + 1e-300) * ~fitted.model.silent
+                emitting /= emitting.sum(axis=1, keepdims=True)
+            means, ends = marginals.means_and_quantiles(fitted.model.family, fitted.params, ahead, emitting, levels)
             return Forecast(states, means, ends[:, 0], ends[:, 1])
         if self.message is None:
             needed = max(family.lags.hold_back, 1)

@@ -29,8 +29,7 @@ def pseudo_residuals(model: HiddenMarkov, params: Params, recursions: Recursions
                 np.vecdot(predicted.T, cdf(model.family, params, rows, j, y[:, j]).T) for y in (lower, upper)
             )
             levels[:, j] = below + (up_to - below) * rng.random(len(rows))
-    if (possible := model.transitions.possible(rows)) is not None:
-        levels[possible.all(axis=0)] = np.nan  # An absorption is given, and not forecast.
+    levels[model.transitions.absorbed(rows)] = np.nan  # It is given, and not forecast.
     return np.where(np.isnan(rows.numbers), np.nan, ndtri(np.clip(levels, _FURTHEST, 1 - _FURTHEST)))
 
 

@@ -61,10 +61,6 @@ class Transitions(LatentDistribution, ABC):
         """The same for rows of which nothing has been seen yet."""
         return self.chain(params, rows)
 
-    def refined(self, params: Params, chain: Chain, counts: PathCounts) -> Chain | None:
-        """A better chain, if the counts show that this one was only an approximation."""
-        return None
-
     @abstractmethod
     def typical(self, params: Params) -> Array:
         """One transition matrix to stand for all."""
@@ -136,9 +132,14 @@ class Transitions(LatentDistribution, ABC):
         tables = {name: c.impose(np.ones(c.shape)) for name, c in self.markov_tables().items()}
         return Chain(tables["initial"], tables["transition"])
 
-    def possible(self, rows: Rows) -> Array | None:
-        """States x rows: False where the way in which the rows were recorded rules a state out, if it ever does."""
-        return None
+    @property
+    def exactly_entered(self) -> Array:
+        """Whether each is a state that is never left, and whose entry has a row at its exact time."""
+        return np.zeros(self.n_states, bool)
+
+    def absorbed(self, rows: Rows) -> Array:
+        """Whether each row is such an entry. Its label says so."""
+        return np.zeros(len(rows), bool) if rows.labels is None else np.r_[self.exactly_entered, False][rows.labels]
 
     def statistics(self, params: Params, rows: Rows, chain: Chain, counts: PathCounts) -> Any:
         """For `ChainStats.of_transitions`. They add up over batches of sequences."""

@@ -85,15 +85,9 @@ class ContinuousTransitions(Transitions, ABC):
             reached = reached @ reached
         return reached
 
-    def absorbed(self, rows: Rows) -> Array:
-        """Whether each row is at the exact time of a move to a state that is never left."""
-        if rows.labels is None or not self.clock.exact_absorption:
-            return np.zeros(len(rows), bool)
-        return np.r_[self.absorbing, False][rows.labels]
-
-    def possible(self, rows: Rows) -> Array | None:
-        """If the times of absorption are recorded, it has not yet come in any other row."""
-        return ~self.absorbing[:, None] | self.absorbed(rows) if self.clock.exact_absorption else None
+    @property
+    def exactly_entered(self) -> Array:
+        return self.absorbing & self.clock.exact_absorption
 
     def _intervals(self, rows: Rows) -> _Intervals:
         if "intervals" not in rows.kept:

@@ -102,8 +102,8 @@ class NegativeBinomialStays(Transitions):
         n_ages = np.maximum(limits.MOST_AGES - (logs[:, ::-1] > _NEGLIGIBLE).argmax(axis=1), 2)
         return self._with_ages(params, n_ages)
 
-    def refined(self, params: Params, chain: Chain, counts: PathCounts) -> Chain | None:
-        """The data may insist on a stay that is far longer than any that the parameters expect."""
+    def lengthened(self, params: Params, counts: PathCounts) -> Chain | None:
+        """A chain with more ages, if the data insist on a stay far longer than any that the parameters expect."""
         assert counts.ages is not None
         n_ages = np.array([own.shape[1] for own in counts.ages])
         are_reached = np.array([own[:, -1].sum() for own in counts.ages]) > _FEW_STAYS
