@@ -27,8 +27,10 @@ def _drawn_states(model: HiddenMarkov, params: Params, initial: Array, like: Row
     return GeneralRecursions(blind, chain, like.labelled(None), memory=0).drawn_paths(1, rng)[0]
 
 
-def sample(model: HiddenMarkov, params: Params, initial: Array, like: Rows, rng: np.random.Generator) -> Rows:
-    """They are labelled with their states."""
+def sample(
+    model: HiddenMarkov, params: Params, initial: Array, like: Rows, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The values, and their states."""
     states = _drawn_states(model, params, initial, like, rng)
     if (family := model.autoregression) is None:
         values = matching.drawn_from(model.family, params, states, rng, None if like.covariates is None else like)
@@ -37,7 +39,7 @@ def sample(model: HiddenMarkov, params: Params, initial: Array, like: Rows, rng:
         steps = np.flatnonzero(sequences.positions(like) >= family.lags.order)
         firsts = like.with_cells(series.first_rows(family, params, states, like, rng))
         values = series.drawn(family, params, states, firsts, steps, rng)
-    return Rows(values, labels=states, sequence_starts=like.sequence_starts)
+    return values, states
 
 
 def replicate(model: HiddenMarkov, params: Params, data: Rows, rng: np.random.Generator) -> Rows:

@@ -71,10 +71,9 @@ def sample(
     like = replace(like, sequence_starts=starts_from(len(like) if lengths is None else lengths, len(like)))
     if encoding.interval is not None:
         like = replace(like, elapsed=_elapsed(like, times or Times(np.arange(len(like)))))
-    rows = simulation.sample(
-        fitted.model, fitted.params, initial_for(fitted, initial), like, self._generator(random_state)
-    )
-    return encoding.as_data(rows), rows.labels
+    initial = initial_for(fitted, initial)
+    values, states = simulation.sample(fitted.model, fitted.params, initial, like, self._generator(random_state))
+    return encoding.as_data(Rows(values)), states
 
 
 def sample_paths(
