@@ -237,11 +237,10 @@ class HMM(Estimator):
         given = layout.without_diagonal(estimation.start_params(self.start, model.family), "start")
         if model.steady:  # The fitted `initial` is then a result, and comes along in `params_`.
             given.pop("initial", None)
-        given = fitted.space.read_valid(given, "start")
         if model.recordings is not None and isinstance(self.start, Mapping | None):
-            return model.from_records(data) | given
+            return model.from_records(data) | fitted.space.read_valid(given, "start")
         if given and given.keys() <= model.transitions.parameters.keys():
-            return given
+            return fitted.space.read_valid(given, "start")
         return estimation.completed_start(fitted, given, data, observed)
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:

@@ -1,7 +1,6 @@
 """A hidden Markov model with emissions of any family, as a model for the engine."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -97,7 +96,7 @@ class HiddenMarkov(ComponentModel):
     def recursions(self, params: Params, data: Rows, initial: Array | None = None) -> Recursions:
         """For whole sequences, which may start from another distribution than that of the parameters."""
         chain = self.transitions.chain(params, data)
-        return self.recursions_of(chain if initial is None else replace(chain, initial=initial), params, data)
+        return self.recursions_of(chain if initial is None else chain.starting_from(initial), params, data)
 
     def recursions_of(self, chain: Chain, params: Params, data: Rows) -> Recursions:
         log_density = partial(self.log_densities, params)

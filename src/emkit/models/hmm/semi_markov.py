@@ -28,7 +28,7 @@ class HiddenSemiMarkov(HiddenMarkov):
             chain, found = super().expected(chain.for_stays_up_to(longest), params, data, statistics)
             if (longer := self.transitions.lengthened(params, found.counts)) is None:
                 break
-            chain = replace(longer, initial=chain.initial)
+            chain = longer.starting_from(chain.initial)
         return chain, found
 
     def recursions(self, params: Params, data: Rows, initial: Array | None = None) -> Recursions:

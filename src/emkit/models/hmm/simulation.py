@@ -1,7 +1,5 @@
 """New sequences from a hidden Markov model, at the times and covariates of some given rows."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from emkit.arrays import Array, Params
@@ -15,7 +13,7 @@ lazy from emkit.models.hmm.model import HiddenMarkov
 
 
 def _drawn_states(model: HiddenMarkov, params: Params, initial: Array, like: Rows, rng: np.random.Generator) -> Array:
-    chain = replace(model.transitions.chain_to_come(params, like), initial=initial)
+    chain = model.transitions.chain_to_come(params, like)
     if model.transitions.homogeneous:
         states = np.empty(len(like), np.int64)
         stepwise.draw_chain(sequences.starts_of(like), initial, chain.transition, rng.random(len(states)), states)
@@ -24,7 +22,7 @@ def _drawn_states(model: HiddenMarkov, params: Params, initial: Array, like: Row
     def blind(rows: Rows) -> Array:
         return np.zeros((model.n_components, len(rows)))
 
-    return GeneralRecursions(blind, chain, like.labelled(None), memory=0).drawn_paths(1, rng)[0]
+    return GeneralRecursions(blind, chain.starting_from(initial), like.labelled(None), memory=0).drawn_paths(1, rng)[0]
 
 
 def sample(
@@ -34,7 +32,8 @@ def sample(
     states = _drawn_states(model, params, initial, like, rng)
     if (family := model.autoregression) is None:
         values = matching.drawn_from(model.family, params, states, rng, None if like.covariates is None else like)
-        values[model.silent[states]] = np.nan
+        for state in np.flatnonzero(model.silent):
+            values[states == state] = np.nan
     else:
         steps = np.flatnonzero(sequences.positions(like) >= family.lags.order)
         firsts = like.with_cells(series.first_rows(family, params, states, like, rng))

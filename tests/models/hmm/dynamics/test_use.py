@@ -167,6 +167,15 @@ def test_long_data_start_from_geometric_stays():
     assert within_errors(again, "duration_sizes", model.params_["duration_sizes"])
 
 
+def test_a_broken_constant_lowers_the_score_of_a_long_sequence_too():
+    X = pd.concat([GROWTH] * 3).assign(unit=1.0)
+    with pytest.warns(em.DataWarning, match="constant"):
+        model = em.HMM(2, random_state=0).fit(X)
+    broken = X.assign(unit=np.where(np.arange(len(X)) == 5, 2.0, 1.0))
+    assert model.score_samples(broken)[5] == pytest.approx(model.score_samples(broken[:20])[5])
+    assert model.score_samples(broken)[5] < model.score_samples(X)[5] - 10
+
+
 def test_a_random_walk_far_from_zero():
     X = 1e5 + np.random.default_rng(0).normal(size=(300, 1)).cumsum(axis=0)
     assert em.HMM(2, ar_order=1, random_state=0).fit(X).log_likelihood_ > em.HMM(1, ar_order=1).fit(X).log_likelihood_

@@ -1,6 +1,5 @@
 """The states of given sequences, and their likelihood."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,7 +47,7 @@ def recursions_on(
     initial = initial_on(fitted, initial, Problem(fitted.model, rows, fitted.space))
     recursions = fitted.model.recursions(fitted.params, rows, initial)
     transitions = fitted.model.transitions
-    zeros = recursions.chain if transitions.homogeneous else replace(transitions.loosest(), initial=initial)
+    zeros = recursions.chain if transitions.homogeneous else transitions.loosest().starting_from(initial)
     feasibility.require_a_path(fitted.model, rows, table, zeros)
     return recursions, sequenced
 

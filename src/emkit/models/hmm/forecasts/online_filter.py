@@ -85,11 +85,11 @@ class OnlineFilter:
             n_skipped = steps_between(self._last, sequenced.times[:1], calendar) - 1
             if elapsed is not None:
                 elapsed[0] = in_units(sequenced.times.values[0] - self._last.values[0])
-        self._progress, filtered = self._progress.after(sequenced.table, elapsed, n_skipped)
+        self._progress, states, predictive = self._progress.after(sequenced.table, elapsed, n_skipped)
         self._calendar = calendar
         self._last = sequenced.times and sequenced.times[-1:]
-        self.log_likelihood += float(filtered.predictive.sum())
-        return np.exp(filtered.states)
+        self.log_likelihood += float(predictive.sum())
+        return np.exp(states)
 
     def _as_rows(self, X: Any) -> tuple[Any, bool]:
         """X as a table, and whether it was given as a single row."""

@@ -1,14 +1,15 @@
 """All that a filter keeps of one sequence so far, from which it can take further rows or forecast them."""
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
+from emkit import limits
 from emkit.arrays import Array
 from emkit.data import Rows, Table
 from emkit.data.rows import joined
 from emkit.data.stacking import stacked
+from emkit.encoding.time.ordering import MOST_SKIPPED
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted
 from emkit.models.hmm.forecasts import marginals
@@ -39,42 +40,52 @@ class Progress:
     def _filtered(self, rows: Rows, before: Array | None, is_seen: bool = True) -> tuple[Filtered, Chain]:
         """The rows go on from the message `before`, or without one begin the sequence."""
         model = self.fitted.model
-        rows = replace(rows, sequence_starts=(np.arange(len(rows)) == 0) & (before is None))
+        if before is not None and (rows.sequence_starts is None or rows.sequence_starts[0]):
+            rows = replace(rows, sequence_starts=np.zeros(len(rows), bool))
         chain = (model.transitions.chain if is_seen else model.transitions.chain_to_come)(self.fitted.params, rows)
-        chain = replace(chain, initial=self.initial)
-        return model.recursions_of(chain, self.fitted.params, rows).filtered(before), chain
+        chain = chain.starting_from(self.initial) if before is None else chain
+        filtered = model.recursions_of(chain, self.fitted.params, rows).filtered(before)
+        if not filtered.predictive.min() > -1e299:
+            raise InputError("No path of states can give these rows after those before them.")
+        return filtered, chain
 
-    def after(self, table: Table, elapsed: Array | None, n_skipped: int) -> tuple[Self, Filtered]:
-        """Take further rows, which come after so many steps that were not observed."""
+    def after(self, table: Table, elapsed: Array | None, n_skipped: int) -> tuple[Progress, Array, Array]:
+        """Take further rows, which come after so many steps that were not observed.
+
+        With the new progress come the rows' log-probabilities of the states, and their log-densities.
+        """
         fitted = self.fitted
         n_new = len(table.values)
         message = self.message
-        if n_skipped and fitted.model.is_plain and not self._reach and message is not None:
+        reach = self._reach
+        if n_skipped and fitted.model.is_plain and not reach and message is not None:
             later = np.exp(message) @ np.linalg.matrix_power(fitted.params["transition"], n_skipped)
             message = np.log(np.maximum(later, 1e-300))
         elif n_skipped:
+            limits.require_cells("The number of steps skipped since the last row", n_skipped, MOST_SKIPPED)
             table = stacked([Table(np.full((n_skipped, table.values.shape[1]), np.nan), table.names), table])
         if self.tail is not None:
             table = stacked([self.tail, table])
             elapsed = None if elapsed is None else np.r_[np.zeros(len(self.tail.values)), elapsed]
+        if not reach:
+            starts = None if message is None else np.zeros(len(table.values), bool)
+            rows = fitted.rows(table, Rows(table.values, sequence_starts=starts, elapsed=elapsed))
+            found, _ = self._filtered(rows, message)
+            return Progress(fitted, self.initial, found.last), found.states[-n_new:], found.predictive[-n_new:]
+
         rows = fitted.rows(table, Rows(table.values, elapsed=elapsed))
         n_settled = self._find_anchor(rows)
-        parts = [rows[self.n_settled : n_settled], rows[n_settled:]] if self._reach else [rows, rows[:0]]
-        found = []
-        if len(parts[0]):
-            found.append(self._filtered(parts[0], message)[0])
-            message = found[0].last
-        if len(parts[1]):
-            found.append(self._filtered(parts[1], message)[0])
-        states, predictive = (np.concatenate(own)[-n_new:] for own in zip(*(part[:2] for part in found), strict=True))
-        if not (predictive > -1e299).all():
-            raise InputError("No path of states can give these rows after those before them.")
-        progress = replace(self, message=message)
-        if self._reach:
-            first = max(n_settled - self._reach, 0)
-            tail = _last_rows(fitted.encoding.with_covariates(table, None), first)
-            progress = replace(progress, tail=tail, n_settled=n_settled - first)
-        return progress, Filtered(states, predictive, found[-1].last)
+        parts = []
+        if n_settled > self.n_settled:
+            parts.append(self._filtered(rows[self.n_settled : n_settled], message)[0])
+            message = parts[0].last
+        if n_settled < len(rows):
+            parts.append(self._filtered(rows[n_settled:], message)[0])
+        first = max(n_settled - reach, 0)
+        tail = _last_rows(fitted.encoding.with_covariates(table, None), first)
+        states = np.concatenate([part.states for part in parts])[-n_new:]
+        predictive = np.concatenate([part.predictive for part in parts])[-n_new:]
+        return Progress(fitted, self.initial, message, tail, n_settled - first), states, predictive
 
     def _find_anchor(self, rows: Rows) -> int:
         """The number of rows up to it."""

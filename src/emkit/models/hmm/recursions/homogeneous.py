@@ -8,7 +8,6 @@ here we check that neighbours agree where they meet. If anything fails, the exac
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,7 @@ _FEWEST_FOR_STRANDS = 400
 _CELLS = 2048  # Steps x states in a strand, so that a block stays in the cache.
 _INNER = STRANDS - 2
 _NEGLIGIBLE = 1e-18  # A posterior probability that cannot change a sum.
+_OF_CELLS = "upper", "trials", "covariates", "totals", "total_loadings", "penalties"
 
 
 class Block(NamedTuple):
@@ -55,7 +55,7 @@ def _block(data: Rows, sequence_starts: Array, n_steps: int, first: int) -> Bloc
     at = np.empty(n_steps * STRANDS, np.int64)
     notes = np.empty((n_steps, 3, STRANDS))
     lay_out(first - n_steps, sequence_starts, *weights_and_labels(data.weights, data.labels), at, notes)
-    cells = replace(data, weights=None, labels=None, sequence_starts=None)
+    cells = Rows(data.values, gaps=data.gaps, **{name: getattr(data, name) for name in _OF_CELLS})
     return Block(cells[at], notes, slice(first, min(first + _INNER * n_steps, len(data))))
 
 

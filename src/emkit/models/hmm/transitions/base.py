@@ -53,6 +53,10 @@ class Transitions(LatentDistribution, ABC):
         self.work_per_row = k * (100 + 4 * k)
         self.parameters = {**({} if self.stationary else {"initial": Simplex((*self.runs, k))}), **own}
 
+    def hold(self, constraints: Mapping[str, Constraint]) -> None:
+        super().hold(constraints)
+        self.tables = {name: own for name, own in self.parameters.items() if isinstance(own, Simplex)}
+
     @abstractmethod
     def chain(self, params: Params, rows: Rows) -> Chain:
         """The probabilities that these rows' likelihood is made of."""
@@ -99,10 +103,6 @@ class Transitions(LatentDistribution, ABC):
     def absorbing(self) -> Array:
         """Whether each state is never left."""
         return ~self.allowed.any(axis=1)
-
-    @property
-    def tables(self) -> dict[str, Simplex]:
-        return {name: own for name, own in self.parameters.items() if isinstance(own, Simplex)}
 
     @property
     def are_all_moves_free(self) -> bool:

@@ -24,6 +24,9 @@ class Chain:
     """For each state, two lines: the chances that a stay of each age ends, and that it goes on. The last age stands
     for all later ones. `transition` then says where a stay that ends is followed by the next."""
 
+    def starting_from(self, initial: Array) -> Chain:
+        return Chain(initial, self.transition, self.kinds, self.ages)
+
     def for_stays_up_to(self, longest: int) -> Self:
         return self if self.ages is None else replace(self, ages=tuple(own[:, : longest + 1] for own in self.ages))
 
