@@ -1,6 +1,6 @@
 """The topic model estimator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from emkit.estimator import AnyFitted, Callback, Estimator, ModelSpec, refusing
 from emkit.families import Family
 from emkit.inference.verdict import NO_LIKELIHOOD
 from emkit.models.topics import dirichlet, online
+from emkit.models.topics.coherence import TOP_TERMS, npmi
 from emkit.models.topics.corpus import Corpus, Vocabulary, new_documents, read_vocabulary
 from emkit.models.topics.model import LatentDirichlet, Topics
 from emkit.models.topics.selection import TopicSelection
@@ -43,7 +44,7 @@ _PRIORS = ("doc_topic_prior", "topic_word_prior")
 @refusing(fixed=_NOTHING_FIXED)
 @dataclass(eq=False, repr=False)
 class TopicModel(Estimator):
-    """Latent Dirichlet allocation by variational EM, or pLSA by exact EM, on documents x terms counts.
+    """Latent Dirichlet allocation by variational EM, or pLSA by exact EM, on texts or on counts of terms.
 
     Parameters
     ----------
@@ -52,6 +53,8 @@ class TopicModel(Estimator):
     method : "lda" or "plsa"
     doc_topic_prior, topic_word_prior : float, None for 1 / n_components, or "estimate"
         LDA's Dirichlet priors. The first may have a value for each topic, as its estimate does.
+    stop_words : "english", None or a list of words
+        Those to leave out of texts, unless a vocabulary is given.
     tol : "auto" or float
         A bound on the gain of an iteration, per token.
     start : {"topics": topics x terms probabilities}, or another model's `params_`
@@ -89,6 +92,7 @@ class TopicModel(Estimator):
     _: KW_ONLY
     doc_topic_prior: Any = None
     topic_word_prior: float | str | None = None
+    stop_words: str | Sequence[str] | None = "english"
     n_init: int | str = "auto"
     max_iter: int = MAX_ITER
     tol: float | str = "auto"
@@ -116,7 +120,7 @@ class TopicModel(Estimator):
     )
 
     def _observe(self, X: Any, given: Mapping[str, Any], again: bool = False) -> Corpus:
-        return Corpus.of(X, self.spec.accepted(given))
+        return Corpus.of(X, self.spec.accepted(given), self.stop_words)
 
     def _specify(self, observed: Any) -> tuple[AnyFitted, Documents]:
         data = observed.documents
@@ -227,12 +231,13 @@ class TopicModel(Estimator):
 
         Parameters
         ----------
-        X : sparse matrix, array or data frame
-            Documents x terms.
+        X : sparse matrix, array, data frame or iterable
+            Counts, documents x terms. Or for each document a text, a list of tokens, or as in gensim's corpora a list
+            of pairs of a term's number and its count.
         y : ignored
         sample_weight : array, optional
             How often each document occurs.
-        vocabulary : list of str, or a dict of positions, optional
+        vocabulary : list of str, a dict of positions or gensim's Dictionary, optional
             The terms.
         callback, checkpoint
             As in GaussianMixture.
@@ -260,8 +265,8 @@ class TopicModel(Estimator):
 
         Parameters
         ----------
-        X : sparse matrix, array or data frame
-            Documents x terms.
+        X
+            As in `fit`.
 
         Returns
         -------
@@ -284,6 +289,7 @@ class TopicModel(Estimator):
         -------
         array, documents x topics
         """
+        X = list(X) if isinstance(X, Iterator) else X  # It is read twice.
         return self.fit(X, y, sample_weight).transform(X)
 
     def predict(self, X: Any) -> Array:
@@ -291,8 +297,8 @@ class TopicModel(Estimator):
 
         Parameters
         ----------
-        X : sparse matrix, array or data frame
-            Documents x terms.
+        X
+            As in `fit`.
 
         Returns
         -------
@@ -305,8 +311,8 @@ class TopicModel(Estimator):
 
         Parameters
         ----------
-        X : sparse matrix, array or data frame
-            Documents x terms.
+        X
+            As in `fit`.
 
         Returns
         -------
@@ -351,6 +357,23 @@ class TopicModel(Estimator):
         if not data.n:
             raise InputError("Every document is empty, so there is no perplexity.")
         return float(np.exp(-total / data.n))
+
+    def coherence(self, X: Any, sample_weight: Any = None, n_words: int = TOP_TERMS) -> Array:
+        """Measure how much each topic's top terms occur in the same documents, by their mean NPMI.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As in `fit`.
+        n_words : int
+
+        Returns
+        -------
+        array
+            From -1, for terms that never meet, through 0 for independent ones, to 1, for those that always do.
+        """
+        n_words = settings.whole("n_words", n_words, 2, 1000)
+        return npmi(self.topics_, new_documents(self._fitted, X, sample_weight), n_words)
 
     def top_words(self, n_words: int = 10, vocabulary: Any = None) -> list[list[Any]]:
         """List each topic's most probable terms.
