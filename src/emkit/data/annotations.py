@@ -21,12 +21,16 @@ def _one_per_row(values: Array, table: Table, setting: str) -> Array:
 
 def require_same_order(X: Any, given: Mapping[str, Any]) -> None:
     """pandas pairs values with rows by label, and scikit-learn by position. Where the two differ, we do not guess."""
-    for role, values in given.items() if library_of(X) == "pandas" else ():
-        if library_of(values) == "pandas" and hasattr(values, "index") and is_reordered(values.index, X.index):
+    for role, values in given.items() if _has_index(X) else ():
+        if _has_index(values) and is_reordered(values.index, X.index):
             raise InputError(
                 f"The index of {role} has the labels of X's rows in another order. "
                 f"To pair them by label, pass {role}.loc[X.index], and by position, {role}.to_numpy()."
             )
+
+
+def _has_index(container: Any) -> bool:
+    return library_of(container) == "pandas" and hasattr(container, "index")
 
 
 def is_reordered(index: Any, other: Any) -> bool:
