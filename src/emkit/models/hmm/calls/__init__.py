@@ -1,0 +1,1 @@
+"""The methods of a fitted HMM, by job. The estimator names them."""
