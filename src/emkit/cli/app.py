@@ -146,7 +146,9 @@ def fit(
     transition_formula: Annotated[
         str | None, Option(help="For an HMM: terms on which the moves depend, as in '~ x'.")
     ] = None,
-    ar_order: Annotated[int, Option(min=0, help="Makes each state of an HMM an autoregression with so many lags.")] = 0,
+    ar_order: Annotated[
+        int, Option(min=0, help="The lags of an autoregression: in each state of an HMM, or of dynamic factors.")
+    ] = 0,
     ar_form: Annotated[
         str | None, Option(help="intercept, or mean as in Hamilton's model. [default: intercept]")
     ] = None,
@@ -172,7 +174,10 @@ def fit(
     ] = False,
     initial: Annotated[
         str | None,
-        Option(help="An HMM's first states: estimated, stationary, uniform, or probabilities such as 1,0,0."),
+        Option(
+            help="An HMM's first states: estimated, stationary, uniform, or probabilities such as 1,0,0. "
+            "A state-space model's: diffuse, stationary or estimated."
+        ),
     ] = None,
     family: Annotated[
         str | None,

@@ -163,7 +163,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         "--continuous-time": "continuous-time" in options,
         "--tests": request.n_resamples is not None,
         "--criterion cv": request.criterion == "cv",
-        "An HMM without --group": spec.unit == "sequence" and "group" not in options,
+        "A model of sequences without --group": spec.unit == "sequence" and "group" not in options,
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)

@@ -51,7 +51,7 @@ def run(
     else:
         obstacle = "A model without column names" if encoding.names is None else None
         if model.spec.unit == "sequence" and not (group or encoding.group):
-            obstacle = "An HMM without --group"
+            obstacle = "A model of sequences without --group"
         if encoding.timing.continuous:
             obstacle = "A model in continuous time"
         files = streaming.Files(file, layout, stream, obstacle)
