@@ -196,5 +196,7 @@ def test_cautions():
     assert "are correlated" in season
     [outlier] = em.StructuralSeries().fit(walk() + 15 * (np.arange(100) == 60)).diagnose().cautions
     assert outlier.startswith("At step 60,")
+    [unseen] = em.StructuralSeries(period=4).fit(np.where(np.arange(100) % 4, walk(), np.nan)).diagnose().cautions
+    assert "one season is never observed" in unseen
     trending = np.arange(100)[:, None] * [1, 2] + np.random.default_rng(0).normal(size=(100, 2))
     assert "cannot tell from 1" in em.DynamicFactors(n_init=1).fit(trending).diagnose().cautions[0]

@@ -216,6 +216,14 @@ class LinearGaussian(Model, ReadyMade):
                 f"The transition has a root of {roots.max():.6g}, which these data cannot tell from 1, so its errors "
                 "and the pull of forecasts to a mean are doubtful. Use random walks, or model the series' changes."
             )
+        if (
+            len(diffuse := self.first.diffuse)
+            and smoothing.are_undetermined(system, diffuse, Series.of(problem.data)).all()
+        ):
+            yield (
+                "The data cannot tell some of the states apart, as when one season is never observed. Those states "
+                "are NaN, and so is any forecast or gap that depends on them."
+            )
         yield from residuals.cautions(system, self.first.diffuse, problem.data, self.names)
 
     # Sequences are the independent units.

@@ -66,6 +66,12 @@ def expected_sums(system: System, first: FirstState, series: Series, with_states
     return Sums(score, totals.of_noise[1], of_states[1], of_states[3], moments, series.counts), log_likelihoods
 
 
+def are_undetermined(system: System, diffuse: Array, series: Series) -> Array:
+    """For each sequence, whether it says nothing of some combination of the diffuse states."""
+    first_N = Passes(system, series, with_states=False).smooth_covariances(Totals.zeros(system))
+    return np.any(Constant.given(first_N[:, diffuse[:, None], diffuse]).undetermined, axis=(1, 2))
+
+
 def smoothed_means(system: System, first: FirstState, series: Series) -> Array:
     passes = Passes(system, series)
     totals = Totals.zeros(system)
