@@ -98,7 +98,7 @@ class Formulas:
         """A dot stands for the `available` columns that are not in the response."""
         parsed = cls({})
         if formula is not None:
-            left, right = _parts(_text(formula, "formula", "y ~ x"), tuple(available), "formula")
+            left, right = _parts(formula_text(formula, "formula", "y ~ x"), tuple(available), "formula")
             if len(right) > 2:
                 raise InputError(f"formula may have one '|', before the terms of the extra zeros, but is {formula!r}.")
             parsed.sides = dict(zip(("experts", "zeros"), map(_side, right), strict=False))
@@ -110,7 +110,7 @@ class Formulas:
         others = tuple(name for name in available if name not in parsed.response_columns)
         for role, terms in (("gate", gate), ("cure", cure)):
             if terms is not None:
-                left, right = _parts(_text(terms, role, "~ x"), others, role)
+                left, right = _parts(formula_text(terms, role, "~ x"), others, role)
                 if left is not None or len(right) > 1 or (side := _side(right[0])).offsets:
                     raise InputError(f"{role} takes terms alone, as in '~ x + z', with no offset, but is {terms!r}.")
                 parsed.sides[role] = side
@@ -119,7 +119,7 @@ class Formulas:
         return parsed
 
 
-def _text(value: Any, setting: str, example: str) -> str:
+def formula_text(value: Any, setting: str, example: str) -> str:
     if not isinstance(value, str) or not value.strip() or len(value) > _LONGEST:
         raise InputError(f"{setting} must be text such as {example!r}, but is {value!r:.60}.")
     return value
@@ -140,7 +140,7 @@ def _parts(text: str, available: tuple[str, ...], setting: str) -> tuple[Any, li
         reason = str(error).partition("\n")[0].rstrip(".")
         advice = "Put odd names in `backticks`."
         if "`|`" in reason:
-            advice = "There are no random effects. To keep a subject's rows in one component, pass groups= to fit."
+            advice = "For random effects, use MixedModel. To keep a subject's rows in one component, pass groups=."
         raise InputError(f"Cannot read {setting} {text!r:.200}: {reason}. {advice}") from None
     right = formula if isinstance(formula, formulaic.SimpleFormula) else formula["rhs" if "rhs" in formula else "root"]
     return getattr(formula, "lhs", None), list(right) if isinstance(right, tuple) else [right]

@@ -1,0 +1,1 @@
+"""The arithmetic of random effects: a small matrix for each subject, quadrature, and crossed factors."""

@@ -1,0 +1,1 @@
+"""Random effects: linear and generalised mixed models, and growth mixtures."""

@@ -1,0 +1,81 @@
+"""What may be wrong with a mixed model's fit, in words."""
+
+import copy
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from emkit.arrays import Params
+from emkit.engine import Problem, State
+from emkit.fitting import Place
+from emkit.inference.verdict import Diagnosis, listing
+from emkit.models.components.strays import smallest_component
+from emkit.models.mixed.likelihoods.family import RandomEffects
+from emkit.models.mixed.likelihoods.generalised import MOST_NODES, GeneralisedMixed
+from emkit.models.mixed.likelihoods.subjects import visits_of
+lazy from emkit.models.mixed.model import GrowthMixture
+
+_ENOUGH_GROUPS = 5
+_FAR = 20.0  # In log-density: over six standard deviations.
+_QUADRATURE_ERROR = 0.02
+
+
+def singularities(family: RandomEffects, params: Params) -> Iterator[str]:
+    """Each variance that is estimated as zero, and each set of effects with a perfect correlation."""
+    for name in family.variances.names:
+        constraint = family.parameters[name]
+        on_edge = constraint.on_edge(params[name]) & constraint.free & constraint.distinct
+        for c in np.flatnonzero(on_edge.reshape(len(on_edge), -1).any(axis=1)):
+            where = f" in component {c}" if name in family.free and family.n_components > 1 else ""
+            if (factor := family.variances.factors.get(name)) is None:
+                yield f"the counts{where} have no dispersion beyond the Poisson's"
+                continue
+            for block in factor.blocks:
+                effects = np.array(factor.effects[block])
+                own = on_edge[c, block, block]
+                between = f"between the groups of {factor.name}{where}"
+                if own.diagonal().any():
+                    yield f"the variance of {' and '.join(effects[own.diagonal()])} is zero {between}"
+                elif own.any():
+                    yield f"{' and '.join(effects)} are perfectly correlated {between}"
+
+
+def stray_subjects(model: GrowthMixture, problem: Problem, state: State, place: Place) -> Diagnosis | None:
+    """A few subjects that have a class to themselves, and are far from every other."""
+    if (smallest := smallest_component(state.stats.counts)) is None or problem.data.labels is not None:
+        return None
+    joint = model.log_joint(state.params, problem.data)
+    own = np.flatnonzero((joint.argmax(axis=1) == smallest) & (problem.data.weight_of_each > 0))
+    leads = joint[own, smallest] - np.delete(joint[own], smallest, axis=1).max(axis=1)
+    if not len(own) or (len(own) > 1 and leads.min() < _FAR):
+        return None
+    rows = listing([place(row) for row in visits_of(problem.data).firsts[own].tolist()])
+    subjects = "the subject of" if len(own) == 1 else "the subjects of"
+    reason = f"Component {smallest} holds {subjects} {rows} and nothing else."
+    return Diagnosis("boundary", reason, "Check their responses. If they are outliers, remove them.")
+
+
+def few_groups(family: RandomEffects, problem: Problem) -> Iterator[str]:
+    visits = visits_of(problem.data)
+    for factor, groups in zip(family.design.factors, family.group_numbers(visits), strict=True):
+        count = len(np.unique(groups[visits.observed]))
+        if factor.effects and count < _ENOUGH_GROUPS and problem.data.weights is None:
+            yield (
+                f"With only {count} groups of {factor.name}, the variance between them is poorly known, and its "
+                "interval cannot be trusted. Fixed effects for them may serve better."
+            )
+
+
+def coarse_quadrature(model: GrowthMixture, problem: Problem, state: State) -> Iterator[str]:
+    if not isinstance(model.family, GeneralisedMixed):
+        return
+    n_nodes = model.family.n_nodes + max(model.family.n_nodes // 2, 4)
+    if n_nodes**model.family.variances.n_effects > MOST_NODES:
+        return
+    finer = copy.copy(model)
+    finer.family = family = copy.copy(model.family)
+    family.n_nodes = n_nodes
+    error = abs(problem.total(partial(finer.log_likelihood, state.params)) - state.log_likelihood)
+    if error > _QUADRATURE_ERROR + 1e-5 * problem.n:
+        yield f"The integrals are coarse: with n_nodes={n_nodes}, the log-likelihood differs by {error:.2g}."
