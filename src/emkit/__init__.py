@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from emkit.models.gaussian.estimator import pearson_moments as pearson_moments
     from emkit.models.hmm.estimator import HMM as HMM
     from emkit.models.kmeans.estimator import KMeans as KMeans
+    from emkit.models.mixed.estimator import MixedModel as MixedModel
     from emkit.models.mixture.estimator import Mixture as Mixture
     from emkit.models.topics.estimator import TopicModel as TopicModel
     from emkit.parameters import Positive as Positive

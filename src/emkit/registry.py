@@ -15,6 +15,7 @@ MODELS = {
     "GaussianMixture": Kind("emkit.models.gaussian.estimator", "mixture"),
     "Mixture": Kind("emkit.models.mixture.estimator", "mixture"),
     "MixtureOfExperts": Kind("emkit.models.experts.estimator", "experts"),
+    "MixedModel": Kind("emkit.models.mixed.estimator", "mixed"),
     "HMM": Kind("emkit.models.hmm.estimator", "hmm"),
     "BayesianGaussianMixture": Kind("emkit.models.bayesian.estimator", "bayesian"),
     "FactorAnalysis": Kind("emkit.models.factors.estimator", "factors"),

@@ -21,6 +21,8 @@ class Entry(NamedTuple):
     signed: bool = False
     """Whether zero is a value worth testing against."""
     mark: str = ""
+    p_value: float | None = None
+    """If the entry has a t test of its own."""
 
     def cells(self, dof: int | None = None) -> list[str]:
         if math.isnan(self.error):
@@ -29,6 +31,7 @@ class Entry(NamedTuple):
         digits = max(5, 3 + int(math.log10(min(2e12, abs(self.estimate) / self.error + 1))))
         z = self.estimate / self.error
         p_value = math.erfc(abs(z) / math.sqrt(2)) if dof is None else 2 * stdtr(dof, -abs(z))
+        p_value = p_value if self.p_value is None else self.p_value
         test = [f"{z:.2f}" if abs(z) < 1e5 else f"{z:.1e}", f"{p_value:.3f}"]
         estimate, *ends = (f"{value:#.{digits}g}".rstrip(".") for value in (self.estimate, self.lower, self.upper))
         return [self.name, estimate, f"{self.error:#.4g}".rstrip("."), *(test if self.signed else ["", ""]), *ends]
@@ -73,7 +76,8 @@ class Summary:
             The header, and a row for each entry.
         """
         tail = (1 - self.level) / 2
-        test = ["z", "P>|z|"] if self.dof is None else ["t", "P>|t|"]
+        is_normal = self.dof is None and all(entry.p_value is None for entry in self.entries)
+        test = ["z", "P>|z|"] if is_normal else ["t", "P>|t|"]
         header = ["", "estimate", "std err", *test, f"[{tail:.4g}", f"{1 - tail:.4g}]"]
         rows = [header, *(entry.cells(self.dof) for entry in self.entries)]
         if all(math.isnan(entry.error) for entry in self.entries):

@@ -43,6 +43,7 @@ def held_out_deviance(estimator: Any, observed: Observations, n_folds: int, seed
             raise FitError(fitted.result.finding.reason)
         if fitted.measures != estimator._fitted.measures:
             raise FitError("A column varies only in the rows that were held out.")
-        tested = fitted.rows(observed.table, rows.weighted(held_out))[np.flatnonzero(held_out)]
+        tested = fitted.rows(observed.table, rows.weighted(held_out))
+        tested = tested[np.flatnonzero(tested.weight_of_each)]
         total += fold._log_likelihood(Problem(fitted.model, tested))
     return float(-2 * total)

@@ -67,6 +67,8 @@ class ComponentModel(PartitionedModel, ReadyMade, Classifying):
     trusted = True
     precision = 1e-7
     noun = "Component"
+    unit_noun = "row"
+    """What a component's members are."""
     noisy = False
 
     def __init__(

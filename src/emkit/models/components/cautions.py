@@ -22,6 +22,7 @@ _EXAMINED_ROWS = 20_000
 def of_components(problem: Problem, state: State) -> Iterator[str]:
     model: Any = problem.model
     noun = model.noun.lower()
+    unit = model.unit_noun
     counts = state.stats.counts[: model.n_components]
     used = np.flatnonzero(counts > 0.5)
     size = problem.space.size
@@ -36,13 +37,13 @@ def of_components(problem: Problem, state: State) -> Iterator[str]:
     if (excess := _excess_over_one(problem, state)) >= 0:
         yield f"The fit is no better than one {noun}, whose BIC is lower by {excess:.1f}. There may be no groups."
     if small := [f"{noun} {c} has about {counts[c]:.0f}" for c in used if counts[c] < _HANDFUL - 0.5]:
-        yield f"A {noun} of a handful of rows may be chance, or outliers: {listing(small)}."
+        yield f"A {noun} of a handful of {unit}s may be chance, or outliers: {listing(small)}."
     table = _classification(model, state, problem.data)[np.ix_(used, used)]
     recalls = table.diagonal() / np.maximum(table.sum(axis=1), 1e-300) + (table.sum(axis=1) == 0)
     if recalls[worst := int(recalls.argmin())] < _WELL_ASSIGNED:
         rival = used[np.where(np.arange(len(used)) == worst, -1, table[worst]).argmax()]
         yield (
-            f"The {noun}s overlap too much to assign rows to them: only {recalls[worst]:.0%} of the rows of "
+            f"The {noun}s overlap too much to assign {unit}s to them: only {recalls[worst]:.0%} of the {unit}s of "
             f"{noun} {used[worst]} would be put there, and most of the others in {noun} {rival}."
         )
 
@@ -69,5 +70,6 @@ def _excess_over_one(problem: Problem, state: State) -> float:
     except FitError:
         return np.nan
     log_likelihood = problem.total(partial(one.log_likelihood, params))
-    own = criteria.bic(state.log_likelihood, problem.space.size, problem.n)
-    return own - criteria.bic(log_likelihood, alone.space.size, problem.n)
+    n = model.n_informative(problem)
+    own = criteria.bic(state.log_likelihood, problem.space.size, n)
+    return own - criteria.bic(log_likelihood, alone.space.size, n)
