@@ -153,8 +153,32 @@ def relapses(n=600, seed=0):
     return frame[frame["months"] > referred]
 
 
+def recovery(n_patients=180, n_visits=6, seed=0):
+    """Pain after an injury, at irregular visits of which some are missed. Patients recover, stay level or get worse."""
+    rng = np.random.default_rng(seed)
+    patient, visit = np.divmod(np.arange(n_patients * n_visits), n_visits)
+    month = np.where(visit, 2 * visit + rng.uniform(-0.6, 0.6, len(visit)), 0).round(1)
+    treated, clinic = rng.random(n_patients) < 0.5, rng.integers(12, size=n_patients)
+    course = (np.outer(treated, [1.2, 0, -0.5]) + [0, 0.2, -0.2] + rng.gumbel(size=(n_patients, 3))).argmax(axis=1)
+    lines = np.array([[55, -4.0], [60, -0.5], [42, 2.5]])[course] + rng.normal(size=(n_patients, 2)) * [5, 0.5]
+    pain = lines[patient, 0] + lines[patient, 1] * month + rng.normal(0, 2, 12)[clinic][patient]
+    frame = pd.DataFrame(
+        {
+            "patient": [f"P{i + 1:03d}" for i in patient],
+            "clinic": [f"C{i + 1:02d}" for i in clinic[patient]],
+            "arm": np.where(treated, "treated", "control")[patient],
+            "month": month,
+            "pain": (pain + rng.normal(0, 4, len(pain))).round(1),
+            "tablets": rng.poisson(np.exp(-0.5 + 0.03 * pain + rng.normal(0, 0.4, n_patients)[patient])),
+            "days_off": rng.normal(np.array([20, 35, 45])[course], 10).clip(0).round().astype(int)[patient],
+        }
+    ).convert_dtypes()
+    frame.loc[(visit > 0) & (rng.random(len(frame)) < 0.1), ["pain", "tablets"]] = pd.NA
+    return frame
+
+
 if __name__ == "__main__":
-    for make in (biomarker, customers, pumps, trial, scores, notes, waves, relapses):
+    for make in (biomarker, customers, pumps, trial, scores, notes, waves, relapses, recovery):
         make().to_csv(Path(__file__).with_name(f"{make.__name__}.csv"), index=False)
     labels = {name: {1: "never", 2: "sometimes", 3: "often"} for name in ACTS} | {"sex": {1: "girl", 2: "boy"}}
     pyreadstat.write_sav(

@@ -125,7 +125,11 @@ def fit(
         str, Option("--model", help=f"One of {', '.join(registry.commands())}. hmm is for rows in time order.")
     ] = "mixture",
     formula: Annotated[
-        str | None, Option(help="Makes each component a regression, as in 'y ~ x + C(g)'. [default k: 1-5]")
+        str | None,
+        Option(
+            help="Makes each component a regression, as in 'y ~ x + C(g)' [default k: 1-5], or a mixed model, as in "
+            "'y ~ t + (1 + t | id)'. [default k: 1]"
+        ),
     ] = None,
     gate: Annotated[str | None, Option(help="Terms on which the weights depend, as in '~ x'.")] = None,
     cure: Annotated[
@@ -133,6 +137,14 @@ def fit(
     ] = None,
     shared: Annotated[
         list[str] | None, Option(metavar="TERM", help="A term, or scales, that all the regressions share.")
+    ] = None,
+    free: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="For a growth mixture: random_covariances or residual_variances, to let it differ."),
+    ] = None,
+    reml: Annotated[bool, Option("--reml", help="Fit a linear mixed model by REML.")] = False,
+    nodes: Annotated[
+        int | None, Option(min=1, help="For a generalised mixed model: the quadrature's nodes. 1 is Laplace's method.")
     ] = None,
     ridge: Annotated[float, Option(min=0, help="Shrinks the standardised slopes of regressions and gates.")] = 0.0,
     direct_effect: Annotated[
@@ -210,6 +222,7 @@ def fit(
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
         "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
         "drop-incomplete": drop_incomplete, "direct-effect": direct_effect, "cure": cure,
+        "free": free, "reml": reml, "nodes": nodes,
     }  # fmt: skip
     with reporting() as terminal:
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)

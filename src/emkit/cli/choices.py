@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from emkit import settings
+from emkit.data.formulas.random_terms import has_random_terms
 from emkit.errors import InputError
 from emkit.estimator import Estimator, ModelSpec
 from emkit.families import Binomial, StudentT, registry
@@ -22,7 +23,10 @@ def checked(command: str, options: dict[str, Any]) -> tuple[type[Estimator], dic
     if command not in commands():
         raise InputError(f"--model takes {', '.join(commands())}, not {command!r}.")
     given = {name: value for name, value in options.items() if value}
-    command = "experts" if command == "mixture" and "formula" in given else command
+    if command == "mixture" and "formula" in given:
+        command = "mixed" if has_random_terms(given["formula"]) else "experts"
+    if command == "mixed" and "formula" not in given:
+        raise InputError("--model mixed needs a --formula, such as 'y ~ t + (1 + t | id)'.")
     if command == "experts" and "formula" not in given:
         raise InputError("--model experts needs a --formula, such as 'y ~ x'.")
     if "drop-incomplete" in given and not given.keys() & {"formula", "gate"}:
@@ -50,6 +54,7 @@ def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> 
     asked = options | others | {"n_factors": options.get("factors")}
     asked |= {
         "missing": "drop" if options.get("drop-incomplete") else "raise",
+        "n_nodes": options.get("nodes", "auto"),
         "direct_effects": options.get("direct-effect"),
         "truncation": truncation(options.get("truncation")),
         **kind.spec.methods.get(options.get("method", ""), {}),

@@ -136,6 +136,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         "A survey's design": bool(request.design),
         "--tests": request.n_resamples is not None,
         "--criterion cv": request.criterion == "cv",
+        "A formula with several grouping columns": len(reading.marks_in(formulas[0])) > 1,
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)

@@ -7,7 +7,7 @@ from typing import Any
 from emkit import persistence
 from emkit.cli import outputs, streaming, text
 from emkit.cli.order import Order
-from emkit.cli.reading import read, read_groups
+from emkit.cli.reading import labels_of_groups, read, read_groups
 from emkit.cli.terminal import Terminal
 from emkit.data import Table
 from emkit.data.files import TableFile
@@ -52,6 +52,8 @@ def run(
         obstacle = "A model without column names" if encoding.names is None else None
         if model.spec.unit == "sequence" and not (group or encoding.group):
             obstacle = "An HMM without --group"
+        if len(marks := encoding.group_columns()) > 1:
+            obstacle = "A model with several grouping columns"
         files = streaming.Files(file, layout, stream, obstacle)
         order = Order(files, time, group or encoding.group, encoding.timing) if model.spec.unit == "sequence" else None
         times = order.columns if order else []
@@ -61,12 +63,14 @@ def run(
             if encoding.names and encoding.named
             else _in_order(model, source, [group, *times], terminal)
         )
-        marked = _group_column(model, source, table, group, terminal)
+        marked = _group_column(model, source, table, group, terminal) if len(marks) < 2 else None
         if files.streamed:
             terminal.close()
             write_predictions(model, files.scan(table, [marked, *times]), output, marked, order and order.argument())
             return
-        given = {"groups": read_groups(source, marked), "time": order and order.argument()}
+        given: dict[str, Any] = {"groups": read_groups(source, marked), "time": order and order.argument()}
+        if len(marks) > 1 and table.names == encoding.names:
+            given["groups"] = labels_of_groups(source, marks)
         added = model._view.predictions(table, given)
     terminal.close()
     source.write_with(output, added)

@@ -12,6 +12,7 @@ from emkit.data.cells.missing import OTHER_COLUMNS
 from emkit.data.files import TableFile
 from emkit.data.files.spelling import is_number
 from emkit.data.formulas import Formulas
+from emkit.data.formulas.random_terms import MixedFormulas, has_random_terms
 from emkit.data.schema import spellings_in
 from emkit.data.table import DATES, Table, positions
 from emkit.encoding.planning import binomials
@@ -28,7 +29,8 @@ class Chosen(NamedTuple):
     family: Any
     """With columns in the file's own spelling."""
     group: str | None
-    groups: Array | None
+    groups: Array | dict[str, Array] | None
+    """By column, if a formula's random terms name them."""
     as_text: set[str]
     """The columns that may hold any text."""
 
@@ -54,7 +56,10 @@ def choose(
     roles |= {time: "the times"} if time else {}
     roles |= {source.resolve([name])[0]: f"the {part}" for part, name in (design or {}).items()}
     trials = _resolve_trials(source, family)
-    parsed = Formulas.parse(*formulas[:2], _usable(source, roles) if any(formulas) else [], formulas[2])
+    marks = marks_in(formulas[0])
+    roles |= dict.fromkeys(source.resolve(marks), "the groups")
+    usable = _usable(source, roles) if any(formulas) else []
+    parsed = MixedFormulas.parse(*formulas[:2], usable).formulas if marks else Formulas.parse(*formulas[:2], usable, formulas[2])
     if formulas[0] is not None:
         if columns is not None or intervals or parsed.response is None:
             raise InputError(
@@ -86,7 +91,18 @@ def choose(
     table = read(source, used, as_text)
     _point_out_odd_levels(table, used, terminal)
     frequencies = source.numbers([weights])[:, 0] if weights else None
-    return Chosen(table, left_out, frequencies, family, group, read_groups(source, group), as_text)
+    groups = labels_of_groups(source, marks) if marks else read_groups(source, group)
+    group = source.resolve(marks)[0] if len(marks) == 1 else group
+    return Chosen(table, left_out, frequencies, family, group, groups, as_text)
+
+
+def marks_in(formula: str | None) -> list[str]:
+    """The columns that mark the groups of its random terms."""
+    return MixedFormulas.parse(formula, None, []).group_columns if formula and has_random_terms(formula) else []
+
+
+def labels_of_groups(source: TableFile, names: Sequence[str]) -> dict[str, Array]:
+    return {name: source.labels(name) for name in names}
 
 
 class _Picked(NamedTuple):

@@ -57,6 +57,10 @@ class Encoding:
         """The columns that new data need for a prediction."""
         return self.names
 
+    def group_columns(self) -> list[str]:
+        """Those that marked the groups. Only a mixed model may have several."""
+        return [self.group] if self.group else []
+
     def text_columns(self) -> Mapping[Any, Sequence[Any]]:
         """The levels of each column that is read as categories."""
         return {}

@@ -43,9 +43,9 @@ class Measurement:
         self.posterior = self.model.posterior(self.params, self.rows)[self.units].T
 
     def places(self) -> Array:
-        """Which of the user's rows each of the model's is."""
+        """Which of the user's rows each of the observed ones is."""
         order = self.observed.arrangement and self.observed.arrangement.order
-        return np.arange(len(self.rows)) if order is None else order
+        return np.arange(len(self.observed.rows)) if order is None else order
 
     def influence(self, sensitivity: Array) -> Array:
         """Each unit's part in a weighted total that depends on the posterior, both directly and through the fit.

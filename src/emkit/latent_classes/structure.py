@@ -113,12 +113,13 @@ def _columns(estimator: Estimator, X: Any, outcome: str | None) -> Table:
 def _of_units(table: Table, first: Measurement) -> tuple[Table, Array]:
     """A row for each unit that has weight, and which units those are."""
     places = first.places()
-    if (starts := first.rows.sequence_starts) is not None:
+    if (starts := first.observed.rows.sequence_starts) is not None:
         values = table.values[places]
         same = (values[1:] == values[:-1]) | (np.isnan(values[1:]) & np.isnan(values[:-1])) | starts[1:, None]
         if not same.all():
             row, column = np.argwhere(~same)[0]
             cell = table.cell(int(places[row + 1]), column)
             raise InputError(f"A group has one outcome and one value of each covariate, but they change at {cell}.")
+        places = places[starts]
     kept = np.flatnonzero(first.weights)
-    return Sequenced(table).taken(places[first.units][kept]).table, kept
+    return Sequenced(table).taken(places[kept]).table, kept

@@ -150,8 +150,16 @@ class TableFile:
 
     def identifiers(self, name: str) -> Array:
         """A number for each different text in a column, so that 1.10 is not 1.1, or NaN where it is empty."""
+        return self._identified(name)[0]
+
+    def labels(self, name: str) -> Array:
+        """The same as the texts themselves, or None."""
+        numbers, texts = self._identified(name)
+        return Table(numbers[:, None], levels={0: texts}).cells(0)
+
+    def _identified(self, name: str) -> tuple[Array, list[Any]]:
         own = self.resolve([name])[0]
-        return spelling.read_levels(self._text(self.head, own), self.gap_spellings(own))[0]
+        return spelling.read_levels(self._text(self.head, own), self.gap_spellings(own))
 
     def numbers(self, names: Sequence[str]) -> Array:
         """The named columns as float64, rows by columns, with NaN where a cell is missing."""

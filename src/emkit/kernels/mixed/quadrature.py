@@ -34,7 +34,9 @@ def node_sums(
     k, n_effects, n_visits = spreads.shape
     sums = NodeSums(np.empty((k, len(ends))), log_priors, np.empty((k, n_effects + 1, n_visits)), np.empty(y.shape))
     at_nodes = np.empty((2, int(np.diff(ends, prepend=0).max()), nodes.shape[1]))
-    _node_sums(ends, y, m, centres, spreads, np.r_[nodes, np.ones((1, nodes.shape[1]))], logistic, *sums, at_nodes)
+    with_ones = np.ones((n_effects + 1, nodes.shape[1]))
+    with_ones[:-1] = nodes
+    _node_sums(ends, y, m, centres, spreads, with_ones, logistic, *sums, at_nodes)
     return sums
 
 

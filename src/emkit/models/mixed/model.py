@@ -146,7 +146,7 @@ class RestrictedLikelihood(GrowthMixture, Profiled):
         slope = own.variances.slope + np.tensordot(self.along_free(own.sensitivities), np.linalg.inv(curvature)) / 2
         own = own._replace(variances=own.variances._replace(slope=slope))
         volume = len(curvature) * math.log(2 * math.pi) - log_determinant + 2 * self._log_jacobian
-        return whole._replace(components=own), log_likelihood + volume / 2
+        return whole._replace(components=own), float(log_likelihood + volume / 2)
 
     @cached_property
     def _log_jacobian(self) -> float:

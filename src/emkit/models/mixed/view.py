@@ -134,15 +134,15 @@ class MixedView(View):
         return lines | effects if plots.times_in(self.encoding) else effects | lines
 
     def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
-        """If the table has responses, each subject is predicted from its own."""
+        """If the table has responses, each subject is predicted from its own. If not, every subject is new."""
         estimator = self.estimator
         found = {"population": estimator.predict_population(table)}
         if self.model.gate is not None:
             found |= numbered("gate", estimator.gate_probabilities(table))
         if not set(self.encoding.names or ()) <= set(columns_of(table)):
-            return found
+            return found | {"prediction": found["population"]}
         history = estimator._history(table, {"groups": groups})
-        found = {"prediction": estimator._prediction(table).given(history, groups).overall()[0]} | found
+        found["prediction"] = estimator._prediction(table).given(history, groups).overall()[0]
         if self.model.n_components > 1:
             posterior = estimator.predict_proba(table, groups=groups)
             best = np.where(np.isnan(posterior[:, 0]), -1, posterior.argmax(axis=1))
