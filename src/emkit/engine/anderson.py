@@ -26,7 +26,9 @@ class Jump(NamedTuple):
     """The part of it that the trust region allows."""
 
 
-def jump(ends: Array, changes: Array, metric: Callable[[Array], Array], reach: Array | float) -> Jump:
+def jump(
+    ends: Array, changes: Array, metric: Callable[[Array], Array], reach: Array | float, overshoots: bool = False
+) -> Jump:
     """From where the recent steps end and their measured changes, steps x entries. The last is the next plain step."""
     ahead = changes[..., -1, :]
     differences = changes[..., :-1, :] - ahead[..., None, :]
@@ -41,7 +43,10 @@ def jump(ends: Array, changes: Array, metric: Callable[[Array], Array], reach: A
     wanted = np.sqrt(np.vecdot(measured, measured) / squared_step)
     allowed = np.minimum(wanted, reach)
     # A fixed point that is clearly behind us is a saddle that EM is leaving: go as far the other way.
-    sign = 1 - 2.0 * (np.vecdot(measured, ahead) < -0.3 * wanted * squared_step)
+    is_behind = np.vecdot(measured, ahead) < -0.3 * wanted * squared_step
+    if overshoots:  # Then one within the step itself is a maximum that it has passed.
+        is_behind &= wanted > 1
+    sign = 1 - 2.0 * is_behind
     return Jump(change * (sign * allowed / (wanted + 1e-300))[..., None], wanted, allowed)
 
 

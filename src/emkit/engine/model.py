@@ -26,6 +26,8 @@ class Model:
         True if `e_step` returns a lower bound in place of the log-likelihood.
     ascends : bool
         False for updates that need not raise the objective, so that a fall does not stop the fit.
+    overshoots : bool
+        True if steps may go to and fro across the maximum, as Fisher scoring's can.
     trusted : bool
         True spares the copies and checks around each step, for a model that is known to be right.
     wanted_finite : tuple of str
@@ -78,6 +80,7 @@ class Model:
     smooth: bool = True
     variational: bool = False
     ascends: bool = True
+    overshoots: bool = False
     trusted: bool = False
     wanted_finite: tuple[str, ...] = ()
     handicap: float = 0.0

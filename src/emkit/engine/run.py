@@ -177,7 +177,8 @@ class EMRun:
         assert self._metric is not None
         problem = self.problem
         _, ends, changes, _ = zip(*self._recent, strict=True)
-        jump, *lengths = anderson.jump(np.array(ends), np.array(changes), self._metric, self._longest_jump)
+        recent = np.array(ends), np.array(changes)
+        jump, *lengths = anderson.jump(*recent, self._metric, self._longest_jump, problem.model.overshoots)
         wanted, allowed = map(float, lengths)
         if not 0 < wanted < math.inf:
             return False

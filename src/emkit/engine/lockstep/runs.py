@@ -139,7 +139,8 @@ class Lockstep:
         changes = self._changes[in_order]
         with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
             metric = self.em_map.metric([run.point for run in runs], changes)
-            jumps = anderson.jump(ends, metric(changes), metric, np.array([run.reach for run in runs]))
+            reaches = np.array([run.reach for run in runs])
+            jumps = anderson.jump(ends, metric(changes), metric, reaches, runs[0].problem.model.overshoots)
             landings = self.em_map.landing(ends[:, -1], jumps.change)
             lengths = zip(runs, landings, jumps.wanted.tolist(), jumps.allowed.tolist(), strict=True)
             for run, landing, wanted, allowed in lengths:

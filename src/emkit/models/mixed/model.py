@@ -30,6 +30,7 @@ _LARGER_BATCHES = 8  # A batch here costs more Python than one that a kernel tak
 
 class GrowthMixture(Mixture):
     family: RandomEffects
+    overshoots = True
     unit_noun = "subject"
     remedy = "Use fewer components, or let them share their variances."
 
