@@ -16,7 +16,8 @@ import emkit
 
 CONTENTS = {
     "Models": [
-        "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "bayesian-mixtures", "topics",
+        "gaussian-mixtures", "families", "experts", "mixed-models", "survival", "motorcycle",
+        "hmm", "bayesian-mixtures", "topics",
         "factor-analysis", "embeddings", "own-models",
     ],
     "Jobs": [

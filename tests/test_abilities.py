@@ -115,6 +115,7 @@ class ReadyMade:
             "GaussianMixture": "--covariance full",
             "Mixture": "--family poisson",
             "MixtureOfExperts": "--model experts --formula b~a",
+            "MixedModel": "--formula b~a+(1|subject)",
             "HMM": "--model hmm",
             "BayesianGaussianMixture": "--model bayesian",
             "FactorAnalysis": "--model factors",
@@ -133,6 +134,28 @@ class ReadyMade:
         self.X.assign(**{"unit": np.arange(120) // 20} if self.structure else {}).to_csv("rows.csv", index=False)
         streamed = stepping(self.kind).fit(em.scan("rows.csv"), **{"groups": "unit"} if self.structure else {})
         assert_same(streamed, stepping(self.kind).fit(self.X, **self.structure))
+
+
+class InSubjects(ReadyMade):
+    """A mixed model's units are the 12 subjects."""
+
+    _shown = ["a"]
+
+    def weights(self):
+        blocks = np.repeat(np.arange(120).reshape(6, 20), WEIGHTS[::20], axis=0).ravel()
+        repeated = self.X.iloc[blocks].assign(subject=np.arange(len(blocks)) // 10)
+        assert_same(stepping(self.kind).fit(self.X, sample_weight=WEIGHTS), stepping(self.kind).fit(repeated))
+
+    def missing_values(self):
+        holed = self.X.assign(b=self.X.b.mask(self.X.index % 7 == 0))
+        assert_same(stepping(self.kind).fit(holed), stepping(self.kind).fit(holed.dropna()))
+
+    def selection(self):
+        choice = em.select(made(self.kind), self.X, n_components=[1, 2])
+        assert choice.table_["bic"][0] == pytest.approx(7 * np.log(12) - 2 * fitted(self.kind).log_likelihood_)
+
+    def standard_errors(self):
+        np.testing.assert_allclose(fitted(self.kind).standard_errors()["weights"], np.sqrt(0.25 / 12), rtol=0.03)
 
 
 class Mean(em.Model):
@@ -196,7 +219,7 @@ def test_the_table_has_every_model_and_ability():
 @pytest.mark.parametrize(("kind", "ability", "claim"), claims())
 def test_claim(kind, ability, claim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check = getattr(Own() if kind == OWN else ReadyMade(kind), ability)
+    check = getattr(Own() if kind == OWN else (InSubjects if kind == "MixedModel" else ReadyMade)(kind), ability)
     if claim == "yes":
         check()
     else:

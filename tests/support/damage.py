@@ -93,8 +93,8 @@ def _use(model, X, path):
     calls = [lambda: str(model.summary()), lambda: str(model.diagnose()), lambda: model.save(path)]
     calls += [lambda name=name: getattr(model, name)(X) for name in ("predict", "score") if hasattr(model, name)]
     calls += [getattr(model, name) for name in ("bic", "standard_errors") if hasattr(model, name)]
-    if hasattr(model, "sample") and not hasattr(model, "predict_experts"):
-        calls.append(lambda: model.sample(2))
+    if hasattr(model, "sample"):
+        calls.append(lambda: model.sample(X if hasattr(model, "gate_probabilities") else 2))
     for call in calls:
         with contextlib.suppress(em.InputError, em.InferenceError):
             call()

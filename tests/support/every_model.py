@@ -15,11 +15,13 @@ POINTS = pd.DataFrame(
 COUNTS = pd.DataFrame(rng.poisson(np.array([[9, 7, 1, 1], [1, 1, 8, 6]])[CLASSES]), columns=list("abcd"))
 LINES = pd.DataFrame({"a": POINTS.b, "b": 20 * CLASSES + (1 - 2 * CLASSES) * POINTS.b + rng.normal(size=120) / 2})
 MIXED = POINTS[["a", "b"]].assign(n=COUNTS.a, kind=rng.choice(list("xyz"), 120), unit=np.arange(120) // 10, same=1.0)
+VISITS = LINES.assign(b=LINES.b + np.repeat(np.tile([-1, -1, 0, 0, 1, 1], 2), 10), subject=np.arange(120) // 10)
 
 PLAIN = {
     "GaussianMixture": ({"n_components": 2}, POINTS),
     "Mixture": ({"n_components": 2, "family": "poisson"}, COUNTS),
     "MixtureOfExperts": ({"n_components": 2, "formula": "b ~ a"}, LINES),
+    "MixedModel": ({"n_components": 2, "formula": "b ~ a + (1 | subject)"}, VISITS),
     "HMM": ({"n_components": 2}, POINTS),
     "BayesianGaussianMixture": ({"n_components": 2}, POINTS),
     "FactorAnalysis": ({"n_components": 1}, POINTS),

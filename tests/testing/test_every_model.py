@@ -46,6 +46,13 @@ def lines(rng):
     return np.c_[x, intercepts + slopes * x + rng.normal(size=N_ROWS)]
 
 
+def trajectories(rng):
+    x = rng.normal(size=N_ROWS)
+    unit = np.arange(N_ROWS) // LENGTH
+    intercepts, slopes = LINES[classes(rng)[unit]].T
+    return np.c_[x, intercepts + rng.normal(0, 0.5, N_UNITS)[unit] + slopes * x + rng.normal(size=N_ROWS), unit]
+
+
 def factors(rng):
     return rng.normal(size=(N_ROWS, 1)) @ LOADINGS.T + rng.normal(size=(N_ROWS, len(LOADINGS)))
 
@@ -72,6 +79,8 @@ class Case:
         return pd.DataFrame(values, columns=list("abcdef")[: values.shape[1]])
 
     def structure(self, X):
+        if self.kind == "MixedModel":
+            return {"groups": np.arange(len(X)) // LENGTH}
         return {"lengths": [LENGTH] * (len(X) // LENGTH)} if self.kind == "HMM" else {}
 
     def made(self, **settings):
@@ -85,6 +94,7 @@ CASES = {
         "Mixture", {"family": "poisson"}, lambda rng: rng.poisson(RATES[classes(rng)]), "rates", RATES, 0.7, (UNITS,)
     ),
     "experts": Case("MixtureOfExperts", {"formula": "b ~ a"}, lines, "coefficients", LINES, 0.3, (GAPS,)),
+    "mixed": Case("MixedModel", {"formula": "b ~ a + (1 | c)"}, trajectories, "coefficients", LINES, 0.5),
     "hmm": Case("HMM", {}, chains, "means", MEANS, 0.28),
     "bayesian": Case("BayesianGaussianMixture", {}, points, "means", MEANS, 0.26, (LIKELIHOOD,)),
     "factors": Case("FactorAnalysis", {"n_components": 1}, factors, "loadings", LOADINGS, 0.3),
@@ -170,7 +180,7 @@ def test_the_objective_is_the_sum_of_the_rows_scores(name):
     case = CASES[name]
     model = stepped(name)
     structure = case.structure(case.X)
-    scores = model.score_samples(case.X, **(structure | {"initial": "fitted"} if structure else {}))
+    scores = model.score_samples(case.X, **(structure | {"initial": "fitted"} if case.kind == "HMM" else {}))
     assert_allclose([model.log_likelihood_, model.history_[-1]], scores.sum(), rtol=1e-10)
 
 

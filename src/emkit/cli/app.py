@@ -140,7 +140,9 @@ def fit(
     ] = None,
     free: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="For a growth mixture: random_covariances or residual_variances, to let it differ."),
+        Option(
+            metavar="NAME", help="For a growth mixture: random_covariances or residual_variances, to let it differ."
+        ),
     ] = None,
     reml: Annotated[bool, Option("--reml", help="Fit a linear mixed model by REML.")] = False,
     nodes: Annotated[

@@ -59,7 +59,11 @@ def choose(
     marks = marks_in(formulas[0])
     roles |= dict.fromkeys(source.resolve(marks), "the groups")
     usable = _usable(source, roles) if any(formulas) else []
-    parsed = MixedFormulas.parse(*formulas[:2], usable).formulas if marks else Formulas.parse(*formulas[:2], usable, formulas[2])
+    parsed = (
+        MixedFormulas.parse(*formulas[:2], usable).formulas
+        if marks
+        else Formulas.parse(*formulas[:2], usable, formulas[2])
+    )
     if formulas[0] is not None:
         if columns is not None or intervals or parsed.response is None:
             raise InputError(

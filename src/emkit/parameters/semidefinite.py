@@ -91,7 +91,9 @@ class SemiDefinite(PositiveDefinite):
         variances, axes, rounding = self._spectrum(value)
         is_positive = variances > rounding
         largest = (variances[..., None, :] * self.pattern).max(axis=-1).clip(1e-300)
-        root = np.linalg.solve(self.to_standard, axes * np.sqrt(np.where(is_positive, variances, largest))[..., None, :])
+        root = np.linalg.solve(
+            self.to_standard, axes * np.sqrt(np.where(is_positive, variances, largest))[..., None, :]
+        )
         chart = self._cholesky_chart(value, root, is_positive[..., None, :], 0 * value)
         unnamed = np.broadcast_to((~is_positive @ self.pattern)[..., None], self.shape).ravel()[chart.entries]
         return replace(chart, entries=np.where(unnamed, -1, chart.entries))

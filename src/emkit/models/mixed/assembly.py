@@ -158,7 +158,9 @@ def check(fitted: FittedMixed, data: Rows) -> None:
 
 def _require_groups(factor: Factor, sizes: Array, has_noise: bool, k: int) -> None:
     if (n_groups := np.count_nonzero(sizes)) < 2:
-        raise InputError(f"{factor.name} has a single group, and a variance between groups needs more. Check that column.")
+        raise InputError(
+            f"{factor.name} has a single group, and a variance between groups needs more. Check that column."
+        )
     if n_groups < k:
         raise CannotFitError(f"{k} components need as many subjects, but {factor.name} has {n_groups}.")
     if has_noise and factor.effects and sizes.max() == 1:

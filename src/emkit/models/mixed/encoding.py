@@ -178,7 +178,9 @@ class MixedEncoding(Encoding):
                 row = int(wrong.argmax())
                 rule = f"from 0 to its trials, here {trials[row]:g}" if is_binomial else "from 0 up"
                 advice = " For several trials, write cbind(successes, failures)." if is_binomial else ""
-                raise InputError(f"{name} must be a whole number {rule}, but is {y[row]:g} in {table.place(row)}.{advice}")
+                raise InputError(
+                    f"{name} must be a whole number {rule}, but is {y[row]:g} in {table.place(row)}.{advice}"
+                )
         return y, trials
 
     def visits(
@@ -284,7 +286,9 @@ class MixedEncoding(Encoding):
         mean_size = float(saved["mean_size"])
         if not (np.isfinite(centre).all() and 1e-150 < unit < 1e150 and 1 <= mean_size < 1e18):
             raise ValueError("the scale of the response is not valid")
-        positions(fields.listed(saved["names"], "names", str), parsed.formulas.inputs + parsed.formulas.response_columns)
+        positions(
+            fields.listed(saved["names"], "names", str), parsed.formulas.inputs + parsed.formulas.response_columns
+        )
         names = saved["label_names"]
         return cls(
             **vars(Encoding.restored(saved)) | {"grouped": len(parsed.groupings) == 1},

@@ -1,7 +1,7 @@
 """The estimator for mixed models and growth mixtures."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, cast
 
@@ -10,8 +10,8 @@ lazy import pandas as pd
 
 from emkit import settings
 from emkit.arrays import Array, Params
-from emkit.data import Rows, Table, as_table, columns_of
-from emkit.data.cells.missing import MissingSetting, missing_in
+from emkit.data import Rows, as_table, columns_of
+from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.data.formulas.random_terms import MixedFormulas
 from emkit.data.out_of_core import is_streamed
@@ -144,7 +144,9 @@ class MixedModel(Estimator):
 
     def _columns_wanted(self, names: list[str]) -> list[str]:
         formulas = self._formulas(names)
-        return list(dict.fromkeys(formulas.inputs + planning.trial_columns(self.family, names) + formulas.response_columns))
+        return list(
+            dict.fromkeys(formulas.inputs + planning.trial_columns(self.family, names) + formulas.response_columns)
+        )
 
     def _observe(self, X: Any, given: Mapping[str, Any], again: bool = False) -> Observations:
         if again:

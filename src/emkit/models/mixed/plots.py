@@ -6,7 +6,6 @@ import numpy as np
 lazy from matplotlib.collections import LineCollection
 
 from emkit.arrays import Array
-from emkit.data import Table
 from emkit.data.rows import spaced_positions
 from emkit.errors import InputError
 from emkit.estimator import Request, positions
@@ -94,7 +93,9 @@ def _subjects(ax: canvas.Axes, x: Array, y: Array, groups: Array, classes: Array
     members = [own[spaced_positions(len(own), _MOST_VISITS)] for own in members]
     colours = [canvas.colour(classes[own[0]]) for own in members]
     opacity = float(np.clip(3 / np.sqrt(len(members)), 0.18, 0.55))
-    ax.add_collection(LineCollection([np.c_[x[own], y[own]] for own in members], colors=colours, linewidths=0.7, alpha=opacity))
+    ax.add_collection(
+        LineCollection([np.c_[x[own], y[own]] for own in members], colors=colours, linewidths=0.7, alpha=opacity)
+    )
     if alone := [own[0] for own in members if np.ptp(x[own]) == 0]:
         ax.scatter(x[alone], y[alone], s=4, c=[canvas.colour(c) for c in classes[alone]], alpha=opacity, linewidths=0)
 

@@ -8,9 +8,9 @@ lazy import pandas as pd
 from emkit.arrays import Array
 from emkit.data import Rows, Table, add_up, columns_of
 from emkit.data.cells.missing import missing_in
+from emkit.data.formulas.terms import with_truths
 from emkit.encoding import responses
 from emkit.errors import InputError
-from emkit.data.formulas.terms import with_truths
 from emkit.models.mixed.assembly import FittedMixed
 from emkit.models.mixed.groups import Grouped, GroupedObservations, Identifiers, groupings_of, identifiers_in
 from emkit.models.mixed.likelihoods.family import Posterior
@@ -34,7 +34,9 @@ class History(NamedTuple):
             return [model.family.integrals(fitted.params, batch).posteriors()]
 
         by_factor = zip(*add_up(of_batch, subjects, model.work_per_row, model.n_jobs), strict=True)
-        posteriors = [Posterior(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))) for parts in by_factor]
+        posteriors = [
+            Posterior(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))) for parts in by_factor
+        ]
         return cls(observed.levels, model.posterior(fitted.params, subjects).T, posteriors)
 
     def effects(self, fitted: FittedMixed, position: int) -> pd.DataFrame:

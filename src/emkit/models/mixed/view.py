@@ -44,7 +44,7 @@ class MixedView(View):
     def columns_by_parameter(self) -> dict[str, list[str]]:
         family = self.model.family
         gate = self.model.gate
-        columns = {name: gate.predictors.names for name in gate.parameters} if gate else {}
+        columns = dict.fromkeys(gate.parameters, gate.predictors.names) if gate else {}
         columns["coefficients"] = family.design.predictors.names
         columns |= {name: factor.effects for name, factor in family.variances.factors.items()}
         return {name: list(own) for name, own in columns.items()}

@@ -57,7 +57,9 @@ class Pattern:
         self.columns = np.hstack([self.places[f][levels[f]] for f in self.others])
         self.batches, self.origins = _layout(sizes)
 
-        keys, self.slots = np.unique((self.groups[:, None] * self.n_columns + self.columns).ravel(), return_inverse=True)
+        keys, self.slots = np.unique(
+            (self.groups[:, None] * self.n_columns + self.columns).ravel(), return_inverse=True
+        )
         self.shared_columns = keys % self.n_columns
         """Those that each group of the largest factor meets, from its entry in `starts` on."""
         self.owners = keys // self.n_columns

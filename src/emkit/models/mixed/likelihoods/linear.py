@@ -153,7 +153,9 @@ class _Integrals(Integrals):
     def sensitivities(self, responsibilities: Array) -> Array:
         of_effects = sensitivities_to(self.variances.basis, crossproduct(self.Z, self.W[..., :-1, :]), responsibilities)
         curvature = self._gram(responsibilities)[..., :-1, :-1]
-        return np.moveaxis(with_residual(np.moveaxis(of_effects, 2, -1), curvature, self.components[:, :, None, None]), -1, 2)
+        return np.moveaxis(
+            with_residual(np.moveaxis(of_effects, 2, -1), curvature, self.components[:, :, None, None]), -1, 2
+        )
 
     def posteriors(self) -> list[Posterior]:
         G = self.G[0, ..., None]

@@ -115,6 +115,8 @@ def log_rising(counts: Array, dispersions: Array) -> tuple[Array, Array]:
     exact_slope = digamma(ends) - digamma(sizes) - counts / sizes
     growth = np.log1p(counts / sizes)
     series = (ends - 0.5) * growth - counts + (1 / ends - 1 / sizes) / 12 - (ends**-3 - sizes**-3) / 360
-    series_slope = growth - (1 - 0.5 / ends) * counts / sizes - (ends**-2 - sizes**-2) / 12 + (ends**-4 - sizes**-4) / 120
+    series_slope = (
+        growth - (1 - 0.5 / ends) * counts / sizes - (ends**-2 - sizes**-2) / 12 + (ends**-4 - sizes**-4) / 120
+    )
     is_large = sizes > _STIRLING_FROM
     return np.where(is_large, series, exact), -(sizes**2) * np.where(is_large, series_slope, exact_slope)

@@ -75,7 +75,9 @@ class Subjects(Rows):
 
     def __getitem__(self, which: slice | Array) -> Subjects:
         part = super().__getitem__(which)
-        return Subjects(**{own.name: getattr(part, own.name) for own in fields(part)}, visits=self.visits.of_subjects(which))
+        return Subjects(
+            **{own.name: getattr(part, own.name) for own in fields(part)}, visits=self.visits.of_subjects(which)
+        )
 
     def __sizeof__(self) -> int:
         return super().__sizeof__() + sum(own.nbytes for own in vars(self.visits).values())

@@ -173,7 +173,9 @@ class Variances:
 
     def components(self, params: Params, n_classes: int) -> Array:
         """Classes x components. A jump may have led outside, and then they are the nearest that are allowed."""
-        components = sum((self._linear(name, params[name]) for name in self.names), np.zeros((n_classes, len(self.blocks))))
+        components = sum(
+            (self._linear(name, params[name]) for name in self.names), np.zeros((n_classes, len(self.blocks)))
+        )
         return components + self.blocks.shortfall(components - self.floors)
 
     def params(self, components: Array) -> Params:
