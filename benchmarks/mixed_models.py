@@ -19,6 +19,7 @@ while (sum(times) < 1) times <- c(times, system.time(
 cat(min(times), sprintf("%.6f", logLik(m)))
 """
 FLEXMIX = """
+if (!requireNamespace("mvtnorm", quietly = TRUE)) quit(status = 3)
 d <- read.csv(a[1]); model <- FLXMRlmm(random = ~ t, varFix = c(Random = TRUE, Residual = TRUE))
 steps <- function(n) system.time(flexmix(y ~ t | id, data = d, cluster = d$class + 1, model = model,
                                          control = list(iter.max = n, tolerance = 0, minprior = 0)))[["elapsed"]]

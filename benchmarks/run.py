@@ -21,6 +21,8 @@ NAMES = [
     "families",
     "chains",
     "experts",
+    "mixed_models",
+    "mixed_coverage",
     "variational",
     "topics",
     "seeing",

@@ -88,7 +88,7 @@ def test_a_row_without_a_covariate_is_refused_or_dropped():
 )
 def test_a_stream_gives_the_same_fit(settings, tmp_path):
     for number, first in enumerate((0, 500)):  # The cut is inside a subject.
-        recovery()[first : first + 500 + 80 * number].to_parquet(tmp_path / f"{number}.parquet", index=False)
+        recovery().iloc[first : first + 500 + 80 * number, ::-1].to_parquet(tmp_path / f"{number}.parquet", index=False)
     settings = {"formula": PAIN, "random_state": 0} | settings
     streamed, held = (em.MixedModel(**settings).fit(X) for X in (em.scan(tmp_path), recovery()))
     assert streamed.bic() == pytest.approx(held.bic())

@@ -61,7 +61,7 @@ def test_the_score_is_that_of_the_sum_with_any_nodes(family, terms, n_nodes):
 @pytest.mark.parametrize(("family", "peer"), [("poisson", smf.poisson), ("negative_binomial", smf.negativebinomial)])
 def test_without_effects_it_is_the_plain_regression(family, peer):
     frame = counts("negative_binomial").assign(log_n=lambda own: np.log(own.n))
-    theirs = peer("y ~ t", frame, offset=frame.log_n).fit(method="newton", disp=False)
+    theirs = peer("y ~ t", frame, offset=frame.log_n).fit(method="bfgs", gtol=1e-7, maxiter=200, disp=False)
     for terms, fixed in [("(0 | g)", None), ("(1 | g)", {"random_covariances": 0})]:
         model = made(family, f"offset(log(n)) + {terms}", fixed=fixed).fit(frame)
         assert model.log_likelihood_ == pytest.approx(theirs.llf, abs=1e-7)

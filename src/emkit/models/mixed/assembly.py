@@ -77,7 +77,7 @@ def _among(choices: Sequence[str], given: Any, setting: str) -> list[str]:
     if not isinstance(asked, list | tuple | set) or not all(isinstance(name, str) for name in asked):
         raise InputError(f"{setting} must be a list of some of {list(choices)}, but is {given!r}.")
     spelt = {name.replace(" ", ""): name for name in choices}
-    found = [spelt.get(name.replace(" ", "")) or spelt.get(in_python(name).replace(" ", ""), name) for name in asked]
+    found = [spelt.get(own.replace(" ", "")) or spelt.get(in_python(own).replace(" ", "")) or own for own in asked]
     if unknown := [name for name in found if name not in choices]:
         raise InputError(f"{setting} names {unknown[0]!r}, but what can be {setting} is {list(choices)}.")
     return found
@@ -140,7 +140,7 @@ def check(fitted: FittedMixed, data: Rows) -> None:
         return
     residual = family.variances.residual
     is_binary = family.name == "binomial" and visits.known(visits.trials).max() == 1
-    has_noise = is_binary or (residual is not None and family.parameters[residual.name].free.any())
+    has_noise = is_binary or (residual is not None and family.parameters[residual.name].size > 0)
     kept = visits.observed if data.weights is None else visits.observed & visits.repeated(data.weights > 0)
     at = slice(None) if kept.all() else kept
     numbers = [own[at] for own in family.group_numbers(visits)]

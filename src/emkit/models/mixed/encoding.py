@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data import Column, Rows, Table, fields
+from emkit.data import Column, Rows, Table, as_table, fields
 from emkit.data.formulas import Design
 from emkit.data.formulas.design import with_response
 from emkit.data.formulas.random_terms import MixedFormulas
@@ -187,7 +187,7 @@ class MixedEncoding(Encoding):
         self, table: Table, annotated: Rows, known: Array | None = None, *, for_prediction: bool = False
     ) -> tuple[Visits, Array]:
         """And their covariates, unless those are `known`. Rows that are in no groups are a subject each."""
-        table = with_response(self.design.formulas, table)
+        table = with_response(self.design.formulas, as_table(table, self.names))
         y, trials = self._responses(table)
         sizes = np.ones(len(y), int)
         levels = np.empty((0, len(y)), int)
@@ -291,7 +291,7 @@ class MixedEncoding(Encoding):
         )
         names = saved["label_names"]
         return cls(
-            **vars(Encoding.restored(saved)) | {"grouped": len(parsed.groupings) == 1},
+            **vars(replace(Encoding.restored(saved), grouped=len(parsed.groupings) == 1)),
             parsed=parsed,
             design=design,
             response=response_for(family),

@@ -202,13 +202,15 @@ class MixedModel(Estimator):
         return assembly.start(fitted, data, observed)
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
-        return inferences.concluded(mixtures.with_shares(fitted))
+        fitted = mixtures.with_shares(fitted)
+        return inferences.concluded(fitted)
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         if self.n_components != len(saved["params"]["coefficients"]):
             raise InputError("n_components is not what the parameters are for")
         encoding = MixedEncoding.restored_for(saved, self._parsed(saved["names"]), self.family)
-        return inferences.restored(mixtures.with_shares(self._rebuilt(encoding, saved["params"]), saved), saved)
+        fitted: AnyFitted = mixtures.with_shares(self._rebuilt(encoding, saved["params"]), saved)
+        return inferences.restored(fitted, saved)
 
     def _totals(self, X: Any, given: Mapping[str, Any]) -> tuple[float, float]:
         """The criteria of a REML fit are those of its own objective, on any data."""

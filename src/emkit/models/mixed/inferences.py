@@ -20,15 +20,15 @@ _LAW = ("dof", "inflation")
 def concluded(fitted: FittedMixed) -> FittedMixed:
     """With the number of groups, and the law of each coefficient."""
     result = fitted.result
-    assert result is not None and fitted.observed is not None
+    assert result is not None
     problem = result.attached().problem
     visits = visits_of(problem.data)
-    n_groups = [len(np.unique(own[visits.observed])) for own in visits.levels] or [result.n_of_bic]
+    counts = [float(len(np.unique(own[visits.observed]))) for own in visits.levels] or [result.n_of_bic]
     law = _satterthwaite(fitted).of_coefficients()._asdict() if _is_adjusted(fitted) else dict.fromkeys(_LAW)
-    if problem.full_data and problem.data.visits.n_observed.sum() < len(visits.y):  # A stream counts missed visits too.
+    if problem.full_data and fitted.observed and not visits.observed.all():  # A stream counts missed visits too.
         n = fitted.observed.weight_unit * problem.total(fitted.model.n_observations)
         result = replace(result, n=n, n_informative=result.n_of_bic)
-    n_groups = [int(count) if count % 1 == 0 else count for count in n_groups]
+    n_groups = [int(count) if count % 1 == 0 else count for count in counts]
     return replace(fitted, result=result, facts={**fitted.facts, "n_groups": n_groups, **law})
 
 

@@ -1,4 +1,4 @@
-"""A mixed model for the engine: a mixture whose rows are subjects, with a single class unless it is a growth mixture."""
+"""A mixed model for the engine: a mixture whose rows are subjects, and which may have a single class."""
 
 import copy
 import math

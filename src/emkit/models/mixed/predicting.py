@@ -59,7 +59,7 @@ def _mixed(probabilities: Array, means: Array, variances: Array) -> tuple[Array,
 
 
 class Prediction:
-    """For each class and row, the class's probability, and the law of the linear predictor. At first, a new subject's."""
+    """By class and row: the class's probability, and the law of the linear predictor. At first, a new subject's."""
 
     def __init__(self, fitted: FittedMixed, X: Any) -> None:
         self.fitted = fitted

@@ -1,8 +1,8 @@
 """Tests and intervals for the coefficients that hold with few groups.
 
-A coefficient's variance is a function of the variance components, and so is itself an estimate. Matching its variance to
-a chi-squared variable's gives Satterthwaite's degrees of freedom. Maximum likelihood also makes it too small, since it
-spends none on the coefficients. To first order, that shortfall is what one step from ML towards REML would add. In a
+A coefficient's variance is a function of the variance components, and so is itself an estimate. Matching its spread
+to a chi-squared variable's gives Satterthwaite's degrees of freedom. Maximum likelihood also makes it too small, since
+it spends none on the coefficients. To first order, that shortfall is what one step from ML towards REML would add. In a
 balanced design, the two corrections together give the exact t of the analysis of variance.
 
 References

@@ -7,6 +7,7 @@ small block for each outermost group, and crossed ones leave one large block.
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -181,7 +182,7 @@ class Elimination:
         return self.inverse[pattern.origins[places][:, None] + places]
 
     def explained(self, factor: int) -> Array:
-        """The identity less those, summed over the groups. It is found as a product, so a small one keeps its digits."""
+        """The identity less those, summed over the groups. As a product, it keeps its digits even if it is small."""
         pattern = self.pattern
         if factor == pattern.largest:
             alone = crossproduct(self.whitening, product(self.whitening, self.own_gram))
@@ -189,7 +190,7 @@ class Elimination:
         places = pattern.places[factor]
         size = places.shape[1]
         total = np.empty((size, size))
-        for a, b in zip(*np.triu_indices(size), strict=True):
+        for a, b in combinations_with_replacement(range(size), 2):
             total[a, b] = total[b, a] = self._band(b - a)[places[:, a]].sum()
         return total
 

@@ -219,7 +219,7 @@ class Variances:
         for (name, block), entries in zip(self._blocks_by_name, self.blocks.entries, strict=True):
             constraint = constraints[name]
             is_free = constraint.free[:, block.start, block.start] if name in self.factors else constraint.free
-            for classes in [slice(k)] if constraint.axes else map(slice, range(k), range(1, k + 1)):
+            for classes in [slice(k)] if constraint.axes else _in_a_row([1] * k):
                 if is_free[classes].all():
                     sizes.append(block.stop - block.start)
                     members += [(classes, entry) for entry in range(entries.start, entries.stop)]
