@@ -202,8 +202,7 @@ class MixedModel(Estimator):
         return assembly.start(fitted, data, observed)
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
-        fitted = mixtures.with_shares(fitted)
-        return inferences.concluded(fitted)
+        return inferences.concluded(cast(AnyFitted, mixtures.with_shares(fitted)))
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         if self.n_components != len(saved["params"]["coefficients"]):

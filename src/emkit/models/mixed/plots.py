@@ -47,7 +47,7 @@ def lines(request: Request) -> None:
     else:
         along = positions(names, request.columns)[0]
     x = inputs.values[rows, along]
-    classes = visits.repeated(view.model.log_joint(view.params, subjects).argmax(axis=1))[rows]
+    classes = view.assigned(subjects)[rows]
     y = visits.y[rows] / visits.trials[rows]
 
     ax = request.canvas.axes()

@@ -1,19 +1,22 @@
 """A fitted mixed model as users see it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from emkit.arrays import Array
-from emkit.data import columns_of
+from emkit.data import Rows, columns_of
 from emkit.estimator import Plot, View, numbered
 from emkit.models.mixed.encoding import MixedEncoding
 from emkit.models.mixed.inferences import law_of_coefficients
 from emkit.models.mixed.likelihoods.generalised import GeneralisedMixed
+from emkit.models.mixed.likelihoods.subjects import visits_of
+from emkit.models.mixed.likelihoods.variances import Factor
 from emkit.models.mixed.model import GrowthMixture
-from emkit.presentation.summary import Entry, Summary
+from emkit.presentation.groups import Groups
+from emkit.presentation.lines import Line, estimated
+from emkit.presentation.summary import Entry
 from emkit.wording import counted
 lazy from emkit.models.mixed import plots
 
@@ -67,11 +70,9 @@ class MixedView(View):
         return ", ".join(whose + labels)
 
     def facts(self) -> Iterator[tuple[str, str]]:
-        groups = [(f"Groups of {name}", f"{count:,.10g}") for name, count in self.estimator.n_groups_.items()]
-        for position, (name, value) in enumerate(super().facts()):
+        for name, value in super().facts():
             is_restricted = name == "Log-likelihood" and self.fitted.settings["reml"]
             yield "Restricted log-likelihood" if is_restricted else name, value
-            yield from () if position else groups
         family = self.model.family
         if isinstance(family, GeneralisedMixed) and family.variances.n_effects:
             yield "Quadrature", "Laplace" if family.n_nodes == 1 else counted(family.n_nodes, "node")
@@ -89,20 +90,54 @@ class MixedView(View):
             for own, (_, at) in zip(entries, self.labelled_entries(name), strict=True)
         )
 
-    def summary(self, level: float) -> Summary:
-        summary = super().summary(level)
-        return replace(summary, notes=[*self._deviations(), *self._few_groups(), *summary.notes])
-
-    def _deviations(self) -> Iterator[str]:
+    def found(self) -> list[str]:
+        """How the groups vary, and how much of the variance is theirs."""
         family = self.model.family
-        variances = family.variances
-        for c, component in enumerate(self.component_names() if family.free else [""]):
-            parts = [_spread(own.name, own.effects, self.params[name][c]) for name, own in variances.factors.items()]
-            if family.continuous:
-                parts.append(f"residual {np.sqrt(self.params['residual_variances'][c]):.4g}")
-            whose = f" in component {component}" if family.free and self.model.n_components > 1 else ""
-            if parts:
-                yield f"Standard deviations{whose}: {'; '.join(parts)}."
+        if self.model.n_components > 1:
+            return [f"They are classes of {self.result.n_of_bic:,.10g} subjects, by {family.design.factors[0].name}."]
+        counts = self.estimator.n_groups_
+        found = [
+            f"Between the {counts[factor.name]:,.10g} groups of {factor.name}, {_spread(factor, self.params[name][0])}."
+            for name, factor in family.variances.factors.items()
+        ]
+        if family.continuous:
+            found.append(f"The residual sd is {np.sqrt(self.params['residual_variances'][0]):.3g}.")
+            if [factor.effects for factor in family.design.factors] == [["Intercept"]]:
+                between = self.params["random_covariances"].item()
+                share = between / (between + self.params["residual_variances"].item())
+                found.append(f"The intraclass correlation is {share:.2f}.")
+        return found
+
+    def groups(self) -> Groups | None:
+        """A single regression is best read in the table of estimates."""
+        if (k := self.model.n_components) == 1:
+            return None
+        errors = self.result.inference.errors
+        lines = [Line("", "share", self.weights(), "share")]
+        for name, column in (("coefficients", self.encoding.column.name), ("gating_coefficients", "log-odds")):
+            for j, predictor in enumerate(self.columns_by_parameter().get(name, ())):
+                subject = "intercept" if predictor == "Intercept" else f"coefficient of {predictor}"
+                own = errors.values[name][:, j] if errors else None
+                line = estimated(
+                    str(column), predictor, self.params[name][:, j], own, f"higher {subject}", f"lower {subject}"
+                )
+                lines.append(line if name == "coefficients" else line._replace(contrast=None))
+        for name, factor in self.model.family.variances.factors.items():
+            deviations = np.sqrt(self.params[name].diagonal(0, 1, 2).clip(0))
+            lines += [Line("sd", effect, own) for effect, own in zip(factor.effects, deviations.T, strict=True)]
+        if self.model.family.continuous:
+            lines.append(Line("sd", "residual", np.sqrt(self.params["residual_variances"])))
+        if "dispersions" in self.params:
+            lines.append(Line("", "dispersion", self.params["dispersions"]))
+        names = [int(name) if not self.encoding.label_names else name for name in self.component_names()]
+        return Groups("component", names, [*lines, *self.crossed(self.assigned, k)], self.weights())
+
+    def assigned(self, subjects: Rows) -> Array:
+        """The most probable component of each visit's subject."""
+        return visits_of(subjects).repeated(self.model.log_joint(self.params, subjects).argmax(axis=1))
+
+    def notes_on_trust(self) -> list[str]:
+        return [*super().notes_on_trust(), *self._few_groups()]
 
     def _few_groups(self) -> Iterator[str]:
         law = law_of_coefficients(self.fitted)
@@ -150,9 +185,9 @@ class MixedView(View):
         return found
 
 
-def _spread(factor: str, effects: list[str], covariance: Array) -> str:
+def _spread(factor: Factor, covariance: Array) -> str:
     deviations = np.sqrt(covariance.diagonal().clip(0))
-    text = f"{factor}: {', '.join(f'{name} {own:.4g}' for name, own in zip(effects, deviations, strict=True))}"
-    if len(effects) == 2 and covariance[0, 1] and deviations.all():
-        text += f", with correlation {covariance[0, 1] / deviations.prod():.2f}"
+    text = " and ".join(f"{name} has an sd of {own:.3g}" for name, own in zip(factor.effects, deviations, strict=True))
+    if len(deviations) == 2 and covariance[0, 1] and deviations.all():
+        text += f", with a correlation of {covariance[0, 1] / deviations.prod():.2f}"
     return text
