@@ -171,6 +171,7 @@ REFUSED = [
     ("y ~ t + (1 | g)", {"n_components": 2, "reml": True}, "reml=True is for"),
     ("y ~ t + (1 | g)", {"n_components": 13}, "13 components need as many subjects"),
     ("y ~ t + (1 | g)", {"n_components": 2, "gate": "~ x"}, "'x' changes within one"),
+    ("y ~ t + (1 | g)", {"n_components": 2, "shared": ["Intercept", "t"]}, "could not differ"),
     ("y ~ t + (1 | g)", {"free": ["scales"]}, "what can be free is"),
     ("y ~ t + (t | g)", {"fixed": {"random_covariances": [[1, np.nan], [np.nan] * 2]}}, "all or none"),
     ("y ~ t + (t | g)", {"start": {"random_covariances": [[1, 2], [2, 1]]}}, "semidefinite"),

@@ -62,7 +62,7 @@ def build(encoding: MixedEncoding, known: Mapping[str, Any]) -> GrowthMixture:
     shared = _among(terms, known["shared"], "shared")
     free = _among(encoding.likelihood().variances.names, known["free"], "free")
     family = encoding.likelihood(shared, free, _n_nodes(known["n_nodes"], n_effects)).bound(k, [encoding.column])
-    if k > 1 and family.linear.coefficients.shared.all() and not free:
+    if k > 1 and family.parameters["coefficients"].distinct[1:].sum() == 0 and not free:
         raise InputError("With every term shared and no variance free, the components could not differ.")
     return (RestrictedLikelihood if known["reml"] else GrowthMixture)(
         family,

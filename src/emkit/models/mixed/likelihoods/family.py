@@ -2,9 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -100,6 +99,9 @@ class Statistics(NamedTuple):
 class RandomEffects(Family):
     """A class's fixed effects and variance components. A subclass integrates the random effects out."""
 
+    linear: Linear
+    ties: Ties
+    """Both come with the model's constraints."""
     takes_newton_steps = True
     n_runs = 1
     with_sensitivities = False
@@ -129,20 +131,18 @@ class RandomEffects(Family):
         """Those of one run."""
         return self.n_components // self.n_runs
 
-    @cached_property
-    def linear(self) -> Linear:
-        return Linear({"coefficients": self.parameters["coefficients"]}, self.design.predictors, 0.0, self.design.unit)
-
-    @cached_property
-    def ties(self) -> Ties:
-        return self.variances.ties(self.parameters, self.n_classes)
+    def holding(self, constraints: Mapping[str, Constraint]) -> Self:
+        family = super().holding(constraints)
+        family.linear = Linear(
+            {"coefficients": constraints["coefficients"]}, self.design.predictors, 0.0, self.design.unit
+        )
+        family.ties = self.variances.ties(constraints, self.n_classes)
+        return family
 
     def rebound(self, n_classes: int, n_runs: int = 1) -> Self:
         """Without any fixed values."""
         family = copy.copy(self)
         family.n_runs = n_runs
-        for name in ("linear", "ties"):
-            vars(family).pop(name, None)
         return family.bound(n_runs * n_classes, self.columns)
 
     def stacked(self, n_runs: int) -> Self | None:
