@@ -100,7 +100,7 @@ def test_the_page_has_the_figures_of_the_code():
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
         *(limits.MOST_PROBABILITIES, loglinear.MOST_ORDERED_CELLS, loglinear.MOST_JOINT_CELLS),
         *(topics.MOST_TOPICS, topics.MOST_CELLS),
-        *(mixed.MOST_EFFECTS, MOST_LINKED, mixed._MOST_NODES_EACH, mixed.MOST_NODES),
+        *(mixed.MOST_EFFECTS, MOST_LINKED, mixed.MOST_NODES_EACH, mixed.MOST_NODES),
         *(parsing.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, parsing._LONGEST),
         *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
         *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),

@@ -159,6 +159,8 @@ REFUSED = [
     ("y ~ t + (1 | g) + (1 | twin)", {}, "mark the same groups"),
     ("y ~ t + (1 | g) + (t | g)", {}, "'Intercept' twice"),
     ("y ~ t + (t + I(2 * t) | g)", {}, r"follows from \['t'\]"),
+    ("y ~ C(g) + (1 | g)", {}, "has a fixed level"),
+    ("w ~ t + (1 | g)", {"family": "binomial"}, "never changes within a subject"),
     ("y ~ t", {}, "needs a random term"),
     ("y ~ t + (1 | subject)", {}, r"needs the columns \['subject'\]"),
     ("one ~ t + (1 | g)", {}, "is constant, or follows exactly"),

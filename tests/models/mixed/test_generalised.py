@@ -120,3 +120,13 @@ def test_counts_in_the_millions():
     model = made("poisson", "(t | g)").fit(frame)
     assert model.diagnose().verdict == "maximum"
     assert_allclose(np.log(model.predict(frame)), frame.eta + 14, atol=0.01)
+
+
+def test_a_large_variance_gets_more_nodes(tmp_path):
+    frame = counts("binomial", n_groups=40, n_rows=200, deviations=(10, 0, 0, 0))
+    model = made("binomial", "(1 | g)").fit(frame)
+    many = made("binomial", "(1 | g)", n_nodes=200).fit(frame)
+    assert model.log_likelihood_ == pytest.approx(many.log_likelihood_, abs=0.01)
+    assert "integrals are coarse" in made("binomial", "(1 | g)", n_nodes=24).fit(frame).diagnose().cautions[0]
+    model.save(tmp_path / "model.json")
+    assert em.load(tmp_path / "model.json").score(frame) == model.score(frame)

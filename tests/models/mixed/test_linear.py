@@ -164,3 +164,12 @@ def test_a_large_crossed_block():
     model = em.MixedModel(1, "y ~ t + (1 | g) + (1 | h)").fit(frame)
     assert model.log_likelihood_ == pytest.approx(normal_log_likelihood(frame, model, model.params_))
     assert model.diagnose().verdict == "maximum"
+
+
+@quietly
+@pytest.mark.parametrize("terms", ["(1 + t | g)", "(1 + t + x | g)", "(t || g) + (1 | h)"])
+@pytest.mark.parametrize("reml", [False, True])
+def test_the_information_is_the_hessian(terms, reml):
+    model = em.MixedModel(1, f"y ~ t + x + {terms}", reml=reml).fit(unbalanced())
+    for name, errors in model.standard_errors("hessian").items():
+        assert_allclose(model.standard_errors()[name], errors, rtol=2e-3, err_msg=name)

@@ -18,7 +18,7 @@ from emkit.models.components import estimation
 from emkit.models.mixed.encoding import MixedEncoding, labels_of_subjects, response_for
 from emkit.models.mixed.likelihoods.crossed import CrossedMixed
 from emkit.models.mixed.likelihoods.family import RandomEffects
-from emkit.models.mixed.likelihoods.generalised import MOST_NODES
+from emkit.models.mixed.likelihoods.generalised import MOST_NODES, MOST_NODES_EACH
 from emkit.models.mixed.likelihoods.responses import Counts
 from emkit.models.mixed.likelihoods.subjects import Visits, visits_of
 from emkit.models.mixed.likelihoods.variances import Factor
@@ -30,7 +30,6 @@ FittedMixed = Fitted[GrowthMixture, MixedEncoding]
 
 MOST_EFFECTS = 20
 _USUAL_NODES = (1, 24, 11, 7, 5, 3, 3)  # By the number of effects. With more, it is Laplace's one.
-_MOST_NODES_EACH = 200
 
 
 def require_possible(parsed: MixedFormulas, known: Mapping[str, Any]) -> None:
@@ -86,7 +85,7 @@ def _among(choices: Sequence[str], given: Any, setting: str) -> list[str]:
 def _n_nodes(given: Any, n_effects: int) -> int:
     if settings.is_auto(given):
         return _USUAL_NODES[n_effects] if n_effects < len(_USUAL_NODES) else 1
-    n_nodes = settings.whole("n_nodes, unless 'auto',", given, 1, _MOST_NODES_EACH)
+    n_nodes = settings.whole("n_nodes, unless 'auto',", given, 1, MOST_NODES_EACH)
     if (total := n_nodes**n_effects) > MOST_NODES:
         raise InputError(f"n_nodes={n_nodes} for {n_effects} effects is {total:,} in all; the limit is {MOST_NODES:,}.")
     return n_nodes
@@ -124,6 +123,9 @@ def _require_distinct_effects(encoding: MixedEncoding) -> None:
                 f"The groups of {factor.name} have the random effect {repeated[0]!r} twice. A term has an intercept "
                 f"unless it begins with 0, as in (1 | {factor.name}) + (0 + t | {factor.name})."
             )
+        as_fixed = {factor.name, f"C({factor.name})"} & set(encoding.design.predictors["experts"].labels)
+        if as_fixed and factor.name in encoding.design.levels and "Intercept" in factor.effects:
+            raise InputError(f"Each group of {factor.name} has a fixed level, and so cannot have a random one too.")
     for term in encoding.parsed.terms:
         for name, others in encoding.design.predictors[term.role].collinearity() if term.role else ():
             cause = f"follows from {others}" if others else "is constant"
@@ -196,5 +198,13 @@ def _require_both_outcomes(fitted: FittedMixed, visits: Visits, kept: Array) -> 
     response = fitted.encoding.response
     y = visits.y[kept]
     has_no_failure = response.name == "binomial" and (y == visits.trials[kept]).all()
+    name = fitted.encoding.column.name
     if isinstance(response, Counts) and (has_no_failure or not y.any()):
-        raise InputError(f"The response {fitted.encoding.column.name!r} has one outcome in every row: nothing varies.")
+        raise InputError(f"The response {name!r} has one outcome in every row: nothing varies.")
+    if response.name == "binomial" and fitted.model.family.ties.blocks:
+        successes, trials = (visits.sums(np.where(kept, own, 0)) for own in (visits.y, visits.trials))
+        if ((successes == 0) | (successes == trials)).all():
+            raise InputError(
+                f"The response {name!r} never changes within a subject, so the variance between subjects is infinite. "
+                "Fit a plain regression to one row of each."
+            )

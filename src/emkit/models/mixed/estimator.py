@@ -1,27 +1,27 @@
 """The estimator for mixed models and growth mixtures."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 lazy import pandas as pd
 
 from emkit import settings
-from emkit.arrays import Array, Params
+from emkit.arrays import Array, FilePath, Params
 from emkit.data import Rows, as_table, columns_of
 from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.data.formulas.random_terms import MixedFormulas
 from emkit.data.out_of_core import is_streamed
 from emkit.encoding import Observations, Sequenced, incomplete, planning, responses
-from emkit.engine import MAX_ITER, Model
+from emkit.engine import MAX_ITER, Model, SearchBudget
 from emkit.errors import InferenceError, InputError
-from emkit.estimator import AnyFitted, Estimator, ModelSpec, a_number, by_component, row_by_row
+from emkit.estimator import AnyFitted, Callback, Estimator, ModelSpec, a_number, by_component, row_by_row
 from emkit.families import Family
 from emkit.models.components import attributes
-from emkit.models.mixed import assembly, groups, inferences
+from emkit.models.mixed import assembly, findings, groups, inferences
 from emkit.models.mixed.encoding import MixedEncoding, response_for
 from emkit.models.mixed.groups import Grouped, GroupedObservations
 from emkit.models.mixed.likelihoods.subjects import visits_of
@@ -164,8 +164,9 @@ class MixedModel(Estimator):
     def _grouped(self, X: Any, given: Mapping[str, Any], again: bool) -> Grouped:
         X = groups.with_names(X)
         known = self._fitted.settings if again else self.get_params()
-        parsed = self._fitted.encoding.parsed if again else self._parsed(columns_of(X))
-        names = self._fitted.encoding.names if again else self._columns_wanted(columns_of(X))
+        available = columns_of(X)
+        parsed = self._fitted.encoding.parsed if again else self._parsed(available)
+        names = self._fitted.encoding.names if again else self._columns_wanted(available)
         if (y := given.get("y")) is None:
             table = as_table(X, names)
         else:
@@ -203,6 +204,30 @@ class MixedModel(Estimator):
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         return inferences.concluded(cast(AnyFitted, mixtures.with_shares(fitted)))
+
+    def _fit(
+        self,
+        observed: Observations,
+        budget: SearchBudget,
+        callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
+        is_warm: bool = False,
+    ) -> Self:
+        """A large variance needs more nodes than usual. The fit goes on with more, and keeps their number."""
+        super()._fit(observed, budget, callback, checkpoint, is_warm)
+        searched = self._result
+        while settings.is_auto(self.n_nodes) and self.converged_:
+            analysis = self._result.attached()
+            if findings.runaway_variance(self._fitted.model.family, self._fitted.params):
+                break
+            if (coarse := findings.coarse_quadrature(self._fitted.model, analysis.problem, analysis.state)) is None:
+                break
+            finer = self._with(n_nodes=coarse.n_nodes, start=self.params_)._fit(observed, budget, callback)._fitted
+            assert finer.result is not None
+            n_passes = self.n_passes_ + finer.result.n_passes
+            result = replace(finer.result, n_starts=searched.n_starts, n_best=searched.n_best, n_passes=n_passes)
+            self._state = replace(finer, settings=finer.settings | {"start": self.start}, result=result)
+        return self
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         if self.n_components != len(saved["params"]["coefficients"]):

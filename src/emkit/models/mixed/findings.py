@@ -1,8 +1,8 @@
 """What may be wrong with a mixed model's fit, in words."""
 
-import copy
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,14 @@ from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, listing
 from emkit.models.components.strays import smallest_component
 from emkit.models.mixed.likelihoods.family import RandomEffects
-from emkit.models.mixed.likelihoods.generalised import MOST_NODES, GeneralisedMixed
+from emkit.models.mixed.likelihoods.generalised import MOST_NODES, MOST_NODES_EACH, GeneralisedMixed
 from emkit.models.mixed.likelihoods.subjects import visits_of
 lazy from emkit.models.mixed.model import GrowthMixture
 
 _ENOUGH_GROUPS = 5
+_DECISIVE = 25
 _FAR = 20.0  # In log-density: over six standard deviations.
-_QUADRATURE_ERROR = 0.02
+_QUADRATURE_ERROR = 0.005
 
 
 def singularities(family: RandomEffects, params: Params) -> Iterator[str]:
@@ -37,8 +38,20 @@ def singularities(family: RandomEffects, params: Params) -> Iterator[str]:
                 between = f"between the groups of {factor.name}{where}"
                 if own.diagonal().any():
                     yield f"the variance of {' and '.join(effects[own.diagonal()])} is zero {between}"
-                elif own.any():
+                elif own.any() and len(effects) == 2:
                     yield f"{' and '.join(effects)} are perfectly correlated {between}"
+                elif own.any():
+                    yield f"some combination of {len(effects)} effects does not vary {between}"
+
+
+def runaway_variance(family: RandomEffects, params: Params) -> Diagnosis | None:
+    variances = family.variances.covariances(family.components(params)).diagonal(0, 1, 2)
+    if family.name != "binomial" or variances.max(initial=0) < _DECISIVE**2:
+        return None
+    reason = (
+        f"The log-odds have an sd of over {_DECISIVE} between subjects, so a subject's responses hardly ever differ."
+    )
+    return Diagnosis("boundary", reason, "The estimates mean only a direction. Fit one row for each subject instead.")
 
 
 def stray_subjects(model: GrowthMixture, problem: Problem, state: State, place: Place) -> Diagnosis | None:
@@ -67,15 +80,20 @@ def few_groups(family: RandomEffects, problem: Problem) -> Iterator[str]:
             )
 
 
-def coarse_quadrature(model: GrowthMixture, problem: Problem, state: State) -> Iterator[str]:
-    if not isinstance(model.family, GeneralisedMixed):
-        return
-    n_nodes = model.family.n_nodes + max(model.family.n_nodes // 2, 4)
-    if n_nodes**model.family.variances.n_effects > MOST_NODES:
-        return
-    finer = copy.copy(model)
-    finer.family = family = copy.copy(model.family)
-    family.n_nodes = n_nodes
+class Coarseness(NamedTuple):
+    n_nodes: int
+    """Of a finer rule."""
+    error: float
+    """What that changes in the log-likelihood."""
+
+
+def coarse_quadrature(model: GrowthMixture, problem: Problem, state: State) -> Coarseness | None:
+    family = model.family
+    if not isinstance(family, GeneralisedMixed) or not family.variances.n_effects:
+        return None
+    n_nodes = min(family.n_nodes + max(family.n_nodes * 2 // 3, 4), MOST_NODES_EACH)
+    if n_nodes == family.n_nodes or n_nodes**family.variances.n_effects > MOST_NODES:
+        return None
+    finer = model.with_family_settings(n_nodes=n_nodes)
     error = abs(problem.total(partial(finer.log_likelihood, state.params)) - state.log_likelihood)
-    if error > _QUADRATURE_ERROR + 1e-5 * problem.n:
-        yield f"The integrals are coarse: with n_nodes={n_nodes}, the log-likelihood differs by {error:.2g}."
+    return Coarseness(n_nodes, error) if error > _QUADRATURE_ERROR + 1e-6 * problem.n else None

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,9 +20,11 @@ from emkit.inference.verdict import Diagnosis, listing
 from emkit.kernels.bayes import to_responsibilities
 from emkit.kernels.posterior import weights_and_labels
 from emkit.models.mixed import findings
+from emkit.models.mixed.information import LinearForms
 from emkit.models.mixed.likelihoods.family import RandomEffects
 from emkit.models.mixed.likelihoods.subjects import Subjects, visits_of
 from emkit.models.mixture.model import Mixture, MixtureStats
+from emkit.parameters import Coordinates
 
 _FEWEST_RESAMPLED = 5
 _LARGER_BATCHES = 8  # A batch here costs more Python than one that a kernel takes whole.
@@ -78,12 +80,27 @@ class GrowthMixture(Mixture):
         of_weights = self.weights.statistics(params, batch, log_gates, responsibilities, counts)
         return found, counts, self.family.collected(params, integrals, responsibilities), of_weights
 
-    def sums(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
-        """An E-step whose statistics have their sensitivities too."""
+    def with_family_settings(self, **changes: object) -> Self:
         twin = copy.copy(self)
         twin.family = copy.copy(self.family)
-        twin.family.with_sensitivities = True
-        return Mixture.e_step(twin, params, data)
+        vars(twin.family).update(changes)
+        return twin
+
+    def sensitive_sums(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
+        """An E-step whose statistics have their sensitivities too."""
+        return Mixture.e_step(self.with_family_settings(with_sensitivities=True), params, data)
+
+    def sums(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
+        """What adds up over the subjects. Under maximum likelihood, that is the whole E-step."""
+        return Mixture.e_step(self, params, data)
+
+    def with_objective(self, stats: tuple[MixtureStats, float], n: float) -> tuple[MixtureStats, float]:
+        return stats
+
+    def closed_forms(  # type: ignore[override]
+        self, params: Params, stats: MixtureStats, coordinates: Coordinates
+    ) -> LinearForms | None:
+        return LinearForms(self, stats, coordinates) if self.n_components == 1 and self.family.continuous else None
 
     @cached_property
     def free_coefficients(self) -> Array:
@@ -98,7 +115,7 @@ class GrowthMixture(Mixture):
         return (basis.mT @ matrices @ basis).sum(axis=0)
 
     def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
-        found = quick_finding(problem, result)
+        found = quick_finding(problem, result) or findings.runaway_variance(self.family, result.state.params)
         if found is None and (singular := list(findings.singularities(self.family, result.state.params))):
             advice = "The fit is valid, but the data do not show all the variation that the model allows."
             found = Diagnosis("boundary", f"At the maximum, {listing(singular)}.", advice)
@@ -108,7 +125,9 @@ class GrowthMixture(Mixture):
 
     def cautions(self, problem: Problem, state: State) -> Iterator[str]:
         yield from findings.few_groups(self.family, problem)
-        yield from findings.coarse_quadrature(self, problem, state)
+        if coarse := findings.coarse_quadrature(self, problem, state):
+            n_nodes, error = coarse
+            yield f"The integrals are coarse: with n_nodes={n_nodes}, the log-likelihood differs by {error:.2g}."
         yield from super().cautions(problem, state)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
@@ -133,6 +152,8 @@ class RestrictedLikelihood(GrowthMixture, Profiled):
     That takes half of log |X' V⁻¹ X| from the log-likelihood at their best values. So they can stay among the
     parameters, and are stepped as ever.
     """
+
+    sums = GrowthMixture.sensitive_sums
 
     def e_step(self, params: Params, data: Rows) -> tuple[MixtureStats, float]:
         return self.with_objective(self.sums(params, data), data.n)

@@ -22,6 +22,7 @@ from emkit.engine import Problem
 from emkit.inference.wald import WaldTest
 from emkit.models.mixed.likelihoods.crossed import CrossedMixed
 from emkit.models.mixed.model import GrowthMixture, RestrictedLikelihood
+from emkit.parameters import Coordinates
 
 MOST_DOF = 1e9
 
@@ -52,13 +53,14 @@ class Satterthwaite:
     def __init__(self, model: GrowthMixture, problem: Problem, params: Params) -> None:
         self.model = model
         family = model.family
-        stats = problem.total(partial(model.sums, params))[0].components
+        stats = problem.total(partial(model.sensitive_sums, params))[0].components
         information = stats.variances.curvature
         if isinstance(family, CrossedMixed):
             information = family.expected_information(params, problem.data)[None]
         self.covariance = _inverse(model.along_free(stats.coefficients.curvature))
-        self.sensitivities = model.along_free(np.einsum("kdm,kdxy->kmxy", family.ties.matrix, stats.sensitivities))
-        self.of_components = _inverse(family.ties.form(information))
+        changes = _free_changes(model, params)
+        self.sensitivities = model.along_free(np.einsum("kmd,kdxy->kmxy", changes, stats.sensitivities))
+        self.of_components = _inverse((changes @ information @ changes.mT).sum(axis=0))
         self.towards_reml = self.of_components @ np.tensordot(self.sensitivities, self.covariance) / 2
 
     def independent(self, contrasts: Array) -> Array:
@@ -81,6 +83,17 @@ class Satterthwaite:
     def of_coefficients(self) -> StudentT:
         linear = self.model.family.linear
         return self.law(np.linalg.solve(linear.to_standard, self.model.free_coefficients))
+
+
+def _free_changes(model: GrowthMixture, params: Params) -> Array:
+    """Classes x directions x components. A variance on the boundary stays there, under REML too, and counts as known."""
+    coordinates = Coordinates(model.space, params)
+    steps = np.eye(coordinates.size)[coordinates.slices["coefficients"].stop :]
+    changes = coordinates.pushforward(steps)
+    found = np.zeros((model.n_components, len(steps), len(model.family.variances.blocks)))
+    for c in range(model.n_components if len(steps) else 0):
+        found[c] = model.family.variances.in_components({name: own[:, c] for name, own in changes.items()})
+    return found
 
 
 def _inverse(information: Array) -> Array:

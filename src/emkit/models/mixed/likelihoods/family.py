@@ -153,12 +153,9 @@ class RandomEffects(Family):
         return values.reshape(self.n_runs, self.n_classes, *values.shape[1:])
 
     def components(self, params: Params) -> Array:
-        return self.variances.components(params, self.n_components)
+        return self.prepared(params, self.variances.components)
 
     def standard(self, params: Params) -> Standard:
-        return self.prepared(params, self._standard)
-
-    def _standard(self, params: Params) -> Standard:
         components = self.by_run(self.components(params))
         coefficients = self.by_run(self.linear.standard(params["coefficients"]))
         return Standard(coefficients, components if self.free else components[:, :1])

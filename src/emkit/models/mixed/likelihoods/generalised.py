@@ -40,6 +40,7 @@ from emkit.models.mixed.likelihoods.responses import Counts, log_rising
 from emkit.models.mixed.likelihoods.subjects import Visits, visits_of
 
 MOST_NODES = 20_000
+MOST_NODES_EACH = 200
 _MOST_NEWTON_STEPS = 200
 _SETTLED = 1e-6  # The last change in a linear predictor. What is left after it is about its square.
 _NUGGET = 1e-12  # Added to the variances, so that Λ has an inverse.

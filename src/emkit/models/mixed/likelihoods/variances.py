@@ -171,11 +171,14 @@ class Variances:
     def _linear(self, name: str, values: Array) -> Array:
         return values.reshape(len(values), -1) @ self._to_components[name].reshape(len(self.blocks), -1).T
 
-    def components(self, params: Params, n_classes: int) -> Array:
-        """Classes x components. A jump may have led outside, and then they are the nearest that are allowed."""
-        components = sum(
-            (self._linear(name, params[name]) for name in self.names), np.zeros((n_classes, len(self.blocks)))
-        )
+    def in_components(self, params: Params) -> Array:
+        """Classes x components, of some parameters or of a change in them."""
+        n_classes = len(params["coefficients"])
+        return sum((self._linear(name, params[name]) for name in self.names), np.zeros((n_classes, len(self.blocks))))
+
+    def components(self, params: Params) -> Array:
+        """A jump may have led outside, and then they are the nearest that are allowed."""
+        components = self.in_components(params)
         return components + self.blocks.shortfall(components - self.floors)
 
     def params(self, components: Array) -> Params:
