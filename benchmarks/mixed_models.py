@@ -10,7 +10,7 @@ from harness import HERE, NotInstalledError, Table, best_time, duration, in_r, i
 
 SLOPE = "y ~ t + x + (1 + t | id)"
 GROWTH = "y ~ t + (1 + t | id)"
-N_STEPS = 3
+N_STEPS = 5
 # With more than one node, glmer leaves out the saturated log-likelihood. For a binary response that is zero.
 LME4 = """
 d <- read.csv(a[1]); f <- as.formula(a[2]); nodes <- as.integer(a[3]); times <- c()
@@ -18,12 +18,15 @@ while (sum(times) < 1) times <- c(times, system.time(
   m <- if (nodes) glmer(f, d, binomial, nAGQ = nodes) else lmer(f, d, REML = FALSE), gcFirst = FALSE)[["elapsed"]])
 cat(min(times), sprintf("%.6f", logLik(m)))
 """
+# The weights are fitted once in each step, which marks the time. So flexmix's long set-up does not count.
 FLEXMIX = """
 if (!requireNamespace("mvtnorm", quietly = TRUE)) quit(status = 3)
 d <- read.csv(a[1]); model <- FLXMRlmm(random = ~ t, varFix = c(Random = TRUE, Residual = TRUE))
-steps <- function(n) system.time(flexmix(y ~ t | id, data = d, cluster = d$class + 1, model = model,
-                                         control = list(iter.max = n, tolerance = 0, minprior = 0)))[["elapsed"]]
-cat((steps(1 + as.integer(a[2])) - steps(1)) / as.integer(a[2]))
+weights <- FLXPconstant(); fit <- weights@fit; marks <- c()
+weights@fit <- function(...) { marks <<- c(marks, proc.time()[["elapsed"]]); fit(...) }
+m <- flexmix(y ~ t | id, data = d, cluster = d$class + 1, model = model, concomitant = weights,
+             control = list(iter.max = as.integer(a[2]), tolerance = 0, minprior = 0))
+cat(median(diff(marks)))
 """
 
 
@@ -58,13 +61,13 @@ def crossed(n_rows, n_groups, n_items):
     return frame.assign(item=item, y=frame.y + rng.normal(0, 0.6, n_items)[item])
 
 
-def trajectories(n_subjects):
+def trajectories(n_subjects, times="irregular"):
     """Three classes of six visits each, whose lines overlap."""
     import pandas as pd
 
     rng = np.random.default_rng(0)
     subject, visit = np.divmod(np.arange(6 * n_subjects), 6)
-    t = visit + rng.uniform(-0.3, 0.3, len(visit))
+    t = visit + rng.uniform(-0.3, 0.3, len(visit)) * (times == "irregular")
     classes = rng.choice(3, n_subjects, p=[0.5, 0.3, 0.2])
     lines = np.array([[10, 0], [12, 1], [15, -1]])[classes] + rng.normal(size=(n_subjects, 2)) * [1.5, 0.3]
     y = lines[subject, 0] + lines[subject, 1] * t + rng.normal(size=len(t))
@@ -119,10 +122,10 @@ def against_lme4(job):
     return duration(ours[0]), duration(ours[1]), duration(theirs[0]), ratio(theirs[0], ours[0]), f"{max(lead, 0):.5f}"
 
 
-def emkit_growth(n_subjects):
+def emkit_growth(*case):
     import emkit as em
 
-    frame = trajectories(n_subjects)
+    frame = trajectories(*case)
     default = em.MixedModel(3, GROWTH, random_state=0)
     seconds, _ = best_time(lambda: default.fit(frame), 2.0)
     steps = em.MixedModel(3, GROWTH, start=frame["class"], accelerate=False, tol=0, max_iter=30)
@@ -131,17 +134,17 @@ def emkit_growth(n_subjects):
     return seconds, step
 
 
-def lme4_growth(n_subjects):
-    return with_file(trajectories(n_subjects), "lme4", LME4, GROWTH, 0)[0]
+def lme4_growth(*case):
+    return with_file(trajectories(*case), "lme4", LME4, GROWTH, 0)[0]
 
 
-def flexmix_growth(n_subjects):
-    return with_file(trajectories(n_subjects), "flexmix", FLEXMIX, N_STEPS)[0]
+def flexmix_growth(*case):
+    return with_file(trajectories(*case), "flexmix", FLEXMIX, N_STEPS)[0]
 
 
-def growth(n_subjects):
-    seconds, step = isolated(emkit_growth, n_subjects)
-    one_class, theirs = isolated(lme4_growth, n_subjects), isolated(flexmix_growth, n_subjects)
+def growth(*case):
+    seconds, step = isolated(emkit_growth, *case)
+    one_class, theirs = isolated(lme4_growth, *case), isolated(flexmix_growth, *case)
     return duration(seconds), f"{seconds / one_class:.1f}" if one_class else "-", duration(step), ratio(theirs, step)
 
 
@@ -178,10 +181,10 @@ TABLES = [
     ),
     Table(
         "growth-mixtures",
-        ["subjects", "emkit's default fit", "in one-class fits by lme4", "emkit's step", "flexmix's step"],
-        [(2000,)],
+        ["subjects", "times", "emkit's default fit", "in one-class fits by lme4", "emkit's step", "flexmix's step"],
+        [(2000, "regular"), (2000, "irregular")],
         growth,
-        lambda n: [f"{n:,}"],
+        lambda n, times: [f"{n:,}", times],
     ),
     Table(
         "growth-scaling",

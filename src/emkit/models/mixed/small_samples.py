@@ -86,7 +86,7 @@ class Satterthwaite:
 
 
 def _free_changes(model: GrowthMixture, params: Params) -> Array:
-    """Classes x directions x components. A variance on the boundary stays there, under REML too, and counts as known."""
+    """Classes x directions x components. A variance on the boundary counts as known: REML would leave it there."""
     coordinates = Coordinates(model.space, params)
     steps = np.eye(coordinates.size)[coordinates.slices["coefficients"].stop :]
     changes = coordinates.pushforward(steps)
