@@ -20,6 +20,7 @@ NAMES = [
     "codebooks",
     "families",
     "chains",
+    "state_space",
     "experts",
     "mixed_models",
     "mixed_coverage",

@@ -16,9 +16,8 @@ import emkit
 
 CONTENTS = {
     "Models": [
-        "gaussian-mixtures", "families", "experts", "mixed-models", "survival", "motorcycle",
-        "hmm", "bayesian-mixtures", "topics",
-        "factor-analysis", "embeddings", "own-models",
+        "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "bayesian-mixtures", "topics",
+        "mixed-models", "factor-analysis", "state-space", "embeddings", "own-models",
     ],
     "Jobs": [
         "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "explorer", "large-data",

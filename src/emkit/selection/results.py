@@ -24,6 +24,7 @@ lazy from emkit.presentation.plots.canvas import Canvas
 
 MOST_CANDIDATES = 5000
 _MOST_ACROSS = 7
+_COHERENCE = "Coherence is how much a topic's top terms occur together, from -1 to 1. It has no part in the choice."
 _FORMATS = {"n_parameters": ",.0f", "coherence": ".3f"}
 
 
@@ -141,7 +142,8 @@ class Selection:
         for row, *own in zip(rows, *labels.values(), strict=True):
             numbers.append([*own, *(row[name] for name in names), row[self.criterion] - self.best_score_])
             cells.append([*own, *(format(row[name], _FORMATS.get(name, ",.1f")) for name in names), self._gap(row)])
-        return Grid(header, cells, len(labels), numbers=[header, *numbers])
+        note = _COHERENCE if "coherence" in names else ""
+        return Grid(header, cells, len(labels), note, [header, *numbers])
 
     def _gap(self, row: Mapping[str, Any]) -> str:
         return "chosen" if row is self.rows_[0] else f"{row[self.criterion] - self.best_score_:+,.1f}"

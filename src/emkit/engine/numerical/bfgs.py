@@ -6,8 +6,6 @@ points outside the constraints. This one goes on by the gradient, and takes minu
 
 from collections.abc import Callable
 
-import numpy as np
-
 from emkit.arrays import Array
 from emkit.engine.differences import Function
 
@@ -31,9 +29,11 @@ def bfgs(
         else:
             break
         new_slope = gradient(z + step)
-        if (bend := (slope - new_slope) @ step) > 0:
-            shear = np.eye(len(z)) - np.outer(step, slope - new_slope) / bend
-            inverse = shear @ inverse @ shear.T + np.outer(step, step) / bend
+        fall = slope - new_slope
+        if (bend := fall @ step) > 0:
+            expected = inverse @ fall
+            half = step[:, None] * (((1 + expected @ fall / bend) / 2 * step - expected) / bend)
+            inverse = inverse + half + half.T
         else:
             inverse = 2 * inverse
         n_flat = n_flat + 1 if reached - height <= rounding else 0

@@ -16,9 +16,9 @@ from emkit.models.topics.corpus import Corpus, new_documents, read_vocabulary
 _FIRST_TOKENS = 300_000
 
 
-def partial_fit(estimator: Estimator, X: Any, sample_weight: Any, vocabulary: Any) -> None:
+def partial_fit(estimator: Any, X: Any, sample_weight: Any, vocabulary: Any) -> None:
     if (fitted := estimator._state) is None:
-        _search(estimator, Corpus.of(X, {"sample_weight": sample_weight, "vocabulary": vocabulary}))
+        _search(estimator, estimator._observe(X, {"sample_weight": sample_weight, "vocabulary": vocabulary}))
         return
     batch = new_documents(fitted, X, sample_weight)
     encoding = replace(

@@ -10,6 +10,7 @@ from emkit.arrays import Array
 from emkit.data.matrices.documents import Documents
 from emkit.engine import SearchBudget
 from emkit.errors import InputError
+from emkit.models.topics.coherence import TOP_TERMS, npmi
 from emkit.models.topics.corpus import Corpus
 from emkit.selection.model_selection import Candidate, ModelSelection, criterion_for
 
@@ -21,7 +22,9 @@ class TopicSelection(ModelSelection):
     """Fits are dear, and learn nothing from one another, so each is made once."""
 
     def _compare(self, X: Any, given: dict[str, Any]) -> None:
-        corpus = Corpus.of(X, self.estimator.spec.accepted(given))
+        if "stop_words" in self.candidates[0].changes:
+            raise InputError("Fits with other stop_words are of other tokens, and so cannot be ranked.")
+        corpus: Any = self.estimator._observe(X, given)
         methods = {candidate.estimator.method for candidate in self.candidates}
         if self.criterion == "auto" and methods != {"lda"}:
             self.criterion = "cv"
@@ -35,6 +38,7 @@ class TopicSelection(ModelSelection):
         for n_done, candidate in enumerate(self.candidates, 1):
             own = candidate.estimator._fit(corpus, SearchBudget())
             candidate.figures = self._figures(candidate)
+            candidate.figures["coherence"] = float(npmi(own.topics_, corpus.documents, TOP_TERMS).mean())
             if self.criterion == "cv":
                 candidate.figures["cv"] = sum(_held_out_deviance(own, corpus, fold) for fold in folds)
             self.progress(n_done, len(self.candidates))
