@@ -27,12 +27,16 @@ class Entry(NamedTuple):
     signed: bool = False
     """Whether zero is a value worth testing against."""
     mark: str = ""
+    p_value: float | None = None
+    """If the entry has a t test of its own."""
 
     def test(self, dof: int | None) -> tuple[float, float]:
         """The statistic and its p-value."""
         if not (self.signed and self.error > 0):
             return math.nan, math.nan
         z = self.estimate / self.error
+        if self.p_value is not None:
+            return z, self.p_value
         return z, math.erfc(abs(z) / math.sqrt(2)) if dof is None else 2 * stdtr(dof, -abs(z))
 
     def numbers(self, dof: int | None) -> list[str | float]:
@@ -94,7 +98,8 @@ class Summary:
     def estimates(self) -> Grid:
         """The table of every estimate, with its error and interval, and a test if zero would mean something."""
         tail = (1 - self.level) / 2
-        test = ["z", "P>|z|"] if self.dof is None else ["t", "P>|t|"]
+        is_normal = self.dof is None and all(entry.p_value is None for entry in self.entries)
+        test = ["z", "P>|z|"] if is_normal else ["t", "P>|t|"]
         header = ["", self.heading, "std err", *test, f"[{tail:.4g}", f"{1 - tail:.4g}]"]
         cells = [entry.cells(self.dof) for entry in self.entries]
         numbers: list[list[str | float]] = [["parameter", *header[1:5], "lower", "upper"]]
