@@ -159,9 +159,8 @@ def recovery(n_patients=180, n_visits=6, seed=0):
     patient, visit = np.divmod(np.arange(n_patients * n_visits), n_visits)
     month = np.where(visit, 2 * visit + rng.uniform(-0.6, 0.6, len(visit)), 0).round(1)
     treated, clinic = rng.random(n_patients) < 0.5, rng.integers(12, size=n_patients)
-    course = (np.array([[0, 0.2, -0.2], [1.2, 0.2, -0.7]])[1 * treated] + rng.gumbel(size=(n_patients, 3))).argmax(
-        axis=1
-    )
+    log_odds = np.array([[0, 0.2, -0.2], [1.2, 0.2, -0.7]])[1 * treated]
+    course = (log_odds + rng.gumbel(size=(n_patients, 3))).argmax(axis=1)
     lines = np.array([[55, -4.0], [60, -0.5], [42, 2.5]])[course] + rng.normal(size=(n_patients, 2)) * [5, 0.5]
     pain = lines[patient, 0] + lines[patient, 1] * month + rng.normal(0, 2, 12)[clinic][patient]
     frame = pd.DataFrame(

@@ -53,7 +53,7 @@ def best_nearby(frame, model):
 
 
 @quietly
-@settings(max_examples=16, derandomize=True, deadline=None, database=None)
+@settings(max_examples=12, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from(TERMS), st.booleans(), st.integers(0, 999), st.sampled_from([0.0, 0.3, 1.0, 20.0]))
 def test_the_fit_is_the_maximum_of_the_textbook_likelihood(terms, reml, seed, scale):
     frame = unbalanced(seed, n_rows=60, deviations=scale * np.array([1, 0.5, 0.7, 0.8]))

@@ -19,7 +19,7 @@ from emkit.encoding import Encoding, Observations, covariates
 from emkit.encoding.arrangement import emptied
 from emkit.engine import Model
 from emkit.errors import InputError
-from emkit.families import Binomial
+from emkit.families import Binomial, Family
 from emkit.families.counts import are_counts
 from emkit.inference.verdict import Diagnosis
 from emkit.models.mixed.likelihoods.crossed import CrossedMixed
@@ -33,7 +33,7 @@ from emkit.models.mixed.model import RestrictedLikelihood
 
 
 def response_for(family: Any) -> Response:
-    name = "binomial" if isinstance(family, Binomial) else family
+    name = family.name if isinstance(family, Family) else family
     if not isinstance(name, str) or name.lower() not in RESPONSES:
         raise InputError(f"family must be one of {list(RESPONSES)}, or a Binomial with its trials, but is {family!r}.")
     return RESPONSES[name.lower()]

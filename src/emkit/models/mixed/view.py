@@ -30,6 +30,7 @@ class MixedView(View):
     def title(self) -> str:
         family = self.model.family
         response = f"{family.name} for {self.encoding.column.name}"
+        response += f" = {self.encoding.outcomes[1]}" if self.encoding.outcomes else ""
         if self.model.n_components > 1:
             kind = "Growth mixture" if family.variances.n_effects else "Latent class growth model"
             return f"{kind}: {self.model.n_components} components; {response}"
