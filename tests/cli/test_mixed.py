@@ -62,6 +62,13 @@ def test_counts():
     assert found["log_likelihood"] == pytest.approx(model.log_likelihood_)
 
 
+def test_a_response_of_yes_and_no():
+    recovery().dropna().assign(sore=lambda own: own.pain.gt(50).map({True: "yes", False: "no"})).to_csv("rows.csv")
+    found = json.loads(run("fit rows.csv --formula sore~month+(1|patient) --family binomial --json").stdout)
+    model = em.MixedModel(1, "I(pain > 50) ~ month + (1 | patient)", "binomial").fit(recovery())
+    assert_allclose(found["params"]["coefficients"], model.coefficients_)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [("--model mixed", "needs a --formula"), ("--formula pain~month --reml", "is for --model mixed")],

@@ -69,7 +69,7 @@ def choose(
             raise InputError(
                 "--formula names a response, as in 'y ~ x', and takes the place of --columns and --interval."
             )
-        picked = _by_formula(source, parsed, family)
+        picked = _by_formula(source, parsed, "auto" if marks and family == "binomial" else family)  # Such as yes or no.
     elif isinstance(family, Mapping):
         if columns is not None:
             raise InputError("--family names the columns, so --columns is not needed.")

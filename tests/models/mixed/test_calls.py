@@ -127,6 +127,12 @@ def test_the_other_standard_errors_are_near_the_default():
         em.MixedModel(1, NESTED).fit(recovery()).standard_errors("bootstrap")
 
 
+def test_sampling_weights_give_sandwich_errors_and_count_no_more_subjects():
+    model = em.MixedModel(1, PAIN, weight_type="sampling").fit(recovery(), sample_weight=np.full(180, 7.5))
+    assert_allclose(model.standard_errors()["coefficients"], growth(1).standard_errors("sandwich")["coefficients"])
+    assert model.n_groups_ == {"patient": 180}
+
+
 def test_formulas_are_ranked_on_one_scale():
     formulas = [PAIN, f"{PAIN} + (1 | clinic)"]
     table = em.select(em.MixedModel(), recovery(), formula=formulas).table_

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emkit.arrays import Array, Params
+from emkit.data import Rows
 from emkit.estimator import inferences
 from emkit.inference.analysis import Interval, normal_quantile
 from emkit.inference.wald import WaldTest
@@ -23,13 +24,18 @@ def concluded(fitted: FittedMixed) -> FittedMixed:
     assert result is not None
     problem = result.attached().problem
     visits = visits_of(problem.data)
-    counts = [float(len(np.unique(own[visits.observed]))) for own in visits.levels] or [result.n_of_bic]
+    n_subjects = result.n_of_bic if result.weight_type == "frequency" else problem.total(_count_subjects)
+    counts = [float(len(np.unique(own[visits.observed]))) for own in visits.levels] or [n_subjects]
     law = _satterthwaite(fitted).of_coefficients()._asdict() if _is_adjusted(fitted) else dict.fromkeys(_LAW)
     if problem.full_data and fitted.observed and not visits.observed.all():  # A stream counts missed visits too.
         n = fitted.observed.weight_unit * problem.total(fitted.model.n_observations)
         result = replace(result, n=n, n_informative=result.n_of_bic)
     n_groups = [int(count) if count % 1 == 0 else count for count in counts]
     return replace(fitted, result=result, facts={**fitted.facts, "n_groups": n_groups, **law})
+
+
+def _count_subjects(subjects: Rows) -> float:
+    return float(np.count_nonzero(subjects.weight_of_each * subjects.informative))
 
 
 def restored(fitted: FittedMixed, saved: Mapping[str, Any]) -> FittedMixed:

@@ -41,7 +41,7 @@ def lines(request: Request) -> None:
     inputs = observed.table.of_columns(names)
     inputs = inputs.numeric([j for j in inputs.levels if not inputs.reads_as_numbers(j)])
     rows = np.flatnonzero(visits.observed)
-    groups = view.model.family.group_numbers(visits)[0][rows]
+    groups = max(view.model.family.group_numbers(visits), key=np.max)[rows]
     if request.columns is None:
         along = _most_like_time(positions(names, times_in(encoding) or names), inputs.values[rows], groups)
     else:

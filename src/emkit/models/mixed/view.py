@@ -94,9 +94,9 @@ class MixedView(View):
     def found(self) -> list[str]:
         """How the groups vary, and how much of the variance is theirs."""
         family = self.model.family
-        if self.model.n_components > 1:
-            return [f"They are classes of {self.result.n_of_bic:,.10g} subjects, by {family.design.factors[0].name}."]
         counts = self.estimator.n_groups_
+        if self.model.n_components > 1:
+            return [f"They are classes of {count:,.10g} subjects, by {name}." for name, count in counts.items()]
         found = [
             f"Between the {counts[factor.name]:,.10g} groups of {factor.name}, {_spread(factor, self.params[name][0])}."
             for name, factor in family.variances.factors.items()
