@@ -116,7 +116,7 @@ class ChainView(ComponentView):
         residuals = pseudo_residuals(self.model, self.params, recursions, np.random.default_rng(0))
         names = [column.name for column in self.encoding.columns]
         chosen = {names[j]: residuals[:, j] for j in positions(names, request.columns)}
-        has_times = observed.arrangement and observed.arrangement.times
+        has_times = observed.arrangement and observed.arrangement.times and not numbers(rows)[-1]
         states.residuals(
             request.canvas, chosen, numbers(rows), partial(ticks, observed.arrangement) if has_times else None
         )

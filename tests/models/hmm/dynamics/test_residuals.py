@@ -79,6 +79,8 @@ def test_the_von_mises_is_scipys_and_its_forecast_goes_round():
     kappa, mean, _ = stats.vonmises.fit(angles, fscale=1)
     assert_allclose([model.params_["mean_angles"][0, 0], model.params_["concentrations"][0, 0]], [mean, kappa])
     assert model.log_likelihood_ == pytest.approx(stats.vonmises.logpdf(angles, kappa, mean).sum())
+    at_the_seam = stats.norm.ppf(stats.vonmises.cdf(np.pi, kappa, mean))
+    assert_allclose(model.pseudo_residuals([[np.pi], [-np.pi]]), at_the_seam, atol=1e-6)
     forecast = model.forecast(angles, level=0.9)
     assert_allclose(np.ravel(forecast[1:]), stats.vonmises.ppf([0.5, 0.05, 0.95], kappa, mean), atol=0.02)
 
