@@ -18,7 +18,7 @@ CONTENTS = {
     "Models": [
         "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "hmm-transitions",
         "switching-autoregressions", "bayesian-mixtures", "topics",
-        "factor-analysis", "state-space", "embeddings", "own-models",
+        "mixed-models", "factor-analysis", "state-space", "embeddings", "own-models",
     ],
     "Jobs": [
         "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "explorer", "large-data",

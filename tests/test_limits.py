@@ -25,6 +25,8 @@ from emkit.families.regression.linear import MOST_COUPLED
 from emkit.imputation import multiple, variables
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.latent_classes.steps import MOST_SCORES
+from emkit.models.mixed import assembly as mixed
+from emkit.models.mixed.likelihoods.elimination import MOST_LINKED
 from emkit.models.mixture.classes.full_table import MOST_COMPLETIONS
 from emkit.models.state_space.encoding import WIDEST_RANGE
 from emkit.models.state_space.forms import form
@@ -104,6 +106,7 @@ def test_the_page_has_the_figures_of_the_code():
         *(limits.MOST_PROBABILITIES, loglinear.MOST_ORDERED_CELLS, loglinear.MOST_JOINT_CELLS),
         *(form.MOST_STATES, limits.MOST_VALUES),
         *(topics.MOST_TOPICS, topics.MOST_CELLS),
+        *(mixed.MOST_EFFECTS, MOST_LINKED, mixed.MOST_NODES_EACH, mixed.MOST_NODES),
         *(parsing.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, parsing._LONGEST),
         *(table.LARGEST, WIDEST_RANGE, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
         *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),
