@@ -238,10 +238,12 @@ class HMM(Estimator):
         if model.steady:  # The fitted `initial` is then a result, and comes along in `params_`.
             given.pop("initial", None)
         if model.recordings is not None and isinstance(self.start, Mapping | None):
-            return model.from_records(data) | fitted.space.read_valid(given, "start")
-        if given and given.keys() <= model.transitions.parameters.keys():
-            return fitted.space.read_valid(given, "start")
-        return estimation.completed_start(fitted, given, data, observed)
+            start = model.from_records(data) | fitted.space.read_valid(given, "start")
+        elif given and given.keys() <= model.transitions.parameters.keys():
+            start = fitted.space.read_valid(given, "start")
+        else:
+            start = estimation.completed_start(fitted, given, data, observed)
+        return model.transitions.standardised(start)
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         assert fitted.observed is not None

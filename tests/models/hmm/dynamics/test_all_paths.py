@@ -250,6 +250,13 @@ def test_a_stay_far_longer_than_expected_has_its_true_probability():
     assert [model.log_likelihood_, model.score_samples(X, initial="fitted").sum()] == pytest.approx([expected] * 2)
 
 
+def test_log_odds_may_start_against_any_move():
+    case = CASES["covariates"]
+    coefficients = LOGITS["transition_coefficients"]
+    start = case.params | {"transition_coefficients": coefficients - coefficients[:, :1]}
+    assert case.model()._with(start=start).fit(case.X).log_likelihood_ == pytest.approx(case.model().log_likelihood_)
+
+
 def test_errors_of_record_and_exact_absorption():
     rates = np.array([[0, 0.4, 0.1], [0.2, 0, 0.6], [0, 0, 0]])
     errors = np.array([[0.9, 0.1, 0], [0.2, 0.8, 0], [0, 0, 1]])

@@ -69,6 +69,10 @@ class Transitions(LatentDistribution, ABC):
     def typical(self, params: Params) -> Array:
         """One transition matrix to stand for all."""
 
+    def standardised(self, params: Params) -> Params:
+        """A given start in the form that the constraints hold, if it has others that mean the same."""
+        return params
+
     def initial(self, params: Params) -> Array:
         return np.ascontiguousarray(params["initial"])
 

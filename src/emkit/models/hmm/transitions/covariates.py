@@ -99,6 +99,12 @@ class LogitTransitions(MoveRegressions):
         constraint.to_standard = np.kron(np.eye(self.n_states), constraint.to_standard)  # A state's moves compete.
         return constraint
 
+    def standardised(self, params: Params) -> Params:
+        """The log-odds may have been measured against another move than staying."""
+        if COEFFICIENTS not in params:
+            return params
+        return params | {COEFFICIENTS: params[COEFFICIENTS] - params[COEFFICIENTS].diagonal().T[:, None]}
+
     def _matrices(self, params: Params, rows: Rows | None) -> Array:
         odds = np.ascontiguousarray(self._linear_predictors(params, rows))
         odds -= np.maximum.reduce(odds, axis=1, keepdims=True)
