@@ -31,7 +31,8 @@ def test_copies_are_the_same_model(kind, tmp_path):
     for copy in (loaded, pickle.loads(pickle.dumps(model)), clone(model).fit(INTERLEAVED, groups="id")):
         assert_equal(copy.params_, model.params_)
         assert_equal(copy.predict_proba(SERIES), model.predict_proba(SERIES))
-        assert str(copy.summary()) == str(model.summary())
+        assert str(copy.summary().entries) == str(model.summary().entries)
+        assert str(copy.attach(INTERLEAVED, groups="id").summary()) == str(model.summary())  # It names the sequences.
     assert_allclose(loaded.attach(INTERLEAVED).icl(), model.icl())
     assert_allclose(clone(loaded).fit(INTERLEAVED, groups="id").log_likelihood_, model.log_likelihood_)
 
