@@ -25,6 +25,8 @@ NAMES = [
     "state_space",
     "state_space_coverage",
     "experts",
+    "mixed_models",
+    "mixed_coverage",
     "variational",
     "topics",
     "seeing",

@@ -15,6 +15,7 @@ MODELS = {
     "GaussianMixture": Kind("emkit.models.gaussian.estimator", "mixture"),
     "Mixture": Kind("emkit.models.mixture.estimator", "mixture"),
     "MixtureOfExperts": Kind("emkit.models.experts.estimator", "experts"),
+    "MixedModel": Kind("emkit.models.mixed.estimator", "mixed"),
     "HMM": Kind("emkit.models.hmm.estimator", "hmm"),
     "StateSpace": Kind("emkit.models.state_space.estimator", "state-space"),
     "StructuralSeries": Kind("emkit.models.state_space.estimator", "structural"),
