@@ -56,6 +56,8 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
         Whether it sees only each row's direction. It then keeps constant columns, and takes sparse rows and no noise.
     remedy : str
         The advice for a collapse, if the usual one does not suit.
+    yields_to_t : bool
+        Whether the t family could take its place, if it is continuous. That is then the advice for outliers.
     n_components, columns, parameters
         Once it is bound: k, a description of each column, and the constraint on each parameter.
 
@@ -87,6 +89,7 @@ class Family(Support, Prior, Search, Ordering, Display, ABC):
     directional: bool = False
     skips_weightless: bool = False
     remedy: str = ""
+    yields_to_t: bool = True
 
     @abstractmethod
     def constraints(self) -> dict[str, Constraint]:

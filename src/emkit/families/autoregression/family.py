@@ -40,6 +40,7 @@ class Autoregression(Family):
     """
 
     name = "gaussian"
+    yields_to_t = False
     remedy = "Use fewer states or lags, or shared=['scales']."
     memory = 0
     """The number of earlier states on which a density depends."""

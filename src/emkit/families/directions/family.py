@@ -64,6 +64,7 @@ class VonMisesFisher(Family):
     support = "rows that are whole or wholly missing, and not all zero"
     shares_units = True
     directional = True
+    yields_to_t = False
     remedy = "Use fewer components."
 
     def constraints(self) -> dict[str, Constraint]:

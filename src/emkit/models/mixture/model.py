@@ -372,10 +372,9 @@ class Mixture(ComponentModel):
         if (strays := find_stray(self, problem, state)) is None:
             return collapse
         remedy = "noise=True or the t family" if takes_noise else "the t family"
+        remedy = remedy if self.family.continuous and self.family.yields_to_t else ""
         noun = self.noun if problem.model is self else "State"
-        return strays.diagnosis(
-            problem.data, place, noun, remedy if self.family.continuous else "", collapse is not None
-        )
+        return strays.diagnosis(problem.data, place, noun, remedy, collapse is not None)
 
     def row_by_row(self, state: State, data: Rows) -> tuple[Mixture, Params, Rows]:
         """The model, its parameters and the rows, as they would be if each row had its own component."""
