@@ -40,6 +40,8 @@ if TYPE_CHECKING:
     from emkit.models.hmm.estimator import HMM as HMM
     from emkit.models.kmeans.estimator import KMeans as KMeans
     from emkit.models.mixture.estimator import Mixture as Mixture
+    from emkit.models.neural.estimator import Diffusion as Diffusion
+    from emkit.models.neural.estimator import VariationalAutoencoder as VariationalAutoencoder
     from emkit.models.topics.estimator import TopicModel as TopicModel
     from emkit.parameters import Positive as Positive
     from emkit.parameters import PositiveDefinite as PositiveDefinite

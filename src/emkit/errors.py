@@ -27,3 +27,7 @@ class FitWarning(UserWarning):
 
 class DataWarning(UserWarning):
     """Part of the data was set aside."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """A library that only some models need is not installed. The message says how to get it."""

@@ -20,6 +20,8 @@ MODELS = {
     "FactorAnalysis": Kind("emkit.models.factors.estimator", "factors"),
     "TopicModel": Kind("emkit.models.topics.estimator", "topics"),
     "KMeans": Kind("emkit.models.kmeans.estimator", "kmeans"),
+    "VariationalAutoencoder": Kind("emkit.models.neural.estimator", "autoencoder"),
+    "Diffusion": Kind("emkit.models.neural.estimator", "diffusion"),
 }
 
 

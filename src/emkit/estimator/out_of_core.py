@@ -51,7 +51,7 @@ def observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool)
 def _observe(estimator: Estimator, X: Any, given: Mapping[str, Any], again: bool) -> Observations:
     read = estimator._read_again if again else estimator._read
     known = estimator.get_params(deep=False)
-    gpu = None if again else _gpu(known.get("device"))
+    gpu = None if again else gpu_named(known.get("device"))
     if isinstance(design := given.get("sample_weight"), SurveyDesign):
         if gpu or is_elsewhere(X):
             raise InputError("A SurveyDesign needs all the rows in memory, and these are streamed or on a device.")
@@ -89,7 +89,7 @@ def _observe_stream(estimator: Estimator, X: Any, given: Mapping[str, Any], agai
     return replace(observed, arrangement=facts)
 
 
-def _gpu(device: Any) -> str | None:
+def gpu_named(device: Any) -> str | None:
     if device is None or str(device) == "cpu":
         return None
     if not re.fullmatch(r"cuda(:\d+)?", str(device)):

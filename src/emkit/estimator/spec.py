@@ -16,10 +16,12 @@ class ModelSpec:
     unit: Literal["row", "sequence", "document"] = "row"
     """What its data are made of. A model of sequences takes `time` and --time."""
     objective: Literal["likelihood", "bound", "inertia"] = "likelihood"
+    scores: str = "log-likelihood"
+    """What its figure for a new row is, such as a lower bound."""
     takes: Sequence[str] = ()
     """The arguments of `fit` that it uses, of y, sample_weight, labels, groups and lengths."""
     refusals: Mapping[str, str] = field(default_factory=dict)
-    """Why it does not take one of the others, or why `select` cannot rank it."""
+    """Why it does not take one of the others, why `select` cannot rank it, or why it cannot `stream`."""
     lacks: Mapping[str, str] = field(default_factory=dict)
     """The methods of its base class that have no meaning for it, each with the reason. It does not have them."""
 

@@ -1,0 +1,216 @@
+"""The variational autoencoder: a standard normal point, a decoder from it to the cells, and an encoder for q."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+lazy import torch
+
+from emkit.arrays import Array, Params
+from emkit.data import Rows
+from emkit.families import Family
+from emkit.models.neural.cells import Block, Gaussian, blocks_of
+from emkit.models.neural.model import N_DRAWS, Figures, NeuralModel, Pass
+from emkit.models.neural.networks import Network, Tensor, Weights, noise_of_rows, one_thread
+from emkit.models.neural.posterior import Normal, importance_draws, laplace, log_prior
+
+IN_USE = 0.01  # The variance over the rows of a dimension's posterior mean, as in Burda et al. (2016).
+_FOR_GAPS = (64, 64)  # No linear map gives the posterior under every pattern of gaps.
+_MOST_SAMPLED = 1000  # Rows, for the gap.
+
+
+class Autoencoder(NeuralModel):
+    n_watching_draws = 4
+    n_bound_draws = 32
+    remedy = "The columns look independent, or the rows are too few. Use GaussianMixture(1) or Mixture(1)."
+
+    def __init__(
+        self, family: Family, n_latent: int, hidden: Sequence[int], gaps: bool, device: str, n_jobs: int | None
+    ) -> None:
+        self.n_latent = n_latent
+        self.gaps = gaps
+        """Whether the fit's rows had any. The encoder is then told where they are."""
+        self.blocks = blocks_of(family)
+        self.n_outputs = sum(block.n_outputs for block in self.blocks)
+        n_inputs = self.n_outputs + (len(family.columns) if gaps else 0)
+        self.encoder = Network("encoder", n_inputs, hidden or (_FOR_GAPS if gaps else ()), 2 * n_latent)
+        self.decoder = Network("decoder", n_latent, hidden, self.n_outputs)
+        dispersions = {block.dispersion: (len(block.at),) for block in self.blocks if block.dispersion}
+        super().__init__(family, [self.encoder, self.decoder], dispersions, device, n_jobs)
+
+    # The two networks.
+
+    def _by_block(self, cells: Tensor) -> Iterator[tuple[Block, Tensor, Tensor]]:
+        """With its values, and which of them are known."""
+        for block in self.blocks:
+            own = cells if len(self.blocks) == 1 else cells[:, block.at]
+            yield block, own.nan_to_num(), ~own.isnan()
+
+    def _features(self, cells: Tensor) -> list[Tensor]:
+        return [block.features(values, seen) for block, values, seen in self._by_block(cells)]
+
+    def encode(self, weights: Weights, cells: Tensor) -> Normal:
+        inputs = torch.cat([*self._features(cells), *([cells.isnan()] if self.gaps else [])], dim=1)
+        mean, log_deviations = self.encoder(weights, inputs).chunk(2, dim=1)
+        return Normal(mean, log_deviations.clamp(-15, 2).exp())
+
+    def decode(self, weights: Weights, points: Tensor) -> Sequence[Tensor]:
+        """The outputs for each block."""
+        outputs = self.decoder(weights, points)
+        return [outputs] if len(self.blocks) == 1 else outputs.split([own.n_outputs for own in self.blocks], dim=-1)
+
+    def log_conditional(self, weights: Weights, cells: Tensor, points: Tensor) -> Tensor:
+        """Of each row's known cells, given its latent point."""
+        pairs = zip(self._by_block(cells), self.decode(weights, points), strict=True)
+        terms = [(block.log_density(weights, own, values) * seen).sum(-1) for (block, values, seen), own in pairs]
+        return sum(terms[1:], terms[0])
+
+    def log_joint(self, weights: Weights, cells: Tensor, points: Tensor) -> Tensor:
+        return self.log_conditional(weights, cells, points) + log_prior(points)
+
+    # The bound and the likelihood.
+
+    def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor:
+        q = self.encode(weights, cells)
+        points = q.points(torch.empty_like(q.mean).normal_(generator=generator))
+        return (self.log_conditional(weights, cells, points).sum() - q.divergences().sum()) / len(cells)
+
+    def bounds(self, weights: Weights, cells: Tensor, n_draws: int) -> tuple[Tensor, Tensor]:
+        """As the mean of log p - log q, which has no variance if q is the posterior, over antithetic pairs."""
+        q = self.encode(weights, cells)
+        noise = noise_of_rows(cells, n_draws // 2, self.n_latent)
+        points = q.points(torch.cat([noise, -noise]))
+        pairs = (self.log_joint(weights, cells, points) - q.log_density(points)).unflatten(0, (2, -1)).mean(0)
+        return pairs.mean(0), pairs.std(0) / math.sqrt(len(pairs))
+
+    def _weighted_points(self, weights: Weights, cells: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        return importance_draws(partial(self.log_joint, weights, cells), self.encode(weights, cells), noise)
+
+    def scores(self, weights: Weights, cells: Tensor, n_draws: int) -> tuple[Tensor, Tensor]:
+        _, log_weights = self._weighted_points(weights, cells, noise_of_rows(cells, 2 * n_draws, self.n_latent))
+        return log_weights.logsumexp(0) - math.log(n_draws), log_weights.softmax(0).std(0) * math.sqrt(n_draws)
+
+    # Between rows and latent points.
+
+    @one_thread()
+    def encoded(self, params: Params, rows: Rows) -> list[Array]:
+        """The means of q, and its divergences from the prior by dimension."""
+
+        def of_batch(weights: Weights, cells: Tensor) -> tuple[Tensor, Tensor]:
+            q = self.encode(weights, cells)
+            return q.mean, q.divergences()
+
+        return self.in_batches(of_batch, params, self.cells(rows))
+
+    @one_thread()
+    def embedded(self, params: Params, rows: Rows) -> Array:
+        """The means of q, or for a row with gaps, of which the encoder may have seen none, the posterior's mode."""
+
+        def modes(weights: Weights, cells: Tensor) -> list[Tensor]:
+            noise = noise_of_rows(cells, N_DRAWS, self.n_latent)
+            return [laplace(partial(self.log_joint, weights, cells), self.encode(weights, cells), noise).mean]
+
+        points = self.encoded(params, rows)[0]
+        if len(gappy := np.flatnonzero(np.isnan(rows.numbers).any(axis=1))):
+            points[gappy] = self.in_batches(modes, params, self.cells(rows[gappy]), N_DRAWS)[0]
+        return points
+
+    def _joined(self, parts: Sequence[Tensor]) -> list[Tensor]:
+        return [torch.cat(parts, dim=1)[:, np.argsort([j for block in self.blocks for j in block.at]).tolist()]]
+
+    def _drawn(self, weights: Weights, points: Tensor, rng: np.random.Generator) -> list[Tensor]:
+        pairs = zip(self.blocks, self.decode(weights, points), strict=True)
+        return self._joined([points.new_tensor(block.sample(weights, own, rng)) for block, own in pairs])
+
+    def _expected(self, weights: Weights, points: Tensor, shares: Tensor | float) -> list[Tensor]:
+        """Each cell's mean or likeliest level, under a mixture over the first axis of the points."""
+        pairs = zip(self.blocks, self.decode(weights, points), strict=True)
+        return self._joined([block.typical((shares * block.expectation(own)).sum(0)) for block, own in pairs])
+
+    @one_thread()
+    def decoded(self, params: Params, points: Array) -> Array:
+        cells = self.in_batches(lambda weights, own: self._expected(weights, own[None], 1), params, self.tensor(points))
+        return self.in_own_units(cells[0])
+
+    @one_thread()
+    def sample(self, params: Params, n_rows: int, rng: np.random.Generator) -> Array:
+        points = self.tensor(rng.standard_normal((n_rows, self.n_latent)))
+        return self.in_own_units(self.in_batches(partial(self._drawn, rng=rng), params, points, in_turn=True)[0])
+
+    @one_thread()
+    def completed(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Array:
+        def of_batch(weights: Weights, cells: Tensor) -> list[Tensor]:
+            if rng is None:
+                noise = noise_of_rows(cells, 2 * N_DRAWS, self.n_latent)
+                points, log_weights = self._weighted_points(weights, cells, noise)
+                return self._expected(weights, points, log_weights.softmax(0)[..., None])
+            noise = self.tensor(rng.standard_normal((2 * N_DRAWS, len(cells), self.n_latent)))
+            points, log_weights = self._weighted_points(weights, cells, noise)
+            chosen = (log_weights + self.tensor(rng.gumbel(size=log_weights.shape))).argmax(0)
+            return self._drawn(weights, points.take_along_dim(chosen[None, :, None], 0)[0], rng)
+
+        return self.in_own_units(self.in_batches(of_batch, params, self.cells(rows), N_DRAWS, rng is not None)[0])
+
+    def noise_variances(self, params: Params) -> Array:
+        """NaN for a column that is not Gaussian."""
+        variances = np.full(len(self.columns), np.nan)
+        for block in self.blocks:
+            if isinstance(block, Gaussian):
+                variances[block.at] = np.exp(params["log_noise"]) + block.least_noise
+        return variances * self.scales**2
+
+    # The start and the verdict.
+
+    def _independent(self, rows: Rows) -> Params:
+        """The model that ignores its latent point."""
+        params = {name: np.zeros(own.shape) for name, own in self.parameters.items()}
+        fits = [block.independent(rows.numbers[:, block.at], rows.weight_of_each) for block in self.blocks]
+        params["decoder.bias"] = np.concatenate([outputs for outputs, _ in fits])
+        return params | {name: own for _, dispersion in fits for name, own in dispersion.items()}
+
+    def first_guess(self, rows: Rows, rng: np.random.Generator) -> Params:
+        """Near probabilistic PCA, so that the networks have only to bend a plane, and q does not begin collapsed."""
+        params = self.encoder.initial(rng) | self.decoder.initial(rng)
+        params |= {name: own for name, own in self._independent(rows).items() if own.any() or name not in params}
+        features = torch.cat(self._features(self.cells(rows).float()), dim=1).double().numpy(force=True)
+        shares = rows.weight_of_each / rows.n
+        centre = shares @ features
+        _, lengths, axes = np.linalg.svd(np.sqrt(shares)[:, None] * (features - centre), full_matrices=False)
+        q = min(self.n_latent, np.count_nonzero(lengths > 1e-3 * lengths[0]))
+        variances = lengths[:q] ** 2
+        unexplained = np.minimum(np.sum(lengths[q:] ** 2) / max(self.n_outputs - q, 1) / variances, 0.3).clip(0.01)
+        to_points = axes[:q].T * np.sqrt((1 - unexplained) / variances)
+        params["encoder.linear"][: self.n_outputs, :q] = to_points
+        params["encoder.bias"][:q] = -centre @ to_points
+        params["encoder.bias"][self.n_latent : self.n_latent + q] = np.log(unexplained) / 2
+        loadings = axes[:q] * np.sqrt((1 - unexplained) * variances)[:, None]
+        gaussian = np.concatenate([np.full(own.n_outputs, self.continuous[own.at[0]]) for own in self.blocks])
+        params["decoder.linear"][:q] = loadings * gaussian
+        if gaussian.any():
+            params["log_noise"] = np.log(np.maximum(1 - np.sum(loadings[:, gaussian] ** 2, axis=0), 0.02))
+        return params
+
+    def figures(self, params: Params, rows: Rows, held_out: Rows) -> Figures:
+        """Each is a mean over rows."""
+        means, divergences = self.encoded(params, rows)
+        weights = rows.weight_of_each
+        independent = self.watched_bounds(self._independent(rows), rows)
+        tested = held_out.spaced(_MOST_SAMPLED)
+        scores = self.estimated(self.scores, params, tested, N_DRAWS)[0]
+        gaps = scores - self.estimated(self.bounds, params, tested, self.n_bound_draws)[0]
+        return {
+            "activity": np.average((means - np.average(means, 0, weights)) ** 2, 0, weights),
+            "divergences": np.average(divergences, 0, weights),
+            "gain": float(np.average(self.watched_bounds(params, rows) - independent, weights=weights)),
+            "kl_gap": max(float(np.average(gaps, weights=tested.weight_of_each)), 0.0),
+        }
+
+    def collapse(self, params: Params, stats: Pass, rows: Rows) -> str | None:
+        n_in_use = np.count_nonzero(np.asarray(stats.figures["activity"]) > IN_USE)
+        if not n_in_use:
+            return "The posterior has collapsed onto the prior: no latent dimension is in use."
+        # Each dimension gains about d from noise alone, and the margin is what BIC asks of one factor.
+        if rows.n * stats.figures["gain"] < len(self.columns) * (n_in_use + math.log(rows.n) / 2):
+            return "The posterior has as good as collapsed: the latent point explains no more than chance would."
+        return None

@@ -1,0 +1,204 @@
+"""What the models with a network share: their parameters, their passes over rows, and their one run."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+lazy import torch
+
+from emkit import limits, progress
+from emkit.arrays import Array, Params
+from emkit.data import Rows, Table
+from emkit.data.batches import add_in_order
+from emkit.engine import EMRun, Model, Problem, Result, SearchBudget, Settings, begin, finish
+from emkit.errors import InputError
+from emkit.families import Family
+from emkit.fitting import ReadyMade
+from emkit.models.neural.networks import Network, Tensor, Weights, one_thread
+from emkit.models.neural.training import BATCH, TOLERANCE, Ascent, Split, mean_and_error
+from emkit.parameters import Real
+
+N_DRAWS = 128
+MOST_WEIGHTS = 10_000_000
+_MOST_UNITS = 1 << 19  # Of one layer, in a batch of rows with all their draws.
+_FARTHEST = 1e30  # Standard deviations. The density is zero long before.
+_SAMPLE = 4000  # Rows.
+
+type Figures = dict[str, float | Array]
+type Estimate = Callable[[Weights, Tensor, int], tuple[Tensor, Tensor]]
+"""From the weights, the cells and a number of draws to a value for each row, and its Monte Carlo error."""
+
+
+class Pass(NamedTuple):
+    """What an E-step over all the rows finds."""
+
+    bounds: Array
+    errors: Array
+    figures: Figures
+    """At the end of a fit: what it has to say of itself."""
+
+
+class NeuralModel(Model, ReadyMade, ABC):
+    """Its `cells` are a tensor of rows x columns, with NaN for a gap, in which continuous columns are standardised."""
+
+    variational = True
+    trusted = True
+    ascends = False
+    smooth = False
+
+    n_watching_draws: int
+    """For each row, in the bound by which training is judged."""
+    n_bound_draws: int
+    """In the bound that is reported."""
+
+    def __init__(
+        self,
+        family: Family,
+        networks: Sequence[Network],
+        other_shapes: Mapping[str, tuple[int, ...]],
+        device: str,
+        n_jobs: int | None,
+    ) -> None:
+        self.family = family
+        """It says what each column is, and which values it allows."""
+        self.columns = family.columns
+        self.continuous = np.array([family.family_of(j).continuous for j in range(len(self.columns))])
+        self.centres = np.where(self.continuous, [column.centre for column in self.columns], 0)
+        self.scales = np.where(self.continuous, [column.spread for column in self.columns], 1)
+        self.networks = networks
+        self.device = device
+        self.n_jobs = n_jobs
+        shapes = {name: shape for network in networks for name, shape in network.shapes().items()} | {**other_shapes}
+        limits.require_cells("The number of weights", sum(map(math.prod, shapes.values())), MOST_WEIGHTS)
+        self.parameters = {name: Real(shape) for name, shape in shapes.items()}
+
+    # What each model writes.
+
+    @abstractmethod
+    def first_guess(self, rows: Rows, rng: np.random.Generator) -> Params: ...
+
+    @abstractmethod
+    def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor:
+        """An estimate of the mean bound of a batch, up to a constant, with fresh noise."""
+
+    @abstractmethod
+    def bounds(self, weights: Weights, cells: Tensor, n_draws: int) -> tuple[Tensor, Tensor]:
+        """Each row's lower bound, and its Monte Carlo error."""
+
+    @abstractmethod
+    def scores(self, weights: Weights, cells: Tensor, n_draws: int) -> tuple[Tensor, Tensor]:
+        """The same for the nearest that the model comes to the log-likelihood."""
+
+    @abstractmethod
+    def sample(self, params: Params, n_rows: int, rng: np.random.Generator) -> Array: ...
+
+    @abstractmethod
+    def completed(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Array:
+        """For the cells that are missing: conditional means or, given `rng`, draws."""
+
+    def figures(self, params: Params, rows: Rows, held_out: Rows) -> Figures:
+        """What else it has to say of a fit."""
+        return {}
+
+    # Passes over rows.
+
+    def n_observations(self, rows: Rows) -> float:
+        return rows.n
+
+    def require_suitable(self, rows: Rows, table: Table) -> None:
+        if rows.upper is not None:
+            row = int((rows.upper > rows.values).any(axis=1).argmax())
+            raise InputError(f"A network takes no intervals, but there is one in {table.place(row)}. Use Mixture.")
+
+    def tensor(self, values: Array) -> Tensor:
+        """A model that was fitted on a GPU works without one."""
+        device = self.device if self.device == "cpu" or torch.cuda.is_available() else "cpu"
+        return torch.tensor(np.ascontiguousarray(values), dtype=torch.float64, device=device)
+
+    def cells(self, rows: Rows) -> Tensor:
+        return self.tensor(np.clip((rows.numbers - self.centres) / self.scales, -_FARTHEST, _FARTHEST))
+
+    def in_own_units(self, cells: Array) -> Array:
+        return self.centres + self.scales * cells
+
+    def in_batches(
+        self,
+        function: Callable[[Weights, Tensor], Sequence[Tensor]],
+        params: Params,
+        inputs: Tensor,
+        n_draws: int = 1,
+        in_turn: bool = False,
+    ) -> list[Array]:
+        """The function's results for each row of the inputs. One that draws from a generator is applied `in_turn`."""
+        weights = {name: inputs.new_tensor(np.ascontiguousarray(own)) for name, own in params.items()}
+        widest = max(max(network.n_inputs, *network.hidden, network.n_outputs) for network in self.networks)
+        size = max(_MOST_UNITS * (1 if inputs.is_cpu else 64) // (widest * n_draws), 1)
+
+        @torch.no_grad()
+        def of_batch(batch: Tensor) -> list[list[Array]]:
+            return [[result.double().numpy(force=True) for result in function(weights, batch)]]
+
+        batches = [(batch,) for batch in inputs.split(size)]
+        results = add_in_order(of_batch, batches, self.n_jobs if inputs.is_cpu and not in_turn else 1)
+        return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+    @one_thread()
+    def estimated(
+        self, estimate: Estimate, params: Params, rows: Rows, n_draws: int, single: bool = False
+    ) -> tuple[Array, Array]:
+        """`bounds` or `scores` in the columns' own units, and for speed perhaps in `single` precision."""
+        cells = self.cells(rows).float() if single else self.cells(rows)
+        values, errors = self.in_batches(lambda *given: estimate(*given, n_draws), params, cells, n_draws)
+        values = (values - ~np.isnan(rows.numbers) @ np.log(self.scales)) * rows.informative
+        return values if rows.penalties is None else values - rows.penalties, errors * rows.informative
+
+    def watched_bounds(self, params: Params, rows: Rows) -> Array:
+        return self.estimated(self.bounds, params, rows, self.n_watching_draws, single=True)[0]
+
+    # The fit.
+
+    def e_step(self, params: Params, rows: Rows) -> tuple[Pass, float]:
+        at = np.flatnonzero(rows.weight_of_each)
+        bounds = np.zeros(len(rows))
+        errors = np.zeros(len(rows))
+        bounds[at], errors[at] = self.estimated(self.bounds, params, rows[at], self.n_bound_draws, single=True)
+        return Pass(bounds, errors, {}), float(rows.weight_of_each @ bounds)
+
+    def m_step(self, params: Params, ascent: Ascent) -> Params:
+        return ascent.m_step()
+
+    @one_thread()
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        """One run. It ends at the last iteration that was accepted, with the bound of all the rows there."""
+        rows = problem.data
+        split = Split.of(rows, discrete=not self.continuous.any())
+        start = self.first_guess(rows.weighted(split.training).spaced(_SAMPLE), rng) | given
+        ascent = Ascent(self, rows, split, start, settings.tol or TOLERANCE, rng)
+        run = begin(problem.on(rows, ascent.e_step), start)
+        result = finish(run, replace(settings, own_rule=partial(_has_ended, ascent)))
+        problem.n_passes += math.ceil(run.n_iter * ascent.n_steps * BATCH / len(rows))
+
+        state = problem.evaluate(ascent.accepted)
+        bounds, errors, _ = state.stats
+        mean, error = mean_and_error(bounds, split.held_out)
+        figures: Figures = {
+            "bound_error": float(np.linalg.norm(rows.weight_of_each * errors)) / rows.n,
+            "held_out_share": ascent.held_share,
+            "held_out_bound": mean,
+            "held_out_error": error,
+            "trace": np.array(ascent.history[: len(result.history)]),
+        }
+        figures |= self.figures(state.params, rows.spaced(_SAMPLE), ascent.held_out)
+        state = state._replace(stats=Pass(bounds, errors, figures))
+        return replace(result, state=state, history=np.append(result.history[:-1], state.objective))
+
+
+def _has_ended(ascent: Ascent, run: EMRun) -> bool:
+    progress.describe(f"Iteration {run.n_iter}, held-out bound {ascent.history[-1][1]:.3f} per row")
+    return ascent.has_ended

@@ -1,0 +1,143 @@
+"""Stochastic gradient ascent on a bound, as the two steps of the one EM loop.
+
+An iteration takes some steps of Adam and averages their iterates. It is accepted if the bound has risen, and the
+held-out rows do not object. When nothing has been gained for a while, the steps are shortened, and at last it ends.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+lazy import torch
+lazy from torch.optim.adam import adam
+
+from emkit.arrays import Array, Params
+from emkit.data import Rows
+from emkit.models.neural.networks import Tensor, Weights
+
+FEWEST_ROWS = 20
+BATCH = 256
+RATES = (1e-2, 3e-3, 1e-3)
+TOLERANCE = 2e-3  # Per row.
+_PATIENCE = 5
+_MOST_HELD_OUT = 4000
+_MOST_WATCHED = 2000  # Of the rows that are trained on.
+_LARGEST_FALL = 0.1  # Per row.
+
+
+class Bound(Protocol):
+    def cells(self, rows: Rows) -> Tensor: ...
+
+    def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor: ...
+
+    def watched_bounds(self, params: Params, rows: Rows) -> Array: ...
+
+
+class Split(NamedTuple):
+    """The weight of each row in training, and as a held-out row."""
+
+    training: Array
+    held_out: Array
+
+    @classmethod
+    def of(cls, rows: Rows, discrete: bool) -> Split:
+        """It ignores the seed, so that all fits to the same rows can be compared on the same tenth."""
+        rng = np.random.default_rng(0)
+        weights = rows.weight_of_each * rows.informative
+        if discrete and rows.frequencies and weights.max() > 1 and (weights == np.floor(weights)).all():
+            # In a table of frequencies, to hold out a whole row would be to hide a pattern.
+            counts = rng.binomial(weights.astype(np.int64), 0.1)
+            if 0 < counts.sum() < weights.sum():
+                return cls(weights - counts, counts.astype(float))
+        present = rng.permutation(np.flatnonzero(weights))
+        chosen = present[: min(max(len(present) // 10, min(len(present) // 5, 50), 1), _MOST_HELD_OUT)]
+        held_out = np.zeros(len(rows))
+        held_out[chosen] = weights[chosen]
+        return cls(weights - held_out, held_out)
+
+
+def mean_and_error(values: Array, weights: Array) -> tuple[float, float]:
+    """Over rows, as an estimate for rows like them."""
+    mean = np.average(values, weights=weights)
+    return float(mean), float(np.linalg.norm(weights * (values - mean)) / weights.sum())
+
+
+class Ascent:
+    def __init__(
+        self, model: Bound, rows: Rows, split: Split, start: Params, tol: float, rng: np.random.Generator
+    ) -> None:
+        self.model = model
+        self.tol = tol
+        self.rng = rng
+        self.n = float(split.training.sum() + split.held_out.sum())
+        self.held_share = split.held_out.sum() / self.n
+        self.watched = rows.weighted(split.training).spaced(_MOST_WATCHED)
+        self.held_out = rows.weighted(split.held_out).spaced(_MOST_HELD_OUT)
+        self.cumulative = np.cumsum(split.training)
+        self.n_steps = int(np.clip(np.count_nonzero(split.training) // 40, 25, 100))
+
+        self.cells = model.cells(rows).float()
+        self.generator = torch.Generator(self.cells.device).manual_seed(int(rng.integers(2**63)))
+        self.shapes = {name: own.shape for name, own in start.items()}
+        self.point = self.cells.new_tensor(np.concatenate([start[name] for name in self.shapes], axis=None))
+        self.moments = [torch.zeros_like(self.point)], [torch.zeros_like(self.point)], [], [self.point.new_zeros(())]
+
+        self.accepted = start
+        self.history: list[tuple[float, float]] = []
+        """The bound per row after each iteration: of the rows that are trained on, and of those held out."""
+        self.n_idle = 0
+        self.n_cuts = 0
+        self._highest = self._at_last_gain = -math.inf
+        self._best_held_out: Array | None = None
+
+    def _named(self, vector: Tensor) -> dict[str, Tensor]:
+        parts = vector.split([math.prod(shape) for shape in self.shapes.values()])
+        return {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+
+    def m_step(self) -> Params:
+        drawn = np.searchsorted(self.cumulative, self.cumulative[-1] * self.rng.random((self.n_steps, BATCH)), "right")
+        rate = RATES[min(self.n_cuts, len(RATES) - 1)]
+        total = torch.zeros_like(self.point)
+        for batch in torch.as_tensor(drawn, device=self.cells.device):
+            with torch.enable_grad():
+                point = self.point.detach().requires_grad_()
+                objective = self.model.objective(self._named(point), self.cells[batch], self.generator)
+                (gradient,) = torch.autograd.grad(objective, point)
+            # The function, as the class of the same name takes seconds to import a compiler.
+            adam(
+                [self.point], [gradient], *self.moments,
+                lr=rate, beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0, amsgrad=False, maximize=True, fused=True,
+            )  # fmt: skip
+            total += self.point
+        return {name: own.double().numpy(force=True) for name, own in self._named(total / len(drawn)).items()}
+
+    def e_step(self, params: Params, _: Rows) -> tuple[Ascent, float]:
+        """The bound of all the rows, estimated from some. Every iteration has the same rows and the same noise."""
+        training = np.average(self.model.watched_bounds(params, self.watched), weights=self.watched.weights)
+        bounds = self.model.watched_bounds(params, self.held_out)
+        held_out = np.average(bounds, weights=self.held_out.weights)
+        self.history.append((float(training), float(held_out)))
+        overall = float(training + self.held_share * (held_out - training))
+        self.n_idle += 1
+        if math.isfinite(overall) and not self._is_overfitted(bounds) and overall > self._highest:
+            self.accepted = params
+            self._highest = overall
+            if overall > self._at_last_gain + self.tol:
+                self._at_last_gain = overall
+                self.n_idle = 0
+        if self.n_idle == _PATIENCE:
+            self.n_cuts += 1
+            self.n_idle = 0
+        return self, self.n * overall
+
+    def _is_overfitted(self, bounds: Array) -> bool:
+        """Whether the held-out rows are behind their best by more than a standard error."""
+        best = bounds if self._best_held_out is None else self._best_held_out
+        gain, error = mean_and_error(bounds - best, self.held_out.weight_of_each)
+        if gain >= 0:
+            self._best_held_out = bounds
+        return -gain > min(error, _LARGEST_FALL)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.n_cuts == len(RATES)

@@ -1,0 +1,2 @@
+from emkit.estimator import View
+AutoencoderView=DiffusionView=View

@@ -1,0 +1,1 @@
+HeldOutSelection=None
