@@ -17,7 +17,20 @@ from emkit.models.neural.posterior import Normal, importance_draws, laplace, log
 
 IN_USE = 0.01  # The variance over the rows of a dimension's posterior mean, as in Burda et al. (2016).
 _FOR_GAPS = (64, 64)  # No linear map gives the posterior under every pattern of gaps.
+_FIRST_NOISE = 0.3
 _MOST_SAMPLED = 1000  # Rows, for the gap.
+
+
+def _rough_factors(centred: Array, n_factors: int, n_refinements: int) -> tuple[Array, Array]:
+    """Loadings, factors x columns, on their principal axes relative to the noise, and the noise variances."""
+    variances = np.sum(centred**2, axis=0) + 1e-6
+    noise = np.full(len(variances), _FIRST_NOISE * variances.mean())
+    for step in range(n_refinements + 1):
+        _, lengths, axes = np.linalg.svd(centred / np.sqrt(noise), full_matrices=False)
+        loadings = np.sqrt(np.maximum(lengths[:n_factors, None] ** 2 - 1, 0.01) * noise) * axes[:n_factors]
+        if step < n_refinements:
+            noise = np.maximum(variances - np.sum(loadings**2, axis=0), 0.005 * variances)
+    return loadings, noise
 
 
 class Autoencoder(NeuralModel):
@@ -29,6 +42,7 @@ class Autoencoder(NeuralModel):
         self, family: Family, n_latent: int, hidden: Sequence[int], gaps: bool, device: str, n_jobs: int | None
     ) -> None:
         self.n_latent = n_latent
+        self.can_memorise = bool(hidden)
         self.gaps = gaps
         """Whether the fit's rows had any. The encoder is then told where they are."""
         self.blocks = blocks_of(family)
@@ -170,26 +184,22 @@ class Autoencoder(NeuralModel):
         return params | {name: own for _, dispersion in fits for name, own in dispersion.items()}
 
     def first_guess(self, rows: Rows, rng: np.random.Generator) -> Params:
-        """Near probabilistic PCA, so that the networks have only to bend a plane, and q does not begin collapsed."""
-        params = self.encoder.initial(rng) | self.decoder.initial(rng)
-        params |= {name: own for name, own in self._independent(rows).items() if own.any() or name not in params}
+        """Near a factor analysis, so that the networks have only to bend a plane, and q does not begin collapsed."""
+        params = self._independent(rows) | self.encoder.initial(rng)
+        params = self.decoder.initial(rng) | {name: own for name, own in params.items() if name[:8] != "decoder."} | {"decoder.bias": params["decoder.bias"]}
         features = torch.cat(self._features(self.cells(rows).float()), dim=1).double().numpy(force=True)
         shares = rows.weight_of_each / rows.n
         centre = shares @ features
-        _, lengths, axes = np.linalg.svd(np.sqrt(shares)[:, None] * (features - centre), full_matrices=False)
-        q = min(self.n_latent, np.count_nonzero(lengths > 1e-3 * lengths[0]))
-        variances = lengths[:q] ** 2
-        unexplained = np.minimum(np.sum(lengths[q:] ** 2) / max(self.n_outputs - q, 1) / variances, 0.3).clip(0.01)
-        to_points = axes[:q].T * np.sqrt((1 - unexplained) / variances)
+        loadings, noise = _rough_factors(np.sqrt(shares)[:, None] * (features - centre), self.n_latent, 0 if self.can_memorise else 10)
+        q = len(loadings)
+        variances = 1 / (1 + np.sum(loadings**2 / noise, axis=1))
+        to_points = (loadings / noise).T * variances
         params["encoder.linear"][: self.n_outputs, :q] = to_points
         params["encoder.bias"][:q] = -centre @ to_points
-        params["encoder.bias"][self.n_latent : self.n_latent + q] = np.log(unexplained) / 2
-        loadings = axes[:q] * np.sqrt((1 - unexplained) * variances)[:, None]
-        gaussian = np.concatenate([np.full(own.n_outputs, self.continuous[own.at[0]]) for own in self.blocks])
+        params["encoder.bias"][self.n_latent : self.n_latent + q] = np.log(variances) / 2
+        gaussian = np.concatenate([np.full(own.n_outputs, isinstance(own, Gaussian)) for own in self.blocks])
         params["decoder.linear"][:q] = loadings * gaussian
-        if gaussian.any():
-            params["log_noise"] = np.log(np.maximum(1 - np.sum(loadings[:, gaussian] ** 2, axis=0), 0.02))
-        return params
+        return params | ({"log_noise": np.log(noise[gaussian])} if gaussian.any() else {})
 
     def figures(self, params: Params, rows: Rows, held_out: Rows) -> Figures:
         """Each is a mean over rows."""

@@ -50,6 +50,8 @@ class NeuralModel(Model, ReadyMade, ABC):
     ascends = False
     smooth = False
 
+    can_memorise = True
+    """Whether it is flexible enough to need held-out rows."""
     n_watching_draws: int
     """For each row, in the bound by which training is judged."""
     n_bound_draws: int
@@ -156,8 +158,13 @@ class NeuralModel(Model, ReadyMade, ABC):
         values = (values - ~np.isnan(rows.numbers) @ np.log(self.scales)) * rows.informative
         return values if rows.penalties is None else values - rows.penalties, errors * rows.informative
 
+    def _bounds(self, params: Params, rows: Rows, n_draws: int, usual_rows: int) -> tuple[Array, Array]:
+        """With fewer rows than usual, each has more draws."""
+        times = int(np.clip(usual_rows // len(rows), 1, 8))
+        return self.estimated(self.bounds, params, rows, times * n_draws, single=True)
+
     def watched_bounds(self, params: Params, rows: Rows) -> Array:
-        return self.estimated(self.bounds, params, rows, self.n_watching_draws, single=True)[0]
+        return self._bounds(params, rows, self.n_watching_draws, _SAMPLE // 2)[0]
 
     # The fit.
 
@@ -165,7 +172,7 @@ class NeuralModel(Model, ReadyMade, ABC):
         at = np.flatnonzero(rows.weight_of_each)
         bounds = np.zeros(len(rows))
         errors = np.zeros(len(rows))
-        bounds[at], errors[at] = self.estimated(self.bounds, params, rows[at], self.n_bound_draws, single=True)
+        bounds[at], errors[at] = self._bounds(params, rows[at], self.n_bound_draws, _SAMPLE)
         return Pass(bounds, errors, {}), float(rows.weight_of_each @ bounds)
 
     def m_step(self, params: Params, ascent: Ascent) -> Params:
@@ -177,7 +184,7 @@ class NeuralModel(Model, ReadyMade, ABC):
     ) -> Result:
         """One run. It ends at the last iteration that was accepted, with the bound of all the rows there."""
         rows = problem.data
-        split = Split.of(rows, discrete=not self.continuous.any())
+        split = Split.of(rows, discrete=not self.continuous.any()) if self.can_memorise else Split.none(rows)
         start = self.first_guess(rows.weighted(split.training).spaced(_SAMPLE), rng) | given
         ascent = Ascent(self, rows, split, start, settings.tol or TOLERANCE, rng)
         run = begin(problem.on(rows, ascent.e_step), start)

@@ -22,7 +22,7 @@ TOLERANCE = 2e-3  # Per row.
 _PATIENCE = 5
 _MOST_HELD_OUT = 4000
 _MOST_WATCHED = 2000  # Of the rows that are trained on.
-_LARGEST_FALL = 0.1  # Per row.
+_MOST_PER_ROW = 3.0
 
 
 class Bound(Protocol):
@@ -38,6 +38,12 @@ class Split(NamedTuple):
 
     training: Array
     held_out: Array
+
+    @classmethod
+    def none(cls, rows: Rows) -> Split:
+        """For a model that cannot learn rows by heart. They all stand in for held-out ones."""
+        weights = rows.weight_of_each * rows.informative
+        return cls(weights, weights)
 
     @classmethod
     def of(cls, rows: Rows, discrete: bool) -> Split:
@@ -69,8 +75,8 @@ class Ascent:
         self.model = model
         self.tol = tol
         self.rng = rng
-        self.n = float(split.training.sum() + split.held_out.sum())
-        self.held_share = split.held_out.sum() / self.n
+        self.n = float(rows.weight_of_each @ rows.informative)
+        self.held_share = max(1 - float(split.training.sum()) / self.n, 0.0)
         self.watched = rows.weighted(split.training).spaced(_MOST_WATCHED)
         self.held_out = rows.weighted(split.held_out).spaced(_MOST_HELD_OUT)
         self.cumulative = np.cumsum(split.training)
@@ -95,7 +101,9 @@ class Ascent:
         return {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
 
     def m_step(self) -> Params:
-        drawn = np.searchsorted(self.cumulative, self.cumulative[-1] * self.rng.random((self.n_steps, BATCH)), "right")
+        # A systematic sample has each row as often as its weight says, so that its noise cancels in the average.
+        places = (self.rng.permutation(size := self.n_steps * BATCH) + self.rng.random()) * self.cumulative[-1] / size
+        drawn = np.searchsorted(self.cumulative[:-1], places, "right").reshape(self.n_steps, BATCH)
         rate = RATES[min(self.n_cuts, len(RATES) - 1)]
         total = torch.zeros_like(self.point)
         for batch in torch.as_tensor(drawn, device=self.cells.device):
@@ -117,7 +125,7 @@ class Ascent:
         bounds = self.model.watched_bounds(params, self.held_out)
         held_out = np.average(bounds, weights=self.held_out.weights)
         self.history.append((float(training), float(held_out)))
-        overall = float(training + self.held_share * (held_out - training))
+        overall = float(training)
         self.n_idle += 1
         if math.isfinite(overall) and not self._is_overfitted(bounds) and overall > self._highest:
             self.accepted = params
@@ -133,10 +141,10 @@ class Ascent:
     def _is_overfitted(self, bounds: Array) -> bool:
         """Whether the held-out rows are behind their best by more than a standard error."""
         best = bounds if self._best_held_out is None else self._best_held_out
-        gain, error = mean_and_error(bounds - best, self.held_out.weight_of_each)
+        gain, error = mean_and_error(np.clip(bounds - best, -_MOST_PER_ROW, _MOST_PER_ROW), self.held_out.weight_of_each)
         if gain >= 0:
             self._best_held_out = bounds
-        return -gain > min(error, _LARGEST_FALL)
+        return -gain > error
 
     @property
     def has_ended(self) -> bool:
