@@ -166,6 +166,10 @@ def fit(
     factors: Annotated[int | None, Option(min=1, help="Makes each Gaussian a factor analyser with this many.")] = None,
     method: Annotated[str | None, Option(help="For topics, lda or plsa. For factors, fa or ppca.")] = None,
     rotation: Annotated[str | None, Option(help="For factors: varimax or quartimax.")] = None,
+    hidden: Annotated[
+        str | None, Option(help="For an autoencoder or diffusion: the widths of the layers, as in 64,64, or none.")
+    ] = None,
+    device: Annotated[str | None, Option(help="For an autoencoder or diffusion: cpu, cuda or such as cuda:1.")] = None,
     stop_words: Annotated[
         str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
     ] = None,
@@ -209,7 +213,8 @@ def fit(
         "family": family, "interval": interval, "covariance": covariance, "group": group, "formula": formula,
         "gate": gate, "shared": shared, "ridge": ridge, "noise": noise, "prior": prior, "truncation": truncation,
         "factors": factors, "method": method, "rotation": rotation, "stop-words": stop_words, "time": time,
-        "drop-incomplete": drop_incomplete, "direct-effect": direct_effect, "cure": cure,
+        "drop-incomplete": drop_incomplete, "direct-effect": direct_effect, "cure": cure, "hidden": hidden,
+        "device": device,
     }  # fmt: skip
     with reporting() as terminal:
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)

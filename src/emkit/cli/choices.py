@@ -54,8 +54,15 @@ def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> 
         "truncation": truncation(options.get("truncation")),
         **kind.spec.methods.get(options.get("method", ""), {}),
     }
+    asked |= {"hidden": _widths(options["hidden"])} if "hidden" in options else {}
     default = kind()
     return default._with(**{name: asked[name] for name in default.get_params() if name in asked})
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"none|\d{1,9}(,\d{1,9})*", text.lower().replace(" ", "")):
+        raise InputError(f"--hidden takes the widths of layers, such as 64,64, or none, not {text!r}.")
+    return tuple(map(int, re.findall(r"\d+", text)))
 
 
 def covariance(spec: ModelSpec, options: dict[str, Any]) -> str | None:

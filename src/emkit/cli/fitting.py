@@ -136,6 +136,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         "A survey's design": bool(request.design),
         "--tests": request.n_resamples is not None,
         "--criterion cv": request.criterion == "cv",
+        f"--model {request.kind}": "stream" in spec.refusals,
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)

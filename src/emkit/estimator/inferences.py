@@ -220,7 +220,7 @@ def plot(self: HasFit, X: Any = None, *, kind: str = "auto", columns: Any = None
         By default, the data of the fit.
     kind : str
         "trace" for the convergence or, as suits the model, "histogram", "ellipses", "pairs", "profile", "states",
-        "band", "words" or "loadings".
+        "band", "words", "loadings", "samples" or "latent".
     columns : list of names or positions, optional
     ax : Matplotlib axes or an array of them, optional
     **given

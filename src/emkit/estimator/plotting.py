@@ -44,7 +44,7 @@ TRACE = Plot(_trace, "What each iteration of the final run gained.")
 
 
 def draw(request: Request, kind: str) -> Any:
-    plots = request.view.plots(request.columns) | {"trace": TRACE}
+    plots = request.view.plots(request.columns) | {"trace": request.view.trace()}
     settings.choice("kind", kind, ["auto", *plots])
     plots[next(iter(plots)) if kind == "auto" else kind].draw(request)
     return request.canvas.finished()

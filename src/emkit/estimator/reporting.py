@@ -52,7 +52,7 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
         candidates=selection and _candidates(selection),
         comparison=selection and Picture(selection._draw(Canvas(hidden=True)), "The candidates that could be fitted."),
         pictures=[picture(plot) for plot in usual if plot.possible and (observed or not plot.needs_data)],
-        trace=picture(plotting.TRACE),
+        trace=picture(view.trace()),
         call=origin.command or call_of(view, observed),
         call_note="" if seeded else _UNSEEDED,
         version=__version__,

@@ -9,7 +9,7 @@ from emkit.arrays import Array, Params
 from emkit.encoding import Observations
 from emkit.engine import StopReason
 from emkit.errors import InputError
-from emkit.estimator.plotting import Plot
+from emkit.estimator.plotting import TRACE, Plot
 from emkit.fitting import FitResult, Fitted
 from emkit.inference import criteria
 from emkit.inference.analysis import wald_quantile
@@ -71,6 +71,9 @@ class View:
         """By kind, with the default first. Every fit also has its trace."""
         return {}
 
+    def trace(self) -> Plot:
+        return TRACE
+
     def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
         """What the model says of each row, as columns to write beside it."""
         raise InputError(f"{self.title()} has no result for each row.")
@@ -114,10 +117,7 @@ class View:
         notes += [f"Caution: {caution}" for caution in self.result.cautions()]
         if refusal and not (diagnosis and str(diagnosis) in refusal):
             notes.append(refusal)
-        if gaps := [f"{name} ({n:,})" for name, n in self.result.gaps.items()]:
-            more = f", and {len(gaps) - _MOST_GAPPY_COLUMNS:,} more" if len(gaps) > _MOST_GAPPY_COLUMNS else ""
-            notes.append(f"Missing cells, by column: {', '.join(gaps[:_MOST_GAPPY_COLUMNS])}{more}.")
-        notes += self.notes_on_rows()
+        notes += [*self.notes_on_gaps(), *self.notes_on_rows()]
         entries: list[Entry] = []
         n_entries = 0
         for name, constraint in self.fitted.space.constraints.items():
@@ -129,6 +129,11 @@ class View:
         return Summary(
             self.title(), list(self.facts()), entries, [*notes, *self.result.notes], level, dof=self.result.design_dof
         )
+
+    def notes_on_gaps(self) -> list[str]:
+        gaps = [f"{name} ({n:,})" for name, n in self.result.gaps.items()]
+        more = f", and {len(gaps) - _MOST_GAPPY_COLUMNS:,} more" if len(gaps) > _MOST_GAPPY_COLUMNS else ""
+        return [f"Missing cells, by column: {', '.join(gaps[:_MOST_GAPPY_COLUMNS])}{more}."] if gaps else []
 
     def notes_on_rows(self) -> list[str]:
         """Those that were dropped, and the times that put them in order."""

@@ -45,7 +45,7 @@ class Candidate:
     changes: dict[str, Any]
     estimator: Any
     observed: Any = None
-    figures: dict[str, float] = field(default_factory=dict)
+    figures: dict[str, Any] = field(default_factory=dict)
     left_out: str = ""
     searched: float = 0.0
     """The share of the usual search that it has had as a contender."""

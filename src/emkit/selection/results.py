@@ -15,6 +15,7 @@ from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.presentation.text import aligned
 from emkit.selection.enumeration import Enumeration, run_with_tests
+from emkit.selection.held_out import AcrossModels, of_several
 from emkit.selection.model_selection import Candidate, ModelSelection, Progress
 lazy from emkit.presentation.plots import progress
 lazy from emkit.presentation.plots.canvas import Canvas
@@ -88,7 +89,7 @@ class Selection:
     def _cells(self, most: int) -> list[list[str]]:
         kept = [row for row in self.rows_ if not row["left_out"]]
         criteria = ["bic", "auto"] if self.criterion == "auto" else [self.criterion]
-        shown = ["log_likelihood", "lower_bound", "n_parameters", *criteria, "entropy"]
+        shown = ["log_likelihood", "lower_bound", "n_parameters", *criteria, "cv_of", "entropy"]
         names = [*self.best_params_, *(name for name in shown if name in kept[0])]
         cells = [[f"{row[n]:.2f}" if isinstance(row[n], float) else str(row[n]) for n in names] for row in kept[:most]]
         return [names, *cells]
@@ -160,14 +161,15 @@ def select(
 
     Parameters
     ----------
-    estimator : estimator
-        It has the settings that stay the same.
+    estimator : estimator, or a list of them
+        It has the settings that stay the same. A list, which may be of unlike kinds, is ranked by "cv". Each then takes
+        those of the `grid`'s settings that it has, and the table's `cv_of` says which figures are bounds.
     X, y, sample_weight, labels, lengths, groups, time
         As in its `fit`.
     criterion : {"auto", "bic", "aic", "icl", "cv", "bound"}
         "cv" is minus twice the log-likelihood of held-out rows. Variational fits have that, and "bound", which is minus
         twice their lower bound. "auto" is BIC, with a correction for components that have few rows, or else the bound;
-        for pLSA it is "cv". With "auto", a large selection does not fit candidates that promise nothing.
+        for pLSA and networks it is "cv". With "auto", a large selection does not fit candidates that promise nothing.
     cv : int
         The number of folds.
     tests : bool
@@ -184,15 +186,7 @@ def select(
     -------
     Selection
     """
-    if not isinstance(estimator, Estimator):
-        raise InputError(
-            f"select varies the settings of emkit's estimators, and a {type(estimator).__name__} is not one. "
-            "Use emkit.fit on each model of your own, and compare their log_likelihood and n_parameters."
-        )
-    if "select" in estimator.spec.refusals:
-        raise InputError(estimator.spec.refusals["select"])
-    candidates = [Candidate(changes, estimator._with(**changes)) for changes in combinations(grid)]
-    comparison = (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
+    comparison = _comparison(estimator, combinations(grid), criterion, cv, progress)
     given = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups}
     asked = grid | ({} if cv == 5 else {"cv": cv})
     if settings.switch("tests", tests):
@@ -200,7 +194,26 @@ def select(
         run_with_tests(comparison, X, given | {"time": time}, n_resamples)
     else:
         comparison.run(X, given | {"time": time})
-    return concluded(comparison, asked, "select")
+    foreign = grid.keys() - comparison.best.estimator.get_params().keys()  # Those of other estimators in a list.
+    return concluded(comparison, {name: own for name, own in asked.items() if name not in foreign}, "select")
+
+
+def _comparison(
+    estimator: Any, changes: list[dict[str, Any]], criterion: str, cv: int, progress: Progress | None
+) -> ModelSelection:
+    is_list = isinstance(estimator, list | tuple) and len(estimator) > 0
+    for own in estimator if is_list else [estimator]:
+        if not isinstance(own, Estimator):
+            raise InputError(
+                f"select varies the settings of emkit's estimators, and a {type(own).__name__} is not one. "
+                "Use emkit.fit on each model of your own, and compare their log_likelihood and n_parameters."
+            )
+        if "select" in own.spec.refusals:
+            raise InputError(own.spec.refusals["select"])
+    if is_list:
+        return AcrossModels(estimator[0], of_several(estimator, changes), criterion, cv, progress)
+    candidates = [Candidate(own, estimator._with(**own)) for own in changes]
+    return (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
 
 
 def concluded(comparison: ModelSelection, asked: dict[str, Any], call: str, notes: Sequence[str] = ()) -> Selection:

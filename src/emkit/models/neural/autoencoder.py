@@ -9,16 +9,18 @@ lazy import torch
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.engine import Problem, State
 from emkit.families import Family
 from emkit.models.neural.cells import Block, Gaussian, blocks_of
 from emkit.models.neural.model import N_DRAWS, Figures, NeuralModel, Pass
 from emkit.models.neural.networks import Network, Tensor, Weights, noise_of_rows, one_thread
 from emkit.models.neural.posterior import Normal, importance_draws, laplace, log_prior
+from emkit.models.neural.training import mean_and_error
 
 IN_USE = 0.01  # The variance over the rows of a dimension's posterior mean, as in Burda et al. (2016).
 _FOR_GAPS = (64, 64)  # No linear map gives the posterior under every pattern of gaps.
-_FIRST_NOISE = 0.3
-_MOST_SAMPLED = 1000  # Rows, for the gap.
+_FIRST_NOISE = 0.3  # Of the variance.
+_WIDE_GAP = 2.0  # Per row.
 
 
 def _rough_factors(centred: Array, n_factors: int, n_refinements: int) -> tuple[Array, Array]:
@@ -176,21 +178,21 @@ class Autoencoder(NeuralModel):
 
     # The start and the verdict.
 
-    def _independent(self, rows: Rows) -> Params:
+    def independent(self, rows: Rows) -> Params:
         """The model that ignores its latent point."""
-        params = {name: np.zeros(own.shape) for name, own in self.parameters.items()}
+        params = super().independent(rows)
         fits = [block.independent(rows.numbers[:, block.at], rows.weight_of_each) for block in self.blocks]
         params["decoder.bias"] = np.concatenate([outputs for outputs, _ in fits])
         return params | {name: own for _, dispersion in fits for name, own in dispersion.items()}
 
     def first_guess(self, rows: Rows, rng: np.random.Generator) -> Params:
         """Near a factor analysis, so that the networks have only to bend a plane, and q does not begin collapsed."""
-        params = self._independent(rows) | self.encoder.initial(rng)
-        params = self.decoder.initial(rng) | {name: own for name, own in params.items() if name[:8] != "decoder."} | {"decoder.bias": params["decoder.bias"]}
+        params = self.independent(rows) | self.encoder.hidden_layers(rng) | self.decoder.hidden_layers(rng)
         features = torch.cat(self._features(self.cells(rows).float()), dim=1).double().numpy(force=True)
         shares = rows.weight_of_each / rows.n
         centre = shares @ features
-        loadings, noise = _rough_factors(np.sqrt(shares)[:, None] * (features - centre), self.n_latent, 0 if self.can_memorise else 10)
+        centred = np.sqrt(shares)[:, None] * (features - centre)
+        loadings, noise = _rough_factors(centred, self.n_latent, n_refinements=0 if self.decoder.hidden else 10)
         q = len(loadings)
         variances = 1 / (1 + np.sum(loadings**2 / noise, axis=1))
         to_points = (loadings / noise).T * variances
@@ -201,26 +203,38 @@ class Autoencoder(NeuralModel):
         params["decoder.linear"][:q] = loadings * gaussian
         return params | ({"log_noise": np.log(noise[gaussian])} if gaussian.any() else {})
 
+    def figure_shapes(self) -> dict[str, tuple[int, ...]]:
+        by_dimension = dict.fromkeys(("activity", "divergences"), (self.n_latent,))
+        return super().figure_shapes() | by_dimension | {"score": (2,), "kl_gap": (2,), "overall_gain": ()}
+
     def figures(self, params: Params, rows: Rows, held_out: Rows) -> Figures:
-        """Each is a mean over rows."""
         means, divergences = self.encoded(params, rows)
-        weights = rows.weight_of_each
-        independent = self.watched_bounds(self._independent(rows), rows)
-        tested = held_out.spaced(_MOST_SAMPLED)
-        scores = self.estimated(self.scores, params, tested, N_DRAWS)[0]
-        gaps = scores - self.estimated(self.bounds, params, tested, self.n_bound_draws)[0]
+        independent = self.independent(rows)
+        overall_gains = self.watched_bounds(params, rows) - self.watched_bounds(independent, rows)
+        bounds = self.reported_bounds(params, held_out)[0]
+        scores = self.estimated(self.scores, params, held_out, N_DRAWS, single=True)[0]
         return {
-            "activity": np.average((means - np.average(means, 0, weights)) ** 2, 0, weights),
-            "divergences": np.average(divergences, 0, weights),
-            "gain": float(np.average(self.watched_bounds(params, rows) - independent, weights=weights)),
-            "kl_gap": max(float(np.average(gaps, weights=tested.weight_of_each)), 0.0),
+            "activity": np.average((means - np.average(means, 0, rows.weights)) ** 2, 0, rows.weights),
+            "divergences": np.average(divergences, 0, rows.weights),
+            "overall_gain": np.average(overall_gains, weights=rows.weights),
+            "score": mean_and_error(scores, held_out),
+            "bound": mean_and_error(bounds, held_out),
+            "kl_gap": mean_and_error(scores - bounds, held_out).clip(0),
+            "gain": mean_and_error(scores - self.watched_bounds(independent, held_out), held_out),
         }
 
     def collapse(self, params: Params, stats: Pass, rows: Rows) -> str | None:
-        n_in_use = np.count_nonzero(np.asarray(stats.figures["activity"]) > IN_USE)
-        if not n_in_use:
+        if not (n_in_use := np.count_nonzero(stats.figures["activity"] > IN_USE)):
             return "The posterior has collapsed onto the prior: no latent dimension is in use."
         # Each dimension gains about d from noise alone, and the margin is what BIC asks of one factor.
-        if rows.n * stats.figures["gain"] < len(self.columns) * (n_in_use + math.log(rows.n) / 2):
+        by_chance = len(self.columns) * (n_in_use + math.log(rows.n) / 2)
+        if rows.n * stats.figures["overall_gain"] < by_chance or stats.figures["gain"][0] < 0:
             return "The posterior has as good as collapsed: the latent point explains no more than chance would."
         return None
+
+    def cautions(self, problem: Problem, state: State) -> Iterator[str]:
+        if (gap := state.stats.figures["kl_gap"][0]) > _WIDE_GAP:
+            yield (
+                f"The bound is loose, by {gap:.1f} per held-out row: the encoder misplaces some rows that it has not "
+                "seen, and so may transform. score_samples and impute search for each row's place themselves."
+            )

@@ -8,7 +8,7 @@ A cell is noised, given or absent. Training on all three teaches the one network
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 
@@ -17,6 +17,7 @@ lazy import torch
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.engine import Problem, State
 from emkit.families import Family
 from emkit.models.neural.model import NeuralModel
 from emkit.models.neural.networks import Network, Tensor, Weights, noise_of_rows, one_thread
@@ -61,7 +62,9 @@ def lower_bounds(predict: Predictor, cells: Tensor, n_draws: int) -> tuple[Tenso
     draws = noise_of_rows(cells, 2 * n_strata, cells.shape[1] + 1)
     strata = torch.arange(n_strata, device=cells.device).repeat(2)[:, None, None]
     quantiles = (strata + torch.special.ndtr(draws[..., :1])) / n_strata
-    pairs = (gains(predict, x, noised, quantiles, draws[..., 1:]) + gains(predict, x, noised, quantiles, -draws[..., 1:])) / 2
+    pairs = (
+        gains(predict, x, noised, quantiles, draws[..., 1:]) + gains(predict, x, noised, quantiles, -draws[..., 1:])
+    ) / 2
     first, second = pairs.chunk(2)
     standard = -((x.square() + math.log(2 * math.pi)) * noised).sum(-1) / 2
     return standard + pairs.mean(0), torch.linalg.vector_norm(first - second, dim=0) / len(pairs)
@@ -104,7 +107,11 @@ class DiffusionModel(NeuralModel):
         return predict
 
     def first_guess(self, rows: Rows, rng: np.random.Generator) -> Params:
-        return self.denoiser.initial(rng)
+        return self.independent(rows) | self.denoiser.hidden_layers(rng)
+
+    def cautions(self, problem: Problem, state: State) -> Iterator[str]:
+        if state.stats.figures["gain"][0] <= 0:
+            yield "On the held-out rows, it does no better than independent Gaussian columns. Try GaussianMixture."
 
     def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor:
         n, d = cells.shape
@@ -114,7 +121,9 @@ class DiffusionModel(NeuralModel):
         partial_rows = chances[:, :1] > _WHOLE_SHARE
         given = (lots[:, :d] < chances[:, 1:2] * partial_rows) & ~cells.isnan()
         noised = (lots[:, :d] <= 1 - chances[:, 2:3] ** 3 * partial_rows) & ~given & ~cells.isnan()
-        quantiles = (torch.arange(n, device=cells.device)[:, None] + cells.new_empty(n, 1).uniform_(generator=generator)) / n
+        quantiles = (
+            torch.arange(n, device=cells.device)[:, None] + cells.new_empty(n, 1).uniform_(generator=generator)
+        ) / n
         noise = torch.empty_like(cells).normal_(generator=generator)
         return gains(self.predictor(weights, x, noised, given), x, noised, quantiles, noise).mean()
 

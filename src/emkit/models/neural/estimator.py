@@ -1,8 +1,9 @@
 """The estimators with a network in their bound."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 lazy import torch
@@ -20,7 +21,7 @@ from emkit.families import Family
 from emkit.models.neural.autoencoder import IN_USE, Autoencoder
 from emkit.models.neural.cells import moments
 from emkit.models.neural.diffusion import DiffusionModel
-from emkit.models.neural.model import N_DRAWS
+from emkit.models.neural.model import N_DRAWS, Figures
 from emkit.models.neural.networks import require_torch
 from emkit.models.neural.training import FEWEST_ROWS
 from emkit.models.neural.view import AutoencoderView, DiffusionView
@@ -54,10 +55,6 @@ _SHARED_SPEC: dict[str, Any] = {
 class NeuralEstimator(Estimator):
     hidden: Sequence[int]
     device: str | None
-    _figures: ClassVar[Mapping[str, int]] = {
-        "bound_error": 0, "held_out_share": 0, "held_out_bound": 0, "held_out_error": 0, "trace": 2,
-    }  # fmt: skip
-    """What it keeps of its fit, with the number of axes of each."""
 
     def _observe(self, X: Any, given: Mapping[str, Any], again: bool = False) -> Observations:
         """The rows are read here, whatever the device."""
@@ -110,12 +107,21 @@ class NeuralEstimator(Estimator):
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
         assert fitted.result is not None
         figures = fitted.result.attached().state.stats.figures
-        return replace(fitted, result=fitted.result.without_information(_NO_ERRORS, _SETTLED), facts=figures)
+        result = fitted.result.without_information(_NO_ERRORS, _SETTLED)
+        result = replace(result, inference=replace(result.inference, cautions=fitted.result.cautions()))
+        return replace(fitted, result=result, facts={"figures": figures})
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         fitted = self._rebuilt(FamilyEncoding.restored(saved, own), saved["params"])
-        figures = {name: np.array(saved[name], float)[()] for name in self._figures}
-        return replace(fitted, facts=figures)
+        shapes = fitted.model.figure_shapes()
+        figures = {name: np.array(saved["figures"][name], float).reshape(shape) for name, shape in shapes.items()}
+        if saved["record"] is None or not (fitted.model.scales > 1e-130).all():
+            raise InputError("the fit has no record, or a column has no spread")
+        return replace(fitted, facts={"figures": figures})
+
+    @property
+    def _figures(self) -> Figures:
+        return self._fitted.facts["figures"]
 
     def _scored(self, rows: Rows, n_draws: int = N_DRAWS) -> tuple[Array, Array]:
         model = self._fitted.model
@@ -209,8 +215,8 @@ class NeuralEstimator(Estimator):
 
     @property
     def held_out_bound_(self) -> float:
-        """The mean bound of the rows that were held out of training."""
-        return float(self._fitted.facts["held_out_bound"])
+        """The mean bound of the rows that were held out of training. A linear autoencoder holds none out."""
+        return float(self._figures["bound"][0]) if self._fitted.model.can_memorise else math.nan
 
 
 @dataclass(eq=False, repr=False)
@@ -282,7 +288,6 @@ class VariationalAutoencoder(NeuralEstimator):
         usual_sizes="2",
         **_SHARED_SPEC,
     )
-    _figures = {**NeuralEstimator._figures, "activity": 1, "divergences": 1, "gain": 0, "kl_gap": 0}
 
     def _build(self, encoding: FamilyEncoding) -> Autoencoder:
         q = settings.whole("n_components", self.n_components, 1, MOST_LATENT)
@@ -340,7 +345,7 @@ class VariationalAutoencoder(NeuralEstimator):
     @property
     def divergence_(self) -> float:
         """The bound's penalty: the total divergence of q from the prior."""
-        return float(self._result.n_of_bic * self._fitted.facts["divergences"].sum())
+        return float(self._result.n_of_bic * self._figures["divergences"].sum())
 
     @property
     def reconstruction_(self) -> float:
@@ -350,12 +355,12 @@ class VariationalAutoencoder(NeuralEstimator):
     @property
     def kl_gap_(self) -> float:
         """The mean divergence of q from the posterior on held-out rows: their `score_samples` less their bound."""
-        return float(self._fitted.facts["kl_gap"])
+        return float(self._figures["kl_gap"][0])
 
     @property
     def active_dimensions_(self) -> Array:
         """Those whose posterior mean has a variance over the rows of more than 0.01."""
-        return np.flatnonzero(self._fitted.facts["activity"] > IN_USE)
+        return np.flatnonzero(self._figures["activity"] > IN_USE)
 
     @property
     def noise_variance_(self) -> Array:

@@ -28,7 +28,7 @@ _MOST_UNITS = 1 << 19  # Of one layer, in a batch of rows with all their draws.
 _FARTHEST = 1e30  # Standard deviations. The density is zero long before.
 _SAMPLE = 4000  # Rows.
 
-type Figures = dict[str, float | Array]
+type Figures = dict[str, Array]
 type Estimate = Callable[[Weights, Tensor, int], tuple[Tensor, Tensor]]
 """From the weights, the cells and a number of draws to a value for each row, and its Monte Carlo error."""
 
@@ -36,8 +36,8 @@ type Estimate = Callable[[Weights, Tensor, int], tuple[Tensor, Tensor]]
 class Pass(NamedTuple):
     """What an E-step over all the rows finds."""
 
-    bounds: Array
-    errors: Array
+    error: float
+    """The Monte Carlo error of the total bound."""
     figures: Figures
     """At the end of a fit: what it has to say of itself."""
 
@@ -83,6 +83,10 @@ class NeuralModel(Model, ReadyMade, ABC):
     @abstractmethod
     def first_guess(self, rows: Rows, rng: np.random.Generator) -> Params: ...
 
+    def independent(self, rows: Rows) -> Params:
+        """The parameters under which the columns are independent, and the bound is exact."""
+        return {name: np.zeros(own.shape) for name, own in self.parameters.items()}
+
     @abstractmethod
     def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor:
         """An estimate of the mean bound of a batch, up to a constant, with fresh noise."""
@@ -101,10 +105,6 @@ class NeuralModel(Model, ReadyMade, ABC):
     @abstractmethod
     def completed(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Array:
         """For the cells that are missing: conditional means or, given `rng`, draws."""
-
-    def figures(self, params: Params, rows: Rows, held_out: Rows) -> Figures:
-        """What else it has to say of a fit."""
-        return {}
 
     # Passes over rows.
 
@@ -166,14 +166,15 @@ class NeuralModel(Model, ReadyMade, ABC):
     def watched_bounds(self, params: Params, rows: Rows) -> Array:
         return self._bounds(params, rows, self.n_watching_draws, _SAMPLE // 2)[0]
 
+    def reported_bounds(self, params: Params, rows: Rows) -> tuple[Array, Array]:
+        return self._bounds(params, rows, self.n_bound_draws, _SAMPLE)
+
     # The fit.
 
     def e_step(self, params: Params, rows: Rows) -> tuple[Pass, float]:
-        at = np.flatnonzero(rows.weight_of_each)
-        bounds = np.zeros(len(rows))
-        errors = np.zeros(len(rows))
-        bounds[at], errors[at] = self._bounds(params, rows[at], self.n_bound_draws, _SAMPLE)
-        return Pass(bounds, errors, {}), float(rows.weight_of_each @ bounds)
+        rows = rows.spaced(len(rows))  # Those that have weight.
+        bounds, errors = self.reported_bounds(params, rows)
+        return Pass(float(np.linalg.norm(rows.weight_of_each * errors)), {}), float(rows.weight_of_each @ bounds)
 
     def m_step(self, params: Params, ascent: Ascent) -> Params:
         return ascent.m_step()
@@ -183,6 +184,8 @@ class NeuralModel(Model, ReadyMade, ABC):
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         """One run. It ends at the last iteration that was accepted, with the bound of all the rows there."""
+        if settings.checkpoint is not None:
+            raise InputError("A network's training has no checkpoint. Save a fit, and give its params_ as start.")
         rows = problem.data
         split = Split.of(rows, discrete=not self.continuous.any()) if self.can_memorise else Split.none(rows)
         start = self.first_guess(rows.weighted(split.training).spaced(_SAMPLE), rng) | given
@@ -192,18 +195,24 @@ class NeuralModel(Model, ReadyMade, ABC):
         problem.n_passes += math.ceil(run.n_iter * ascent.n_steps * BATCH / len(rows))
 
         state = problem.evaluate(ascent.accepted)
-        bounds, errors, _ = state.stats
-        mean, error = mean_and_error(bounds, split.held_out)
-        figures: Figures = {
-            "bound_error": float(np.linalg.norm(rows.weight_of_each * errors)) / rows.n,
-            "held_out_share": ascent.held_share,
-            "held_out_bound": mean,
-            "held_out_error": error,
+        figures = self.figures(state.params, rows.spaced(_SAMPLE), ascent.held_out.spaced(_SAMPLE // 2))
+        figures |= {
+            "monte_carlo_error": np.array(state.stats.error),
+            "held_out_share": np.array(ascent.held_share),
             "trace": np.array(ascent.history[: len(result.history)]),
         }
-        figures |= self.figures(state.params, rows.spaced(_SAMPLE), ascent.held_out)
-        state = state._replace(stats=Pass(bounds, errors, figures))
+        state = state._replace(stats=state.stats._replace(figures=figures))
         return replace(result, state=state, history=np.append(result.history[:-1], state.objective))
+
+    def figure_shapes(self) -> dict[str, tuple[int, ...]]:
+        """A pair is a mean over the held-out rows, and its standard error."""
+        return {"monte_carlo_error": (), "held_out_share": (), "trace": (-1, 2), "bound": (2,), "gain": (2,)}
+
+    def figures(self, params: Params, rows: Rows, held_out: Rows) -> Figures:
+        """From a sample of all the rows, and one of those held out."""
+        bounds = self.reported_bounds(params, held_out)[0]
+        gains = bounds - self.watched_bounds(self.independent(rows), held_out)
+        return {"bound": mean_and_error(bounds, held_out), "gain": mean_and_error(gains, held_out)}
 
 
 def _has_ended(ascent: Ascent, run: EMRun) -> bool:

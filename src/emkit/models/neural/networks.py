@@ -43,7 +43,7 @@ def one_thread() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Network:
-    """A linear map, plus a perceptron if there are `hidden` layers. At the start, both give zero."""
+    """A linear map, plus a perceptron if there are `hidden` layers."""
 
     name: str
     n_inputs: int
@@ -56,8 +56,9 @@ class Network:
             shapes |= {f"{self.name}.weights{layer}": (n_in, n_out), f"{self.name}.bias{layer}": (n_out,)}
         return shapes | ({f"{self.name}.last": (self.hidden[-1], self.n_outputs)} if self.hidden else {})
 
-    def initial(self, rng: np.random.Generator) -> Params:
-        params = {name: np.zeros(shape) for name, shape in self.shapes().items()}
+    def hidden_layers(self, rng: np.random.Generator) -> Params:
+        """Random weights to start from. They have no effect while those of the last layer are zero."""
+        params = {}
         for layer, (n_in, n_out) in enumerate(pairwise([self.n_inputs, *self.hidden])):
             params[f"{self.name}.weights{layer}"] = rng.normal(0, math.sqrt(2 / n_in), (n_in, n_out))
             params[f"{self.name}.bias{layer}"] = rng.normal(0, 1 if layer == 0 else 0.1, n_out)

@@ -81,7 +81,9 @@ def importance_draws(log_joint: LogJoint, encoded: Normal, noise: Tensor) -> tup
     wide = near._replace(deviations=(2 * near.deviations).clamp(max=1))
     prior = Normal(torch.zeros_like(near.mean), torch.ones_like(near.mean))
     n = len(for_draws)
-    parts = list(zip((near, wide, encoded, prior), for_draws.tensor_split([n // 2, 5 * n // 8, 7 * n // 8]), strict=True))
+    parts = list(
+        zip((near, wide, encoded, prior), for_draws.tensor_split([n // 2, 5 * n // 8, 7 * n // 8]), strict=True)
+    )
     points = torch.cat([normal.points(own) for normal, own in parts])
     densities = torch.stack([normal.log_density(points) + math.log(len(own) / n) for normal, own in parts])
     return points, log_joint(points) - densities.logsumexp(0)

@@ -62,10 +62,10 @@ class Split(NamedTuple):
         return cls(weights - held_out, held_out)
 
 
-def mean_and_error(values: Array, weights: Array) -> tuple[float, float]:
-    """Over rows, as an estimate for rows like them."""
-    mean = np.average(values, weights=weights)
-    return float(mean), float(np.linalg.norm(weights * (values - mean)) / weights.sum())
+def mean_and_error(values: Array, rows: Rows) -> Array:
+    """Of a value for each row, as an estimate for rows like them."""
+    mean = np.average(values, weights=rows.weights)
+    return np.array([mean, np.linalg.norm(rows.weight_of_each * (values - mean)) / rows.n])
 
 
 class Ascent:
@@ -141,7 +141,7 @@ class Ascent:
     def _is_overfitted(self, bounds: Array) -> bool:
         """Whether the held-out rows are behind their best by more than a standard error."""
         best = bounds if self._best_held_out is None else self._best_held_out
-        gain, error = mean_and_error(np.clip(bounds - best, -_MOST_PER_ROW, _MOST_PER_ROW), self.held_out.weight_of_each)
+        gain, error = mean_and_error(np.clip(bounds - best, -_MOST_PER_ROW, _MOST_PER_ROW), self.held_out)
         if gain >= 0:
             self._best_held_out = bounds
         return -gain > error
