@@ -190,6 +190,8 @@ def select(
     given = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups}
     asked = grid | ({} if cv == 5 else {"cv": cv})
     if settings.switch("tests", tests):
+        if isinstance(comparison, AcrossModels):
+            raise InputError("tests=True compares numbers of classes, and so takes one estimator, not a list.")
         asked |= {"tests": True, "n_resamples": settings.whole("n_resamples", n_resamples, 0, limits.MOST_RESAMPLES)}
         run_with_tests(comparison, X, given | {"time": time}, n_resamples)
     else:

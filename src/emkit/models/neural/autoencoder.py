@@ -36,6 +36,7 @@ def _rough_factors(centred: Array, n_factors: int, n_refinements: int) -> tuple[
 
 
 class Autoencoder(NeuralModel):
+    first_rate = 1e-2
     n_watching_draws = 4
     n_bound_draws = 32
     remedy = "The columns look independent, or the rows are too few. Use GaussianMixture(1) or Mixture(1)."

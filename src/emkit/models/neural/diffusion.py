@@ -1,8 +1,8 @@
 """Diffusion in continuous time: a chain of ever noisier copies of a row, and a network that undoes the noise.
 
-At the log signal-to-noise ratio t, a copy is z = αx + σε, with α² = sigmoid(t) and σ² = 1 - α². The network predicts
-v = αε - σx. If it says 0, the model is the standard normal and its bound is exact. So the bound is that log-density,
-plus the integral over t of α² (|v|² - |v - prediction|²) / 2.
+At the log signal-to-noise ratio t, a copy is z = alpha x + sigma noise, with alpha² = sigmoid(t) = 1 - sigma². The
+network predicts v = alpha noise - sigma x. If it says 0, the model is the standard normal and its bound is exact. So
+the bound is that log-density, plus the integral over t of alpha² (|v|² - |v - prediction|²) / 2.
 
 A cell is noised, given or absent. Training on all three teaches the one network every conditional and marginal.
 """
@@ -29,6 +29,7 @@ NOISIEST = -6.0
 CLEANEST = 14.0
 _CENTRE = 2.0  # Of the logistic distribution that t is drawn from.
 _WIDTH = 2.5
+_FADING = 4.0
 _N_STEPS = 64
 _N_CHAINS = 16  # For a conditional mean.
 _KNOTS = tuple(range(-4, 14, 2))
@@ -55,7 +56,7 @@ def gains(predict: Predictor, x: Tensor, noised: Tensor, quantiles: Tensor, nois
 
 
 def lower_bounds(predict: Predictor, cells: Tensor, n_draws: int) -> tuple[Tensor, Tensor]:
-    """With their Monte Carlo errors. Each stratum of t has two independent draws, and each of those is ±ε."""
+    """With their Monte Carlo errors. Each stratum of t has two independent draws, and each is an antithetic pair."""
     n_strata = n_draws // 4
     x = cells.nan_to_num()
     noised = ~cells.isnan()
@@ -88,6 +89,7 @@ def denoised(predict: Predictor, draw: Callable[[], Tensor]) -> Tensor:
 
 
 class DiffusionModel(NeuralModel):
+    first_rate = 5e-3
     n_watching_draws = 8
     n_bound_draws = 32
 
@@ -102,7 +104,9 @@ class DiffusionModel(NeuralModel):
 
         def predict(z: Tensor, t: Tensor) -> Tensor:
             level = (t - t.new_tensor(_KNOTS)).mul(0.5).tanh()
-            return self.denoiser(weights, torch.cat([z * noised, context.expand(*z.shape[:-1], -1), level], dim=-1))
+            inputs = torch.cat([z * noised, context.expand(*z.shape[:-1], -1), level], dim=-1)
+            # Under a smooth density, v fades with the noise.
+            return self.denoiser(weights, inputs) * (_FADING - t).sigmoid().sqrt()
 
         return predict
 
@@ -115,15 +119,14 @@ class DiffusionModel(NeuralModel):
 
     def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor:
         n, d = cells.shape
-        jitter, lots, chances = cells.new_empty(3, n, max(d, 3)).uniform_(generator=generator)
+        uniform = cells.new_empty(n, 2 * d + 4).uniform_(generator=generator)
+        jitter, lots, kind, share_given, share_absent, offsets = uniform.split([d, d, 1, 1, 1, 1], dim=1)
         # Rounded values are spread over their step, or the network would learn a spike on each.
-        x = cells.nan_to_num() + (jitter[:, :d] - 0.5) * cells.new_tensor(self.steps)
-        partial_rows = chances[:, :1] > _WHOLE_SHARE
-        given = (lots[:, :d] < chances[:, 1:2] * partial_rows) & ~cells.isnan()
-        noised = (lots[:, :d] <= 1 - chances[:, 2:3] ** 3 * partial_rows) & ~given & ~cells.isnan()
-        quantiles = (
-            torch.arange(n, device=cells.device)[:, None] + cells.new_empty(n, 1).uniform_(generator=generator)
-        ) / n
+        x = cells.nan_to_num() + (jitter - 0.5) * cells.new_tensor(self.steps)
+        is_whole = kind < _WHOLE_SHARE
+        given = ~(cells.isnan() | is_whole) & (lots < share_given)
+        noised = ~(cells.isnan() | given) & (is_whole | (lots < 1 - share_absent**3))
+        quantiles = (torch.arange(n, device=cells.device)[:, None] + offsets) / n
         noise = torch.empty_like(cells).normal_(generator=generator)
         return gains(self.predictor(weights, x, noised, given), x, noised, quantiles, noise).mean()
 

@@ -18,6 +18,7 @@ from emkit.engine import MAX_ITER, Problem, Settings
 from emkit.errors import CannotFitError, InputError
 from emkit.estimator import AnyFitted, Estimator, ModelSpec, out_of_core
 from emkit.families import Family
+from emkit.families.gaussian.rounding import rounding_variances
 from emkit.models.neural.autoencoder import IN_USE, Autoencoder
 from emkit.models.neural.cells import moments
 from emkit.models.neural.diffusion import DiffusionModel
@@ -74,7 +75,7 @@ class NeuralEstimator(Estimator):
     def _layers(self) -> tuple[int, ...]:
         if not isinstance(self.hidden, tuple | list) or len(self.hidden) > MOST_LAYERS:
             raise InputError(
-                f"hidden must be the widths of up to {MOST_LAYERS} layers, such as (64, 64), but is {self.hidden!r:.60}."
+                f"hidden must be the widths of up to {MOST_LAYERS} layers, as in (64, 64), but is {self.hidden!r:.60}."
             )
         return tuple(settings.whole("Each entry of hidden", width, 1) for width in self.hidden)
 
@@ -82,11 +83,12 @@ class NeuralEstimator(Estimator):
         return planning.wanted_columns(self.family, None, names)
 
     def _encode(self, observed: Observations) -> Encoded:
-        """A continuous column's centre and spread become its mean and standard deviation."""
+        """A continuous column's centre and spread become its mean and deviation, with what its rounding adds."""
         known = {"family": self.family or "gaussian", "covariance_type": "diag", "n_jobs": self.n_jobs}
         encoding, rows = by_family_setting(observed, 1, known, None)
         family = encoding.bound(1, {})
         means, variances = moments(rows.points, rows.weight_of_each)
+        variances += rounding_variances(encoding.columns)
         columns = [
             replace(own, centre=means[j], spread=np.sqrt(variances[j])) if family.family_of(j).continuous else own
             for j, own in enumerate(encoding.columns)

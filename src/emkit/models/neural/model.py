@@ -52,6 +52,8 @@ class NeuralModel(Model, ReadyMade, ABC):
 
     can_memorise = True
     """Whether it is flexible enough to need held-out rows."""
+    first_rate: float
+    """Adam's, at first."""
     n_watching_draws: int
     """For each row, in the bound by which training is judged."""
     n_bound_draws: int

@@ -17,15 +17,18 @@ from emkit.models.neural.networks import Tensor, Weights
 
 FEWEST_ROWS = 20
 BATCH = 256
-RATES = (1e-2, 3e-3, 1e-3)
 TOLERANCE = 2e-3  # Per row.
-_PATIENCE = 5
+_PATIENCE = 5  # Iterations.
+_N_CUTS = 3
+_CUT = 0.3
 _MOST_HELD_OUT = 4000
 _MOST_WATCHED = 2000  # Of the rows that are trained on.
-_MOST_PER_ROW = 3.0
+_MOST_PER_ROW = 3.0  # Of a change. One row that the encoder misplaces can lose more than all the others gain.
 
 
 class Bound(Protocol):
+    first_rate: float
+
     def cells(self, rows: Rows) -> Tensor: ...
 
     def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor: ...
@@ -104,7 +107,7 @@ class Ascent:
         # A systematic sample has each row as often as its weight says, so that its noise cancels in the average.
         places = (self.rng.permutation(size := self.n_steps * BATCH) + self.rng.random()) * self.cumulative[-1] / size
         drawn = np.searchsorted(self.cumulative[:-1], places, "right").reshape(self.n_steps, BATCH)
-        rate = RATES[min(self.n_cuts, len(RATES) - 1)]
+        rate = self.model.first_rate * _CUT ** min(self.n_cuts, _N_CUTS - 1)
         total = torch.zeros_like(self.point)
         for batch in torch.as_tensor(drawn, device=self.cells.device):
             with torch.enable_grad():
@@ -121,22 +124,21 @@ class Ascent:
 
     def e_step(self, params: Params, _: Rows) -> tuple[Ascent, float]:
         """The bound of all the rows, estimated from some. Every iteration has the same rows and the same noise."""
-        training = np.average(self.model.watched_bounds(params, self.watched), weights=self.watched.weights)
+        training = float(np.average(self.model.watched_bounds(params, self.watched), weights=self.watched.weights))
         bounds = self.model.watched_bounds(params, self.held_out)
-        held_out = np.average(bounds, weights=self.held_out.weights)
-        self.history.append((float(training), float(held_out)))
-        overall = float(training)
+        held_out = float(np.average(bounds, weights=self.held_out.weights))
+        self.history.append((training, held_out))
         self.n_idle += 1
-        if math.isfinite(overall) and not self._is_overfitted(bounds) and overall > self._highest:
+        if math.isfinite(held_out) and not self._is_overfitted(bounds) and training > self._highest:
             self.accepted = params
-            self._highest = overall
-            if overall > self._at_last_gain + self.tol:
-                self._at_last_gain = overall
+            self._highest = training
+            if training > self._at_last_gain + self.tol:
+                self._at_last_gain = training
                 self.n_idle = 0
         if self.n_idle == _PATIENCE:
             self.n_cuts += 1
             self.n_idle = 0
-        return self, self.n * overall
+        return self, self.n * (training + self.held_share * (held_out - training))
 
     def _is_overfitted(self, bounds: Array) -> bool:
         """Whether the held-out rows are behind their best by more than a standard error."""
@@ -148,4 +150,4 @@ class Ascent:
 
     @property
     def has_ended(self) -> bool:
-        return self.n_cuts == len(RATES)
+        return self.n_cuts == _N_CUTS
