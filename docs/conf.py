@@ -17,7 +17,7 @@ import emkit
 CONTENTS = {
     "Models": [
         "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "bayesian-mixtures", "topics",
-        "factor-analysis", "embeddings", "own-models",
+        "factor-analysis", "neural", "embeddings", "own-models",
     ],
     "Jobs": [
         "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "large-data", "command-line",

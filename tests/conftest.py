@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,9 @@ os.environ["EMKIT_PROGRESS"] = "0"  # On a slow machine, its lines would come be
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = ROOT.parent / "shared" / "reference"
+
+if os.environ.get("EMKIT_NEEDS_TORCH") and not find_spec("torch"):
+    raise pytest.UsageError("EMKIT_NEEDS_TORCH is set, but PyTorch is not installed.")
 
 
 class Reference:

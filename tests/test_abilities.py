@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import run
-from every_model import CLASSES, PLAIN, fitted, made, outputs
+from every_model import CLASSES, NETWORKS, PLAIN, fitted, made, outputs
 
 import emkit as em
 from emkit.registry import MODELS
@@ -135,6 +135,29 @@ class ReadyMade:
         assert_same(streamed, stepping(self.kind).fit(self.X, **self.structure))
 
 
+class Network(ReadyMade):
+    """Its steps are random, so fits to equivalent data only come near to one another."""
+
+    def weights(self):
+        model = made(self.kind, max_iter=0).fit(self.X, sample_weight=1 + 8 * CLASSES)
+        assert model.sample(500).mean() == pytest.approx(0.9 * 6, abs=0.5)
+
+    def selection(self):
+        choice = em.select(made(self.kind), self.X, criterion="bound")
+        assert choice.best_score_ == -2 * fitted(self.kind).lower_bound_
+
+    def command_line(self):
+        expected = made(self.kind, hidden=(4,), tol="auto").fit(X := self.X[::4])
+        X.to_csv("rows.csv", index=False)
+        flags = "--model diffusion" if self.kind == "Diffusion" else "--model autoencoder -k 1"
+        run(f"fit rows.csv {flags} --hidden 4 --save model.json")
+        assert_same(em.load("model.json"), expected, 1e-3)
+
+    def streaming(self):
+        self.X.to_csv("rows.csv", index=False)
+        made(self.kind).fit(em.scan("rows.csv"))
+
+
 class Mean(em.Model):
     """Of normal values with a variance of 1, of which some are missing."""
 
@@ -196,7 +219,7 @@ def test_the_table_has_every_model_and_ability():
 @pytest.mark.parametrize(("kind", "ability", "claim"), claims())
 def test_claim(kind, ability, claim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check = getattr(Own() if kind == OWN else ReadyMade(kind), ability)
+    check = getattr(Own() if kind == OWN else (Network if kind in NETWORKS else ReadyMade)(kind), ability)
     if claim == "yes":
         check()
     else:
@@ -213,5 +236,7 @@ def test_a_setting_has_one_default(name):
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("name", ["n_components", "n_init", "max_iter", "tol", "random_state"])
 def test_a_bad_setting_is_named(kind, name):
+    if kind in NETWORKS and name not in inspect.signature(getattr(em, kind)).parameters:
+        name = "hidden"
     with pytest.raises(em.InputError, match=f"^{name}.* must be .*, but is -1"):
         made(kind, **{name: -1}).fit(PLAIN[kind][1])

@@ -32,6 +32,8 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
     text = page.read_text(encoding="utf-8")
+    if page.name == "neural.md":
+        pytest.importorskip("torch")
     if "mcycle.csv" in text:
         request.getfixturevalue("reference").table("mcycle").to_csv("mcycle.csv", index=False)
     for block in re.finditer(r"^```(python|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from damage import allocating_at_most
-from every_model import COUNTS, POINTS, fitted
+from every_model import COUNTS, POINTS, fitted, made
 from scipy import sparse
 
 import emkit as em
@@ -26,6 +26,8 @@ from emkit.imputation import multiple, variables
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.latent_classes.steps import MOST_SCORES
 from emkit.models.mixture.classes.full_table import MOST_COMPLETIONS
+from emkit.models.neural import estimator as neural
+from emkit.models.neural.model import MOST_WEIGHTS
 from emkit.models.survival import distribution
 from emkit.models.topics import estimator as topics
 from emkit.persistence import files as persistence
@@ -59,6 +61,9 @@ CASES = {
     "probabilities": (lambda: em.Mixture(6000, "categorical").fit(CODES[1:, None]), "60,000,000"),
     "topics": (lambda: em.TopicModel(2001).fit(COUNTS), "to 2,000"),
     "terms": (lambda: em.TopicModel().fit(sparse.csr_array((1, 10**9))), "10,000,000,010"),
+    "latent dimensions": (lambda: made("VariationalAutoencoder", n_components=101).fit(POINTS), "to 100"),
+    "weights": (lambda: made("Diffusion", hidden=(4000, 4000)).fit(POINTS), "the limit is 10,000,000"),
+    "draws": (call("Diffusion", "score_samples", POINTS, n_draws=HUGE), "to 100,000"),
     "predictors": (lambda: em.MixtureOfExperts(2, "y ~ C(x)").fit(pd.DataFrame({"x": CODES, "y": CODES})), "2,000"),
     "starts": (lambda: em.KMeans(2, n_init=HUGE).fit(POINTS), "to 1,000,000"),
     "candidates": (lambda: em.select(em.GaussianMixture(), POINTS, n_components=range(HUGE)), "5,000"),
@@ -98,6 +103,7 @@ def test_the_page_has_the_figures_of_the_code():
         *(feasibility.MOST_CORRELATED_COLUMNS, feasibility.MOST_ENTRIES, MOST_FACTORS, planning.MOST_LEVELS),
         *(limits.MOST_PROBABILITIES, loglinear.MOST_ORDERED_CELLS, loglinear.MOST_JOINT_CELLS),
         *(topics.MOST_TOPICS, topics.MOST_CELLS),
+        *(neural.MOST_LATENT, neural.MOST_LAYERS, MOST_WEIGHTS, neural.MOST_DRAWS),
         *(parsing.MOST_PREDICTORS, MOST_COUPLED, expressions._MOST_DEGREES, parsing._LONGEST),
         *(table.LARGEST, documents.MOST_TOKENS, intervals._LONGEST, groups.LONGEST_GROUP),
         *(workbook.MOST_CELLS, workbook.MOST_MEGABYTES),

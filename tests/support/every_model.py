@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import emkit as em
 
@@ -25,10 +26,15 @@ PLAIN = {
     "FactorAnalysis": ({"n_components": 1}, POINTS),
     "TopicModel": ({"n_components": 2}, COUNTS),
     "KMeans": ({"n_components": 2}, POINTS),
+    "VariationalAutoencoder": ({"n_components": 1, "hidden": (4,), "tol": 0.5}, POINTS),
+    "Diffusion": ({"hidden": (8,), "tol": 0.5}, POINTS),
 }
+NETWORKS = ("VariationalAutoencoder", "Diffusion")
 
 
 def made(kind, **settings):
+    if kind in NETWORKS:
+        pytest.importorskip("torch")
     return getattr(em, kind)(**PLAIN[kind][0] | {"random_state": 0} | settings)
 
 

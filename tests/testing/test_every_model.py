@@ -10,7 +10,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
-from every_model import outputs
+from every_model import NETWORKS, outputs
 from numpy.testing import assert_allclose, assert_array_equal
 
 import emkit as em
@@ -138,7 +138,8 @@ def rows_of(units):
 def test_every_estimator_has_a_case():
     exported = (getattr(em, name) for name in em.__all__)
     estimators = {each.__name__ for each in exported if isinstance(each, type) and hasattr(each, "fit")}
-    assert estimators == {case.kind for case in CASES.values()}
+    # A network takes no exact steps. tests/models/neural has the checks that suit it.
+    assert estimators - set(NETWORKS) == {case.kind for case in CASES.values()}
 
 
 @every_case(STREAMS)

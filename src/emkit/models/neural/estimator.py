@@ -16,7 +16,7 @@ from emkit.data.out_of_core import is_streamed
 from emkit.encoding import Encoded, FamilyEncoding, Observations, by_family_setting, planning
 from emkit.engine import MAX_ITER, Problem, Settings
 from emkit.errors import CannotFitError, InputError
-from emkit.estimator import AnyFitted, Estimator, ModelSpec, out_of_core
+from emkit.estimator import AnyFitted, Estimator, ModelSpec, out_of_core, refusing
 from emkit.families import Family
 from emkit.families.gaussian.rounding import rounding_variances
 from emkit.models.neural.autoencoder import IN_USE, Autoencoder
@@ -39,6 +39,10 @@ _NO_ERRORS = (
 )
 _NO_CLASSES = "A network has no components, and so takes neither groups nor labels. Use Mixture."
 _SETTLED = "The bound has stopped rising, as far as the held-out rows allow. Another seed may end a little higher."
+_NOT_SETTINGS = {
+    "fixed": "A network's weights mean nothing one by one, so none can be fixed. Use FactorAnalysis or a mixture.",
+    "n_init": "A network is trained once. Use select(estimator, X, random_state=range(5)) for the best of several.",
+}
 _SHARED_SPEC: dict[str, Any] = {
     "objective": "bound",
     "takes": ("sample_weight",),
@@ -64,7 +68,8 @@ class NeuralEstimator(Estimator):
             raise InputError(self.spec.refusals["stream"])
         if not again and self._device() != "cpu" and self._gpu_number() >= torch.cuda.device_count():
             raise InputError(f"device={self.device!r} needs a GPU, and a build of PyTorch that can use it.")
-        return Estimator._observe(self if again else self._with(device=None), to_host(X), given, again)
+        reader = self if again else self._with(device=None)
+        return out_of_core.observe(reader, to_host(X), self.spec.accepted(given), again)
 
     def _device(self) -> str:
         return out_of_core.gpu_named(self.device) or "cpu"
@@ -221,6 +226,7 @@ class NeuralEstimator(Estimator):
         return float(self._figures["bound"][0]) if self._fitted.model.can_memorise else math.nan
 
 
+@refusing(**_NOT_SETTINGS)
 @dataclass(eq=False, repr=False)
 class VariationalAutoencoder(NeuralEstimator):
     """Factor analysis with a network from the factors to the columns, and another for the E-step. Cells may be missing.
@@ -373,6 +379,7 @@ class VariationalAutoencoder(NeuralEstimator):
         return variances
 
 
+@refusing(**_NOT_SETTINGS)
 @dataclass(eq=False, repr=False)
 class Diffusion(NeuralEstimator):
     """A density for continuous columns, by a network that takes the noise out of rows. Cells may be missing.

@@ -98,6 +98,7 @@ class Ascent:
         self.n_cuts = 0
         self._highest = self._at_last_gain = -math.inf
         self._best_held_out: Array | None = None
+        self._n_since_best = 0
 
     def _named(self, vector: Tensor) -> dict[str, Tensor]:
         parts = vector.split([math.prod(shape) for shape in self.shapes.values()])
@@ -132,7 +133,7 @@ class Ascent:
         if math.isfinite(held_out) and not self._is_overfitted(bounds) and training > self._highest:
             self.accepted = params
             self._highest = training
-            if training > self._at_last_gain + self.tol:
+            if training > self._at_last_gain + self.tol and self._n_since_best < 2 * _PATIENCE:
                 self._at_last_gain = training
                 self.n_idle = 0
         if self.n_idle == _PATIENCE:
@@ -144,8 +145,10 @@ class Ascent:
         """Whether the held-out rows are behind their best by more than a standard error."""
         best = bounds if self._best_held_out is None else self._best_held_out
         gain, error = mean_and_error(np.clip(bounds - best, -_MOST_PER_ROW, _MOST_PER_ROW), self.held_out)
+        self._n_since_best += 1
         if gain >= 0:
             self._best_held_out = bounds
+            self._n_since_best = 0
         return -gain > error
 
     @property
