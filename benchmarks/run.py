@@ -37,6 +37,8 @@ NAMES = [
     "imputed_coverage",
     "imputing",
     "survival_coverage",
+    "network_accuracy",
+    "network_speed",
 ]
 
 

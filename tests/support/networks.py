@@ -27,7 +27,7 @@ def arc(n, seed=0):
     """One latent number, seen through four curves."""
     rng = np.random.default_rng(seed)
     t = rng.uniform(-1.7, 1.7, n)
-    return np.c_[t, t**2, np.sin(2 * t), np.cos(2 * t)] + 0.1 * rng.normal(size=(n, 4))
+    return np.c_[t, t**2, np.sin(2 * t), t**3 / 2] + 0.1 * rng.normal(size=(n, 4))
 
 
 def imputation_error(model, X, holed):

@@ -122,6 +122,8 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     family = choices.family(options.get("family"))
     formulas = (options.get("formula"), options.get("gate"), options.get("cure"))
     components = request.components or (str(len(family)) if isinstance(family, list) else spec.usual_sizes)
+    if request.components and spec.usual_sizes is None:
+        raise InputError(f"--model {request.kind} has no components, and so takes no -k.")
     plain = (request.kind, family) == ("mixture", "gaussian") and not any(formulas)
     grid = choices.candidates(components, choices.covariance(spec, options), plain)
     if spec.objective == "inertia" and len(grid["n_components"]) > 1:

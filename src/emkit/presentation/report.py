@@ -24,7 +24,7 @@ _IN_PLAIN_WORDS = {
     "not_identified": "The data cannot tell some estimates apart: other values fit them just as well.",
     "saddle": "The fit stopped at a point that is not a maximum. Do not rely on it.",
     "not_converged": "The fit stopped before it reached a maximum. Do not rely on it.",
-    "degenerate": "Part of the model has collapsed onto a few rows, which flatters the fit. Do not use it.",
+    "degenerate": "Part of the model has collapsed, so its figures mislead. Do not use it.",
     None: "The fit converged and passed the quick checks. The model is too large for the full ones to be run unasked.",
 }
 

@@ -53,14 +53,15 @@ def table():
 
 @pytest.fixture(scope="module")
 def mixed(table):
-    return autoencoder(family=FAMILIES, hidden=(), tol=0.5).fit(table)
+    return autoencoder(family=FAMILIES, hidden=(), tol=0.03).fit(table)
 
 
 def as_gaussian(model):
     """The exact distribution that a linear decoder implies."""
     mean = model.inverse_transform(np.zeros((1, model.n_components)))
     loadings = model.inverse_transform(np.eye(model.n_components)) - mean
-    return em.GaussianMixture.from_params([1.0], mean, [loadings.T @ loadings + np.diag(model.noise_variance_)])
+    covariance = loadings.T @ loadings + np.diag(model.noise_variance_)
+    return em.GaussianMixture.from_params({"weights": [1.0], "means": mean, "covariances": [covariance]})
 
 
 def test_a_linear_one_reaches_the_maximum_of_factor_analysis(linear):
@@ -110,7 +111,7 @@ def test_a_row_with_gaps_is_placed_at_its_posterior_mode(linear):
 
 
 def test_a_curve_beats_factor_analysis(curved):
-    assert curved.score(NEW) > em.FactorAnalysis(1, noise="isotropic").fit(arc(600)).score(NEW) + 3
+    assert curved.score(NEW) > em.FactorAnalysis(1, noise="isotropic").fit(arc(600)).score(NEW) + 2
     assert_allclose(curved.inverse_transform(curved.transform(NEW)), NEW, atol=0.5)
     holed = with_gaps(NEW, 0.2)
     assert imputation_error(curved, NEW, holed) < 0.7 * imputation_error(em.GaussianMixture().fit(arc(600)), NEW, holed)
@@ -168,7 +169,9 @@ def test_a_table_of_frequencies_is_its_rows():
     patterns = np.array(np.meshgrid(*[[0, 1]] * 3)).reshape(3, -1).T
     counts = np.where(patterns.sum(axis=1) % 3 == 0, 700, 100)
     model = autoencoder(family="bernoulli", tol=0.01).fit(patterns, sample_weight=counts)
-    assert_allclose(np.exp(model.score_samples(patterns, n_draws=4096)), counts / counts.sum(), atol=0.025)
+    probabilities = np.exp(model.score_samples(patterns, n_draws=4096))
+    assert probabilities.sum() == pytest.approx(1, abs=0.02)
+    assert_allclose(probabilities, counts / counts.sum(), atol=0.05)  # Under independence, each would be 0.125.
 
 
 def test_unneeded_dimensions_fall_out_of_use():

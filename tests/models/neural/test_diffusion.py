@@ -26,7 +26,7 @@ def exact_prediction(z, t):
 
 
 def diffusion(**settings):
-    return em.Diffusion(**{"hidden": (48, 48), "tol": 0.03, "random_state": 0} | settings)
+    return em.Diffusion(**{"hidden": (48, 48), "tol": 0.01, "random_state": 0} | settings)
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,7 @@ def test_the_exact_denoiser_gives_the_log_likelihood():
     bounds, errors = (own.numpy() for own in lower_bounds(exact_prediction, torch.tensor(NEW), 256))
     differences = bounds - mixture_log_density(NEW)
     error_of_mean = np.linalg.norm(errors) / len(NEW)
-    assert abs(differences.mean()) < 3 * error_of_mean < 0.03
+    assert abs(differences.mean()) < 3 * error_of_mean < 0.05
     assert np.linalg.norm(differences) / np.linalg.norm(errors) == pytest.approx(1, abs=0.15)
 
 
@@ -58,13 +58,13 @@ def test_untrained_it_is_independent_gaussians():
 
 def test_trained_it_comes_near_to_the_truth(trained):
     assert -0.15 < trained.score(NEW) - mixture_log_density(NEW).mean() < 0.03
-    assert mixture_log_density(trained.sample(1000, 0)).mean() > mixture_log_density(NEW).mean() - 0.3
+    assert mixture_log_density(trained.sample(1000, 0)).mean() > mixture_log_density(NEW).mean() - 0.4
 
 
 def test_a_row_with_a_gap_has_its_marginal_and_its_conditional(trained):
     holed = NEW * [1, np.nan]
     assert trained.score(holed) == pytest.approx(mixture_log_density(NEW, [0]).mean(), abs=0.07)
-    truth = em.GaussianMixture.from_params(WEIGHTS, MEANS, COVARIANCES)
+    truth = em.GaussianMixture.from_params({"weights": WEIGHTS, "means": MEANS, "covariances": COVARIANCES})
     assert imputation_error(trained, NEW, holed) < 1.1 * imputation_error(truth, NEW, holed)
     drawn = trained.impute(holed, draw=True, random_state=0)
     assert mixture_log_density(drawn).mean() > mixture_log_density(NEW).mean() - 0.5

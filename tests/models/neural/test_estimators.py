@@ -127,7 +127,11 @@ def test_they_are_ranked_beside_mixtures_and_factors():
     others = [em.FactorAnalysis(1), em.GaussianMixture(2, random_state=0)]
     choice = em.select([*others, *(made(kind, **brief) for kind in NETWORKS)], POINTS, criterion="cv", cv=2)
     found = {row["model"].partition("(")[0]: row["cv_of"] for row in choice.rows_}
-    assert next(iter(found)) == "GaussianMixture"
+    alone = em.select(made("Diffusion", **brief), POINTS, cv=2)
+    assert alone.best_score_ in choice.table_.cv.tolist()
+    assert (
+        choice.best_score_ < alone.best_score_ < -2 * em.GaussianMixture(covariance_type="diag").fit(X).log_likelihood_
+    )
     assert [found[kind] for kind in ("FactorAnalysis", *NETWORKS)] == [
         "log-likelihood",
         "importance bound",

@@ -125,7 +125,7 @@ class DiffusionModel(NeuralModel):
         x = cells.nan_to_num() + (jitter - 0.5) * cells.new_tensor(self.steps)
         is_whole = kind < _WHOLE_SHARE
         given = ~(cells.isnan() | is_whole) & (lots < share_given)
-        noised = ~(cells.isnan() | given) & (is_whole | (lots < 1 - share_absent**3))
+        noised = ~(cells.isnan() | given) & (is_whole | (lots < 1 - share_absent**2))
         quantiles = (torch.arange(n, device=cells.device)[:, None] + offsets) / n
         noise = torch.empty_like(cells).normal_(generator=generator)
         return gains(self.predictor(weights, x, noised, given), x, noised, quantiles, noise).mean()
