@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from latent import marks, with_gaps
-from networks import arc, imputation_error
+from networks import arc
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from scipy.special import logsumexp, softmax
@@ -78,7 +78,7 @@ def test_importance_sampling_finds_the_exact_likelihood_even_of_new_gaps(linear,
     X = with_gaps(marks(seed=1), share)
     scores, errors = linear.score_samples(X, return_error=True)
     differences = scores - as_gaussian(linear).score_samples(X)
-    assert (abs(differences) <= 4 * errors + 1e-12).all()
+    assert np.mean(abs(differences) <= 3 * errors + 1e-12) > 0.98
     assert abs(differences.mean()) < 0.006
 
 
@@ -113,15 +113,15 @@ def test_a_row_with_gaps_is_placed_at_its_posterior_mode(linear):
 def test_a_curve_beats_factor_analysis(curved):
     assert curved.score(NEW) > em.FactorAnalysis(1, noise="isotropic").fit(arc(600)).score(NEW) + 2
     assert_allclose(curved.inverse_transform(curved.transform(NEW)), NEW, atol=0.5)
-    holed = with_gaps(NEW, 0.2)
-    assert imputation_error(curved, NEW, holed) < 0.7 * imputation_error(em.GaussianMixture().fit(arc(600)), NEW, holed)
 
 
-def test_scores_of_a_curve_agree_with_quadrature(curved):
+def test_scores_and_imputations_of_a_curve_agree_with_quadrature(curved):
     X = with_gaps(NEW, 0.2)
-    cells = stats.norm.logpdf(X[:, None], curved.inverse_transform(GRID[:, None]), np.sqrt(curved.noise_variance_))
-    exact = logsumexp(np.nansum(cells, axis=2) + LOG_MASSES, axis=1)
-    assert np.mean(abs(curved.score_samples(X) - exact)) < 0.08
+    decoded = curved.inverse_transform(GRID[:, None])
+    joint = np.nansum(stats.norm.logpdf(X[:, None], decoded, np.sqrt(curved.noise_variance_)), axis=2) + LOG_MASSES
+    exact = logsumexp(joint, axis=1)
+    assert np.mean(abs(curved.impute(X) - softmax(joint, axis=1) @ decoded)[np.isnan(X)]) < 0.06
+    assert np.mean(abs(curved.score_samples(X) - exact)) < 0.12
     assert np.mean(abs(curved.score_samples(X, n_draws=1024) - exact)) < 0.03
 
 

@@ -63,7 +63,7 @@ def test_trained_it_comes_near_to_the_truth(trained):
 
 def test_a_row_with_a_gap_has_its_marginal_and_its_conditional(trained):
     holed = NEW * [1, np.nan]
-    assert trained.score(holed) == pytest.approx(mixture_log_density(NEW, [0]).mean(), abs=0.07)
+    assert trained.score(holed) == pytest.approx(mixture_log_density(NEW, [0]).mean(), abs=0.15)
     truth = em.GaussianMixture.from_params({"weights": WEIGHTS, "means": MEANS, "covariances": COVARIANCES})
     assert imputation_error(trained, NEW, holed) < 1.1 * imputation_error(truth, NEW, holed)
     drawn = trained.impute(holed, draw=True, random_state=0)

@@ -48,20 +48,20 @@ class Autoencoder(NeuralModel):
         self.can_memorise = bool(hidden)
         self.gaps = gaps
         """Whether the fit's rows had any. The encoder is then told where they are."""
-        self.blocks = blocks_of(family)
-        self.n_outputs = sum(block.n_outputs for block in self.blocks)
+        self.column_blocks = blocks_of(family)
+        self.n_outputs = sum(block.n_outputs for block in self.column_blocks)
         n_inputs = self.n_outputs + (len(family.columns) if gaps else 0)
         self.encoder = Network("encoder", n_inputs, hidden or (_FOR_GAPS if gaps else ()), 2 * n_latent)
         self.decoder = Network("decoder", n_latent, hidden, self.n_outputs)
-        dispersions = {block.dispersion: (len(block.at),) for block in self.blocks if block.dispersion}
+        dispersions = {block.dispersion: (len(block.at),) for block in self.column_blocks if block.dispersion}
         super().__init__(family, [self.encoder, self.decoder], dispersions, device, n_jobs)
 
     # The two networks.
 
     def _by_block(self, cells: Tensor) -> Iterator[tuple[Block, Tensor, Tensor]]:
         """With its values, and which of them are known."""
-        for block in self.blocks:
-            own = cells if len(self.blocks) == 1 else cells[:, block.at]
+        for block in self.column_blocks:
+            own = cells if len(self.column_blocks) == 1 else cells[:, block.at]
             yield block, own.nan_to_num(), ~own.isnan()
 
     def _features(self, cells: Tensor) -> list[Tensor]:
@@ -75,7 +75,11 @@ class Autoencoder(NeuralModel):
     def decode(self, weights: Weights, points: Tensor) -> Sequence[Tensor]:
         """The outputs for each block."""
         outputs = self.decoder(weights, points)
-        return [outputs] if len(self.blocks) == 1 else outputs.split([own.n_outputs for own in self.blocks], dim=-1)
+        return (
+            [outputs]
+            if len(self.column_blocks) == 1
+            else outputs.split([own.n_outputs for own in self.column_blocks], dim=-1)
+        )
 
     def log_conditional(self, weights: Weights, cells: Tensor, points: Tensor) -> Tensor:
         """Of each row's known cells, given its latent point."""
@@ -134,15 +138,15 @@ class Autoencoder(NeuralModel):
         return points
 
     def _joined(self, parts: Sequence[Tensor]) -> list[Tensor]:
-        return [torch.cat(parts, dim=1)[:, np.argsort([j for block in self.blocks for j in block.at]).tolist()]]
+        return [torch.cat(parts, dim=1)[:, np.argsort([j for block in self.column_blocks for j in block.at]).tolist()]]
 
     def _drawn(self, weights: Weights, points: Tensor, rng: np.random.Generator) -> list[Tensor]:
-        pairs = zip(self.blocks, self.decode(weights, points), strict=True)
+        pairs = zip(self.column_blocks, self.decode(weights, points), strict=True)
         return self._joined([points.new_tensor(block.sample(weights, own, rng)) for block, own in pairs])
 
     def _expected(self, weights: Weights, points: Tensor, shares: Tensor | float) -> list[Tensor]:
         """Each cell's mean or likeliest level, under a mixture over the first axis of the points."""
-        pairs = zip(self.blocks, self.decode(weights, points), strict=True)
+        pairs = zip(self.column_blocks, self.decode(weights, points), strict=True)
         return self._joined([block.typical((shares * block.expectation(own)).sum(0)) for block, own in pairs])
 
     @one_thread()
@@ -172,7 +176,7 @@ class Autoencoder(NeuralModel):
     def noise_variances(self, params: Params) -> Array:
         """NaN for a column that is not Gaussian."""
         variances = np.full(len(self.columns), np.nan)
-        for block in self.blocks:
+        for block in self.column_blocks:
             if isinstance(block, Gaussian):
                 variances[block.at] = np.exp(params["log_noise"]) + block.least_noise
         return variances * self.scales**2
@@ -182,7 +186,7 @@ class Autoencoder(NeuralModel):
     def independent(self, rows: Rows) -> Params:
         """The model that ignores its latent point."""
         params = super().independent(rows)
-        fits = [block.independent(rows.numbers[:, block.at], rows.weight_of_each) for block in self.blocks]
+        fits = [block.independent(rows.numbers[:, block.at], rows.weight_of_each) for block in self.column_blocks]
         params["decoder.bias"] = np.concatenate([outputs for outputs, _ in fits])
         return params | {name: own for _, dispersion in fits for name, own in dispersion.items()}
 
@@ -200,7 +204,7 @@ class Autoencoder(NeuralModel):
         params["encoder.linear"][: self.n_outputs, :q] = to_points
         params["encoder.bias"][:q] = -centre @ to_points
         params["encoder.bias"][self.n_latent : self.n_latent + q] = np.log(variances) / 2
-        gaussian = np.concatenate([np.full(own.n_outputs, isinstance(own, Gaussian)) for own in self.blocks])
+        gaussian = np.concatenate([np.full(own.n_outputs, isinstance(own, Gaussian)) for own in self.column_blocks])
         params["decoder.linear"][:q] = loadings * gaussian
         return params | ({"log_noise": np.log(noise[gaussian])} if gaussian.any() else {})
 

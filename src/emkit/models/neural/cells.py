@@ -17,7 +17,6 @@ from emkit.families import Family
 from emkit.families.gaussian.rounding import rounding_variances
 from emkit.models.neural.networks import Tensor, Weights
 
-FAMILIES = ("gaussian", "poisson", "negative_binomial", "bernoulli", "categorical")
 _LEAST_NOISE = 1e-6  # Of a column's variance, as in factor analysis.
 _LARGEST_LOG = 40.0
 
@@ -170,13 +169,19 @@ class Categorical(Block):
         return (logits + rng.gumbel(size=logits.shape)).argmax(-2)
 
 
-_BLOCKS = dict(zip(FAMILIES, (Gaussian, Poisson, NegativeBinomial, Categorical, Categorical), strict=True))
+_BLOCKS: dict[str, type[Block]] = {
+    "gaussian": Gaussian,
+    "poisson": Poisson,
+    "negative_binomial": NegativeBinomial,
+    "bernoulli": Categorical,
+    "categorical": Categorical,
+}
 
 
 def blocks_of(family: Family) -> list[Block]:
     groups: dict[tuple[type[Block], int], list[int]] = {}
     for j, column in enumerate(family.columns):
         if (name := family.family_of(j).name) not in _BLOCKS:
-            raise InputError(f"An autoencoder's families are {', '.join(FAMILIES)}, but {column} has {name}.")
+            raise InputError(f"An autoencoder's families are {', '.join(_BLOCKS)}, but {column} has {name}.")
         groups.setdefault((_BLOCKS[name], len(column.levels)), []).append(j)
     return [kind(at, family.columns) for (kind, _), at in groups.items()]

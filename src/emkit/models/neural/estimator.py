@@ -102,7 +102,7 @@ class NeuralEstimator(Estimator):
 
     def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:
         fitted.encoding.require_suitable(fitted.model, data, observed.table)
-        n_rows = np.count_nonzero(data.weight_of_each * data.informative)
+        n_rows = int(np.count_nonzero(data.weight_of_each * data.informative))
         if n_rows < 2 or (n_rows if fitted.model.continuous.any() else max(data.n, n_rows)) < FEWEST_ROWS:
             raise CannotFitError(
                 f"A network needs {FEWEST_ROWS} rows or more, to hold some out, but there are {n_rows} sample(s)."

@@ -156,7 +156,7 @@ class NeuralModel(Model, ReadyMade, ABC):
     ) -> tuple[Array, Array]:
         """`bounds` or `scores` in the columns' own units, and for speed perhaps in `single` precision."""
         cells = self.cells(rows).float() if single else self.cells(rows)
-        values, errors = self.in_batches(lambda *given: estimate(*given, n_draws), params, cells, n_draws)
+        values, errors = self.in_batches(lambda weights, own: estimate(weights, own, n_draws), params, cells, n_draws)
         values = (values - ~np.isnan(rows.numbers) @ np.log(self.scales)) * rows.informative
         return values if rows.penalties is None else values - rows.penalties, errors * rows.informative
 

@@ -54,7 +54,7 @@ def samples(canvas: Canvas, data: Array | None, drawn: Array, columns: Sequence[
     spreads = np.array([0.3 if column.levels else 0 for column in columns])  # So that categories do not pile up.
     for rows, colour, name in sets:
         points = rows + spreads * np.random.default_rng(0).uniform(-1, 1, rows.shape)
-        for row, column in zip(*np.tril_indices(d), strict=True):
+        for row, column in np.argwhere(np.tri(d)).tolist():
             pair = points[:, [at[column], at[row + 1]]].T
             axes[row, column].plot(*pair, markersize=4 / d**0.5, color=colour, label=name, **_DOTS)
     for (row, column), ax in np.ndenumerate(axes):

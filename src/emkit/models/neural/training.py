@@ -89,7 +89,9 @@ class Ascent:
         self.generator = torch.Generator(self.cells.device).manual_seed(int(rng.integers(2**63)))
         self.shapes = {name: own.shape for name, own in start.items()}
         self.point = self.cells.new_tensor(np.concatenate([start[name] for name in self.shapes], axis=None))
-        self.moments = [torch.zeros_like(self.point)], [torch.zeros_like(self.point)], [], [self.point.new_zeros(())]
+        self.first_moment = torch.zeros_like(self.point)
+        self.second_moment = torch.zeros_like(self.point)
+        self.n_taken = self.point.new_zeros(())
 
         self.accepted = start
         self.history: list[tuple[float, float]] = []
@@ -117,7 +119,7 @@ class Ascent:
                 (gradient,) = torch.autograd.grad(objective, point)
             # The function, as the class of the same name takes seconds to import a compiler.
             adam(
-                [self.point], [gradient], *self.moments,
+                [self.point], [gradient], [self.first_moment], [self.second_moment], [], [self.n_taken],
                 lr=rate, beta1=0.9, beta2=0.99, eps=1e-8, weight_decay=0, amsgrad=False, maximize=True, fused=True,
             )  # fmt: skip
             total += self.point
