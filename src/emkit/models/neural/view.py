@@ -51,10 +51,11 @@ class NeuralView(View):
             margin = normal_quantile(level) * error
             per_row = f"{words}, per {'held-out ' if self.model.can_memorise else ''}row"
             entries.append(Entry(per_row, mean, error or np.nan, mean - margin, mean + margin))
-        notes = [f"Verdict: {self.result.diagnose()}", *(f"Caution: {own}" for own in self.result.cautions())]
-        return Summary(
-            self.title(), list(self.facts()), entries, [*notes, *self.notes_on_gaps(), *self.result.notes], level
-        )
+        own = self.result.diagnose()
+        notes = [f"Verdict: {own.verdict}. {own.reason} {own.advice}".rstrip()]
+        notes += [f"Caution: {caution}" for caution in self.result.cautions()]
+        notes += [*self.notes_on_gaps(), *self.result.notes]
+        return Summary(self.title(), list(self.facts()), entries, notes, level, found=self.found())
 
     def details(self) -> dict[str, Any]:
         return {"family": self.families(), "figures": self.figures}
@@ -95,10 +96,13 @@ class AutoencoderView(NeuralView):
         return f"Variational autoencoder: {counted(self.model.n_latent, 'latent dimension')}, {self._layers()}"
 
     def facts(self) -> Iterator[tuple[str, str]]:
-        yield "Dimensions in use", f"{len(self.estimator.active_dimensions_)} of {self.model.n_latent}"
         yield from super().facts()
         yield "Reconstruction", f"{self.estimator.reconstruction_:.4f}"
         yield "Less the divergence", f"{self.estimator.divergence_:.4f}"
+
+    def found(self) -> list[str]:
+        in_use = f"Latent dimensions in use: {len(self.estimator.active_dimensions_)} of {self.model.n_latent}."
+        return [in_use, f"The bound is about {self.estimator.kl_gap_:.2f} per row under the log-likelihood."]
 
     def findings(self) -> Iterator[Entry]:
         in_use = self.estimator.active_dimensions_
