@@ -142,6 +142,9 @@ class Network(ReadyMade):
         model = made(self.kind, max_iter=0).fit(self.X, sample_weight=1 + 8 * CLASSES)
         assert model.sample(500).mean() == pytest.approx(0.9 * 6, abs=0.5)
 
+    def fixed_parameters(self):
+        made(self.kind, fixed={})
+
     def selection(self):
         choice = em.select(made(self.kind), self.X, criterion="bound")
         assert choice.best_score_ == -2 * fitted(self.kind).lower_bound_

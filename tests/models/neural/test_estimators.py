@@ -19,13 +19,23 @@ both = pytest.mark.parametrize("kind", NETWORKS)
 X = POINTS.to_numpy()
 
 
+def kept(kind):
+    return em.load(Path(__file__).parents[2] / "persistence" / "saved" / f"{kind.lower()}.json")
+
+
+@both
+def test_the_weights_of_a_kept_file_still_mean_the_same(kind):
+    pytest.importorskip("torch")
+    assert kept(kind).score(POINTS) == pytest.approx(kept(kind).lower_bound_ / 120, abs=0.1)
+
+
 @both
 def test_without_pytorch_it_says_what_to_install(kind, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "torch", None)
     monkeypatch.chdir(tmp_path)
     with pytest.raises(ImportError, match=r"emkit\[torch\]"):
         getattr(em, kind)().fit(POINTS)
-    saved = em.load(Path(__file__).parents[2] / "persistence" / "saved" / f"{kind.lower()}.json")
+    saved = kept(kind)
     assert "Lower bound" in str(saved.summary())
     for call in (saved.sample, lambda: saved.score_samples(POINTS), lambda: saved.impute(POINTS * np.nan)):
         with pytest.raises(ImportError, match=r"emkit\[torch\]"):

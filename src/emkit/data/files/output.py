@@ -29,7 +29,7 @@ from emkit.errors import InputError
 _FORMULA = r"(?s)(\s*[-+=@].|[\t\r]).*"
 _PLAIN = r"^(-?\d+(\.\d+)?([eE][-+]?\d+)?|\w+)$"
 _RESULT = re.compile(
-    r"(^|[,\t])(probability_0\b|(component|prediction|imputation|(probability|factor|share|gate)_\d+)(_\d+)?$)"
+    r"(^|[,\t])(probability_0\b|(component|prediction|imputation|log_density_error|(probability|factor|share|gate)_\d+)(_\d+)?$)"
 )
 """In a header: a column that only a model adds, or the last one that it does."""
 _PIECE_CELLS = 1 << 20

@@ -20,6 +20,7 @@ from emkit.models.neural.training import mean_and_error
 IN_USE = 0.01  # The variance over the rows of a dimension's posterior mean, as in Burda et al. (2016).
 _FOR_GAPS = (64, 64)  # No linear map gives the posterior under every pattern of gaps.
 _FIRST_NOISE = 0.3  # Of the variance.
+_IMPUTING_DRAWS = 384  # Gaps often leave several modes.
 _WIDE_GAP = 2.0  # Per row.
 
 
@@ -163,15 +164,16 @@ class Autoencoder(NeuralModel):
     def completed(self, params: Params, rows: Rows, rng: np.random.Generator | None) -> Array:
         def of_batch(weights: Weights, cells: Tensor) -> list[Tensor]:
             if rng is None:
-                noise = noise_of_rows(cells, 2 * N_DRAWS, self.n_latent)
+                noise = noise_of_rows(cells, 2 * _IMPUTING_DRAWS, self.n_latent)
                 points, log_weights = self._weighted_points(weights, cells, noise)
                 return self._expected(weights, points, log_weights.softmax(0)[..., None])
-            noise = self.tensor(rng.standard_normal((2 * N_DRAWS, len(cells), self.n_latent)))
+            noise = cells.new_tensor(rng.standard_normal((2 * _IMPUTING_DRAWS, len(cells), self.n_latent)))
             points, log_weights = self._weighted_points(weights, cells, noise)
-            chosen = (log_weights + self.tensor(rng.gumbel(size=log_weights.shape))).argmax(0)
+            chosen = (log_weights + cells.new_tensor(rng.gumbel(size=log_weights.shape))).argmax(0)
             return self._drawn(weights, points.take_along_dim(chosen[None, :, None], 0)[0], rng)
 
-        return self.in_own_units(self.in_batches(of_batch, params, self.cells(rows), N_DRAWS, rng is not None)[0])
+        cells = self.cells(rows).clamp(-1e12, 1e12).float()
+        return self.in_own_units(self.in_batches(of_batch, params, cells, _IMPUTING_DRAWS, rng is not None)[0])
 
     def noise_variances(self, params: Params) -> Array:
         """NaN for a column that is not Gaussian."""

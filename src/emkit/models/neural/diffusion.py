@@ -33,7 +33,7 @@ _FADING = 4.0
 _N_STEPS = 64
 _N_CHAINS = 16  # For a conditional mean.
 _KNOTS = tuple(range(-4, 14, 2))
-_WHOLE_SHARE = 2 / 3  # Of a batch. In the other rows, some cells are made given or absent.
+_WHOLE_SHARE = 0.5  # Of a batch. In the other rows, some cells are made given or absent.
 
 
 def noise_levels(quantiles: Tensor) -> tuple[Tensor, Tensor]:
@@ -100,11 +100,12 @@ class DiffusionModel(NeuralModel):
         self.steps = np.array([column.step for column in self.columns]) / self.scales
 
     def predictor(self, weights: Weights, x: Tensor, noised: Tensor, given: Tensor) -> Predictor:
-        context = torch.cat([(x * given).clamp(-10, 10), given, ~(noised | given)], dim=-1)
+        known = (x * given).clamp(-10, 10)
+        context = torch.cat([known, given, ~(noised | given)], dim=-1)
 
         def predict(z: Tensor, t: Tensor) -> Tensor:
             level = (t - t.new_tensor(_KNOTS)).mul(0.5).tanh()
-            inputs = torch.cat([z * noised, context.expand(*z.shape[:-1], -1), level], dim=-1)
+            inputs = torch.cat([z * noised + known, context.expand(*z.shape[:-1], -1), level], dim=-1)
             # Under a smooth density, v fades with the noise.
             return self.denoiser(weights, inputs) * (_FADING - t).sigmoid().sqrt()
 
@@ -119,13 +120,14 @@ class DiffusionModel(NeuralModel):
 
     def objective(self, weights: Weights, cells: Tensor, generator: torch.Generator) -> Tensor:
         n, d = cells.shape
-        uniform = cells.new_empty(n, 2 * d + 4).uniform_(generator=generator)
-        jitter, lots, kind, share_given, share_absent, offsets = uniform.split([d, d, 1, 1, 1, 1], dim=1)
+        uniform = cells.new_empty(n, 3 * d + 4).uniform_(generator=generator)
+        jitter, lots, others, kind, share_noised, share_given, offsets = uniform.split([d, d, d, 1, 1, 1, 1], dim=1)
         # Rounded values are spread over their step, or the network would learn a spike on each.
         x = cells.nan_to_num() + (jitter - 0.5) * cells.new_tensor(self.steps)
-        is_whole = kind < _WHOLE_SHARE
-        given = ~(cells.isnan() | is_whole) & (lots < share_given)
-        noised = ~(cells.isnan() | given) & (is_whole | (lots < 1 - share_absent**2))
+        # A row that is not whole has from 1 to d - 1 noised cells, and each other one is given or absent.
+        is_noised = (kind < _WHOLE_SHARE) | (lots.argsort(dim=1) <= share_noised * (d - 1))
+        noised = is_noised & ~cells.isnan()
+        given = ~is_noised & ~cells.isnan() & (others < 3 * share_given)
         quantiles = (torch.arange(n, device=cells.device)[:, None] + offsets) / n
         noise = torch.empty_like(cells).normal_(generator=generator)
         return gains(self.predictor(weights, x, noised, given), x, noised, quantiles, noise).mean()

@@ -82,7 +82,7 @@ def importance_draws(log_joint: LogJoint, encoded: Normal, noise: Tensor) -> tup
     prior = Normal(torch.zeros_like(near.mean), torch.ones_like(near.mean))
     n = len(for_draws)
     parts = list(
-        zip((near, wide, encoded, prior), for_draws.tensor_split([n // 2, 5 * n // 8, 7 * n // 8]), strict=True)
+        zip((near, wide, encoded, prior), for_draws.tensor_split([n // 2, 5 * n // 8, 3 * n // 4]), strict=True)
     )
     points = torch.cat([normal.points(own) for normal, own in parts])
     densities = torch.stack([normal.log_density(points) + math.log(len(own) / n) for normal, own in parts])
