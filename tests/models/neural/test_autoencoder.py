@@ -199,9 +199,7 @@ def test_held_out_rows_stop_a_network_that_learns_rows_by_heart():
     X = marks(60)
     model = autoencoder(2, hidden=(32, 32), tol=0, max_iter=20)
     model.fit(X, callback=lambda iteration: seen.append(iteration.params))
-    last = autoencoder(2, hidden=(32, 32), start=seen[-1], max_iter=0)
-    with pytest.warns(em.FitWarning, match="degenerate"):
-        last.fit(X)
+    last = autoencoder(2, hidden=(32, 32), start=seen[-1], max_iter=0).fit(X)
     assert model.score(MARKS) > last.score(MARKS) + 1
 
 
@@ -211,7 +209,7 @@ def test_held_out_rows_stop_a_network_that_learns_rows_by_heart():
         ({"family": "gamma"}, np.exp(MARKS), "families are gaussian, .* but column 0 has gamma"),
         ({"family": "poisson"}, MARKS, "The poisson family takes"),
         ({}, em.Intervals(MARKS, MARKS + np.eye(300, 6, -2)), "no intervals, but there is one in row 2"),
-        ({}, MARKS[:19], "20 rows or more"),
+        ({}, MARKS[:9], "10 rows or more"),
     ],
 )
 def test_refusals(settings, X, message):

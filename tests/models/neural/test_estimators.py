@@ -11,6 +11,7 @@ from commands import run
 from every_model import NETWORKS, POINTS, fitted, made
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from latent import failed_checks
 from numpy.testing import assert_allclose, assert_array_equal
 
 import emkit as em
@@ -157,3 +158,8 @@ def test_refusals(kind, monkeypatch, tmp_path):
         made(kind, device="cuda").fit(X)
     with pytest.raises(em.InputError, match="no checkpoint"):
         made(kind).fit(X, checkpoint=tmp_path / "progress")
+
+
+@both
+def test_check_estimator(kind):
+    assert failed_checks(made(kind, max_iter=0)) == {}

@@ -235,7 +235,8 @@ class Autoencoder(NeuralModel):
             return "The posterior has collapsed onto the prior: no latent dimension is in use."
         # Each dimension gains about d from noise alone, and the margin is what BIC asks of one factor.
         by_chance = len(self.columns) * (n_in_use + math.log(rows.n) / 2)
-        if rows.n * stats.figures["overall_gain"] < by_chance or stats.figures["gain"][0] < 0:
+        held_out_gain, error = stats.figures["gain"]
+        if rows.n * stats.figures["overall_gain"] < by_chance or held_out_gain < -error:
             return "The posterior has as good as collapsed: the latent point explains no more than chance would."
         return None
 

@@ -17,7 +17,9 @@ from emkit.data.batches import add_in_order
 from emkit.engine import EMRun, Model, Problem, Result, SearchBudget, Settings, begin, finish
 from emkit.errors import InputError
 from emkit.families import Family
-from emkit.fitting import ReadyMade
+from emkit.fitting import Place, ReadyMade
+from emkit.inference.analysis import stopping_finding
+from emkit.inference.verdict import Diagnosis
 from emkit.models.neural.networks import Network, Tensor, Weights, one_thread
 from emkit.models.neural.training import BATCH, TOLERANCE, Ascent, Split, mean_and_error
 from emkit.parameters import Real
@@ -205,6 +207,10 @@ class NeuralModel(Model, ReadyMade, ABC):
         }
         state = state._replace(stats=state.stats._replace(figures=figures))
         return replace(result, state=state, history=np.append(result.history[:-1], state.objective))
+
+    def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
+        """A network that was stopped early has not yet learned, which is no collapse."""
+        return stopping_finding(result) or super().finding(problem, result, place)
 
     def figure_shapes(self) -> dict[str, tuple[int, ...]]:
         """A pair is a mean over the held-out rows, and its standard error."""

@@ -15,7 +15,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.models.neural.networks import Tensor, Weights
 
-FEWEST_ROWS = 20
+FEWEST_ROWS = 10
 BATCH = 256
 TOLERANCE = 2e-3  # Per row.
 _PATIENCE = 5  # Iterations.
