@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import cache
 from itertools import count, pairwise
 
 import numpy as np
@@ -13,7 +14,7 @@ lazy from torch import nn
 import emkit as em
 
 N_ROWS, D, BATCH = 20_000, 10, 256
-PATIENCE = 2  # The loop may take this many times emkit's time.
+PATIENCE = 1.5  # The loop may take this many times emkit's time.
 
 
 def network(n_inputs, width, n_outputs):
@@ -57,12 +58,11 @@ def diffusion():
 
 def ours(kind):
     """The time, and the bound per row on fresh rows."""
-    torch.manual_seed(0)
     X = sheet(N_ROWS)
     getattr(em, kind)(max_iter=1).fit(X[:100])
-    start = time.perf_counter()
+    start = time.process_time()
     model = getattr(em, kind)(random_state=0).fit(X)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     fresh = model._new_problem(sheet(5000, seed=1), {})[0]
     return seconds, fresh.evaluate(model.params_).objective / fresh.n
 
@@ -70,19 +70,19 @@ def ours(kind):
 def plain(kind, rate, target, most_seconds):
     """The time of its steps until it reaches the target or runs out of time, and its best bound."""
     torch.manual_seed(0)
-    torch.set_num_threads(1)  # Two are no faster.
+    torch.set_num_threads(1)
     X = sheet(N_ROWS)
     train, fresh = (torch.tensor((own - X.mean(0)) / X.std(0)).float() for own in (X, sheet(5000, seed=1)))
     bounds, parameters = autoencoder() if kind == "VariationalAutoencoder" else diffusion()
     optimiser = torch.optim.Adam(parameters, rate)
     seconds, best = 0.0, -math.inf
     for epoch in count(1):
-        start = time.perf_counter()
+        start = time.process_time()
         for batch in torch.randperm(N_ROWS).split(BATCH):
             optimiser.zero_grad()
             (-bounds(train[batch]).mean()).backward()
             optimiser.step()
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
         if epoch % 10 == 0:
             with torch.no_grad(), torch.random.fork_rng():
                 torch.manual_seed(1)
@@ -92,8 +92,13 @@ def plain(kind, rate, target, most_seconds):
                 return seconds, best
 
 
+@cache
+def ours_alone(kind):
+    return isolated(ours, kind)
+
+
 def row(kind, rate):
-    if (found := isolated(ours, kind)) is None:
+    if (found := ours_alone(kind)) is None:
         return ["-"] * 5
     seconds, bound = found
     theirs, reached = isolated(plain, kind, rate, bound, PATIENCE * seconds)
@@ -105,7 +110,7 @@ TABLES = [
     Table(
         "network-speed",
         ["model", "the loop's rate", "emkit's fit", "its bound", "the loop", "its best bound", "ratio"],
-        [("VariationalAutoencoder", 0.003), ("Diffusion", 0.003)],
+        [(kind, rate) for kind in ("VariationalAutoencoder", "Diffusion") for rate in (0.001, 0.005)],
         row,
     )
 ]

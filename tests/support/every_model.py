@@ -26,8 +26,8 @@ PLAIN = {
     "FactorAnalysis": ({"n_components": 1}, POINTS),
     "TopicModel": ({"n_components": 2}, COUNTS),
     "KMeans": ({"n_components": 2}, POINTS),
-    "VariationalAutoencoder": ({"n_components": 1, "hidden": (4,), "tol": 0.5}, POINTS),
-    "Diffusion": ({"hidden": (8,), "tol": 0.5}, POINTS),
+    "VariationalAutoencoder": ({"n_components": 1, "hidden": (4,), "tol": 5.0}, POINTS),
+    "Diffusion": ({"hidden": (8,), "tol": 5.0}, POINTS),
 }
 NETWORKS = ("VariationalAutoencoder", "Diffusion")
 

@@ -53,7 +53,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def mixed(table):
-    return autoencoder(family=FAMILIES, hidden=(), tol=0.03).fit(table)
+    return autoencoder(family=FAMILIES, hidden=(), tol=0, max_iter=12).fit(table)
 
 
 def as_gaussian(model):
@@ -155,14 +155,14 @@ def test_a_mixed_table_is_drawn_and_filled_as_it_came(mixed, table):
         assert (filled.kind[table.kind.isna() & (table.x > 62)] == "top").mean() > 0.7
 
 
-def test_rescaling_a_column_changes_only_the_jacobian(curved):
+def test_rescaling_a_column_changes_only_the_jacobian():
     def moved(X):
         return X * [1e-6, 1, 3e7, 1] + [0, 100, 0, 0]
 
     holed = with_gaps(NEW)
     jacobians = ~np.isnan(holed) @ np.log([1e-6, 1, 3e7, 1])
-    other = autoencoder().fit(moved(arc(600)))
-    assert_allclose(other.score_samples(moved(holed)), curved.score_samples(holed) - jacobians, atol=1e-6)
+    plain, other = (autoencoder(max_iter=3, tol=0).fit(X) for X in (arc(200), moved(arc(200))))
+    assert_allclose(other.score_samples(moved(holed)), plain.score_samples(holed) - jacobians, atol=1e-6)
 
 
 def test_a_table_of_frequencies_is_its_rows():

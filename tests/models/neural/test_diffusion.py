@@ -56,9 +56,14 @@ def test_untrained_it_is_independent_gaussians():
     assert not errors.any()
 
 
+def assert_like_the_mixture(drawn):
+    assert np.median(mixture_log_density(drawn)) == pytest.approx(np.median(mixture_log_density(NEW)), abs=0.3)
+    assert_allclose(np.cov(drawn.T), np.cov(NEW.T), atol=0.12)
+
+
 def test_trained_it_comes_near_to_the_truth(trained):
     assert -0.15 < trained.score(NEW) - mixture_log_density(NEW).mean() < 0.03
-    assert mixture_log_density(trained.sample(1000, 0)).mean() > mixture_log_density(NEW).mean() - 0.4
+    assert_like_the_mixture(trained.sample(600, 0))
 
 
 def test_a_row_with_a_gap_has_its_marginal_and_its_conditional(trained):
@@ -66,8 +71,7 @@ def test_a_row_with_a_gap_has_its_marginal_and_its_conditional(trained):
     assert trained.score(holed) == pytest.approx(mixture_log_density(NEW, [0]).mean(), abs=0.15)
     truth = em.GaussianMixture.from_params({"weights": WEIGHTS, "means": MEANS, "covariances": COVARIANCES})
     assert imputation_error(trained, NEW, holed) < 1.15 * imputation_error(truth, NEW, holed)
-    drawn = trained.impute(holed, draw=True, random_state=0)
-    assert mixture_log_density(drawn).mean() > mixture_log_density(NEW).mean() - 0.5
+    assert_like_the_mixture(trained.impute(holed, draw=True, random_state=0))
 
 
 def test_rescaling_a_column_changes_only_the_jacobian():

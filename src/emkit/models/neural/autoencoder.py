@@ -200,6 +200,7 @@ class Autoencoder(NeuralModel):
         centre = shares @ features
         centred = np.sqrt(shares)[:, None] * (features - centre)
         loadings, noise = _rough_factors(centred, self.n_latent, n_refinements=0 if self.decoder.hidden else 10)
+        # The encoder begins as that model's exact posterior.
         q = len(loadings)
         variances = 1 / (1 + np.sum(loadings**2 / noise, axis=1))
         to_points = (loadings / noise).T * variances

@@ -29,10 +29,10 @@ NOISIEST = -6.0
 CLEANEST = 14.0
 _CENTRE = 2.0  # Of the logistic distribution that t is drawn from.
 _WIDTH = 2.5
-_FADING = 4.0
+_FADING = 4.0  # The t from which predictions are scaled down with the noise.
 _N_STEPS = 64
 _N_CHAINS = 16  # For a conditional mean.
-_KNOTS = tuple(range(-4, 14, 2))
+_KNOTS = tuple(range(-4, 14, 2))  # The network sees t as a smooth step at each.
 _WHOLE_SHARE = 0.5  # Of a batch. In the other rows, some cells are made given or absent.
 
 
@@ -63,9 +63,8 @@ def lower_bounds(predict: Predictor, cells: Tensor, n_draws: int) -> tuple[Tenso
     draws = noise_of_rows(cells, 2 * n_strata, cells.shape[1] + 1)
     strata = torch.arange(n_strata, device=cells.device).repeat(2)[:, None, None]
     quantiles = (strata + torch.special.ndtr(draws[..., :1])) / n_strata
-    pairs = (
-        gains(predict, x, noised, quantiles, draws[..., 1:]) + gains(predict, x, noised, quantiles, -draws[..., 1:])
-    ) / 2
+    noise = draws[..., 1:]
+    pairs = (gains(predict, x, noised, quantiles, noise) + gains(predict, x, noised, quantiles, -noise)) / 2
     first, second = pairs.chunk(2)
     standard = -((x.square() + math.log(2 * math.pi)) * noised).sum(-1) / 2
     return standard + pairs.mean(0), torch.linalg.vector_norm(first - second, dim=0) / len(pairs)
@@ -127,7 +126,7 @@ class DiffusionModel(NeuralModel):
         # A row that is not whole has from 1 to d - 1 noised cells, and each other one is given or absent.
         is_noised = (kind < _WHOLE_SHARE) | (lots.argsort(dim=1) <= share_noised * (d - 1))
         noised = is_noised & ~cells.isnan()
-        given = ~is_noised & ~cells.isnan() & (others < 3 * share_given)
+        given = ~is_noised & ~cells.isnan() & (others < 3 * share_given)  # In two rows of three, all are.
         quantiles = (torch.arange(n, device=cells.device)[:, None] + offsets) / n
         noise = torch.empty_like(cells).normal_(generator=generator)
         return gains(self.predictor(weights, x, noised, given), x, noised, quantiles, noise).mean()

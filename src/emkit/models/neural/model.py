@@ -198,7 +198,7 @@ class NeuralModel(Model, ReadyMade, ABC):
         result = finish(run, replace(settings, own_rule=partial(_has_ended, ascent)))
         problem.n_passes += math.ceil(run.n_iter * ascent.n_steps * BATCH / len(rows))
 
-        state = problem.evaluate(ascent.accepted)
+        state = problem.evaluate(ascent.schedule.accepted)
         figures = self.figures(state.params, rows.spaced(_SAMPLE), ascent.held_out.spaced(_SAMPLE // 2))
         figures |= {
             "monte_carlo_error": np.array(state.stats.error),
@@ -225,4 +225,4 @@ class NeuralModel(Model, ReadyMade, ABC):
 
 def _has_ended(ascent: Ascent, run: EMRun) -> bool:
     progress.describe(f"Iteration {run.n_iter}, held-out bound {ascent.history[-1][1]:.3f} per row")
-    return ascent.has_ended
+    return ascent.schedule.has_ended

@@ -5,6 +5,7 @@ held-out rows do not object. When nothing has been gained for a while, the steps
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -71,12 +72,60 @@ def mean_and_error(values: Array, rows: Rows) -> Array:
     return np.array([mean, np.linalg.norm(rows.weight_of_each * (values - mean)) / rows.n])
 
 
+@dataclass
+class Schedule:
+    """Which iterations to accept, when to shorten the steps, and when to stop."""
+
+    accepted: Params
+    held_out: Rows
+    tol: float
+    highest: float = -math.inf
+    """The mean bound of the rows that are trained on, at the accepted parameters."""
+    at_last_gain: float = -math.inf
+    best_held_out: Array | None = None
+    n_since_best: int = 0
+    n_idle: int = 0
+    n_cuts: int = 0
+
+    def note(self, params: Params, training: float, held_out_bounds: Array) -> None:
+        self.n_idle += 1
+        if self._is_allowed(held_out_bounds) and training > self.highest:
+            self.accepted = params
+            self.highest = training
+            # A gain that the held-out rows have long had no part in is no progress.
+            if training > self.at_last_gain + self.tol and self.n_since_best < 2 * _PATIENCE:
+                self.at_last_gain = training
+                self.n_idle = 0
+        if self.n_idle == _PATIENCE:
+            self.n_cuts += 1
+            self.n_idle = 0
+
+    def _is_allowed(self, bounds: Array) -> bool:
+        """Whether the held-out rows are within a standard error of their best."""
+        best = bounds if self.best_held_out is None else self.best_held_out
+        gain, error = mean_and_error(np.clip(bounds - best, -_MOST_PER_ROW, _MOST_PER_ROW), self.held_out)
+        self.n_since_best += 1
+        if gain >= 0:
+            self.best_held_out = bounds
+            self.n_since_best = 0
+        return bool(-gain <= error)
+
+    @property
+    def shortening(self) -> float:
+        return _CUT ** min(self.n_cuts, _N_CUTS - 1)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.n_cuts == _N_CUTS
+
+
 class Ascent:
+    """The two steps. It is its own statistics, as the M-step goes on from Adam's iterate and not from the average."""
+
     def __init__(
         self, model: Bound, rows: Rows, split: Split, start: Params, tol: float, rng: np.random.Generator
     ) -> None:
         self.model = model
-        self.tol = tol
         self.rng = rng
         self.n = float(rows.weight_of_each @ rows.informative)
         self.held_share = max(1 - float(split.training.sum()) / self.n, 0.0)
@@ -93,14 +142,9 @@ class Ascent:
         self.second_moment = torch.zeros_like(self.point)
         self.n_taken = self.point.new_zeros(())
 
-        self.accepted = start
+        self.schedule = Schedule(start, self.held_out, tol)
         self.history: list[tuple[float, float]] = []
         """The bound per row after each iteration: of the rows that are trained on, and of those held out."""
-        self.n_idle = 0
-        self.n_cuts = 0
-        self._highest = self._at_last_gain = -math.inf
-        self._best_held_out: Array | None = None
-        self._n_since_best = 0
 
     def _named(self, vector: Tensor) -> dict[str, Tensor]:
         parts = vector.split([math.prod(shape) for shape in self.shapes.values()])
@@ -108,9 +152,10 @@ class Ascent:
 
     def m_step(self) -> Params:
         # A systematic sample has each row as often as its weight says, so that its noise cancels in the average.
-        places = (self.rng.permutation(size := self.n_steps * BATCH) + self.rng.random()) * self.cumulative[-1] / size
+        size = self.n_steps * BATCH
+        places = (self.rng.permutation(size) + self.rng.random()) * self.cumulative[-1] / size
         drawn = np.searchsorted(self.cumulative[:-1], places, "right").reshape(self.n_steps, BATCH)
-        rate = self.model.first_rate * _CUT ** min(self.n_cuts, _N_CUTS - 1)
+        rate = self.model.first_rate * self.schedule.shortening
         total = torch.zeros_like(self.point)
         for batch in torch.as_tensor(drawn, device=self.cells.device):
             with torch.enable_grad():
@@ -131,28 +176,5 @@ class Ascent:
         bounds = self.model.watched_bounds(params, self.held_out)
         held_out = float(np.average(bounds, weights=self.held_out.weights))
         self.history.append((training, held_out))
-        self.n_idle += 1
-        if math.isfinite(held_out) and not self._is_overfitted(bounds) and training > self._highest:
-            self.accepted = params
-            self._highest = training
-            if training > self._at_last_gain + self.tol and self._n_since_best < 2 * _PATIENCE:
-                self._at_last_gain = training
-                self.n_idle = 0
-        if self.n_idle == _PATIENCE:
-            self.n_cuts += 1
-            self.n_idle = 0
+        self.schedule.note(params, training, bounds)
         return self, self.n * (training + self.held_share * (held_out - training))
-
-    def _is_overfitted(self, bounds: Array) -> bool:
-        """Whether the held-out rows are behind their best by more than a standard error."""
-        best = bounds if self._best_held_out is None else self._best_held_out
-        gain, error = mean_and_error(np.clip(bounds - best, -_MOST_PER_ROW, _MOST_PER_ROW), self.held_out)
-        self._n_since_best += 1
-        if gain >= 0:
-            self._best_held_out = bounds
-            self._n_since_best = 0
-        return -gain > error
-
-    @property
-    def has_ended(self) -> bool:
-        return self.n_cuts == _N_CUTS
