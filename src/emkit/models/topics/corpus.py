@@ -13,6 +13,7 @@ from emkit.errors import DataWarning, InputError
 from emkit.estimator import AnyFitted
 from emkit.estimator.reading import require_features
 from emkit.fitting import warn
+from emkit.models.topics.texts import as_counts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +49,11 @@ class Corpus(Observations):
     encoding: Vocabulary
 
     @classmethod
-    def of(cls, X: Any, given: Mapping[str, Any]) -> Self:
-        documents, names = _read(X, given.get("sample_weight"))
-        vocabulary = read_vocabulary(given.get("vocabulary"), documents.n_terms) or names
+    def of(cls, X: Any, given: Mapping[str, Any], stop_words: Any) -> Self:
+        terms = read_vocabulary(given.get("vocabulary"))
+        counts, learned = as_counts(X, terms, len(terms) if terms else None, stop_words)
+        documents, names = _read(counts, given.get("sample_weight"))
+        vocabulary = read_vocabulary(terms, documents.n_terms) or learned or names
         encoding = Vocabulary(names=names, n_features=documents.n_terms, vocabulary=vocabulary)
         return cls.holding(documents, encoding)
 
@@ -75,7 +78,8 @@ def _read(X: Any, sample_weight: Any, wanted: list[str] | None = None) -> tuple[
 
 def new_documents(fitted: AnyFitted, X: Any, sample_weight: Any = None) -> Documents:
     encoding = fitted.encoding
-    data = _read(X, sample_weight, encoding.names)[0]
+    counts, _ = as_counts(X, encoding.vocabulary, encoding.n_features, None)
+    data = _read(counts, sample_weight, encoding.names)[0]
     require_features(data.n_terms, encoding.n_features, "TopicModel")
     unseen = ~fitted.params["terms"].any(axis=1)
     if fitted.model.variational or not unseen.any() or not (lost := data.counts * unseen[data.terms]).any():
@@ -90,13 +94,20 @@ def new_documents(fitted: AnyFitted, X: Any, sample_weight: Any = None) -> Docum
     return data.with_counts(data.counts - lost)
 
 
-def read_vocabulary(given: Any, n_terms: int) -> list[str] | None:
-    """From the names in order, or a fitted vectoriser's dict of their positions."""
+def read_vocabulary(given: Any, n_terms: int | None = None) -> list[str] | None:
+    """From the names in order, a fitted vectoriser's dict of their positions, or gensim's dictionary by number."""
     if given is None:
         return None
     if isinstance(given, str | Set) or not isinstance(given, Iterable):
         raise InputError(f"vocabulary must list the terms in order, but is of type {type(given).__name__}.")
-    names = sorted(given, key=given.__getitem__) if isinstance(given, Mapping) else list(given)
-    if len(names) != n_terms:
+    if not isinstance(given, Mapping):
+        names = list(given)
+    elif all(isinstance(given[key], str) for key in given):
+        if set(given) != set(range(len(given))):
+            raise InputError("vocabulary must number its terms from 0, with no gaps. In gensim, call compactify().")
+        names = [given[number] for number in range(len(given))]
+    else:
+        names = sorted(given, key=given.__getitem__)
+    if n_terms not in (None, len(names)):
         raise InputError(f"vocabulary must name each of {n_terms:,} terms, but has {len(names):,}.")
     return list(map(str, names))
