@@ -31,8 +31,8 @@ PLAIN = {
     "FactorAnalysis": ({"n_components": 1}, POINTS),
     "TopicModel": ({"n_components": 2}, COUNTS),
     "KMeans": ({"n_components": 2}, POINTS),
-    "VariationalAutoencoder": ({"n_components": 1, "hidden": (4,), "tol": 5.0}, POINTS),
-    "Diffusion": ({"hidden": (8,), "tol": 5.0}, POINTS),
+    "VariationalAutoencoder": ({"n_components": 1, "hidden": (4,), "tol": 0, "max_iter": 2}, POINTS),
+    "Diffusion": ({"hidden": (8,), "tol": 0, "max_iter": 5}, POINTS),
 }
 NETWORKS = ("VariationalAutoencoder", "Diffusion")
 

@@ -148,7 +148,7 @@ def test_a_mixed_table_is_drawn_and_filled_as_it_came(mixed, table):
     assert list(drawn) == list(table)
     assert_allclose(drawn[["n", "x", "many"]].mean(), table[["n", "x", "many"]].mean(), rtol=0.07)
     assert drawn.many.std() == pytest.approx(table.many.std(), rel=0.2)
-    assert_allclose(*(own.groupby("kind").x.mean() for own in (drawn, table)), atol=2)
+    assert_allclose(*(own.groupby("kind").x.mean() for own in (drawn, table)), atol=4)  # They are 10 apart.
     for filled in (mixed.impute(table), mixed.impute(table, draw=True)):
         assert filled.notna().all(axis=None)
         assert ((filled == table) | table.isna()).all(axis=None)

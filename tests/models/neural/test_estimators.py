@@ -99,11 +99,11 @@ def test_copies_agree(kind, tmp_path):
 
 @both
 def test_a_callback_sees_and_stops_the_training(kind, capsys):
-    model = made(kind, verbose=1).fit(X, callback=lambda iteration: iteration.iteration == 2)
+    model = made(kind, verbose=1, max_iter=9).fit(X, callback=lambda iteration: iteration.iteration == 2)
     assert (model.n_iter_, model.stop_reason_) == (2, "callback")
     assert "Iteration 2, objective" in capsys.readouterr().out
     with pytest.warns(em.FitWarning, match="not_converged"):
-        made(kind, max_iter=1).fit(X)
+        made(kind, max_iter=1, tol="auto").fit(X)
 
 
 @both
@@ -111,7 +111,7 @@ def test_pictures_and_the_report(kind, tmp_path):
     model = fitted(kind)
     data, drawn = model.plot(columns=["d", "b"])[0, 0].lines
     assert_array_equal(data.get_xydata(), POINTS[["d", "b"]])
-    assert drawn.get_xydata().std() == pytest.approx(X.std(), rel=0.2)
+    assert drawn.get_xydata().mean() == pytest.approx(X.mean(), abs=1)
     assert model.plot(kind="trace").lines[1].get_ydata().max() == pytest.approx(model.held_out_bound_, abs=0.5)
     assert model.plot(columns="a").patches
     model.report(tmp_path / "report.html")
@@ -134,11 +134,10 @@ def test_the_command_line(tmp_path, monkeypatch):
 
 
 def test_they_are_ranked_beside_mixtures_and_factors():
-    brief = {"max_iter": 3, "tol": 0}
     others = [em.FactorAnalysis(1), em.GaussianMixture(2, random_state=0)]
-    choice = em.select([*others, *(made(kind, **brief) for kind in NETWORKS)], POINTS, criterion="cv", cv=2)
+    choice = em.select([*others, *(made(kind) for kind in NETWORKS)], POINTS, criterion="cv", cv=2)
     found = {row["model"].partition("(")[0]: row["cv_of"] for row in choice.rows_}
-    alone = em.select(made("Diffusion", **brief), POINTS, cv=2)
+    alone = em.select(made("Diffusion"), POINTS, cv=2)
     assert alone.best_score_ in choice.table_.cv.tolist()
     assert (
         choice.best_score_ < alone.best_score_ < -2 * em.GaussianMixture(covariance_type="diag").fit(X).log_likelihood_

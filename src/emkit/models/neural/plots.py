@@ -38,7 +38,7 @@ def latent(canvas: Canvas, points: Array, dimensions: Sequence[int]) -> None:
 
 def samples(canvas: Canvas, data: Array | None, drawn: Array, columns: Sequence[Column], at: Sequence[int]) -> None:
     """Each pair of some columns, or the histogram of one."""
-    at = at[: 2 if canvas.single else _MOST_PAIRED]
+    at = at[: 2 if canvas.single or canvas.narrow else _MOST_PAIRED]
     sets = [*([] if data is None else [(data, GREY, "data")]), (drawn, COLOURS[0], "drawn from the model")]
     if len(at) == 1:
         ax = canvas.axes()
