@@ -6,7 +6,6 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
-lazy import torch
 
 from emkit import limits, settings
 from emkit.arrays import Array
@@ -23,7 +22,7 @@ from emkit.models.neural.autoencoder import IN_USE, Autoencoder
 from emkit.models.neural.cells import moments
 from emkit.models.neural.diffusion import DiffusionModel
 from emkit.models.neural.model import N_DRAWS, Figures
-from emkit.models.neural.networks import require_torch
+from emkit.models.neural.networks import is_available, require_torch
 from emkit.models.neural.training import FEWEST_ROWS
 from emkit.models.neural.view import AutoencoderView, DiffusionView
 from emkit.selection.held_out import HeldOutSelection
@@ -66,16 +65,13 @@ class NeuralEstimator(Estimator):
         require_torch()
         if is_streamed(X):
             raise InputError(self.spec.refusals["stream"])
-        if not again and self._device() != "cpu" and self._gpu_number() >= torch.cuda.device_count():
+        if not again and not is_available(self._device()):
             raise InputError(f"device={self.device!r} needs a GPU, and a build of PyTorch that can use it.")
         reader = self if again else self._with(device=None)
         return out_of_core.observe(reader, to_host(X), self.spec.accepted(given), again)
 
     def _device(self) -> str:
         return out_of_core.gpu_named(self.device) or "cpu"
-
-    def _gpu_number(self) -> int:
-        return int(self._device().partition(":")[2] or 0)
 
     def _layers(self) -> tuple[int, ...]:
         if not isinstance(self.hidden, tuple | list) or len(self.hidden) > MOST_LAYERS:

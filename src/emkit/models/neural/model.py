@@ -20,7 +20,7 @@ from emkit.families import Family
 from emkit.fitting import Place, ReadyMade
 from emkit.inference.analysis import stopping_finding
 from emkit.inference.verdict import Diagnosis
-from emkit.models.neural.networks import Network, Tensor, Weights, one_thread
+from emkit.models.neural.networks import Network, Tensor, Weights, is_available, one_thread
 from emkit.models.neural.training import BATCH, TOLERANCE, Ascent, Split, mean_and_error
 from emkit.parameters import Real
 
@@ -122,7 +122,7 @@ class NeuralModel(Model, ReadyMade, ABC):
 
     def tensor(self, values: Array) -> Tensor:
         """A model that was fitted on a GPU works without one."""
-        device = self.device if self.device == "cpu" or torch.cuda.is_available() else "cpu"
+        device = self.device if is_available(self.device) else "cpu"
         return torch.tensor(np.ascontiguousarray(values), dtype=torch.float64, device=device)
 
     def cells(self, rows: Rows) -> Tensor:

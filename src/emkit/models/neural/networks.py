@@ -29,6 +29,10 @@ def require_torch() -> None:
         )
 
 
+def is_available(device: str) -> bool:
+    return device == "cpu" or (torch.device(device).index or 0) < torch.cuda.device_count()
+
+
 @contextmanager
 def one_thread() -> Iterator[None]:
     """These products are too small to share out, and their bits then do not depend on the number of cores."""
