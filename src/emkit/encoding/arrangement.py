@@ -11,7 +11,7 @@ from emkit.arrays import Array
 from emkit.data import Table
 from emkit.data.cells.reading import cells_of
 from emkit.encoding.time.finding import Timing
-from emkit.encoding.time.times import Times
+from emkit.encoding.time.times import Times, in_units
 from emkit.errors import InputError
 from emkit.wording import counted
 
@@ -31,10 +31,19 @@ class Sequenced(NamedTuple):
     timing: Timing = Timing()
     n_dropped: int = 0
     """The rows that were left out for a missing covariate or response."""
+    groups: Any = None
+    """For a model of sequences: the `groups` as they were given, for their names."""
 
     @property
     def n_given(self) -> int:
         return len(self.table.values if self.owners is None else self.owners)
+
+    def elapsed(self) -> Array | None:
+        """In continuous time: the time since the row before, or 0 at the start of a sequence. Dates count in days."""
+        if not self.timing.continuous or self.times is None or self.sequence_starts is None:
+            return None
+        gaps = np.diff(self.times.values, prepend=self.times.values[:1])
+        return np.where(self.sequence_starts, 0.0, in_units(gaps))
 
     def span(self) -> str:
         """For a sentence about the times."""
@@ -43,6 +52,14 @@ class Sequenced(NamedTuple):
         first, last = self.times[np.array([self.times.values.argmin(), self.times.values.argmax()])].labels()
         gaps = "" if self.skipped is None else f", with {counted(int(self.skipped.sum()), 'skipped step')} as gaps"
         return f", from {first} to {last}{gaps}"
+
+    def names(self) -> list[str] | None:
+        """Of the sequences, in our order, if groups marked several."""
+        if self.groups is None or self.sequence_starts is None or self.sequence_starts.sum() < 2:
+            return None
+        firsts = np.flatnonzero(self.sequence_starts)
+        cells = cells_of(self.groups, object if isinstance(self.groups, list) else None)
+        return [str(cell).strip() for cell in cells[firsts if self.order is None else self.order[firsts]]]
 
     def taken(self, at: Array, skipped: Array | None = None) -> Sequenced:
         """These rows, among which each sequence's are still together. The `skipped` ones are emptied."""

@@ -30,9 +30,12 @@ def _pairs(n: int) -> tuple[Array, Array, Array]:
 
 def quadratic(origin: Params, Z: Array, log_chances: Array, counts: Array) -> Quadratic:
     """`log_chances` and `counts` are blocks x alternatives x rows."""
+    return quadratic_at(origin, Z, chances(log_chances), counts)
+
+
+def quadratic_at(origin: Params, Z: Array, probabilities: Array, counts: Array) -> Quadratic:
     n_blocks, n, n_rows = counts.shape
     p = Z.shape[1]
-    probabilities = chances(log_chances)
     a, b, members = _pairs(n)
     expected = np.add.reduce(counts, axis=1, keepdims=True) * probabilities
     slope = ((counts - expected).reshape(-1, n_rows) @ Z).reshape(n_blocks, -1)
