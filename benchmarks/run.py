@@ -24,6 +24,8 @@ NAMES = [
     "switching_coverage",
     "state_space",
     "experts",
+    "mixed_models",
+    "mixed_coverage",
     "variational",
     "topics",
     "seeing",

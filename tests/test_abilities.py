@@ -122,6 +122,7 @@ class ReadyMade:
             "GaussianMixture": "--covariance full",
             "Mixture": "--family poisson",
             "MixtureOfExperts": "--model experts --formula b~a",
+            "MixedModel": "--formula b~a+(1|subject)",
             "HMM": "--model hmm",
             "StateSpace": "--model state-space",
             "StructuralSeries": "--model structural",
@@ -146,6 +147,28 @@ class ReadyMade:
         assert_same(streamed, stepping(self.kind).fit(self.X, **self.structure))
 
 
+class InSubjects(ReadyMade):
+    """A mixed model's units are the 12 subjects."""
+
+    _shown = ["a"]
+
+    def weights(self):
+        blocks = np.repeat(np.arange(120).reshape(6, 20), WEIGHTS[::20], axis=0).ravel()
+        repeated = self.X.iloc[blocks].assign(subject=np.arange(len(blocks)) // 10)
+        assert_same(stepping(self.kind).fit(self.X, sample_weight=WEIGHTS), stepping(self.kind).fit(repeated))
+
+    def missing_values(self):
+        holed = self.X.assign(b=self.X.b.mask(self.X.index % 7 == 0))
+        assert_same(stepping(self.kind).fit(holed), stepping(self.kind).fit(holed.dropna()))
+
+    def selection(self):
+        choice = em.select(made(self.kind), self.X, n_components=[1, 2])
+        assert choice.table_["bic"][0] == pytest.approx(7 * np.log(12) - 2 * fitted(self.kind).log_likelihood_)
+
+    def standard_errors(self):
+        np.testing.assert_allclose(fitted(self.kind).standard_errors()["weights"], np.sqrt(0.25 / 12), rtol=0.03)
+
+
 class Network(ReadyMade):
     """Its steps are random, so fits to equivalent data only come near to one another."""
 
@@ -165,9 +188,8 @@ class Network(ReadyMade):
         self.X[::4].to_csv("rows.csv", index=False)
         flags = "--model diffusion" if self.kind == "Diffusion" else "--model autoencoder -k 1"
         run(f"fit rows.csv {flags} --hidden 4 --save model.json")
-        assert em.load("model.json").score(self.X) > em.GaussianMixture(covariance_type="diag").fit(self.X).score(
-            self.X
-        )
+        independent = em.GaussianMixture(covariance_type="diag").fit(self.X)
+        assert em.load("model.json").score(self.X) > independent.score(self.X)
 
     def streaming(self):
         self.X.to_csv("rows.csv", index=False)
@@ -235,7 +257,8 @@ def test_the_table_has_every_model_and_ability():
 @pytest.mark.parametrize(("kind", "ability", "claim"), claims())
 def test_claim(kind, ability, claim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check = getattr(Own() if kind == OWN else (Network if kind in NETWORKS else ReadyMade)(kind), ability)
+    special = {"MixedModel": InSubjects} | dict.fromkeys(NETWORKS, Network)
+    check = getattr(Own() if kind == OWN else special.get(kind, ReadyMade)(kind), ability)
     if claim == "yes":
         check()
     else:
