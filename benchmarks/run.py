@@ -42,6 +42,8 @@ NAMES = [
     "imputed_coverage",
     "imputing",
     "survival_coverage",
+    "network_accuracy",
+    "network_speed",
 ]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from commands import run
-from every_model import CLASSES, PLAIN, fitted, made, outputs
+from every_model import CLASSES, NETWORKS, PLAIN, fitted, made, outputs
 
 import emkit as em
 from emkit.registry import MODELS
@@ -169,6 +169,33 @@ class InSubjects(ReadyMade):
         np.testing.assert_allclose(fitted(self.kind).standard_errors()["weights"], np.sqrt(0.25 / 12), rtol=0.03)
 
 
+class Network(ReadyMade):
+    """Its steps are random, so fits to equivalent data only come near to one another."""
+
+    def weights(self):
+        model = made(self.kind, max_iter=0).fit(self.X, sample_weight=1 + 8 * CLASSES)
+        assert model.sample(500).mean() == pytest.approx(0.9 * 6, abs=0.5)
+
+    def fixed_parameters(self):
+        made(self.kind, fixed={})
+
+    def selection(self):
+        choice = em.select(made(self.kind), self.X, criterion="bound")
+        assert choice.best_score_ == -2 * fitted(self.kind).lower_bound_
+
+    def command_line(self):
+        made(self.kind)  # It skips without PyTorch.
+        self.X[::4].to_csv("rows.csv", index=False)
+        flags = "--model diffusion" if self.kind == "Diffusion" else "--model autoencoder -k 1"
+        run(f"fit rows.csv {flags} --hidden 4 --save model.json")
+        independent = em.GaussianMixture(covariance_type="diag").fit(self.X)
+        assert em.load("model.json").score(self.X) > independent.score(self.X)
+
+    def streaming(self):
+        self.X.to_csv("rows.csv", index=False)
+        made(self.kind).fit(em.scan("rows.csv"))
+
+
 class Mean(em.Model):
     """Of normal values with a variance of 1, of which some are missing."""
 
@@ -230,7 +257,8 @@ def test_the_table_has_every_model_and_ability():
 @pytest.mark.parametrize(("kind", "ability", "claim"), claims())
 def test_claim(kind, ability, claim, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    check = getattr(Own() if kind == OWN else (InSubjects if kind == "MixedModel" else ReadyMade)(kind), ability)
+    special = {"MixedModel": InSubjects} | dict.fromkeys(NETWORKS, Network)
+    check = getattr(Own() if kind == OWN else special.get(kind, ReadyMade)(kind), ability)
     if claim == "yes":
         check()
     else:
@@ -247,6 +275,8 @@ def test_a_setting_has_one_default(name):
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("name", ["n_components", "n_init", "max_iter", "tol", "random_state"])
 def test_a_bad_setting_is_named(kind, name):
+    if kind in NETWORKS and name not in inspect.signature(getattr(em, kind)).parameters:
+        name = "hidden"
     name = "period" if (kind, name) == ("StructuralSeries", "n_components") else name
     with pytest.raises(em.InputError, match=f"^{name}.* must be .*, but is -1"):
         made(kind, **{name: -1}).fit(PLAIN[kind][1])

@@ -60,7 +60,7 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
         candidates=selection and _candidates(selection),
         comparison=selection and Picture(selection._draw(Canvas(hidden=True, narrow=True)), _COMPARED),
         pictures=[picture(plot) for plot in usual if plot.possible and (observed or not plot.needs_data)],
-        trace=Picture(drawn(plotting.TRACE, narrow=True), plotting.TRACE.caption),
+        trace=Picture(drawn(view.trace(), narrow=True), view.trace().caption),
         call=origin.command or call_of(view, observed),
         call_note="" if seeded else _UNSEEDED,
         version=__version__,
