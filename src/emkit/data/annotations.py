@@ -22,7 +22,7 @@ def _one_per_row(values: Array, table: Table, setting: str) -> Array:
 def require_same_order(X: Any, given: Mapping[str, Any]) -> None:
     """pandas pairs values with rows by label, and scikit-learn by position. Where the two differ, we do not guess."""
     for role, values in given.items() if library_of(X) == "pandas" else ():
-        if library_of(values) == "pandas" and is_reordered(values.index, X.index):
+        if library_of(values) == "pandas" and hasattr(values, "index") and is_reordered(values.index, X.index):
             raise InputError(
                 f"The index of {role} has the labels of X's rows in another order. "
                 f"To pair them by label, pass {role}.loc[X.index], and by position, {role}.to_numpy()."
