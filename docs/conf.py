@@ -16,8 +16,9 @@ import emkit
 
 CONTENTS = {
     "Models": [
-        "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "bayesian-mixtures", "topics",
-        "factor-analysis", "state-space", "embeddings", "own-models",
+        "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "hmm-transitions",
+        "switching-autoregressions", "bayesian-mixtures", "topics",
+        "mixed-models", "factor-analysis", "state-space", "embeddings", "own-models",
     ],
     "Jobs": [
         "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "explorer", "large-data",

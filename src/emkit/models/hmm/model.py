@@ -8,30 +8,36 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows
+from emkit.data.batches import add_in_order
 from emkit.engine import Problem, Result
 from emkit.engine.lockstep import Pool
 from emkit.errors import InferenceError
 from emkit.families import Family
+from emkit.families.autoregression import Autoregression
 from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, not_identified
-from emkit.kernels.chains import stepwise
 from emkit.models.components import matching, sequences
 from emkit.models.components.base import ComponentModel
 from emkit.models.components.sequences import starts_of
-from emkit.models.hmm.chain import Chain
+from emkit.models.hmm import simulation
 from emkit.models.hmm.information import ChainForms
-from emkit.models.hmm.recursions import Recursions, expected_by_run, pooled_blocks
-from emkit.models.hmm.transitions import ChainStats, StationaryTransitions, Transitions
+from emkit.models.hmm.recursions import histories, homogeneous
+from emkit.models.hmm.recursions.base import Expected, Recursions, Statistics
+from emkit.models.hmm.recursions.general import GeneralRecursions
+from emkit.models.hmm.recursions.homogeneous import HomogeneousRecursions
+from emkit.models.hmm.transitions.base import ChainStats, Transitions
+from emkit.models.hmm.transitions.chain import Chain
 from emkit.models.mixture.model import Mixture
 from emkit.models.mixture.weights import Weights
-from emkit.parameters import Coordinates, Metric
+from emkit.parameters import Coordinates, Escape, Metric
+
+_BATCH = 1 << 15  # Rows, in whole sequences.
 
 
 class HiddenMarkov(ComponentModel):
     """The family gives the emissions, and `transitions` the chain of states.
 
-    By default that is homogeneous. If it is `steady`, sequences start from the stationary distribution. A prior adds
-    `pseudocount` to the count of every move and first state.
+    If the one column is a record of the state, `recordings` says whether each state may be recorded as each.
     """
 
     noun = "State"
@@ -39,18 +45,26 @@ class HiddenMarkov(ComponentModel):
     def __init__(
         self,
         family: Family,
+        transitions: Transitions,
         *,
         fixed: Mapping[str, Any] | None = None,
-        steady: bool = False,
-        pseudocount: float = 0.0,
-        transitions: Transitions | None = None,
+        recordings: Array | None = None,
         n_jobs: int | None = None,
     ) -> None:
-        kind = StationaryTransitions if steady else Transitions
-        self.transitions = transitions or kind(family.n_components, pseudocount)
-        self.steady = self.transitions.stationary
-        self.pseudocount = self.transitions.pseudocount
-        super().__init__(family, self.transitions, fixed, n_jobs)
+        super().__init__(family, transitions, fixed, n_jobs)
+        self.transitions = transitions
+        self.recordings = recordings
+        self.steady = transitions.stationary
+        self.autoregression = self.family.remembering() if isinstance(self.family, Autoregression) else None
+        self.emitting = self.autoregression or self.family
+        """The family, with a density for each history of states if it depends on them."""
+        self.memory = self.autoregression.memory if self.autoregression else 0
+        self.work_per_row = self.emitting.work_per_row + transitions.work_per_row
+        self.is_plain = transitions.homogeneous and not self.memory
+        n_histories = transitions.n_states ** (self.memory + 1)
+        self.fits_strands = self.is_plain or (transitions.homogeneous and n_histories <= histories.FEW)
+        self.silent = transitions.exactly_entered & (recordings is None)
+        """Whether each state emits nothing."""
 
     @cached_property
     def emissions(self) -> Mixture:
@@ -62,46 +76,86 @@ class HiddenMarkov(ComponentModel):
     def stacked(self, n_runs: int) -> HiddenMarkov | None:
         family = self._stacked_family(n_runs)
         transitions = self.transitions.stacked(n_runs)
-        if family is None or transitions is None or type(self) is not HiddenMarkov:
+        if family is None or transitions is None or not self.fits_strands or type(self) is not HiddenMarkov:
             return None
-        return HiddenMarkov(family, transitions=transitions, n_jobs=self.n_jobs)
+        return HiddenMarkov(family, transitions, n_jobs=self.n_jobs)
 
     def pooled(self, data_sets: Sequence[Rows]) -> Pool | None:
         """Each run finds the densities of all the rows, but takes the recursions over its own alone."""
-        if (found := pooled_blocks(data_sets)) is None:
+        if not self.is_plain or (found := homogeneous.pooled_blocks(data_sets)) is None:
             return None
         return Pool(*found, 1 + (len(data_sets) - 1) * self.family.work_per_row / self.work_per_row)
 
-    @cached_property
-    def loosest_chain(self) -> Chain:
-        return self.transitions.loosest()
+    def log_densities(self, params: Params, rows: Rows) -> Array:
+        densities = self.emitting.log_density(params, rows)
+        if rows.penalties is None:
+            return densities
+        by_run = densities.reshape(*self.transitions.runs, -1, len(rows))
+        return (by_run - rows.penalties.T).reshape(densities.shape)
 
-    def chain(self, params: Params) -> Chain:
-        return self.transitions.chain(params)
+    def recursions(self, params: Params, data: Rows, initial: Array | None = None) -> Recursions:
+        """For whole sequences, which may start from another distribution than that of the parameters."""
+        chain = self.transitions.chain(params, data)
+        return self.recursions_of(chain if initial is None else chain.starting_from(initial), params, data)
 
-    def recursions(self, params: Params, data: Rows, chain: Chain | None = None) -> Recursions:
-        chain = chain or self.chain(params)
-        return Recursions(partial(self.log_densities, params), chain, data, self.family.work_per_row, self.n_jobs)
+    def recursions_of(self, chain: Chain, params: Params, data: Rows) -> Recursions:
+        log_density = partial(self.log_densities, params)
+        if self.is_plain:
+            return HomogeneousRecursions(log_density, chain, data, self.family.work_per_row, self.n_jobs)
+        return GeneralRecursions(log_density, chain, data, self.memory)
 
     def e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
-        statistics = partial(self.family.statistics, params)
-        log_likelihood: Any
+        if self.fits_strands:
+            return self._e_step_on_strands(params, data)
+        batches = [(params, rows) for rows, _ in sequences.batches(data, _BATCH)]
+        return add_in_order(self._general_e_step, batches, self.n_jobs)
+
+    def _e_step_on_strands(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
+        k = self.transitions.n_states
+        chain = self.transitions.chain(params, data)
+        if self.memory:
+            chain = histories.chain_of(chain, self.memory)
+            data = histories.rows_of(data, k, self.memory)
+        log_density = partial(self.log_densities, params)
+        statistics = partial(self.emitting.statistics, params)
         if self.transitions.runs:
-            log_density = partial(self.family.log_density, params)
-            log_likelihood, firsts, moves, stats = expected_by_run(log_density, statistics, self.chain(params), data)
+            found = homogeneous.expected_by_run(log_density, statistics, chain, data)
         else:
-            log_likelihood, firsts, moves, stats = self.recursions(params, data).expected(statistics)
-        return ChainStats(firsts + moves.sum(axis=-2), stats, firsts, moves), log_likelihood
+            recursions = HomogeneousRecursions(log_density, chain, data, self.emitting.work_per_row, self.n_jobs)
+            found = recursions.expected(statistics)
+        counts = histories.by_state(found.counts, k) if self.memory else found.counts
+        return ChainStats(counts.visits, found.components, counts.firsts, counts.moves), found.log_likelihood
+
+    def _general_e_step(self, params: Params, data: Rows) -> tuple[ChainStats, float]:
+        chain = self.transitions.chain(params, data)
+        chain, found = self.expected(chain, params, data, partial(self.emitting.statistics, params))
+        counts = found.counts
+        moves = counts.moves if chain.kinds is None else counts.moves.sum(axis=2)
+        of_transitions = self.transitions.statistics(params, data, chain, counts)
+        return ChainStats(counts.visits, found.components, counts.firsts, moves, of_transitions), found.log_likelihood
+
+    def expected(self, chain: Chain, params: Params, data: Rows, statistics: Statistics) -> tuple[Chain, Expected]:
+        """With the chain that the counts are for."""
+        return chain, self.recursions_of(chain, params, data).expected(statistics)
 
     def m_step(self, params: Params, stats: ChainStats) -> Params:
-        return self.transitions.maximize(params, stats) | self.family.maximize(params, stats.components)
+        return self.transitions.maximize(params, stats) | self.emitting.maximize(params, stats.components)
 
     def gradient(self, params: Params, stats: ChainStats) -> Params:
-        return self.transitions.gradient(params, stats) | self.family.gradient(params, stats.components)
+        return self.transitions.gradient(params, stats) | self.emitting.gradient(params, stats.components)
 
     def closed_forms(self, params: Params, stats: ChainStats, coordinates: Coordinates) -> ChainForms | None:
-        expansion = self._family_expansion(params)
+        expansion = self._family_expansion(params) if self.is_plain else None
         return None if expansion is None else ChainForms(self, expansion, coordinates, stats)
+
+    def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
+        yield from super().escapes(params, stats)
+        yield from self.transitions.escapes(stats)
+
+    def n_informative(self, problem: Problem) -> float:
+        if self.autoregression is None:
+            return super().n_informative(problem)
+        return problem.total(self.autoregression.lags.count_modelled)
 
     def step_metric(self, params: Params) -> Metric:
         importance = np.full(self.n_components, self.n_components**-0.5)
@@ -128,6 +182,11 @@ class HiddenMarkov(ComponentModel):
         own = self.emissions.from_partition(data.labelled(None), labels, near and near | {"weights": np.full(k, 1 / k)})
         return self.transitions.from_partition(data, labels) | {name: own[name] for name in self.family.parameters}
 
+    def from_records(self, data: Rows) -> Params:
+        """A start that takes the recorded states nearly at their word."""
+        chances = self.parameters["probabilities"].impose((0.1 + np.eye(self.n_components))[:, None])
+        return self.transitions.from_partition(data, recorded_states(data)) | {"probabilities": chances}
+
     def completed(self, given: Params, data: Rows) -> Params:
         """A whole start from one that places the states."""
         if len(given) == len(self.parameters):
@@ -140,20 +199,19 @@ class HiddenMarkov(ComponentModel):
 
     def samples_for_search(self, data: Rows, rng: np.random.Generator) -> list[Rows]:
         size = max(6000, 300 * self.n_components, 3 * self.space.size)
-        sample = sequences.sample(data, size, self.family.features, self.transitions.all_free, rng)
+        sample = sequences.sample(data, size, self.family.features, self.transitions.forgets, rng)
         return [] if sample is None else [sample]
 
     def nudges(self, params: Params, stats: ChainStats, data: Rows) -> Iterator[tuple[str, Params]]:
         if released := self.transitions.released(params, stats) | self._released(params, stats):
             yield "A probability is stuck at zero.", params | released
-        if data.labels is None and self.parameters["transition"].fixed is None:
+        if data.labels is None and self.transitions.are_all_moves_free:
             yield from self._splits(params, data)
 
     def finding(self, problem: Problem, result: Result, place: Place) -> Diagnosis | None:
-        stays = result.state.stats.moves.sum(axis=1)
-        unused = np.flatnonzero((stays < 1e-3) & (self.parameters["transition"].free.sum(axis=1) > 1))
+        unused = np.flatnonzero(self.transitions.unused(result.state.stats))
         finding = super().finding(problem, result, place)
-        if finding is None and len(unused) and not self.pseudocount:
+        if finding is None and len(unused) and not self.transitions.has_prior:
             return not_identified(f"No step follows state {unused[0]}, so its transitions are only those of the start.")
         if finding is not None and finding.verdict != "degenerate":
             return finding
@@ -172,18 +230,8 @@ class HiddenMarkov(ComponentModel):
 
         return matching.moved_unless_fixed(self.parameters, params, moved)
 
-    def sample(
-        self, params: Params, chain: Chain, sequence_starts: Array, rng: np.random.Generator, like: Rows | None = None
-    ) -> Rows:
-        """New sequences, labelled with their states."""
-        states = np.empty(len(sequence_starts), np.int64)
-        stepwise.draw_chain(sequence_starts, chain.initial, chain.transition, rng.random(len(states)), states)
-        values = matching.drawn_from(self.family, params, states, rng, like)
-        return Rows(values, labels=states, sequence_starts=sequence_starts)
-
     def simulate(self, params: Params, data: Rows, rng: np.random.Generator) -> Rows:
-        like = sequences.repeated(data)
-        return matching.observed_like(self.sample(params, self.chain(params), starts_of(like), rng, like), like)
+        return simulation.replicate(self, params, data, rng)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
         self.require_units(self.n_units(data), 10)
@@ -208,8 +256,8 @@ class HiddenMarkov(ComponentModel):
     def blocks(self, data: Rows, n_rows: int) -> Iterator[tuple[Rows, Array]]:
         yield data, data.weight_of_each[starts_of(data)]
 
-    def log_likelihood(self, params: Params, data: Rows, chain: Chain | None = None) -> float:
-        return self.recursions(params, data, chain).log_likelihood()
+    def log_likelihood(self, params: Params, data: Rows, initial: Array | None = None) -> float:
+        return self.recursions(params, data, initial).log_likelihood()
 
     def entropy(self, params: Params, data: Rows) -> float:
         """Of the whole hidden path given the data: the log-likelihood less its expected complete-data value."""
@@ -219,7 +267,10 @@ class HiddenMarkov(ComponentModel):
             densities = np.where(responsibilities > 0, self.log_densities(params, rows), 0)
             return float(np.sum(responsibilities * densities))
 
-        log_likelihood, firsts, moves, complete = recursions.expected(emitted)
-        for counts, chances in ((firsts, recursions.chain.initial), (moves, recursions.chain.transition)):
-            complete += np.sum(counts * np.log(chances + 1e-300))
-        return float(max(log_likelihood - complete, 0))
+        log_likelihood, counts, of_emissions = recursions.expected(emitted)
+        return float(max(log_likelihood - of_emissions - counts.log_probability(recursions.chain), 0))
+
+
+def recorded_states(rows: Rows) -> Array:
+    """The state that each row records, or -1."""
+    return np.nan_to_num(rows.numbers[:, 0], nan=-1).astype(int)
