@@ -32,6 +32,8 @@ class Plot(NamedTuple):
     caption: str
     needs_data: bool = False
     possible: bool = True
+    telling: bool = True
+    """False if, for these data, the report had better show the next one."""
 
 
 def _trace(request: Request) -> None:

@@ -47,7 +47,7 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
     summary = view.summary(0.95)
     observed = view.observed(X, given)
     is_sparse = observed is not None and isinstance(observed.table.values, SparseCells)
-    usual = [] if is_sparse else list(view.plots(None).values())[:1]
+    usual = [] if is_sparse else sorted(view.plots(None).values(), key=lambda plot: not plot.telling)[:1]
     selection = view.fitted.selection
     seeded = origin.command or isinstance(view.fitted.settings.get("random_state", 0), int | np.integer)
     Report(

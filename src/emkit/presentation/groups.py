@@ -133,8 +133,11 @@ class Groups:
         telling = iter(np.abs(self._scores).max(axis=1).tolist())
         columns = [[(line, next(telling)) for line in own] for own in by_column(self.lines)]
         for form in _DIVIDED:
-            if sum(map(len, columns)) > most:
-                columns = [_shortened(own) if own[0][0].column and own[0][0].form == form else own for own in columns]
+            at = [i for i, ((line, _), *_) in enumerate(columns) if line.column and line.form == form]
+            # Items are shortened all together, so that they read alike, and the others the longest first.
+            for batch in [at] if form == "level" else [[i] for i in sorted(at, key=lambda i: -len(columns[i]))]:
+                for i in batch if sum(map(len, columns)) > most else ():
+                    columns[i] = _shortened(columns[i])
         lines, scores = zip(*(pair for own in columns for pair in own), strict=True)
         ranked = sorted(range(len(lines)), key=lambda i: (lines[i].column not in first, -scores[i]))
         return replace(self, lines=[lines[i] for i in sorted(ranked[:most])], traits=[""] * len(self.names))

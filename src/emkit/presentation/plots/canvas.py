@@ -1,5 +1,6 @@
 """Where pictures are drawn, and what they all share: colours, a quiet frame, and users' text shown as it is."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -30,6 +31,7 @@ OVERALL_STYLE = {"color": INK, "linewidth": 1.1, "linestyle": (0, (4, 2))}
 _LONGEST_LABEL = 48
 _PHONE = 3.7  # Inches: 355 px, so that text keeps its size on a screen of 390.
 _LETTERS_PER_INCH = 15
+_LONGEST_ON_PHONE = 36
 _MOST_DATES = 4  # On a phone.
 Key = tuple[Artist | BarContainer, str]
 """An entry of a legend."""
@@ -100,6 +102,7 @@ class Canvas:
             _clear_of_the_offset(ax)
             if self.narrow:
                 _thin_ticks(ax)
+                ax.xaxis.label.set_text(textwrap.fill(ax.get_xlabel(), _LONGEST_ON_PHONE))
             for text in ax.findobj(Text):
                 as_written(text)
         return self.used
