@@ -48,6 +48,8 @@ def printed(*arguments):
         "trial.csv --formula 'pain ~ dose' --gate '~ age' --group patient -k 2",
         "relapses.csv --formula 'Surv(months, relapsed) ~ arm + age' --family weibull -k 1",
         "pumps.csv --model hmm --group pump -k 2 --family vibration=gaussian,alarms=poisson",
+        "recovery.csv --formula 'pain ~ month + (1 | patient)' -k 2",
+        "indicators.csv --model dynamic-factors -k 1",
         "scores.csv --model factors -k 1-2",
         "notes.csv --model topics -k 3",
     ],
@@ -89,6 +91,9 @@ def test_an_hmm_names_its_sequences_in_python_and_in_the_command(tmp_path):
     rows = pd.DataFrame(days, columns=["pump", "day", "load"]).sample(frac=1, random_state=0)
     model = em.HMM(2, **QUICK).fit(rows, groups="pump", time="day")
     assert model.summary().groups.to_frame().loc["pump"][1].to_dict() == {"west": 0.2, "east": 0, "north": 0.6}
+    assert model.summary().groups.to_frame().loc["goes next to"].T.to_numpy() == pytest.approx(
+        model.params_["transition"]
+    )
     assert [text.get_text() for text in model.plot().get_xticklabels()] == rows.pump.unique().tolist()
     rows.to_csv(file := tmp_path / "pumps.csv", index=False)
     command = printed(file, "--model", "hmm", "--group", "pump", "--time", "day", "-k", 2).stdout

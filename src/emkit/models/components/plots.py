@@ -49,7 +49,13 @@ def _of_model(request: Request, needs_data: bool) -> Components:
     view = request.view
     observed = request.observed(needs_data)
     rows = observed and view.fitted.rows(observed.table, observed.rows)
-    shown = {"names": view.component_names(), "rows": rows, "family": view.model.family, **view.drawn(rows)}
+    shown = {
+        "names": view.component_names(),
+        "noun": view.noun,
+        "rows": rows,
+        "family": view.model.family,
+        **view.drawn(rows),
+    }
     arrangement = observed and observed.arrangement
     narrow = request.canvas.narrow
     if arrangement and (names := arrangement.names()):

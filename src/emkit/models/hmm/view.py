@@ -1,6 +1,6 @@
 """A fitted hidden Markov model as users see it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,8 @@ from emkit.wording import counted
 lazy from emkit.models.components.plots import plots
 lazy from emkit.presentation.plots import states
 
+_MOST_MOVING = 30  # States. With more, the moves are left to the estimates.
+_MOST_SEQUENCES = 60  # Side by side, more are a blur.
 _OF_RESIDUALS = (
     "Pseudo-residuals: where each value lies in its forecast from the rows before it. If the model is right, they are "
     "independent and standard normal, and mostly keep within the grey bands."
@@ -64,6 +66,28 @@ class ChainView(ComponentView):
         return name != "intercepts" and super().tests_zero(name, label)
 
     def lines_of_columns(self) -> list[Line]:
+        return [*self._lines_of_emissions(), *self._lines_of_moves()]
+
+    def _lines_of_moves(self) -> Iterator[Line]:
+        """From the state of each column. Chances are given as shares, and rates and coefficients with their errors."""
+        errors = self.result.inference.errors
+        k = self.model.n_components
+        for name in self.model.transitions.parameters:
+            value = self.params[name]
+            for rest in np.ndindex(value.shape[1:]) if value.ndim > 1 and 1 < k <= _MOST_MOVING else ():
+                labels = [self.entry_label(name, (state, *rest)) for state in range(k)]
+                if (first := next((state for state in range(k) if labels[state]), None)) is None:
+                    continue
+                target = str(labels[first]).removeprefix(f"{self.component_names()[first]} to ")
+                values = np.where([own is None for own in labels], np.nan, value[:, *rest])
+                if name == "transition":
+                    yield Line("goes next to", target, values, "share")
+                else:
+                    column = "rate of a move to" if value.ndim == 2 else "coefficient of a move to"
+                    own = errors.values[name][:, *rest] if errors else None
+                    yield estimated(column, target, values, own, "", "")._replace(contrast=None)
+
+    def _lines_of_emissions(self) -> list[Line]:
         if self.encoding.lags is None:
             silent = self.model.silent
             own = super().lines_of_columns()
@@ -106,7 +130,11 @@ class ChainView(ComponentView):
     def plots(self, columns: Any) -> dict[str, Plot]:
         residuals = Plot(self._draw_residuals, _OF_RESIDUALS, needs_data=True, possible=has_cdf(self.model.family))
         has_marginals = not (self.encoding.is_regression or self.encoding.lags)
-        return plots(["states"]) | (super().plots(columns) if has_marginals else {}) | {"residuals": residuals}
+        observed = self.fitted.observed
+        starts = observed.rows.sequence_starts if observed else None
+        is_blur = has_marginals and starts is not None and starts.sum() > _MOST_SEQUENCES
+        path = plots(["states"])["states"]._replace(telling=not is_blur)
+        return {"states": path} | (super().plots(columns) if has_marginals else {}) | {"residuals": residuals}
 
     def _draw_residuals(self, request: Request) -> None:
         observed = request.observed(needed=True)

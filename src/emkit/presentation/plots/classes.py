@@ -67,7 +67,7 @@ def _bars(canvas: Canvas, view: Components, items: list[Column], tables: list[Ar
         names = [f"{name}\n{scale}" for name, scale in zip(names, scales, strict=True)]
     ax.set_yticks(range(len(items)), names, size="medium" if is_one_scale else "small")
     captions = [view.caption(c).replace(" (", "\n(") for c in shown]
-    captions = captions if per_class > 0.85 else [caption.removeprefix("component ") for caption in captions]
+    captions = captions if per_class > 0.85 else [caption.removeprefix(f"{view.noun} ") for caption in captions]
     ax.set_xticks(_PITCH * np.arange(len(shown)) + 0.5, captions, size="small")
     ax.set(xlim=(0, _PITCH * (len(shown) - 1) + 1), ylim=(len(items) - 0.5, -0.5))
     ax.set_xlabel("% of the class" if is_one_scale else "% by level, light to dark")

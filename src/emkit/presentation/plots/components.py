@@ -35,6 +35,7 @@ class Components:
     time_labels: Callable[[Array], tuple[Array, list[str], str]] | None = None
     """For rows that have times: from some steps to those near them that have one, their labels, and the times' name."""
 
+    noun: str = "component"
     limits: tuple[float, float] | None = None
     noise: tuple[float, Array, Array] | None = None
     """Its weight, and the corners of its box."""
@@ -56,7 +57,7 @@ class Components:
     def caption(self, component: int) -> str:
         name = self.names[component]
         share = self.weights[component] / (self.weights.sum() + (self.noise[0] if self.noise else 0))
-        return f"{label(name) if isinstance(name, str) else f'component {name}'} ({share:.0%})"
+        return f"{label(name) if isinstance(name, str) else f'{self.noun} {name}'} ({share:.0%})"
 
     def keys(self, handles: Iterable[Any]) -> list[Key]:
         """Entries for a legend, from what was drawn for each component that is shown."""

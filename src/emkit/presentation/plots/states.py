@@ -50,7 +50,7 @@ def states(canvas: Canvas, view: Components, columns: list[int]) -> None:
         for ax in axes:
             ax.set_xticks(steps, [label(text).replace(" ", "\n") for text in labels])
     axes[-1].set_xlabel(label(name) + ("" if n_sequences == 1 else f", through {n_sequences:,} sequences in turn"))
-    captions = {c: view.caption(c).replace("component", "state", 1) for c in view.shown[:MOST_IN_LEGEND]}
+    captions = {c: view.caption(c) for c in view.shown[:MOST_IN_LEGEND]}
     legend(axes[0], [(Patch(color=colour(c), alpha=0.45, linewidth=0), text) for c, text in captions.items()])
 
 
