@@ -113,9 +113,9 @@ def legend(ax: Axes, entries: Sequence[Key] | None = None, **placing: Any) -> No
     handles, names = zip(*entries, strict=True) if entries else ax.get_legend_handles_labels()
     if handles:
         # On a phone it may need the room above the labels of the y-axis too.
-        side, x = ("right", 1) if ax.figure.bbox.width <= _PHONE * ax.figure.dpi else ("left", 0)
+        side, x, room = ("right", 1, 1.15) if ax.figure.bbox.width <= _PHONE * ax.figure.dpi else ("left", 0, 1)
         placing = placing or {"loc": f"lower {side}", "bbox_to_anchor": (x, 1), "borderaxespad": 0.2}
-        n_columns = across(names, 1.15 * ax.bbox.width / ax.figure.dpi) if "bbox_to_anchor" in placing else 1
+        n_columns = across(names, room * ax.bbox.width / ax.figure.dpi) if "bbox_to_anchor" in placing else 1
         ax.legend(handles, names, ncols=n_columns, handlelength=1.5, columnspacing=1.4, **KEY_STYLE, **placing)
 
 
