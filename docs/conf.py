@@ -15,19 +15,18 @@ from sphinx.application import Sphinx
 import emkit
 
 CONTENTS = {
-    "Models": [
-        "gaussian-mixtures", "families", "experts", "survival", "motorcycle", "hmm", "hmm-transitions",
-        "switching-autoregressions", "bayesian-mixtures", "topics",
-        "mixed-models", "factor-analysis", "state-space", "neural", "embeddings", "own-models",
+    "Start": ["installing", "which-model", "gallery", "manual"],
+    "Tutorials": ["gaussian-mixtures", "latent-classes", "motorcycle", "mixed-models", "own-models"],
+    "Guides to the models": [
+        "families", "bayesian-mixtures", "embeddings", "three-step", "latent-transitions", "experts", "survival", "hmm",
+        "hmm-transitions", "switching-autoregressions", "state-space", "factor-analysis", "topics", "neural",
     ],
-    "Jobs": [
-        "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "explorer", "large-data",
-        "command-line", "files",
+    "Guides to the jobs": [
+        "choosing", "inference", "surveys", "incomplete-data", "imputation", "seeing", "large-data",
+        "from-scikit-learn", "from-hmmlearn", "from-mclust", "from-mplus",
     ],
-    "Latent classes": ["latent-classes", "three-step", "latent-transitions"],
-    "Other libraries": ["from-scikit-learn", "from-hmmlearn", "from-mclust", "from-mplus"],
-    "Reference": ["api", "abilities", "limits", "model-files", "benchmarks", "how-em-works"],
-    "The project": ["installing", "../CHANGELOG", "../CONTRIBUTING", "architecture"],
+    "Reference": ["api", "command-line", "files", "model-files", "abilities", "limits", "../CHANGELOG"],
+    "Method": ["how-em-works", "explorer", "benchmarks", "../CONTRIBUTING", "architecture"],
 }  # fmt: skip
 
 project = html_title = "emkit"

@@ -58,6 +58,6 @@ def test_the_reference_lists_every_public_name():
     assert {*emkit.__all__, *emkit.families.__all__} <= set(listed)
 
 
-def test_the_readme_links_to_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+def test_the_contents_link_to_every_page():
+    contents = (ROOT / "docs/manual.md").read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"({page.name}" not in contents] == ["manual.md"]
