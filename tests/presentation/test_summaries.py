@@ -119,7 +119,7 @@ def test_zero_is_tested_only_where_it_means_something(faithful):
     regression = em.MixtureOfExperts(1, "waiting ~ eruptions").fit(faithful)
     tested = regression.summary().estimates.to_frame().z.dropna()
     slope, covariance = np.polyfit(faithful.eruptions, faithful.waiting, 1, cov=True)
-    assert tested.to_dict() == {"coefficients[eruptions]": pytest.approx(slope[0] / covariance[0, 0] ** 0.5, 0.01)}
+    assert tested.to_dict() == {"coefficients[0, eruptions]": pytest.approx(slope[0] / covariance[0, 0] ** 0.5, 0.01)}
 
 
 def test_messages_name_an_item_and_its_label():
@@ -133,7 +133,7 @@ def test_messages_name_an_item_and_its_label():
 def test_a_message_names_the_predictor_and_keeps_other_brackets():
     rows = pd.DataFrame({"y": np.arange(20.0) % 7, "dose": np.arange(20.0), "arm": [0.0, 1.0] * 10})
     model = em.MixtureOfExperts(1, "y ~ dose + arm").fit(rows)
-    assert model._view.labelled("coefficients[0, 2] and other[1] move") == "coefficients[arm] and other[1] move"
+    assert model._view.labelled("coefficients[0, 2] and other[1] move") == "coefficients[0, arm] and other[1] move"
 
 
 def test_the_candidates_read_by_size_and_none_comes_twice(faithful):

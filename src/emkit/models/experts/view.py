@@ -26,10 +26,7 @@ class ExpertsView(MixtureView):
         return f"Regression: {regression}"
 
     def entry_label(self, name: str, index: tuple[int, ...]) -> str | None:
-        label = super().entry_label(name, index)
-        if self.model.n_components > 1 or label is None:
-            return label
-        return None if name == "weights" else label.partition(", ")[2]
+        return None if name == "weights" and self.model.n_components == 1 else super().entry_label(name, index)
 
     def data_arguments(self) -> list[str]:
         return ["data"] if self.fitted.settings["formula"] else ["X", "y"]
