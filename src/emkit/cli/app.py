@@ -222,6 +222,10 @@ def fit(
     dynamics: Annotated[
         str | None, Option(help="For dynamic factors: stationary or random_walk. [default: stationary]")
     ] = None,
+    hidden: Annotated[
+        str | None, Option(help="For an autoencoder or diffusion: the widths of the layers, as in 64,64, or none.")
+    ] = None,
+    device: Annotated[str | None, Option(help="For an autoencoder or diffusion: cpu, cuda or such as cuda:1.")] = None,
     stop_words: Annotated[
         str | None, Option(help="For topics: english, none, or the words to ignore, with commas. [default: english]")
     ] = None,
@@ -271,7 +275,7 @@ def fit(
         "transition-formula": transition_formula, "ar-order": ar_order, "ar-form": ar_form, "durations": durations,
         "continuous-time": continuous_time, "moves": moves, "misclassification": misclassification,
         "exact-absorption": exact_absorption,
-        "free": free, "reml": reml, "nodes": nodes,
+        "free": free, "reml": reml, "nodes": nodes, "hidden": hidden, "device": device,
     }  # fmt: skip
     with reporting() as terminal:
         outputs = as_json, save, labels, report, checkpoint, stream, scheduler, _as_typed(context)

@@ -148,6 +148,8 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
     family = choices.family(options.get("family"))
     formulas = (options.get("formula"), options.get("gate"), options.get("cure"), options.get("transition-formula"))
     components = request.components or (str(len(family)) if isinstance(family, list) else spec.usual_sizes)
+    if request.components and spec.usual_sizes is None:
+        raise InputError(f"--model {request.kind} has no components, and so takes no -k.")
     plain = (request.kind, family) == ("mixture", "gaussian") and not any(formulas)
     grid = choices.candidates(components, choices.covariance(spec, options), plain)
     if spec.objective == "inertia" and len(grid["n_components"]) > 1:
@@ -164,6 +166,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         "--tests": request.n_resamples is not None,
         "--criterion cv": request.criterion == "cv",
         "A formula with several grouping columns": len(reading.marks_in(formulas[0])) > 1,
+        f"--model {request.kind}": "stream" in spec.refusals,
         "An HMM without --group": spec.unit == "sequence" and "group" not in options,
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)

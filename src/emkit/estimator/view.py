@@ -13,7 +13,7 @@ from emkit.encoding import Observations
 from emkit.engine import StopReason
 from emkit.errors import InputError
 from emkit.estimator import crossing
-from emkit.estimator.plotting import Plot
+from emkit.estimator.plotting import TRACE, Plot
 from emkit.fitting import FitResult, Fitted
 from emkit.inference import criteria
 from emkit.inference.analysis import wald_quantile
@@ -97,6 +97,9 @@ class View:
         """By kind, with the default first. Every fit also has its trace."""
         return {}
 
+    def trace(self) -> Plot:
+        return TRACE
+
     def prediction_columns(self, table: Any, groups: Array | None) -> dict[str, Array]:
         """What the model says of each row, as columns to write beside it."""
         raise InputError(f"{self.title()} has no result for each row.")
@@ -164,11 +167,7 @@ class View:
         return notes
 
     def summary(self, level: float) -> Summary:
-        notes = self.notes_on_trust()
-        if gaps := [f"{name} ({n:,})" for name, n in self.result.gaps.items()]:
-            more = f", and {len(gaps) - _MOST_GAPPY_COLUMNS:,} more" if len(gaps) > _MOST_GAPPY_COLUMNS else ""
-            notes.append(f"Missing cells, by column: {', '.join(gaps[:_MOST_GAPPY_COLUMNS])}{more}.")
-        notes += self.notes_on_rows()
+        notes = [*self.notes_on_trust(), *self.notes_on_gaps(), *self.notes_on_rows()]
         entries: list[Entry] = []
         n_entries = 0
         for name, constraint in self.fitted.space.constraints.items():
@@ -182,6 +181,11 @@ class View:
         found = [*self.found(), *(groups.remarks(besides=self.encoding.group) if groups else ())]
         facts = list(self.facts())
         return Summary(self.title(), facts, entries, notes, level, "estimate", self.result.design_dof, found, groups)
+
+    def notes_on_gaps(self) -> list[str]:
+        gaps = [f"{name} ({n:,})" for name, n in self.result.gaps.items()]
+        more = f", and {len(gaps) - _MOST_GAPPY_COLUMNS:,} more" if len(gaps) > _MOST_GAPPY_COLUMNS else ""
+        return [f"Missing cells, by column: {', '.join(gaps[:_MOST_GAPPY_COLUMNS])}{more}."] if gaps else []
 
     def notes_on_rows(self) -> list[str]:
         """Those that were dropped, and the times that put them in order."""

@@ -17,6 +17,7 @@ from emkit.presentation import words
 from emkit.presentation.grid import Grid
 from emkit.presentation.text import aligned
 from emkit.selection.enumeration import Enumeration, run_with_tests
+from emkit.selection.held_out import AcrossModels, of_several
 from emkit.selection.model_selection import Candidate, ModelSelection, Progress
 from emkit.wording import counted
 lazy from emkit.presentation.plots import progress
@@ -90,7 +91,7 @@ class Selection:
 
     def _in_words(self, row: Mapping[str, Any]) -> str:
         """A candidate's settings, other than its number of components."""
-        return self.best_estimator_._view.in_words({name: row[name] for name in self.best_params_})
+        return row.get("model") or self.best_estimator_._view.in_words({name: row[name] for name in self.best_params_})
 
     def _described(self, row: Mapping[str, Any]) -> str:
         size = [f"k = {_size(row)}"] if "n_components" in row else []
@@ -134,6 +135,7 @@ class Selection:
         """
         rows = self._shown(settings.whole("most", most, 1))
         labels = {"k": list(map(_size, rows)), "model": list(map(self._in_words, rows))}
+        labels["scored by"] = [row.get("cv_of", "") for row in rows]
         labels = {name: own for name, own in labels.items() if any(own)} or {"model": ["the only one"]}
         names = [name for name in (self.criterion, "coherence", "log_likelihood", "n_parameters") if name in rows[0]]
         header = [*labels, "above the best", *(words.FIGURES[name] for name in names)]
@@ -226,14 +228,15 @@ def select(
 
     Parameters
     ----------
-    estimator : estimator
-        It has the settings that stay the same.
+    estimator : estimator, or a list of them
+        It has the settings that stay the same. A list, which may be of unlike kinds, is ranked by "cv". Each then takes
+        those of the `grid`'s settings that it has, and the table's `cv_of` says which figures are bounds.
     X, y, sample_weight, labels, lengths, groups, time
         As in its `fit`.
     criterion : {"auto", "bic", "aic", "icl", "cv", "bound"}
         "cv" is minus twice the log-likelihood of held-out rows. Variational fits have that, and "bound", which is minus
         twice their lower bound. "auto" is BIC, with a correction for components that have few rows, or else the bound;
-        for pLSA it is "cv". With "auto", a large selection does not fit candidates that promise nothing.
+        for pLSA and networks it is "cv". With "auto", a large selection does not fit candidates that promise nothing.
     cv : int
         The number of folds.
     tests : bool
@@ -250,23 +253,36 @@ def select(
     -------
     Selection
     """
-    if not isinstance(estimator, Estimator):
-        raise InputError(
-            f"select varies the settings of emkit's estimators, and a {type(estimator).__name__} is not one. "
-            "Use emkit.fit on each model of your own, and compare their log_likelihood and n_parameters."
-        )
-    if "select" in estimator.spec.refusals:
-        raise InputError(estimator.spec.refusals["select"])
-    candidates = [Candidate(changes, estimator._with(**changes)) for changes in combinations(grid)]
-    comparison = (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
+    comparison = _comparison(estimator, combinations(grid), criterion, cv, progress)
     given = {"y": y, "sample_weight": sample_weight, "labels": labels, "lengths": lengths, "groups": groups}
     asked = grid | ({} if cv == 5 else {"cv": cv})
     if settings.switch("tests", tests):
+        if isinstance(comparison, AcrossModels):
+            raise InputError("tests=True compares numbers of classes, and so takes one estimator, not a list.")
         asked |= {"tests": True, "n_resamples": settings.whole("n_resamples", n_resamples, 0, limits.MOST_RESAMPLES)}
         run_with_tests(comparison, X, given | {"time": time}, n_resamples)
     else:
         comparison.run(X, given | {"time": time})
-    return concluded(comparison, asked, "select")
+    foreign = grid.keys() - comparison.best.estimator.get_params().keys()  # Those of other estimators in a list.
+    return concluded(comparison, {name: own for name, own in asked.items() if name not in foreign}, "select")
+
+
+def _comparison(
+    estimator: Any, changes: list[dict[str, Any]], criterion: str, cv: int, progress: Progress | None
+) -> ModelSelection:
+    is_list = isinstance(estimator, list | tuple) and len(estimator) > 0
+    for own in estimator if is_list else [estimator]:
+        if not isinstance(own, Estimator):
+            raise InputError(
+                f"select varies the settings of emkit's estimators, and a {type(own).__name__} is not one. "
+                "Use emkit.fit on each model of your own, and compare their log_likelihood and n_parameters."
+            )
+        if "select" in own.spec.refusals:
+            raise InputError(own.spec.refusals["select"])
+    if is_list:
+        return AcrossModels(estimator[0], of_several(estimator, changes), criterion, cv, progress)
+    candidates = [Candidate(own, estimator._with(**own)) for own in changes]
+    return (estimator.spec.selection or ModelSelection)(estimator, candidates, criterion, cv, progress)
 
 
 def concluded(comparison: ModelSelection, asked: dict[str, Any], call: str, notes: Sequence[str] = ()) -> Selection:
