@@ -12,7 +12,7 @@ from harness import Table, best_time, duration, isolated
 from inputs import clusters
 
 SIZES = (700, 300_000)
-CONDITIONAL = ("experts", "covariates", "random_slope", "growth", "logistic")
+CONDITIONAL = ("experts", "random_slope", "growth", "logistic")
 CALLS = ["fit", "predict", "predict_proba", "transform", "score", "sample", "impute", "standard_errors", "save", "load"]
 
 
@@ -105,7 +105,9 @@ def calls(name, n):
         path = Path(folder) / "model.json"
         arguments = {"sample": X if name in CONDITIONAL else n // (10 if name == "topics" else 1), "save": path}
         for call in CALLS[1:-1]:
-            if call != "standard_errors" and hasattr(model, call):
+            if (name, call) == ("covariates", "sample"):
+                times[call] = best_time(lambda: model.sample(given=X), 0.05)[0]
+            elif call != "standard_errors" and hasattr(model, call):
                 times[call] = best_time(lambda call=call: getattr(model, call)(arguments.get(call, X)), 0.05)[0]
         times["load"] = best_time(lambda: em.load(path), 0.05)[0]
     return times
