@@ -32,6 +32,8 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "page", module := ModuleType("page"))
     text = page.read_text(encoding="utf-8")
+    if page.name == "neural.md":
+        pytest.importorskip("torch")
     if "mcycle.csv" in text:
         request.getfixturevalue("reference").table("mcycle").to_csv("mcycle.csv", index=False)
     for block in re.finditer(r"^```(python|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL):
@@ -56,6 +58,6 @@ def test_the_reference_lists_every_public_name():
     assert {*emkit.__all__, *emkit.families.__all__} <= set(listed)
 
 
-def test_the_readme_links_to_every_page():
-    readme = PAGES[0].read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+def test_the_contents_link_to_every_page():
+    contents = (ROOT / "docs/manual.md").read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"({page.name}" not in contents] == ["manual.md"]

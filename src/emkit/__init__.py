@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from emkit.models.kmeans.estimator import KMeans as KMeans
     from emkit.models.mixed.estimator import MixedModel as MixedModel
     from emkit.models.mixture.estimator import Mixture as Mixture
+    from emkit.models.neural.estimator import Diffusion as Diffusion
+    from emkit.models.neural.estimator import VariationalAutoencoder as VariationalAutoencoder
     from emkit.models.state_space.estimator import DynamicFactors as DynamicFactors
     from emkit.models.state_space.estimator import StateSpace as StateSpace
     from emkit.models.state_space.estimator import StructuralSeries as StructuralSeries

@@ -64,10 +64,17 @@ def estimator(kind: type[Estimator], options: dict[str, Any], **others: Any) -> 
         "truncation": truncation(options.get("truncation")),
         **kind.spec.methods.get(options.get("method", ""), {}),
     }
+    asked |= {"hidden": _widths(options["hidden"])} if "hidden" in options else {}
     asked |= {name: _pairs_of_states(options[name], name) for name in ("moves", "misclassification") if name in options}
     asked |= {"initial": _initial(options["initial"])} if "initial" in options else {}
     default = kind()
     return default._with(**{name: asked[name] for name in default.get_params() if name in asked})
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"none|\d{1,9}(,\d{1,9})*", text.lower().replace(" ", "")):
+        raise InputError(f"--hidden takes the widths of layers, such as 64,64, or none, not {text!r}.")
+    return tuple(map(int, re.findall(r"\d+", text)))
 
 
 def _pairs_of_states(text: str, option: str) -> list[list[str]]:

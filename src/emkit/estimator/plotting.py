@@ -32,6 +32,8 @@ class Plot(NamedTuple):
     caption: str
     needs_data: bool = False
     possible: bool = True
+    telling: bool = True
+    """False if, for these data, the report had better show the next one."""
 
 
 def _trace(request: Request) -> None:
@@ -44,7 +46,7 @@ TRACE = Plot(_trace, "What each iteration of the final run gained. The rate is t
 
 
 def draw(request: Request, kind: str) -> Any:
-    plots = request.view.plots(request.columns) | {"trace": TRACE}
+    plots = request.view.plots(request.columns) | {"trace": request.view.trace()}
     settings.choice("kind", kind, ["auto", *plots])
     plots[next(iter(plots)) if kind == "auto" else kind].draw(request)
     return request.canvas.finished()

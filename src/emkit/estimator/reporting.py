@@ -47,7 +47,7 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
     summary = view.summary(0.95)
     observed = view.observed(X, given)
     is_sparse = observed is not None and isinstance(observed.table.values, SparseCells)
-    usual = [] if is_sparse else list(view.plots(None).values())[:1]
+    usual = [] if is_sparse else sorted(view.plots(None).values(), key=lambda plot: not plot.telling)[:1]
     selection = view.fitted.selection
     seeded = origin.command or isinstance(view.fitted.settings.get("random_state", 0), int | np.integer)
     Report(
@@ -60,7 +60,7 @@ def write(view: View, path: FilePath, X: Any, given: dict[str, Any], origin: Ori
         candidates=selection and _candidates(selection),
         comparison=selection and Picture(selection._draw(Canvas(hidden=True, narrow=True)), _COMPARED),
         pictures=[picture(plot) for plot in usual if plot.possible and (observed or not plot.needs_data)],
-        trace=Picture(drawn(plotting.TRACE, narrow=True), plotting.TRACE.caption),
+        trace=Picture(drawn(view.trace(), narrow=True), view.trace().caption),
         call=origin.command or call_of(view, observed),
         call_note="" if seeded else _UNSEEDED,
         version=__version__,

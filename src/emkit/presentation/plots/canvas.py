@@ -1,5 +1,6 @@
 """Where pictures are drawn, and what they all share: colours, a quiet frame, and users' text shown as it is."""
 
+import textwrap
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -30,6 +31,7 @@ OVERALL_STYLE = {"color": INK, "linewidth": 1.1, "linestyle": (0, (4, 2))}
 _LONGEST_LABEL = 48
 _PHONE = 3.7  # Inches: 355 px, so that text keeps its size on a screen of 390.
 _LETTERS_PER_INCH = 15
+_LONGEST_ON_PHONE = 36
 _MOST_DATES = 4  # On a phone.
 Key = tuple[Artist | BarContainer, str]
 """An entry of a legend."""
@@ -100,6 +102,7 @@ class Canvas:
             _clear_of_the_offset(ax)
             if self.narrow:
                 _thin_ticks(ax)
+                ax.xaxis.label.set_text(textwrap.fill(ax.get_xlabel(), _LONGEST_ON_PHONE))
             for text in ax.findobj(Text):
                 as_written(text)
         return self.used
@@ -110,9 +113,9 @@ def legend(ax: Axes, entries: Sequence[Key] | None = None, **placing: Any) -> No
     handles, names = zip(*entries, strict=True) if entries else ax.get_legend_handles_labels()
     if handles:
         # On a phone it may need the room above the labels of the y-axis too.
-        side, x = ("right", 1) if ax.figure.bbox.width <= _PHONE * ax.figure.dpi else ("left", 0)
+        side, x, room = ("right", 1, 1.15) if ax.figure.bbox.width <= _PHONE * ax.figure.dpi else ("left", 0, 1)
         placing = placing or {"loc": f"lower {side}", "bbox_to_anchor": (x, 1), "borderaxespad": 0.2}
-        n_columns = across(names, 1.15 * ax.bbox.width / ax.figure.dpi) if "bbox_to_anchor" in placing else 1
+        n_columns = across(names, room * ax.bbox.width / ax.figure.dpi) if "bbox_to_anchor" in placing else 1
         ax.legend(handles, names, ncols=n_columns, handlelength=1.5, columnspacing=1.4, **KEY_STYLE, **placing)
 
 
