@@ -50,6 +50,37 @@ def test_the_likelihood_and_the_effects_are_those_of_a_fine_grid(family, terms):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("terms", "k", "n_nodes"), [("(1 | g)", 2, "auto"), ("(1 | g)", 1, 1), ("(t | g)", 1, "auto")])
+def test_predictions_for_known_subjects_are_those_of_a_fine_grid(family, terms, k, n_nodes):
+    frame = counts(family, deviations=(1.5, 0.3, 0, 0))
+    model = made(family, terms, k, n_nodes=n_nodes, n_init=1, max_iter=5, tol=0).fit(frame)
+    params = model.params_
+    later = frame.drop_duplicates("g").sort_values("x").assign(t=frame.t.max() + 1)
+    expected = []
+    for g, t in zip(later.g, later.t, strict=True):
+        logs, means, squares = [], [], []
+        for c in range(k):
+            effects, own = on_a_grid(frame[frame.g == g], model, params, c)
+            eta = params["coefficients"][c] @ [1, t] + effects @ [1, t][: effects.shape[1]]
+            mean = special.expit(eta) if family == "binomial" else np.exp(eta)
+            logs.append(own + np.log(params["weights"][c]))
+            means.append(mean)
+            squares.append(mean + (family != "binomial") * mean**2 * (1 + params.get("dispersions", [0, 0])[c]))
+        shares = special.softmax(logs)
+        expected.append([np.sum(shares * means), np.sqrt(np.sum(shares * squares) - np.sum(shares * means) ** 2)])
+    assert_allclose(np.transpose(model.predict(later, return_std=True)), expected, rtol=1e-3)
+
+
+def test_predicted_counts_add_up_to_the_observed():
+    frame = counts("poisson", deviations=(1.5, 0, 0, 0))
+    model = made("poisson", "(1 | g)").fit(frame)
+    many = frame.loc[frame.index.repeat(50)]
+    assert model.predict(many).sum() == pytest.approx(many.y.sum(), rel=1e-5)
+    new = frame.assign(g=-1)
+    assert_allclose(model.predict(new), model.predict_population(new))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("terms", "n_nodes"), [("(1 | g)", 1), ("(t | g)", 1), ("(t | g)", 3), ("(t + x || g)", 2)])
 def test_the_score_is_that_of_the_sum_with_any_nodes(family, terms, n_nodes):
     model = made(family, terms, n_nodes=n_nodes, max_iter=1, tol=0).fit(counts(family, 1))

@@ -14,6 +14,8 @@ from emkit.errors import InputError
 from emkit.models.mixed.assembly import FittedMixed
 from emkit.models.mixed.groups import Grouped, GroupedObservations, Identifiers, groupings_of, identifiers_in
 from emkit.models.mixed.likelihoods.family import Posterior
+from emkit.models.mixed.likelihoods.generalised import Asked, GeneralisedMixed
+from emkit.models.mixed.likelihoods.subjects import visits_of
 
 
 class History(NamedTuple):
@@ -24,6 +26,7 @@ class History(NamedTuple):
     probabilities: Array
     """Classes x subjects."""
     posteriors: list[Posterior]
+    subjects: Rows
 
     @classmethod
     def of(cls, fitted: FittedMixed, observed: GroupedObservations) -> History:
@@ -37,7 +40,7 @@ class History(NamedTuple):
         posteriors = [
             Posterior(*(np.concatenate(own, axis=-1) for own in zip(*parts, strict=True))) for parts in by_factor
         ]
-        return cls(observed.levels, model.posterior(fitted.params, subjects).T, posteriors)
+        return cls(observed.levels, model.posterior(fitted.params, subjects).T, posteriors, subjects)
 
     def effects(self, fitted: FittedMixed, position: int) -> pd.DataFrame:
         """One factor's, in the user's units. In a mixture they are departures from the subject's own class."""
@@ -72,6 +75,8 @@ class Prediction:
         self.is_unknown = np.isnan(numbers).any(axis=1)
         self.probabilities = fitted.model.prior_probabilities(fitted.params, Rows(covariates, covariates=covariates))
         self.means = family.linear.standard(fitted.params["coefficients"]) @ self.visits.X
+        self.summed: tuple[Array, Array] | None = None
+        """The rows whose linear predictor is not normal, and their moments."""
         G = family.variances.covariances(family.components(fitted.params))
         self.spans = [family.variances.spans[name] for name in family.variances.factors]
         Z = self.visits.Z
@@ -94,9 +99,23 @@ class Prediction:
             if self.spans:
                 Z = self.visits.Z[self.spans[position]][:, rows]
                 means, covariances = history.posteriors[position]
-                self.means[:, rows] += np.sum(means[..., groups] * Z, axis=1)
                 self.variances[position][:, rows] = np.einsum("an,kabn,bn->kn", Z, covariances[..., groups], Z).clip(0)
+                if isinstance(self.family, GeneralisedMixed):
+                    self.summed = self._over_nodes(self.family, history.subjects, rows, groups)
+                self.means[:, rows] += np.sum(means[..., groups] * Z, axis=1)
         return self
+
+    def _over_nodes(self, family: GeneralisedMixed, subjects: Rows, rows: Array, groups: Array) -> tuple[Array, Array]:
+        """A subject without a response still has normal effects, and needs no nodes."""
+        fixed_part = self.means + self.visits.offsets
+        n_nodes = family.nodes_to_predict(np.nan_to_num(self.variances[0][:, rows].max(axis=0)))
+        is_summed = (n_nodes > 1) & (visits_of(subjects).n_observed[groups] > 0) & ~self.is_unknown[rows]
+        moments = np.empty((2, len(fixed_part), len(rows)))
+        for size in np.unique(n_nodes[is_summed]).tolist():
+            at = is_summed & (n_nodes == size)
+            asked = Asked(groups[at], fixed_part[:, rows[at]], self.visits.Z[:, rows[at]])
+            moments[..., at] = family.predicted(self.fitted.params, subjects, asked, size)
+        return rows[is_summed], moments[..., is_summed]
 
     def by_class(self) -> tuple[Array, Array]:
         """The mean and the variance of a response."""
@@ -104,7 +123,15 @@ class Prediction:
         means = np.where(self.is_unknown, np.nan, unit * self.means + self.visits.offsets)
         variances = unit**2 * sum(self.variances, np.zeros(means.shape))
         residual = self.family.residual_of(self.fitted.params)[:, None]
-        return self.family.design.response.moments(means, variances, residual)
+        response = self.family.design.response
+        if self.summed is None:
+            return response.moments(means, variances, residual)
+        rows, summed = self.summed
+        others = np.delete(np.arange(means.shape[1]), rows)
+        moments = np.empty((2, *means.shape))
+        moments[..., rows] = summed
+        moments[..., others] = response.moments(means[:, others], variances[:, others], residual)
+        return moments[0], moments[1]
 
     def overall(self) -> tuple[Array, Array]:
         return _mixed(self.probabilities, *self.by_class())

@@ -12,6 +12,7 @@ Pinheiro, J. C. and Chao, E. C. (2006). Efficient Laplacian and adaptive Gaussia
 generalized linear mixed models. Journal of Computational and Graphical Statistics, 15, 58-81.
 """
 
+import copy
 import math
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -36,7 +37,7 @@ from emkit.kernels.mixed.stacks import (
 from emkit.kernels.simd.vectors import ROWS
 from emkit.models.mixed.likelihoods.family import Derivatives, Integrals, MixedDesign, Posterior, RandomEffects
 from emkit.models.mixed.likelihoods.linear import sensitivities_to
-from emkit.models.mixed.likelihoods.responses import Counts, log_rising
+from emkit.models.mixed.likelihoods.responses import LARGEST_PREDICTOR, Counts, log_rising
 from emkit.models.mixed.likelihoods.subjects import Visits, visits_of
 
 MOST_NODES = 20_000
@@ -44,7 +45,8 @@ MOST_NODES_EACH = 200
 _MOST_NEWTON_STEPS = 200
 _SETTLED = 1e-6  # The last change in a linear predictor. What is left after it is about its square.
 _NUGGET = 1e-12  # Added to the variances, so that Λ has an inverse.
-_LARGEST_PREDICTOR = 300.0
+_NODES_TO_PREDICT = 400
+_CELLS_AT_ONCE = 2**17
 
 
 class Grid(NamedTuple):
@@ -61,6 +63,15 @@ def grid(n_nodes: int, n_effects: int) -> Grid:
     log_weights = np.log(weights / weights.sum())[picks].sum(axis=0)
     spare = -len(log_weights) % ROWS
     return Grid(np.pad(nodes[picks], ((0, 0), (0, spare))), np.pad(log_weights, (0, spare), constant_values=-1e300))
+
+
+class Asked(NamedTuple):
+    """Rows to be predicted, along the last axis."""
+
+    subjects: Array
+    fixed_part: Array
+    """For each class, with the offset."""
+    Z: Array
 
 
 class GeneralisedMixed(RandomEffects):
@@ -87,10 +98,43 @@ class GeneralisedMixed(RandomEffects):
     def integrals(self, params: Params, rows: Rows) -> Integrals:
         return _Integrals(self, params, rows)
 
+    def nodes_to_predict(self, variances: Array) -> Array:
+        """For linear predictors with these posterior variances: a few sizes of rule, or 1 if none is affordable.
+
+        The wider a predictor, the further out lies the mass of its exponential, and the sharper is its logistic.
+        """
+        power = 1 / self.variances.n_effects
+        most = min(int(MOST_NODES**power), MOST_NODES_EACH)
+        if most < 3:
+            return np.ones(len(variances), int)
+        fewest = max(self.n_nodes, np.clip(int(_NODES_TO_PREDICT**power), 3, 40))
+        doublings = np.ceil(np.log2(np.maximum(3 * variances / fewest, 1)))
+        return np.minimum(fewest * 2**doublings, most).astype(int)
+
+    def predicted(self, params: Params, subjects: Rows, asked: Asked, n_nodes: int) -> Array:
+        """The mean and the variance of new responses of these subjects, each as classes x rows.
+
+        They are sums over the nodes. The posterior is skewed, so its mean and variance alone would bias them.
+        """
+        finer = copy.copy(self)
+        finer.n_nodes = n_nodes
+        residual = self.residual_of(params)[:, None]
+        moments = np.empty((2, *asked.fixed_part.shape))
+        step = max(_CELLS_AT_ONCE // (self.n_components * n_nodes**self.variances.n_effects), 1)
+        order = np.argsort(asked.subjects, kind="stable")
+        wanted, firsts = np.unique(asked.subjects[order], return_index=True)
+        for start, rows in zip(range(0, len(wanted), step), np.split(order, firsts[step::step]), strict=True):
+            batch = wanted[start : start + step]
+            integrals = _Integrals(finer, params, subjects[batch])
+            for at in np.split(rows, range(step, len(rows), step)):
+                effects, shares = integrals.at_nodes(np.searchsorted(batch, asked.subjects[at]), asked.Z[:, at])
+                moments[..., at] = self.response.averaged(asked.fixed_part[:, at, None] + effects, shares, residual)
+        return moments
+
 
 def _means_and_variances(predictors: Array, logistic: bool) -> tuple[Array, Array]:
     """The first two derivatives of the cumulant function."""
-    odds = np.exp(np.clip(predictors, -_LARGEST_PREDICTOR, _LARGEST_PREDICTOR))
+    odds = np.exp(np.clip(predictors, -LARGEST_PREDICTOR, LARGEST_PREDICTOR))
     if not logistic:
         return odds, odds
     failures = 1 / (1 + odds)
@@ -280,6 +324,13 @@ class _Integrals(Integrals):
         of_effects = sensitivities_to(self.variances.basis, self._working_model[2][None], responsibilities)
         n_others = len(self.variances.blocks) - self.variances.n_random
         return np.pad(of_effects, ((0, 0), (0, 0), (0, n_others), (0, 0), (0, 0)))
+
+    def at_nodes(self, subjects: Array, Z: Array) -> tuple[Array, Array]:
+        """Classes x new rows x nodes: what the effects add to the linear predictor, and the posterior probability."""
+        loadings = self.root.mT @ Z
+        spreads = times(self.mode.whitening[..., subjects], loadings)
+        effects = dot(loadings, self.mode.u[..., subjects])[..., None] + spreads.mT @ self.grid.nodes
+        return effects, self.sums.posteriors[:, subjects]
 
     def posteriors(self) -> list[Posterior]:
         mean_z, mean_zz = self._moments

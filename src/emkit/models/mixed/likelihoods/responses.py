@@ -9,6 +9,7 @@ from emkit.arrays import Array
 from emkit.families.counts import log_factorial
 from emkit.models.mixed.likelihoods.variances import Residual
 
+LARGEST_PREDICTOR = 300.0
 _STIRLING_FROM = 100.0  # A size, beyond which the difference of two log-gammas has lost more digits than the series.
 
 
@@ -58,6 +59,13 @@ class Counts(Response):
         mean = np.exp(means + variances / 2)
         return mean, mean + mean**2 * ((1 + residual) * np.exp(variances) - 1)
 
+    def averaged(self, predictors: Array, shares: Array, residual: Array) -> tuple[Array, Array]:
+        """The same moments, where the linear predictor takes the values along the last axis with these `shares`."""
+        rates = np.exp(np.minimum(predictors, LARGEST_PREDICTOR))
+        mean = np.vecdot(shares, rates)
+        spread = np.vecdot(shares, np.square(rates - mean[..., None]))
+        return mean, mean + spread + residual * (spread + mean**2)
+
 
 class Poisson(Counts):
     name = "poisson"
@@ -96,6 +104,10 @@ class Binomial(Counts):
         weights = np.exp(-(nodes**2) / 2)
         mean = sum(weight * expit(means + deviations * node) for node, weight in zip(nodes, weights, strict=True))
         mean /= weights.sum()
+        return mean, mean * (1 - mean)
+
+    def averaged(self, predictors: Array, shares: Array, residual: Array) -> tuple[Array, Array]:
+        mean = np.vecdot(shares, expit(predictors)).clip(0, 1)
         return mean, mean * (1 - mean)
 
     def draw(self, rng: np.random.Generator, predictors: Array, trials: Array, residual: Array) -> Array:
