@@ -30,9 +30,7 @@ def without_incomplete(sequenced: Sequenced, formulas: Formulas, known: Mapping[
     names = table.names or []
     trials = trial_columns(known.get("family"), names) if formulas.response else []
     is_incomplete = np.asarray(_gaps(table, formulas.inputs + trials).any(axis=1))
-    response = _gaps(table, formulas.response_columns)
-    has_open_ends = (formulas.response or "").startswith("Intervals(") and response.size
-    has_no_response = response.all(axis=1) if has_open_ends else response.any(axis=1)
+    has_no_response = lacks_response(table, formulas)
     if formulas.of_steps:
         n_dropped = int(np.sum(is_incomplete & ~has_no_response))
         return sequenced._replace(table=emptied(table, is_incomplete), n_dropped=n_dropped)
@@ -41,6 +39,12 @@ def without_incomplete(sequenced: Sequenced, formulas: Formulas, known: Mapping[
         raise NoCompleteRowError
     n_dropped = len(table.values) - len(kept)
     return sequenced.taken(kept)._replace(n_dropped=n_dropped) if n_dropped else sequenced
+
+
+def lacks_response(table: Table, formulas: Formulas) -> Array:
+    response = _gaps(table, formulas.response_columns)
+    has_open_ends = (formulas.response or "").startswith("Intervals(") and response.size
+    return np.asarray(response.all(axis=1) if has_open_ends else response.any(axis=1))
 
 
 def _gaps(table: Table, names: Sequence[str]) -> Array:
