@@ -192,6 +192,32 @@ def test_bad_input_stops_with_its_cause(formula, settings, cause):
         em.MixedModel(formula=formula, **settings).fit(ROWS)
 
 
+@pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) + (1 | h)", "(1 | h:g)"])
+def test_a_row_without_its_group_is_left_out_if_it_may_be(terms):
+    lost = ROWS.index.isin([0, 3, 89])
+    gapped = ROWS.assign(g=ROWS.g.mask(lost))
+    formula = f"y ~ t + {terms}"
+    expected = em.MixedModel(1, formula).fit(ROWS[~lost])
+    dropped = em.MixedModel(1, formula, missing="drop").fit(gapped)
+    unanswered = em.MixedModel(1, formula, missing_values=[-99]).fit(gapped.assign(y=ROWS.y.mask(lost, -99)))
+    assert (dropped.n_dropped_, unanswered.n_dropped_) == (3, 0)
+    for model in (dropped, unanswered):
+        assert model.log_likelihood_ == pytest.approx(expected.log_likelihood_)
+        assert_allclose(model.predict(gapped)[~lost], expected.predict(ROWS[~lost]), atol=1e-6)
+    assert em.MixedModel(1, formula, missing="drop").fit(gapped.assign(t=ROWS.t.mask(ROWS.index < 2))).n_dropped_ == 4
+    with pytest.raises(em.InputError, match="The group of row 0 is missing"):
+        em.MixedModel(1, formula, missing="drop").fit(ROWS.assign(g=np.nan))
+
+
+def test_a_row_without_its_group_keeps_its_place():
+    lost = ROWS.index == 3
+    gapped = ROWS.assign(g=ROWS.g.mask(lost))
+    model = em.MixedModel(1, "y ~ t + (1 | g)", missing="drop").fit(gapped, sample_weight=gapped.g % 2 + 1)
+    expected = em.MixedModel(1, "y ~ t + (1 | g)").fit(ROWS[~lost], sample_weight=ROWS.w[~lost] + 1)
+    assert_allclose(model.score_samples(gapped), np.insert(expected.score_samples(ROWS[~lost]), 3, np.nan))
+    assert_allclose(model.predict(gapped)[lost], model.predict_population(gapped)[lost])
+
+
 def test_a_missing_group_is_named():
     with pytest.raises(em.InputError, match="The group of row 3 is missing, in 'h'"):
         em.MixedModel(1, "y ~ t + (1 | g) + (1 | h)").fit(ROWS.assign(h=ROWS.h.mask(ROWS.index == 3)))

@@ -161,3 +161,30 @@ def test_a_large_variance_gets_more_nodes(tmp_path):
     assert "integrals are coarse" in made("binomial", "(1 | g)", n_nodes=24).fit(frame).diagnose().cautions[0]
     model.save(tmp_path / "model.json")
     assert em.load(tmp_path / "model.json").score(frame) == model.score(frame)
+
+
+@pytest.mark.parametrize("terms", ["(1 | g)", "(t | g)"])
+def test_a_variance_that_runs_off_ends_the_fit(terms):
+    g, t = np.divmod(np.arange(240), 6)
+    has_happened = t >= np.random.default_rng(0).integers(0, 8, 40)[g]
+    model = em.MixedModel(1, f"y ~ t + {terms}", "binomial").fit({"g": g, "t": t, "y": has_happened})
+    assert "sd of over 25" in model.diagnose().reason
+    assert model.n_passes_ < 200
+
+
+def test_a_large_variance_may_be_fixed_or_come_back():
+    frame = counts("binomial")
+    held = made("binomial", "(1 | g)", fixed={"random_covariances": 900}).fit(frame)
+    assert held.params_["random_covariances"].item() == pytest.approx(900)
+    far = made("binomial", "(1 | g)", start={"random_covariances": 10_000}).fit(frame)
+    assert far.log_likelihood_ == pytest.approx(made("binomial", "(1 | g)").fit(frame).log_likelihood_)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_an_arm_without_events_gets_a_verdict_and_no_warning_from_numpy():
+    rng = np.random.default_rng(0)
+    g = np.arange(240) // 6
+    frame = {"g": g, "arm": g % 2, "y": rng.poisson(np.exp(1 + rng.normal(size=40)[g])) * (g % 2)}
+    model = em.MixedModel(1, "y ~ arm + (1 | g)", "poisson").fit(frame)
+    assert "off to infinity" in model.diagnose().reason
+    assert_allclose(model.predict(frame)[g % 2 == 0], 0, atol=1e-6)

@@ -15,7 +15,7 @@ from emkit.data.cells.missing import MissingSetting
 from emkit.data.formulas import Formulas
 from emkit.data.formulas.random_terms import MixedFormulas
 from emkit.data.out_of_core import is_streamed
-from emkit.encoding import Observations, Sequenced, incomplete, planning, responses
+from emkit.encoding import Observations, Sequenced, planning, responses
 from emkit.engine import MAX_ITER, Model, SearchBudget
 from emkit.errors import InferenceError, InputError
 from emkit.estimator import AnyFitted, Callback, Estimator, ModelSpec, a_number, by_component, row_by_row
@@ -57,8 +57,8 @@ class MixedModel(Estimator):
     n_init, max_iter, tol, accelerate, start, fixed, weight_type, warm_start, random_state, n_jobs, verbose
         As in GaussianMixture.
     missing : {"raise", "drop"}
-        Whether a row that has a response but lacks a covariate is refused, or left out. A row without a response is
-        a visit that was missed, and needs neither.
+        Whether a row that has a response but lacks a covariate or its group is refused, or left out. A row without a
+        response is a visit that was missed, and needs neither.
     missing_values : list or dict, optional
         Codes that stand for a gap, as in GaussianMixture.
 
@@ -171,10 +171,7 @@ class MixedModel(Estimator):
             table = as_table(X, names)
         else:
             table = responses.joined(X, names, y, len(parsed.formulas.response_columns))
-        found = Grouped.of(parsed, groups.identifiers_in(X, given.get("groups"), parsed.group_columns), table)
-        if incomplete.drops(known):
-            return found._replace(sequenced=incomplete.without_incomplete(found.sequenced, parsed.formulas, known))
-        return found
+        return Grouped.usable(parsed, groups.identifiers_in(X, given.get("groups"), parsed.group_columns), table, known)
 
     def _arranged(self, X: Any, given: Mapping[str, Any]) -> Sequenced:
         return self._grouped(X, given, again=False).sequenced
@@ -203,7 +200,8 @@ class MixedModel(Estimator):
         return assembly.start(fitted, data, observed)
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
-        return inferences.concluded(cast(AnyFitted, mixtures.with_shares(fitted)))
+        with np.errstate(over="ignore", divide="ignore"):  # A coefficient that has run off has no degrees of freedom.
+            return inferences.concluded(cast(AnyFitted, mixtures.with_shares(fitted)))
 
     def _fit(
         self,

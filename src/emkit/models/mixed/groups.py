@@ -9,11 +9,12 @@ lazy import pandas as pd
 
 from emkit.arrays import Array
 from emkit.data import Table, as_table, columns_of
+from emkit.data.cells.missing import missing_in
 from emkit.data.cells.reading import cells_of
 from emkit.data.containers import column_of
 from emkit.data.formulas.random_terms import MixedFormulas
 from emkit.data.table import positions
-from emkit.encoding import Observations, Sequenced, responses
+from emkit.encoding import Observations, Sequenced, incomplete, responses
 from emkit.encoding.sequences import group_values, grouped
 from emkit.errors import InputError
 from emkit.models.experts.tables import is_named
@@ -80,6 +81,27 @@ def groupings_of(parsed: MixedFormulas, identifiers: Identifiers, table: Table) 
     return [Grouping.of(identifiers, columns) for columns in parsed.groupings]
 
 
+def _require_groups(parsed: MixedFormulas, groupings: Sequence[Grouping], table: Table, is_needed: Array) -> None:
+    for columns, grouping in zip(parsed.groupings, groupings, strict=True):
+        if (is_lacking := is_needed & (grouping.numbers < 0)).any():
+            row = int(is_lacking.argmax())
+            raise InputError(f"The group of {table.place(row)} is missing, in {':'.join(columns)!r}.")
+
+
+def _in_groups(table: Table, groupings: Sequence[Grouping]) -> Sequenced:
+    return grouped(table, groupings[0].numbers) if len(groupings) == 1 else Sequenced(table)
+
+
+def _only(is_kept: Array, table: Table, groupings: Sequence[Grouping]) -> Sequenced:
+    kept = np.flatnonzero(is_kept)
+    if len(groupings) > 1:
+        return Sequenced(table).taken(kept)
+    owners = groupings[0].numbers
+    order = kept[np.argsort(owners[kept], kind="stable")]
+    starts = np.diff(owners[order], prepend=-1) != 0
+    return Sequenced(table).taken(order)._replace(sequence_starts=starts, owners=owners)
+
+
 class Grouped(NamedTuple):
     sequenced: Sequenced
     """With one grouping factor, each subject's rows are together."""
@@ -88,12 +110,26 @@ class Grouped(NamedTuple):
 
     @classmethod
     def of(cls, parsed: MixedFormulas, identifiers: Identifiers, table: Table) -> Grouped:
+        """Every row must have its groups."""
         groupings = groupings_of(parsed, identifiers, table)
-        for columns, grouping in zip(parsed.groupings, groupings, strict=True):
-            if grouping.numbers.min() < 0:
-                row = int(grouping.numbers.argmin())
-                raise InputError(f"The group of {table.place(row)} is missing, in {':'.join(columns)!r}.")
-        return cls(grouped(table, groupings[0].numbers) if len(groupings) == 1 else Sequenced(table), groupings)
+        _require_groups(parsed, groupings, table, np.ones(len(table.values), bool))
+        return cls(_in_groups(table, groupings), groupings)
+
+    @classmethod
+    def usable(cls, parsed: MixedFormulas, identifiers: Identifiers, table: Table, known: Mapping[str, Any]) -> Grouped:
+        """A row that lacks a group is left out if it has no response, or by the setting `missing`."""
+        groupings = groupings_of(parsed, identifiers, table)
+        drops = incomplete.drops(known)
+        if (is_placed := np.all([own.numbers >= 0 for own in groupings], axis=0)).all():
+            sequenced = _in_groups(table, groupings)
+        else:
+            has_response = ~incomplete.lacks_response(missing_in(known).applied(table), parsed.formulas)
+            _require_groups(parsed, groupings, table, (has_response & (not drops)) | (not is_placed.any()))
+            sequenced = _only(is_placed, table, groupings)._replace(n_dropped=int(np.sum(has_response & ~is_placed)))
+        if drops:
+            complete = incomplete.without_incomplete(sequenced._replace(n_dropped=0), parsed.formulas, known)
+            sequenced = complete._replace(n_dropped=complete.n_dropped + sequenced.n_dropped)
+        return cls(sequenced, groupings)
 
     def observations(self, given: Mapping[str, Any], known: Mapping[str, Any]) -> GroupedObservations:
         """The groups are numbered again, since dropped rows may have taken some with them."""

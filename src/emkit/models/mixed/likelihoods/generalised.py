@@ -35,13 +35,22 @@ from emkit.kernels.mixed.stacks import (
     weighted_gram,
 )
 from emkit.kernels.simd.vectors import ROWS
-from emkit.models.mixed.likelihoods.family import Derivatives, Integrals, MixedDesign, Posterior, RandomEffects
+from emkit.models.mixed.likelihoods.family import (
+    Derivatives,
+    Integrals,
+    MixedDesign,
+    Posterior,
+    RandomEffects,
+    Statistics,
+)
 from emkit.models.mixed.likelihoods.linear import sensitivities_to
 from emkit.models.mixed.likelihoods.responses import LARGEST_PREDICTOR, Counts, log_rising
 from emkit.models.mixed.likelihoods.subjects import Visits, visits_of
 
 MOST_NODES = 20_000
 MOST_NODES_EACH = 200
+DECISIVE = 25
+"""The sd of log-odds beyond which a variance has run off."""
 _MOST_NEWTON_STEPS = 200
 _SETTLED = 1e-6  # The last change in a linear predictor. What is left after it is about its square.
 _NUGGET = 1e-12  # Added to the variances, so that Λ has an inverse.
@@ -97,6 +106,18 @@ class GeneralisedMixed(RandomEffects):
 
     def integrals(self, params: Params, rows: Rows) -> Integrals:
         return _Integrals(self, params, rows)
+
+    def maximize(self, params: Params, stats: Statistics) -> Params:
+        """A variance that has run off is held, unless it is coming back: further out, only the rule's error changes."""
+        stepped = super().maximize(params, stats)
+        if self.name != "binomial" or (now := self._largest_variances(params)).max() < DECISIVE**2:
+            return stepped
+        is_held = (now >= DECISIVE**2) & (self._largest_variances(stepped) > 0.99 * now)
+        held = {name: np.where(is_held[:, None, None], params[name], stepped[name]) for name in self.variances.names}
+        return stepped | held
+
+    def _largest_variances(self, params: Params) -> Array:
+        return self.variances.covariances(self.components(params)).diagonal(0, 1, 2).max(axis=1, initial=0)
 
     def nodes_to_predict(self, variances: Array) -> Array:
         """For linear predictors with these posterior variances: a few sizes of rule, or 1 if none is affordable.
