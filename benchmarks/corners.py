@@ -12,7 +12,6 @@ from harness import Table, best_time, duration, isolated
 from inputs import clusters
 
 SIZES = (700, 300_000)
-CONDITIONAL = ("experts", "random_slope", "growth", "logistic")
 CALLS = ["fit", "predict", "predict_proba", "transform", "score", "sample", "impute", "standard_errors", "save", "load"]
 
 
@@ -50,28 +49,6 @@ def model_and_data(name, n, d=6, k=3, levels=4):
         return em.MixtureOfExperts(2, "y ~ .", gate=True), table
     if name == "hmm":
         return em.HMM(k), X[np.argsort(np.arange(n) // 100 + X[:, 0] / 100)]
-    if name in ("switching", "covariates", "durations"):
-        states = np.cumsum(rng.random(n) < 0.05) % 2
-        table = pd.DataFrame({"y": 3 * states + rng.normal(size=n), "x": rng.normal(size=n)})
-        own = {"switching": {"ar_order": 2}, "covariates": {"transition_formula": "~ x"}}
-        return em.HMM(2, **own.get(name, {"durations": "negative_binomial"})), table
-    if name == "structural":
-        season = np.sin(np.arange(n) * np.pi / 6)
-        return em.StructuralSeries(period=12), rng.normal(0, 0.3, n).cumsum() + season + rng.normal(size=n)
-    if name == "dynamic_factors":
-        from scipy.signal import lfilter
-
-        return em.DynamicFactors(1), lfilter([1], [1, -0.8], rng.normal(size=n))[:, None] + rng.normal(size=(n, d))
-    if name in ("random_slope", "growth", "logistic"):
-        subject, visit = np.divmod(np.arange(n), 7)
-        level, slope = rng.normal(size=(2, n))[:, subject]
-        y = level + (slope / 5 + subject % 3 - 1) * visit + rng.normal(size=n)
-        table = pd.DataFrame(
-            {"y": level + rng.logistic(size=n) > 0 if name == "logistic" else y, "t": visit, "id": subject}
-        )
-        if name == "logistic":
-            return em.MixedModel(1, "y ~ t + (1 | id)", "binomial"), table
-        return em.MixedModel(k if name == "growth" else 1, "y ~ t + (1 + t | id)"), table
     if name == "topics":
         from scipy.sparse import csr_array
 
@@ -103,11 +80,9 @@ def calls(name, n):
         times["standard_errors"] = once(model.standard_errors)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.json"
-        arguments = {"sample": X if name in CONDITIONAL else n // (10 if name == "topics" else 1), "save": path}
+        arguments = {"sample": X if name == "experts" else n // (10 if name == "topics" else 1), "save": path}
         for call in CALLS[1:-1]:
-            if (name, call) == ("covariates", "sample"):
-                times[call] = best_time(lambda: model.sample(given=X), 0.05)[0]
-            elif call != "standard_errors" and hasattr(model, call):
+            if call != "standard_errors" and hasattr(model, call):
                 times[call] = best_time(lambda call=call: getattr(model, call)(arguments.get(call, X)), 0.05)[0]
         times["load"] = best_time(lambda: em.load(path), 0.05)[0]
     return times
@@ -132,8 +107,7 @@ def growth(name, dimension):
 
 
 MODELS = """gaussian gaps t poisson negative_binomial zero_inflated_poisson gamma weibull lognormal censored bernoulli
-categorical mixed experts random_slope growth logistic hmm switching covariates durations structural dynamic_factors
-bayesian factors analysers topics kmeans"""
+categorical mixed experts hmm bayesian factors analysers topics kmeans"""
 
 
 def calls_row(name, n):
