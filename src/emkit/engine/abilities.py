@@ -127,3 +127,8 @@ class Resampling(Protocol):
 class MovingBoundary(Protocol):
     def on_floor(self, params: Params) -> Params:
         """By parameter, the entries that the M-step keeps on a boundary which depends on the other parameters."""
+
+
+class RunningOff(Protocol):
+    def has_run_off(self, params: Params) -> bool:
+        """Whether a parameter is so far on its way to infinity that the M-step holds it, though its score is not 0."""

@@ -10,6 +10,7 @@ import numpy as np
 lazy from scipy.special import stdtrit
 
 from emkit.arrays import Array, Params
+from emkit.engine.abilities import RunningOff
 from emkit.engine.differences import Function
 from emkit.engine.escapes import escaped
 from emkit.engine.loop import Result
@@ -24,6 +25,7 @@ from emkit.inference.sampling import Sampling
 from emkit.inference.verdict import Diagnosis
 from emkit.parameters import Space
 from emkit.parameters.space import entry_name
+from emkit.protocols import supports
 
 Quantity = Callable[[Params], Any]
 
@@ -140,6 +142,9 @@ class Analysis:
     @cached_property
     def diagnosis(self) -> Diagnosis:
         if self.finding is not None and self.finding.verdict != "boundary":
+            return self.finding
+        model = self.problem.model
+        if self.finding is not None and supports(model, RunningOff) and model.has_run_off(self.state.params):
             return self.finding
         if not self.problem.model.smooth:
             return self.finding or Diagnosis("maximum", "No row is better placed in another component.")

@@ -12,6 +12,7 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up, serial_blas
 from emkit.data.repeats import counted, pooled
 from emkit.engine import EMRun, Problem, Result, SearchBudget, Settings, State
+from emkit.engine.abilities import RunningOff
 from emkit.engine.lockstep import Pool
 from emkit.errors import InferenceError
 from emkit.families import Family
@@ -329,6 +330,9 @@ class Mixture(ComponentModel):
     def escapes(self, params: Params, stats: Any) -> Iterator[Escape]:
         yield from self.weights.escapes(stats.weights)
         yield from super().escapes(params, stats)
+
+    def has_run_off(self, params: Params) -> bool:
+        return supports(self.family, RunningOff) and self.family.has_run_off(params)
 
     def gain_from_ties(self, params: Params, stats: ComponentStats) -> float:
         gain = super().gain_from_ties(params, stats)
