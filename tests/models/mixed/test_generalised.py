@@ -172,6 +172,15 @@ def test_a_variance_that_runs_off_ends_the_fit(terms):
     assert model.n_passes_ < 200
 
 
+def test_a_variance_that_is_held_on_its_way_is_the_boundary():
+    g = np.repeat(range(4), [6, 2, 5, 3])
+    t = [0.28, 1.01, 0.38, -0.29, -1.49, -0.78, -0.65, 1.15, -2.13, 0.54, -0.49, 0.49, -1.92, -0.2, 0.57, 0.03]
+    frame = {"g": g, "t": t, "y": ~np.isin(range(16), [8, 12, 14])}
+    model = em.MixedModel(1, "y ~ t + (t || g)", "binomial", n_nodes=1).fit(frame)
+    assert "sd of over 25" in model.diagnose().reason
+    assert model.n_iter_ < 200
+
+
 def test_a_large_variance_may_be_fixed_or_come_back():
     frame = counts("binomial")
     held = made("binomial", "(1 | g)", fixed={"random_covariances": 900}).fit(frame)

@@ -110,11 +110,15 @@ class GeneralisedMixed(RandomEffects):
     def maximize(self, params: Params, stats: Statistics) -> Params:
         """A variance that has run off is held, unless it is coming back: further out, only the rule's error changes."""
         stepped = super().maximize(params, stats)
-        if self.name != "binomial" or (now := self._largest_variances(params)).max() < DECISIVE**2:
+        if not self.has_run_off(params):
             return stepped
+        now = self._largest_variances(params)
         is_held = (now >= DECISIVE**2) & (self._largest_variances(stepped) > 0.99 * now)
         held = {name: np.where(is_held[:, None, None], params[name], stepped[name]) for name in self.variances.names}
         return stepped | held
+
+    def has_run_off(self, params: Params) -> bool:
+        return self.name == "binomial" and bool(self._largest_variances(params).max() >= DECISIVE**2)
 
     def _largest_variances(self, params: Params) -> Array:
         return self.variances.covariances(self.components(params)).diagonal(0, 1, 2).max(axis=1, initial=0)
