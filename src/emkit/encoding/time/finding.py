@@ -31,6 +31,8 @@ class Timing:
     """Whether dates are to be ignored."""
     continuous: bool = False
     """Whether rows may be any time apart. There are then no steps, and none is skipped."""
+    in_days: bool | None = None
+    """In continuous time, once there has been a fit: whether its rates are per day, or per unit of some numbers."""
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any] | None) -> Self:
@@ -38,7 +40,22 @@ class Timing:
             return cls()
         column = None if saved["column"] is None else fields.text(saved["column"], "the column of times")
         calendar = None if saved["calendar"] is None else Calendar.restored(saved["calendar"])
-        return cls(column, calendar, bool(saved["as_given"]), bool(saved.get("continuous")))
+        in_days = None if saved.get("in_days") is None else bool(saved["in_days"])
+        return cls(column, calendar, bool(saved["as_given"]), bool(saved.get("continuous")), in_days)
+
+    def require_same_unit(self, times: Times) -> None:
+        if self.in_days in (None, times.in_days):
+            return
+        found = f"{times} holds {times[:1].labels()[0]}"
+        if self.in_days:
+            raise InputError(
+                f"The model was fitted on dates or durations, so its rates are per day, but {found}, a number of no "
+                "known unit. Give the times as dates or durations."
+            )
+        raise InputError(
+            f"The model was fitted on times that are numbers, so its rates are per unit of those, but {found}, which "
+            "reads as a date or a duration. Give the times as numbers in the unit of the fit."
+        )
 
 
 @dataclass(frozen=True)
@@ -68,7 +85,7 @@ class TimeSource:
 def time_source(parts: Sequence[Any], time: Any, groups: Any, timing: Timing, measured: Collection[str]) -> TimeSource:
     """For one table, or a list of sequences. Columns that a fit has `measured` are not looked at."""
     if isinstance(time, TimeSource):
-        return replace(time, timing=replace(time.timing, continuous=timing.continuous))
+        return replace(time, timing=replace(time.timing, continuous=timing.continuous, in_days=timing.in_days))
     name = time if isinstance(time, str) else timing.column
     passed_over = {*measured, *([groups] if isinstance(groups, str) else [])}
     found = [dates_in(parts[0], name, passed_over)]

@@ -25,7 +25,8 @@ def in_time_order(sequenced: Sequenced, source: TimeSource) -> Sequenced:
     if (repeats := follows & (times.values == np.roll(times.values, 1))).any():
         raise _repeated(sequenced, int(repeats.argmax()))
     if source.timing.continuous:
-        return sequenced._replace(timing=replace(source.timing, column=times.name))
+        source.timing.require_same_unit(times)
+        return sequenced._replace(timing=replace(source.timing, column=times.name, in_days=times.in_days))
     calendar = source.timing.calendar
     if calendar is None or not calendar.suits(times):
         calendar = Calendar.of(times, follows) if follows.any() else None

@@ -44,6 +44,11 @@ class Times:
         return self.values.dtype.kind == "M"
 
     @property
+    def in_days(self) -> bool:
+        """Whether they are dates or durations, whose differences count in days."""
+        return self.values.dtype.kind in "mM"
+
+    @property
     def missing(self) -> Array:
         return np.isnan(self.values)
 
@@ -54,7 +59,7 @@ class Times:
 
     def later(self, amounts: Array) -> Self:
         """The times that are so much after the last. Dates count in days."""
-        if self.values.dtype.kind in "mM":
+        if self.in_days:
             amounts = np.round(amounts * 86_400e6).astype("m8[us]")
         return replace(self, values=self.values[-1] + amounts, period=None)
 

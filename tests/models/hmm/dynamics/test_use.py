@@ -297,3 +297,20 @@ def test_the_command_fits_saves_and_predicts(tmp_path):
 def test_refusals(settings, X, given, message):
     with pytest.raises(em.InputError, match=message):
         em.HMM(**settings).fit(X, **given)
+
+
+def test_continuous_time_keeps_to_the_kind_of_times_of_its_fit(tmp_path):
+    numbers = VISITS[VISITS.patient < 40]
+    days = pd.to_timedelta(numbers.years, unit="D")
+    dates = numbers.assign(years=pd.Timestamp("2000") + days)
+    template = em.HMM(**DISEASE, n_init=1, max_iter=2, random_state=0)
+    for own, other, cause in ((numbers, dates, "times that are numbers"), (dates, numbers, "rates are per day")):
+        model = template.fit(own, **PANEL)
+        model.save(tmp_path / "model.json")
+        for each in (model, em.load(tmp_path / "model.json")):
+            for call in (each.score, each.predict, each.online_filter().update):
+                with pytest.raises(em.InputError, match=f"{cause}.*'years' holds"):
+                    call(other[:2])
+        with pytest.raises(em.InputError, match=cause):
+            model.sample(time=other.years[:2])
+    assert model.score(numbers.assign(years=days)) == pytest.approx(model.score(dates))

@@ -49,7 +49,7 @@ def sample(
     given : data frame, optional
         For a model with a formula or a transition_formula: the covariates. A row is drawn for each.
     time : array, optional
-        In continuous time: a number or a date for each row. By default they are one unit apart.
+        In continuous time: a number or a date for each row, as in the fit. By default they are one unit apart.
 
     Returns
     -------
@@ -63,6 +63,8 @@ def sample(
     if time is not None and encoding.interval is None:
         raise InputError("Only a model in continuous time draws its rows at given times.")
     times = None if time is None else read_times(time, None)
+    if times is not None:
+        encoding.timing.require_same_unit(times)
     n_rows = limits.count("n_samples", n_samples if times is None else len(times.values), encoding.n_features)
     if given is None and times is None and lengths is not None:
         total = int(read_lengths(lengths).sum(dtype=float))
