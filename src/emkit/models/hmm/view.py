@@ -17,6 +17,7 @@ from emkit.models.hmm.encoding import ChainEncoding
 from emkit.models.hmm.first_states import initial_on
 from emkit.models.hmm.forecasts.distributions import has_cdf
 from emkit.models.hmm.forecasts.residuals import pseudo_residuals
+from emkit.models.hmm.recursions.after_gaps import given_every_row
 from emkit.presentation.lines import Line, column_name, estimated
 from emkit.wording import counted
 lazy from emkit.models.components.plots import plots
@@ -152,7 +153,7 @@ class ChainView(ComponentView):
     def drawn(self, rows: Rows | None) -> dict[str, Any]:
         if rows is None:
             return {"weights": self.estimator.stationary_distribution_, "assign": np.asarray}
-        path = self.model.recursions(self.params, rows).path()
+        path = given_every_row(self.model, self.params, self.model.recursions(self.params, rows)).path()
         return {"weights": np.bincount(path, minlength=self.model.n_components) / len(path), "assign": path.__getitem__}
 
 

@@ -315,3 +315,63 @@ def test_forecasts_and_residuals_follow_the_paths(name):
     assert_allclose(np.ravel(forecast.mean), states @ NORMALS["means"], atol=1e-10)
     level = states[0] @ stats.norm.cdf(y[3], NORMALS["means"], np.sqrt(NORMALS["covariances"]))
     assert np.ravel(model.pseudo_residuals(case.X, initial="fitted"))[3] == pytest.approx(stats.norm.ppf(level))
+
+
+def with_gaps_integrated_out(case, X, n):
+    """The paths through the first n rows, and their densities: given one, the rows are jointly Gaussian."""
+    p = case.params
+    values = X.drop(columns="x", errors="ignore").to_numpy()[:n]
+    d = values.shape[1]
+    order = case.settings["ar_order"]
+    ar = p["ar"].reshape(2, order, d, d)
+    paths = np.array(list(product(range(2), repeat=n)))
+    joint = np.array([case.chain(p, path) for path in paths])
+    cells = values[order:].ravel()
+    seen = ~np.isnan(cells)
+    for i, path in enumerate(paths if seen.any() else []):
+        if "coefficients" in p:
+            levels = np.vecdot(p["coefficients"][path], np.c_[np.ones(n), x[:n]])[:, None]
+        else:
+            levels = p.get("means", p.get("intercepts"))[path]
+        origins = levels * ("ar_form" in case.settings)
+        operator = np.eye(n * d).reshape(n, d, n, d)
+        for row, lag in product(range(order, n), range(order)):
+            operator[row, :, row - lag - 1] = -ar[path[row], lag]
+        inverse = np.linalg.inv(operator.reshape(n * d, -1))[order * d :]
+        means = (
+            inverse @ np.r_[(values - origins)[:order], (levels - origins)[order:]].ravel() + origins[order:].ravel()
+        )
+        shocks = inverse[seen, order * d :]
+        covariance = shocks @ linalg.block_diag(*p["covariances"][path[order:]]) @ shocks.T
+        errors = (cells - means)[seen]
+        joint[i] *= np.exp(-errors @ np.linalg.solve(covariance, errors) / 2) / np.sqrt(np.linalg.det(covariance))
+    return paths, joint
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if "form" in name])
+def test_the_states_use_the_values_after_a_gap(name):
+    case = CASES[name]
+    model = case.model()
+    how = {"initial": "fitted"}
+    X = case.X.copy()
+    X.loc[3, [own for own in X if own != "x"]] = np.nan
+    X.loc[6, "y"] = np.nan
+    shorter = [with_gaps_integrated_out(case, X, n) for n in range(1, N + 1)]
+    filtered = np.array([marginals(*own)[-1] for own in shorter])
+    assert_allclose(model.filter(X, **how), filtered, atol=1e-11)
+    assert_allclose(model.filter(pd.concat([X, X]), lengths=[N, N], **how), [*filtered, *filtered], atol=1e-11)
+    for size in (1, 3, 5):
+        online = model.online_filter("fitted")
+        assert_allclose(
+            np.vstack([online.update(X[row : row + size]) for row in range(0, N, size)]), filtered, atol=1e-11
+        )
+        assert online.log_likelihood == pytest.approx(model.score_samples(X, **how).sum())
+    paths, joint = shorter[-1]
+    assert_allclose(model.predict_proba(X, **how), marginals(paths, joint), atol=0.02)
+    assert_array_equal(model.predict(X, **how), paths[joint.argmax()])
+
+    for n in (4, 5, 6, 7):
+        blanked = X.copy()
+        blanked.loc[n, [own for own in X if own != "x"]] = np.nan
+        forecast = model.forecast(X[:n], given=X[n : n + 1] if "x" in X else None, **how)
+        assert_allclose(forecast.states[0], marginals(*with_gaps_integrated_out(case, blanked, n + 1))[-1], atol=1e-11)

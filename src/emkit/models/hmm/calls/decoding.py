@@ -14,6 +14,7 @@ from emkit.errors import InputError
 from emkit.estimator import Estimator, a_label, a_number, by_component, row_by_row
 from emkit.models.hmm import feasibility
 from emkit.models.hmm.first_states import initial_on
+from emkit.models.hmm.recursions.after_gaps import given_every_row
 from emkit.models.hmm.recursions.base import Recursions
 from emkit.models.hmm.view import ChainView
 
@@ -50,6 +51,10 @@ def recursions_on(
     zeros = recursions.chain if transitions.homogeneous else transitions.loosest().starting_from(initial)
     feasibility.require_a_path(fitted.model, rows, table, zeros)
     return recursions, sequenced
+
+
+def states_from(self: Estimator, recursions: Recursions) -> Recursions:
+    return given_every_row(self._fitted.model, self._fitted.params, recursions)
 
 
 def _known_states(self: Estimator, sequenced: Sequenced, labels: Any) -> Array | None:
@@ -91,7 +96,7 @@ def predict(
     array of int
     """
     recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial, labels, misplaced)
-    return sequenced.restored(recursions.path())
+    return sequenced.restored(states_from(self, recursions).path())
 
 
 def fit_predict(
@@ -146,7 +151,7 @@ def predict_proba(
     array, rows x states
     """
     recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial, labels, misplaced)
-    return sequenced.restored(recursions.smoothed())
+    return sequenced.restored(states_from(self, recursions).smoothed())
 
 
 @row_by_row(by_component)
@@ -174,7 +179,8 @@ def filter(
         If the rows have times, a frame with those as its index.
     """
     recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial, misplaced=misplaced)
-    return by_row(np.exp(recursions.filtered().states), sequenced, X, ChainView(self).component_names())
+    states = np.exp(states_from(self, recursions).filtered_states())
+    return by_row(states, sequenced, X, ChainView(self).component_names())
 
 
 @row_by_row(a_number)

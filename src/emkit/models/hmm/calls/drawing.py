@@ -19,7 +19,7 @@ from emkit.families.autoregression import series
 from emkit.models.components import imputation
 from emkit.models.components.sequences import positions, starts_of
 from emkit.models.hmm import simulation
-from emkit.models.hmm.calls.decoding import recursions_on
+from emkit.models.hmm.calls.decoding import recursions_on, states_from
 from emkit.models.hmm.first_states import initial_for
 from emkit.models.hmm.recursions.base import Recursions
 
@@ -107,7 +107,7 @@ def sample_paths(
     recursions, sequenced = recursions_on(self, X, lengths, groups, time, initial)
     rng = self._generator(random_state)
     n_paths = limits.count("n_paths", n_paths, len(sequenced.table.values))
-    return sequenced.restored(recursions.drawn_paths(n_paths, rng).T).T
+    return sequenced.restored(states_from(self, recursions).drawn_paths(n_paths, rng).T).T
 
 
 def impute(
@@ -141,7 +141,7 @@ def impute(
     drawn = self._at_drawn_parameters(rng)
     fitted = drawn._fitted
     recursions, sequenced = recursions_on(drawn, X, lengths, groups, time, initial)
-    filled = _filled(fitted, recursions, rng)
+    filled = _filled(fitted, states_from(drawn, recursions), rng)
     if fitted.encoding.is_regression and (inputs := fitted.encoding.design.formulas.inputs):
         is_unknown = np.isnan(sequenced.table.of_columns(inputs).values).any(axis=1, keepdims=True)
         filled = np.where(is_unknown, np.nan, filled)  # Without covariates, a response has no mean.

@@ -12,10 +12,11 @@ from emkit.data.stacking import stacked
 from emkit.encoding.time.ordering import MOST_SKIPPED
 from emkit.errors import InputError
 from emkit.estimator import AnyFitted
-from emkit.models.hmm.forecasts import marginals
-from emkit.models.hmm.forecasts.autoregressive import Outlook
+from emkit.models.hmm.forecasts import autoregressive, marginals
 from emkit.models.hmm.forecasts.marginals import Forecast
+from emkit.models.hmm.recursions.after_gaps import Belief, Follower, Stretches
 from emkit.models.hmm.recursions.base import Filtered
+from emkit.models.hmm.recursions.branches import Branching
 from emkit.models.hmm.transitions.chain import Chain
 
 
@@ -31,11 +32,13 @@ class Progress:
     """The rows that later ones may need for their lags or covariates: a few up to the anchor, and all after it."""
     n_settled: int = 0
     """Those of the tail up to the anchor."""
+    belief: Belief | None = None
+    """Once an autoregression has had a gap: that after the last row, given also the rows that `message` leaves out."""
 
     @property
     def _reach(self) -> int:
         encoding = self.fitted.encoding
-        return max(encoding.lags.hold_back if encoding.lags else 0, int(encoding.transition_predictors is not None))
+        return max(encoding.lags.hold_back, 1) if encoding.lags else int(encoding.transition_predictors is not None)
 
     def _filtered(self, rows: Rows, before: Array | None, is_seen: bool = True) -> tuple[Filtered, Chain]:
         """The rows go on from the message `before`, or without one begin the sequence."""
@@ -83,9 +86,28 @@ class Progress:
             parts.append(self._filtered(rows[n_settled:], message)[0])
         first = max(n_settled - reach, 0)
         tail = _last_rows(fitted.encoding.with_covariates(table, None), first)
-        states = np.concatenate([part.states for part in parts])[-n_new:]
+        states = np.concatenate([part.states for part in parts])
         predictive = np.concatenate([part.predictive for part in parts])[-n_new:]
-        return Progress(fitted, self.initial, message, tail, n_settled - first), states, predictive
+        belief = None
+        lags = fitted.encoding.lags
+        if self.belief is not None or (lags and not rows.complete and Stretches.of(lags, rows).within.any()):
+            states, belief = self._through_gaps(rows)
+        return Progress(fitted, self.initial, message, tail, n_settled - first, belief), states[-n_new:], predictive
+
+    def _through_gaps(self, rows: Rows) -> tuple[Array, Belief]:
+        """For the tail and the new rows of an autoregression."""
+        model = self.fitted.model
+        params = self.fitted.params
+        if self.belief is None:  # The anchor is the last row, unless there is none yet.
+            first = self.n_settled
+            belief = None if self.message is None else Belief(self.message)
+        else:
+            first = len(self.tail.values) if self.tail else 0
+            belief = self.belief
+        new = replace(rows[first:], sequence_starts=np.arange(first, len(rows)) == 0)
+        chain = model.transitions.chain(params, new).starting_from(self.initial)
+        found = Follower(model, params, chain, rows, model.memory, first).followed(belief)
+        return found.states, found.last
 
     def _find_anchor(self, rows: Rows) -> int:
         """The number of rows up to it."""
@@ -110,11 +132,18 @@ class Progress:
         if self.message is None:
             needed = max(family.lags.hold_back, 1)
             raise InputError(f"A forecast goes on from {needed} complete rows in a row, and the sequence has none.")
-        rows = ahead if self.tail is None else joined([fitted.rows(self.tail), ahead])
-        filtered, chain = self._filtered(rows[self.n_settled :], self.message, is_seen=False)
-        outlook = Outlook(family, fitted.params, chain, np.exp(self.message), rows, self.n_settled)
-        means, ends = outlook.means_and_quantiles(len(ahead), levels)
-        return Forecast(np.exp(filtered.states[-len(ahead) :]), means, ends[:, 0], ends[:, 1])
+        assert self.tail is not None
+        belief = self.belief or Belief(self.message)
+        n_before = family.lags.hold_back
+        known = fitted.rows(self.tail)
+        rows = joined([known, ahead])[len(known) - n_before :]
+        filtered, chain = self._filtered(rows[n_before:], belief.phases, is_seen=False)
+        branching = Branching(family, fitted.params, chain, family.memory, rows, n_before)
+        first = belief.branches
+        if first is None or self.n_settled == len(known):
+            first = branching.first(np.exp(belief.phases), autoregressive.NEGLIGIBLE)
+        means, ends = autoregressive.means_and_quantiles(branching, first, levels)
+        return Forecast(np.exp(filtered.states), means, ends[:, 0], ends[:, 1])
 
 
 def _last_rows(table: Table, first: int) -> Table:

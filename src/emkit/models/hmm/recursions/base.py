@@ -63,6 +63,9 @@ class Recursions(ABC):
     def drawn_paths(self, n_paths: int, rng: np.random.Generator) -> Array:
         """Paths x rows, from their distribution given the data."""
 
+    def filtered_states(self) -> Array:
+        return self.filtered().states
+
     def predictive(self) -> Array:
         return self.filtered().predictive
 

@@ -33,8 +33,11 @@ class GeneralRecursions(Recursions):
         size = max(_CELLS >> lattice.size.bit_length() - 1, 64)
         return [(self.data, slice(0, len(self.data)))] if len(self.data) <= size else self.data.batches(size)
 
+    def _log_densities(self, rows: Rows, place: slice) -> Array:
+        return np.ascontiguousarray(self.log_density(rows))
+
     def _steps(self, lattice: Lattice, rows: Rows, place: slice) -> tuple[Steps, Array]:
-        densities = np.ascontiguousarray(self.log_density(rows))
+        densities = self._log_densities(rows, place)
         if rows.labels is not None:
             densities[(rows.labels >= 0) & (rows.labels != lattice.states[:, None])] = -np.inf
         best = np.maximum(np.maximum.reduce(densities), -1e300)

@@ -27,6 +27,13 @@ class Chain:
     def starting_from(self, initial: Array) -> Chain:
         return Chain(initial, self.transition, self.kinds, self.ages)
 
+    def of_rows(self, place: slice) -> Self:
+        """With only the kinds of step that these rows have."""
+        if self.kinds is None:
+            return self
+        used, kinds = np.unique(self.kinds[place], return_inverse=True)
+        return replace(self, transition=self.transition[..., used], kinds=kinds)
+
     def for_stays_up_to(self, longest: int) -> Self:
         return self if self.ages is None else replace(self, ages=tuple(own[:, : longest + 1] for own in self.ages))
 
