@@ -23,6 +23,7 @@ NAMES = [
     "switching",
     "switching_coverage",
     "state_space",
+    "state_space_coverage",
     "experts",
     "mixed_models",
     "mixed_coverage",

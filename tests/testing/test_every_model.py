@@ -198,7 +198,7 @@ def test_the_objective_is_the_sum_of_the_rows_scores(name):
     case = CASES[name]
     model = stepped(name)
     structure = case.structure(case.X)
-    scores = model.score_samples(case.X, **(structure | {"initial": "fitted"} if case.kind == "HMM" else {}))
+    scores = model.score_samples(case.X, **(structure | {"initial": "fitted"} if "lengths" in structure else {}))
     assert_allclose([model.log_likelihood_, model.history_[-1]], scores.sum(), rtol=1e-10)
 
 

@@ -167,7 +167,7 @@ def _of_table(request: Request, kind: type[Estimator], options: dict[str, Any], 
         "--criterion cv": request.criterion == "cv",
         "A formula with several grouping columns": len(reading.marks_in(formulas[0])) > 1,
         f"--model {request.kind}": "stream" in spec.refusals,
-        "An HMM without --group": spec.unit == "sequence" and "group" not in options,
+        "A model of sequences without --group": spec.unit == "sequence" and "group" not in options,
     }
     obstacle = next((name for name, applies in obstacles.items() if applies), None)
     files = streaming.Files(request.file, request.layout, bool(request.scheduler) or request.stream, obstacle)

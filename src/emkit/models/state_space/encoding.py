@@ -18,6 +18,7 @@ from emkit.engine import Model
 from emkit.errors import CannotFitError, InputError
 from emkit.inference.verdict import Diagnosis
 from emkit.models.components.sequences import numbers, starts_of
+from emkit.wording import counted
 
 WIDEST_RANGE = 1e60
 """Of a series. The information on a variance goes with the fourth power of its units."""
@@ -44,7 +45,7 @@ class SeriesEncoding(Encoding):
     spreads: Array
     """Each series' mean, and the standard deviation of its changes."""
     is_centred: bool
-    """Whether the means have been taken out already."""
+    """Whether the means have been taken out already, with no regressors to put them back."""
     is_panel: bool
     """Whether there are several sequences."""
     centres_covariates: bool
@@ -70,7 +71,7 @@ class SeriesEncoding(Encoding):
             design=design,
             centres=centres,
             spreads=spreads,
-            is_centred=bool((distances < _CENTRED).all()),
+            is_centred=bool((distances < _CENTRED).all()) and not (formulas and formulas.inputs),
             is_panel=bool(np.count_nonzero(starts_of(rows)) > 1),
             centres_covariates=centres_covariates,
         )
@@ -88,6 +89,16 @@ class SeriesEncoding(Encoding):
     @property
     def series_names(self) -> list[str]:
         return _series_names(self.names, self.n_features, self.formulas)
+
+    @property
+    def computed_response(self) -> bool:
+        return bool(self.formulas and self.formulas.computed_response)
+
+    @property
+    def positions(self) -> Sequence[int]:
+        if self.computed_response:
+            raise InputError("The response is computed from other columns, and so there is no column to fill in.")
+        return positions(self.names or range(self.n_features), self.series)
 
     @property
     def _predictors(self) -> Predictors:
@@ -139,14 +150,18 @@ class SeriesEncoding(Encoding):
         values = np.full((n_rows, len(self.spreads)), np.nan)
         return Rows(values, gaps=True, covariates=unknown if given is None else self.covariates(given))
 
+    def table_of(self, rows: Rows) -> Table:
+        """The reverse of `rows`, with the other columns empty."""
+        values = np.full((len(rows), self.n_features), np.nan)
+        values[:, self.positions] = rows.values
+        return Table(values, self.names)
+
     def filled(self, X: Any, table: Table, values: Array) -> Any:
         """A copy of X, whose `table` this is, with the gaps of its series taken from `values`."""
-        if self.formulas and self.formulas.computed_response:
-            raise InputError("The response is computed from other columns, and so there is no column to fill in.")
+        at = self.positions
         given = _values(replace(table, names=self.names), self.formulas)
-        at = positions(self.names or range(self.n_features), self.series)
         cells = [table.cells(j) for j in range(self.n_features)]
-        changed = np.flatnonzero(np.isnan(given).any(axis=0))
+        changed = np.flatnonzero(np.isnan(given).any(axis=0)).tolist()
         for j in changed:
             cells[at[j]] = np.where(np.isnan(given[:, j]), values[:, j], given[:, j])
         return like(X, table.keys, cells, [at[j] for j in changed])
@@ -158,8 +173,10 @@ class SeriesEncoding(Encoding):
         own = self.formulas
         return [] if own is None else own.inputs + (own.response_columns if own.computed_response else [])
 
-    def measures(self, model: Model) -> set[str]:
-        return {f"the density of {name}" for name in self.series}
+    def measures(self, model: Any) -> set[str]:
+        """Each diffuse state spends a value."""
+        spent = {f"having {counted(len(model.first.diffuse), 'diffuse state')}"}
+        return spent | {f"the density of {name}" for name in self.series}
 
     def notes(self) -> list[str]:
         return covariates.constant_predictors(self.design) if self.design else []
@@ -231,9 +248,10 @@ def _some_rows(table: Table, at: Array) -> Table:
 
 def _measured(rows: Rows, sequences: Array, j: int, name: str) -> tuple[float, float, float]:
     """A series' mean, the spread of its changes, and how many standard errors the mean is from zero."""
-    column = rows.values[:, j]
+    column = rows.values[:, j].copy()
     observed = ~np.isnan(column) if rows.weights is None else ~np.isnan(column) & (rows.weights > 0)
-    values = column[observed]
+    at = np.flatnonzero(observed)
+    values = column.take(at)
     if not len(values):
         raise InputError(f"Series {name!r} has no value in any row.")
     centre = float(values.mean())
@@ -241,7 +259,7 @@ def _measured(rows: Rows, sequences: Array, j: int, name: str) -> tuple[float, f
         raise CannotFitError(f"Series {name!r} has only one value, {centre:g}, and so no variance to explain.")
     if not 1 / WIDEST_RANGE < span < WIDEST_RANGE:
         raise InputError(f"The values of {name!r} span {span:.1g}, which is outside 1e-60 to 1e60. Rescale it.")
-    own = sequences[observed][:_MOST_MEASURED]
+    own = sequences[at[:_MOST_MEASURED]]
     changes = np.diff(values[:_MOST_MEASURED])[own[1:] == own[:-1]]
     spread = changes.std() if len(changes) else 0.0
     spread = spread if spread > 1e-9 * span else span / len(values)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import chain, count
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -18,18 +18,21 @@ from emkit.errors import InferenceError
 from emkit.fitting import ReadyMade
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.models.components import sequences
-from emkit.models.state_space.constraints import reachable
+from emkit.models.state_space.constraints import Covariance, reachable
 from emkit.models.state_space.first_state import FirstState, NotStationaryError
 from emkit.models.state_space.forms.form import Form
-from emkit.models.state_space.maximization import ascent, m_step, search, starts
+from emkit.models.state_space.maximization import ascent, m_step
 from emkit.models.state_space.maximization.information import Information
+from emkit.models.state_space.maximization.search import Search
+from emkit.models.state_space.maximization.starts import Sketch, Starts
 from emkit.models.state_space.recursions import residuals, simulation, smoothing
 from emkit.models.state_space.recursions.passes import Series
 from emkit.models.state_space.recursions.smoothing import Sums
 from emkit.models.state_space.system import Layout, System
-from emkit.parameters import Metric, Space
+from emkit.parameters import Coordinates, Metric, Space
 
 _EXACT = 1e11  # A cell's precision given all others, times the variance of its series' changes.
+_FEWEST_MEMORIES = 5  # How many times a stationary state must have time to forget where it was.
 _MOST_SMOOTHED = 20_000_000  # Entries of covariances.
 
 
@@ -106,9 +109,9 @@ class LinearGaussian(Model, ReadyMade):
         """The log-likelihood is minus infinity if the parameters make no model, or leave a cell with no variance."""
         try:
             with np.errstate(all="ignore"):
-                of_batch = partial(self._sums, system := self.system(params))
-                size = batch_size(len(data), len(self.names), self.work_per_row)
-                sums, log_likelihood = add_in_order(of_batch, sequences.batches(data, size), self.n_jobs)
+                system = self.system(params)
+                batches = sequences.batches(data, batch_size(len(data), len(self.names), self.work_per_row))
+                sums, log_likelihood = add_in_order(partial(self._sums, system), batches, self.n_jobs)
         except NotStationaryError, np.linalg.LinAlgError:
             return None, -math.inf
         if not math.isfinite(log_likelihood):
@@ -123,6 +126,18 @@ class LinearGaussian(Model, ReadyMade):
     def m_step(self, params: Params, stats: Statistics) -> Params:
         return self.layout.params(m_step.updated(stats.system, self.layout.free, stats.information))
 
+    def n_coupled(self) -> int:
+        """The most entries that the M-step solves for together, as it does where matrices are partly fixed."""
+        free = self.layout.free
+        correlated = reachable(free.disturbance | (self.layout.held.disturbance != 0))
+        counts = [free.dynamics.sum()] if m_step.are_coupled(correlated, free.dynamics) else []
+        counts += [
+            own.free.sum()
+            for own in self.parameters.values()
+            if isinstance(own, Covariance) and (own.free & ~own.factored).any()
+        ]
+        return int(max(counts, default=0))
+
     def shorten(self, previous: Params, params: Params) -> Params:
         return {name: (value + previous[name]) / 2 for name, value in params.items()}
 
@@ -135,6 +150,9 @@ class LinearGaussian(Model, ReadyMade):
         fall = stats.information.times(layout.placed(change))
         return layout.gradient(System(*map(np.subtract, stats.sums.score, fall, strict=True)))
 
+    def complete_information(self, stats: Statistics, coordinates: Coordinates) -> Array:
+        return stats.information.along(self.layout, coordinates)
+
     def ascended(self, problem: Problem, state: State) -> State | None:
         return ascent.ascended(self.layout, problem, state) if self.has_ascent else None
 
@@ -143,21 +161,24 @@ class LinearGaussian(Model, ReadyMade):
 
     # The search, and what is made of its result.
 
-    def initial(self, data: Rows, rng: np.random.Generator, boldness: float = 1.0) -> Params:
-        layout = self.layout
-        return layout.params(
-            starts.drawn(layout.held, layout.free, starts.Sketch.of(data, self.spreads), rng, boldness)
-        )
+    def _starts(self, data: Rows, rng: np.random.Generator) -> Starts:
+        return Starts(self.layout, Sketch.of(data, self.spreads), rng)
+
+    def initial(self, data: Rows, rng: np.random.Generator) -> Params:
+        return self._starts(data, rng).typical()
 
     def search(
         self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
     ) -> Result:
         if given.keys() == self.parameters.keys():
             return finish(begin(problem, self.space.impose(given)), settings)
-        drawn = (self.initial(problem.data, rng, min(n_before, 1)) for n_before in count())
-        proposals = (self.space.impose(start | given) for start in chain(filter(None, [budget.earlier]), drawn))
-        ascend = partial(ascent.ascended, self.layout, problem) if settings.accelerate and self.has_ascent else None
-        return search.best_of(problem, settings, budget, proposals, ascend, self.work_per_row * problem.n_rows)
+        starts = self._starts(problem.data, rng)
+        # With one series and only its variances to find, the typical start lies between the others and adds nothing.
+        is_between = budget.n_init is None and starts.sources and len(self.names) == 1 and not self.with_states
+        firsts = filter(None, [budget.earlier, None if is_between else starts.typical()])
+        proposals = (self.space.impose(start | given) for start in chain(firsts, starts))
+        search = Search(problem, settings, self.layout if settings.accelerate and self.has_ascent else None)
+        return search.best_of(proposals, budget, starts.n_needed - bool(is_between), self.work_per_row * problem.n_rows)
 
     def collapse(self, params: Params, stats: Statistics, data: Rows) -> str | None:
         is_exact = Information.approximate(stats.sums).noise * self.spreads**2 > _EXACT
@@ -187,7 +208,23 @@ class LinearGaussian(Model, ReadyMade):
         return params
 
     def cautions(self, problem: Problem, state: State) -> Iterator[str]:
-        return residuals.cautions(self.system(state.params), self.first.diffuse, problem.data, self.names)
+        system = self.system(state.params)
+        block = np.ix_(self.first.stationary, self.first.stationary)
+        roots = np.abs(np.linalg.eigvals(system.transition[block]))
+        if self.layout.free.transition[block].any() and problem.n * (1 - roots.max()) < _FEWEST_MEMORIES:
+            yield (
+                f"The transition has a root of {roots.max():.6g}, which these data cannot tell from 1, so its errors "
+                "and the pull of forecasts to a mean are doubtful. Use random walks, or model the series' changes."
+            )
+        if (
+            len(diffuse := self.first.diffuse)
+            and smoothing.are_undetermined(system, diffuse, Series.of(problem.data)).all()
+        ):
+            yield (
+                "The data cannot tell some of the states apart, as when one season is never observed. Those states "
+                "are NaN, and so is any forecast or gap that depends on them."
+            )
+        yield from residuals.cautions(system, self.first.diffuse, problem.data, self.names)
 
     # Sequences are the independent units.
 
@@ -232,7 +269,7 @@ class LinearGaussian(Model, ReadyMade):
 
 
 def _n_informative(data: Rows) -> float:
-    return float(data.weight_of_each @ data.informative)
+    return float(data.weight_of_each @ data.informative) if np.isnan(data.values[:, 0]).any() else data.n
 
 
 def _reversed(system: System, states: Array) -> System:

@@ -67,7 +67,9 @@ class System(NamedTuple):
 
     def flattened(self) -> Array:
         leading = self.noise.shape[:-1]
-        return np.concatenate([matrix.reshape(*leading, -1) for matrix in self], axis=-1)
+        return np.concatenate(
+            [matrix.reshape(*leading, math.prod(matrix.shape[len(leading) :])) for matrix in self], axis=-1
+        )
 
 
 class Place(NamedTuple):
@@ -104,8 +106,9 @@ class Layout:
         """The others, with zeros for those."""
 
     def unflattened(self, entries: Array) -> System:
-        leading = entries.shape[:-1]
-        return System._make([entries[..., span].reshape(leading + shape) for span, shape in self._spans])
+        if entries.ndim == 1:  # Twice as quick, and it is in every pass.
+            return System._make([entries[span].reshape(shape) for span, shape in self._spans])
+        return System._make([entries[:, span].reshape(len(entries), *shape) for span, shape in self._spans])
 
     def system(self, params: Params) -> System:
         entries = self._constants.copy()
