@@ -57,9 +57,25 @@ class Calendar:
 
     def moves(self, times: Times, follows: Array) -> Array:
         """The number of steps to each row from the one before it, or 1 for the first of a sequence."""
+        moves, is_odd = self._measured(times, follows)
+        if is_odd.any():
+            earlier, later = times[np.array([-1, 0]) + is_odd.argmax()].labels()
+            raise InputError(
+                f"By {times}, the steps are {self}, but {earlier} is followed by {later}, so it is not clear which "
+                f"steps were skipped. Mend that time, or give time= or --time a number for each step. {AS_GIVEN}"
+            )
+        return moves
+
+    def are_next(self, times: Times) -> Array:
+        """Whether each but the first is one step after the one before it."""
+        moves, is_odd = self._measured(times, np.arange(len(times.values)) > 0)
+        return ((moves == 1) & ~is_odd)[1:]
+
+    def _measured(self, times: Times, follows: Array) -> tuple[Array, Array]:
+        """The moves, and which of them are no whole number of steps."""
         moves = np.ones(len(follows))
         if not self.step:
-            return moves
+            return moves, np.zeros(len(follows), bool)
         lengths = _intervals(times, self.unit)
         if self.weekdays:
             at = np.flatnonzero(follows & (lengths > _LONGEST_CLOSURE))
@@ -69,13 +85,7 @@ class Calendar:
         else:
             moves[follows] = np.round(lengths[follows] / self.step)
             is_odd = _off_the_grid(lengths / self.step)
-        if (is_odd := is_odd & follows).any():
-            earlier, later = times[np.array([-1, 0]) + is_odd.argmax()].labels()
-            raise InputError(
-                f"By {times}, the steps are {self}, but {earlier} is followed by {later}, so it is not clear which "
-                f"steps were skipped. Mend that time, or give time= or --time a number for each step. {AS_GIVEN}"
-            )
-        return moves
+        return moves, is_odd & follows
 
     def after(self, last: Times, horizon: int) -> Times | None:
         """The times of the steps that follow a single time, if they can be told."""

@@ -34,11 +34,15 @@ def in_time_order(sequenced: Sequenced, source: TimeSource) -> Sequenced:
     return sequenced if calendar is None else _with_skipped(sequenced, calendar.moves(times, follows))
 
 
+def joined_times(earlier: Times, later: Times) -> Times:
+    if not earlier.are_like(later):
+        raise InputError(f"The times were such as {earlier.labels()[0]}, and now one is {later[:1].labels()[0]}.")
+    return replace(later, values=np.r_[earlier.values, later.values])
+
+
 def steps_between(earlier: Times, later: Times, calendar: Calendar | None) -> int:
     """From one time to another, for rows that arrive apart."""
-    if earlier.values.dtype.kind not in {"i": "if", "f": "if"}.get(kind := later.values.dtype.kind, kind):
-        raise InputError(f"The times were such as {earlier.labels()[0]}, and now one is {later.labels()[0]}.")
-    both = replace(later, values=np.r_[earlier.values, later.values])
+    both = joined_times(earlier, later)
     if both.values[1] <= both.values[0]:
         raise InputError(f"Rows must come in order of time, but {' is followed by '.join(both.labels())}. {AS_GIVEN}")
     return int(calendar.moves(both, np.array([False, True]))[1]) if calendar and calendar.suits(both) else 1

@@ -57,6 +57,10 @@ class Times:
         """As a clock on the wall shows them."""
         return self.values if self.zone is None else self.index().tz_localize(None).to_numpy()
 
+    def are_like(self, others: Times) -> bool:
+        """Whether both are dates, or durations, or numbers."""
+        return (self.in_days, self.are_dates) == (others.in_days, others.are_dates)
+
     def later(self, amounts: Array) -> Self:
         """The times that are so much after the last. Dates count in days."""
         if self.in_days:

@@ -48,7 +48,9 @@ def forecast(
     level : float
         Of the intervals.
     given : data frame, optional
-        For a model with a formula or a transition_formula: the covariates of the rows to come.
+        For a model with a formula or a transition_formula: the covariates of the rows to come. If they have times,
+        in the column of X or an index of dates, they are put in that order and must be the next steps. In continuous
+        time, the forecast is for those times.
     time : str, array or False, optional
         As in `fit`.
     initial : str or array
@@ -61,7 +63,7 @@ def forecast(
         has times, these are frames with the times to come as their index.
     """
     online = online_filter(self, initial)
-    online.follow(self._sequenced(X, time=time))
+    online._follow(self._sequenced(X, time=time))
     return online.forecast(horizon, level=level, given=given)
 
 

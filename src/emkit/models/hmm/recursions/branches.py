@@ -68,7 +68,7 @@ class Branching:
         self.n_steps = len(rows) - n_before
         self.lattice = Lattice(chain, memory, SCALED)
         self._kinds = np.zeros(self.n_steps, int) if chain.kinds is None else chain.kinds
-        self._successors = -1, np.empty(0), np.empty(0)
+        self._successors: tuple[int, Array, Array] = -1, np.empty(0), np.empty(0)
         self._lines = self.lattice.histories // self.lattice.k ** (memory - family.memory)
         order = family.lags.order
         width = d * max(order, 1)
