@@ -340,7 +340,8 @@ class StateSpaceEstimator(Estimator):
         level : float
             Of the intervals, which take the parameters as known.
         given : data frame, optional
-            For a model with regressors: those of the steps to come.
+            For a model with regressors: those of the steps to come. If they have times, in the column of X or an
+            index of dates, they are put in that order and must be the next steps.
         time, initial
             As in `smooth`.
 

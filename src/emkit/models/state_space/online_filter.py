@@ -8,11 +8,11 @@ from emkit import limits
 from emkit.arrays import Array
 from emkit.data import Rows
 from emkit.encoding import Sequenced
-from emkit.encoding.time.frames import framed, index_ahead
+from emkit.encoding.time.frames import framed
 from emkit.errors import InputError
 from emkit.estimator import Estimator
 from emkit.inference.analysis import normal_quantile
-from emkit.models.components.online import SequenceFilter
+from emkit.models.components.online import Given, SequenceFilter
 from emkit.models.state_space.recursions.filtering import Belief, advanced
 from emkit.models.state_space.recursions.readout import Moments, Readout
 from emkit.models.state_space.recursions.simulation import intercepts
@@ -78,7 +78,8 @@ class KalmanFilter(SequenceFilter):
         quantile = normal_quantile(level)
         tracker = self._tracker
         system = tracker.system
-        rows = unobserved(self._estimator, horizon, given, "horizon", limits.MOST_HORIZON)
+        given = self._given(given) if self._fitted.encoding.covariate_names else Given(given)
+        rows = unobserved(self._estimator, horizon, given.rows, "horizon", limits.MOST_HORIZON)
         tracker.require_room(len(rows))
         belief = self._belief or Belief.at_first(system, tracker.first.diffuse)
         found, _ = advanced(system, belief, rows, Readout(np.vstack([tracker.components, system.loadings])))
@@ -88,6 +89,6 @@ class KalmanFilter(SequenceFilter):
         columns = series.means, *bounds(series, quantile)
         if self._last is None:
             return Forecast(states, *columns)
-        index = index_ahead(self._last, self._calendar, len(rows))
+        index = self._index(given, len(rows))
         names = self._fitted.encoding.series
         return Forecast(framed(states, index, self._states), *(framed(own, index, names) for own in columns))
