@@ -194,7 +194,7 @@ def test_a_saved_model_is_whole(model, tmp_path):
     X = INDICATORS[["month", "confidence", *(["output", "retail"] if model.formula else [])]][:-2]
     model.set_params(n_init=1, random_state=0).fit(X).save(tmp_path / "model.json")
     loaded = em.load(tmp_path / "model.json")
-    given = {"given": X[:3]} if model.formula else {}
+    given = {"given": X[:3].drop(columns="month")} if model.formula else {}
     assert_array_equal(loaded.forecast(X, 3, **given).upper, model.forecast(X, 3, **given).upper)
     assert_array_equal(loaded.sample(3, 0, **given)[0], model.sample(3, 0, **given)[0])
     assert loaded.attach(X).bic() == model.bic()
@@ -249,7 +249,7 @@ def test_the_command(tmp_path, monkeypatch):
         (lambda: em.DynamicFactors(6).fit(INDICATORS), "6 factors need at least as many series"),
         (lambda: em.DynamicFactors().fit(INDICATORS.assign(output=np.nan)), "'output' has no value"),
         (lambda: structural().forecast(SALES, 3), "given= has the regressors"),
-        (lambda: structural().forecast(SALES, 3, given=SALES[:2]), "horizon is 3, but given= has 2 rows"),
+        (lambda: structural().forecast(SALES, 3, given={"promotion": [0, 1]}), "horizon is 3, but given= has 2 rows"),
         (lambda: factors().forecast([INDICATORS, INDICATORS]), "continues one sequence"),
         (lambda: factors().forecast(INDICATORS, 10**8), "to 10,000,000"),
     ],
