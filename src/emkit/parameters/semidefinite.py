@@ -10,7 +10,8 @@ from emkit.arrays import Array
 from emkit.parameters.constraint import Chart, Constraint
 from emkit.parameters.matrices import PositiveDefinite
 
-_ROUNDING = 1e-12
+_ROUNDING = 1e-12  # Of a step, in standard form.
+_EPSILON = np.finfo(float).eps
 
 
 class SemiDefinite(PositiveDefinite):
@@ -57,22 +58,36 @@ class SemiDefinite(PositiveDefinite):
     def contains(self, value: Array) -> bool:
         if not super().contains(value) or np.any(value * ~self.pattern):
             return False
-        variances, _, rounding = self._spectrum(value)
-        return bool((variances >= -1e6 * rounding).all())
+        largest = (self._sizes(value).diagonal(0, -2, -1)[..., None, :] * self.pattern).max(axis=-1)
+        return bool((self._spectrum(value)[0] >= -1e-6 * largest).all())
 
     def scale(self, value: Array) -> Array:
         least = 1e-6 / np.sum(self.to_standard**2, axis=0)
         return super().scale(np.abs(value) + np.diag(least))
 
+    def _sizes(self, value: Array) -> Array:
+        """Of the terms that add up to the standard form. If a predictor has an offset, they dwarf their sum."""
+        return np.abs(self.to_standard) @ np.abs(value) @ np.abs(self.to_standard).T
+
+    def coarseness(self, value: Array, blur: float) -> float:
+        """The largest share of a standard variance, with `blur` added to each, that an offset leaves to rounding."""
+        inverse = np.linalg.inv(self.to_standard)
+        variances, axes, _ = self._spectrum(value)
+        variances = variances.clip(0) + blur
+        sizes = self._sizes(np.abs(value) + blur * np.abs(inverse @ inverse.T))
+        if sizes.max() < 1e3 * variances.max():
+            return 0.0
+        return float(_EPSILON * np.max(np.vecdot(np.abs(axes), sizes @ np.abs(axes), axis=-2) / variances))
+
     def _spectrum(self, value: Array) -> tuple[Array, Array, Array]:
         """In standard form: each block's eigenvalues from the largest down, their axes, and their rounding."""
         standard = self.to_standard @ value @ self.to_standard.T
-        sizes = np.abs(self.to_standard) @ np.abs(value) @ np.abs(self.to_standard).T
+        errors = _ROUNDING * np.abs(standard) + 2 * _EPSILON * self._sizes(value)
         variances, rounding = np.zeros((2, *value.shape[:-1]))
         axes = np.zeros(value.shape)
         for block in self.blocks:
             variances[..., block], axes[..., block, block] = np.linalg.eigh(-standard[..., block, block])
-            rounding[..., block] = _ROUNDING * sizes[..., block, block].max((-2, -1))[..., None]
+            rounding[..., block] = errors[..., block, block].max((-2, -1))[..., None]
         return -variances, axes, rounding
 
     def on_edge(self, value: Array) -> Array:

@@ -1,6 +1,7 @@
 """What may be wrong with a mixed model's fit, in words."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from emkit.arrays import Params
 from emkit.engine import Problem, State
+from emkit.errors import InputError
 from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, listing
 from emkit.models.components.strays import smallest_component
@@ -20,6 +22,7 @@ _ENOUGH_GROUPS = 5
 _DECISIVE = 25
 _FAR = 20.0  # In log-density: over six standard deviations.
 _QUADRATURE_ERROR = 0.005
+_MOST_ROUNDING = 0.03  # Of a variance, in standard errors.
 
 
 def singularities(family: RandomEffects, params: Params) -> Iterator[str]:
@@ -42,6 +45,23 @@ def singularities(family: RandomEffects, params: Params) -> Iterator[str]:
                     yield f"{' and '.join(effects)} are perfectly correlated {between}"
                 elif own.any():
                     yield f"some combination of {len(effects)} effects does not vary {between}"
+
+
+def require_digits(family: RandomEffects, params: Params, n_groups: Mapping[str, float]) -> None:
+    """The covariance is that of the effects at zero. Far from the data, its digits cannot hold what they tell."""
+    for name, coarseness in family.coarseness(params).items():
+        factor = family.variances.factors[name]
+        if coarseness * math.sqrt(n_groups[factor.name] / 2) <= _MOST_ROUNDING:
+            continue
+        directions = factor.to_standard / np.linalg.norm(factor.to_standard, axis=0)
+        likeness = np.abs(np.triu(directions.T @ directions, 1))
+        is_intercept = np.array(factor.effects) == "Intercept"
+        to_intercept = (likeness + likeness.T) @ is_intercept
+        column = factor.effects[(to_intercept if to_intercept.max() > 0.99 else likeness.max(axis=0)).argmax()]
+        raise InputError(
+            f"{column!r} is so far from zero, beside its spread, that the covariance of the effects of {factor.name} "
+            "is lost to rounding. Subtract its offset, such as its first value or its mean."
+        )
 
 
 def runaway_variance(family: RandomEffects, params: Params) -> Diagnosis | None:

@@ -11,6 +11,7 @@ from emkit.data import Rows
 from emkit.estimator import inferences
 from emkit.inference.analysis import Interval, normal_quantile
 from emkit.inference.wald import WaldTest
+from emkit.models.mixed import findings
 from emkit.models.mixed.assembly import FittedMixed
 from emkit.models.mixed.likelihoods.subjects import visits_of
 from emkit.models.mixed.small_samples import MOST_DOF, Satterthwaite, StudentT
@@ -26,6 +27,10 @@ def concluded(fitted: FittedMixed) -> FittedMixed:
     visits = visits_of(problem.data)
     n_subjects = result.n_of_bic if result.weight_type == "frequency" else problem.total(_count_subjects)
     counts = [float(len(np.unique(own[visits.observed]))) for own in visits.levels] or [n_subjects]
+    family = fitted.model.family
+    if not result.degenerate:
+        names = (factor.name for factor in family.design.factors)
+        findings.require_digits(family, fitted.params, dict(zip(names, counts, strict=True)))
     law = _satterthwaite(fitted).of_coefficients()._asdict() if _is_adjusted(fitted) else dict.fromkeys(_LAW)
     if problem.full_data and fitted.observed and not visits.observed.all():  # A stream counts missed visits too.
         n = fitted.observed.weight_unit * problem.total(fitted.model.n_observations)

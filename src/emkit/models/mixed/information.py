@@ -13,7 +13,7 @@ from emkit.models.mixture.model import MixtureStats
 from emkit.parameters import Coordinates
 lazy from emkit.models.mixed.model import GrowthMixture
 
-_STEP = 1e-4
+_SHORTEST_STEP = 1e-4
 
 
 class LinearForms:
@@ -23,6 +23,8 @@ class LinearForms:
         family = model.family
         self.coefficients = coordinates.slices["coefficients"]
         self.variances = np.arange(self.coefficients.stop, coordinates.size)
+        coarseness = max(family.coarseness(coordinates.origin).values(), default=0.0)
+        self.step = max(_SHORTEST_STEP, coarseness ** (1 / 3) / 3)
         self.curvature = stats.components.coefficients.curvature[0]
         self.directions = coordinates.pushforward(np.eye(coordinates.size))
         self.basis = self.directions["coefficients"][self.coefficients, 0] @ family.linear.to_standard.T
@@ -34,7 +36,7 @@ class LinearForms:
     def _beside(self, coordinate: int) -> Iterator[Params]:
         """A step ahead and a step behind, along a straight line."""
         origin = self.coordinates.origin
-        for step in (_STEP, -_STEP):
+        for step in (self.step, -self.step):
             yield {name: value + step * self.directions[name][coordinate] for name, value in origin.items()}
 
     def sums(self, data: Rows) -> tuple[tuple[MixtureStats, float], ...]:
@@ -45,7 +47,7 @@ class LinearForms:
         information = np.zeros((size, size))
         information[self.coefficients, self.coefficients] = self.basis @ self.curvature @ self.basis.T
         for j, ahead, behind in zip(self.variances, sums[::2], sums[1::2], strict=True):
-            information[j] = (self._score(behind) - self._score(ahead)) / (2 * _STEP)
+            information[j] = (self._score(behind) - self._score(ahead)) / (2 * self.step)
             information[self.coefficients, j] = information[j, self.coefficients]
         return (information + information.T) / 2
 
@@ -57,7 +59,7 @@ class LinearForms:
     def unit_scores(self, data: Rows) -> Array:
         pairs = (self._beside(j) for j in range(self.coordinates.size))
         heights = np.array([[self.model.row_log_likelihoods(params, data) for params in pair] for pair in pairs])
-        return (heights[:, 0] - heights[:, 1]) / (2 * _STEP)
+        return (heights[:, 0] - heights[:, 1]) / (2 * self.step)
 
     def score_products(self, power: int, data: Rows) -> Array:
         scores = self.unit_scores(data)

@@ -198,7 +198,16 @@ class RandomEffects(Family):
         return self.linear.gradient(params, stats.coefficients) | self.variances.gradient(slope)
 
     def shorten(self, previous: Params, params: Params) -> Params:
-        return {name: (previous[name] + params[name]) / 2 for name in self.parameters}
+        """Between neighbouring floats it is the earlier, as under a large offset the last digit may cause a fall."""
+        halfway = {name: (previous[name] + params[name]) / 2 for name in self.parameters}
+        return {name: np.where(own == params[name], previous[name], own) for name, own in halfway.items()}
+
+    def coarseness(self, params: Params) -> dict[str, float]:
+        """For each covariance of effects, its rounding as a share of the variance of a group's own estimates."""
+        noise = self.components(params)[:, -1].min() if self.continuous else 1.0
+        blur = noise / self.design.mean_size
+        variances = self.variances
+        return {name: variances.cone(name, 1).coarseness(params[name], blur) for name in variances.factors}
 
     def step_metric(self, params: Params, importance: Array) -> Metric:
         return self.linear.metric(importance) | self.variances.step_metric(self.components(params))

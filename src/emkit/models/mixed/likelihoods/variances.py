@@ -156,15 +156,18 @@ class Variances:
             self._to_components[name] = to_standard.T @ self.blocks.duals[own] @ to_standard
             self._from_components[name] = inverse @ self.blocks.basis[own] @ inverse.T
 
+    def cone(self, name: str, k: int) -> SemiDefinite:
+        """The values of a factor's covariances in k classes."""
+        factor = self.factors[name]
+        return SemiDefinite((k, *factor.to_standard.shape), factor.blocks, factor.to_standard / self.unit)
+
     def constraints(self, k: int, free: Sequence[str]) -> dict[str, Constraint]:
         """The classes share each parameter but those that are `free`."""
         constraints: dict[str, Constraint] = {}
         for name in self.names:
             n_own = k if name in free else 1
-            own: Constraint = Positive(n_own, floor=self.floors[-1] * self.unit**2)
-            if factor := self.factors.get(name):
-                size = len(factor.effects)
-                own = SemiDefinite((n_own, size, size), factor.blocks, factor.to_standard / self.unit)
+            floor = self.floors[-1] * self.unit**2
+            own = self.cone(name, n_own) if name in self.factors else Positive(n_own, floor=floor)
             constraints[name] = own if n_own == k else Shared(own, (k, *own.shape[1:]))
         return constraints
 
