@@ -20,9 +20,17 @@ _FARTHEST = 1e4  # Standard errors.
 
 
 def profile_limits(
-    likelihood: LocalLikelihood, root: Array, function: Function, gradient: Callable[[Array], Array], quantile: float
+    likelihood: LocalLikelihood,
+    root: Array,
+    function: Function,
+    gradient: Callable[[Array], Array],
+    quantile: float,
+    afresh: bool = False,
 ) -> tuple[float, float]:
-    """`root` spans the coordinates in standard errors; `quantile` is the normal one, such as 1.96."""
+    """`root` spans the coordinates in standard errors; `quantile` is the normal one, such as 1.96.
+
+    Each climb starts where the last ended, unless `afresh`: one that has ended on a boundary could not leave it.
+    """
     centre = function(likelihood.zero)
     along = root.T @ gradient(likelihood.zero)
     error = math.sqrt(along @ along)
@@ -43,7 +51,7 @@ def profile_limits(
                 return root.T @ (likelihood.score(root @ u) - _STIFFNESS * miss(u) * gradient(root @ u) / error)
 
             if distance not in solved:
-                start = solved[max(known for known in solved if known < distance)][0]
+                start = solved[0.0 if afresh else max(known for known in solved if known < distance)][0]
                 u, _ = bfgs(penalised, slope, start, inverse, tol=1e-10)
                 solved[distance] = (u, math.sqrt(2 * max(likelihood.state.objective - likelihood.height(root @ u), 0)))
             return quantile - solved[distance][1]

@@ -14,6 +14,11 @@ _ROUNDING = 1e-12  # Of a step, in standard form.
 _EPSILON = np.finfo(float).eps
 
 
+def _along(axes: Array, sizes: Array) -> Array:
+    """The most that errors of these sizes in a matrix's entries can change its variance along each axis."""
+    return np.vecdot(np.abs(axes), sizes @ np.abs(axes), axis=-2)
+
+
 class SemiDefinite(PositiveDefinite):
     """A stack of positive semidefinite matrices, which are zero outside some `blocks` on their diagonal.
 
@@ -77,17 +82,20 @@ class SemiDefinite(PositiveDefinite):
         sizes = self._sizes(np.abs(value) + blur * np.abs(inverse @ inverse.T))
         if sizes.max() < 1e3 * variances.max():
             return 0.0
-        return float(_EPSILON * np.max(np.vecdot(np.abs(axes), sizes @ np.abs(axes), axis=-2) / variances))
+        return float(_EPSILON * np.max(_along(axes, sizes) / variances))
 
     def _spectrum(self, value: Array) -> tuple[Array, Array, Array]:
         """In standard form: each block's eigenvalues from the largest down, their axes, and their rounding."""
         standard = self.to_standard @ value @ self.to_standard.T
-        errors = _ROUNDING * np.abs(standard) + 2 * _EPSILON * self._sizes(value)
+        sizes = self._sizes(value)
         variances, rounding = np.zeros((2, *value.shape[:-1]))
         axes = np.zeros(value.shape)
         for block in self.blocks:
             variances[..., block], axes[..., block, block] = np.linalg.eigh(-standard[..., block, block])
-            rounding[..., block] = errors[..., block, block].max((-2, -1))[..., None]
+            of_entries = 2 * _EPSILON * _along(axes[..., block, block], sizes[..., block, block])
+            # If an eigenvalue stands clear of its rounding, so do those that are larger.
+            of_entries = np.minimum.accumulate(of_entries[..., ::-1], axis=-1)[..., ::-1]
+            rounding[..., block] = of_entries + _ROUNDING * np.abs(variances[..., block]).max(axis=-1, keepdims=True)
         return -variances, axes, rounding
 
     def on_edge(self, value: Array) -> Array:

@@ -122,7 +122,7 @@ def test_a_variance_of_zero_is_reached_exactly_and_quickly(terms):
     frame = unbalanced(deviations=(0, 0, 1, 0))
     frame["y"] -= frame.groupby("g").y.transform("mean")
     with pytest.warns(em.FitWarning, match="the variance of Intercept is zero between the groups of g"):
-        model = em.MixedModel(1, f"y ~ 1 + {terms}").fit(frame)
+        model = em.MixedModel(1, f"y ~ 1 + {terms}", n_init=1).fit(frame)
     assert model.params_["random_covariances"].item() == 0
     assert model.diagnose().verdict == "boundary"
     assert model.n_passes_ < 20
@@ -173,3 +173,86 @@ def test_the_information_is_the_hessian(terms, reml):
     model = em.MixedModel(1, f"y ~ t + x + {terms}", reml=reml).fit(unbalanced())
     for name, errors in model.standard_errors("hessian").items():
         assert_allclose(model.standard_errors()[name], errors, rtol=2e-3, err_msg=name)
+
+
+def balanced():
+    rng = np.random.default_rng(0)
+    g, t = np.divmod(np.arange(180), 10)
+    effects = rng.normal(size=(3, 18))[:, g]
+    y = 2 * effects[0] + effects[1] * (t - 4) + effects[2] * (t - 4) ** 2 / 3 + rng.normal(size=180)
+    return pd.DataFrame({"g": g, "t": t, "y": y})
+
+
+@pytest.mark.parametrize(
+    ("terms", "degree", "unit", "offset"), [("t + I(t**2)", 2, 1, 2010), ("t", 1, 1, 2460000), ("t", 1, 600, 1.7e9)]
+)
+def test_an_offset_in_a_slope_changes_no_verdict_or_interval(terms, degree, unit, offset):
+    """The exact interval is that of the mean of the groups' own coefficients."""
+    frame = balanced()
+    own = np.polyfit(np.arange(10), frame.y.to_numpy().reshape(18, 10).T, degree)[0]
+    usual = em.MixedModel(1, f"y ~ {terms} + ({terms} | g)").fit(frame)
+    model = em.MixedModel(1, usual.formula).fit(frame.assign(t=frame.t * unit + offset))
+    assert model.diagnose().verdict == "maximum"
+    found = np.array(model.conf_int()["coefficients"])[:, 0, -1] * unit
+    assert_allclose(found, stats.ttest_1samp(own, 0).confidence_interval(), rtol=1e-3)
+    errors = [fit.standard_errors()["random_covariances"][0, -1, -1] for fit in (model, usual)]
+    assert errors[0] * unit**2 == pytest.approx(errors[1], rel=0.01)
+
+
+@pytest.mark.parametrize("terms", ["(t | g)", "(x + t | g)", "(t + I(t**2) | g)", "(1 | h) + (t | g)"])
+def test_an_offset_that_leaves_no_digits_is_named(terms):
+    frame = unbalanced()
+    with pytest.raises(em.InputError, match="'t' is so far from zero.*Subtract its offset"):
+        em.MixedModel(1, f"y ~ t + {terms}").fit(frame.assign(t=frame.t + (2e4 if "**" in terms else 1e8)))
+
+
+@quietly
+def test_a_lower_maximum_of_the_variances_is_left():
+    rng = np.random.default_rng(1102)
+    n_groups = rng.choice([6, 10, 20, 40])
+    g = np.repeat(np.arange(n_groups), [12, *rng.choice([1, 2, 3, 5, 12], n_groups)[1:]])
+    t = rng.normal(size=len(g)) + rng.choice([0, 3])
+    levels, slopes = rng.choice([0, 1, 5], 2)[:, None] * rng.normal(size=(2, n_groups))
+    frame = pd.DataFrame({"g": g, "t": t, "y": levels[g] + slopes[g] * t + rng.normal(size=len(g))})
+    once, model, often = (em.MixedModel(1, "y ~ t + (t | g)", n_init=n).fit(frame) for n in (1, "auto", 6))
+    assert normal_log_likelihood(frame, model, model.params_) > once.log_likelihood_ + 1
+    assert often.log_likelihood_ == pytest.approx(model.log_likelihood_)
+    assert (once.n_starts_, often.n_starts_) == (1, 6)
+    assert em.MixedModel(1, "y ~ t + (t | g)").fit(balanced()).n_starts_ == 1
+
+
+@quietly
+@pytest.mark.parametrize("effects", ["1", "1 + t"])
+def test_the_profile_of_a_singular_fit_lets_its_variances_rise(effects):
+    """At each limit, the best textbook likelihood is lower by half of the chi-squared quantile."""
+    frame = unbalanced(n_rows=60, deviations=(0, 0, 0, 0))
+    frame["y"] -= 0.7 * frame.groupby("g").y.transform("mean")
+    model = em.MixedModel(1, f"y ~ 1 + ({effects} | g)").fit(frame)
+    assert model.diagnose().verdict == "boundary"
+    if effects == "1":
+        found = model.conf_int(method="profile")
+        assert found["random_covariances"].lower.item() == 0
+        limits = [(None, found["random_covariances"].upper.item()), (found["coefficients"].upper.item(), None)]
+    else:
+        limits = [(None, model.conf_int(method="profile", of=lambda p: p["random_covariances"][0, 0, 0]).upper)]
+    Z = columns(frame, model.columns_["random_covariances"])
+    together = np.equal.outer(frame.g.to_numpy(), frame.g.to_numpy())
+    y = frame.y.to_numpy()
+
+    def loss(free, level, variance):
+        root = np.array([[free[2] if variance is None else np.sqrt(variance), 0], free[3:]])
+        loadings = Z @ root[: Z.shape[1]]
+        V = together * (loadings @ loadings.T) + np.exp(free[1]) * np.eye(len(y))
+        residuals = y - (free[0] if level is None else level)
+        return (np.linalg.slogdet(2 * np.pi * V)[1] + residuals @ np.linalg.solve(V, residuals)) / 2
+
+    for held in limits:
+        best = -optimize.minimize(loss, np.full(5, 0.2), args=held, tol=1e-4).fun
+        assert model.log_likelihood_ - best == pytest.approx(stats.chi2.ppf(0.95, 1) / 2, abs=1e-3)
+
+
+def test_a_response_that_is_constant_within_groups_is_told_so():
+    frame = unbalanced()
+    with pytest.warns(em.FitWarning, match="constant within each group, fit a plain regression"):
+        model = em.MixedModel(1, "y ~ t + (1 | g)").fit(frame.assign(y=np.sin(frame.g)))
+    assert model.diagnose().verdict == "degenerate"

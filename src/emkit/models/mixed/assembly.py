@@ -103,7 +103,7 @@ def for_each_component(given: Any, family: RandomEffects, setting: str) -> Param
 
 
 def start(fitted: FittedMixed, data: Rows, observed: Observations) -> Params:
-    """One component needs no search."""
+    """One component has a whole start, from which its search begins."""
     model = fitted.model
     setting = fitted.settings["start"]
     given = for_each_component(estimation.start_params(setting, model.family), model.family, "start")

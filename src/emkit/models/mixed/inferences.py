@@ -1,5 +1,6 @@
 """Wald's intervals and tests, with the coefficients' allowance for few groups, and what a fit keeps for them."""
 
+import copy
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from emkit.inference.wald import WaldTest
 from emkit.models.mixed import findings
 from emkit.models.mixed.assembly import FittedMixed
 from emkit.models.mixed.likelihoods.subjects import visits_of
+from emkit.models.mixed.profiles import FromInside
 from emkit.models.mixed.small_samples import MOST_DOF, Satterthwaite, StudentT
 
 _LAW = ("dof", "inflation")
@@ -83,6 +85,17 @@ def _gradients(estimator: Any, of: Callable[[Params], Any]) -> Array:
     return np.stack([(moved(step) - moved(-step)) / 2e-5 for step in np.moveaxis(steps, -1, 0)], axis=-1)
 
 
+def _for_profiles(estimator: Any) -> Any:
+    fitted = estimator._fitted
+    family = fitted.model.family
+    result = estimator._result
+    if result.degenerate or not any(findings.singularities(family, fitted.params)):
+        return estimator
+    twin = copy.copy(estimator)
+    twin._state = replace(fitted, result=result.with_analysis(FromInside(result.attached(), family)))
+    return twin
+
+
 def conf_int(
     self: Any,
     level: float = 0.95,
@@ -108,7 +121,8 @@ def conf_int(
     dict or pair
         A (lower, upper) pair for each parameter, or one for the value of `of`.
     """
-    found = inferences.conf_int(self, level, method, of=of, n_resamples=n_resamples, random_state=random_state)
+    own = _for_profiles(self) if method == "profile" else self
+    found = inferences.conf_int(own, level, method, of=of, n_resamples=n_resamples, random_state=random_state)
     if method != "wald" or (law := law_of_coefficients(self._fitted)) is None:
         return found
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from emkit.arrays import Array, Params
 from emkit.data import Rows, add_up
-from emkit.engine import Problem, Result, State
+from emkit.engine import Problem, Result, SearchBudget, Settings, State
 from emkit.errors import InferenceError
 from emkit.fitting import Place
 from emkit.fitting.abilities import Profiled
@@ -23,6 +23,7 @@ from emkit.models.mixed import findings
 from emkit.models.mixed.information import LinearForms
 from emkit.models.mixed.likelihoods.family import RandomEffects
 from emkit.models.mixed.likelihoods.subjects import Subjects, visits_of
+from emkit.models.mixed.search import from_several_starts
 from emkit.models.mixture.model import Mixture, MixtureStats
 from emkit.parameters import Coordinates
 
@@ -34,7 +35,6 @@ class GrowthMixture(Mixture):
     family: RandomEffects
     overshoots = True
     unit_noun = "subject"
-    remedy = "Use fewer components, or let them share their variances."
 
     def stacked(self, n_runs: int) -> GrowthMixture | None:
         if (family := self._stacked_family(n_runs)) is None or (weights := self.weights.stacked(n_runs)) is None:
@@ -46,6 +46,16 @@ class GrowthMixture(Mixture):
 
     def with_one_component(self) -> GrowthMixture:
         return GrowthMixture(self.family.rebound(1), n_jobs=self.n_jobs)
+
+    def search(
+        self, problem: Problem, settings: Settings, budget: SearchBudget, given: Params, rng: np.random.Generator
+    ) -> Result:
+        """With one class, variances that were given are the only start."""
+        if self.n_components == 1:
+            usual = self.provisional
+            if all(np.array_equal(given.get(name, usual[name]), usual[name]) for name in self.family.variances.names):
+                return from_several_starts(self.family, problem, settings, budget, usual | given, rng)
+        return super().search(problem, settings, budget, given, rng)
 
     def tallied(self, data: Rows) -> Rows:
         return data

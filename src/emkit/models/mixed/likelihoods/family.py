@@ -137,7 +137,18 @@ class RandomEffects(Family):
             {"coefficients": constraints["coefficients"]}, self.design.predictors, 0.0, self.design.unit
         )
         family.ties = self.variances.ties(constraints, self.n_classes)
+        family.remedy = self._remedy()
         return family
+
+    def _remedy(self) -> str:
+        if self.n_classes == 1:
+            return (
+                "If the response is constant within each group, fit a plain regression to one row of each. "
+                "Otherwise, leave out the term from which it follows."
+            )
+        if self.free:
+            return "Use fewer components, or let them share their variances."
+        return "Check that the response varies within subjects, or use fewer components."
 
     def rebound(self, n_classes: int, n_runs: int = 1) -> Self:
         """Without any fixed values."""
