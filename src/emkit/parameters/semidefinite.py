@@ -16,7 +16,7 @@ _EPSILON = np.finfo(float).eps
 
 def _along(axes: Array, sizes: Array) -> Array:
     """The most that errors of these sizes in a matrix's entries can change its variance along each axis."""
-    return np.vecdot(np.abs(axes), sizes @ np.abs(axes), axis=-2)
+    return np.sum(np.abs(axes) * (sizes @ np.abs(axes)), axis=-2)
 
 
 class SemiDefinite(PositiveDefinite):

@@ -202,7 +202,7 @@ def test_an_offset_in_a_slope_changes_no_verdict_or_interval(terms, degree, unit
 @pytest.mark.parametrize("terms", ["(t | g)", "(x + t | g)", "(t + I(t**2) | g)", "(1 | h) + (t | g)"])
 def test_an_offset_that_leaves_no_digits_is_named(terms):
     frame = unbalanced()
-    with pytest.raises(em.InputError, match="'t' is so far from zero.*Subtract its offset"):
+    with pytest.raises(em.InputError, match=r"'t' is so far from zero.*Subtract its offset"):
         em.MixedModel(1, f"y ~ t + {terms}").fit(frame.assign(t=frame.t + (2e4 if "**" in terms else 1e8)))
 
 

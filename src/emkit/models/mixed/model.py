@@ -53,8 +53,9 @@ class GrowthMixture(Mixture):
         """With one class, variances that were given are the only start."""
         if self.n_components == 1:
             usual = self.provisional
-            if all(np.array_equal(given.get(name, usual[name]), usual[name]) for name in self.family.variances.names):
-                return from_several_starts(self.family, problem, settings, budget, usual | given, rng)
+            start = usual | given
+            if all(np.array_equal(start[name], usual[name]) for name in self.family.variances.names):
+                return from_several_starts(self.family, problem, settings, budget, start, rng)
         return super().search(problem, settings, budget, given, rng)
 
     def tallied(self, data: Rows) -> Rows:

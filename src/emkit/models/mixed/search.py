@@ -47,10 +47,12 @@ def from_several_starts(
         run = EMRun(problem, start)
         lead = finish(run, roughly).state.objective - best.state.objective
         n_best += abs(lead) <= _SAME
-        if lead > _SAME and (other := finish(run, settings)).converged:
-            if problem.model.collapse(other.state.params, other.state.stats, problem.data) is None:
-                best = other
-                n_best = 1
+        if not lead > _SAME:
+            continue
+        other = finish(run, settings)
+        if other.converged and problem.model.collapse(other.state.params, other.state.stats, problem.data) is None:
+            best = other
+            n_best = 1
     return replace(best, n_starts=1 + n_further, n_best=n_best)
 
 
