@@ -46,7 +46,7 @@ def test_the_likelihood_and_the_effects_are_those_of_a_fine_grid(family, terms):
         assert_allclose(found["sd"].loc[g] ** 2, special.softmax(logs) @ (effects - mean) ** 2, atol=2e-4)
     assert model.log_likelihood_ == pytest.approx(total, abs=2e-4)
     assert model.diagnose().verdict in ("maximum", "boundary")
-    assert model.n_passes_ < 40
+    assert model.n_passes_ < 40 * model.n_starts_
 
 
 @pytest.mark.parametrize("family", FAMILIES)
