@@ -137,7 +137,18 @@ class RandomEffects(Family):
             {"coefficients": constraints["coefficients"]}, self.design.predictors, 0.0, self.design.unit
         )
         family.ties = self.variances.ties(constraints, self.n_classes)
+        family.remedy = self._remedy()
         return family
+
+    def _remedy(self) -> str:
+        if self.n_classes == 1:
+            return (
+                "If the response is constant within each group, fit a plain regression to one row of each. "
+                "Otherwise, leave out the term from which it follows."
+            )
+        if self.free:
+            return "Use fewer components, or let them share their variances."
+        return "Check that the response varies within subjects, or use fewer components."
 
     def rebound(self, n_classes: int, n_runs: int = 1) -> Self:
         """Without any fixed values."""
@@ -198,7 +209,16 @@ class RandomEffects(Family):
         return self.linear.gradient(params, stats.coefficients) | self.variances.gradient(slope)
 
     def shorten(self, previous: Params, params: Params) -> Params:
-        return {name: (previous[name] + params[name]) / 2 for name in self.parameters}
+        """Between neighbouring floats it is the earlier, as under a large offset the last digit may cause a fall."""
+        halfway = {name: (previous[name] + params[name]) / 2 for name in self.parameters}
+        return {name: np.where(own == params[name], previous[name], own) for name, own in halfway.items()}
+
+    def coarseness(self, params: Params) -> dict[str, float]:
+        """For each covariance of effects, its rounding as a share of the variance of a group's own estimates."""
+        noise = self.components(params)[:, -1].min() if self.continuous else 1.0
+        blur = noise / self.design.mean_size
+        variances = self.variances
+        return {name: variances.cone(name, 1).coarseness(params[name], blur) for name in variances.factors}
 
     def step_metric(self, params: Params, importance: Array) -> Metric:
         return self.linear.metric(importance) | self.variances.step_metric(self.components(params))
