@@ -126,7 +126,7 @@ def _stream(
                 f"{estimator.spec.name} streams many sequences, marked by groups= or lengths=. "
                 "A single one must be in memory."
             )
-        timing, measured = (encoding.timing, encoding.names or ()) if encoding else (Timing(), ())
+        timing, measured = (encoding.timing, encoding.names or ()) if encoding else (estimator._timing(), ())
         X, times, source = stream_order.dated(X, given, timing, measured)
         if not times or source.timing.as_given:
             stream_order.require_no_lost_steps(X)

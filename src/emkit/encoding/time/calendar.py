@@ -29,10 +29,12 @@ class Calendar:
     unit: Unit
     step: float = 0.0
     weekdays: str = ""
-    """For trading days: which days from Monday on are open, as in "1111100". A holiday is then no gap either."""
+    """For trading days: which days from Monday on are open, as in "1111100". A closed day is no step."""
+    holidays_are_steps: bool = False
+    """Whether every open day that is skipped is a gap, as a season needs. Otherwise only a long closure is."""
 
     @classmethod
-    def of(cls, times: Times, follows: Array) -> Self:
+    def of(cls, times: Times, follows: Array, seasonal: bool = False) -> Self:
         """From times that rise within each sequence. `follows` marks the rows that are not the first of one."""
         unit = _unit(times, follows)
         lengths = _intervals(times, unit)[follows]
@@ -40,7 +42,7 @@ class Calendar:
         is_skip = lengths > 1.5 * typical
         if is_skip.any() and unit != "month" and _closes(times, follows, is_skip, typical):
             is_daily = times.are_dates and abs(typical / _DAY - 1) < _JITTER
-            return cls(unit, _DAY, _open_weekdays(times)) if is_daily else cls(unit)
+            return cls(unit, _DAY, _open_weekdays(times, seasonal), seasonal) if is_daily else cls(unit)
         shortest = lengths[lengths < (1 + _JITTER) * lengths.min()]
         is_common = len(shortest) >= max(2, 0.15 * len(lengths))
         for step in [float(np.quantile(shortest, 0.5, method="lower"))] * is_common + [typical]:
@@ -62,10 +64,16 @@ class Calendar:
             return moves
         lengths = _intervals(times, self.unit)
         if self.weekdays:
-            at = np.flatnonzero(follows & (lengths > _LONGEST_CLOSURE))
+            at = np.flatnonzero(follows & (self.holidays_are_steps | (lengths > _LONGEST_CLOSURE)))
             days = times.local.astype("M8[D]")
+            if self.holidays_are_steps and (is_closed := ~np.is_busday(days, self.weekdays)).any():
+                raise InputError(
+                    f"By {times}, the season is one of {self.weekdays.count('1')} days a week, and "
+                    f"{times[is_closed].labels()[0]} is on none of them. Remove that row, or give every day of the "
+                    "week a row, with an empty cell where there is no value."
+                )
             moves[at] = np.busday_count(days[at - 1], days[at], self.weekdays)
-            is_odd = lengths < self.step / 2
+            is_odd = (lengths < self.step / 2) | (moves == 0)
         else:
             moves[follows] = np.round(lengths[follows] / self.step)
             is_odd = _off_the_grid(lengths / self.step)
@@ -115,7 +123,7 @@ class Calendar:
         is_mask = len(weekdays) == 7 and {"1"} <= set(weekdays) <= {"0", "1"}
         if not (0 <= (step := float(saved["step"])) < 1e30 and (is_mask or not weekdays)):
             raise ValueError("the calendar is not valid")
-        return cls(unit, step, weekdays)
+        return cls(unit, step, weekdays, bool(saved.get("holidays_are_steps")))
 
 
 def _unit(times: Times, follows: Array) -> Unit:
@@ -154,9 +162,10 @@ def _weekdays(times: Times) -> Array:
     return (times.local.astype("M8[D]").astype(int) + 3) % 7  # 1970 began on a Thursday.
 
 
-def _open_weekdays(times: Times) -> str:
+def _open_weekdays(times: Times, seasonal: bool) -> str:
+    """For a season, a weekday that is never seen is closed, and not a holiday in every week."""
     counts = np.bincount(_weekdays(times), minlength=7)
-    is_open = counts > 0.1 * counts.max() if counts[5:].any() else np.arange(7) < 5
+    is_open = counts > 0.1 * counts.max() if seasonal or counts[5:].any() else np.arange(7) < 5
     return "".join(map(str, is_open.astype(int)))
 
 

@@ -31,6 +31,8 @@ class Timing:
     """Whether dates are to be ignored."""
     continuous: bool = False
     """Whether rows may be any time apart. There are then no steps, and none is skipped."""
+    seasonal: bool = False
+    """Whether the model counts steps to tell the season, which a holiday must then not shift."""
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any] | None) -> Self:
@@ -38,7 +40,9 @@ class Timing:
             return cls()
         column = None if saved["column"] is None else fields.text(saved["column"], "the column of times")
         calendar = None if saved["calendar"] is None else Calendar.restored(saved["calendar"])
-        return cls(column, calendar, bool(saved["as_given"]), bool(saved.get("continuous")))
+        return cls(
+            column, calendar, bool(saved["as_given"]), bool(saved.get("continuous")), bool(saved.get("seasonal"))
+        )
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class TimeSource:
     def among(cls, found: Mapping[str | None, Any], time: Any, timing: Timing) -> Self:
         """`found` has the dates that the data show, and the column that `time` or the fit names."""
         if time is False or (time is None and timing.as_given):
-            return cls(found, timing=Timing(as_given=True))
+            return cls(found, timing=Timing(as_given=True, seasonal=timing.seasonal))
         timing = replace(timing, as_given=False)
         if time is None or isinstance(time, str):
             return cls(found, [name for name in found if name and name == (time or timing.column)], timing)
@@ -68,7 +72,7 @@ class TimeSource:
 def time_source(parts: Sequence[Any], time: Any, groups: Any, timing: Timing, measured: Collection[str]) -> TimeSource:
     """For one table, or a list of sequences. Columns that a fit has `measured` are not looked at."""
     if isinstance(time, TimeSource):
-        return replace(time, timing=replace(time.timing, continuous=timing.continuous))
+        return replace(time, timing=replace(time.timing, continuous=timing.continuous, seasonal=timing.seasonal))
     name = time if isinstance(time, str) else timing.column
     passed_over = {*measured, *([groups] if isinstance(groups, str) else [])}
     found = [dates_in(parts[0], name, passed_over)]

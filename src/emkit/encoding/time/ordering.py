@@ -28,7 +28,7 @@ def in_time_order(sequenced: Sequenced, source: TimeSource) -> Sequenced:
         return sequenced._replace(timing=replace(source.timing, column=times.name))
     calendar = source.timing.calendar
     if calendar is None or not calendar.suits(times):
-        calendar = Calendar.of(times, follows) if follows.any() else None
+        calendar = Calendar.of(times, follows, source.timing.seasonal) if follows.any() else None
     sequenced = sequenced._replace(timing=replace(source.timing, column=times.name, calendar=calendar))
     return sequenced if calendar is None else _with_skipped(sequenced, calendar.moves(times, follows))
 
