@@ -14,6 +14,7 @@ from emkit.arrays import Array
 from emkit.models.state_space.system import System
 
 _UNDETERMINED = 1e-11  # An eigenvalue of the information, scaled to a diagonal of ones.
+_WELL_KNOWN = 1e-6  # The least eigenvalue whose direction can be told from those that are undetermined.
 _CLEAR = 1e-4  # The share of the information on a state that those before it leave.
 _MOST_DOUBLINGS = 40
 _LOG_ROOT_2_PI = math.log(2 * math.pi) / 2
@@ -56,7 +57,11 @@ class Constant(NamedTuple):
         sides = np.linalg.qr((vectors * units.mT)[..., ::-1], "r").diagonal(0, -2, -1)[..., ::-1]
         log_volume = np.sum(_LOG_ROOT_2_PI + np.log(np.where(known, deviations / np.abs(sides), 1)), -1, where=known)
         directions = vectors.mT / units
-        return cls(directions * deviations[..., None], directions * ~known[..., None], log_volume)
+        # For a slow wave after a few rows, the known directions fade into the others. Rounding then hides what depends
+        # on which, so all are left open, though the likelihood still counts the known ones.
+        is_blurred = ~known.all(axis=-1) & (known & (values < _WELL_KNOWN)).any(axis=-1)
+        is_open = ~known | is_blurred[..., None]
+        return cls(directions * deviations[..., None], directions * is_open[..., None], log_volume)
 
     def peak(self, score: Array) -> Array:
         """From where the likelihood has this gradient."""

@@ -10,7 +10,7 @@ from emkit.arrays import Array
 from emkit.data import Rows
 from emkit.models.state_space.first_state import Constant, clear_factor
 from emkit.models.state_space.recursions.passes import Passes, Series
-from emkit.models.state_space.recursions.readout import Moments, Readout
+from emkit.models.state_space.recursions.readout import Moments, Readout, depend_on
 from emkit.models.state_space.system import System
 
 _MOST_CELLS = 1 << 22
@@ -46,6 +46,8 @@ class Filtered(NamedTuple):
     """Of each row given those before it. They add up to the log-likelihood."""
     spent: Array
     """Whether a row went to determine diffuse states. Its log-density is then not that of a distribution."""
+    blurred: Array
+    """Whether rounding lost what a spent row determines. The spent rows then have a log-density only in sum."""
 
 
 def filtered(system: System, diffuse: Array, rows: Rows, readout: Readout) -> Filtered:
@@ -54,7 +56,11 @@ def filtered(system: System, diffuse: Array, rows: Rows, readout: Readout) -> Fi
     if not len(diffuse):
         return _proper(system, belief, rows, readout)[0]
     sequences = (rows[start:end] for start, end in pairwise(Series.of(rows).bounds))
-    return _joined([advanced(system, belief, own, readout)[0] for own in sequences])
+    parts = [advanced(system, belief, own, readout)[0] for own in sequences]
+    for part in parts:
+        if part.blurred.any():
+            part.log_densities[part.spent] = part.log_densities[part.spent].mean()
+    return _joined(parts)
 
 
 def advanced(system: System, belief: Belief, rows: Rows, readout: Readout) -> tuple[Filtered, Belief]:
@@ -81,7 +87,7 @@ def _proper(system: System, belief: Belief, rows: Rows, readout: Readout) -> tup
     passes = Passes(system._replace(first_covariance=belief.covariance), series)
     _, states, ahead = passes.filter_means(np.tile(belief.mean, (1, len(series.weights), 1)))
     moments = readout.moments(states[0], passes.filtered_covariances, passes.slots, (), ())
-    found = Filtered(*moments, passes.log_densities, np.zeros(len(rows), bool))
+    found = Filtered(*moments, passes.log_densities, *np.zeros((2, len(rows)), bool))
     return found, Belief.proper(ahead[0, -1], passes.next_covariance)
 
 
@@ -105,8 +111,9 @@ def _augmented(system: System, belief: Belief, rows: Rows, readout: Readout) -> 
         (constant.undetermined[1:] @ responses).swapaxes(0, 1),
     )
     log_densities = passes.log_densities + np.diff(np.vecdot(peaks, scores) / 2 + constant.log_volume)
-    spent = np.diff(constant.root.any(axis=-1).sum(axis=-1)) != 0
-    found = Filtered(*moments, log_densities, spent)
+    was_open = depend_on(constant.undetermined[:-1], weighted.mT).any(axis=(1, 2))
+    determines = np.diff(constant.root.any(axis=-1).sum(axis=-1)) != 0
+    found = Filtered(*moments, log_densities, was_open | determines, was_open & ~determines)
 
     mean = ahead[0, 0]
     responses = ahead[1:, 0]

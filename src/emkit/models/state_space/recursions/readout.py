@@ -7,7 +7,7 @@ import numpy as np
 
 from emkit.arrays import Array
 
-_ROUNDING = 1e-5  # Of a direction that the data leave open, beside its largest entry.
+_ROUNDING = 1e-8  # Of a direction that the data leave open, beside its largest entry.
 
 
 class Moments(NamedTuple):
@@ -16,6 +16,12 @@ class Moments(NamedTuple):
     means: Array
     variances: Array
     """Or the covariance matrices, for a joint readout."""
+
+
+def depend_on(directions: Array, functions: Array) -> Array:
+    """Directions x linear functions: whether one changes along the other by more than rounding."""
+    sizes = np.abs(directions).max(axis=-1)[..., :, None] * np.abs(functions).max(axis=-1)[..., None, :]
+    return np.abs(directions @ functions.mT) > _ROUNDING * sizes
 
 
 class Readout(NamedTuple):
@@ -39,9 +45,7 @@ class Readout(NamedTuple):
             variances += own[:, :, None] * own[:, None, :] if self.joint else own**2
         is_open = np.zeros((len(means), len(W)), bool)
         for direction in undetermined:
-            is_open |= np.abs(direction @ W.T) > _ROUNDING * np.abs(direction).max(axis=1, keepdims=True) * np.abs(
-                W
-            ).max(axis=1)
+            is_open |= depend_on(direction, W)
         if self.joint:
             variances = (variances + variances.mT) / 2
             variances[is_open[:, :, None] | is_open[:, None, :]] = np.nan

@@ -66,6 +66,15 @@ def expected_sums(system: System, first: FirstState, series: Series, with_states
     return Sums(score, totals.of_noise[1], of_states[1], of_states[3], moments, series.counts), log_likelihoods
 
 
+def profiled(system: System, diffuse: Array, series: Series) -> tuple[Array, Array]:
+    """Each sequence's log-likelihood at its best constant, and how many directions of that it determines."""
+    passes = Passes(system, series, with_states=False)
+    totals = Totals.zeros(system)
+    runs = _first_means(system, diffuse, passes, passes.smooth_covariances(totals)).runs
+    passes.smooth_means(runs[:1], totals)
+    return np.add.reduceat(passes.log_densities, series.bounds[:-1]), runs[1:].any(axis=-1).sum(axis=0)
+
+
 def are_undetermined(system: System, diffuse: Array, series: Series) -> Array:
     """For each sequence, whether it says nothing of some combination of the diffuse states."""
     first_N = Passes(system, series, with_states=False).smooth_covariances(Totals.zeros(system))
