@@ -220,7 +220,9 @@ def test_the_command(tmp_path, monkeypatch):
     found = json.loads(run(f"fit sales.csv {flags} --json --labels out.csv --report report.html").stdout)
     assert found["log_likelihood"] == pytest.approx(structural().log_likelihood_)
     written = pd.read_csv("out.csv", sep=None, engine="python")
-    assert_allclose(written.smoothed_sales[-2:], structural().forecast(SALES, given=future).mean.sales, rtol=1e-4)
+    ahead = structural().forecast(SALES, given=future)
+    expected = np.c_[ahead.mean, ahead.lower, ahead.upper]
+    assert_allclose(written[["smoothed_sales", "lower_sales", "upper_sales"]][-2:], expected, rtol=1e-4)
     assert_allclose(written.level_upper[:-2], structural().states(SALES).upper.level, rtol=1e-4)
     assert "95% bands" in Path("report.html").read_text(encoding="utf-8")
     assert "--period is for --model structural" in run("fit sales.csv --period 12", status=2).stderr

@@ -51,14 +51,18 @@ class SeriesView(View):
         return {"states": list(self.model.form.components)}
 
     def predictions(self, table: Any, given: Mapping[str, Any]) -> dict[str, Array]:
-        """The smoothed states with their 95% intervals, and each series without its noise."""
+        """The smoothed states with their 95% intervals, each series without its noise, and its interval with that."""
         tracker, rows, sequenced = self.estimator._tracked(table, None, given.get("groups"), given.get("time"), "auto")
         states = tracker.states(rows)
-        lower, upper = bounds(states, normal_quantile(0.95))
+        quantile = normal_quantile(0.95)
+        lower, upper = bounds(states, quantile)
         columns: dict[str, Array] = {}
         for i, name in enumerate(tracker.names):
             columns |= {name: states.means[:, i], f"{name}_lower": lower[:, i], f"{name}_upper": upper[:, i]}
-        columns |= numbered("smoothed", tracker.signal(rows).means, self.encoding.series)
+        signal = tracker.signal(rows)
+        lower, upper = bounds(signal._replace(variances=signal.variances + tracker.system.noise), quantile)
+        for prefix, values in {"smoothed": signal.means, "lower": lower, "upper": upper}.items():
+            columns |= numbered(prefix, values, self.encoding.series)
         return {name: sequenced.restored(values) for name, values in columns.items()}
 
     def plots(self, columns: Any) -> dict[str, Plot]:
