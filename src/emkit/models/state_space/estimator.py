@@ -5,16 +5,19 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
+from emkit.data import Rows
 from emkit.data.cells.missing import MissingSetting
+from emkit.encoding import Observations
+from emkit.encoding.time.finding import Timing
 from emkit.engine import MAX_ITER
-from emkit.estimator import ModelSpec
+from emkit.estimator import AnyFitted, ModelSpec
 from emkit.models.state_space.base import StateSpaceEstimator
 from emkit.models.state_space.encoding import SeriesEncoding
 from emkit.models.state_space.forms.factors import factor_form
 from emkit.models.state_space.forms.form import Form
 from emkit.models.state_space.forms.general import general_form
-from emkit.models.state_space.forms.structural import is_diffuse, structural_form
-from emkit.models.state_space.selection import SeriesSelection
+from emkit.models.state_space.forms.structural import is_diffuse, require_open_days, structural_form
+from emkit.models.state_space.selection import SeriesSelection, StructuralSelection
 from emkit.models.state_space.view import DynamicFactorView, SeriesView, StructuralView
 
 _FLAGS = ("group", "formula", "drop-incomplete", "initial")
@@ -122,7 +125,7 @@ class StructuralSeries(StateSpaceEstimator):
     trend : {"level", "linear"}
         A level that is a random walk, or one that also has a slope which is.
     period : number or list of numbers, optional
-        The steps in each seasonal cycle, such as 12 or [7, 365.25].
+        The steps in each seasonal cycle, such as 12 or [7, 365.25]. On trading days, a week is 5.
     harmonics : int or list of int, optional
         The waves that make up each season. By default it can take any shape.
     formula : str, optional
@@ -176,10 +179,22 @@ class StructuralSeries(StateSpaceEstimator):
     n_jobs: int | None = None
     verbose: int = 0
 
-    spec = _spec(name="StructuralSeries", view=StructuralView, flags=(*_FLAGS, "trend", "period", "harmonics"))
+    spec = _spec(
+        name="StructuralSeries",
+        view=StructuralView,
+        selection=StructuralSelection,
+        flags=(*_FLAGS, "trend", "period", "harmonics"),
+    )
+
+    def _timing(self) -> Timing:
+        return Timing(seasonal=self.period is not None)
 
     def _form(self, encoding: SeriesEncoding) -> Form:
         return structural_form(encoding, self.get_params())
+
+    def _check(self, fitted: AnyFitted, data: Rows, observed: Observations) -> None:
+        require_open_days(self.period, fitted.encoding.timing.calendar)
+        super()._check(fitted, data, observed)
 
     def _centres_covariates(self) -> bool:
         return is_diffuse(self.initial)

@@ -8,7 +8,8 @@ import numpy as np
 
 from emkit import settings
 from emkit.arrays import Array
-from emkit.errors import InputError
+from emkit.encoding.time.calendar import Calendar
+from emkit.errors import CannotFitError, InputError
 from emkit.models.state_space.constraints import Variance
 from emkit.models.state_space.encoding import SeriesEncoding
 from emkit.models.state_space.forms.form import MOST_STATES, Form, fixed_setting
@@ -72,6 +73,22 @@ def structural_form(encoding: SeriesEncoding, known: Mapping[str, Any]) -> Form:
 
 def _listed(setting: Any) -> list[Any]:
     return [] if setting is None else list(setting) if np.ndim(setting) == 1 else [setting]
+
+
+def require_open_days(setting: Any, calendar: Calendar | None) -> None:
+    """Refuse a week or a year that is counted in other days than the steps are."""
+    n_open = calendar.weekdays.count("1") if calendar else 0
+    if n_open in (0, 7):
+        return
+    for period in _listed(setting):
+        is_week = period in (5, 7, 14) and period % n_open
+        is_year = 364 <= period <= 366 or 250 <= period <= 253  # The latter leave out holidays.
+        if is_week or is_year:
+            raise CannotFitError(
+                f"The dates keep to {n_open} days a week. Each of those is a step, holidays included, so a week is "
+                f"period={n_open} and a year is period={365.25 * n_open / 7:.2f}, but period is {period:g}. To count "
+                "all days, give each a row, with an empty cell. To count rows, pass time=False or --time none."
+            )
 
 
 def _seasons(periods: list[Any], harmonics: list[Any], room: int) -> Iterator[_Block]:
