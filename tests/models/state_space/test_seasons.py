@@ -121,3 +121,15 @@ def test_harmonics_are_chosen_as_by_least_squares(n):
 def test_a_drift_is_chosen_only_if_there_is_one(drift, trend):
     y = np.random.default_rng(0).normal(drift, 1, 200).cumsum()
     assert em.select(em.StructuralSeries(random_state=0), y, trend=["level", "linear"]).best_params_ == {"trend": trend}
+
+
+def test_days_that_are_never_seen_leave_the_others_determined():
+    t = np.arange(3000)
+    y = np.where(t % 7 < 5, np.random.default_rng(0).normal(size=3000), np.nan)
+    y[[14, 15]] = np.nan
+    fixed = {f"{name}_variance": 0 for name in ("level", "slope", "seasonal")}
+    model = em.StructuralSeries("linear", period=7, fixed=fixed).fit(y)
+    X = np.c_[np.eye(7)[t % 7, :5], t]
+    expected = np.where(t % 7 < 5, sm.OLS(y, X, missing="drop").fit().predict(X), np.nan)
+    assert_allclose(model.impute(y)[np.isnan(y)], expected[np.isnan(y)], atol=1e-5)
+    assert_allclose(model.forecast(y[:-7], 7).mean.ravel(), expected[-7:], atol=0.02)

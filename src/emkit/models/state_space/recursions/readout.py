@@ -18,10 +18,10 @@ class Moments(NamedTuple):
     """Or the covariance matrices, for a joint readout."""
 
 
-def depend_on(directions: Array, functions: Array) -> Array:
+def depend_on(directions: Array, functions: Array, rounding: float = _ROUNDING) -> Array:
     """Directions x linear functions: whether one changes along the other by more than rounding."""
     sizes = np.abs(directions).max(axis=-1)[..., :, None] * np.abs(functions).max(axis=-1)[..., None, :]
-    return np.abs(directions @ functions.mT) > _ROUNDING * sizes
+    return np.abs(directions @ functions.mT) > rounding * sizes
 
 
 class Readout(NamedTuple):
@@ -30,7 +30,13 @@ class Readout(NamedTuple):
     joint: bool = False
 
     def moments(
-        self, means: Array, covariances: Array, slots: Array, deviations: Iterable[Array], undetermined: Iterable[Array]
+        self,
+        means: Array,
+        covariances: Array,
+        slots: Array,
+        deviations: Iterable[Array],
+        undetermined: Iterable[Array],
+        rounding: float = _ROUNDING,
     ) -> Moments:
         """From the states' means and their covariances by slot.
 
@@ -45,7 +51,7 @@ class Readout(NamedTuple):
             variances += own[:, :, None] * own[:, None, :] if self.joint else own**2
         is_open = np.zeros((len(means), len(W)), bool)
         for direction in undetermined:
-            is_open |= depend_on(direction, W)
+            is_open |= depend_on(direction, W, rounding)
         if self.joint:
             variances = (variances + variances.mT) / 2
             variances[is_open[:, :, None] | is_open[:, None, :]] = np.nan

@@ -14,6 +14,8 @@ from emkit.models.state_space.recursions.passes import Passes, Series, Totals
 from emkit.models.state_space.recursions.readout import Moments, Readout
 from emkit.models.state_space.system import System
 
+_ROUNDING = 1e-5  # Of an open direction. It is more than in the filter, as it has been through the whole series twice.
+
 
 class Sums(NamedTuple):
     score: System
@@ -99,4 +101,4 @@ def smoothed(system: System, first: FirstState, series: Series, readout: Readout
 
     means = passes.smooth_means(runs[:1], totals)[1]
     directions = filter(np.any, undetermined @ np.eye(system.n_states)[first.diffuse])
-    return readout.moments(means, covariances, slots, map(response, runs[1:]), map(response, directions))
+    return readout.moments(means, covariances, slots, map(response, runs[1:]), map(response, directions), _ROUNDING)
