@@ -44,6 +44,11 @@ class Times:
         return self.values.dtype.kind == "M"
 
     @property
+    def in_days(self) -> bool:
+        """Whether they are dates or durations, whose differences count in days."""
+        return self.values.dtype.kind in "mM"
+
+    @property
     def missing(self) -> Array:
         return np.isnan(self.values)
 
@@ -52,9 +57,13 @@ class Times:
         """As a clock on the wall shows them."""
         return self.values if self.zone is None else self.index().tz_localize(None).to_numpy()
 
+    def are_like(self, others: Times) -> bool:
+        """Whether both are dates, or durations, or numbers."""
+        return (self.in_days, self.are_dates) == (others.in_days, others.are_dates)
+
     def later(self, amounts: Array) -> Self:
         """The times that are so much after the last. Dates count in days."""
-        if self.values.dtype.kind in "mM":
+        if self.in_days:
             amounts = np.round(amounts * 86_400e6).astype("m8[us]")
         return replace(self, values=self.values[-1] + amounts, period=None)
 
