@@ -88,8 +88,8 @@ class TimeSource:
 def time_source(parts: Sequence[Any], time: Any, groups: Any, timing: Timing, measured: Collection[str]) -> TimeSource:
     """For one table, or a list of sequences. Columns that a fit has `measured` are not looked at."""
     if isinstance(time, TimeSource):
-        own = replace(time.timing, continuous=timing.continuous, in_days=timing.in_days, seasonal=timing.seasonal)
-        return replace(time, timing=own)
+        kept = replace(time.timing, continuous=timing.continuous, in_days=timing.in_days, seasonal=timing.seasonal)
+        return replace(time, timing=kept)
     name = time if isinstance(time, str) else timing.column
     passed_over = {*measured, *([groups] if isinstance(groups, str) else [])}
     found = [dates_in(parts[0], name, passed_over)]
