@@ -7,7 +7,7 @@ import numpy as np
 
 from emkit.arrays import Array
 
-_ROUNDING = 1e-5  # Of a direction that the data leave open, beside its largest entry.
+_ROUNDING = 1e-8  # Of a direction that the data leave open, beside its largest entry.
 
 
 class Moments(NamedTuple):
@@ -18,13 +18,25 @@ class Moments(NamedTuple):
     """Or the covariance matrices, for a joint readout."""
 
 
+def depend_on(directions: Array, functions: Array, rounding: float = _ROUNDING) -> Array:
+    """Directions x linear functions: whether one changes along the other by more than rounding."""
+    sizes = np.abs(directions).max(axis=-1)[..., :, None] * np.abs(functions).max(axis=-1)[..., None, :]
+    return np.abs(directions @ functions.mT) > rounding * sizes
+
+
 class Readout(NamedTuple):
     matrix: Array
     """Functions x states."""
     joint: bool = False
 
     def moments(
-        self, means: Array, covariances: Array, slots: Array, deviations: Iterable[Array], undetermined: Iterable[Array]
+        self,
+        means: Array,
+        covariances: Array,
+        slots: Array,
+        deviations: Iterable[Array],
+        undetermined: Iterable[Array],
+        rounding: float = _ROUNDING,
     ) -> Moments:
         """From the states' means and their covariances by slot.
 
@@ -39,9 +51,7 @@ class Readout(NamedTuple):
             variances += own[:, :, None] * own[:, None, :] if self.joint else own**2
         is_open = np.zeros((len(means), len(W)), bool)
         for direction in undetermined:
-            is_open |= np.abs(direction @ W.T) > _ROUNDING * np.abs(direction).max(axis=1, keepdims=True) * np.abs(
-                W
-            ).max(axis=1)
+            is_open |= depend_on(direction, W, rounding)
         if self.joint:
             variances = (variances + variances.mT) / 2
             variances[is_open[:, :, None] | is_open[:, None, :]] = np.nan

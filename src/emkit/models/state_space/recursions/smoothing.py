@@ -14,6 +14,8 @@ from emkit.models.state_space.recursions.passes import Passes, Series, Totals
 from emkit.models.state_space.recursions.readout import Moments, Readout
 from emkit.models.state_space.system import System
 
+_ROUNDING = 1e-5  # Of an open direction. It is more than in the filter, as it has been through the whole series twice.
+
 
 class Sums(NamedTuple):
     score: System
@@ -66,6 +68,15 @@ def expected_sums(system: System, first: FirstState, series: Series, with_states
     return Sums(score, totals.of_noise[1], of_states[1], of_states[3], moments, series.counts), log_likelihoods
 
 
+def profiled(system: System, diffuse: Array, series: Series) -> tuple[Array, Array]:
+    """Each sequence's log-likelihood at its best constant, and how many directions of that it determines."""
+    passes = Passes(system, series, with_states=False)
+    totals = Totals.zeros(system)
+    runs = _first_means(system, diffuse, passes, passes.smooth_covariances(totals)).runs
+    passes.smooth_means(runs[:1], totals)
+    return np.add.reduceat(passes.log_densities, series.bounds[:-1]), runs[1:].any(axis=-1).sum(axis=0)
+
+
 def are_undetermined(system: System, diffuse: Array, series: Series) -> Array:
     """For each sequence, whether it says nothing of some combination of the diffuse states."""
     first_N = Passes(system, series, with_states=False).smooth_covariances(Totals.zeros(system))
@@ -90,4 +101,4 @@ def smoothed(system: System, first: FirstState, series: Series, readout: Readout
 
     means = passes.smooth_means(runs[:1], totals)[1]
     directions = filter(np.any, undetermined @ np.eye(system.n_states)[first.diffuse])
-    return readout.moments(means, covariances, slots, map(response, runs[1:]), map(response, directions))
+    return readout.moments(means, covariances, slots, map(response, runs[1:]), map(response, directions), _ROUNDING)
