@@ -229,7 +229,8 @@ class KMeans(Estimator):
     def _describe(self) -> dict[str, Any]:
         fitted = self._fitted
         known = fitted.settings | ({"init": "auto"} if callable(fitted.settings["init"]) else {})
-        return {"settings": known, "names": fitted.encoding.names, "params": fitted.params, **fitted.facts}
+        facts = {**fitted.facts, "spreads": CentresView(self).spreads()}
+        return {"settings": known, "names": fitted.encoding.names, "params": fitted.params, **facts}
 
     def _restore(self, saved: Mapping[str, Any], own: Sequence[Family]) -> AnyFitted:
         limits.require_columns(d := len(saved["params"]["means"][0]))
@@ -240,10 +241,8 @@ class KMeans(Estimator):
         counts = np.array(saved.get("counts", [float(n) / k] * k), float).reshape(k)
         if not ((counts >= 0) & (counts < np.inf)).all():
             raise ValueError("a cluster's count is negative or not finite")
-        return replace(
-            fitted,
-            facts={"inertia": inertia, "counts": counts},
-        )
+        spreads = None if saved.get("spreads") is None else np.array(saved["spreads"], float).reshape(k, d)
+        return replace(fitted, facts={"inertia": inertia, "counts": counts, "spreads": spreads})
 
     @property
     def _n_features_out(self) -> int:

@@ -37,22 +37,28 @@ class CentresView(View):
         return Groups("cluster", range(k), [*sizes, *self._lines_of_columns(), *crossed], shares)
 
     def _lines_of_columns(self) -> Iterator[Line]:
-        """The spreads are of the data, or of a sample of them, and so a saved model has none."""
         centres = self.params["means"]
         names = list(map(column_name, self._keys()))
-        observed = self.fitted.observed
-        if observed is None or observed.rows.sparse is not None:
+        if (spreads := self.spreads()) is None:
             unit = np.sqrt(self.estimator.inertia_ / (self.result.n or np.nan) / len(names)) / 2  # Half a typical sd.
             for name, own in zip(names, centres.T, strict=True):
                 yield Line(name, "mean", own, contrast=Contrast(own, unit, name))
             return
-        rows = self.fitted.rows(observed.table, observed.rows).spaced(1 + _SPREAD_CELLS // len(names))
+        for name, own, deviations in zip(names, centres.T, spreads.T, strict=True):
+            yield located(name, "mean", own, "sd", deviations)
+
+    def spreads(self) -> Array | None:
+        """Clusters x columns: the standard deviations in the data or a sample of them, or as they were saved."""
+        centres = self.params["means"]
+        observed = self.fitted.observed
+        if observed is None or observed.rows.sparse is not None:
+            return self.fitted.facts.get("spreads")
+        rows = self.fitted.rows(observed.table, observed.rows).spaced(1 + _SPREAD_CELLS // centres.shape[1])
         labels = self.model.nearest(self.params, rows)
         weights = rows.weight_of_each
         sizes = np.bincount(labels, weights, len(centres))
-        for name, own, values in zip(names, centres.T, rows.numbers.T, strict=True):
-            squares = np.bincount(labels, weights * (values - own[labels]) ** 2, len(centres))
-            yield located(name, "mean", own, "sd", np.sqrt(squares / np.where(sizes > 0, sizes, np.nan)))
+        squares = [np.bincount(labels, weights * own**2, len(centres)) for own in (rows.numbers - centres[labels]).T]
+        return np.sqrt(squares / np.where(sizes > 0, sizes, np.nan)).T
 
     def _keys(self) -> list[Any]:
         return list(self.encoding.names or range(self.encoding.n_features))

@@ -146,6 +146,10 @@ class MixedEncoding(Encoding):
         return (LinearMixed if self.grouped else CrossedMixed)(self.mixed_design, shared, free)
 
     @property
+    def modelled_positions(self) -> Sequence[int]:
+        return self.schema.positions.tolist()
+
+    @property
     def column(self) -> Column:
         return Column(str(self.parsed.formulas.response))
 

@@ -200,8 +200,7 @@ class MixedModel(Estimator):
         return assembly.start(fitted, data, observed)
 
     def _conclude(self, fitted: AnyFitted) -> AnyFitted:
-        with np.errstate(over="ignore", divide="ignore"):  # A coefficient that has run off has no degrees of freedom.
-            return inferences.concluded(cast(AnyFitted, mixtures.with_shares(fitted)))
+        return inferences.concluded(cast(AnyFitted, mixtures.with_shares(fitted)))
 
     def _fit(
         self,

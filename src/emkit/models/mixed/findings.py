@@ -14,12 +14,11 @@ from emkit.fitting import Place
 from emkit.inference.verdict import Diagnosis, listing
 from emkit.models.components.strays import smallest_component
 from emkit.models.mixed.likelihoods.family import RandomEffects
-from emkit.models.mixed.likelihoods.generalised import MOST_NODES, MOST_NODES_EACH, GeneralisedMixed
+from emkit.models.mixed.likelihoods.generalised import DECISIVE, MOST_NODES, MOST_NODES_EACH, GeneralisedMixed
 from emkit.models.mixed.likelihoods.subjects import visits_of
 lazy from emkit.models.mixed.model import GrowthMixture
 
 _ENOUGH_GROUPS = 5
-_DECISIVE = 25
 _FAR = 20.0  # In log-density: over six standard deviations.
 _QUADRATURE_ERROR = 0.005
 _MOST_ROUNDING = 0.03  # Of a variance, in standard errors.
@@ -66,10 +65,10 @@ def require_digits(family: RandomEffects, params: Params, n_groups: Mapping[str,
 
 def runaway_variance(family: RandomEffects, params: Params) -> Diagnosis | None:
     variances = family.variances.covariances(family.components(params)).diagonal(0, 1, 2)
-    if family.name != "binomial" or variances.max(initial=0) < _DECISIVE**2:
+    if family.name != "binomial" or variances.max(initial=0) < DECISIVE**2:
         return None
     reason = (
-        f"The log-odds have an sd of over {_DECISIVE} between subjects, so a subject's responses hardly ever differ."
+        f"The log-odds have an sd of over {DECISIVE} between subjects, so a subject's responses hardly ever differ."
     )
     return Diagnosis("boundary", reason, "The estimates mean only a direction. Fit one row for each subject instead.")
 

@@ -72,7 +72,7 @@ class Satterthwaite:
 
     def law(self, contrasts: Array) -> StudentT:
         weights = contrasts @ self.covariance
-        variances = np.vecdot(weights, contrasts).clip(1e-300)
+        variances = np.vecdot(weights, contrasts).clip(1e-16 * contrasts**2 @ self.covariance.diagonal() + 1e-300)
         slopes = np.moveaxis(np.array([np.vecdot(weights @ own, weights) for own in self.sensitivities]), 0, -1)
         slopes = slopes.reshape(*variances.shape, len(self.sensitivities)) / variances[..., None]
         dof = 2 / np.maximum(np.vecdot(slopes @ self.of_components, slopes), 2 / MOST_DOF)
