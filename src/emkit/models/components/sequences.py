@@ -65,6 +65,14 @@ def moving_average(values: Array) -> Array:
     return (sums[_WINDOW:] - sums[:-_WINDOW]) / _WINDOW
 
 
+def require_units(count: float, fewest: int) -> None:
+    if count < fewest:
+        raise InferenceError(
+            f"This treats whole sequences as independent units, and needs at least {fewest}, but there "
+            f"are {count:g}. The default errors, or method='parametric_bootstrap', need only one."
+        )
+
+
 def repeated(data: Rows) -> Rows:
     """Each sequence as often as its weight says."""
     if data.weights is None:

@@ -11,7 +11,6 @@ from emkit.data import Rows
 from emkit.data.batches import add_in_order
 from emkit.engine import Problem, Result
 from emkit.engine.lockstep import Pool
-from emkit.errors import InferenceError
 from emkit.families import Family
 from emkit.families.autoregression import Autoregression
 from emkit.fitting import Place
@@ -242,12 +241,7 @@ class HiddenMarkov(ComponentModel):
         firsts = data[starts_of(data)]
         return firsts.n if data.frequencies else len(firsts)
 
-    def require_units(self, count: float, fewest: int) -> None:
-        if count < fewest:
-            raise InferenceError(
-                f"This treats whole sequences as independent units, and needs at least {fewest}, but there "
-                f"are {count:g}. The default errors, or method='parametric_bootstrap', need only one."
-            )
+    require_units = staticmethod(sequences.require_units)
 
     def row_log_likelihoods(self, params: Params, data: Rows) -> Array:
         """Of each sequence."""

@@ -14,7 +14,6 @@ from emkit.arrays import Array, Params
 from emkit.data import Rows
 from emkit.data.batches import add, add_in_order, batch_size
 from emkit.engine import Model, Problem, Result, SearchBudget, Settings, State, begin, finish
-from emkit.errors import InferenceError
 from emkit.fitting import ReadyMade
 from emkit.inference.local_likelihood import MOST_PARAMETERS
 from emkit.models.components import sequences
@@ -239,12 +238,7 @@ class LinearGaussian(Model, ReadyMade):
         weights = Series.of(data).weights
         return float(weights.sum() if data.frequencies else np.count_nonzero(weights))
 
-    def require_units(self, count: float, fewest: int) -> None:
-        if count < fewest:
-            raise InferenceError(
-                f"This takes whole sequences as its units, and needs at least {fewest}, but there are {count:g}. "
-                "Use the default method, or 'parametric_bootstrap'."
-            )
+    require_units = staticmethod(sequences.require_units)
 
     def resample(self, data: Rows, rng: np.random.Generator) -> Rows:
         self.require_units(n_units := self.n_units(data), 10)
